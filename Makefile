@@ -1,0 +1,45 @@
+# lmpipe. `make help` lists the targets; each folder's rules are in a .mk file beside its code.
+
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+# SANITIZE=1 builds everything with ASan and UBSan, in a folder of its own.
+ifdef SANITIZE
+override BUILD := $(BUILD)/sanitize
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers $(WERROR)
+ALL_CPPFLAGS = -D_GNU_SOURCE -DTN_VERSION='"$(VERSION)"' -Ilib/include -Ilib $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 -fPIC -fopenmp -fno-math-errno -fno-semantic-interposition \
+	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
+ALL_LDFLAGS = -fopenmp $(SANITIZERS) $(LDFLAGS)
+
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+.PHONY: all clean help
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SUFFIXES:
+
+all: ## build the library and the tools into build/
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+include lib/lib.mk
+include tools/tools.mk
+include $(wildcard cuda/*.mk tests/*.mk tests/*/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+clean: ## remove build/
+	rm -rf $(BUILD)
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'

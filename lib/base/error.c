@@ -1,0 +1,51 @@
+/* Each thread's latest error message. */
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char message[2048];
+
+const char *tn_error_message(void)
+{
+    return message;
+}
+
+/* Formats aside first, because the arguments and the tail may point into the message itself. */
+static void compose(const char *format, va_list arguments, const char *tail)
+{
+    char text[sizeof message];
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    if (tail && length >= 0 && (size_t)length + 2 < sizeof text) {
+        size_t room = sizeof text - (size_t)length;
+        snprintf(text + length, room, ": %.*s", (int)room - 3, tail);
+    }
+    memcpy(message, text, strlen(text) + 1);
+}
+
+void tn_set_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    compose(format, arguments, NULL);
+    va_end(arguments);
+}
+
+void tn_prefix_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    compose(format, arguments, message);
+    va_end(arguments);
+}
+
+void tn_set_system_error(const char *format, ...)
+{
+    const char *cause = strerror(errno);
+    va_list arguments;
+    va_start(arguments, format);
+    compose(format, arguments, cause);
+    va_end(arguments);
+}

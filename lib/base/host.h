@@ -1,0 +1,20 @@
+/* What this machine offers a process: cores, memory and a clock. */
+#ifndef BASE_HOST_H
+#define BASE_HOST_H
+
+#include <stddef.h>
+
+enum {
+    TN_THREAD_LIMIT = 1024
+};
+
+/* The cores in the affinity mask, or fewer if the cgroup's quota or OMP_NUM_THREADS says so. */
+int tn_default_threads(void);
+
+/* Bytes of physical memory, or fewer if the cgroup's limit or `ulimit -v` says so. */
+size_t tn_host_memory(void);
+
+/* Seconds since an arbitrary moment, on a clock that never goes back. */
+double tn_seconds(void);
+
+#endif

@@ -1,0 +1,29 @@
+/* How libtensor reports failure: a status, and a message that names the cause. */
+#ifndef TENSOR_STATUS_H
+#define TENSOR_STATUS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum tn_status {
+    TN_OK = 0,
+    TN_ERROR_ARGUMENT = 1,    /* the request makes no sense, whatever the data */
+    TN_ERROR_DATA = 2,        /* an input is damaged, too large, or not what it should be */
+    TN_ERROR_SYSTEM = 3,      /* the operating system refused */
+    TN_ERROR_MEMORY = 4,      /* too little memory, on the host or on a device */
+    TN_ERROR_DEVICE = 5,      /* a device is missing or has failed */
+    TN_ERROR_UNSUPPORTED = 6, /* valid, but not implemented */
+} tn_status;
+
+/* The cause of the calling thread's latest failure. Valid until its next call into the library. */
+const char *tn_error_message(void);
+
+/* The library's version, such as "0.1.0". */
+const char *tn_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

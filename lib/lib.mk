@@ -1,0 +1,24 @@
+# libtensor.
+
+SOVERSION := 0
+LIBRARY := $(BUILD)/lib/libtensor.so.$(SOVERSION)
+LIB_LDLIBS := -lpcre2-8 -ljansson -lz -ldl -lm
+LIB_OBJECTS := $(call objects_of,$(wildcard lib/*/*.c lib/format/*/*.c))
+
+-include lib/cpu/cpu.mk
+
+all: $(LIBRARY) $(BUILD)/lib/libtensor.so
+
+$(LIBRARY): $(LIB_OBJECTS) lib/libtensor.map
+	@mkdir -p $(@D)
+	$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(@F) -Wl,--version-script=lib/libtensor.map \
+		-Wl,-Bsymbolic-functions -o $@ $(LIB_OBJECTS) $(LIB_LDLIBS)
+
+$(BUILD)/lib/libtensor.so: $(LIBRARY)
+	ln -sf $(<F) $@
+
+# Unit tests link this, to reach what the shared library hides.
+LIB_ARCHIVE := $(BUILD)/obj/libtensor.a
+$(LIB_ARCHIVE): $(LIB_OBJECTS)
+	rm -f $@
+	$(AR) qcs $@ $^
