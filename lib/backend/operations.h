@@ -1,0 +1,239 @@
+/* The operations that a backend computes: what each one means, and its arguments.
+ *
+ * Every pointer is to device memory, and is at least aligned for its element. Matrices are dense
+ * and row-major unless a stride is given; strides count elements. A `void *` holds activations or
+ * their gradients, in the device's activation_type. Parameter gradients, biases, norm weights and
+ * statistics are always fp32. Every size is at least 1. Outputs do not overlap inputs, and arrive
+ * holding garbage, unless a comment says otherwise.
+ *
+ * A backward call takes the struct that the forward call took, and a struct of gradients. */
+#ifndef BACKEND_OPERATIONS_H
+#define BACKEND_OPERATIONS_H
+
+#include "base/dtype.h"
+
+#include <stdbool.h>
+
+/* A matrix of weights. Forward calls on the CPU take any type; otherwise it is the device's
+ * weight_type. */
+typedef struct tn_matrix {
+    const void *data;
+    tn_dtype dtype;
+} tn_matrix;
+
+/* Where a gradient goes: added to what is there, or written over it. NULL if it is not wanted. */
+typedef struct tn_gradient {
+    void *data;
+    bool accumulate;
+} tn_gradient;
+
+/* Which elements to drop is computed (see dropout.h), never stored. With a rate of 0 the other
+ * members are not read. */
+typedef struct tn_dropout {
+    float rate;
+    uint32_t site;            /* tells apart the places in a model that drop */
+    const uint64_t *key;      /* [1] a function of seed and step */
+    const uint32_t *examples; /* [rows] each row's example in the global batch */
+    const int32_t *positions; /* [rows] each row's position in its example */
+} tn_dropout;
+
+/*     y[r] = dropout(scale * token_table[tokens[r]] + position_table[positions[r]])
+ *
+ * Sinusoidal positions are a position table that wants no gradient. */
+typedef struct tn_embedding_args {
+    void *y;                  /* [rows, width] */
+    const int32_t *tokens;    /* [rows] */
+    const int32_t *positions; /* [rows] */
+    tn_matrix token_table;    /* [vocabulary, width] */
+    tn_matrix position_table; /* [context, width], or none; may be fp32 on any device */
+    float scale;
+    tn_dropout dropout;
+    size_t rows, width, vocabulary, context;
+} tn_embedding_args;
+
+/* The orders bring together the rows that add to one table row, so that a single worker can sum
+ * them in a fixed order. Without `accumulate`, table rows that were not used become zero. */
+typedef struct tn_embedding_gradients {
+    const void *y;
+    const int32_t *token_order;    /* [rows] the row numbers, sorted by token, then by row */
+    const int32_t *position_order; /* [rows] likewise by position */
+    tn_gradient token_table, position_table;
+} tn_embedding_gradients;
+
+typedef enum tn_norm_kind {
+    TN_LAYER_NORM,
+    TN_RMS_NORM, /* takes the mean to be 0 */
+} tn_norm_kind;
+
+/*     y = (x - mean) * scale * weight + bias,    scale = 1 / sqrt(mean((x - mean)^2) + epsilon) */
+typedef struct tn_norm_args {
+    void *y;             /* [rows, width] */
+    float *statistics;   /* [rows, 2] mean and scale, for backward; or NULL */
+    const void *x;       /* [rows, width] */
+    const float *weight; /* [width] */
+    const float *bias;   /* [width], or NULL */
+    tn_norm_kind kind;
+    float epsilon;
+    size_t rows, width;
+} tn_norm_args;
+
+/* Accumulating into x is how the residual stream's gradient joins, with no pass of its own. */
+typedef struct tn_norm_gradients {
+    const void *y;
+    tn_gradient x, weight, bias; /* only the bias may be unwanted */
+} tn_norm_gradients;
+
+typedef enum tn_activation {
+    TN_IDENTITY,
+    TN_RELU,
+    TN_GELU_TANH,
+    TN_GELU_ERF,
+    TN_SWIGLU, /* silu(z[i]) * z[outputs + i]: all the gates come first, then all the values */
+} tn_activation;
+
+/*     z = x weight^T + bias
+ *     y = residual + dropout(activation(z))
+ *
+ * z has `outputs` columns, or twice as many for SwiGLU. */
+typedef struct tn_linear_args {
+    void *y;              /* [rows, outputs] */
+    void *z;              /* [rows, columns] for backward, if there is an activation; or NULL */
+    const void *x;        /* [rows, inputs] */
+    tn_matrix weight;     /* [columns, inputs] */
+    const float *bias;    /* [columns], or NULL */
+    const void *residual; /* [rows, outputs], or NULL */
+    tn_activation activation;
+    tn_dropout dropout;
+    bool float_output; /* y is fp32; only without activation, dropout and residual (for logits) */
+    size_t rows, inputs, outputs;
+} tn_linear_args;
+
+static inline size_t tn_linear_columns(const tn_linear_args *args)
+{
+    return args->activation == TN_SWIGLU ? 2 * args->outputs : args->outputs;
+}
+
+/* Backward may overwrite z, and reads neither y nor the residual. The residual's gradient is y's,
+ * so it is left to the caller. */
+typedef struct tn_linear_gradients {
+    const void *y;
+    tn_gradient x, weight, bias; /* only the bias may be unwanted */
+} tn_linear_gradients;
+
+/* Rotary positions, in place. In each head, channels i and i + head_size/2 turn together:
+ *
+ *     (a, b) = (a cos - b sin, b cos + a sin)
+ *
+ * A rotation's transpose is its inverse, so backward is `inverse` applied to the gradient. */
+typedef struct tn_rotary_args {
+    void *x;                  /* [rows, stride]; the first heads * head_size columns turn */
+    const int32_t *positions; /* [rows] */
+    const float *angles;      /* [context, head_size] a position's cosines, then its sines */
+    bool inverse;
+    size_t rows, stride, heads, head_size;
+} tn_rotary_args;
+
+/* Which rows of the queries attend to which rows of the keys and values. */
+typedef struct tn_sequence {
+    int32_t query_start, query_count;
+    int32_t key_start, key_count;
+} tn_sequence;
+
+enum {
+    TN_HEAD_SIZE_LIMIT = 256
+};
+
+/* For each sequence and head h, with the keys and values of head h / (heads / kv_heads):
+ *
+ *     y = dropout(softmax(q k^T / sqrt(head_size))) v
+ *
+ * When causal, the queries are the last of the keys: query i sees key j if
+ * j <= i + key_count - query_count. A query that sees no key yields zeros. The query ranges cover
+ * each row once. Either count may be 0. Key rows outside every range may hold garbage. */
+typedef struct tn_attention_args {
+    void *y;           /* [rows, heads * head_size] */
+    float *log_sums;   /* [rows, heads] log of the softmax's denominator, for backward; or NULL */
+    const void *q;     /* [rows, query_stride] */
+    const void *k, *v; /* [key_rows, key_stride] */
+    const tn_sequence *sequences;
+    bool causal;
+    tn_dropout dropout; /* rows are queries; the channel is j */
+    size_t rows, key_rows, query_stride, key_stride, heads, kv_heads, head_size;
+    size_t sequence_count, max_queries, max_keys; /* no sequence has more */
+} tn_attention_args;
+
+/* Laid out as q, k and v are, and overwritten. Here the key ranges too cover each row once. */
+typedef struct tn_attention_gradients {
+    const void *y;
+    void *q, *k, *v;
+} tn_attention_gradients;
+
+enum {
+    TN_NO_TARGET = -1
+};
+
+/* The output layer and its loss in one, so that the logits are never all in memory:
+ *
+ *     p = softmax(x weight^T + bias)
+ *     loss = -(1 - smoothing) log p[target] - smoothing * mean(log p)
+ *
+ * A row with TN_NO_TARGET has a loss of 0, a gradient of 0 and no particular `best`. When no
+ * gradients are asked for, the logits are fp32 throughout. */
+typedef struct tn_classifier_args {
+    float *losses;     /* [rows] */
+    double *total;     /* [1] the sum of the losses is added to it; or NULL */
+    int32_t *best;     /* [rows] the first of the largest logits; or NULL; not with gradients */
+    const void *x;     /* [rows, width] */
+    tn_matrix weight;  /* [vocabulary, width] */
+    const float *bias; /* [vocabulary], or NULL */
+    const int32_t *targets; /* [rows] */
+    float smoothing;
+    size_t rows, width, vocabulary;
+} tn_classifier_args;
+
+/* The gradients of scale * sum(losses). */
+typedef struct tn_classifier_gradients {
+    const float *scale; /* [1] one over the targets of the whole optimizer step */
+    void *x;            /* overwritten */
+    tn_gradient weight, bias;
+} tn_classifier_gradients;
+
+/*     to[to_rows[r]] = from[from_rows[r]]
+ *
+ * on activations; a list that is NULL stands for 0, 1, 2, ... The two may be one buffer, if no row
+ * is both read and written. It fills the KV cache and picks rows to sample from, so it has no
+ * backward. */
+typedef struct tn_copy_rows_args {
+    void *to;
+    const void *from;
+    const int32_t *to_rows, *from_rows; /* [rows] */
+    size_t rows, width, to_stride, from_stride;
+} tn_copy_rows_args;
+
+typedef enum tn_optimizer_kind {
+    TN_ADAMW,
+    TN_ADAM,
+    TN_SGD,
+} tn_optimizer_kind;
+
+/* Clipping, one optimizer step and the cast to bf16, in one pass over a range of the parameters:
+ *
+ *     g = gradient * min(1, clip / (sqrt(squared_norm) + 1e-6))      unless clip is 0
+ *     AdamW:        w -= rate * decay * w
+ *     Adam, SGD:    g += decay * w
+ *     AdamW, Adam:  m = beta1 m + (1 - beta1) g,    v = beta2 v + (1 - beta2) g^2
+ *                   w -= rate * (m / correction1) / (sqrt(v / correction2) + epsilon)
+ *     SGD:          m = beta1 m + g,    w -= rate * m */
+typedef struct tn_update_args {
+    float *weights;             /* [count] w, in place */
+    uint16_t *rounded;          /* [count] the new w in bf16, on a device that needs it; or NULL */
+    float *first, *second;      /* [count] m and v, in place; SGD has no v */
+    const float *gradient;      /* [count] */
+    const double *squared_norm; /* [1] of the whole gradient */
+    tn_optimizer_kind kind;
+    float rate, decay, clip, beta1, beta2, epsilon;
+    float correction1, correction2; /* 1 - beta^step */
+    size_t count;
+} tn_update_args;
+
+#endif

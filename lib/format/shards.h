@@ -1,0 +1,38 @@
+/* Reading a shard directory; lmpipe-shards(5) has the layout.
+ *
+ * Each part is one run of tokens, however many files hold it. In plain text the end-of-text id
+ * stands between documents, and counts as a token. */
+#ifndef FORMAT_SHARDS_H
+#define FORMAT_SHARDS_H
+
+#include "format/stream.h"
+
+typedef enum tn_part {
+    TN_PART_TRAIN,
+    TN_PART_VAL,
+} tn_part;
+
+typedef struct tn_shards tn_shards;
+
+/* Takes no longer for a large directory than a small one: tokens are checked when first read. */
+tn_status tn_shards_open(const char *path, tn_shards **shards) TN_CHECKED;
+void tn_shards_free(tn_shards *shards);
+TN_OWNABLE(tn_shards);
+
+const tn_vocab *tn_shards_vocab(const tn_shards *shards);
+tn_content tn_shards_content(const tn_shards *shards);
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_part part);
+uint64_t tn_shards_documents(const tn_shards *shards, tn_part part);
+
+/* Tells one part's contents from another's, wherever they lie and however they are cut in files. */
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_part part);
+
+/* Copies `count` ids from token `first` on, and their tn_role values unless `roles` is NULL. */
+tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t count,
+                         uint32_t *ids, uint8_t *roles) TN_CHECKED;
+
+/* Where a document's own tokens lie. */
+tn_status tn_shards_document(tn_shards *shards, tn_part part, uint64_t index, uint64_t *first,
+                             uint64_t *count) TN_CHECKED;
+
+#endif

@@ -1,0 +1,32 @@
+/* Text to token ids. */
+#ifndef TEXT_ENCODER_H
+#define TEXT_ENCODER_H
+
+#include "text/vocab.h"
+
+/* A list of ids that grows. Starts as {0}. */
+typedef struct tn_ids {
+    uint32_t *data;
+    size_t count, capacity;
+} tn_ids;
+
+tn_status tn_ids_append(tn_ids *ids, const uint32_t *more, size_t count) TN_CHECKED;
+void tn_ids_release(tn_ids *ids);
+
+typedef enum tn_spelled_specials {
+    TN_SPECIALS_ARE_TEXT, /* the only safe choice for text that a user typed */
+    TN_SPECIALS_ARE_TOKENS,
+} tn_spelled_specials;
+
+/* One thread's working state. The vocabulary must outlive it. */
+typedef struct tn_encoder tn_encoder;
+
+tn_status tn_encoder_create(const tn_vocab *vocab, tn_spelled_specials specials,
+                            tn_encoder **encoder) TN_CHECKED;
+void tn_encoder_free(tn_encoder *encoder);
+TN_OWNABLE(tn_encoder);
+
+/* Appends the ids of a whole text, which may be any bytes. */
+tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids) TN_CHECKED;
+
+#endif
