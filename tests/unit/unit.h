@@ -1,0 +1,31 @@
+/* cmocka, and two assertions about statuses. */
+#ifndef UNIT_UNIT_H
+#define UNIT_UNIT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+#include <tensor/status.h>
+
+#define assert_ok(call)                                                                            \
+    do {                                                                                           \
+        if ((call) != TN_OK)                                                                       \
+            fail_msg("%s: %s", #call, tn_error_message());                                         \
+    } while (0)
+
+/* The call fails with `status`, and its message contains `words`. */
+#define assert_fails(call, status, words)                                                          \
+    do {                                                                                           \
+        assert_int_equal(call, status);                                                            \
+        if (!strstr(tn_error_message(), words))                                                    \
+            fail_msg("'%s' is not in '%s'", words, tn_error_message());                            \
+    } while (0)
+
+/* Declares a test. Its name states the behaviour. */
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#endif

@@ -1,0 +1,62 @@
+/* Command lines. An option is declared once, in a table that drives parsing and --help. */
+#ifndef COMMON_OPTIONS_H
+#define COMMON_OPTIONS_H
+
+#include "base/field.h"
+
+#include <math.h>
+
+enum {
+    OPTION_LIMIT = 96
+};
+
+typedef struct command_line command_line;
+
+typedef struct option_spec {
+    tn_field field;         /* its long name, and the member of the settings that it sets */
+    char letter;            /* its short name, or 0 */
+    const char *value_name; /* for --help; NULL for a flag */
+    const char *help;
+    /* Called, if present, instead of setting the member. A flag's value is "true". */
+    tn_status (*action)(command_line *line, const char *value);
+    const char *heading; /* if present, --help starts a group here */
+    unsigned marks;      /* the tool's own */
+} option_spec;
+
+typedef struct command_spec {
+    const char *summary;
+    const char *const *usages; /* each without the tool's name; ends with NULL */
+    const char *example;
+    const option_spec *options; /* -q, --help and --version are added to these */
+    size_t option_count;
+} command_spec;
+
+struct command_line {
+    const command_spec *command;
+    void *settings;
+    bool given[OPTION_LIMIT]; /* by index in the table */
+    char **operands;
+    size_t operand_count;
+};
+
+/* Applies the options to line->settings in the order given, so that a later one wins, and gathers
+ * the operands. Options may follow operands, up to a "--". Names cannot be abbreviated, so a new
+ * option never breaks a script. --help and --version print and exit. */
+tn_status parse_command_line(command_line *line, int argc, char **argv) TN_CHECKED;
+
+/* The option of that long name, or NULL. */
+const option_spec *find_option(const command_spec *command, const char *name);
+
+/* Sets one option as the command line would, and records that it was given. */
+tn_status apply_option(command_line *line, const option_spec *option, const char *value) TN_CHECKED;
+
+bool was_given(const command_line *line, const char *name);
+
+/* Fails if more than one of the named options was given. The list ends with NULL. */
+tn_status refuse_together(const command_line *line, const char *const *names) TN_CHECKED;
+
+/* A message about bad usage, which ends by pointing at --help. */
+void set_usage_error(const char *format, ...) TN_PRINTF(1);
+#define usage_error(...) (set_usage_error(__VA_ARGS__), TN_ERROR_ARGUMENT)
+
+#endif

@@ -1,0 +1,28 @@
+# The tools: each folder but common/ is one program.
+
+TOOLS := $(filter-out common,$(notdir $(patsubst %/,%,$(wildcard tools/*/))))
+PROGRAMS := $(addprefix $(BUILD)/bin/,$(TOOLS))
+COMMON_ARCHIVE := $(BUILD)/obj/tools/common.a
+
+all: $(PROGRAMS) $(COMMON_ARCHIVE)
+
+$(BUILD)/obj/tools/%.o: ALL_CPPFLAGS += -Itools
+
+$(COMMON_ARCHIVE): $(call objects_of,$(wildcard tools/common/*.c))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+# A program finds the library in ../lib, here and wherever it is installed.
+define program_rule
+$(BUILD)/bin/$(1): $(call objects_of,$(wildcard tools/$(1)/*.c)) $(COMMON_ARCHIVE) | $(LIBRARY)
+	@mkdir -p $$(@D)
+	$$(CC) $$(ALL_LDFLAGS) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(LIBRARY) $$(LDLIBS) -lm
+endef
+$(foreach tool,$(TOOLS),$(eval $(call program_rule,$(tool))))
+
+# A shell's own `eval` wins over PATH, so that program has a second name.
+ifneq ($(filter eval,$(TOOLS)),)
+all: $(BUILD)/bin/ckpt-eval
+endif
+$(BUILD)/bin/ckpt-eval: $(BUILD)/bin/eval
+	ln -sf eval $@
