@@ -1,0 +1,77 @@
+/* The state of an open GPU, and what the host's side of every operation needs. */
+#ifndef CUDA_DEVICE_CUH
+#define CUDA_DEVICE_CUH
+
+#include "simt.cuh"
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "base/size.h"
+
+struct cuda_products;   /* product.cu */
+struct cuda_recordings; /* repeat.cu */
+struct cuda_staging;    /* memory.cu */
+
+struct cuda_device : tn_device {
+    void (*set_error)(const char *format, ...) TN_PRINTF(1);
+    int index;
+    int multiprocessors;
+    size_t shared_limit; /* the most shared memory that a block may ask for */
+    cudaStream_t stream; /* everything runs here, in order */
+    void *scratch;
+    size_t scratch_size;
+    cuda_products *products;
+    cuda_recordings *recordings;
+    cuda_staging *staging;
+};
+
+static inline cuda_device *cuda_of(tn_device *device)
+{
+    return static_cast<cuda_device *>(device);
+}
+
+/* tn_fail, for a plug-in. */
+#define cuda_fail(device, status, ...) ((device)->set_error(__VA_ARGS__), (status))
+
+/* TN_OK for cudaSuccess; otherwise describes the failure. */
+TN_CHECKED tn_status cuda_check(cuda_device *device, cudaError_t error, const char *place);
+
+/* TN_TRY, for a call to the CUDA runtime or to `launch`. */
+#define CUDA_TRY(device, ...) TN_TRY(cuda_check(device, (__VA_ARGS__), __func__))
+
+/* Working memory, aligned to 256 bytes and holding garbage. There is one such buffer, so an
+ * operation asks once, for all that it needs, and keeps nothing there for later. */
+TN_CHECKED tn_status cuda_scratch(cuda_device *device, size_t bytes, void **memory);
+
+/* Bounds on what the operations ask of cuda_scratch. */
+size_t cuda_norm_scratch(const tn_workload *);
+size_t cuda_linear_scratch(const cuda_device *, const tn_workload *);
+size_t cuda_attention_scratch(const cuda_device *, const tn_workload *);
+size_t cuda_classifier_scratch(const cuda_device *, const tn_workload *);
+
+/* The members of tn_backend. */
+tn_status cuda_allocate(tn_device *, size_t bytes, void **memory);
+void cuda_release(tn_device *, void *memory);
+tn_status cuda_available(tn_device *, size_t *bytes);
+tn_status cuda_upload(tn_device *, void *to, const void *from, size_t bytes);
+tn_status cuda_download(tn_device *, void *to, const void *from, size_t bytes);
+tn_status cuda_zero(tn_device *, void *memory, size_t bytes);
+tn_status cuda_repeat(tn_device *, uint64_t key, tn_status (*work)(void *), void *state);
+tn_status cuda_embedding(tn_device *, const tn_embedding_args *);
+tn_status cuda_embedding_backward(tn_device *, const tn_embedding_args *,
+                                  const tn_embedding_gradients *);
+tn_status cuda_norm(tn_device *, const tn_norm_args *);
+tn_status cuda_norm_backward(tn_device *, const tn_norm_args *, const tn_norm_gradients *);
+tn_status cuda_linear(tn_device *, const tn_linear_args *);
+tn_status cuda_linear_backward(tn_device *, const tn_linear_args *, const tn_linear_gradients *);
+tn_status cuda_rotary(tn_device *, const tn_rotary_args *);
+tn_status cuda_attention(tn_device *, const tn_attention_args *);
+tn_status cuda_attention_backward(tn_device *, const tn_attention_args *,
+                                  const tn_attention_gradients *);
+tn_status cuda_classifier(tn_device *, const tn_classifier_args *, const tn_classifier_gradients *);
+tn_status cuda_copy_rows(tn_device *, const tn_copy_rows_args *);
+tn_status cuda_add(tn_device *, void *to, const void *from, size_t count);
+tn_status cuda_sum_squares(tn_device *, double *total, const float *values, size_t count);
+tn_status cuda_update(tn_device *, const tn_update_args *);
+
+#endif
