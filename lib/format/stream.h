@@ -16,6 +16,9 @@ typedef enum tn_content {
     TN_CONTENT_PAIRS, /* a source, which is given, then its translation, the target */
 } tn_content;
 
+/* "text", "chat" or "pairs". */
+const char *tn_content_name(tn_content content);
+
 typedef enum tn_role {
     TN_ROLE_TARGET, /* to be predicted */
     TN_ROLE_GIVEN,  /* a prompt or a source */
@@ -36,6 +39,10 @@ typedef struct tn_stream_writer tn_stream_writer;
 tn_status tn_stream_writer_create(int fd, const char *name, const tn_vocab *vocab,
                                   tn_content content, tn_stream_writer **writer) TN_CHECKED;
 tn_status tn_stream_write(tn_stream_writer *writer, const tn_run *run) TN_CHECKED;
+/* Sends what has been written so far, for a reader that is waiting. It changes the bytes of the
+ * stream, but not its documents. */
+tn_status tn_stream_flush(tn_stream_writer *writer) TN_CHECKED;
+/* Ends the last document, if it is still open, and the stream. */
 tn_status tn_stream_finish(tn_stream_writer *writer) TN_CHECKED;
 void tn_stream_writer_free(tn_stream_writer *writer);
 TN_OWNABLE(tn_stream_writer);
@@ -49,6 +56,7 @@ typedef struct tn_stream_reader tn_stream_reader;
 tn_status tn_stream_reader_create(tn_input *input, tn_stream_reader **reader) TN_CHECKED;
 const tn_vocab *tn_stream_vocab(const tn_stream_reader *reader);
 tn_content tn_stream_content(const tn_stream_reader *reader);
+const char *tn_stream_name(const tn_stream_reader *reader); /* for messages */
 /* The next run, with its ids checked against the vocabulary; valid until the next call. After the
  * last end marker, sets *ended instead. */
 tn_status tn_stream_read(tn_stream_reader *reader, tn_run *run, bool *ended) TN_CHECKED;
