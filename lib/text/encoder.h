@@ -29,4 +29,9 @@ TN_OWNABLE(tn_encoder);
 /* Appends the ids of a whole text, which may be any bytes. */
 tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids) TN_CHECKED;
 
+/* Some vocabularies lack some bytes or characters, and tn_encode then fails, naming one. After this
+ * call it leaves them out instead, as the original tokenizers do, and counts their bytes. */
+void tn_encoder_skip_unknown(tn_encoder *encoder);
+uint64_t tn_encoder_skipped(const tn_encoder *encoder);
+
 #endif
