@@ -67,8 +67,8 @@ struct tn_backend {
     tn_status (*zero)(tn_device *device, void *memory, size_t bytes);
 
     /* Has the effect of work(state). The caller promises that, on this device, work with one `key`
-     * always makes the same calls with the same arguments, none of them to allocate, release,
-     * upload or download. A backend may then replay a recording instead of calling it. */
+     * always makes the same calls with the same arguments, and none to release, upload or download;
+     * only its first run may allocate. A backend may then replay a recording instead. */
     tn_status (*repeat)(tn_device *device, uint64_t key, tn_status (*work)(void *), void *state);
 
     tn_status (*embedding)(tn_device *, const tn_embedding_args *);

@@ -1,0 +1,159 @@
+/* Putting a batch together. */
+#include "graph/batch.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+enum {
+    SCALAR_BYTES = 16, /* the dropout key and the loss scale */
+    ROW_ARRAYS = 9,
+};
+
+size_t tn_batch_bytes(size_t rows, size_t sequences)
+{
+    return tn_sum(tn_sum(SCALAR_BYTES, tn_product(sequences, sizeof(tn_sequence))),
+                  tn_product(rows, ROW_ARRAYS * sizeof(int32_t)));
+}
+
+static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count)
+{
+    uint64_t *scalars = block;
+    tn_sequence *sequences = (tn_sequence *)((char *)block + SCALAR_BYTES);
+    int32_t *first = (int32_t *)(sequences + sequence_count);
+    return (tn_batch_arrays){
+        .dropout_key = scalars,
+        .loss_scale = (float *)(scalars + 1),
+        .sequences = sequences,
+        .tokens = first,
+        .targets = first + rows,
+        .positions = first + 2 * rows,
+        .examples = (uint32_t *)first + 3 * rows,
+        .token_order = first + 4 * rows,
+        .position_order = first + 5 * rows,
+        .cache_rows = first + 6 * rows,
+        .picked_rows = first + 7 * rows,
+        .picked_targets = first + 8 * rows,
+    };
+}
+
+tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool uses_cache,
+                          tn_batch **result)
+{
+    if (rows > TN_BATCH_ROW_LIMIT || sequences > TN_BATCH_ROW_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT, "%zu tokens at once is past the limit of %d",
+                       tn_max(rows, sequences), TN_BATCH_ROW_LIMIT);
+    TN_OWNED(tn_batch) *batch = NULL;
+    TN_TRY(TN_ALLOC(batch, 1));
+    *batch = (tn_batch){device, rows, sequences, uses_cache};
+
+    size_t words = tn_divide_up(tn_batch_bytes(rows, sequences), sizeof(uint64_t));
+    TN_TRY(TN_ALLOC(batch->sort_space, rows));
+    TN_TRY(TN_ALLOC(batch->host.dropout_key, words));
+    TN_TRY(TN_DEVICE_ALLOC(device, batch->on_device.dropout_key, words));
+    batch->host = lay_out(batch->host.dropout_key, rows, sequences);
+    batch->on_device = lay_out(batch->on_device.dropout_key, rows, sequences);
+    *result = TN_TAKE(batch);
+    return TN_OK;
+}
+
+void tn_batch_free(tn_batch *batch)
+{
+    if (!batch)
+        return;
+    batch->device->backend->release(batch->device, batch->on_device.dropout_key);
+    free(batch->host.dropout_key);
+    free(batch->sort_space);
+    free(batch);
+}
+
+void tn_batch_clear(tn_batch *batch)
+{
+    batch->rows = 0;
+    batch->sequence_count = 0;
+    batch->picked_count = 0;
+    batch->target_count = 0;
+    batch->max_queries = 0;
+    batch->max_keys = 0;
+}
+
+bool tn_batch_has_room(const tn_batch *batch, size_t count)
+{
+    return batch->sequence_count < batch->sequence_capacity &&
+           count <= batch->row_capacity - batch->rows;
+}
+
+static void add_row(tn_batch *batch, const tn_example *example, size_t index)
+{
+    const tn_batch_arrays *arrays = &batch->host;
+    size_t row = batch->rows++;
+    size_t position = example->first_position + index;
+    int32_t target = example->targets ? example->targets[index] : TN_NO_TARGET;
+    arrays->tokens[row] = (int32_t)example->tokens[index];
+    arrays->targets[row] = target;
+    arrays->positions[row] = (int32_t)position;
+    arrays->examples[row] = example->number;
+    arrays->cache_rows[row] = (int32_t)(example->cache_start + position);
+    batch->target_count += target != TN_NO_TARGET;
+    if (target != TN_NO_TARGET || (example->wants_logits && index + 1 == example->count)) {
+        arrays->picked_rows[batch->picked_count] = (int32_t)row;
+        arrays->picked_targets[batch->picked_count++] = target;
+    }
+}
+
+tn_status tn_batch_add(tn_batch *batch, const tn_example *example)
+{
+    if (!tn_batch_has_room(batch, example->count))
+        return tn_fail(TN_ERROR_ARGUMENT, "the batch has no room for %zu more tokens",
+                       example->count);
+    if (example->first_position > 0 && !batch->uses_cache)
+        return tn_fail(TN_ERROR_ARGUMENT, "a sequence can only be continued through a KV cache");
+    size_t keys = example->first_position + example->count;
+    batch->host.sequences[batch->sequence_count++] = (tn_sequence){
+        .query_start = (int32_t)batch->rows,
+        .query_count = (int32_t)example->count,
+        .key_start = (int32_t)(batch->uses_cache ? example->cache_start : batch->rows),
+        .key_count = (int32_t)keys,
+    };
+    batch->max_queries = tn_max(batch->max_queries, example->count);
+    batch->max_keys = tn_max(batch->max_keys, keys);
+    for (size_t i = 0; i < example->count; i++)
+        add_row(batch, example, i);
+    return TN_OK;
+}
+
+/* Puts the row numbers in order of their keys: a radix sort, which keeps equal keys in order. */
+static void sort_rows(int32_t *order, int32_t *space, const int32_t *keys, size_t rows)
+{
+    uint64_t used_bits = 0;
+    for (size_t row = 0; row < rows; row++) {
+        order[row] = (int32_t)row;
+        used_bits |= (uint32_t)keys[row];
+    }
+    for (int shift = 0; used_bits >> shift; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t row = 0; row < rows; row++)
+            starts[(keys[row] >> shift & 255) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < rows; i++)
+            space[starts[keys[order[i]] >> shift & 255]++] = order[i];
+        memcpy(order, space, rows * sizeof *order);
+    }
+}
+
+void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss_scale)
+{
+    const tn_batch_arrays *arrays = &batch->host;
+    *arrays->dropout_key = dropout_key;
+    *arrays->loss_scale = loss_scale;
+    sort_rows(arrays->token_order, batch->sort_space, arrays->tokens, batch->rows);
+    sort_rows(arrays->position_order, batch->sort_space, arrays->positions, batch->rows);
+}
+
+tn_status tn_batch_upload(const tn_batch *batch)
+{
+    tn_device *device = batch->device;
+    return device->backend->upload(device, batch->on_device.dropout_key, batch->host.dropout_key,
+                                   tn_batch_bytes(batch->row_capacity, batch->sequence_capacity));
+}

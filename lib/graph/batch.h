@@ -1,0 +1,62 @@
+/* A batch: sequences of tokens laid end to end, with no padding. It is put together on the host and
+ * goes to the device in one copy. */
+#ifndef GRAPH_BATCH_H
+#define GRAPH_BATCH_H
+
+#include "graph/device.h"
+
+enum {
+    TN_BATCH_ROW_LIMIT = 1 << 26
+};
+
+/* One sequence. Its queries see each other and, through a KV cache, the `first_position` tokens
+ * before them. */
+typedef struct tn_example {
+    const uint32_t *tokens; /* [count] */
+    const int32_t *targets; /* [count] what should follow each, or TN_NO_TARGET; or NULL for none */
+    size_t count;
+    uint32_t number;       /* its place in the optimizer step's whole batch, which keys dropout */
+    bool wants_logits;     /* after its last token */
+    size_t first_position; /* 0 without a cache */
+    size_t cache_start;    /* with a cache: the row that holds its position 0 */
+} tn_example;
+
+/* The host's copy and the device's have one layout. */
+typedef struct tn_batch_arrays {
+    uint64_t *dropout_key; /* [1] and the start of the block */
+    float *loss_scale;     /* [1] */
+    tn_sequence *sequences;
+    int32_t *tokens, *targets, *positions;
+    uint32_t *examples;
+    int32_t *token_order, *position_order; /* for training */
+    int32_t *cache_rows;                   /* where each row's key and value are kept */
+    int32_t *picked_rows, *picked_targets; /* the rows that have a target or want logits */
+} tn_batch_arrays;
+
+typedef struct tn_batch {
+    tn_device *device;
+    size_t row_capacity, sequence_capacity;
+    bool uses_cache;
+    size_t rows, sequence_count, picked_count, target_count, max_queries, max_keys;
+    tn_batch_arrays host, on_device;
+    int32_t *sort_space;
+} tn_batch;
+
+/* The memory that a batch of this capacity takes on the device. */
+size_t tn_batch_bytes(size_t rows, size_t sequences);
+
+tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool uses_cache,
+                          tn_batch **batch) TN_CHECKED;
+void tn_batch_free(tn_batch *batch);
+TN_OWNABLE(tn_batch);
+
+void tn_batch_clear(tn_batch *batch);
+bool tn_batch_has_room(const tn_batch *batch, size_t count);
+tn_status tn_batch_add(tn_batch *batch, const tn_example *example) TN_CHECKED;
+
+/* Adds what only the backward pass reads. */
+void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss_scale);
+
+tn_status tn_batch_upload(const tn_batch *batch) TN_CHECKED;
+
+#endif

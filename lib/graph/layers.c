@@ -1,0 +1,288 @@
+/* The operations that a model is written in: each one's call to the backend, and back. */
+#include "graph/layers.h"
+
+static void *allocate_output(tn_tape *tape, tn_node *node, size_t rows, size_t columns)
+{
+    return tn_tape_allocate(tape, &node->output, rows, columns, tape->device->activation_type);
+}
+
+/* Memory for what only backward reads, or NULL if there is to be no backward. */
+static void *allocate_saved(tn_tape *tape, tn_node *node, size_t columns, tn_dtype dtype)
+{
+    if (!tape->recording)
+        return NULL;
+    return tn_tape_allocate(tape, &node->saved, node->output.rows, columns, dtype);
+}
+
+static const float *vector_of(const tn_parameter *parameter)
+{
+    return parameter ? parameter->value.data : NULL;
+}
+
+/* The address of a column in the first row of a tensor's data or gradient. */
+static void *at_column(void *base, const tn_tensor *tensor, size_t column)
+{
+    return base ? (char *)base + column * tn_dtype_size(tensor->dtype) : NULL;
+}
+
+static tn_node *append_layer(tn_tape *tape, tn_tensor *x, tn_layer layer)
+{
+    tn_node *node = tn_tape_append(tape);
+    node->inputs[0] = x;
+    node->parameters[0] = layer.weight;
+    node->parameters[1] = layer.bias;
+    return node;
+}
+
+static void embed_backward(tn_tape *tape, tn_node *node)
+{
+    tn_embedding_gradients gradients = {
+        .y = node->output.gradient,
+        .token_order = node->batch->on_device.token_order,
+        .position_order = node->batch->on_device.position_order,
+        .token_table = tn_parameter_gradient(node->parameters[0]),
+        .position_table = tn_parameter_gradient(node->parameters[1]),
+    };
+    TN_TAPE_CALL(tape, embedding_backward, &node->args.embedding, &gradients);
+}
+
+tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
+                    tn_parameter *positions, float scale, tn_dropout dropout)
+{
+    tn_node *node = tn_tape_append(tape);
+    node->backward = embed_backward;
+    node->batch = batch;
+    node->parameters[0] = tokens;
+    node->parameters[1] = positions;
+    node->args.embedding = (tn_embedding_args){
+        .y = allocate_output(tape, node, batch->rows, tokens->columns),
+        .tokens = batch->on_device.tokens,
+        .positions = batch->on_device.positions,
+        .token_table = tokens->value,
+        .position_table = positions ? positions->value : (tn_matrix){0},
+        .scale = scale,
+        .dropout = dropout,
+        .rows = batch->rows,
+        .width = tokens->columns,
+        .vocabulary = tokens->rows,
+        .context = positions ? positions->rows : batch->max_keys,
+    };
+    TN_TAPE_CALL(tape, embedding, &node->args.embedding);
+    return &node->output;
+}
+
+static void norm_backward(tn_tape *tape, tn_node *node)
+{
+    tn_norm_gradients gradients = {
+        .y = node->output.gradient,
+        .x = tn_tensor_gradient(tape, node->inputs[0]),
+        .weight = tn_parameter_gradient(node->parameters[0]),
+        .bias = tn_parameter_gradient(node->parameters[1]),
+    };
+    TN_TAPE_CALL(tape, norm_backward, &node->args.norm, &gradients);
+}
+
+tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon)
+{
+    tn_node *node = append_layer(tape, x, layer);
+    node->backward = norm_backward;
+    tn_norm_args *args = &node->args.norm;
+    *args = (tn_norm_args){
+        .x = x->data,
+        .weight = vector_of(layer.weight),
+        .bias = vector_of(layer.bias),
+        .kind = kind,
+        .epsilon = epsilon,
+        .rows = x->rows,
+        .width = x->columns,
+    };
+    args->y = allocate_output(tape, node, args->rows, args->width);
+    args->statistics = allocate_saved(tape, node, 2, TN_F32);
+    TN_TAPE_CALL(tape, norm, args);
+    return &node->output;
+}
+
+static void linear_backward(tn_tape *tape, tn_node *node)
+{
+    tn_linear_gradients gradients = {
+        .y = node->output.gradient,
+        .x = tn_tensor_gradient(tape, node->inputs[0]),
+        .weight = tn_parameter_gradient(node->parameters[0]),
+        .bias = tn_parameter_gradient(node->parameters[1]),
+    };
+    TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
+    if (node->inputs[1])
+        tn_pass_on_gradient(tape, &node->output, node->inputs[1]);
+}
+
+tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue)
+{
+    tn_node *node = append_layer(tape, x, layer);
+    node->backward = linear_backward;
+    node->inputs[1] = epilogue.residual;
+    size_t columns = layer.weight->rows;
+    tn_linear_args *args = &node->args.linear;
+    *args = (tn_linear_args){
+        .x = x->data,
+        .weight = layer.weight->value,
+        .bias = vector_of(layer.bias),
+        .residual = epilogue.residual ? epilogue.residual->data : NULL,
+        .activation = epilogue.activation,
+        .dropout = epilogue.dropout,
+        .float_output = epilogue.float_output,
+        .rows = x->rows,
+        .inputs = x->columns,
+        .outputs = epilogue.activation == TN_SWIGLU ? columns / 2 : columns,
+    };
+    args->y = tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
+                               epilogue.float_output ? TN_F32 : x->dtype);
+    if (epilogue.activation != TN_IDENTITY)
+        args->z = allocate_saved(tape, node, columns, x->dtype);
+    TN_TAPE_CALL(tape, linear, args);
+    return &node->output;
+}
+
+static void rotate_backward(tn_tape *tape, tn_node *node)
+{
+    tn_rotary_args args = node->args.rotary;
+    args.x = node->inputs[0]->gradient;
+    args.inverse = true;
+    TN_TAPE_CALL(tape, rotary, &args);
+}
+
+void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles,
+               size_t heads, size_t head_size)
+{
+    tn_node *node = tn_tape_append(tape);
+    node->backward = rotate_backward;
+    node->inputs[0] = x;
+    node->args.rotary = (tn_rotary_args){
+        .x = x->data,
+        .positions = batch->on_device.positions,
+        .angles = angles,
+        .rows = x->rows,
+        .stride = x->columns,
+        .heads = heads,
+        .head_size = head_size,
+    };
+    TN_TAPE_CALL(tape, rotary, &node->args.rotary);
+}
+
+static void attention_backward(tn_tape *tape, tn_node *node)
+{
+    const tn_attention_args *args = &node->args.attention;
+    tn_tensor *keys_values = node->inputs[1];
+    size_t kv_width = args->kv_heads * args->head_size;
+    void *kv_gradient = tn_tensor_gradient(tape, keys_values).data;
+    tn_attention_gradients gradients = {
+        .y = node->output.gradient,
+        .q = tn_tensor_gradient(tape, node->inputs[0]).data,
+        .k = at_column(kv_gradient, keys_values, args->key_stride - 2 * kv_width),
+        .v = at_column(kv_gradient, keys_values, args->key_stride - kv_width),
+    };
+    TN_TAPE_CALL(tape, attention_backward, args, &gradients);
+}
+
+tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_values,
+                        const tn_batch *batch, tn_attention_options options)
+{
+    tn_node *node = tn_tape_append(tape);
+    node->backward = attention_backward;
+    node->inputs[0] = queries;
+    node->inputs[1] = keys_values;
+    size_t kv_width = options.kv_heads * options.head_size;
+    tn_attention_args *args = &node->args.attention;
+    *args = (tn_attention_args){
+        .q = queries->data,
+        .k = at_column(keys_values->data, keys_values, keys_values->columns - 2 * kv_width),
+        .v = at_column(keys_values->data, keys_values, keys_values->columns - kv_width),
+        .sequences = batch->on_device.sequences,
+        .causal = options.causal,
+        .dropout = options.dropout,
+        .rows = queries->rows,
+        .key_rows = keys_values->rows,
+        .query_stride = queries->columns,
+        .key_stride = keys_values->columns,
+        .heads = options.heads,
+        .kv_heads = options.kv_heads,
+        .head_size = options.head_size,
+        .sequence_count = batch->sequence_count,
+        .max_queries = batch->max_queries,
+        .max_keys = batch->max_keys,
+    };
+    args->y = allocate_output(tape, node, args->rows, args->heads * args->head_size);
+    args->log_sums = allocate_saved(tape, node, args->heads, TN_F32);
+    TN_TAPE_CALL(tape, attention, args);
+    return &node->output;
+}
+
+static tn_classifier_args classifier_args(tn_tape *tape, tn_node *node, const tn_tensor *x,
+                                          tn_layer layer)
+{
+    return (tn_classifier_args){
+        .losses = tn_tape_allocate(tape, &node->output, x->rows, 1, TN_F32),
+        .x = x->data,
+        .weight = layer.weight->value,
+        .bias = vector_of(layer.bias),
+        .rows = x->rows,
+        .width = x->columns,
+        .vocabulary = layer.weight->rows,
+    };
+}
+
+void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
+                                   const tn_batch *batch, float smoothing, double *total)
+{
+    tn_classifier_args args = classifier_args(tape, tn_tape_append(tape), x, layer);
+    args.total = total;
+    args.targets = batch->on_device.targets;
+    args.smoothing = smoothing;
+    tn_classifier_gradients gradients = {
+        .scale = batch->on_device.loss_scale,
+        .x = tn_tensor_gradient(tape, x).data,
+        .weight = tn_parameter_gradient(layer.weight),
+        .bias = tn_parameter_gradient(layer.bias),
+    };
+    TN_TAPE_CALL(tape, classifier, &args, &gradients);
+}
+
+tn_scores tn_classify(tn_tape *tape, const tn_tensor *picked, tn_layer layer, const tn_batch *batch)
+{
+    tn_node *node = tn_tape_append(tape);
+    tn_classifier_args args = classifier_args(tape, node, picked, layer);
+    args.best = tn_tape_allocate(tape, &node->saved, args.rows, 1, TN_F32); /* as wide as int32 */
+    args.targets = batch->on_device.picked_targets;
+    TN_TAPE_CALL(tape, classifier, &args, NULL);
+    return (tn_scores){args.losses, args.best};
+}
+
+void tn_remember(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
+                 const tn_batch *batch)
+{
+    tn_copy_rows_args args = {
+        .to = cache->data,
+        .from = at_column(keys_values->data, keys_values, keys_values->columns - cache->columns),
+        .to_rows = batch->on_device.cache_rows,
+        .rows = keys_values->rows,
+        .width = cache->columns,
+        .to_stride = cache->columns,
+        .from_stride = keys_values->columns,
+    };
+    TN_TAPE_CALL(tape, copy_rows, &args);
+}
+
+tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch)
+{
+    tn_node *node = tn_tape_append(tape);
+    tn_copy_rows_args args = {
+        .to = allocate_output(tape, node, batch->picked_count, x->columns),
+        .from = x->data,
+        .from_rows = batch->on_device.picked_rows,
+        .rows = batch->picked_count,
+        .width = x->columns,
+        .to_stride = x->columns,
+        .from_stride = x->columns,
+    };
+    TN_TAPE_CALL(tape, copy_rows, &args);
+    return &node->output;
+}

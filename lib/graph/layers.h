@@ -1,0 +1,64 @@
+/* The operations that a model is written in. Each runs the backend's forward function at once and
+ * leaves on the tape what its backward function will need. backend/operations.h has the formulas.
+ */
+#ifndef GRAPH_LAYERS_H
+#define GRAPH_LAYERS_H
+
+#include "graph/tape.h"
+
+/* `positions` may be NULL. */
+tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
+                    tn_parameter *positions, float scale, tn_dropout dropout);
+
+tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon);
+
+/* What a linear layer does to its product while that is still in cache. */
+typedef struct tn_epilogue {
+    tn_activation activation;
+    tn_dropout dropout;
+    tn_tensor *residual;
+    bool float_output;
+} tn_epilogue;
+
+tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue);
+
+/* Turns the first `heads` heads of each row in place, so nothing else may have used x. */
+void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles,
+               size_t heads, size_t head_size);
+
+typedef struct tn_attention_options {
+    size_t heads, kv_heads, head_size;
+    bool causal;
+    tn_dropout dropout;
+} tn_attention_options;
+
+/* A row of `queries` starts with its query, and a row of `keys_values` ends with its key and its
+ * value. So the two may be one tensor. Nothing else may use either: their gradients are written
+ * over. */
+tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_values,
+                        const tn_batch *batch, tn_attention_options options);
+
+/* Where the backward pass starts: adds the batch's losses to *total, on the device, and leaves the
+ * gradients of the scaled loss in x and in the layer. */
+void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
+                                   const tn_batch *batch, float smoothing, double *total);
+
+/* The rest are for inference, and carry no gradient. */
+
+/* Copies the end of each row, its key and value, to its place in a KV cache. */
+void tn_remember(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
+                 const tn_batch *batch);
+
+/* The batch's picked rows of x. */
+tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch);
+
+/* On the device, for each picked row. */
+typedef struct tn_scores {
+    const float *losses;
+    const int32_t *best;
+} tn_scores;
+
+tn_scores tn_classify(tn_tape *tape, const tn_tensor *picked, tn_layer layer,
+                      const tn_batch *batch);
+
+#endif

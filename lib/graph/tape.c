@@ -1,0 +1,168 @@
+/* The tape: its nodes, their memory, and the order of the backward pass. */
+#include "graph/tape.h"
+
+#include "base/memory.h"
+
+enum {
+    SMALLEST_BLOCK = 2 << 20
+};
+
+tn_status tn_tape_create(tn_device *device, tn_tape **tape)
+{
+    TN_TRY(TN_ALLOC(*tape, 1));
+    (*tape)->device = device;
+    return TN_OK;
+}
+
+void tn_tape_free(tn_tape *tape)
+{
+    if (!tape)
+        return;
+    tn_tape_begin(tape, false);
+    while (tape->spare_nodes) {
+        tn_node *node = tape->spare_nodes;
+        tape->spare_nodes = node->previous;
+        free(node);
+    }
+    for (size_t i = 0; i < tape->arena.block_count && !tape->planning; i++)
+        tape->device->backend->release(tape->device, tape->arena.blocks[i].start);
+    tn_arena_release(&tape->arena);
+    free(tape);
+}
+
+/* The arena never touches its blocks, so one that is endless and imaginary will do. */
+tn_status tn_tape_plan(tn_tape *tape)
+{
+    tape->planning = true;
+    return tn_arena_add_block(&tape->arena, tape, (size_t)1 << 62);
+}
+
+tn_status tn_tape_reserve(tn_tape *tape, size_t bytes)
+{
+    if (tape->planning)
+        return tn_fail(TN_ERROR_MEMORY, "the model needs more memory than any machine has");
+    tn_device *device = tape->device;
+    void *block;
+    TN_TRY(device->backend->allocate(device, bytes, &block));
+    tn_status status = tn_arena_add_block(&tape->arena, block, bytes);
+    if (status != TN_OK)
+        device->backend->release(device, block);
+    return status;
+}
+
+static size_t bytes_of(const tn_tensor *tensor)
+{
+    return tn_product(tn_product(tensor->rows, tensor->columns), tn_dtype_size(tensor->dtype));
+}
+
+static tn_status take_or_grow(tn_tape *tape, size_t bytes, void **piece)
+{
+    TN_TRY(tn_arena_take(&tape->arena, bytes, piece));
+    if (*piece)
+        return TN_OK;
+    TN_TRY(tn_tape_reserve(tape, tn_max(tn_arena_piece_size(bytes), SMALLEST_BLOCK)));
+    return tn_arena_take(&tape->arena, bytes, piece);
+}
+
+static void *take_memory_for(tn_tape *tape, const tn_tensor *tensor)
+{
+    void *piece = NULL;
+    if (tape->status == TN_OK)
+        tape->status = take_or_grow(tape, bytes_of(tensor), &piece);
+    return piece;
+}
+
+static void give_back(tn_tape *tape, const tn_tensor *tensor)
+{
+    if (tensor->data)
+        tn_arena_give_back(&tape->arena, tensor->data, bytes_of(tensor));
+    if (tensor->gradient)
+        tn_arena_give_back(&tape->arena, tensor->gradient, bytes_of(tensor));
+}
+
+/* Takes off the tape the node that `link` points to. */
+static void drop_node(tn_tape *tape, tn_node **link)
+{
+    tn_node *node = *link;
+    give_back(tape, &node->output);
+    give_back(tape, &node->saved);
+    *link = node->previous;
+    node->previous = tape->spare_nodes;
+    tape->spare_nodes = node;
+}
+
+void tn_tape_begin(tn_tape *tape, bool recording)
+{
+    while (tape->last)
+        drop_node(tape, &tape->last);
+    tape->recording = recording;
+    tape->status = TN_OK;
+}
+
+void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept)
+{
+    if (tape->recording)
+        return;
+    for (tn_node **link = &tape->last; *link != mark;) {
+        if (&(*link)->output == kept)
+            link = &(*link)->previous;
+        else
+            drop_node(tape, link);
+    }
+}
+
+tn_status tn_tape_backward(tn_tape *tape)
+{
+    while (tape->last && tape->status == TN_OK) {
+        if (tape->last->backward)
+            tape->last->backward(tape, tape->last);
+        drop_node(tape, &tape->last);
+    }
+    return tape->status;
+}
+
+tn_node *tn_tape_append(tn_tape *tape)
+{
+    if (tape->status == TN_OK && !tape->spare_nodes)
+        tape->status = TN_ALLOC(tape->spare_nodes, 1);
+    if (tape->status != TN_OK)
+        return &tape->failed_node;
+    tn_node *node = tape->spare_nodes;
+    tape->spare_nodes = node->previous;
+    *node = (tn_node){.previous = tape->last};
+    tape->last = node;
+    return node;
+}
+
+void *tn_tape_allocate(tn_tape *tape, tn_tensor *tensor, size_t rows, size_t columns,
+                       tn_dtype dtype)
+{
+    *tensor = (tn_tensor){.rows = rows, .columns = columns, .dtype = dtype};
+    tensor->data = take_memory_for(tape, tensor);
+    return tensor->data;
+}
+
+tn_gradient tn_tensor_gradient(tn_tape *tape, tn_tensor *tensor)
+{
+    bool accumulate = tensor->gradient != NULL;
+    if (!accumulate)
+        tensor->gradient = take_memory_for(tape, tensor);
+    return (tn_gradient){tensor->gradient, accumulate};
+}
+
+tn_gradient tn_parameter_gradient(tn_parameter *parameter)
+{
+    if (!parameter)
+        return (tn_gradient){0};
+    tn_gradient gradient = {parameter->gradient, parameter->has_gradient};
+    parameter->has_gradient = true;
+    return gradient;
+}
+
+void tn_pass_on_gradient(tn_tape *tape, tn_tensor *from, tn_tensor *to)
+{
+    if (to->gradient)
+        TN_TAPE_CALL(tape, add, to->gradient, from->gradient, to->rows * to->columns);
+    else
+        to->gradient = TN_TAKE(from->gradient);
+}

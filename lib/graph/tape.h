@@ -1,0 +1,97 @@
+/* Tensors, and the tape that remembers how each was made.
+ *
+ * An operation runs when it is called and appends a node. Backward visits the nodes once each, last
+ * first. Whatever used a tensor comes after it on the tape, so by its turn its gradient is complete
+ * and its memory can go back to the arena.
+ *
+ * Operations do not return a status. The first failure is kept on the tape and makes every later
+ * operation do nothing, so a model reads as plain arithmetic and is checked once, at the end. */
+#ifndef GRAPH_TAPE_H
+#define GRAPH_TAPE_H
+
+#include "base/arena.h"
+#include "graph/batch.h"
+#include "graph/parameter.h"
+
+typedef struct tn_tensor {
+    void *data;
+    void *gradient; /* NULL until the first contribution arrives */
+    size_t rows, columns;
+    tn_dtype dtype;
+} tn_tensor;
+
+typedef struct tn_tape tn_tape;
+typedef struct tn_node tn_node;
+
+struct tn_node {
+    tn_node *previous;
+    void (*backward)(tn_tape *tape, tn_node *node); /* NULL if no gradient flows through it */
+    tn_tensor output;
+    tn_tensor saved; /* anything else that backward needs */
+    tn_tensor *inputs[2];
+    tn_parameter *parameters[2];
+    const tn_batch *batch;
+    union {
+        tn_embedding_args embedding;
+        tn_norm_args norm;
+        tn_linear_args linear;
+        tn_rotary_args rotary;
+        tn_attention_args attention;
+    } args;
+};
+
+struct tn_tape {
+    tn_device *device;
+    tn_status status;
+    bool recording; /* for a backward pass */
+    bool planning;  /* nothing runs and no memory is real; see tn_tape_plan */
+    tn_arena arena;
+    tn_node *last;
+    tn_node *spare_nodes;
+    tn_node failed_node; /* stands in for a node that could not be allocated */
+};
+
+tn_status tn_tape_create(tn_device *device, tn_tape **tape) TN_CHECKED;
+void tn_tape_free(tn_tape *tape);
+TN_OWNABLE(tn_tape);
+
+/* Makes a new tape one that only counts: arena.high_water is then the memory that the same
+ * operations would need. */
+tn_status tn_tape_plan(tn_tape *tape) TN_CHECKED;
+
+/* Gives the arena a block of this size at once, rather than small ones as they are needed. */
+tn_status tn_tape_reserve(tn_tape *tape, size_t bytes) TN_CHECKED;
+
+/* Forgets every tensor and any failure. */
+void tn_tape_begin(tn_tape *tape, bool recording);
+
+/* Unless recording, gives back every tensor made after `mark` (a past value of tape->last) but
+ * `kept`. */
+void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
+
+/* Carries the gradients back from wherever a loss has left them, emptying the tape. */
+tn_status tn_tape_backward(tn_tape *tape) TN_CHECKED;
+
+/* For operations. */
+
+/* Calls a function of the backend's table. */
+#define TN_TAPE_CALL(tape, function, ...)                                                          \
+    do {                                                                                           \
+        if ((tape)->status == TN_OK && !(tape)->planning)                                          \
+            (tape)->status = (tape)->device->backend->function((tape)->device, __VA_ARGS__);       \
+    } while (0)
+
+tn_node *tn_tape_append(tn_tape *tape);
+
+/* Gives memory to a node's `output` or `saved`, and returns it. */
+void *tn_tape_allocate(tn_tape *tape, tn_tensor *tensor, size_t rows, size_t columns,
+                       tn_dtype dtype);
+
+/* Where the next contribution to a gradient goes. A NULL or frozen parameter wants none. */
+tn_gradient tn_tensor_gradient(tn_tape *tape, tn_tensor *tensor);
+tn_gradient tn_parameter_gradient(tn_parameter *parameter);
+
+/* Contributes the whole of one tensor's gradient to another's, which may take over its memory. */
+void tn_pass_on_gradient(tn_tape *tape, tn_tensor *from, tn_tensor *to);
+
+#endif
