@@ -1,0 +1,110 @@
+/* The architectures, and the rules that a configuration must meet. */
+#include "model/config.h"
+
+#include "base/size.h"
+
+const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", NULL};
+
+static const tn_config architectures[] = {
+    [TN_GPT2] = {.norm = TN_LAYER_NORM,
+                 .activation = TN_GELU_TANH,
+                 .positions = TN_POSITIONS_LEARNED,
+                 .norm_bias = true,
+                 .qkv_bias = true,
+                 .linear_bias = true,
+                 .tied = true,
+                 .embedding_dropout = true},
+    [TN_QUADTRIX] = {.norm = TN_LAYER_NORM,
+                     .activation = TN_RELU,
+                     .positions = TN_POSITIONS_LEARNED,
+                     .norm_bias = true,
+                     .linear_bias = true,
+                     .head_bias = true},
+    [TN_LLAMA] = {.norm = TN_RMS_NORM, .activation = TN_SWIGLU, .positions = TN_POSITIONS_ROTARY},
+};
+
+static const char *const norm_names[] = {"layer", "rms", NULL};
+static const char *const activation_names[] = {"identity", "relu",   "gelu-tanh",
+                                               "gelu-erf", "swiglu", NULL};
+static const char *const position_names[] = {"learned", "sinusoidal", "rotary", NULL};
+
+const tn_field tn_config_fields[] = {
+    TN_CHOICE_FIELD("arch", tn_config, architecture, tn_architecture_names),
+    TN_COUNT_FIELD("vocabulary", tn_config, vocabulary, 1, TN_VOCABULARY_LIMIT),
+    TN_COUNT_FIELD("context", tn_config, context, 1, TN_CONTEXT_LIMIT),
+    TN_COUNT_FIELD("layers", tn_config, layers, 1, TN_LAYER_LIMIT),
+    TN_COUNT_FIELD("width", tn_config, width, 1, TN_WIDTH_LIMIT),
+    TN_COUNT_FIELD("ffn", tn_config, ffn, 1, TN_FFN_LIMIT),
+    TN_COUNT_FIELD("heads", tn_config, heads, 1, TN_WIDTH_LIMIT),
+    TN_COUNT_FIELD("kv-heads", tn_config, kv_heads, 1, TN_WIDTH_LIMIT),
+    TN_COUNT_FIELD("head-size", tn_config, head_size, 1, TN_HEAD_SIZE_LIMIT),
+    TN_CHOICE_FIELD("norm", tn_config, norm, norm_names),
+    TN_REAL_FIELD("norm-epsilon", tn_config, norm_epsilon, 1e-30, 1),
+    TN_CHOICE_FIELD("activation", tn_config, activation, activation_names),
+    TN_CHOICE_FIELD("positions", tn_config, positions, position_names),
+    TN_REAL_FIELD("position-base", tn_config, position_base, 1, 1e12),
+    TN_FLAG_FIELD("norm-bias", tn_config, norm_bias),
+    TN_FLAG_FIELD("qkv-bias", tn_config, qkv_bias),
+    TN_FLAG_FIELD("linear-bias", tn_config, linear_bias),
+    TN_FLAG_FIELD("head-bias", tn_config, head_bias),
+    TN_FLAG_FIELD("tied", tn_config, tied),
+    TN_FLAG_FIELD("embedding-dropout", tn_config, embedding_dropout),
+    {0},
+};
+
+tn_config tn_config_of(tn_architecture architecture)
+{
+    tn_config config = architectures[architecture];
+    config.architecture = architecture;
+    config.norm_epsilon = 1e-5;
+    config.position_base = 10000;
+    return config;
+}
+
+/* SwiGLU has three matrices where the others have two, so 8/3 gives it as many weights as 4. */
+static size_t usual_ffn(const tn_config *config)
+{
+    return config->activation == TN_SWIGLU ? tn_round_up(config->width * 8 / 3, 32)
+                                           : 4 * config->width;
+}
+
+static tn_status check_ranges(const tn_config *config)
+{
+    for (const tn_field *field = tn_config_fields; field->name; field++) {
+        if (field->type != TN_FIELD_COUNT)
+            continue;
+        size_t value = *(const size_t *)((const char *)config + field->offset);
+        if ((double)value < field->least || (double)value > field->most)
+            return tn_fail(TN_ERROR_ARGUMENT, "%s is %zu, but must be from %.0f to %.0f",
+                           field->name, value, field->least, field->most);
+    }
+    return TN_OK;
+}
+
+tn_status tn_config_complete(tn_config *config)
+{
+    if (config->head_size == 0 && config->heads > 0) {
+        if (config->width % config->heads != 0)
+            return tn_fail(TN_ERROR_ARGUMENT, "a width of %zu cannot be shared among %zu heads",
+                           config->width, config->heads);
+        config->head_size = config->width / config->heads;
+    }
+    if (config->kv_heads == 0)
+        config->kv_heads = config->heads;
+    if (config->ffn == 0)
+        config->ffn = usual_ffn(config);
+
+    if (config->head_size > TN_HEAD_SIZE_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "heads of %zu channels are past the limit of %d; use more heads",
+                       config->head_size, TN_HEAD_SIZE_LIMIT);
+    TN_TRY(check_ranges(config));
+    if (config->heads % tn_max(config->kv_heads, 1) != 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "%zu heads cannot be shared among %zu KV heads",
+                       config->heads, config->kv_heads);
+    if (config->positions == TN_POSITIONS_ROTARY && config->head_size % 2 != 0)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "rotary positions need heads of an even size, and these have %zu channels",
+                       config->head_size);
+    return TN_OK;
+}

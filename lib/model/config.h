@@ -1,0 +1,60 @@
+/* What a model is: its sizes, and the choices that tell one architecture from another. */
+#ifndef MODEL_CONFIG_H
+#define MODEL_CONFIG_H
+
+#include "backend/operations.h"
+#include "base/field.h"
+
+enum {
+    TN_LAYER_LIMIT = 1024,
+    TN_WIDTH_LIMIT = 1 << 16,
+    TN_FFN_LIMIT = 1 << 20,
+    TN_CONTEXT_LIMIT = 1 << 20,
+    TN_VOCABULARY_LIMIT = 1 << 24,
+};
+
+typedef enum tn_architecture {
+    TN_GPT2,
+    TN_QUADTRIX,
+    TN_LLAMA,
+} tn_architecture;
+
+/* In the order of the enum; ends with NULL. */
+extern const char *const tn_architecture_names[];
+
+typedef enum tn_positions {
+    TN_POSITIONS_LEARNED,
+    TN_POSITIONS_SINUSOIDAL,
+    TN_POSITIONS_ROTARY,
+} tn_positions;
+
+typedef struct tn_config {
+    tn_architecture
+        architecture; /* a name and a way to initialise; the rest says what it computes */
+    size_t vocabulary, context, layers, width, ffn, heads, kv_heads, head_size;
+    tn_norm_kind norm;
+    double norm_epsilon;
+    tn_activation activation;
+    tn_positions positions;
+    double position_base; /* the slowest sinusoid or rotation takes about 2 pi times this */
+    bool norm_bias, qkv_bias, linear_bias, head_bias;
+    bool tied;              /* the head is the table of tokens */
+    bool embedding_dropout; /* dropout applies to the embeddings too */
+} tn_config;
+
+/* Every member, by the name that a checkpoint gives it; ends with one that has no name. */
+extern const tn_field tn_config_fields[];
+
+/* An architecture's choices, with all sizes 0. */
+tn_config tn_config_of(tn_architecture architecture);
+
+/* Gives the usual values to those of kv_heads, head_size and ffn that are 0, then checks that the
+ * sizes fit together. A failure is TN_ERROR_ARGUMENT. */
+tn_status tn_config_complete(tn_config *config) TN_CHECKED;
+
+static inline size_t tn_config_kv_width(const tn_config *config)
+{
+    return config->kv_heads * config->head_size;
+}
+
+#endif

@@ -1,0 +1,186 @@
+/* Running a model on batches. */
+#include "model/runner.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "model/transformer.h"
+
+#include <stdatomic.h>
+
+typedef struct gradient_work {
+    const tn_runner *runner;
+    bool is_first;
+} gradient_work;
+
+static tn_status forward_and_backward(void *state)
+{
+    const gradient_work *work = state;
+    const tn_runner *runner = work->runner;
+    tn_model *model = runner->model;
+    tn_tape *tape = runner->tape;
+
+    tn_tape_begin(tape, true);
+    for (size_t i = 0; i < model->parameter_count; i++)
+        model->parameters[i].has_gradient = !work->is_first;
+    if (work->is_first)
+        TN_TAPE_CALL(tape, zero, runner->loss_total, sizeof *runner->loss_total);
+
+    tn_forward forward = {model, tape, runner->batch, .dropout = runner->options.dropout};
+    tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
+                                  runner->options.smoothing, runner->loss_total);
+    return tn_tape_backward(tape);
+}
+
+/* Goes through a full batch's pass on a tape that only counts. */
+static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_options *options,
+                            size_t *bytes)
+{
+    TN_OWNED(tn_tape) *tape = NULL;
+    TN_TRY(tn_tape_create(device, &tape));
+    TN_TRY(tn_tape_plan(tape));
+    tn_batch batch = {.rows = options->rows};
+    tn_runner runner = {model, *options, &batch, tape};
+    TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
+    *bytes = tape->arena.high_water;
+    return TN_OK;
+}
+
+tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
+                                   const tn_runner_options *options, size_t *bytes)
+{
+    const tn_block *block = model->blocks;
+    tn_workload workload = {
+        .rows = options->rows,
+        .width = model->config.width,
+        .columns = tn_max(block->qkv.weight->rows, block->mlp_in.weight->rows),
+        .vocabulary = model->config.vocabulary,
+        .heads = model->config.heads,
+    };
+    size_t arena;
+    TN_TRY(plan_arena(model, device, options, &arena));
+    *bytes = tn_sum(tn_sum(arena, tn_batch_bytes(options->rows, options->sequences)),
+                    device->backend->scratch_bytes(device, &workload));
+    return TN_OK;
+}
+
+tn_status tn_runner_create(tn_model *model, const tn_runner_options *options, tn_runner **result)
+{
+    static atomic_uint_least64_t runners_made;
+    tn_device *device = model->device;
+    TN_OWNED(tn_runner) *runner = NULL;
+    TN_TRY(TN_ALLOC(runner, 1));
+    *runner = (tn_runner){model, *options, .serial = runners_made++};
+    TN_TRY(tn_batch_create(device, options->rows, options->sequences, options->cache != NULL,
+                           &runner->batch));
+    TN_TRY(tn_tape_create(device, &runner->tape));
+    if (model->gradients && !options->cache) {
+        size_t arena;
+        TN_TRY(plan_arena(model, device, options, &arena));
+        TN_TRY(tn_tape_reserve(runner->tape, arena));
+        TN_TRY(TN_DEVICE_ALLOC(device, runner->loss_total, 1));
+    }
+    *result = TN_TAKE(runner);
+    return TN_OK;
+}
+
+void tn_runner_free(tn_runner *runner)
+{
+    if (!runner)
+        return;
+    tn_device *device = runner->model->device;
+    device->backend->release(device, runner->loss_total);
+    tn_tape_free(runner->tape);
+    tn_batch_free(runner->batch);
+    free(runner);
+}
+
+/* The kernels trust their indices, so they are checked here. */
+static tn_status check_and_upload(const tn_runner *runner)
+{
+    const tn_config *config = &runner->model->config;
+    const tn_batch *batch = runner->batch;
+    const tn_cache *cache = runner->options.cache;
+    if (batch->rows == 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "the batch is empty");
+    if (batch->max_keys > config->context)
+        return tn_fail(TN_ERROR_ARGUMENT, "%zu tokens do not fit the model's context of %zu",
+                       batch->max_keys, config->context);
+    for (size_t row = 0; row < batch->rows; row++) {
+        int32_t target = batch->host.targets[row];
+        size_t id = tn_max((uint32_t)batch->host.tokens[row],
+                           target == TN_NO_TARGET ? 0 : (uint32_t)target);
+        if (id >= config->vocabulary)
+            return tn_fail(TN_ERROR_DATA, "token %zu is not among the model's %zu", id,
+                           config->vocabulary);
+        if (cache && (uint32_t)batch->host.cache_rows[row] >= cache->rows)
+            return tn_fail(TN_ERROR_ARGUMENT, "a sequence runs past the end of the KV cache");
+    }
+    return tn_batch_upload(batch);
+}
+
+/* Covers all that the calls of a pass depend on. The rest is data on the device. */
+static uint64_t replay_key(const tn_runner *runner, bool is_first)
+{
+    const tn_batch *batch = runner->batch;
+    uint64_t shape[] = {is_first, batch->rows, batch->sequence_count, batch->max_queries};
+    uint64_t key = runner->serial;
+    for (size_t i = 0; i < TN_COUNT(shape); i++)
+        key = tn_random(key, shape[i]);
+    return key;
+}
+
+tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
+{
+    if (!runner->loss_total)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "gradients need a model placed for training, and no cache");
+    tn_device *device = runner->model->device;
+    tn_batch_prepare_training(runner->batch, part.dropout_key, part.loss_scale);
+    TN_TRY(check_and_upload(runner));
+    return device->backend->repeat(device, replay_key(runner, part.is_first), forward_and_backward,
+                                   &(gradient_work){runner, part.is_first});
+}
+
+tn_status tn_runner_loss(tn_runner *runner, double *sum)
+{
+    tn_device *device = runner->model->device;
+    return device->backend->download(device, sum, runner->loss_total, sizeof *sum);
+}
+
+/* The forward pass up to the head, for the picked rows alone: NULL if there are none. */
+static tn_status infer(tn_runner *runner, tn_tensor **picked)
+{
+    TN_TRY(check_and_upload(runner));
+    tn_tape_begin(runner->tape, false);
+    tn_forward forward = {runner->model, runner->tape, runner->batch, runner->options.cache};
+    tn_tensor *x = tn_decoder(&forward);
+    *picked = runner->batch->picked_count ? tn_pick_rows(runner->tape, x, runner->batch) : NULL;
+    return runner->tape->status;
+}
+
+tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best)
+{
+    tn_tape *tape = runner->tape;
+    tn_tensor *picked;
+    TN_TRY(infer(runner, &picked));
+    if (!picked)
+        return TN_OK;
+    tn_scores scores = tn_classify(tape, picked, runner->model->head, runner->batch);
+    TN_TAPE_CALL(tape, download, losses, scores.losses, picked->rows * sizeof *losses);
+    if (best)
+        TN_TAPE_CALL(tape, download, best, scores.best, picked->rows * sizeof *best);
+    return tape->status;
+}
+
+tn_status tn_run_logits(tn_runner *runner, float *logits)
+{
+    tn_tape *tape = runner->tape;
+    tn_tensor *picked;
+    TN_TRY(infer(runner, &picked));
+    if (!picked)
+        return TN_OK;
+    tn_tensor *y =
+        tn_linear(tape, picked, runner->model->head, (tn_epilogue){.float_output = true});
+    TN_TAPE_CALL(tape, download, logits, y->data, y->rows * y->columns * sizeof *logits);
+    return tape->status;
+}

@@ -1,0 +1,56 @@
+/* Running a model on batches, to get gradients, scores or logits.
+ *
+ * Fill runner->batch with tn_batch_clear and tn_batch_add, then call one of the three. */
+#ifndef MODEL_RUNNER_H
+#define MODEL_RUNNER_H
+
+#include "model/cache.h"
+
+typedef struct tn_runner_options {
+    size_t rows, sequences; /* the most that one batch will hold */
+    tn_cache *cache;        /* or NULL; it must outlive the runner */
+    float dropout;          /* for gradients only, */
+    float smoothing;        /* as is this */
+} tn_runner_options;
+
+typedef struct tn_runner {
+    tn_model *model;
+    tn_runner_options options;
+    tn_batch *batch;
+    tn_tape *tape;
+    double *loss_total; /* on the device */
+    uint64_t serial;    /* no other runner has had it */
+} tn_runner;
+
+/* A bound on the device memory that gradients of such batches take, beyond the model's own. The
+ * model need not have been placed. */
+tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
+                                   const tn_runner_options *options, size_t *bytes) TN_CHECKED;
+
+/* The model must have been placed, and must outlive the runner. */
+tn_status tn_runner_create(tn_model *model, const tn_runner_options *options,
+                           tn_runner **runner) TN_CHECKED;
+void tn_runner_free(tn_runner *runner);
+TN_OWNABLE(tn_runner);
+
+/* One of the parts in which an optimizer step's batch is taken. */
+typedef struct tn_micro_batch {
+    uint64_t dropout_key; /* the same for all parts */
+    float loss_scale;     /* one over the targets of all parts */
+    bool is_first;        /* gradients and the loss start again, instead of being added to */
+} tn_micro_batch;
+
+/* Forward and backward, into model->gradients. Does not wait for the device. */
+tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part) TN_CHECKED;
+
+/* The sum of the targets' losses since the first part. */
+tn_status tn_runner_loss(tn_runner *runner, double *sum) TN_CHECKED;
+
+/* For each of batch->picked_count rows, in order: the loss of its target in nats, and the likeliest
+ * token unless `best` is NULL. */
+tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best) TN_CHECKED;
+
+/* Fills [batch->picked_count, config.vocabulary]. With no picked rows it only fills the cache. */
+tn_status tn_run_logits(tn_runner *runner, float *logits) TN_CHECKED;
+
+#endif
