@@ -1,0 +1,43 @@
+# The CUDA backend built a second time, by the C++ compiler, to run on the emulator in emulator/.
+# It is for tests only: it is not installed, and lies where no tool looks for plug-ins.
+
+ifneq ($(NVCC),)
+EMULATED_PLUGIN := $(BUILD)/tests/cuda-emulated.so
+EMULATOR_OBJECTS := $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/cuda/emulator/*.cpp))
+EMULATED_OBJECTS := $(CUDA_SOURCES:%.cu=$(BUILD)/obj/emulated/%.o)
+
+# One process can hold only one compiler's sanitizers.
+ifeq ($(origin CXX),default)
+CXX := $(if $(findstring clang,$(CC)),$(subst clang,clang++,$(CC)),$(CXX))
+endif
+
+EMULATOR_FLAGS = -std=c++17 -fPIC -fopenmp-simd -fno-strict-aliasing -fno-math-errno \
+	-fno-semantic-interposition -fvisibility-inlines-hidden \
+	-Wall -Wextra -Wno-missing-field-initializers -Wno-unknown-pragmas $(WERROR) \
+	-Itests/cuda/emulator -Icuda -isystem $(CUDA_HOME)/include $(ALL_CPPFLAGS) $(CFLAGS)
+# A misaligned access is an error on a GPU, so kernels are checked for it in every build.
+KERNEL_SANITIZERS = $(or $(SANITIZERS),-fsanitize=alignment -fsanitize-undefined-trap-on-error)
+
+$(BUILD)/obj/tests/cuda/%.o: tests/cuda/%.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(EMULATOR_FLAGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/emulated/%.o: %.cu
+	@mkdir -p $(@D)
+	$(CXX) $(EMULATOR_FLAGS) $(KERNEL_SANITIZERS) -MMD -MP -x c++ -c -o $@ $<
+
+# It is never unloaded, since it handles signals.
+$(EMULATED_PLUGIN): $(EMULATED_OBJECTS) $(EMULATOR_OBJECTS) cuda/plugin.map
+	@mkdir -p $(@D)
+	$(CXX) -shared $(SANITIZERS) $(LDFLAGS) -Wl,--version-script=cuda/plugin.map,-z,nodelete \
+		$(if $(SANITIZERS),,-z defs) -o $@ $(filter %.o,$^)
+
+EMULATOR_RULES := $(BUILD)/tests/cuda-emulator-rules
+$(EMULATOR_RULES): $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/cuda/rules/*.cpp)) \
+		$(BUILD)/obj/emulated/tests/cuda/rules/kernels.o $(EMULATOR_OBJECTS)
+	@mkdir -p $(@D)
+	$(CXX) $(SANITIZERS) $(LDFLAGS) -o $@ $^
+
+test-programs: $(EMULATOR_RULES)
+SUITES += $(EMULATOR_RULES)
+endif
