@@ -1,0 +1,163 @@
+/* The cases for the linear layer. */
+#include "ops/trial.h"
+
+enum {
+    RESIDUAL = OWN_FLAG,
+    LOGITS = OWN_FLAG << 1,    /* float_output; with a bias, near -100 as GPT-2's are */
+    SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
+};
+
+typedef struct linear_case {
+    case_head head;
+    tn_activation activation;
+    size_t rows, inputs, outputs;
+} linear_case;
+
+static const linear_case cases[] = {
+    CASE(QUICK, TN_IDENTITY, 3, 30, 17),
+    CASE(QUICK | BIAS | RESIDUAL | DROPOUT | ADD_ALL, TN_IDENTITY, 16, 32, 32),
+    CASE(QUICK | BIAS | RESIDUAL | ADD_WEIGHT, TN_IDENTITY, 8, 16, 24),
+    CASE(QUICK | BIAS | DROPOUT | ADD_X | REPEAT, TN_RELU, 5, 16, 24),
+    CASE(QUICK | BIAS | ADD_BIAS, TN_GELU_TANH, 17, 32, 40),
+    CASE(QUICK | BIAS | FROZEN_BIAS | MISALIGNED | RESIDUAL, TN_GELU_ERF, 3, 16, 32),
+    CASE(QUICK | BIAS | DROPOUT | RESIDUAL, TN_SWIGLU, 3, 30, 19),
+    CASE(QUICK | BIAS | SATURATED, TN_GELU_TANH, 1, 8, 8),
+    CASE(QUICK | FORWARD, TN_SWIGLU, 1, 32, 24),
+    CASE(QUICK | FORWARD | BIAS | LOGITS, TN_IDENTITY, 2, 30, 259),
+    CASE(QUICK | FORWARD | F16_WEIGHTS | BIAS, TN_GELU_TANH, 1, 30, 17),
+    CASE(QUICK | FORWARD | BF16_WEIGHTS | RESIDUAL, TN_IDENTITY, 17, 30, 17),
+
+    CASE(BIAS, TN_IDENTITY, 1, 1, 1),
+    CASE(BIAS | ADD_ALL, TN_IDENTITY, 65, 1, 3),
+    CASE(BIAS | RESIDUAL, TN_IDENTITY, 17, 33, 1),
+    CASE(BIAS | ADD_X, TN_IDENTITY, 1, 200, 96),
+    CASE(RESIDUAL, TN_IDENTITY, 300, 30, 200),
+    CASE(BIAS | DROPOUT, TN_IDENTITY, 65, 96, 30),
+    CASE(BIAS | DROPOUT | RESIDUAL | MISALIGNED | ADD_ALL, TN_IDENTITY, 130, 96, 96),
+    CASE(BIAS | MISALIGNED, TN_IDENTITY, 64, 64, 64),
+    CASE(BIAS | RESIDUAL, TN_IDENTITY, 17, 1100, 65),
+    CASE(BIAS | ADD_X, TN_IDENTITY, 17, 30, 1100),
+    CASE(BIAS, TN_IDENTITY, 1100, 17, 30),
+    CASE(BIAS | ADD_ALL, TN_IDENTITY, 128, 128, 384),
+    CASE(BIAS | RESIDUAL | REPEAT, TN_IDENTITY, 32, 64, 64),
+    CASE(BIAS, TN_RELU, 130, 30, 200),
+    CASE(RESIDUAL | DROPOUT | ADD_ALL, TN_RELU, 64, 64, 256),
+    CASE(BIAS | ADD_WEIGHT, TN_GELU_TANH, 65, 531, 130),
+    CASE(BIAS, TN_GELU_TANH, 128, 64, 256),
+    CASE(DROPOUT | RESIDUAL | MISALIGNED, TN_GELU_TANH, 300, 30, 96),
+    CASE(BIAS | DROPOUT, TN_GELU_ERF, 65, 96, 200),
+    CASE(0, TN_SWIGLU, 130, 96, 200),
+    CASE(ADD_ALL, TN_SWIGLU, 64, 64, 128),
+    CASE(BIAS | ADD_ALL | DROPOUT | MISALIGNED, TN_SWIGLU, 17, 520, 65),
+    CASE(BIAS, TN_SWIGLU, 3, 5, 1),
+    CASE(BIAS | SATURATED, TN_GELU_TANH, 17, 30, 70),
+    CASE(BIAS | SATURATED, TN_GELU_ERF, 17, 30, 70),
+    CASE(BIAS | SATURATED, TN_SWIGLU, 17, 30, 70),
+
+    CASE(FORWARD | BIAS, TN_RELU, 1, 200, 300),
+    CASE(FORWARD | BIAS, TN_GELU_TANH, 65, 96, 200),
+    CASE(FORWARD | BIAS | RESIDUAL, TN_GELU_ERF, 3, 768, 96),
+    CASE(FORWARD | BIAS | RESIDUAL, TN_IDENTITY, 1, 1031, 67),
+    CASE(FORWARD | DROPOUT | RESIDUAL, TN_SWIGLU, 130, 30, 200),
+    CASE(FORWARD | LOGITS, TN_IDENTITY, 1, 64, 3001),
+    CASE(FORWARD | LOGITS | BIAS, TN_IDENTITY, 64, 64, 256),
+    CASE(FORWARD | LOGITS | MISALIGNED, TN_IDENTITY, 17, 96, 259),
+    CASE(FORWARD | F16_WEIGHTS | MISALIGNED, TN_SWIGLU, 3, 531, 65),
+    CASE(FORWARD | F16_WEIGHTS | LOGITS, TN_IDENTITY, 65, 531, 130),
+    CASE(FORWARD | BF16_WEIGHTS | LOGITS | MISALIGNED, TN_IDENTITY, 1, 531, 259),
+    CASE(FORWARD | BF16_WEIGHTS | BIAS, TN_SWIGLU, 65, 96, 200),
+
+    CASE(LARGE | BIAS, TN_IDENTITY, 512, 768, 2304),
+    CASE(LARGE | BIAS | ADD_ALL, TN_GELU_TANH, 512, 768, 3072),
+    CASE(LARGE | BIAS | RESIDUAL | DROPOUT, TN_IDENTITY, 512, 3072, 768),
+    CASE(LARGE | BIAS | REPEAT, TN_RELU, 12288, 96, 384),
+    CASE(LARGE | BIAS, TN_SWIGLU, 70000, 32, 48),
+    CASE(LARGE | FORWARD | LOGITS, TN_IDENTITY, 4, 768, 50257),
+};
+
+static tn_status forward(void *state)
+{
+    const call *c = state;
+    return c->backend->linear(c->device, c->args);
+}
+
+static tn_status backward(void *state)
+{
+    const call *c = state;
+    return c->backend->linear_backward(c->device, c->args, c->gradients);
+}
+
+static buffer *make_bias(trial *t, size_t columns)
+{
+    static const double extremes[] = {40, -40, 40, -40, 100, -100, 3000, -3000};
+    buffer *bias = input(t, "bias", AS_F32, has(t, BIAS) ? columns : 0, 1);
+    for (size_t i = 0; i < bias->count; i++) {
+        if (has(t, SATURATED))
+            bias->values[i] = extremes[i % TN_COUNT(extremes)];
+        if (has(t, LOGITS))
+            bias->values[i] -= 100;
+    }
+    return bias;
+}
+
+static void run(trial *t, const void *a_case)
+{
+    const linear_case *c = a_case;
+    tn_linear_args args = {.activation = c->activation,
+                           .float_output = has(t, LOGITS),
+                           .rows = c->rows,
+                           .inputs = c->inputs,
+                           .outputs = c->outputs};
+    size_t columns = tn_linear_columns(&args);
+    bool keeps_z = c->activation != TN_IDENTITY && !has(t, FORWARD);
+    buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
+    buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
+    buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
+    buffer *weight = input(t, "weight", AS_MATRIX, columns * c->inputs, 1 / sqrt(c->inputs));
+    buffer *bias = make_bias(t, columns);
+    buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);
+    dropout_pair dropout = make_dropout(t, c->rows);
+    args.y = y->device;
+    args.z = z->device;
+    args.x = x->device;
+    args.weight = matrix_of(weight);
+    args.bias = bias->device;
+    args.residual = residual->device;
+    args.dropout = dropout.device;
+    tn_linear_args host = args;
+    host.dropout = dropout.host;
+    linear_tensors values = {y->values,    x->values,        weight->values,
+                             bias->values, residual->values, z->values};
+
+    launch(t, forward, &args, NULL);
+    if (t->checking)
+        reference_linear(&host, &values);
+    judge(t);
+    if (has(t, FORWARD))
+        return;
+
+    /* The reference now has the device's z, so both are on the same side of ReLU's kink. */
+    z->role = SCRATCH;
+    poison(y);
+    poison(residual);
+    buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
+    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X);
+    buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT);
+    buffer *d_bias = gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : bias->count, ADD_BIAS);
+    if (keeps_z || has(t, DROPOUT)) { /* otherwise dy itself is the operand, and it is exact */
+        allow_rounded_operands(t, d_weight);
+        allow_rounded_operands(t, d_bias);
+    }
+    if (has(t, LARGE))
+        allow_fp32_error(d_weight, 1e-4); /* sums over very many rows */
+    tn_linear_gradients gradients = {dy->device, gradient_of(dx), gradient_of(d_weight),
+                                     gradient_of(d_bias)};
+    launch(t, backward, &args, &gradients);
+    if (t->checking)
+        reference_linear_backward(
+            &host, &values,
+            &(linear_tensors){dy->values, dx->values, d_weight->values, d_bias->values});
+    judge(t);
+}
+
+OPERATION(linear, run, cases);

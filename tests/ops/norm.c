@@ -1,0 +1,111 @@
+/* The cases for LayerNorm and RMSNorm. */
+#include "ops/trial.h"
+
+enum {
+    TINY = OWN_FLAG,        /* a variance below epsilon, and one row of zeros */
+    OFFSET = OWN_FLAG << 1, /* a mean of 100, which ruins mean(x^2) - mean(x)^2 */
+};
+
+typedef struct norm_case {
+    case_head head;
+    tn_norm_kind kind;
+    size_t rows, width;
+} norm_case;
+
+static const norm_case cases[] = {
+    CASE(QUICK | BIAS, TN_LAYER_NORM, 3, 30),
+    CASE(QUICK | BIAS | ADD_ALL | REPEAT, TN_LAYER_NORM, 5, 64),
+    CASE(QUICK | BIAS | FROZEN_BIAS | MISALIGNED | ADD_X, TN_LAYER_NORM, 3, 32),
+    CASE(QUICK | ADD_WEIGHT | TINY, TN_RMS_NORM, 17, 96),
+    CASE(QUICK | FORWARD, TN_RMS_NORM, 1, 30),
+    CASE(BIAS | FORWARD, TN_LAYER_NORM, 1, 1),
+    CASE(BIAS, TN_LAYER_NORM, 1, 5),
+    CASE(ADD_X, TN_LAYER_NORM, 17, 200),
+    CASE(BIAS | TINY | ADD_BIAS, TN_LAYER_NORM, 65, 96),
+    CASE(BIAS | OFFSET, TN_LAYER_NORM, 17, 128),
+    CASE(BIAS | OFFSET, TN_LAYER_NORM, 17, 30),
+    CASE(BIAS | ADD_X, TN_LAYER_NORM, 300, 30),
+    CASE(BIAS | ADD_WEIGHT, TN_LAYER_NORM, 130, 768),
+    CASE(BIAS, TN_LAYER_NORM, 3, 8200),
+    CASE(BIAS | ADD_ALL, TN_LAYER_NORM, 1100, 16),
+    CASE(0, TN_RMS_NORM, 300, 200),
+    CASE(BIAS | MISALIGNED | ADD_ALL, TN_RMS_NORM, 130, 128),
+    CASE(ADD_X, TN_RMS_NORM, 17, 1031),
+    CASE(LARGE | BIAS | ADD_ALL, TN_LAYER_NORM, 8192, 768),
+    CASE(LARGE, TN_RMS_NORM, 70000, 96),
+    CASE(LARGE | ADD_X, TN_RMS_NORM, 1024, 4096),
+};
+
+static tn_status forward(void *state)
+{
+    const call *c = state;
+    return c->backend->norm(c->device, c->args);
+}
+
+static tn_status backward(void *state)
+{
+    const call *c = state;
+    return c->backend->norm_backward(c->device, c->args, c->gradients);
+}
+
+static buffer *make_x(trial *t, const norm_case *c)
+{
+    buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->width, has(t, TINY) ? 0.002 : 1.5);
+    for (size_t i = 0; i < x->count; i++) {
+        if (!has(t, TINY))
+            x->values[i] += has(t, OFFSET) ? 100 : 0.5;
+        else if (i < c->width)
+            x->values[i] = 0;
+    }
+    return x;
+}
+
+static void run(trial *t, const void *a_case)
+{
+    const norm_case *c = a_case;
+    double fp32_error = has(t, OFFSET) ? 1e-4 : 0; /* floats near 100 are 8e-6 apart */
+    buffer *x = make_x(t, c);
+    buffer *y = output(t, "y", AS_ACTIVATION, x->count);
+    buffer *statistics = output(t, "statistics", AS_F32, has(t, FORWARD) ? 0 : 2 * c->rows);
+    buffer *weight = input(t, "weight", AS_F32, c->width, 1);
+    buffer *bias = input(t, "bias", AS_F32, has(t, BIAS) ? c->width : 0, 1);
+    statistics->stride = statistics->edges[1] = 2;
+    statistics->edges[0] = 1;
+    allow_fp32_error(y, fp32_error);
+    tn_norm_args args = {
+        .y = y->device,
+        .statistics = statistics->device,
+        .x = x->device,
+        .weight = weight->device,
+        .bias = bias->device,
+        .kind = c->kind,
+        .epsilon = c->kind == TN_RMS_NORM ? 3e-6f : 1e-5f,
+        .rows = c->rows,
+        .width = c->width,
+    };
+    norm_tensors values = {y->values, x->values, weight->values, bias->values, statistics->values};
+
+    launch(t, forward, &args, NULL);
+    if (t->checking)
+        reference_norm(&args, &values);
+    judge(t);
+    if (has(t, FORWARD))
+        return;
+
+    buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
+    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X);
+    buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT);
+    buffer *d_bias = gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : bias->count, ADD_BIAS);
+    allow_fp32_error(dx, fp32_error);
+    allow_fp32_error(d_weight, fp32_error);
+    tn_norm_gradients gradients = {dy->device, gradient_of(dx), gradient_of(d_weight),
+                                   gradient_of(d_bias)};
+    launch(t, backward, &args, &gradients);
+    if (t->checking)
+        reference_norm_backward(
+            &args, &values,
+            &(norm_tensors){dy->values, dx->values, d_weight->values, d_bias->values});
+    judge(t);
+}
+
+OPERATION(norm, run, cases);

@@ -1,0 +1,97 @@
+/* The reference for the linear layer and its activations. */
+#include "reference/reference.h"
+
+#include <math.h>
+
+#define GELU_CUBIC 0.044715
+
+/* Every activation is z * gate(z). For SwiGLU that is silu, which then multiplies the value. */
+static double gate(tn_activation activation, double z)
+{
+    switch (activation) {
+    case TN_RELU:
+        return z > 0;
+    case TN_GELU_TANH:
+        return (1 + tanh(sqrt(2 / M_PI) * (z + GELU_CUBIC * z * z * z))) / 2;
+    case TN_GELU_ERF:
+        return (1 + erf(z / sqrt(2))) / 2;
+    case TN_SWIGLU:
+        return 1 / (1 + exp(-z));
+    default:
+        return 1;
+    }
+}
+
+static double gate_slope(tn_activation activation, double z)
+{
+    double g = gate(activation, z);
+    switch (activation) {
+    case TN_GELU_TANH:
+        return 2 * g * (1 - g) * sqrt(2 / M_PI) * (1 + 3 * GELU_CUBIC * z * z);
+    case TN_GELU_ERF:
+        return exp(-z * z / 2) / sqrt(2 * M_PI);
+    case TN_SWIGLU:
+        return g * (1 - g);
+    default:
+        return 0;
+    }
+}
+
+static double affine(const tn_linear_args *args, const linear_tensors *values, size_t row,
+                     size_t column)
+{
+    size_t inputs = args->inputs;
+    double z = reference_dot(values->x + row * inputs, values->weight + column * inputs, inputs);
+    if (values->bias)
+        z += values->bias[column];
+    if (values->z)
+        values->z[row * tn_linear_columns(args) + column] = z;
+    return z;
+}
+
+void reference_linear(const tn_linear_args *args, const linear_tensors *values)
+{
+    size_t outputs = args->outputs;
+    for (size_t r = 0; r < args->rows; r++) {
+        for (size_t i = 0; i < outputs; i++) {
+            double z = affine(args, values, r, i);
+            double y = z * gate(args->activation, z);
+            if (args->activation == TN_SWIGLU)
+                y *= affine(args, values, r, outputs + i);
+            y *= reference_mask(&args->dropout, r, 0, i);
+            if (values->residual)
+                y += values->residual[r * outputs + i];
+            values->y[r * outputs + i] = y;
+        }
+    }
+}
+
+static void affine_backward(const tn_linear_args *args, const linear_tensors *values,
+                            const linear_tensors *gradients, size_t row, size_t column, double dz)
+{
+    size_t inputs = args->inputs;
+    reference_add_scaled(gradients->x + row * inputs, dz, values->weight + column * inputs, inputs);
+    reference_add_scaled(gradients->weight + column * inputs, dz, values->x + row * inputs, inputs);
+    if (gradients->bias)
+        gradients->bias[column] += dz;
+}
+
+void reference_linear_backward(const tn_linear_args *args, const linear_tensors *values,
+                               const linear_tensors *gradients)
+{
+    tn_activation activation = args->activation;
+    size_t outputs = args->outputs, columns = tn_linear_columns(args);
+    for (size_t r = 0; r < args->rows; r++) {
+        for (size_t i = 0; i < outputs; i++) {
+            double dy = gradients->y[r * outputs + i] * reference_mask(&args->dropout, r, 0, i);
+            double z = activation == TN_IDENTITY ? 0 : values->z[r * columns + i];
+            double dz = dy * (gate(activation, z) + z * gate_slope(activation, z));
+            if (activation == TN_SWIGLU) {
+                dz *= values->z[r * columns + outputs + i];
+                affine_backward(args, values, gradients, r, outputs + i,
+                                dy * z * gate(activation, z));
+            }
+            affine_backward(args, values, gradients, r, i, dz);
+        }
+    }
+}
