@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/size.h"
 
+#include <new>
+
 struct cuda_products;   /* product.cu */
 struct cuda_recordings; /* repeat.cu */
 struct cuda_staging;    /* memory.cu */
@@ -44,10 +46,44 @@ TN_CHECKED tn_status cuda_check(cuda_device *device, cudaError_t error, const ch
 TN_CHECKED tn_status cuda_scratch(cuda_device *device, size_t bytes, void **memory);
 
 /* Bounds on what the operations ask of cuda_scratch. */
-size_t cuda_norm_scratch(const tn_workload *);
+size_t cuda_embedding_scratch(const tn_workload *);
+size_t cuda_norm_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_linear_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_attention_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_classifier_scratch(const cuda_device *, const tn_workload *);
+
+/* Hands out consecutive parts of the scratch buffer: `take` gives a part's offset, and `size` is
+ * then what to ask for. */
+struct scratch_layout {
+    size_t size = 0;
+
+    size_t take(size_t count, size_t element_size)
+    {
+        size_t offset = size;
+        size = tn_sum(size, tn_round_up(tn_product(count, element_size), 256));
+        return offset;
+    }
+};
+
+/* The parts of a device's state. Each `close` accepts what a failed `open` left. */
+TN_CHECKED tn_status cuda_open_products(cuda_device *device);
+TN_CHECKED tn_status cuda_open_recordings(cuda_device *device);
+TN_CHECKED tn_status cuda_open_staging(cuda_device *device);
+void cuda_close_products(cuda_device *device);
+void cuda_close_recordings(cuda_device *device);
+void cuda_close_staging(cuda_device *device);
+
+/* Recordings hold addresses, so they must go whenever memory does. */
+void cuda_forget_recordings(cuda_device *device);
+bool cuda_is_recording(const cuda_device *device);
+
+/* A zeroed struct in the host's memory, for `delete`. */
+template <typename T>
+TN_CHECKED tn_status cuda_new(cuda_device *device, T **made)
+{
+    *made = new (std::nothrow) T();
+    return *made ? TN_OK : cuda_fail(device, TN_ERROR_MEMORY, "out of memory");
+}
 
 /* The members of tn_backend. */
 tn_status cuda_allocate(tn_device *, size_t bytes, void **memory);

@@ -60,8 +60,15 @@ __device__ __forceinline__ pack<N> load(const float *from)
     if constexpr (N == 1) {
         return {{*from}};
     } else {
-        float4 low = *(const float4 *)from, high = *(const float4 *)(from + 4);
-        return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+        pack<N> numbers;
+        FOR_EACH (i, N / 4) {
+            float4 four = ((const float4 *)from)[i];
+            numbers[4 * i] = four.x;
+            numbers[4 * i + 1] = four.y;
+            numbers[4 * i + 2] = four.z;
+            numbers[4 * i + 3] = four.w;
+        }
+        return numbers;
     }
 }
 
@@ -71,6 +78,7 @@ __device__ __forceinline__ pack<N> load(const bf16 *from)
     if constexpr (N == 1) {
         return {{to_float(*from)}};
     } else {
+        static_assert(N == PACK);
         uint4 bits = *(const uint4 *)from;
         uint32_t pairs[] = {bits.x, bits.y, bits.z, bits.w};
         pack<N> numbers;
@@ -82,24 +90,40 @@ __device__ __forceinline__ pack<N> load(const bf16 *from)
     }
 }
 
-template <typename T>
-__device__ __forceinline__ void store(T *to, const pack<1> &numbers)
+template <int N>
+__device__ __forceinline__ void store(float *to, const pack<N> &numbers)
 {
-    store(to, numbers[0]);
+    if constexpr (N == 1) {
+        *to = numbers[0];
+    } else {
+        FOR_EACH (i, N / 4)
+            ((float4 *)to)[i] = {numbers[4 * i], numbers[4 * i + 1], numbers[4 * i + 2],
+                                 numbers[4 * i + 3]};
+    }
 }
 
-__device__ __forceinline__ void store(float *to, const pack<PACK> &numbers)
+template <int N>
+__device__ __forceinline__ void store(bf16 *to, const pack<N> &numbers)
 {
-    *(float4 *)to = {numbers[0], numbers[1], numbers[2], numbers[3]};
-    *(float4 *)(to + 4) = {numbers[4], numbers[5], numbers[6], numbers[7]};
+    if constexpr (N == 1) {
+        store(to, numbers[0]);
+    } else {
+        uint32_t pairs[N / 2];
+        FOR_EACH (i, N / 2)
+            pairs[i] = round_to_bf16_pair(numbers[2 * i], numbers[2 * i + 1]);
+        if constexpr (N == 4)
+            *(uint2 *)to = {pairs[0], pairs[1]};
+        else
+            *(uint4 *)to = {pairs[0], pairs[1], pairs[2], pairs[3]};
+    }
 }
 
-__device__ __forceinline__ void store(bf16 *to, const pack<PACK> &numbers)
+template <int N>
+__device__ __forceinline__ pack<N> &operator*=(pack<N> &numbers, float factor)
 {
-    uint32_t pairs[PACK / 2];
-    FOR_EACH (i, PACK / 2)
-        pairs[i] = round_to_bf16_pair(numbers[2 * i], numbers[2 * i + 1]);
-    *(uint4 *)to = {pairs[0], pairs[1], pairs[2], pairs[3]};
+    FOR_EACH (i, N)
+        numbers[i] *= factor;
+    return numbers;
 }
 
 template <int N>
@@ -108,6 +132,14 @@ __device__ __forceinline__ pack<N> &operator+=(pack<N> &sums, const pack<N> &ter
     FOR_EACH (i, N)
         sums[i] += terms[i];
     return sums;
+}
+
+template <int N>
+__device__ __forceinline__ pack<N> operator*(pack<N> numbers, const pack<N> &factors)
+{
+    FOR_EACH (i, N)
+        numbers[i] *= factors[i];
+    return numbers;
 }
 
 /* Whether arrays at these addresses, with these widths and strides, can be taken in whole packs. */

@@ -1,4 +1,4 @@
-/* Sums and maxima over a warp or a block. Every thread must take part, and every one receives the
+/* Sums and extremes over a warp or a block. Every thread must take part, and every one receives the
  * result. The order of the additions is fixed, so the bits are the same on every run. */
 #ifndef CUDA_REDUCE_CUH
 #define CUDA_REDUCE_CUH
@@ -26,6 +26,15 @@ __device__ __forceinline__ float warp_max(float value, int lanes = WARP)
     return value;
 }
 
+__device__ __forceinline__ int warp_min(int value)
+{
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        int other = __shfl_xor_sync(ALL_LANES, value, distance);
+        value = other < value ? other : value;
+    }
+    return value;
+}
+
 /* Gives lane w of every warp the value of warp w, or `absent` if the block has no such warp. The
  * block is one-dimensional. `shared` has room for WARP values, and is free again on return. */
 template <typename T>
@@ -49,6 +58,11 @@ __device__ __forceinline__ T block_sum(T value, T *shared)
 __device__ __forceinline__ float block_max(float value, float *shared)
 {
     return warp_max(gather_warps(warp_max(value), -INFINITY, shared));
+}
+
+__device__ __forceinline__ int block_min(int value, int *shared)
+{
+    return warp_min(gather_warps(warp_min(value), INT32_MAX, shared));
 }
 
 #endif

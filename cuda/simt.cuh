@@ -12,13 +12,25 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
+/* A kernel must ask before it takes over 48 KiB of shared memory. It asks for all there is: a
+ * smaller request would take away what an earlier launch, recorded in a graph, still needs. */
+static inline cudaError_t allow_all_shared_memory(const void *kernel)
+{
+    int index = 0, limit = 0;
+    cudaError_t error = cudaGetDevice(&index);
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, index);
+    if (error == cudaSuccess)
+        error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit);
+    return error;
+}
+
 template <typename... Parameters, typename... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
                    cudaStream_t stream, Arguments... arguments)
 {
-    if (shared_bytes > 48 * 1024) { /* more has to be asked for */
-        cudaError_t error = cudaFuncSetAttribute(
-            kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes);
+    if (shared_bytes > 48 * 1024) {
+        cudaError_t error = allow_all_shared_memory((const void *)kernel);
         if (error != cudaSuccess)
             return error;
     }

@@ -1,0 +1,298 @@
+/* The output layer with its loss, a chunk of rows at a time.
+ *
+ * A product writes the chunk's logits, one kernel reads them and leaves their gradient in their
+ * place, and two more products take that back to x and to the weights. */
+#include "product.cuh"
+#include "sums.cuh"
+
+constexpr size_t LOGITS_LIMIT = (size_t)2 << 30; /* bytes */
+constexpr size_t TILE_ROWS = 128;
+constexpr size_t REDUCTION_BYTES = WARP * sizeof(float);
+
+/* Rows of logits begin on a cache line. */
+static size_t stride_for(size_t vocabulary)
+{
+    return tn_round_up(vocabulary, 64);
+}
+
+/* A tile of rows for each multiprocessor, which makes the products come out in whole waves. */
+static size_t chunk_rows(const cuda_device *device, size_t rows, size_t vocabulary, tn_dtype dtype)
+{
+    size_t fitting = LOGITS_LIMIT / tn_product(stride_for(vocabulary), tn_dtype_size(dtype));
+    size_t tiles = tn_min(fitting / TILE_ROWS, (size_t)device->multiprocessors);
+    return tn_min(rows, tiles > 0 ? tiles * TILE_ROWS : tn_max(fitting, 1));
+}
+
+/* Some of the rows, with their logits. */
+struct chunk {
+    tn_classifier_args args;
+    void *logits; /* [rows, stride] */
+    tn_dtype dtype;
+    size_t stride;
+    const float *scale; /* NULL if no gradient is wanted */
+    bool staged;        /* a row fits in shared memory */
+};
+
+/* Calls visit(column, logit) for this thread's packs of a row, and with `rewrite` stores there what
+ * it has made of the logits. Only the last pack pays for a test of the row's end. */
+template <typename T, typename Visit>
+static __device__ __forceinline__ void each_logit(const T *row, int vocabulary, T *rewrite,
+                                                  Visit visit)
+{
+    for (int first = threadIdx.x * PACK; first < vocabulary; first += blockDim.x * PACK) {
+        pack<PACK> logits = load<PACK>(row + first);
+        if (first + PACK <= vocabulary) {
+            FOR_EACH (i, PACK)
+                visit(first + i, logits[i]);
+        } else {
+            FOR_EACH (i, PACK)
+                if (first + i < vocabulary)
+                    visit(first + i, logits[i]);
+        }
+        if (rewrite)
+            store(rewrite + first, logits);
+    }
+}
+
+/* Brings this thread's packs into shared memory, with all the loads in flight at once. No other
+ * thread reads them, so no barrier is needed. */
+template <typename T>
+static __device__ __forceinline__ const T *stage(const T *row, int vocabulary)
+{
+    T *staged = (T *)(dynamic_shared<char>() + REDUCTION_BYTES);
+    constexpr int COPY = 16 / sizeof(T);
+    for (int first = threadIdx.x * PACK; first < vocabulary; first += blockDim.x * PACK)
+        FOR_EACH (i, PACK / COPY)
+            copy_async_16(staged + first + i * COPY, row + first + i * COPY);
+    commit_copies();
+    wait_copies<0>();
+    return staged;
+}
+
+template <typename T>
+static __device__ __forceinline__ int first_place_of(float value, const T *row, int vocabulary)
+{
+    int first = vocabulary - 1;
+    each_logit(row, vocabulary, (T *)nullptr, [&](int column, float logit) {
+        if (logit == value && column < first)
+            first = column;
+    });
+    return block_min(first, dynamic_shared<int>());
+}
+
+/* A block takes a row. With s for the smoothing:
+ *
+ *     loss = log sum exp(logits) - (1 - s) logits[target] - s mean(logits)
+ *     dlogits[j] = scale * (p[j] - (1 - s) [j = target] - s / vocabulary) */
+template <typename T>
+static __global__ void __launch_bounds__(512) cross_entropy(chunk part)
+{
+    const tn_classifier_args &args = part.args;
+    float *shared = dynamic_shared<float>();
+    int vocabulary = (int)args.vocabulary, target = args.targets[blockIdx.x];
+    T *logits = (T *)part.logits + blockIdx.x * part.stride;
+    if (target == TN_NO_TARGET) {
+        for (int first = threadIdx.x * PACK; part.scale && first < vocabulary;
+             first += blockDim.x * PACK)
+            store(logits + first, pack<PACK>{});
+        if (threadIdx.x == 0)
+            args.losses[blockIdx.x] = 0;
+        if (threadIdx.x == 0 && args.best)
+            args.best[blockIdx.x] = 0;
+        return;
+    }
+    float target_logit = to_float(logits[target]);
+    const T *row = part.staged ? stage(logits, vocabulary) : logits;
+
+    float largest = -INFINITY, sum = 0, shortfall = 0;
+    each_logit(row, vocabulary, (T *)nullptr,
+               [&](int, float logit) { largest = fmaxf(largest, logit); });
+    largest = block_max(largest, shared);
+    each_logit(row, vocabulary, (T *)nullptr, [&](int, float logit) {
+        sum += fast_exp2((logit - largest) * (float)M_LOG2E);
+        shortfall += largest - logit;
+    });
+    sum = block_sum(sum, shared);
+    float sharp = 1 - args.smoothing, even = args.smoothing / (float)vocabulary;
+    float loss = logf(sum) + sharp * (largest - target_logit);
+    if (args.smoothing > 0)
+        loss += even * block_sum(shortfall, shared);
+    int best = args.best ? first_place_of(largest, row, vocabulary) : 0;
+    if (threadIdx.x == 0)
+        args.losses[blockIdx.x] = loss;
+    if (threadIdx.x == 0 && args.best)
+        args.best[blockIdx.x] = best;
+    if (!part.scale)
+        return;
+
+    float scale = *part.scale, factor = scale / sum;
+    float at_target = scale * (even + sharp), elsewhere = scale * even;
+    each_logit(row, vocabulary, logits, [&](int column, float &logit) {
+        logit = factor * fast_exp2((logit - largest) * (float)M_LOG2E) -
+                (column == target ? at_target : elsewhere);
+    });
+}
+
+static tn_status score(cuda_device *device, chunk part)
+{
+    size_t row_bytes = part.stride * tn_dtype_size(part.dtype);
+    part.staged = REDUCTION_BYTES + row_bytes <= device->shared_limit;
+    size_t threads = tn_min(tn_round_up(tn_divide_up(part.args.vocabulary, 4 * PACK), WARP), 512);
+    CUDA_TRY(device, launch(part.dtype == TN_F32 ? &cross_entropy<float> : &cross_entropy<bf16>,
+                            (unsigned)part.args.rows, (unsigned)threads,
+                            REDUCTION_BYTES + (part.staged ? row_bytes : 0), device->stream, part));
+    return TN_OK;
+}
+
+static char *advance(const void *array, size_t count, tn_dtype dtype)
+{
+    return (char *)array + count * tn_dtype_size(dtype);
+}
+
+/* The fast products want sizes that are multiples of 8, and GPT-2's vocabulary is odd. So the few
+ * tokens past the last multiple are a slice of their own. */
+struct slice {
+    size_t first, count;
+};
+
+struct slices {
+    slice both[2];
+
+    explicit slices(size_t vocabulary)
+    {
+        size_t ragged = vocabulary % PACK;
+        both[0] = {vocabulary - ragged, ragged};
+        both[1] = {0, vocabulary - ragged};
+    }
+
+    const slice *begin() const
+    {
+        return both[0].count > 0 ? both : both + 1;
+    }
+
+    const slice *end() const
+    {
+        return both[1].count > 0 ? both + 2 : both + 1;
+    }
+};
+
+static tn_status compute_logits(cuda_device *device, const chunk &part)
+{
+    const tn_classifier_args &args = part.args;
+    for (slice tokens : slices(args.vocabulary)) {
+        const void *weight =
+            advance(args.weight.data, tokens.first * args.width, device->weight_type);
+        cuda_product logits = {
+            .out = advance(part.logits, tokens.first, part.dtype),
+            .out_type = part.dtype,
+            .out_stride = part.stride,
+            .left = as_is(args.x, args.width),
+            .right = transposed(weight, args.width),
+            .bias = args.bias ? args.bias + tokens.first : nullptr,
+            .rows = args.rows,
+            .columns = tokens.count,
+            .depth = args.width,
+        };
+        TN_TRY(cuda_multiply(device, logits));
+    }
+    return TN_OK;
+}
+
+/*     dweight = dlogits^T x,    dx = dlogits weight,    dbias = the sums of dlogits' columns */
+static tn_status propagate(cuda_device *device, const chunk &part,
+                           const tn_classifier_gradients &gradients, float *partials)
+{
+    const tn_classifier_args &args = part.args;
+    const void *earlier_dx = nullptr;
+    for (slice tokens : slices(args.vocabulary)) {
+        const void *dlogits = advance(part.logits, tokens.first, part.dtype);
+        size_t offset = tokens.first * args.width;
+        cuda_product dweight = {
+            .out = advance(gradients.weight.data, offset, TN_F32),
+            .out_type = TN_F32,
+            .out_stride = args.width,
+            .left = transposed(dlogits, part.stride),
+            .right = as_is(args.x, args.width),
+            .rows = tokens.count,
+            .columns = args.width,
+            .depth = args.rows,
+        };
+        dweight.addend = gradients.weight.accumulate ? dweight.out : nullptr;
+        cuda_product dx = {
+            .out = gradients.x,
+            .out_type = part.dtype,
+            .out_stride = args.width,
+            .left = as_is(dlogits, part.stride),
+            .right = as_is(advance(args.weight.data, offset, device->weight_type), args.width),
+            .addend = earlier_dx,
+            .rows = args.rows,
+            .columns = args.width,
+            .depth = tokens.count,
+        };
+        TN_TRY(cuda_multiply(device, dweight));
+        TN_TRY(cuda_multiply(device, dx));
+        earlier_dx = gradients.x;
+    }
+    if (!gradients.bias.data)
+        return TN_OK;
+    return cuda_sum_columns(
+        device, {gradients.bias, part.logits, partials, args.rows, args.vocabulary, part.stride});
+}
+
+/* The partial sums come first; gives the offset of the logits. */
+static size_t lay_out(scratch_layout *layout, const cuda_device *device, size_t rows,
+                      size_t vocabulary, tn_dtype dtype)
+{
+    layout->take(cuda_partial_count(device, vocabulary), sizeof(float));
+    return layout->take(
+        tn_product(chunk_rows(device, rows, vocabulary, dtype), stride_for(vocabulary)),
+        tn_dtype_size(dtype));
+}
+
+static tn_status classify_in_chunks(cuda_device *device, const tn_classifier_args *args,
+                                    const tn_classifier_gradients *gradients)
+{
+    tn_dtype dtype = gradients ? device->activation_type : TN_F32;
+    scratch_layout layout;
+    size_t logits = lay_out(&layout, device, args->rows, args->vocabulary, dtype);
+    void *scratch;
+    TN_TRY(cuda_scratch(device, layout.size, &scratch));
+
+    size_t step = chunk_rows(device, args->rows, args->vocabulary, dtype);
+    for (size_t first = 0; first < args->rows; first += step) {
+        chunk part = {*args, (char *)scratch + logits, dtype, stride_for(args->vocabulary),
+                      gradients ? gradients->scale : nullptr};
+        part.args.rows = tn_min(step, args->rows - first);
+        part.args.x = advance(args->x, first * args->width, device->activation_type);
+        part.args.targets += first;
+        part.args.losses += first;
+        part.args.best = args->best ? args->best + first : nullptr;
+        TN_TRY(compute_logits(device, part));
+        TN_TRY(score(device, part));
+        if (!gradients)
+            continue;
+        tn_classifier_gradients share = *gradients;
+        share.x = advance(gradients->x, first * args->width, dtype);
+        share.weight.accumulate |= first > 0;
+        share.bias.accumulate |= first > 0;
+        TN_TRY(propagate(device, part, share, (float *)scratch));
+    }
+    return TN_OK;
+}
+
+tn_status cuda_classifier(tn_device *base, const tn_classifier_args *args,
+                          const tn_classifier_gradients *gradients)
+{
+    cuda_device *device = cuda_of(base);
+    TN_TRY(classify_in_chunks(device, args, gradients));
+    return args->total ? cuda_sum(device, args->total, args->losses, args->rows) : TN_OK;
+}
+
+size_t cuda_classifier_scratch(const cuda_device *device, const tn_workload *workload)
+{
+    size_t vocabulary = tn_max(workload->vocabulary, 1);
+    scratch_layout scoring, training;
+    lay_out(&scoring, device, workload->rows, vocabulary, TN_F32);
+    lay_out(&training, device, workload->rows, vocabulary, device->activation_type);
+    return tn_max(scoring.size, training.size);
+}

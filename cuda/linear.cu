@@ -1,0 +1,252 @@
+/* The linear layer: cuBLASLt's products, and at most one pass of our own for what follows them. */
+#include "activation.cuh"
+#include "product.cuh"
+#include "sums.cuh"
+
+/* Up to this many rows, as in decoding, the time goes to reading the weights and to launches. */
+constexpr size_t FEW_ROWS = 4;
+
+static bool is_plain(const tn_linear_args *args)
+{
+    return args->activation == TN_IDENTITY && args->dropout.rate == 0;
+}
+
+/* From z to y, for the pack at `at`. `values` is the other half of z, for SwiGLU. */
+template <typename T, int N>
+static __device__ __forceinline__ pack<N> output_of(const tn_linear_args &args, cell at, pack<N> z,
+                                                    pack<N> values)
+{
+    bool gated = args.activation == TN_SWIGLU;
+    if (args.bias)
+        z += load<N>(args.bias + at.column);
+    if (args.bias && gated)
+        values += load<N>(args.bias + args.outputs + at.column);
+    pack<N> y = activate(args.activation, z);
+    if (gated)
+        y = y * values;
+    drop(y, args.dropout, at);
+    if (args.residual)
+        y += load<N>((const T *)args.residual + at.row * args.outputs + at.column);
+    return y;
+}
+
+/* y may be z itself. */
+template <typename T, int N>
+static __global__ void finish(tn_linear_args args)
+{
+    cell at = this_cell<N>(args.outputs);
+    if (at.row >= args.rows)
+        return;
+    bool gated = args.activation == TN_SWIGLU;
+    const T *z = (const T *)args.z + at.row * (gated ? 2 : 1) * args.outputs + at.column;
+    pack<N> values = gated ? load<N>(z + args.outputs) : pack<N>{};
+    store((T *)args.y + at.row * args.outputs + at.column,
+          output_of<T>(args, at, load<N>(z), values));
+}
+
+template <typename T, int N>
+static __device__ __forceinline__ pack<1> warp_dot(const T *x, const T *weights, size_t count)
+{
+    float sum = 0;
+#pragma unroll 4
+    for (size_t first = threadIdx.x % WARP * N; first < count; first += WARP * N) {
+        pack<N> terms = load<N>(x + first) * load<N>(weights + first);
+        FOR_EACH (i, N)
+            sum += terms[i];
+    }
+    return {{warp_sum(sum)}};
+}
+
+/* The whole layer in one launch, a warp for each number of y. Neighbouring warps take one column
+ * of different rows, so its weights come from memory once. */
+template <typename T, int N>
+static __global__ void few_rows(tn_linear_args args)
+{
+    size_t warp = this_item() / WARP;
+    cell at = {warp % args.rows, warp / args.rows};
+    if (at.column >= args.outputs)
+        return;
+    const T *x = (const T *)args.x + at.row * args.inputs;
+    const T *weights = (const T *)args.weight.data + at.column * args.inputs;
+    pack<1> z = warp_dot<T, N>(x, weights, args.inputs), values = {};
+    if (args.activation == TN_SWIGLU)
+        values = warp_dot<T, N>(x, weights + args.outputs * args.inputs, args.inputs);
+    if (threadIdx.x % WARP > 0)
+        return;
+
+    pack<1> y = output_of<T>(args, at, z, values);
+    if (args.float_output)
+        store((float *)args.y + at.row * args.outputs + at.column, y);
+    else
+        store((T *)args.y + at.row * args.outputs + at.column, y);
+}
+
+static cuda_product forward_product(const cuda_device *device, const tn_linear_args *args,
+                                    void *out)
+{
+    return {
+        .out = out,
+        .out_type = args->float_output ? TN_F32 : device->activation_type,
+        .out_stride = tn_linear_columns(args),
+        .left = as_is(args->x, args->inputs),
+        .right = transposed(args->weight.data, args->inputs),
+        .rows = args->rows,
+        .columns = tn_linear_columns(args),
+        .depth = args->inputs,
+    };
+}
+
+/* A z that is kept for backward must hold the bias. Otherwise `finish` adds it, at no cost. */
+static tn_status multiply_and_finish(cuda_device *device, tn_linear_args args, bool keeps_z)
+{
+    tn_dtype dtype = device->activation_type;
+    if (!keeps_z && args.activation == TN_SWIGLU)
+        TN_TRY(cuda_scratch(device, args.rows * 2 * args.outputs * tn_dtype_size(dtype), &args.z));
+    else if (!keeps_z)
+        args.z = args.y;
+    cuda_product product = forward_product(device, &args, args.z);
+    if (keeps_z) {
+        product.bias = args.bias;
+        args.bias = nullptr;
+    }
+    TN_TRY(cuda_multiply(device, product));
+
+    bool packed = can_pack({args.outputs}, {args.y, args.z, args.bias, args.residual});
+    CUDA_TRY(device, launch_items(device, KERNEL_FOR(finish, dtype, packed),
+                                  args.rows * packs_in(args.outputs, packed), args));
+    return TN_OK;
+}
+
+tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
+{
+    cuda_device *device = cuda_of(base);
+    bool keeps_z = args->z && args->activation != TN_IDENTITY;
+    if (args->rows <= FEW_ROWS && !keeps_z) {
+        bool packed = can_pack({args->inputs}, {args->x, args->weight.data});
+        CUDA_TRY(device, launch_items(device, KERNEL_FOR(few_rows, device->activation_type, packed),
+                                      args->rows * args->outputs * WARP, *args));
+        return TN_OK;
+    }
+    if (!is_plain(args))
+        return multiply_and_finish(device, *args, keeps_z);
+
+    cuda_product product = forward_product(device, args, args->y);
+    product.bias = args->bias;
+    product.addend = args->residual;
+    return cuda_multiply(device, product);
+}
+
+/* Writes z's gradient over z, and sums its bands for the bias if there are `partials`:
+ *
+ *     d = dropout(dy)
+ *     dz = d activation'(z)
+ *     SwiGLU:    dgate = d value silu'(gate),    dvalue = d silu(gate) */
+template <typename T, int N>
+static __global__ void finish_backward(tn_linear_args args, const void *dy, float *partials,
+                                       unsigned lanes)
+{
+    bool gated = args.activation == TN_SWIGLU;
+    size_t columns = (gated ? 2 : 1) * args.outputs;
+    walker<N> walk(lanes, args.rows, args.outputs);
+    pack<N> sums = {}, value_sums = {};
+    for (size_t row = walk.first_row; row < args.rows; row += walk.row_step) {
+        T *place = (T *)args.z + row * columns + walk.column;
+        pack<N> d = load<N>((const T *)dy + row * args.outputs + walk.column);
+        pack<N> z = args.activation == TN_IDENTITY ? pack<N>{} : load<N>(place);
+        drop(d, args.dropout, {row, walk.column});
+        pack<N> dz = d * slope(args.activation, z);
+        if (gated) {
+            pack<N> dvalues = d * activate(TN_SWIGLU, z);
+            dz = dz * load<N>(place + args.outputs);
+            store(place + args.outputs, dvalues);
+            value_sums += dvalues;
+        }
+        store(place, dz);
+        sums += dz;
+    }
+    if (!partials)
+        return;
+    float *partial = partials + blockIdx.y * columns;
+    walk.finish(partial, args.outputs, sums);
+    if (gated)
+        walk.finish(partial + args.outputs, args.outputs, value_sums);
+}
+
+/* Finds z's gradient, and from it the bias's. */
+static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
+                               const tn_linear_gradients *gradients, const void **dz)
+{
+    tn_dtype dtype = device->activation_type;
+    bool lacks_z = args.activation == TN_IDENTITY && !is_plain(&args);
+    scratch_layout layout;
+    layout.take(2 * cuda_partial_count(device, args.outputs), sizeof(float));
+    size_t spare_z = layout.take(lacks_z ? args.rows * args.outputs : 0, tn_dtype_size(dtype));
+    void *scratch;
+    TN_TRY(cuda_scratch(device, layout.size, &scratch));
+    float *partials = gradients->bias.data ? (float *)scratch : nullptr;
+
+    if (is_plain(&args)) {
+        *dz = gradients->y;
+        if (!partials)
+            return TN_OK;
+        return cuda_sum_columns(
+            device, {gradients->bias, *dz, partials, args.rows, args.outputs, args.outputs});
+    }
+    if (lacks_z)
+        args.z = (char *)scratch + spare_z;
+    *dz = args.z;
+    bool packed = can_pack({args.outputs}, {args.z, gradients->y});
+    column_walk walk = cuda_plan_walk(device, args.rows, packs_in(args.outputs, packed));
+    CUDA_TRY(device,
+             launch(KERNEL_FOR(finish_backward, dtype, packed), walk.grid, BLOCK, WALK_SHARED_BYTES,
+                    device->stream, args, gradients->y, partials, walk.lanes));
+    if (!partials)
+        return TN_OK;
+    return cuda_add_partials(device,
+                             {partials, walk.grid.y, tn_linear_columns(&args), gradients->bias});
+}
+
+/*     dweight = dz^T x,    dx = dz weight
+ *
+ * dx comes last, so that the next operation finds it in the cache. */
+tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
+                               const tn_linear_gradients *gradients)
+{
+    cuda_device *device = cuda_of(base);
+    size_t columns = tn_linear_columns(args);
+    const void *dz;
+    TN_TRY(gradient_of_z(device, *args, gradients, &dz));
+    cuda_product dweight = {
+        .out = gradients->weight.data,
+        .out_type = TN_F32,
+        .out_stride = args->inputs,
+        .left = transposed(dz, columns),
+        .right = as_is(args->x, args->inputs),
+        .addend = addend_of(gradients->weight),
+        .rows = columns,
+        .columns = args->inputs,
+        .depth = args->rows,
+    };
+    cuda_product dx = {
+        .out = gradients->x.data,
+        .out_type = device->activation_type,
+        .out_stride = args->inputs,
+        .left = as_is(dz, columns),
+        .right = as_is(args->weight.data, args->inputs),
+        .addend = addend_of(gradients->x),
+        .rows = args->rows,
+        .columns = args->inputs,
+        .depth = columns,
+    };
+    TN_TRY(cuda_multiply(device, dweight));
+    return cuda_multiply(device, dx);
+}
+
+size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workload)
+{
+    size_t columns = tn_max(workload->columns, workload->width);
+    scratch_layout layout;
+    layout.take(cuda_partial_count(device, columns), 2 * sizeof(float));
+    layout.take(tn_product(workload->rows, columns), tn_dtype_size(device->activation_type));
+    return layout.size;
+}
