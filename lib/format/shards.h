@@ -12,6 +12,7 @@ typedef enum tn_part {
     TN_PART_VAL,
 } tn_part;
 
+/* One thread at a time may use it. */
 typedef struct tn_shards tn_shards;
 
 /* Takes no longer for a large directory than a small one: tokens are checked when first read. */
@@ -34,5 +35,30 @@ tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t
 /* Where a document's own tokens lie. */
 tn_status tn_shards_document(tn_shards *shards, tn_part part, uint64_t index, uint64_t *first,
                              uint64_t *count) TN_CHECKED;
+
+/* Whether the validation part was chosen by hash, rather than being the end of the input. */
+bool tn_shards_split_by_hash(const tn_shards *shards);
+uint64_t tn_shards_token_files(const tn_shards *shards);
+const char *tn_shards_path(const tn_shards *shards);
+
+/* Called every so often with the tokens done so far. A status other than TN_OK stops the work,
+ * which is undone, and is passed up. */
+typedef struct tn_shard_progress {
+    tn_status (*report)(void *context, uint64_t tokens); /* may be NULL */
+    void *context;
+} tn_shard_progress;
+
+static inline tn_status tn_shard_report(const tn_shard_progress *progress, uint64_t tokens)
+{
+    return progress && progress->report ? progress->report(progress->context, tokens) : TN_OK;
+}
+
+/* Writes the documents of one part to a stream, or of both if `part` is NULL; a document that
+ * lies across the two is then whole again. Does not finish the stream. */
+tn_status tn_shards_copy(tn_shards *shards, const tn_part *part, tn_stream_writer *stream,
+                         const tn_shard_progress *progress) TN_CHECKED;
+
+/* Reads every byte, and fails at the first fault. */
+tn_status tn_shards_verify(tn_shards *shards, const tn_shard_progress *progress) TN_CHECKED;
 
 #endif
