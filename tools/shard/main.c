@@ -1,0 +1,223 @@
+/* shard: a token stream to a shard directory, and back. */
+#include "base/memory.h"
+#include "common/options.h"
+#include "common/progress.h"
+#include "common/tool.h"
+#include "common/vocab.h"
+#include "format/token_file.h"
+#include "shard/stop.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+typedef struct settings {
+    const char *output, *vocab;
+    tn_shard_options shards;
+    bool cat, info, check;
+    tn_part part;
+    tn_token_format format;
+} settings;
+
+static const char *const part_names[] = {"train", "val", NULL};
+static const char *const format_names[] = {"llmc", "nanogpt", NULL};
+
+/* What the tool can be asked to do. An option's marks are the jobs that it applies to. */
+enum {
+    WRITE = 1,
+    IMPORT = 2,
+    EXPORT = 4,
+    CAT = 8,
+    INFO = 16,
+    CHECK = 32,
+};
+
+static const option_spec options[] = {
+    {TN_TEXT_FIELD("output", settings, output), 'o', "DIR", "where to write (default: shards)",
+     .heading = "Writing", .marks = WRITE | IMPORT | EXPORT},
+    {TN_REAL_FIELD("val", settings, shards.val_fraction, 0, 1), 0, "FRACTION",
+     "the share held out for validation (default: the last 0.1)", .marks = WRITE | IMPORT},
+    {TN_FLAG_FIELD("by-hash", settings, shards.by_hash), 0, NULL,
+     "hold out whole documents, chosen by their content", .marks = WRITE | IMPORT},
+    {TN_COUNT_FIELD("size", settings, shards.file_tokens, 1, TN_SHARD_FILE_TOKEN_LIMIT), 0,
+     "TOKENS", "tokens a file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
+    {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
+     .heading = "Reading", .marks = CAT},
+    {TN_CHOICE_FIELD("part", settings, part, part_names), 0, "train|val",
+     "only that part, with --cat or --to", .marks = CAT | EXPORT},
+    {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print what DIR holds", .marks = INFO},
+    {TN_FLAG_FIELD("check", settings, check), 0, NULL, "verify all of DIR's checksums",
+     .marks = CHECK},
+    {TN_CHOICE_FIELD("to", settings, format, format_names), 0, "llmc|nanogpt",
+     "write DIR as their .bin files in -o, or as one to stdout", .marks = EXPORT},
+};
+
+static const command_spec command = {
+    .summary = "Store a token stream as a shard directory for train, and read it back.",
+    .usages =
+        (const char *const[]){
+            "[-o DIR] [--val FRACTION] [--by-hash] [--size TOKENS] < STREAM",
+            "--cat [--part train|val] DIR",
+            "--info DIR | --check DIR",
+            "--to llmc|nanogpt [-o FOLDER | --part train|val] DIR",
+            NULL,
+        },
+    .example = "tok < input.txt | shard | xargs train",
+    .options = options,
+    .option_count = TN_COUNT(options),
+};
+
+static tn_status report(void *context __attribute__((unused)), uint64_t tokens)
+{
+    progress_update((double)tokens, "%s tokens", abbreviated((double)tokens).text);
+    return check_stop_signals();
+}
+
+static uint64_t all_tokens(const tn_shards *shards)
+{
+    return tn_shards_tokens(shards, TN_PART_TRAIN) + tn_shards_tokens(shards, TN_PART_VAL);
+}
+
+/* Says what was written, and prints its path. */
+static tn_status announce(const settings *chosen)
+{
+    TN_OWNED(tn_shards) *shards = NULL;
+    TN_TRY(tn_shards_open(chosen->output, &shards));
+    uint64_t train = tn_shards_tokens(shards, TN_PART_TRAIN);
+    uint64_t val = tn_shards_tokens(shards, TN_PART_VAL);
+    note("%" PRIu64 " tokens for training, %" PRIu64 " for validation", train, val);
+    double fraction = chosen->shards.val_fraction;
+    if ((train == 0 && fraction < 1) || (val == 0 && fraction > 0))
+        warn("the %s part is empty%s", train == 0 ? "training" : "validation",
+             chosen->shards.by_hash ? "; --by-hash needs many documents, as tok --split makes"
+                                    : "");
+    return print("%s\n", chosen->output);
+}
+
+static tn_status write_stream(const command_line *line, const settings *chosen)
+{
+    if (line->operand_count > 1 || (line->operand_count == 1 && strcmp(*line->operands, "-") != 0))
+        return usage_error(
+            "unexpected '%s': the stream comes on stdin, as in tok FILE | shard -o DIR",
+            line->operands[line->operand_count - 1]);
+    if (isatty(STDIN_FILENO))
+        return usage_error("stdin is a terminal; pipe a token stream in, as in tok FILE | shard");
+    TN_OWNED(tn_input) *input = NULL;
+    TN_OWNED(tn_stream_reader) *reader = NULL;
+    TN_TRY(tn_shards_check_destination(chosen->output));
+    TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &input));
+    TN_TRY(tn_stream_reader_create(input, &reader));
+    defer_stop_signals();
+    progress_start("tokens", 0, 0);
+    TN_TRY(tn_shards_write(reader, chosen->output, &chosen->shards));
+    return announce(chosen);
+}
+
+static tn_status cat(tn_shards *shards, const tn_part *part, const settings *chosen)
+{
+    TN_OWNED(tn_stream_writer) *stream = NULL;
+    TN_TRY(refuse_terminal_output("pipe it to tok -d to read it"));
+    TN_TRY(tn_stream_writer_create(STDOUT_FILENO, "stdout", tn_shards_vocab(shards),
+                                   tn_shards_content(shards), &stream));
+    TN_TRY(tn_shards_copy(shards, part, stream, &chosen->shards.progress));
+    return tn_stream_finish(stream);
+}
+
+static tn_status export_files(tn_shards *shards, const tn_part *part, const command_line *line)
+{
+    const settings *chosen = line->settings;
+    const tn_shard_progress *progress = &chosen->shards.progress;
+    if (!was_given(line, "output")) {
+        TN_TRY(refuse_terminal_output("name a folder with -o, or redirect it to a file"));
+        return tn_token_file_write(shards, part, chosen->format, STDOUT_FILENO, "stdout", progress);
+    }
+    defer_stop_signals();
+    TN_TRY(tn_token_files_export(shards, chosen->format, chosen->output, chosen->shards.file_tokens,
+                                 progress));
+    return print("%s\n", chosen->output);
+}
+
+static tn_status print_info(const tn_shards *shards)
+{
+    TN_TRY(print("content\t%s\n", tn_content_name(tn_shards_content(shards))));
+    TN_TRY(print("vocabulary\t%zu\n", tn_vocab_size(tn_shards_vocab(shards))));
+    TN_TRY(print("split\t%s\n", tn_shards_split_by_hash(shards) ? "hash" : "last"));
+    TN_TRY(print("files\t%" PRIu64 "\n", tn_shards_token_files(shards)));
+    TN_TRY(print("tokens\t%" PRIu64 "\n", all_tokens(shards)));
+    for (tn_part part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
+        const char *name = part_names[part];
+        TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, part)));
+        TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, part)));
+        TN_TRY(
+            print("%s_fingerprint\t%016" PRIx64 "\n", name, tn_shards_fingerprint(shards, part)));
+    }
+    return TN_OK;
+}
+
+static tn_status read_directory(const command_line *line, const settings *chosen, unsigned job)
+{
+    if (line->operand_count != 1)
+        return usage_error("name one shard directory");
+    TN_OWNED(tn_shards) *shards = NULL;
+    TN_TRY(tn_shards_open(line->operands[0], &shards));
+    const tn_part *part = was_given(line, "part") ? &chosen->part : NULL;
+    progress_start("tokens", 0,
+                   (double)(part ? tn_shards_tokens(shards, *part) : all_tokens(shards)));
+    if (job == CAT)
+        return cat(shards, part, chosen);
+    if (job == EXPORT)
+        return export_files(shards, part, line);
+    if (job == INFO)
+        return print_info(shards);
+    TN_TRY(tn_shards_verify(shards, &chosen->shards.progress));
+    note("%s: all %" PRIu64 " tokens are intact", line->operands[0], all_tokens(shards));
+    return TN_OK;
+}
+
+/* Finds the job, and refuses any option that would have no effect on it. */
+static tn_status choose_job(const command_line *line, unsigned *job)
+{
+    static const char *const job_options[] = {"from", "to", "cat", "info", "check", NULL};
+    TN_TRY(refuse_together(line, job_options));
+    const char *job_name = NULL;
+    for (const char *const *name = job_options; *name; name++)
+        if (was_given(line, *name))
+            job_name = *name;
+    *job = job_name ? find_option(&command, job_name)->marks : WRITE;
+
+    for (size_t i = 0; i < TN_COUNT(options); i++) {
+        const char *name = options[i].field.name;
+        if (!line->given[i] || options[i].marks & *job)
+            continue;
+        if (job_name)
+            return usage_error("--%s does not go with --%s", name, job_name);
+        return usage_error("--%s goes only with %s", name,
+                           options[i].marks & IMPORT ? "--from" : "--cat or --to");
+    }
+    const settings *chosen = line->settings;
+    if (*job == EXPORT && was_given(line, "size") &&
+        (chosen->format != TN_TOKENS_LLMC || !was_given(line, "output")))
+        return usage_error("--size goes with --to only for llmc, and with -o");
+    if (!*chosen->output)
+        return usage_error("-o needs a name");
+    return refuse_together(line, (const char *const[]){"output", "part", NULL});
+}
+
+static tn_status run(int argc, char **argv)
+{
+    settings chosen = {.output = "shards", .shards = TN_SHARD_DEFAULTS};
+    chosen.shards.progress.report = report;
+    command_line line = {&command, &chosen};
+    unsigned job;
+    TN_TRY(parse_command_line(&line, argc, argv));
+    TN_TRY(choose_job(&line, &job));
+    tn_status status = job == WRITE    ? write_stream(&line, &chosen)
+                                       : read_directory(&line, &chosen, job);
+    obey_stop_signals();
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    return tool_main(argc, argv, run);
+}
