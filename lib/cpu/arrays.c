@@ -1,0 +1,68 @@
+/* Copying, zeroing and adding whole arrays. */
+#include "cpu/operations.h"
+
+enum {
+    STEP = 4 * CPU_TASK_FLOATS
+};
+
+static void copy_rows(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    (void)worker;
+    const tn_copy_rows_args *args = job;
+    for (size_t row = first; row < end; row++) {
+        size_t to = args->to_rows ? (size_t)args->to_rows[row] : row;
+        size_t from = args->from_rows ? (size_t)args->from_rows[row] : row;
+        memcpy((float *)args->to + to * args->to_stride,
+               (const float *)args->from + from * args->from_stride, args->width * sizeof(float));
+    }
+}
+
+tn_status cpu_copy_rows(tn_device *device, const tn_copy_rows_args *args)
+{
+    cpu_run_ranges(cpu_of(device), copy_rows, args, args->rows,
+                   cpu_row_step(args->rows, args->width));
+    return TN_OK;
+}
+
+static void zero_bytes(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    (void)worker;
+    char *const *memory = job;
+    memset(*memory + first, 0, end - first);
+}
+
+tn_status cpu_zero(tn_device *device, void *memory, size_t bytes)
+{
+    char *start = memory;
+    cpu_run_ranges(cpu_of(device), zero_bytes, &start, bytes, STEP * sizeof(float));
+    return TN_OK;
+}
+
+typedef struct summation {
+    tn_gradient to;
+    cpu_parts parts;
+} summation;
+
+static void sum_columns(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    const summation *sum = job;
+    float *to = (float *)sum->to.data + first;
+    if (!sum->to.accumulate)
+        memset(to, 0, (end - first) * sizeof *to);
+    for (size_t part = 0; part < sum->parts.count; part++)
+        worker->kernels->add(to, sum->parts.data + part * sum->parts.stride + first, end - first);
+}
+
+void cpu_sum_parts(cpu_device *device, tn_gradient to, cpu_parts parts)
+{
+    if (!to.data || (to.accumulate && parts.count == 0))
+        return;
+    size_t step = tn_round_up(STEP / (parts.count + 1) + 1, CPU_LINE_FLOATS);
+    cpu_run_ranges(device, sum_columns, &(summation){to, parts}, parts.width, step);
+}
+
+tn_status cpu_add(tn_device *device, void *to, const void *from, size_t count)
+{
+    cpu_sum_parts(cpu_of(device), (tn_gradient){to, true}, (cpu_parts){from, 1, count, count});
+    return TN_OK;
+}

@@ -1,0 +1,283 @@
+/* Attention, a tile of queries against a tile of keys at a time. Heads are read where they lie,
+ * and tiles that the causal mask hides are skipped. */
+#include "cpu/operations.h"
+#include "cpu/product.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    QUERY_TILE = 64,
+    KEY_TILE = 128,
+    SCORE_STRIDE = KEY_TILE + CPU_LINE_FLOATS, /* not a power of two, to spread over the cache */
+    SCORE_FLOATS = QUERY_TILE * SCORE_STRIDE,
+    PACKED_KEY_FLOATS = KEY_TILE * TN_HEAD_SIZE_LIMIT,
+};
+_Static_assert(2 * SCORE_FLOATS + 3 * PACKED_KEY_FLOATS <= CPU_SCRATCH_FLOATS,
+               "backward's scratch");
+
+/* One head of a few successive queries of one sequence. */
+typedef struct query_tile {
+    const tn_attention_args *args;
+    tn_sequence sequence;
+    size_t head, row, rows;
+    ptrdiff_t
+        visible; /* keys that the first one sees; each next one sees one more, if there is one */
+    size_t keys; /* that the last one sees */
+    size_t q, y; /* where they begin in q and in y */
+} query_tile;
+
+static query_tile query_tile_at(const tn_attention_args *args, tn_sequence sequence, size_t head,
+                                size_t query)
+{
+    query_tile tile = {args,
+                       sequence,
+                       head,
+                       .row = (size_t)sequence.query_start + query,
+                       .rows = tn_min(QUERY_TILE, (size_t)sequence.query_count - query),
+                       .visible = sequence.key_count};
+    if (args->causal)
+        tile.visible += (ptrdiff_t)query + 1 - sequence.query_count;
+    cpu_scores all = {.columns = (size_t)sequence.key_count, .visible = tile.visible};
+    tile.keys = cpu_visible(&all, tile.rows - 1);
+    tile.q = tile.row * args->query_stride + head * args->head_size;
+    tile.y = (tile.row * args->heads + head) * args->head_size;
+    return tile;
+}
+
+/* Where a sequence's key begins in k, and its value in v. */
+static size_t key_offset(const tn_attention_args *args, tn_sequence sequence, size_t head,
+                         size_t key)
+{
+    size_t kv_head = head / (args->heads / args->kv_heads);
+    return ((size_t)sequence.key_start + key) * args->key_stride + kv_head * args->head_size;
+}
+
+/* The tile's scores against the keys from `key` on, not yet computed. */
+static cpu_scores scores_at(const query_tile *tile, size_t key, float *data)
+{
+    return (cpu_scores){data,
+                        tile->rows,
+                        tn_min(KEY_TILE, tile->keys - key),
+                        SCORE_STRIDE,
+                        tile->visible - (ptrdiff_t)key,
+                        1 / sqrtf((float)tile->args->head_size)};
+}
+
+/* to = a b^T, in the shape of the scores */
+static void multiply_heads(cpu_worker *worker, const cpu_scores *shape, float *to, cpu_factor a,
+                           cpu_factor b, size_t head_size)
+{
+    cpu_multiply(worker, &(cpu_product){to, shape->stride, false, a, b, shape->rows, shape->columns,
+                                        head_size});
+}
+
+static void zero_heads(float *first, size_t stride, size_t rows, size_t floats)
+{
+    for (size_t row = 0; row < rows; row++)
+        memset(first + row * stride, 0, floats * sizeof *first);
+}
+
+/* The online softmax. Over the keys so far, each query has
+ *
+ *     maximum = max s,    sum = sum exp(s - maximum),    y = sum dropout(exp(s - maximum)) v
+ *
+ * When more keys raise the maximum, the sum and y shrink by exp(old maximum - new maximum). */
+typedef struct running {
+    float maxima[QUERY_TILE], sums[QUERY_TILE];
+} running;
+
+static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t key, running *so_far)
+{
+    const tn_attention_args *args = tile->args;
+    size_t size = args->head_size, width = args->heads * size;
+    size_t offset = key_offset(args, tile->sequence, tile->head, key);
+    float *y = (float *)args->y + tile->y;
+    cpu_factor q = {(const float *)args->q + tile->q, CPU_BY_LINE, args->query_stride};
+    cpu_factor k = {(const float *)args->k + offset, CPU_BY_LINE, args->key_stride};
+    cpu_factor v = {(const float *)args->v + offset, CPU_BY_DEPTH, args->key_stride};
+
+    cpu_scores scores = scores_at(tile, key, worker->scratch);
+    running before = *so_far;
+    multiply_heads(worker, &scores, scores.data, q, k, size);
+    worker->kernels->raise_maxima(&scores, so_far->maxima);
+    worker->kernels->exponentiate(&scores, so_far->maxima, so_far->sums);
+    for (size_t i = 0; key > 0 && i < tile->rows; i++) {
+        float shrink = 1;
+        if (so_far->maxima[i] != before.maxima[i]) {
+            shrink = expf(scores.scale * (before.maxima[i] - so_far->maxima[i]));
+            worker->kernels->scale(y + i * width, shrink, 0, size);
+        }
+        so_far->sums[i] += shrink * before.sums[i];
+    }
+    for (size_t i = 0; args->dropout.rate != 0 && i < tile->rows; i++) {
+        cpu_mask mask = cpu_mask_of(&args->dropout, tile->row + i, tile->head, key);
+        worker->kernels->drop(scores.data + i * scores.stride, &mask, cpu_visible(&scores, i));
+    }
+    cpu_factor p = {scores.data, CPU_BY_LINE, scores.stride};
+    cpu_multiply(worker, &(cpu_product){y, width, key > 0, p, v, tile->rows, size, scores.columns});
+}
+
+static void forward_tile(cpu_worker *worker, const void *job, size_t index)
+{
+    const tn_attention_args *args = job;
+    size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
+    tn_sequence sequence = args->sequences[index / tiles / args->heads];
+    size_t head = index / tiles % args->heads, query = index % tiles * QUERY_TILE;
+    if (query >= (size_t)sequence.query_count)
+        return;
+    query_tile tile = query_tile_at(args, sequence, head, query);
+    size_t size = args->head_size, width = args->heads * size;
+    float *y = (float *)args->y + tile.y, scale = 1 / sqrtf((float)size);
+
+    running so_far = {0};
+    for (size_t i = 0; i < tile.rows; i++)
+        so_far.maxima[i] = -FLT_MAX;
+    for (size_t key = 0; key < tile.keys; key += KEY_TILE)
+        attend_to_keys(worker, &tile, key, &so_far);
+
+    for (size_t i = 0; i < tile.rows; i++) {
+        bool is_blind = tile.keys == 0 || tile.visible + (ptrdiff_t)i <= 0;
+        if (is_blind)
+            zero_heads(y + i * width, width, 1, size);
+        else
+            worker->kernels->scale(y + i * width, 1 / so_far.sums[i], 0, size);
+        if (args->log_sums)
+            args->log_sums[(tile.row + i) * args->heads + head] =
+                is_blind ? -INFINITY : scale * so_far.maxima[i] + logf(so_far.sums[i]);
+    }
+}
+
+tn_status cpu_attention(tn_device *device, const tn_attention_args *args)
+{
+    size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
+    cpu_run(cpu_of(device), forward_tile, args, args->sequence_count * args->heads * tiles);
+    return TN_OK;
+}
+
+typedef struct backward {
+    const tn_attention_args *args;
+    const tn_attention_gradients *gradients;
+} backward;
+
+/* A tile of keys and values, packed once for all the queries that see it. */
+typedef struct key_tile {
+    size_t key, offset;
+    cpu_factor k, v, k_by_depth;
+} key_tile;
+
+static key_tile pack_keys(cpu_worker *worker, const tn_attention_args *args, tn_sequence sequence,
+                          size_t head, size_t key)
+{
+    key_tile tile = {key, key_offset(args, sequence, head, key)};
+    size_t count = tn_min(KEY_TILE, (size_t)sequence.key_count - key), size = args->head_size;
+    const float *k = (const float *)args->k + tile.offset,
+                *v = (const float *)args->v + tile.offset;
+    cpu_operand keys = {{k, CPU_BY_LINE, args->key_stride}, count, size};
+    cpu_operand values = {{v, CPU_BY_LINE, args->key_stride}, count, size};
+    cpu_operand keys_by_depth = {{k, CPU_BY_DEPTH, args->key_stride}, size, count};
+    float *cells = worker->scratch + 2 * SCORE_FLOATS;
+    tile.k = cpu_pack(worker->device, &keys, cells);
+    tile.v = cpu_pack(worker->device, &values, cells + PACKED_KEY_FLOATS);
+    tile.k_by_depth = cpu_pack(worker->device, &keys_by_depth, cells + 2 * PACKED_KEY_FLOATS);
+    return tile;
+}
+
+/* With s = q k^T, p = softmax(scale s), m the factors of dropout, and y = (m p) v:
+ *
+ *     dv = (m p)^T dy,    dp = dy v^T
+ *     ds = scale p (m dp - expected),    expected = sum over keys of m p dp = dy . y
+ *     dq = ds k,    dk = ds^T q
+ *
+ * The last form of `expected` needs no other tile, and p comes back from s and the log sum. */
+static void backward_tile(cpu_worker *worker, const tn_attention_gradients *gradients,
+                          const query_tile *tile, const key_tile *keys)
+{
+    const tn_attention_args *args = tile->args;
+    size_t size = args->head_size, width = args->heads * size, stride = args->key_stride;
+    const float *q = (const float *)args->q + tile->q, *y = (const float *)args->y + tile->y;
+    const float *dy = (const float *)gradients->y + tile->y;
+    cpu_scores scores = scores_at(tile, keys->key, worker->scratch);
+    float *p = scores.data, *ds = p + SCORE_FLOATS;
+
+    multiply_heads(worker, &scores, p, (cpu_factor){q, CPU_BY_LINE, args->query_stride}, keys->k,
+                   size);
+    multiply_heads(worker, &scores, ds, (cpu_factor){dy, CPU_BY_LINE, width}, keys->v, size);
+    for (size_t i = 0; i < tile->rows; i++) {
+        cpu_score_gradients row = {
+            .scores = p + i * SCORE_STRIDE,
+            .gradients = ds + i * SCORE_STRIDE,
+            .visible = cpu_visible(&scores, i),
+            .columns = scores.columns,
+            .scale = scores.scale,
+            .log_sum = args->log_sums[(tile->row + i) * args->heads + tile->head],
+            .expected = worker->kernels->dot(dy + i * width, y + i * width, size),
+            .mask = cpu_mask_of(&args->dropout, tile->row + i, tile->head, keys->key),
+        };
+        worker->kernels->score_gradients(&row);
+    }
+
+    cpu_product dv = {
+        (float *)gradients->v + keys->offset,
+        stride,
+        .accumulate = true,
+        .left = {p, CPU_BY_DEPTH, SCORE_STRIDE},
+        .right = {dy, CPU_BY_DEPTH, width},
+        .rows = scores.columns,
+        .columns = size,
+        .depth = tile->rows,
+    };
+    cpu_product dk = dv;
+    dk.c = (float *)gradients->k + keys->offset;
+    dk.left.data = ds;
+    dk.right = (cpu_factor){q, CPU_BY_DEPTH, args->query_stride};
+    cpu_product dq = {
+        (float *)gradients->q + tile->q,
+        args->query_stride,
+        .accumulate = true,
+        .left = {ds, CPU_BY_LINE, SCORE_STRIDE},
+        .right = keys->k_by_depth,
+        .rows = tile->rows,
+        .columns = size,
+        .depth = scores.columns,
+    };
+    cpu_multiply(worker, &dv);
+    cpu_multiply(worker, &dk);
+    cpu_multiply(worker, &dq);
+}
+
+/* A task is one sequence's KV head with the query heads that share it. It alone adds to their
+ * gradients, so nothing is left to be summed across threads. */
+static void backward_group(cpu_worker *worker, const void *state, size_t index)
+{
+    const backward *job = state;
+    const tn_attention_args *args = job->args;
+    tn_sequence sequence = args->sequences[index / args->kv_heads];
+    size_t group = args->heads / args->kv_heads, first_head = index % args->kv_heads * group;
+    size_t size = args->head_size, offset = key_offset(args, sequence, first_head, 0);
+    size_t query_count = (size_t)sequence.query_count, key_count = (size_t)sequence.key_count;
+
+    float *dq = (float *)job->gradients->q + (size_t)sequence.query_start * args->query_stride;
+    zero_heads(dq + first_head * size, args->query_stride, query_count, group * size);
+    zero_heads((float *)job->gradients->k + offset, args->key_stride, key_count, size);
+    zero_heads((float *)job->gradients->v + offset, args->key_stride, key_count, size);
+
+    for (size_t key = 0; key < key_count; key += KEY_TILE) {
+        key_tile keys = pack_keys(worker, args, sequence, first_head, key);
+        for (size_t head = first_head; head < first_head + group; head++) {
+            for (size_t query = 0; query < query_count; query += QUERY_TILE) {
+                query_tile tile = query_tile_at(args, sequence, head, query);
+                if (key < tile.keys)
+                    backward_tile(worker, job->gradients, &tile, &keys);
+            }
+        }
+    }
+}
+
+tn_status cpu_attention_backward(tn_device *device, const tn_attention_args *args,
+                                 const tn_attention_gradients *gradients)
+{
+    cpu_run(cpu_of(device), backward_group, &(backward){args, gradients},
+            args->sequence_count * args->kv_heads);
+    return TN_OK;
+}

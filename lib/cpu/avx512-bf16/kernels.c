@@ -1,0 +1,38 @@
+/* The product for AVX-512 with bf16 instructions. A cell is two bf16, the shallower in its low
+ * half, and vdpbf16ps adds both of their products to an fp32 sum. */
+#define CELL_DEPTH 2
+
+#include "cpu/avx512/vector.h"
+
+#include "cpu/vector/multiply.h"
+
+/* Rounds the 16 floats of `first` and then the 16 of `second` to 32 bf16. */
+INLINE __m512i narrow(vector first, vector second)
+{
+    return (__m512i)_mm512_cvtne2ps_pbh(second, first);
+}
+
+INLINE vector cells_along(source from, size_t index, size_t depth)
+{
+    vector first = load_numbers(from.data, from.dtype, index, depth), second = splat(0);
+    if (depth > LANES)
+        second = load_numbers(from.data, from.dtype, index + LANES, depth - LANES);
+    return (vector)narrow(first, second);
+}
+
+INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth)
+{
+    vector first = load_numbers(from.data, from.dtype, index, lines), second = splat(0);
+    if (depth > 1)
+        second = load_numbers(from.data, from.dtype, index + from.stride, lines);
+    /* Cell i takes halves i and 16 + i. */
+    integers order = lane_numbers() | (lane_numbers() + LANES) << 16;
+    return (vector)_mm512_permutexvar_epi16((__m512i)order, narrow(first, second));
+}
+
+INLINE vector multiply_cells(vector left, vector right, vector sum)
+{
+    return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
+}
+
+const cpu_multiplier cpu_avx512_bf16_multiplier = MULTIPLIER;

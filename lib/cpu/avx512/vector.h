@@ -1,0 +1,91 @@
+/* AVX-512: 32 registers of 16 floats.
+ *
+ * A tile of 8 x 32 divides the usual widths and head sizes. Its 16 sums are enough to hide the
+ * latency of two multipliers, and it needs 10 loads for 16 multiplications. */
+#ifndef CPU_AVX512_VECTOR_H
+#define CPU_AVX512_VECTOR_H
+
+#define LANES 16
+#define TILE_ROWS 8
+#define TILE_VECTORS 2
+
+#include "cpu/vector/vector.h"
+
+#include <immintrin.h>
+
+INLINE vector splat(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+INLINE vector fused(vector a, vector b, vector c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vector larger(vector a, vector b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vector smaller(vector a, vector b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+INLINE vector square_root(vector a)
+{
+    return _mm512_sqrt_ps(a);
+}
+
+INLINE float sum_of_lanes(vector a)
+{
+    return _mm512_reduce_add_ps(a);
+}
+
+INLINE float largest_lane(vector a)
+{
+    return _mm512_reduce_max_ps(a);
+}
+
+INLINE vector from_f16(halves a)
+{
+    return _mm512_cvtph_ps((__m256i)a);
+}
+
+INLINE vector from_bf16(halves a)
+{
+    return (vector)((words)_mm512_cvtepu16_epi32((__m256i)a) << 16);
+}
+
+/* A perfect shuffle of the 256 elements rotates the 8 bits of their index by one. Four of them
+ * exchange the row's bits with the column's. */
+INLINE void transpose(vector square[LANES])
+{
+    UNROLLED
+    for (size_t pass = 0; pass < 4; pass++) {
+        vector next[LANES];
+        UNROLLED
+        for (size_t i = 0; i < LANES / 2; i++) {
+            vector a = square[i], b = square[i + LANES / 2];
+            next[2 * i] = SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            next[2 * i + 1] =
+                SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+        }
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            square[i] = next[i];
+    }
+}
+
+INLINE vector load_part(const float *from, size_t count)
+{
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+}
+
+INLINE void store_part(float *to, vector a, size_t count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), a);
+}
+
+#endif

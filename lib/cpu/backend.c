@@ -1,0 +1,131 @@
+/* The CPU backend's table: opening the device, and its memory, which is the host's. */
+#include "cpu/cpu.h"
+
+#include "base/host.h"
+#include "base/memory.h"
+#include "cpu/operations.h"
+
+#include <stdio.h>
+
+static void cpu_device_free(cpu_device *device)
+{
+    if (!device)
+        return;
+    for (size_t i = 0; i < CPU_BUFFER_COUNT; i++)
+        free(device->buffers[i].data);
+    free(device->workers);
+    free(device);
+}
+TN_OWNABLE(cpu_device);
+
+static tn_status open_device(const tn_device_options *options, tn_device **result)
+{
+    if (options->threads < 1 || options->threads > TN_THREAD_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT, "cannot run %d threads; use 1 to %d", options->threads,
+                       TN_THREAD_LIMIT);
+    const cpu_set *set;
+    TN_TRY(cpu_choose_set(&set));
+    bool bf16 = options->precision == TN_PRECISION_BF16 ||
+                (options->precision == TN_PRECISION_AUTO && set->bf16);
+
+    TN_OWNED(cpu_device) *device = NULL;
+    TN_TRY(TN_ALLOC(device, 1));
+    device->base = (tn_device){.backend = &tn_cpu_backend,
+                               .precision = bf16 ? TN_PRECISION_BF16 : TN_PRECISION_FP32,
+                               .activation_type = TN_F32,
+                               .weight_type = TN_F32,
+                               .is_host = true};
+    snprintf(device->base.description, sizeof device->base.description, "cpu (%s, %d thread%s)",
+             set->name, options->threads, options->threads == 1 ? "" : "s");
+    device->kernels = set->kernels;
+    device->multiplier = bf16 && set->bf16 ? set->bf16 : &set->kernels->floats;
+    device->round = bf16;
+    device->threads = options->threads;
+    TN_TRY(cpu_start_team(device));
+    *result = &TN_TAKE(device)->base;
+    return TN_OK;
+}
+
+static void close_device(tn_device *device)
+{
+    cpu_device_free(cpu_of(device));
+}
+
+static tn_status allocate(tn_device *device, size_t bytes, void **memory)
+{
+    (void)device;
+    return tn_alloc_block(bytes, memory);
+}
+
+static void release(tn_device *device, void *memory)
+{
+    (void)device;
+    free(memory);
+}
+
+static tn_status available(tn_device *device, size_t *bytes)
+{
+    (void)device;
+    *bytes = tn_host_memory();
+    return TN_OK;
+}
+
+static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
+{
+    /* A packed factor is a linear layer's activations or its weights, with padding. */
+    size_t widest = tn_sum(tn_max(workload->columns, workload->width), 64);
+    size_t activations = tn_product(tn_sum(workload->rows, 64), widest);
+    size_t factor = tn_max(activations, tn_product(tn_sum(workload->width, 64), widest));
+    size_t floats[CPU_BUFFER_COUNT] = {[CPU_PACKED_LEFT] = factor,
+                                       [CPU_PACKED_RIGHT] = factor,
+                                       [CPU_INTERMEDIATE] = activations,
+                                       [CPU_PARTIAL_SUMS] = tn_product(8 * CPU_TASKS, widest)};
+    cpu_classifier_needs(workload, floats);
+
+    size_t bytes = (size_t)cpu_of(device)->threads * sizeof(cpu_worker);
+    for (size_t i = 0; i < CPU_BUFFER_COUNT; i++)
+        bytes = tn_sum(bytes, tn_product(floats[i], sizeof(float)));
+    return bytes;
+}
+
+static tn_status copy(tn_device *device, void *to, const void *from, size_t bytes)
+{
+    (void)device;
+    if (bytes)
+        memcpy(to, from, bytes);
+    return TN_OK;
+}
+
+static tn_status repeat(tn_device *device, uint64_t key, tn_status (*work)(void *), void *state)
+{
+    (void)device, (void)key;
+    return work(state);
+}
+
+const tn_backend tn_cpu_backend = {
+    .version = TN_BACKEND_VERSION,
+    .open = open_device,
+    .close = close_device,
+    .allocate = allocate,
+    .release = release,
+    .available = available,
+    .scratch_bytes = scratch_bytes,
+    .upload = copy,
+    .download = copy,
+    .zero = cpu_zero,
+    .repeat = repeat,
+    .embedding = cpu_embedding,
+    .embedding_backward = cpu_embedding_backward,
+    .norm = cpu_norm,
+    .norm_backward = cpu_norm_backward,
+    .linear = cpu_linear,
+    .linear_backward = cpu_linear_backward,
+    .rotary = cpu_rotary,
+    .attention = cpu_attention,
+    .attention_backward = cpu_attention_backward,
+    .classifier = cpu_classifier,
+    .copy_rows = cpu_copy_rows,
+    .add = cpu_add,
+    .sum_squares = cpu_sum_squares,
+    .update = cpu_update,
+};

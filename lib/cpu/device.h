@@ -1,0 +1,92 @@
+/* The CPU as a device: its kernels, its team of threads and their scratch memory.
+ *
+ * An operation cuts its work into tasks by shape alone, and no two tasks write the same element.
+ * So it does not matter which thread runs which, and any number of threads gives the same bits. */
+#ifndef CPU_DEVICE_H
+#define CPU_DEVICE_H
+
+#include "backend/backend.h"
+#include "cpu/sets.h"
+
+#include <stdatomic.h>
+
+enum {
+    CPU_TASKS = 16,            /* how many a loop aims for at least, if its shape allows */
+    CPU_TASK_FLOATS = 1 << 12, /* a task with less to do than this is not worth handing out */
+
+    /* The largest block that a product packs at once. The right factor's 128 KB stay in the
+     * second-level cache, and a strip of the left in the first. */
+    CPU_BLOCK_ROWS = 96,
+    CPU_BLOCK_COLUMNS = 128,
+    CPU_BLOCK_CELLS = 256,
+
+    CPU_SCRATCH_FLOATS = 1 << 17,
+    CPU_LINE_FLOATS = 16, /* in a cache line */
+};
+
+typedef struct cpu_device cpu_device;
+
+/* One thread's own memory. Pages that it never touches cost nothing. */
+typedef struct cpu_worker {
+    _Alignas(128) atomic_size_t next_task; /* of its share of the running loop */
+    _Alignas(128) const cpu_device *device;
+    const cpu_kernels *kernels;
+    _Alignas(128) float left[CPU_BLOCK_ROWS * (CPU_BLOCK_CELLS + CPU_LINE_FLOATS)];
+    float right[CPU_BLOCK_COLUMNS * CPU_BLOCK_CELLS];
+    float scratch[CPU_SCRATCH_FLOATS]; /* for the task; products use only the two above */
+} cpu_worker;
+
+/* Memory that all threads share during one operation. */
+typedef enum cpu_buffer {
+    CPU_PACKED_LEFT,
+    CPU_PACKED_RIGHT,
+    CPU_INTERMEDIATE,
+    CPU_PARTIAL_SUMS,
+    CPU_BUFFER_COUNT,
+} cpu_buffer;
+
+struct cpu_device {
+    tn_device base;
+    const cpu_kernels *kernels;
+    const cpu_multiplier *multiplier;
+    bool round; /* the factors of products, to bf16 */
+    int threads;
+    cpu_worker *workers;
+    struct {
+        void *data;
+        size_t floats;
+    } buffers[CPU_BUFFER_COUNT];
+};
+
+static inline cpu_device *cpu_of(tn_device *device)
+{
+    return (cpu_device *)device;
+}
+
+/* Makes the workers and starts their threads. */
+tn_status cpu_start_team(cpu_device *device) TN_CHECKED;
+
+/* Whether the process may still map this much more memory. */
+bool cpu_has_address_space(size_t bytes);
+
+/* A buffer of at least `floats`, holding garbage. It never shrinks, so a steady step allocates
+ * nothing. */
+tn_status cpu_reserve(cpu_device *device, cpu_buffer buffer, size_t floats,
+                      float **data) TN_CHECKED;
+
+/* Runs task(worker, job, 0) to task(worker, job, count - 1), and waits for them. */
+typedef void cpu_task(cpu_worker *worker, const void *job, size_t index);
+void cpu_run(cpu_device *device, cpu_task *task, const void *job, size_t count);
+
+/* Cuts `count` items into ranges of `step`, and runs a task on each. */
+typedef void cpu_range_task(cpu_worker *worker, const void *job, size_t first, size_t end);
+void cpu_run_ranges(cpu_device *device, cpu_range_task *task, const void *job, size_t count,
+                    size_t step);
+
+/* A step for `rows` rows of `width` floats each: it makes at most 4 * CPU_TASKS ranges. */
+static inline size_t cpu_row_step(size_t rows, size_t width)
+{
+    return tn_max(tn_divide_up(rows, 4 * CPU_TASKS), tn_divide_up(CPU_TASK_FLOATS, width));
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* NEON on 64-bit Arm: 32 registers of 4 floats. */
+#define TILE_ROWS 6
+#define TILE_VECTORS 4
+
+#include "cpu/vector/four.h"
+#include "cpu/vector/table.h"
+
+#include <arm_neon.h>
+
+INLINE vector fused(vector a, vector b, vector c)
+{
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE vector larger(vector a, vector b)
+{
+    return vmaxq_f32(a, b);
+}
+
+INLINE vector smaller(vector a, vector b)
+{
+    return vminq_f32(a, b);
+}
+
+INLINE vector square_root(vector a)
+{
+    return vsqrtq_f32(a);
+}
+
+INLINE vector from_f16(halves a)
+{
+    return vcvt_f32_f16((float16x4_t)a);
+}
+
+const cpu_kernels cpu_neon_kernels = KERNELS;

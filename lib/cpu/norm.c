@@ -1,0 +1,47 @@
+/* LayerNorm and RMSNorm. One row's arithmetic, and its derivation, are in vector/norm.h. */
+#include "cpu/operations.h"
+
+static void forward_rows(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    for (size_t row = first; row < end; row++)
+        worker->kernels->norm(job, row);
+}
+
+tn_status cpu_norm(tn_device *device, const tn_norm_args *args)
+{
+    size_t step = cpu_row_step(args->rows, args->width);
+    cpu_run_ranges(cpu_of(device), forward_rows, args, args->rows, step);
+    return TN_OK;
+}
+
+typedef struct backward {
+    const tn_norm_args *args;
+    const tn_norm_gradients *gradients;
+    float *parts; /* [ranges, 2, width] each range's dweight and dbias */
+    size_t step;
+} backward;
+
+static void backward_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
+{
+    const backward *job = state;
+    size_t width = job->args->width;
+    float *part = job->parts + first / job->step * 2 * width;
+    memset(part, 0, 2 * width * sizeof *part);
+    for (size_t row = first; row < end; row++)
+        worker->kernels->norm_backward(job->args, job->gradients, row, part, part + width);
+}
+
+/* dx is a row's own affair, but dweight and dbias are sums over all rows. */
+tn_status cpu_norm_backward(tn_device *device, const tn_norm_args *args,
+                            const tn_norm_gradients *gradients)
+{
+    cpu_device *cpu = cpu_of(device);
+    size_t width = args->width;
+    backward job = {args, gradients, .step = cpu_row_step(args->rows, width)};
+    size_t ranges = tn_divide_up(args->rows, job.step);
+    TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * 2 * width, &job.parts));
+    cpu_run_ranges(cpu, backward_rows, &job, args->rows, job.step);
+    cpu_sum_parts(cpu, gradients->weight, (cpu_parts){job.parts, ranges, 2 * width, width});
+    cpu_sum_parts(cpu, gradients->bias, (cpu_parts){job.parts + width, ranges, 2 * width, width});
+    return TN_OK;
+}

@@ -1,0 +1,39 @@
+/* The CPU's entries in the backend table, and what they share. backend/operations.h says what
+ * each one means. Activations are fp32. */
+#ifndef CPU_OPERATIONS_H
+#define CPU_OPERATIONS_H
+
+#include "cpu/device.h"
+
+tn_status cpu_embedding(tn_device *, const tn_embedding_args *);
+tn_status cpu_embedding_backward(tn_device *, const tn_embedding_args *,
+                                 const tn_embedding_gradients *);
+tn_status cpu_norm(tn_device *, const tn_norm_args *);
+tn_status cpu_norm_backward(tn_device *, const tn_norm_args *, const tn_norm_gradients *);
+tn_status cpu_linear(tn_device *, const tn_linear_args *);
+tn_status cpu_linear_backward(tn_device *, const tn_linear_args *, const tn_linear_gradients *);
+tn_status cpu_rotary(tn_device *, const tn_rotary_args *);
+tn_status cpu_attention(tn_device *, const tn_attention_args *);
+tn_status cpu_attention_backward(tn_device *, const tn_attention_args *,
+                                 const tn_attention_gradients *);
+tn_status cpu_classifier(tn_device *, const tn_classifier_args *, const tn_classifier_gradients *);
+tn_status cpu_copy_rows(tn_device *, const tn_copy_rows_args *);
+tn_status cpu_add(tn_device *, void *to, const void *from, size_t count);
+tn_status cpu_zero(tn_device *, void *memory, size_t bytes);
+tn_status cpu_sum_squares(tn_device *, double *total, const float *values, size_t count);
+tn_status cpu_update(tn_device *, const tn_update_args *);
+
+/* Raises floats[b] to a bound on what the classifier reserves of buffer b. */
+void cpu_classifier_needs(const tn_workload *workload, size_t floats[CPU_BUFFER_COUNT]);
+
+/* A sum that several tasks contribute to. Each writes a part of its own, and the parts are then
+ * added in order. */
+typedef struct cpu_parts {
+    const float *data; /* [count, stride] */
+    size_t count, stride, width;
+} cpu_parts;
+
+/* Puts the sum of the parts in `to`, [width], if it is wanted. */
+void cpu_sum_parts(cpu_device *device, tn_gradient to, cpu_parts parts);
+
+#endif

@@ -1,0 +1,150 @@
+/* A product on one thread: Goto's blocking around the micro-kernel of vector/multiply.h. */
+#include "cpu/product.h"
+
+static bool is_packed(cpu_factor factor)
+{
+    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS;
+}
+
+cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
+{
+    const cpu_multiplier *multiplier = device->multiplier;
+    size_t index = line * factor.stride, size = sizeof(float);
+    switch (factor.layout) {
+    case CPU_BY_LINE:
+        index += depth;
+        size = tn_dtype_size(factor.dtype);
+        break;
+    case CPU_BY_DEPTH:
+        index = depth * factor.stride + line;
+        size = tn_dtype_size(factor.dtype);
+        break;
+    case CPU_CELLS:
+        index += depth / multiplier->cell_depth;
+        break;
+    case CPU_PANELS:
+        index += depth / multiplier->cell_depth * multiplier->panel_lines;
+        break;
+    }
+    factor.data = (const char *)factor.data + index * size;
+    return factor;
+}
+
+/* The micro-kernel takes the left factor's cells one by one, so they keep the order that they came
+ * in. Floats by line are cells already. */
+static cpu_factor packed_form(const cpu_device *device, const cpu_operand *operand,
+                              const float *cells)
+{
+    cpu_factor factor = operand->factor;
+    if (is_packed(factor))
+        return factor;
+    size_t count = tn_divide_up(operand->depth, device->multiplier->cell_depth);
+    if (!operand->is_left || factor.layout == CPU_BY_DEPTH)
+        return (cpu_factor){cells, CPU_PANELS, count};
+    if (!device->round)
+        return (cpu_factor){factor.data, CPU_CELLS, factor.stride};
+    /* An odd number of cache lines apart, the rows of a strip do not compete for a cache set. */
+    return (cpu_factor){cells, CPU_CELLS, tn_round_up(count, CPU_LINE_FLOATS) | CPU_LINE_FLOATS};
+}
+
+size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand)
+{
+    cpu_factor packed = packed_form(device, operand, NULL);
+    return packed.data ? 0 : tn_round_up(operand->lines, CPU_PANEL_GRAIN) * packed.stride;
+}
+
+/* Packs the numbers of `operand` into the place that `packed` points to. */
+static void pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
+{
+    cpu_packing packing = {(float *)packed.data, packed.stride,  operand->factor,
+                           operand->lines,       operand->depth, device->round};
+    if (packed.layout == CPU_CELLS)
+        device->multiplier->pack_cells(&packing);
+    else
+        device->multiplier->pack_panels(&packing);
+}
+
+cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells)
+{
+    cpu_factor packed = packed_form(device, operand, cells);
+    if (packed.data != operand->factor.data)
+        pack_into(device, operand, packed);
+    return packed;
+}
+
+/* A factor being packed by all threads, a piece to each task. */
+typedef struct shared_packing {
+    const cpu_operand *operand;
+    cpu_factor packed;
+    size_t lines, depth; /* of a piece */
+} shared_packing;
+
+static void pack_piece(cpu_worker *worker, const void *state, size_t index)
+{
+    const shared_packing *job = state;
+    const cpu_operand *whole = job->operand;
+    size_t across = tn_divide_up(whole->lines, job->lines);
+    size_t line = index % across * job->lines, depth = index / across * job->depth;
+    cpu_operand piece = {cpu_factor_from(worker->device, whole->factor, line, depth),
+                         tn_min(job->lines, whole->lines - line),
+                         tn_min(job->depth, whole->depth - depth)};
+    pack_into(worker->device, &piece, cpu_factor_from(worker->device, job->packed, line, depth));
+}
+
+tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
+                          cpu_factor *packed)
+{
+    size_t floats = cpu_packed_floats(device, operand);
+    float *cells;
+    TN_TRY(cpu_reserve(device, buffer, floats, &cells));
+    /* A piece is a band of the source's rows. */
+    shared_packing job = {operand, packed_form(device, operand, cells), operand->lines,
+                          operand->depth};
+    if (operand->factor.layout == CPU_BY_LINE)
+        job.lines = CPU_PANEL_GRAIN;
+    else
+        job.depth = CPU_PANEL_GRAIN;
+    if (floats)
+        cpu_run(device, pack_piece, &job,
+                tn_divide_up(operand->lines, job.lines) * tn_divide_up(operand->depth, job.depth));
+    *packed = job.packed;
+    return TN_OK;
+}
+
+/* All the rows of one block of columns and depth. */
+static void multiply_block(cpu_worker *worker, const cpu_product *whole, size_t column,
+                           size_t depth, size_t block_depth)
+{
+    const cpu_device *device = worker->device;
+    cpu_product block = {.stride = whole->stride,
+                         .accumulate = whole->accumulate || depth > 0,
+                         .columns = tn_min(CPU_BLOCK_COLUMNS, whole->columns - column),
+                         .depth = tn_min(block_depth, whole->depth - depth)};
+    cpu_operand right = {cpu_factor_from(device, whole->right, column, depth), block.columns,
+                         block.depth};
+    block.right = cpu_pack(device, &right, worker->right);
+    for (size_t row = 0; row < whole->rows; row += CPU_BLOCK_ROWS) {
+        block.c = whole->c + row * whole->stride + column;
+        block.rows = tn_min(CPU_BLOCK_ROWS, whole->rows - row);
+        cpu_operand left = {cpu_factor_from(device, whole->left, row, depth), block.rows,
+                            block.depth, .is_left = true};
+        block.left = cpu_pack(device, &left, worker->left);
+        device->multiplier->multiply(&block);
+    }
+}
+
+void cpu_multiply(cpu_worker *worker, const cpu_product *product)
+{
+    const cpu_device *device = worker->device;
+    if (product->rows <= CPU_FEW_ROWS && product->left.layout == CPU_BY_LINE &&
+        !is_packed(product->right)) {
+        worker->kernels->multiply_unpacked(product, device->round);
+        return;
+    }
+    /* Blocks of equal depth, so that none is a thin remainder. */
+    size_t blocks = tn_divide_up(product->depth, CPU_BLOCK_CELLS * device->multiplier->cell_depth);
+    size_t block_depth = tn_round_up(tn_divide_up(product->depth, blocks), CPU_PANEL_GRAIN);
+    for (size_t column = 0; column < product->columns; column += CPU_BLOCK_COLUMNS)
+        for (size_t depth = 0; depth < product->depth; depth += block_depth)
+            multiply_block(worker, product, column, depth, block_depth);
+}

@@ -1,0 +1,43 @@
+/* Matrix products, for the linear layer, attention and the classifier. */
+#ifndef CPU_PRODUCT_H
+#define CPU_PRODUCT_H
+
+#include "cpu/device.h"
+
+enum {
+    CPU_FEW_ROWS = 4,    /* up to here, a product is not worth packing for */
+    CPU_PANEL_GRAIN = 32 /* a packed factor may be entered at multiples of this line and depth */
+};
+
+/* One product, on the calling thread. Factors that are not packed yet are packed a block at a
+ * time. The left one is fp32. */
+void cpu_multiply(cpu_worker *worker, const cpu_product *product);
+
+/* The part of a factor that begins at this line and depth. */
+cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth);
+
+/* A whole factor, to be packed once for several products. */
+typedef struct cpu_operand {
+    cpu_factor factor;
+    size_t lines, depth;
+    bool is_left;
+} cpu_operand;
+
+/* The room that it takes when packed; 0 if the micro-kernel can read it as it is. */
+size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand);
+
+/* Packs it into `cells`, on the calling thread. */
+cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells);
+
+/* Packs it into one of the device's buffers, on all threads. */
+tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
+                          cpu_factor *packed) TN_CHECKED;
+
+/* Called on each tile of c as soon as it is complete, while it is still in cache. */
+typedef void cpu_finish(cpu_worker *worker, const void *state, cpu_tile tile);
+
+/* One product, on all threads. `finish` may be NULL. */
+tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
+                              const void *state) TN_CHECKED;
+
+#endif

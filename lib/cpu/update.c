@@ -1,0 +1,58 @@
+/* The gradient's norm, and the optimizer's step. The arithmetic is in vector/update.h. */
+#include "cpu/operations.h"
+
+#include <math.h>
+
+enum {
+    MOST_PARTS = 4 * CPU_TASKS
+};
+
+static size_t step_for(size_t count)
+{
+    return tn_round_up(cpu_row_step(count, 1), CPU_TASK_FLOATS);
+}
+
+typedef struct squares {
+    const float *values;
+    double *parts;
+    size_t step;
+} squares;
+
+static void sum_range(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    const squares *sum = job;
+    sum->parts[first / sum->step] = worker->kernels->sum_squares(sum->values + first, end - first);
+}
+
+tn_status cpu_sum_squares(tn_device *device, double *total, const float *values, size_t count)
+{
+    double parts[MOST_PARTS] = {0};
+    squares job = {values, parts, step_for(count)};
+    cpu_run_ranges(cpu_of(device), sum_range, &job, count, job.step);
+    for (size_t i = 0; i < MOST_PARTS; i++)
+        *total += parts[i];
+    return TN_OK;
+}
+
+/* Written so that a norm of NaN gives NaN. */
+static float clipping(const tn_update_args *args)
+{
+    if (args->clip == 0)
+        return 1;
+    double factor = args->clip / (sqrt(*args->squared_norm) + 1e-6);
+    return factor >= 1 ? 1 : (float)factor;
+}
+
+static void update_range(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    const tn_update_args *args = job;
+    worker->kernels->update(args, clipping(args), first, end - first);
+    for (size_t i = first; args->rounded && i < end; i++)
+        args->rounded[i] = tn_float_to_bf16(args->weights[i]);
+}
+
+tn_status cpu_update(tn_device *device, const tn_update_args *args)
+{
+    cpu_run_ranges(cpu_of(device), update_range, args, args->count, step_for(args->count));
+    return TN_OK;
+}

@@ -1,0 +1,49 @@
+/* What packing and the micro-kernel need to know about a cell.
+ *
+ * A cell holds one float, unless the instruction set defines CELL_DEPTH and these functions. */
+#ifndef CPU_VECTOR_CELLS_H
+#define CPU_VECTOR_CELLS_H
+
+#include "cpu/vector/vector.h"
+
+enum {
+    PANEL_LINES = TILE_VECTORS * LANES
+};
+
+/* A factor's numbers. Passed by value, so that a constant type or rounding specialises a loop. */
+typedef struct source {
+    const void *data;
+    size_t stride;
+    tn_dtype dtype;
+    bool round;
+} source;
+
+/* Successive cells of one line of CPU_BY_LINE, which has `depth` numbers from `index` on. */
+INLINE vector cells_along(source from, size_t index, size_t depth);
+/* One cell from each of successive lines of CPU_BY_DEPTH. */
+INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth);
+/* In each lane, the sum plus the products of two cells' numbers. */
+INLINE vector multiply_cells(vector left, vector right, vector sum);
+
+#ifndef CELL_DEPTH
+#define CELL_DEPTH 1
+
+INLINE vector cells_along(source from, size_t index, size_t depth)
+{
+    vector numbers = load_numbers(from.data, from.dtype, index, depth);
+    return from.round ? round_to_bf16(numbers) : numbers;
+}
+
+INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth)
+{
+    (void)depth;
+    return cells_along(from, index, lines);
+}
+
+INLINE vector multiply_cells(vector left, vector right, vector sum)
+{
+    return fused(left, right, sum);
+}
+#endif
+
+#endif

@@ -1,0 +1,115 @@
+/* The elementwise part of a linear layer: bias, activation, dropout and residual. */
+#ifndef CPU_VECTOR_LINEAR_H
+#define CPU_VECTOR_LINEAR_H
+
+#include "cpu/vector/functions.h"
+
+/* z = sums + bias, kept in place of the sums if backward will want it. */
+INLINE vector add_bias(float *sums, const float *bias, size_t column, bool keep, size_t count)
+{
+    vector z = load(sums + column, count);
+    if (bias) {
+        z += load(bias + column, count);
+        if (keep)
+            store(sums + column, z, count);
+    }
+    return z;
+}
+
+INLINE void finish_tile(const cpu_linear_sums *from, cpu_tile tile, tn_activation activation)
+{
+    const tn_linear_args *args = from->args;
+    const float *bias = args->bias, *value_bias = bias ? bias + args->outputs : NULL;
+    const float *residual = args->residual;
+    float *y = args->y;
+    bool keep = activation != TN_IDENTITY && args->z;
+    size_t end = tile.column + tile.columns;
+    for (size_t row = tile.row; row < tile.row + tile.rows; row++) {
+        cpu_mask mask = cpu_mask_of(&args->dropout, row, 0, 0);
+        float *sums = from->sums + row * from->stride;
+        float *values = activation == TN_SWIGLU ? from->values + row * from->stride : NULL;
+        size_t start = row * args->outputs;
+        for (size_t i = tile.column; i < end; i += LANES) {
+            size_t n = end - i;
+            vector result = activate(activation, add_bias(sums, bias, i, keep, n)).value;
+            if (activation == TN_SWIGLU)
+                result *= add_bias(values, value_bias, i, keep, n);
+            if (mask.threshold)
+                result *= dropout_factors(&mask, i);
+            if (residual)
+                result += load(residual + start + i, n);
+            store(y + start + i, result, n);
+        }
+    }
+}
+
+/* One tile of    y = residual + dropout(activation(sums + bias)) */
+static void finish_linear(const cpu_linear_sums *from, cpu_tile tile)
+{
+    switch (from->args->activation) {
+    case TN_IDENTITY:
+        finish_tile(from, tile, TN_IDENTITY);
+        break;
+    case TN_RELU:
+        finish_tile(from, tile, TN_RELU);
+        break;
+    case TN_GELU_TANH:
+        finish_tile(from, tile, TN_GELU_TANH);
+        break;
+    case TN_GELU_ERF:
+        finish_tile(from, tile, TN_GELU_ERF);
+        break;
+    case TN_SWIGLU:
+        finish_tile(from, tile, TN_SWIGLU);
+        break;
+    }
+}
+
+INLINE void gradient_row(const float *dy, float *z, cpu_mask mask, size_t outputs,
+                         tn_activation activation)
+{
+    for (size_t i = 0; i < outputs; i += LANES) {
+        size_t n = outputs - i;
+        vector d = load(dy + i, n);
+        if (mask.threshold)
+            d *= dropout_factors(&mask, i);
+        if (activation != TN_IDENTITY) {
+            curve f = activate(activation, load(z + i, n));
+            if (activation == TN_SWIGLU) {
+                vector value = load(z + outputs + i, n);
+                store(z + outputs + i, d * f.value, n);
+                d *= value;
+            }
+            d *= f.slope;
+        }
+        store(z + i, d, n);
+    }
+}
+
+/* One row of dz, which holds z on entry if there is an activation. With d = dropout(dy):
+ *
+ *     dz = d f'(z)
+ *     SwiGLU:    dgate = d value silu'(gate),    dvalue = d silu(gate) */
+static void linear_gradient(const tn_linear_args *args, const float *dy, float *dz, size_t row)
+{
+    cpu_mask mask = cpu_mask_of(&args->dropout, row, 0, 0);
+    switch (args->activation) {
+    case TN_IDENTITY:
+        gradient_row(dy, dz, mask, args->outputs, TN_IDENTITY);
+        break;
+    case TN_RELU:
+        gradient_row(dy, dz, mask, args->outputs, TN_RELU);
+        break;
+    case TN_GELU_TANH:
+        gradient_row(dy, dz, mask, args->outputs, TN_GELU_TANH);
+        break;
+    case TN_GELU_ERF:
+        gradient_row(dy, dz, mask, args->outputs, TN_GELU_ERF);
+        break;
+    case TN_SWIGLU:
+        gradient_row(dy, dz, mask, args->outputs, TN_SWIGLU);
+        break;
+    }
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* The micro-kernel, and the loops that take it across a block of packed cells.
+ *
+ * The instruction set chooses TILE_ROWS and TILE_VECTORS, so that a tile of sums, one row of a
+ * panel and a broadcast cell all fit in its registers. */
+#ifndef CPU_VECTOR_MULTIPLY_H
+#define CPU_VECTOR_MULTIPLY_H
+
+#include "cpu/vector/pack.h"
+
+/* A few rows of a product. Their cell (i, k) is left[i * left_line + k * left_step]. */
+typedef struct strip {
+    float *c;
+    const float *left;
+    size_t left_line, left_step, cells;
+} strip;
+
+/* The micro-kernel: `rows` rows of c, in the columns of the panel that starts at `column`.
+ *
+ * Each sum starts at 0, takes the cells in order of depth, and is then added to c or stored. So an
+ * element's bits do not depend on which tile it falls in. The panel's padding is read, but nothing
+ * beyond the product's columns is written. `rows` and `vectors` are constants. */
+INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t column, size_t rows,
+                          size_t vectors)
+{
+    const float *left = from->left;
+    const float *right = (const float *)product->right.data + column * product->right.stride;
+    size_t stride = product->stride, columns = product->columns - column;
+    float *c = from->c + column;
+
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    UNROLLED
+    for (size_t i = 0; i < rows; i++) {
+        UNROLLED
+        for (size_t j = 0; j < vectors; j++) {
+            __builtin_prefetch(c + i * stride + j * LANES, 1);
+            sums[i][j] = splat(0);
+        }
+    }
+
+    const float *end = right + from->cells * PANEL_LINES;
+    for (; right != end; right += PANEL_LINES, left += from->left_step) {
+        UNROLLED
+        for (size_t i = 0; i < rows; i++) {
+            vector cell = splat(left[i * from->left_line]);
+            UNROLLED
+            for (size_t j = 0; j < vectors; j++)
+                sums[i][j] = multiply_cells(cell, load(right + j * LANES, LANES), sums[i][j]);
+        }
+    }
+
+    bool accumulate = product->accumulate;
+    UNROLLED
+    for (size_t j = 0; j < vectors; j++) {
+        size_t count = columns - tn_min(j * LANES, columns);
+        UNROLLED
+        for (size_t i = 0; i < rows; i++) {
+            float *to = c + i * stride + j * LANES;
+            store(to, accumulate ? sums[i][j] + load(to, count) : sums[i][j], count);
+        }
+    }
+}
+
+/* The strip's cells stay in the first-level cache while the panels stream past from the second. */
+INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size_t rows)
+{
+    size_t column = 0;
+    for (; column + PANEL_LINES / 2 < product->columns; column += PANEL_LINES)
+        multiply_tile(product, from, column, rows, TILE_VECTORS);
+    if (column < product->columns)
+        multiply_tile(product, from, column, rows, TILE_VECTORS / 2);
+    return rows;
+}
+
+/* Multiplies as many of `rows` as one strip can take, and says how many. Two strips of 4 are
+ * faster than a full one and a thin one, which has too few sums to hide their latency. */
+static size_t multiply_rows(const cpu_product *product, strip from, size_t rows)
+{
+    if (rows >= TILE_ROWS && rows != TILE_ROWS + 2)
+        return multiply_strip(product, &from, TILE_ROWS);
+    if (rows >= 4)
+        return multiply_strip(product, &from, 4);
+    return multiply_strip(product, &from, 1);
+}
+
+static void multiply(const cpu_product *product)
+{
+    const float *left = product->left.data;
+    size_t stride = product->left.stride, cells = tn_divide_up(product->depth, CELL_DEPTH);
+    for (size_t row = 0; row < product->rows;) {
+        strip from = {product->c + row * product->stride, left + row * stride, stride, 1, cells};
+        size_t rows = product->rows - row;
+        if (product->left.layout == CPU_PANELS) {
+            size_t lane = row % PANEL_LINES;
+            from = (strip){from.c, left + (row - lane) * stride + lane, 1, PANEL_LINES, cells};
+            rows = tn_min(rows, PANEL_LINES - lane);
+        }
+        row += multiply_rows(product, from, rows);
+    }
+}
+
+#define MULTIPLIER                                                                                 \
+    {                                                                                              \
+        PANEL_LINES, CELL_DEPTH, pack_cells, pack_panels, multiply                                 \
+    }
+
+#endif

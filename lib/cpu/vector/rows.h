@@ -1,0 +1,82 @@
+/* Small loops over one row, shared by several operations. */
+#ifndef CPU_VECTOR_ROWS_H
+#define CPU_VECTOR_ROWS_H
+
+#include "cpu/vector/vector.h"
+
+/* to = from, in fp32 */
+static void widen(float *to, const void *from, tn_dtype dtype, size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        store(to + i, load_numbers(from, dtype, i, count - i), count - i);
+}
+
+/* to += from */
+static void add(float *to, const float *from, size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t n = count - i;
+        store(to + i, load(to + i, n) + load(from + i, n), n);
+    }
+}
+
+/* values = values * factor + offset */
+static void scale(float *values, float factor, float offset, size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t n = count - i;
+        store(values + i, fused(load(values + i, n), splat(factor), splat(offset)), n);
+    }
+}
+
+/* to += factor * dropout(from) */
+static void add_dropped(float *to, const float *from, float factor, const cpu_mask *row_mask,
+                        size_t count)
+{
+    cpu_mask mask = *row_mask;
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t n = count - i;
+        vector x = load(from + i, n);
+        if (mask.threshold)
+            x *= dropout_factors(&mask, i);
+        store(to + i, fused(x, splat(factor), load(to + i, n)), n);
+    }
+}
+
+/* values = dropout(values) */
+static void drop(float *values, const cpu_mask *row_mask, size_t count)
+{
+    cpu_mask mask = *row_mask;
+    for (size_t i = 0; mask.threshold && i < count; i += LANES)
+        store(values + i, load(values + i, count - i) * dropout_factors(&mask, i), count - i);
+}
+
+/* Turns each pair (head[i], head[half + i]) by its angle, or back if `sign` is -1. */
+static void rotate(float *head, const float *angles, float sign, size_t half)
+{
+    for (size_t i = 0; i < half; i += LANES) {
+        size_t n = half - i;
+        vector a = load(head + i, n), b = load(head + half + i, n);
+        vector cosine = load(angles + i, n), sine = sign * load(angles + half + i, n);
+        store(head + i, fused(a, cosine, -b * sine), n);
+        store(head + half + i, fused(b, cosine, a * sine), n);
+    }
+}
+
+static float sum(const float *values, size_t count)
+{
+    vector total = splat(0);
+    for (size_t i = 0; i < count; i += LANES)
+        total += load(values + i, count - i);
+    return sum_of_lanes(total);
+}
+
+static float dot(const float *a, const float *b, size_t count)
+{
+    vector total = splat(0);
+    for (size_t i = 0; i < count; i += LANES)
+        total = fused(load(a + i, count - i), load(b + i, count - i), total);
+    return sum_of_lanes(total);
+}
+
+#endif

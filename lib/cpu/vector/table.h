@@ -1,0 +1,23 @@
+/* Every kernel, gathered into the table that an instruction set's folder gives a name to. */
+#ifndef CPU_VECTOR_TABLE_H
+#define CPU_VECTOR_TABLE_H
+
+#include "cpu/vector/linear.h"
+#include "cpu/vector/multiply.h"
+#include "cpu/vector/norm.h"
+#include "cpu/vector/rows.h"
+#include "cpu/vector/softmax.h"
+#include "cpu/vector/unpacked.h"
+#include "cpu/vector/update.h"
+
+#define KERNELS                                                                                    \
+    {                                                                                              \
+        .floats = MULTIPLIER, .multiply_unpacked = multiply_unpacked, .widen = widen, .add = add,  \
+        .scale = scale, .add_dropped = add_dropped, .drop = drop, .rotate = rotate, .sum = sum,    \
+        .dot = dot, .finish_linear = finish_linear, .linear_gradient = linear_gradient,            \
+        .norm = norm, .norm_backward = norm_backward, .raise_maxima = raise_maxima,                \
+        .exponentiate = exponentiate, .score_gradients = score_gradients,                          \
+        .sum_squares = sum_squares, .update = update,                                              \
+    }
+
+#endif
