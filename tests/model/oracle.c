@@ -1,0 +1,270 @@
+/* Whole models in double precision, forward only, put together from the references. */
+#include "model/oracle.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "reference/reference.h"
+#include "reference/tap.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+
+typedef struct design {
+    tn_norm_kind norm;
+    tn_activation activation;
+    bool rotary, biases, qkv_bias, head_bias, embedding_dropout;
+} design;
+
+static const design designs[] = {
+    [TN_GPT2] = {TN_LAYER_NORM, TN_GELU_TANH, .biases = true, .qkv_bias = true,
+                 .embedding_dropout = true},
+    [TN_QUADTRIX] = {TN_LAYER_NORM, TN_RELU, .biases = true, .head_bias = true},
+    [TN_LLAMA] = {TN_RMS_NORM, TN_SWIGLU, .rotary = true},
+};
+
+/* The layers outside the blocks are in block -1. */
+static void name_parameter(char name[48], int block, const char *layer, const char *part)
+{
+    if (block < 0)
+        snprintf(name, 48, "%s.%s", layer, part);
+    else
+        snprintf(name, 48, "blocks.%d.%s.%s", block, layer, part);
+}
+
+/* NULL if the model has no such parameter. */
+static double *find(const oracle *model, int block, const char *layer, const char *part)
+{
+    char name[48];
+    name_parameter(name, block, layer, part);
+    for (size_t i = 0; i < model->parameter_count; i++)
+        if (strcmp(model->parameters[i].name, name) == 0)
+            return model->parameters[i].values;
+    return NULL;
+}
+
+static void declare(oracle *model, int block, const char *layer, const char *part, size_t count,
+                    double mean, double deviation)
+{
+    assert(model->parameter_count < TN_COUNT(model->parameters));
+    oracle_parameter *parameter = &model->parameters[model->parameter_count++];
+    name_parameter(parameter->name, block, layer, part);
+    parameter->count = count;
+    parameter->values = tap_allocate(count, sizeof(double));
+    for (size_t i = 0; i < count; i++) {
+        float value = mean + deviation * tn_random_normal(model->parameter_count, i);
+        parameter->values[i] = tn_bf16_to_float(tn_float_to_bf16(value));
+    }
+}
+
+static void declare_linear(oracle *model, int block, const char *layer, size_t inputs,
+                           size_t columns, bool has_bias)
+{
+    declare(model, block, layer, "weight", columns * inputs, 0, 0.8 / sqrt(inputs));
+    if (has_bias)
+        declare(model, block, layer, "bias", columns, 0, 0.2);
+}
+
+static void declare_norm(oracle *model, int block, const char *layer)
+{
+    declare(model, block, layer, "weight", model->shape.width, 1, 0.2);
+    if (designs[model->shape.architecture].biases)
+        declare(model, block, layer, "bias", model->shape.width, 0, 0.2);
+}
+
+static void declare_block(oracle *model, int block)
+{
+    const model_shape *shape = &model->shape;
+    const design *d = &designs[shape->architecture];
+    size_t width = shape->width, ffn = shape->ffn;
+    declare_norm(model, block, "attention_norm");
+    declare_linear(model, block, "qkv", width,
+                   (shape->heads + 2 * shape->kv_heads) * shape->head_size, d->qkv_bias);
+    declare_linear(model, block, "attention_out", shape->heads * shape->head_size, width,
+                   d->biases);
+    declare_norm(model, block, "mlp_norm");
+    declare_linear(model, block, "mlp_in", width, d->activation == TN_SWIGLU ? 2 * ffn : ffn,
+                   d->biases);
+    declare_linear(model, block, "mlp_out", ffn, width, d->biases);
+
+    /* Keeps each unit well to one side of ReLU's kink, which rounding must not carry it over. */
+    double *bias = find(model, block, "mlp_in", "bias");
+    for (size_t i = 0; i < ffn && d->activation == TN_RELU; i++)
+        bias[i] = i % 2 ? 3 : -3;
+}
+
+static double *make_position_table(const model_shape *shape)
+{
+    size_t width = shape->sinusoidal ? shape->width : shape->head_size, pairs = width / 2;
+    double *table = tap_allocate(shape->context * width, sizeof *table);
+    for (size_t position = 0; position < shape->context; position++) {
+        double *row = table + position * width;
+        for (size_t i = 0; i < pairs; i++) {
+            double angle = position * pow(10000, -2.0 * i / width);
+            row[shape->sinusoidal ? 2 * i : pairs + i] = sin(angle);
+            row[shape->sinusoidal ? 2 * i + 1 : i] = cos(angle);
+        }
+    }
+    return table;
+}
+
+oracle oracle_create(const model_shape *shape)
+{
+    const design *d = &designs[shape->architecture];
+    oracle model = {.shape = *shape, .position_table = make_position_table(shape)};
+    declare(&model, -1, "tokens", "weight", shape->vocabulary * shape->width, 0, 0.3);
+    if (!d->rotary && !shape->sinusoidal)
+        declare(&model, -1, "positions", "weight", shape->context * shape->width, 0, 0.3);
+    for (size_t block = 0; block < shape->layers; block++)
+        declare_block(&model, block);
+    declare_norm(&model, -1, "norm");
+    if (!shape->tied)
+        declare_linear(&model, -1, "head", shape->width, shape->vocabulary, false);
+    if (d->head_bias)
+        declare(&model, -1, "head", "bias", shape->vocabulary, 0, 0.2);
+    return model;
+}
+
+void oracle_release(oracle *model)
+{
+    for (size_t i = 0; i < model->parameter_count; i++)
+        free(model->parameters[i].values);
+    free(model->position_table);
+}
+
+/* One sequence on its way through the model. Each function below returns memory to be freed. */
+typedef struct pass {
+    const oracle *model;
+    const model_shape *shape;
+    const design *design;
+    size_t rows;
+    const int32_t *positions;
+    tn_dropout dropout;
+} pass;
+
+static tn_dropout next_site(pass *p)
+{
+    tn_dropout dropout = p->dropout;
+    p->dropout.site++;
+    return dropout;
+}
+
+static double *new_rows(const pass *p, size_t columns)
+{
+    return tap_allocate(p->rows * columns, sizeof(double));
+}
+
+static double *embed(pass *p, const uint32_t *tokens)
+{
+    tn_embedding_args args = {.tokens = (const int32_t *)tokens,
+                              .positions = p->positions,
+                              .scale = 1,
+                              .dropout = next_site(p),
+                              .rows = p->rows,
+                              .width = p->shape->width};
+    if (!p->design->embedding_dropout)
+        args.dropout.rate = 0;
+    embedding_tensors values = {new_rows(p, args.width), find(p->model, -1, "tokens", "weight"),
+                                p->shape->sinusoidal ? p->model->position_table
+                                                     : find(p->model, -1, "positions", "weight")};
+    reference_embedding(&args, &values);
+    return values.y;
+}
+
+static double *normalize(const pass *p, int block, const char *layer, double *x)
+{
+    tn_norm_args args = {
+        .kind = p->design->norm, .epsilon = 1e-5f, .rows = p->rows, .width = p->shape->width};
+    norm_tensors values = {new_rows(p, args.width), x, find(p->model, block, layer, "weight"),
+                           find(p->model, block, layer, "bias")};
+    reference_norm(&args, &values);
+    return values.y;
+}
+
+static double *project(const pass *p, int block, const char *layer, double *x, tn_linear_args args)
+{
+    args.rows = p->rows;
+    linear_tensors values = {new_rows(p, args.outputs), x, find(p->model, block, layer, "weight"),
+                             find(p->model, block, layer, "bias")};
+    reference_linear(&args, &values);
+    return values.y;
+}
+
+static double *attention(pass *p, int block, double *x)
+{
+    const model_shape *shape = p->shape;
+    size_t q_width = shape->heads * shape->head_size, kv_width = shape->kv_heads * shape->head_size;
+    size_t stride = q_width + 2 * kv_width;
+    TN_FREED double *normal = normalize(p, block, "attention_norm", x);
+    TN_FREED double *q = project(p, block, "qkv", normal,
+                                 (tn_linear_args){.inputs = shape->width, .outputs = stride});
+    double *k = q + q_width, *v = k + kv_width;
+
+    if (p->design->rotary) {
+        tn_rotary_args turn = {.positions = p->positions,
+                               .rows = p->rows,
+                               .stride = stride,
+                               .heads = shape->heads,
+                               .head_size = shape->head_size};
+        reference_rotary(&turn, q, p->model->position_table);
+        turn.heads = shape->kv_heads;
+        reference_rotary(&turn, k, p->model->position_table);
+    }
+
+    tn_attention_args args = {.sequences = &(tn_sequence){0, p->rows, 0, p->rows},
+                              .sequence_count = 1,
+                              .causal = true,
+                              .dropout = next_site(p),
+                              .query_stride = stride,
+                              .key_stride = stride,
+                              .heads = shape->heads,
+                              .kv_heads = shape->kv_heads,
+                              .head_size = shape->head_size};
+    TN_FREED double *y = new_rows(p, q_width);
+    reference_attention(&args, &(attention_tensors){y, q, k, v});
+    tn_linear_args out = {.dropout = next_site(p), .inputs = q_width, .outputs = shape->width};
+    return project(p, block, "attention_out", y, out);
+}
+
+static double *mlp(pass *p, int block, double *x)
+{
+    size_t width = p->shape->width, ffn = p->shape->ffn;
+    tn_linear_args in = {.activation = p->design->activation, .inputs = width, .outputs = ffn};
+    tn_linear_args out = {.dropout = next_site(p), .inputs = ffn, .outputs = width};
+    TN_FREED double *normal = normalize(p, block, "mlp_norm", x);
+    TN_FREED double *hidden = project(p, block, "mlp_in", normal, in);
+    return project(p, block, "mlp_out", hidden, out);
+}
+
+double oracle_run(const oracle *model, const tn_example *example, double *losses, double *logits)
+{
+    const model_shape *shape = &model->shape;
+    size_t rows = example->count;
+    TN_FREED int32_t *positions = tap_allocate(rows, sizeof *positions);
+    TN_FREED uint32_t *examples = tap_allocate(rows, sizeof *examples);
+    for (size_t r = 0; r < rows; r++) {
+        positions[r] = r;
+        examples[r] = example->number;
+    }
+    tn_dropout dropout = {model->dropout, 0, &model->dropout_key, examples, positions};
+    pass p = {model, shape, &designs[shape->architecture], rows, positions, dropout};
+
+    TN_FREED double *x = embed(&p, example->tokens);
+    for (size_t block = 0; block < shape->layers; block++) {
+        TN_FREED double *attended = attention(&p, block, x);
+        reference_add(x, attended, rows * shape->width);
+        TN_FREED double *transformed = mlp(&p, block, x);
+        reference_add(x, transformed, rows * shape->width);
+    }
+    TN_FREED double *normal = normalize(&p, -1, "norm", x);
+    TN_FREED double *own_logits = new_rows(&p, shape->vocabulary);
+    tn_classifier_args args = {.targets = example->targets,
+                               .smoothing = model->smoothing,
+                               .rows = rows,
+                               .width = shape->width,
+                               .vocabulary = shape->vocabulary};
+    classifier_tensors values = {normal, find(model, -1, shape->tied ? "tokens" : "head", "weight"),
+                                 find(model, -1, "head", "bias"), logits ? logits : own_logits,
+                                 losses};
+    return reference_classifier(&args, &values);
+}

@@ -1,0 +1,44 @@
+/* Whole models in double precision, forward only, put together from the references.
+ *
+ * It shares no code with lib/model. All that the two must agree on is the parameters' names, and
+ * the order in which dropout's sites are numbered. */
+#ifndef MODEL_ORACLE_H
+#define MODEL_ORACLE_H
+
+#include "graph/batch.h"
+#include "model/config.h"
+
+typedef struct model_shape {
+    const char *name;
+    tn_architecture architecture;
+    size_t vocabulary, context, layers, width, ffn, heads, kv_heads, head_size;
+    bool tied;
+    bool sinusoidal; /* in place of the architecture's positions */
+} model_shape;
+
+typedef struct oracle_parameter {
+    char name[48];
+    size_t count;
+    double *values; /* each is exact in bf16, so every device holds the same */
+} oracle_parameter;
+
+typedef struct oracle {
+    model_shape shape;
+    oracle_parameter parameters[48];
+    size_t parameter_count;
+    double *position_table; /* sinusoids or rotary angles */
+
+    /* All zero but in training. */
+    float dropout, smoothing;
+    uint64_t dropout_key;
+} oracle;
+
+/* With random weights, large enough for every part of the model to matter. */
+oracle oracle_create(const model_shape *shape);
+void oracle_release(oracle *model);
+
+/* Runs one sequence, from position 0, and returns the sum of its losses. Fills `losses` [count] and
+ * `logits` [count, vocabulary], unless they are NULL. */
+double oracle_run(const oracle *model, const tn_example *example, double *losses, double *logits);
+
+#endif
