@@ -1,0 +1,131 @@
+/* Reading text, and replacing files. */
+#include "base/file.h"
+#include "base/input.h"
+#include "unit/scratch.h"
+#include "unit/unit.h"
+
+#include <stdio.h>
+#include <unistd.h>
+#include <zlib.h>
+
+/* Each line, followed by '|'. */
+static tn_status read_lines(const char *path, tn_buffer *lines)
+{
+    TN_OWNED(tn_input) *input = NULL;
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    for (;;) {
+        tn_span line;
+        TN_TRY(tn_input_line(input, &line));
+        if (!line.data)
+            return TN_OK;
+        TN_TRY(tn_buffer_print(lines, "%.*s|", (int)line.size, line.data));
+    }
+}
+
+static void assert_lines(const char *path, const char *expected)
+{
+    TN_SCOPED(tn_buffer) lines = {0};
+    assert_ok(read_lines(path, &lines));
+    assert_string_equal(tn_buffer_span(&lines).data, expected);
+}
+
+static void assert_refused(const char *path, const char *words)
+{
+    TN_SCOPED(tn_buffer) lines = {0};
+    assert_fails(read_lines(path, &lines), TN_ERROR_DATA, words);
+}
+
+static void append_gzip_member(const char *path, const char *text)
+{
+    gzFile file = gzopen(path, "ab");
+    assert_true(file && gzputs(file, text) >= 0 && gzclose(file) == Z_OK);
+}
+
+TEST(lines_read_the_same_however_the_file_was_saved)
+{
+    const char *forms[] = {"a\n\nx\ry\n", "a\r\n\r\nx\ry\r\n", "a\n\nx\ry",
+                           "\357\273\277a\n\nx\ry\n"};
+    for (size_t i = 0; i < TN_COUNT(forms); i++)
+        assert_lines(scratch_file("lines", tn_span_of(forms[i])), "a||x\ry|");
+    assert_lines(scratch_file("lines", tn_span_of("")), "");
+    assert_lines(scratch_file("lines", tn_span_of("\357\273\277")), "");
+    assert_refused(scratch_file("lines", (tn_span){"\377\376a\0\n\0", 6}),
+                   "lines:1: the text is UTF-16");
+}
+
+TEST(gzip_members_are_joined_and_every_truncation_is_noticed)
+{
+    const char *path = scratch_path("text.gz");
+    append_gzip_member(path, "one\ntw");
+    TN_SCOPED(tn_buffer) first = file_contents(path);
+    append_gzip_member(path, "o\n");
+    assert_lines(path, "one|two|");
+    TN_SCOPED(tn_buffer) both = file_contents(path);
+    for (size_t size = 3; size < both.size; size++)
+        if (size != first.size)
+            assert_refused(scratch_file("cut.gz", (tn_span){both.data, size}), "cut short");
+    both.data[both.size - 6] ^= 1;
+    assert_refused(scratch_file("bad.gz", tn_buffer_span(&both)), "damaged gzip");
+}
+
+TEST(a_line_in_an_open_pipe_is_delivered)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], "\n", 1), 1);
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+    TN_OWNED(tn_input) *input = NULL;
+    tn_span line = {0};
+    alarm(20); /* waiting for more would never end */
+    assert_ok(tn_input_open(path, TN_INPUT_TEXT, &input));
+    assert_ok(tn_input_line(input, &line));
+    alarm(0);
+    assert_true(line.data && line.size == 0);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+TEST(an_endless_line_is_refused_at_the_limit)
+{
+    assert_refused("/dev/zero", "/dev/zero:1: the line is longer than the limit of 64 MiB");
+}
+
+TEST(a_file_is_replaced_only_by_a_commit)
+{
+    const char *path = scratch_file("kept", tn_span_of("old\n"));
+    tn_output *output = NULL;
+    assert_ok(tn_output_create(path, &output));
+    assert_ok(tn_output_write(output, "new\n", 4));
+    tn_output_free(output);
+    assert_lines(path, "old|");
+    assert_int_not_equal(access(scratch_path("kept.partial"), F_OK), 0);
+
+    scratch_file("kept.partial", tn_span_of("left by a process that was killed\n"));
+    assert_ok(tn_write_file(path, "new\n", 4));
+    assert_lines(path, "new|");
+}
+
+TEST(a_second_writer_is_refused_and_harms_nothing)
+{
+    const char *path = scratch_path("contested");
+    TN_OWNED(tn_output) *output = NULL;
+    assert_ok(tn_output_create(path, &output));
+    assert_ok(tn_output_write(output, "first\n", 6));
+    assert_fails(tn_write_file(path, "second\n", 7), TN_ERROR_SYSTEM, "another process");
+    assert_ok(tn_output_commit(output));
+    assert_lines(path, "first|");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_read_the_same_however_the_file_was_saved),
+        cmocka_unit_test(gzip_members_are_joined_and_every_truncation_is_noticed),
+        cmocka_unit_test(a_line_in_an_open_pipe_is_delivered),
+        cmocka_unit_test(an_endless_line_is_refused_at_the_limit),
+        cmocka_unit_test(a_file_is_replaced_only_by_a_commit),
+        cmocka_unit_test(a_second_writer_is_refused_and_harms_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
