@@ -28,18 +28,22 @@ objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 all: ## build the library and the tools into build/
 
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+include .ci/deps.mk
+else
+include lib/lib.mk tools/tools.mk cuda/cuda.mk
+include tools/install.mk examples/demo.mk
+include $(wildcard tests/*.mk tests/*/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
-
-include lib/lib.mk
-include tools/tools.mk
-include $(wildcard cuda/*.mk tests/*.mk tests/*/*.mk)
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 clean: ## remove build/
 	rm -rf $(BUILD)
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
-		awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' .ci/deps.mk $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		awk -F'|' '{ printf "  make %-15s %s\n", $$1, $$2 }'
+endif

@@ -1,0 +1,24 @@
+# `make deps GOAL...` installs the system packages that those goals need, then makes them in a
+# second make, which finds the compilers that were not there for this one.
+
+PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev
+PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config
+PACKAGES_check-emulated := $(PACKAGES_check)
+PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+PACKAGES_check-peers := python3-venv curl ca-certificates
+PACKAGES_bench := $(PACKAGES_check-peers) time
+PACKAGES_bench-tok := $(PACKAGES_bench)
+PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
+	python3-venv
+
+GOALS := $(filter-out deps,$(MAKECMDGOALS))
+
+.PHONY: deps goals $(GOALS)
+deps: ## install missing system packages; `make deps check` and the like install what that needs
+	@.ci/install-packages $(sort $(PACKAGES) $(foreach goal,$(or $(GOALS),check),$(PACKAGES_$(goal))))
+
+goals: deps
+	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) $(GOALS)
+
+$(GOALS): goals
+	@:
