@@ -2,6 +2,7 @@
  *
  * A product writes the chunk's logits, one kernel reads them and leaves their gradient in their
  * place, and two more products take that back to x and to the weights. */
+#include "classifier_narrow.cuh"
 #include "product.cuh"
 #include "sums.cuh"
 
@@ -208,7 +209,7 @@ static tn_status propagate(cuda_device *device, const chunk &part,
         const void *dlogits = advance(part.logits, tokens.first, part.dtype);
         size_t offset = tokens.first * args.width;
         cuda_product dweight = {
-            .out = advance(gradients.weight.data, offset, TN_F32),
+            .out = gradients.weight.data ? (float *)gradients.weight.data + offset : nullptr,
             .out_type = TN_F32,
             .out_stride = args.width,
             .left = transposed(dlogits, part.stride),
@@ -229,7 +230,8 @@ static tn_status propagate(cuda_device *device, const chunk &part,
             .columns = args.width,
             .depth = tokens.count,
         };
-        TN_TRY(cuda_multiply(device, dweight));
+        if (dweight.out)
+            TN_TRY(cuda_multiply(device, dweight));
         TN_TRY(cuda_multiply(device, dx));
         earlier_dx = gradients.x;
     }
@@ -284,7 +286,10 @@ tn_status cuda_classifier(tn_device *base, const tn_classifier_args *args,
                           const tn_classifier_gradients *gradients)
 {
     cuda_device *device = cuda_of(base);
-    TN_TRY(classify_in_chunks(device, args, gradients));
+    if (cuda_suits_narrow(device, args, gradients))
+        TN_TRY(cuda_classify_narrow(device, args, gradients));
+    else
+        TN_TRY(classify_in_chunks(device, args, gradients));
     return args->total ? cuda_sum(device, args->total, args->losses, args->rows) : TN_OK;
 }
 
@@ -294,5 +299,5 @@ size_t cuda_classifier_scratch(const cuda_device *device, const tn_workload *wor
     scratch_layout scoring, training;
     lay_out(&scoring, device, workload->rows, vocabulary, TN_F32);
     lay_out(&training, device, workload->rows, vocabulary, device->activation_type);
-    return tn_max(scoring.size, training.size);
+    return tn_max(tn_max(scoring.size, training.size), cuda_narrow_scratch(device, workload));
 }

@@ -142,8 +142,8 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
  *     dz = d activation'(z)
  *     SwiGLU:    dgate = d value silu'(gate),    dvalue = d silu(gate) */
 template <typename T, int N>
-static __global__ void finish_backward(tn_linear_args args, const void *dy, float *partials,
-                                       unsigned lanes)
+static __global__ void __launch_bounds__(BLOCK, 4)
+    finish_backward(tn_linear_args args, const void *dy, float *partials, unsigned lanes)
 {
     bool gated = args.activation == TN_SWIGLU;
     size_t columns = (gated ? 2 : 1) * args.outputs;

@@ -96,9 +96,12 @@ __device__ __forceinline__ void store(float *to, const pack<N> &numbers)
     if constexpr (N == 1) {
         *to = numbers[0];
     } else {
-        FOR_EACH (i, N / 4)
-            ((float4 *)to)[i] = {numbers[4 * i], numbers[4 * i + 1], numbers[4 * i + 2],
-                                 numbers[4 * i + 3]};
+        FOR_EACH (i, N / 4) {
+            uint32_t words[4];
+            FOR_EACH (j, 4)
+                words[j] = __float_as_uint(numbers[4 * i + j]);
+            store_16(to + 4 * i, words);
+        }
     }
 }
 
@@ -114,7 +117,7 @@ __device__ __forceinline__ void store(bf16 *to, const pack<N> &numbers)
         if constexpr (N == 4)
             *(uint2 *)to = {pairs[0], pairs[1]};
         else
-            *(uint4 *)to = {pairs[0], pairs[1], pairs[2], pairs[3]};
+            store_16(to, pairs);
     }
 }
 

@@ -59,6 +59,15 @@ __device__ __forceinline__ uint32_t round_to_bf16_pair(float first, float second
     return pair;
 }
 
+/* One store of 16 aligned bytes. Written in C++, some such stores come out as four. */
+__device__ __forceinline__ void store_16(void *to, const uint32_t (&words)[4])
+{
+    asm volatile("st.v4.b32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+}
+
 /* 2^x, within 2 units in the last place; subnormal results become 0. */
 __device__ __forceinline__ float fast_exp2(float x)
 {

@@ -49,6 +49,9 @@ static const classifier_case cases[] = {
     CASE(NO_TARGETS, 130, 32, 256),
     CASE(LOW_LOGITS | SMOOTHED, 17, 30, 259),
     CASE(NOT_A_NUMBER, 17, 32, 1100),
+    CASE(BIAS | SOME_TARGETS | ADD_ALL, 200, 96, 259),
+    CASE(BIAS | LOW_LOGITS, 33, 128, 500),
+    CASE(TIES, 40, 104, 130),
 
     CASE(FORWARD | BEST | BIAS | SMOOTHED, 300, 30, 259),
     CASE(FORWARD | BEST | SOME_TARGETS | REPEAT, 17, 64, 512),
@@ -64,6 +67,7 @@ static const classifier_case cases[] = {
     CASE(LARGE | PERIODIC | SOME_TARGETS, 48 * 1024, 768, 50257),
     CASE(LARGE | PERIODIC | FORWARD | BEST, 48 * 1024, 64, 50257),
     CASE(LARGE | PERIODIC | BIAS | ADD_ALL | SMOOTHED | REPEAT, 12288, 96, 50257),
+    CASE(LARGE | PERIODIC | BIAS | SOME_TARGETS | REPEAT, 12288, 96, 50257),
 };
 
 typedef struct classifier_buffers {

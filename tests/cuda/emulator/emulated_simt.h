@@ -99,6 +99,11 @@ inline uint32_t round_to_bf16_pair(float first, float second)
     return tn_float_to_bf16(first) | uint32_t{tn_float_to_bf16(second)} << 16;
 }
 
+inline void store_16(void *to, const uint32_t (&words)[4])
+{
+    *static_cast<uint4 *>(to) = {words[0], words[1], words[2], words[3]};
+}
+
 inline float fast_exp2(float x)
 {
     return emulator::flush_subnormal(exp2f(x));

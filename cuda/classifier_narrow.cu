@@ -1,0 +1,419 @@
+/* The classifier and its gradients for a narrow model, without logits in memory.
+ *
+ * At width 96 a logit costs 192 operations to compute, and six trips through memory to keep. So,
+ * as in flash attention, logits live only in registers, and are computed twice. With
+ * p = softmax(x weight^T + bias) and h for the one-hot targets:
+ *
+ *     dx = scale * (p weight - weight[target])      a sweep of each row over all the tokens
+ *     dweight = scale * (p - h)^T x                 a sweep of each token over all the rows
+ *
+ * Both are one kernel. A block holds a tile of its own matrix, the other matrix streams past, and
+ *
+ *     sums += exp(own stream^T + offsets - shift) stream
+ *
+ * The stream is split among enough blocks to fill the GPU, and a second kernel joins the splits. */
+#include "classifier_narrow.cuh"
+
+#include "items.cuh"
+#include "reduce.cuh"
+
+constexpr int WIDTH_LIMIT = 128;
+constexpr int SWEEP_THREADS = 4 * WARP;
+constexpr int OWN_TILE = SWEEP_THREADS; /* a warp owns 32 rows, which halves its shared loads */
+constexpr int STREAM_TILE = 64;
+constexpr size_t BLOCKS_PER_MULTIPROCESSOR = 8; /* four waves of two */
+constexpr float LOG2_E = (float)M_LOG2E;
+
+enum sweep_kind {
+    OVER_TOKENS, /* own: x; offsets: the bias; shift: about the largest logit so far */
+    OVER_ROWS,   /* own: weight; offsets: minus the log of softmax's sum; shift: minus the bias */
+};
+
+struct sweep {
+    const bf16 *own, *stream; /* [own_rows, width], [stream_rows, width] */
+    const float *offsets;     /* [stream_rows], then -infinity to the end of the tile */
+    const int32_t *targets;   /* OVER_ROWS: as long as the offsets */
+    const float *bias;        /* OVER_ROWS: [own_rows], or NULL */
+    float *sums;              /* [splits, own_rows, width] */
+    float *totals;            /* [splits, own_rows, 2] the exponentials' sum; the shift, base 2 */
+    size_t own_rows, stream_rows, splits, tiles_per_split;
+    int width;
+};
+
+/* The spare pack in each row puts any eight rows in different banks. */
+template <int WIDTH>
+struct stream_tile {
+    bf16 rows[STREAM_TILE][WIDTH + PACK];
+    float offsets[STREAM_TILE];
+    int32_t targets[STREAM_TILE];
+};
+
+/* What lies past the matrix's last row or column becomes zero. */
+template <sweep_kind KIND, int WIDTH>
+static __device__ __forceinline__ void fetch(stream_tile<WIDTH> *tile, const sweep &args,
+                                             size_t first)
+{
+    constexpr unsigned PACKS = WIDTH / PACK, QUADS = STREAM_TILE / 4;
+    const bf16 *rows = args.stream + first * args.width;
+    unsigned count = (unsigned)min(args.stream_rows - first, (size_t)STREAM_TILE),
+             width = args.width;
+#pragma unroll 2
+    for (unsigned item = threadIdx.x; item < STREAM_TILE * PACKS; item += SWEEP_THREADS) {
+        unsigned row = item / PACKS, column = item % PACKS * PACK;
+        bool present = row < count && column < width;
+        copy_async_16(&tile->rows[row][column], rows + (present ? row * width + column : 0),
+                      present);
+    }
+    if (threadIdx.x < QUADS) {
+        copy_async_16(tile->offsets + 4 * threadIdx.x, args.offsets + first + 4 * threadIdx.x);
+        if (KIND == OVER_ROWS)
+            copy_async_16(tile->targets + 4 * threadIdx.x, args.targets + first + 4 * threadIdx.x);
+    }
+    commit_copies();
+}
+
+/* A lane's share of its warp's 32 rows, in the layout of mma_bf16: rows first_row + 8 r for r below
+ * 4, and of every 8 columns the two from `column`. A fragment [m][n][i] holds row
+ * r = 2 m + i / 2, at column 8 n + column + i % 2. */
+template <sweep_kind KIND, int WIDTH>
+struct sweeper {
+    static constexpr int STEP = WIDTH < WIDTH_LIMIT ? 32 : 16; /* as the registers allow */
+    using scores = float[2][STEP / 8][4];
+
+    uint32_t own[2][WIDTH / 16][4];
+    float sums[2][WIDTH / 8][4], totals[4], shifts[4];
+    size_t first_row;
+    int lane, column;
+
+    __device__ __forceinline__ explicit sweeper(const sweep &args) : sums{}, totals{}
+    {
+        lane = threadIdx.x % WARP;
+        column = lane % 4 * 2;
+        first_row = (size_t)blockIdx.x * OWN_TILE + threadIdx.x / WARP * WARP + lane / 4;
+        FOR_EACH (r, 4) {
+            size_t row = first_row + 8 * r;
+            bool present = row < args.own_rows;
+            FOR_EACH (n, WIDTH / 8)
+                own[r / 2][n / 2][n % 2 * 2 + r % 2] =
+                    present && 8 * n < args.width
+                        ? *(const uint32_t *)(args.own + row * args.width + 8 * n + column)
+                        : 0;
+            if (KIND == OVER_TOKENS)
+                shifts[r] = -1e30f;
+            else
+                shifts[r] = present && args.bias ? -LOG2_E * args.bias[row] : 0;
+        }
+    }
+
+    /* s = own stream^T + offsets */
+    __device__ __forceinline__ void score(scores &s, const stream_tile<WIDTH> &tile,
+                                          int first) const
+    {
+        FOR_EACH (n, STEP / 8) {
+            float2 offsets = *(const float2 *)&tile.offsets[first + 8 * n + column];
+            FOR_EACH (i, 4)
+                s[0][n][i] = s[1][n][i] = i % 2 ? offsets.y : offsets.x;
+        }
+        FOR_EACH (k, WIDTH / 16) {
+            FOR_EACH (n, STEP / 16) {
+                uint32_t b[4];
+                load_matrices<false>(b, &tile.rows[first + 16 * n + lane / 16 * 8 + lane % 8]
+                                                  [16 * k + lane / 8 % 2 * 8]);
+                FOR_EACH (m, 2) {
+                    mma_bf16(s[m][2 * n], own[m][k], b[0], b[1]);
+                    mma_bf16(s[m][2 * n + 1], own[m][k], b[2], b[3]);
+                }
+            }
+        }
+    }
+
+    /* The online softmax. Rescaling is dear, so it waits until a score is well above the shift. A
+     * score that far ahead then has an exponential of 1, which bf16 holds exactly; that matters
+     * when it is the target's, and p - h is nearly 0. */
+    __device__ __forceinline__ void raise_shifts(const scores &s)
+    {
+        float largest[4];
+        bool overtaken = false;
+        FOR_EACH (r, 4) {
+            largest[r] = -INFINITY;
+            FOR_EACH (j, STEP / 4)
+                largest[r] = fmaxf(largest[r], s[r / 2][j / 2][r % 2 * 2 + j % 2]);
+            overtaken |= LOG2_E * largest[r] > shifts[r] + 2;
+        }
+        if (!__ballot_sync(ALL_LANES, overtaken))
+            return;
+        FOR_EACH (r, 4) {
+            float shift = fmaxf(shifts[r], LOG2_E * warp_max(largest[r], 4));
+            float factor = fast_exp2(shifts[r] - shift);
+            shifts[r] = shift;
+            totals[r] *= factor;
+            FOR_EACH (j, WIDTH / 4)
+                sums[r / 2][j / 2][r % 2 * 2 + j % 2] *= factor;
+        }
+    }
+
+    /* s = exp(s - shift), less h in a sweep over rows. */
+    __device__ __forceinline__ void exponentiate(scores &s, const stream_tile<WIDTH> &tile,
+                                                 int first)
+    {
+        FOR_EACH (j, STEP / 4) {
+            int target = 0;
+            if (KIND == OVER_ROWS)
+                target = tile.targets[first + j / 2 * 8 + column + j % 2] - (int)first_row;
+            FOR_EACH (r, 4) {
+                float &value = s[r / 2][j / 2][r % 2 * 2 + j % 2];
+                value = fast_exp2(LOG2_E * value - shifts[r]);
+                if (KIND == OVER_ROWS && target == 8 * r)
+                    value -= 1;
+                totals[r] += value;
+            }
+        }
+    }
+
+    /* sums += s stream */
+    __device__ __forceinline__ void gather(const scores &s, const stream_tile<WIDTH> &tile,
+                                           int first)
+    {
+        FOR_EACH (k, STEP / 16) {
+            uint32_t a[2][4];
+            FOR_EACH (m, 2)
+                FOR_EACH (i, 4)
+                    a[m][i] = round_to_bf16_pair(s[m][2 * k + i / 2][i % 2 * 2],
+                                                 s[m][2 * k + i / 2][i % 2 * 2 + 1]);
+            FOR_EACH (n, WIDTH / 16) {
+                uint32_t b[4];
+                load_matrices<true>(b,
+                                    &tile.rows[first + 16 * k + lane % 16][16 * n + lane / 16 * 8]);
+                FOR_EACH (m, 2) {
+                    mma_bf16(sums[m][2 * n], a[m], b[0], b[1]);
+                    mma_bf16(sums[m][2 * n + 1], a[m], b[2], b[3]);
+                }
+            }
+        }
+    }
+
+    __device__ __forceinline__ void take(const stream_tile<WIDTH> &tile)
+    {
+#pragma unroll 1
+        for (int first = 0; first < STREAM_TILE; first += STEP) {
+            scores s;
+            score(s, tile, first);
+            if (KIND == OVER_TOKENS)
+                raise_shifts(s);
+            exponentiate(s, tile, first);
+            gather(s, tile, first);
+        }
+    }
+
+    __device__ __forceinline__ void write(const sweep &args) const
+    {
+        FOR_EACH (r, 4) {
+            float total = warp_sum(totals[r], 4);
+            size_t row = first_row + 8 * r, place = blockIdx.y * args.own_rows + row;
+            if (row >= args.own_rows)
+                continue;
+            FOR_EACH (n, WIDTH / 8)
+                if (8 * n < args.width)
+                    *(float2 *)(args.sums + place * args.width + 8 * n + column) = {
+                        sums[r / 2][n][r % 2 * 2], sums[r / 2][n][r % 2 * 2 + 1]};
+            if (column == 0)
+                *(float2 *)(args.totals + 2 * place) = {total, shifts[r]};
+        }
+    }
+};
+
+/* One tile arrives while the other is used. The barrier says both that this one has arrived, and
+ * that every warp is done with the other. */
+template <sweep_kind KIND, int WIDTH>
+static __global__ void __launch_bounds__(SWEEP_THREADS, 2) sweep_split(sweep args)
+{
+    stream_tile<WIDTH> *tiles = dynamic_shared<stream_tile<WIDTH>>();
+    size_t length = args.tiles_per_split * STREAM_TILE, first = blockIdx.y * length;
+    size_t end = min(first + length, args.stream_rows);
+    fetch<KIND>(&tiles[0], args, first);
+    sweeper<KIND, WIDTH> state(args);
+    for (int turn = 0; first < end; first += STREAM_TILE, turn = 1 - turn) {
+        wait_copies<0>();
+        __syncthreads();
+        if (first + STREAM_TILE < end)
+            fetch<KIND>(&tiles[1 - turn], args, first + STREAM_TILE);
+        state.take(tiles[turn]);
+    }
+    state.write(args);
+}
+
+template <sweep_kind KIND, int WIDTH = 64>
+static tn_status run_sweep(cuda_device *device, const sweep &args)
+{
+    if constexpr (WIDTH < WIDTH_LIMIT)
+        if (args.width > WIDTH)
+            return run_sweep<KIND, WIDTH + 32>(device, args);
+    dim3 grid((unsigned)tn_divide_up(args.own_rows, OWN_TILE), (unsigned)args.splits);
+    CUDA_TRY(device, launch(sweep_split<KIND, WIDTH>, grid, SWEEP_THREADS,
+                            2 * sizeof(stream_tile<WIDTH>), device->stream, args));
+    return TN_OK;
+}
+
+/* The offsets of a sweep over tokens. */
+static __global__ void pad_bias(float *offsets, const float *bias, size_t vocabulary, size_t count)
+{
+    size_t token = this_item();
+    if (token < count)
+        offsets[token] = token >= vocabulary ? -INFINITY : bias ? bias[token] : 0;
+}
+
+constexpr int ROW_LANES = WIDTH_LIMIT / PACK;
+
+/* Joins a row's splits into its loss and dx, and leaves the offset and the target that the sweep
+ * over rows will need. Rows without a target, and those that fill the last tile, count for nothing
+ * there. ROW_LANES threads take a row. */
+static __global__ void finish_rows(tn_classifier_args args, tn_classifier_gradients gradients,
+                                   sweep swept, float *offsets, int32_t *targets)
+{
+    auto [row, column] = this_cell<PACK>(WIDTH_LIMIT);
+    int32_t target = row < args.rows ? args.targets[row] : TN_NO_TARGET;
+    float log_sum = INFINITY, logit = 0;
+    pack<PACK> dx = {};
+    if (target != TN_NO_TARGET && column < args.width) {
+        float shift = -INFINITY, total = 0;
+        for (size_t place = row; place < swept.splits * args.rows; place += args.rows)
+            shift = fmaxf(shift, swept.totals[2 * place + 1]);
+        for (size_t place = row; place < swept.splits * args.rows; place += args.rows) {
+            float factor = fast_exp2(swept.totals[2 * place + 1] - shift);
+            pack<PACK> share = load<PACK>(swept.sums + place * args.width + column);
+            dx += share *= factor;
+            total += factor * swept.totals[2 * place];
+        }
+        log_sum = shift * (float)M_LN2 + logf(total);
+        pack<PACK> x = load<PACK>(swept.own + row * args.width + column);
+        pack<PACK> weights = load<PACK>(swept.stream + (size_t)target * args.width + column);
+        FOR_EACH (i, PACK) {
+            logit += x[i] * weights[i];
+            dx[i] = *gradients.scale * (dx[i] / total - weights[i]);
+        }
+    }
+    logit = warp_sum(logit, ROW_LANES);
+    if (row < args.rows && column < args.width)
+        store((bf16 *)gradients.x + row * args.width + column, dx);
+    if (column > 0)
+        return;
+    offsets[row] = -log_sum;
+    targets[row] = target;
+    if (row < args.rows)
+        args.losses[row] = target == TN_NO_TARGET ? 0 : log_sum - (logit + swept.offsets[target]);
+}
+
+/* Joins a token's splits into its rows of dweight and dbias. */
+static __global__ void finish_tokens(tn_classifier_gradients gradients, sweep swept)
+{
+    auto [token, column] = this_cell<PACK>(swept.width);
+    if (token >= swept.own_rows)
+        return;
+    pack<PACK> sums = {};
+    float total = 0;
+    for (size_t place = token; place < swept.splits * swept.own_rows; place += swept.own_rows) {
+        sums += load<PACK>(swept.sums + place * swept.width + column);
+        total += swept.totals[2 * place];
+    }
+    sums *= *gradients.scale;
+    float *dweight = (float *)gradients.weight.data + token * swept.width + column;
+    if (gradients.weight.accumulate)
+        sums += load<PACK>(dweight);
+    store(dweight, sums);
+    if (column == 0 && gradients.bias.data) {
+        float *dbias = (float *)gradients.bias.data + token;
+        *dbias = *gradients.scale * total + (gradients.bias.accumulate ? *dbias : 0);
+    }
+}
+
+bool cuda_suits_narrow(const cuda_device *device, const tn_classifier_args *args,
+                       const tn_classifier_gradients *gradients)
+{
+    return gradients && gradients->weight.data && device->activation_type == TN_BF16 &&
+           args->width <= WIDTH_LIMIT && args->smoothing == 0 &&
+           can_pack({args->width},
+                    {args->x, args->weight.data, gradients->x, gradients->weight.data});
+}
+
+static size_t block_limit(const cuda_device *device)
+{
+    return BLOCKS_PER_MULTIPROCESSOR * (size_t)device->multiprocessors;
+}
+
+/* Where the working arrays lie in the scratch buffer. The two sweeps use the last two in turn. */
+struct arrays : scratch_layout {
+    size_t token_offsets, row_offsets, targets, sums, totals;
+
+    arrays(const cuda_device *device, size_t rows, size_t width, size_t vocabulary)
+    {
+        size_t places = tn_max(tn_max(rows, vocabulary), block_limit(device) * OWN_TILE);
+        token_offsets = take(tn_round_up(vocabulary, STREAM_TILE), sizeof(float));
+        row_offsets = take(tn_round_up(rows, STREAM_TILE), sizeof(float));
+        targets = take(tn_round_up(rows, STREAM_TILE), sizeof(int32_t));
+        sums = take(places, width * sizeof(float));
+        totals = take(places, 2 * sizeof(float));
+    }
+};
+
+static void split_stream(const cuda_device *device, sweep *args)
+{
+    size_t wanted = tn_max(block_limit(device) / tn_divide_up(args->own_rows, OWN_TILE), 1);
+    size_t tiles = tn_divide_up(args->stream_rows, STREAM_TILE);
+    args->tiles_per_split = tn_max(tn_divide_up(tiles, wanted), 3);
+    args->splits = tn_divide_up(tiles, args->tiles_per_split);
+}
+
+tn_status cuda_classify_narrow(cuda_device *device, const tn_classifier_args *args,
+                               const tn_classifier_gradients *gradients)
+{
+    arrays at(device, args->rows, args->width, args->vocabulary);
+    char *scratch;
+    TN_TRY(cuda_scratch(device, at.size, (void **)&scratch));
+    float *token_offsets = (float *)(scratch + at.token_offsets);
+    float *row_offsets = (float *)(scratch + at.row_offsets);
+    int32_t *targets = (int32_t *)(scratch + at.targets);
+
+    sweep over_tokens = {
+        .own = (const bf16 *)args->x,
+        .stream = (const bf16 *)args->weight.data,
+        .offsets = token_offsets,
+        .sums = (float *)(scratch + at.sums),
+        .totals = (float *)(scratch + at.totals),
+        .own_rows = args->rows,
+        .stream_rows = args->vocabulary,
+        .width = (int)args->width,
+    };
+    sweep over_rows = {
+        .own = over_tokens.stream,
+        .stream = over_tokens.own,
+        .offsets = row_offsets,
+        .targets = targets,
+        .bias = args->bias,
+        .sums = over_tokens.sums,
+        .totals = over_tokens.totals,
+        .own_rows = args->vocabulary,
+        .stream_rows = args->rows,
+        .width = over_tokens.width,
+    };
+    split_stream(device, &over_tokens);
+    split_stream(device, &over_rows);
+
+    size_t tokens = tn_round_up(args->vocabulary, STREAM_TILE),
+           rows = tn_round_up(args->rows, STREAM_TILE);
+    CUDA_TRY(device, launch_items(device, pad_bias, tokens, token_offsets, args->bias,
+                                  args->vocabulary, tokens));
+    TN_TRY(run_sweep<OVER_TOKENS>(device, over_tokens));
+    CUDA_TRY(device, launch_items(device, finish_rows, rows * ROW_LANES, *args, *gradients,
+                                  over_tokens, row_offsets, targets));
+    TN_TRY(run_sweep<OVER_ROWS>(device, over_rows));
+    CUDA_TRY(device, launch_items(device, finish_tokens, args->vocabulary * (args->width / PACK),
+                                  *gradients, over_rows));
+    return TN_OK;
+}
+
+size_t cuda_narrow_scratch(const cuda_device *device, const tn_workload *workload)
+{
+    if (workload->width > WIDTH_LIMIT)
+        return 0;
+    return arrays(device, workload->rows, workload->width, workload->vocabulary).size;
+}
