@@ -1,0 +1,98 @@
+/* Attention's forward pass on the tensor cores. A block owns queries; keys and values stream. */
+#include "attention_flash.cuh"
+
+template <int D>
+struct forward_tiles {
+    tile_row<D> q[OWNED_ROWS<D>];
+    tile_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
+};
+
+/* A query's softmax over the keys so far. The four lanes of a row agree on the maximum, but each
+ * sums its own columns until the end. */
+struct running_softmax {
+    float maximum = NO_MAXIMUM, sum = 0;
+};
+
+/* Turns row r of the scores into exponentials, relative to the largest score so far. What was
+ * summed relative to an earlier maximum is too large by exp(new - earlier); the correction is
+ * returned. */
+template <typename Scores>
+__device__ __forceinline__ float exponentiate(Scores &scores, int r, running_softmax &softmax,
+                                              float scale)
+{
+    float maximum = softmax.maximum;
+    FOR_EACH (c, scores.lane_columns)
+        maximum = fmaxf(maximum, scores(r, c));
+    maximum = warp_max(maximum, LANES_IN_ROW);
+
+    float correction = fast_exp2((softmax.maximum - maximum) * scale);
+    float sum = softmax.sum * correction, offset = maximum * scale;
+    FOR_EACH (c, scores.lane_columns) {
+        scores(r, c) = fast_exp2(scores(r, c) * scale - offset);
+        sum += scores(r, c);
+    }
+    softmax = {maximum, sum};
+    return correction;
+}
+
+template <int D>
+static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const attention_job job)
+{
+    constexpr int ROWS = WARP_ROWS<D>;
+    attention_part<bf16> part(job, owning::queries, OWNED_ROWS<D>);
+    if (part.first >= part.query_count)
+        return;
+    forward_tiles<D> &tiles = *dynamic_shared<forward_tiles<D>>();
+    int warp_row = threadIdx.x / WARP * ROWS, first_query = part.first + warp_row;
+    int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
+    int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
+
+    warp_matrix<ROWS, D> y;
+    running_softmax softmax[y.lane_rows];
+    uint32_t dropout_keys[y.lane_rows];
+    FOR_EACH (r, y.lane_rows)
+        dropout_keys[r] = part.dropout_key(first_query + row_of(r));
+
+    auto fetch = [&](int step) {
+        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
+    };
+    auto use = [&](int step) {
+        int first_key = step * STREAMED_ROWS;
+        if (first_key >= warp_keys)
+            return;
+        auto p = multiply_rows<ROWS, STREAMED_ROWS>(tiles.q + warp_row, tiles.k[step % 2]);
+        mask_keys(p, part, first_query, first_key);
+        FOR_EACH (r, p.lane_rows)
+            y.scale_row(r, exponentiate(p, r, softmax[r], job.scale_to_base2));
+        if (job.threshold) {
+            FOR_EACH (r, p.lane_rows)
+                FOR_EACH (c, p.lane_columns)
+                    if (!tn_dropout_keeps(dropout_keys[r], first_key + column_of(c), job.threshold))
+                        p(r, c) = 0;
+        }
+        add_weighted(y, p, tiles.v[step % 2]);
+    };
+    if (block_keys > 0)
+        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
+    stream_tiles(tiles_in(block_keys), fetch, use);
+
+    FOR_EACH (r, y.lane_rows) {
+        float sum = warp_sum(softmax[r].sum, LANES_IN_ROW);
+        y.scale_row(r, part.finish_softmax(first_query + row_of(r), softmax[r].maximum, sum,
+                                           threadIdx.x % LANES_IN_ROW == 0));
+    }
+    write_rows(part.like_y(job.y, part.head), first_query, y, tiles.q + warp_row);
+}
+
+template <int D>
+static tn_status launch_forward(cuda_device *device, const attention_job &job)
+{
+    return attention_launch(device, flash_forward<D>, job, owning::queries, OWNED_ROWS<D>,
+                            FLASH_THREADS, sizeof(forward_tiles<D>));
+}
+
+tn_status attention_flash(cuda_device *device, const attention_job &job)
+{
+    return FOR_HEAD_SIZE(launch_forward, job.head_size)(device, job);
+}

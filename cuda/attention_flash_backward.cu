@@ -1,0 +1,201 @@
+/* Attention's backward pass on the tensor cores: one kernel for dq, then one for dk and dv.
+ *
+ * The second works on the transposes, s^T = k q^T and dp^T = v dy^T, so that in both the rows of
+ * the scores are the ones that a warp owns. */
+#include "attention_flash.cuh"
+
+/* The softmax is already known, so a tile can be taken in slices whose p and dp fit in registers
+ * beside the gradients. */
+constexpr int SLICE = 32;
+
+template <int D>
+struct query_tiles {
+    tile_row<D> q[OWNED_ROWS<D>], dy[OWNED_ROWS<D>];
+    tile_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
+};
+
+template <int D>
+struct key_tiles {
+    tile_row<D> k[OWNED_ROWS<D>], v[OWNED_ROWS<D>];
+    tile_row<D> q[2][STREAMED_ROWS], dy[2][STREAMED_ROWS];
+    query_summary summaries[2][STREAMED_ROWS];
+};
+
+/* The four lanes of a query's row share the sum dy . y. */
+template <int D>
+__device__ __forceinline__ query_summary summarize_row(const attention_part<bf16> &part, int query)
+{
+    head_rows<bf16> y = part.like_y(part.job.y, part.head);
+    head_rows<bf16> dy = part.like_y(part.job.gradients.y, part.head);
+    int lane = threadIdx.x % LANES_IN_ROW;
+    float sum = 0;
+    FOR_EACH (i, D / PACK / LANES_IN_ROW) {
+        int channel = (i * LANES_IN_ROW + lane) * PACK;
+        if (query < y.count && channel < y.width) {
+            pack<PACK> a = load<PACK>(y.row(query) + channel);
+            pack<PACK> b = load<PACK>(dy.row(query) + channel);
+            FOR_EACH (j, PACK)
+                sum += a[j] * b[j];
+        }
+    }
+    return part.summarize(query, warp_sum(sum, LANES_IN_ROW), lane == 0);
+}
+
+/* Given q . k in p and dy . v in ds, leaves m * p and ds there, the first without its 1 / (1 -
+ * rate). summary_of(r, c) and key_of(r, c) say which query and key an element belongs to. */
+template <typename Scores, typename Summary, typename Key>
+__device__ __forceinline__ void softmax_backward(Scores &p, Scores &ds, const attention_job &job,
+                                                 Summary summary_of, Key key_of)
+{
+    auto each_element = [&](auto keeps, float kept_scale) {
+        FOR_EACH (c, p.lane_columns) {
+            FOR_EACH (r, p.lane_rows) {
+                query_summary query = summary_of(r, c);
+                bool kept = keeps(query.dropout_key, key_of(r, c));
+                float probability = fast_exp2(p(r, c) * job.scale_to_base2 - query.log2_sum);
+                ds(r, c) = probability * ((kept ? ds(r, c) : 0) * kept_scale - query.expected);
+                p(r, c) = kept ? probability : 0;
+            }
+        }
+    };
+    if (job.threshold)
+        each_element(
+            [&](uint32_t row, int key) { return tn_dropout_keeps(row, key, job.threshold); },
+            job.kept_scale);
+    else
+        each_element([](uint32_t, int) { return true; }, 1);
+}
+
+template <int D>
+static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const attention_job job)
+{
+    constexpr int ROWS = WARP_ROWS<D>;
+    attention_part<bf16> part(job, owning::queries, OWNED_ROWS<D>);
+    if (part.first >= part.query_count)
+        return;
+    query_tiles<D> &tiles = *dynamic_shared<query_tiles<D>>();
+    int warp_row = threadIdx.x / WARP * ROWS, first_query = part.first + warp_row;
+    int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
+    int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
+    if (block_keys > 0) {
+        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
+        fetch_tile(tiles.dy, part.like_y(job.gradients.y, part.head), part.first);
+    }
+
+    warp_matrix<ROWS, D> dq;
+    query_summary summaries[dq.lane_rows];
+    FOR_EACH (r, dq.lane_rows)
+        summaries[r] = summarize_row<D>(part, first_query + row_of(r));
+
+    auto fetch = [&](int step) {
+        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
+    };
+    auto use = [&](int step) {
+#pragma unroll 1
+        for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
+            int first_key = step * STREAMED_ROWS + slice;
+            if (first_key >= warp_keys)
+                break;
+            tile_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
+            auto p = multiply_rows<ROWS, SLICE>(tiles.q + warp_row, k);
+            auto ds = multiply_rows<ROWS, SLICE>(tiles.dy + warp_row, v);
+            mask_keys(p, part, first_query, first_key);
+            softmax_backward(
+                p, ds, job, [&](int r, int) { return summaries[r]; },
+                [&](int, int c) { return first_key + column_of(c); });
+            add_weighted(dq, ds, k);
+        }
+    };
+    stream_tiles(tiles_in(block_keys), fetch, use);
+
+    FOR_EACH (r, dq.lane_rows)
+        dq.scale_row(r, job.scale);
+    write_rows(part.like_q(job.gradients.q, part.head), first_query, dq, tiles.q + warp_row);
+}
+
+/* mask_keys, where the rows are keys. The ends need no mask: a query past the end has q = dy = 0
+ * and adds nothing, and a key past the end spoils only its own row, which is not written. */
+template <int ROWS>
+__device__ __forceinline__ void mask_queries(warp_matrix<ROWS, SLICE> &scores,
+                                             const attention_part<bf16> &part, int first_key,
+                                             int first_query)
+{
+    if (part.first_query(first_key + ROWS - 1) <= first_query)
+        return;
+    FOR_EACH (r, scores.lane_rows) {
+        int start = part.first_query(first_key + row_of(r)) - first_query;
+        FOR_EACH (c, scores.lane_columns)
+            scores(r, c) = column_of(c) >= start ? scores(r, c) : -INFINITY;
+    }
+}
+
+/* The steps run through the queries that see the block's keys, for each head of the group. */
+template <int D>
+static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attention_job job)
+{
+    constexpr int ROWS = WARP_ROWS<D>;
+    attention_part<bf16> part(job, owning::keys, OWNED_ROWS<D>);
+    if (part.first >= part.key_count)
+        return;
+    key_tiles<D> &tiles = *dynamic_shared<key_tiles<D>>();
+    int warp_row = threadIdx.x / WARP * ROWS, first_key = part.first + warp_row;
+    int block_start = part.first_query(part.first);
+    int head_steps = tiles_in(part.query_count - block_start);
+    if (head_steps > 0) {
+        fetch_tile(tiles.k, part.like_k(job.k), part.first);
+        fetch_tile(tiles.v, part.like_k(job.v), part.first);
+    }
+
+    warp_matrix<ROWS, D> dk, dv;
+    auto fetch = [&](int step) {
+        int head = part.head + step / head_steps;
+        int first = block_start + step % head_steps * STREAMED_ROWS, query = first + threadIdx.x;
+        fetch_tile(tiles.q[step % 2], part.like_q(job.q, head), first);
+        fetch_tile(tiles.dy[step % 2], part.like_y(job.gradients.y, head), first);
+        if (threadIdx.x < STREAMED_ROWS)
+            copy_async_16(&tiles.summaries[step % 2][threadIdx.x], part.summaries(head) + query,
+                          query < part.query_count);
+    };
+    auto use = [&](int step) {
+#pragma unroll 1
+        for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
+            int first_query = block_start + step % head_steps * STREAMED_ROWS + slice;
+            if (first_key >= part.key_end(first_query + SLICE - 1) ||
+                first_query >= part.query_count)
+                continue;
+            tile_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
+            auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);
+            auto ds = multiply_rows<ROWS, SLICE>(tiles.v + warp_row, dy);
+            mask_queries(p, part, first_key, first_query);
+            const query_summary *summaries = tiles.summaries[step % 2] + slice;
+            softmax_backward(
+                p, ds, job, [&](int, int c) { return summaries[column_of(c)]; },
+                [&](int r, int) { return first_key + row_of(r); });
+            add_weighted(dv, p, dy);
+            add_weighted(dk, ds, q);
+        }
+    };
+    stream_tiles(job.group * head_steps, fetch, use);
+
+    FOR_EACH (r, dk.lane_rows) {
+        dk.scale_row(r, job.scale);
+        dv.scale_row(r, job.kept_scale);
+    }
+    write_rows(part.like_k(job.gradients.k), first_key, dk, tiles.k + warp_row);
+    write_rows(part.like_k(job.gradients.v), first_key, dv, tiles.v + warp_row);
+}
+
+template <int D>
+static tn_status launch_backward(cuda_device *device, const attention_job &job)
+{
+    TN_TRY(attention_launch(device, flash_queries<D>, job, owning::queries, OWNED_ROWS<D>,
+                            FLASH_THREADS, sizeof(query_tiles<D>)));
+    return attention_launch(device, flash_keys<D>, job, owning::keys, OWNED_ROWS<D>, FLASH_THREADS,
+                            sizeof(key_tiles<D>));
+}
+
+tn_status attention_flash_backward(cuda_device *device, const attention_job &job)
+{
+    return FOR_HEAD_SIZE(launch_backward, job.head_size)(device, job);
+}

@@ -1,0 +1,242 @@
+/* Attention in fp32 arithmetic, for any type, head size and alignment.
+ *
+ * It has the plan of attention_flash.cuh without the tensor cores. A warp owns four rows, queries
+ * or keys, and the other side's rows pass through shared memory 32 at a time. For scores each lane
+ * takes one of those rows; for weighted sums each lane takes every 32nd channel. */
+#include "attention.cuh"
+
+constexpr int PLAIN_WARPS = 4, PLAIN_THREADS = PLAIN_WARPS * WARP;
+constexpr int ROWS = 4, BLOCK_ROWS = PLAIN_WARPS * ROWS;
+constexpr int LANE_CHANNELS = TN_HEAD_SIZE_LIMIT / WARP;
+
+/* A number for each of a warp's rows. */
+struct alignas(16) row_numbers : pack<ROWS> {
+};
+
+struct row_sums {
+    float values[ROWS][LANE_CHANNELS] = {};
+};
+
+/* Shared memory. Rows have an odd pitch, so that lanes in different rows use different banks. */
+struct plain_tiles {
+    int width, pitch;
+    row_numbers *weights; /* [WARP] this warp's */
+    float *owned[2];      /* [ROWS, pitch] this warp's */
+    float *streamed[2];   /* [WARP, pitch] */
+
+    static size_t bytes(size_t head_size)
+    {
+        return PLAIN_THREADS * sizeof(row_numbers) +
+               2 * (BLOCK_ROWS + WARP) * (head_size | 1) * sizeof(float);
+    }
+
+    __device__ __forceinline__ plain_tiles(int head_size) : width(head_size), pitch(head_size | 1)
+    {
+        int warp = threadIdx.x / WARP;
+        weights = dynamic_shared<row_numbers>() + warp * WARP;
+        float *rows = (float *)(dynamic_shared<row_numbers>() + PLAIN_THREADS);
+        FOR_EACH (i, 2) {
+            streamed[i] = rows + i * (WARP + BLOCK_ROWS) * pitch;
+            owned[i] = streamed[i] + (WARP + warp * ROWS) * pitch;
+        }
+    }
+
+    /* By a warp. Rows past the end become zeros. */
+    template <typename T>
+    __device__ __forceinline__ void copy(float *to, head_rows<T> from, int first, int count) const
+    {
+        for (int row = 0; row < count; row++)
+            for (int c = threadIdx.x % WARP; c < width; c += WARP)
+                to[row * pitch + c] =
+                    first + row < from.count ? to_float(from.row(first + row)[c]) : 0;
+    }
+
+    /* By the block: replaces both streamed tiles. */
+    template <typename T>
+    __device__ __forceinline__ void stream(head_rows<T> a, head_rows<T> b, int first) const
+    {
+        constexpr int SHARE = WARP / PLAIN_WARPS;
+        int row = threadIdx.x / WARP * SHARE;
+        __syncthreads();
+        copy(streamed[0] + row * pitch, a, first + row, SHARE);
+        copy(streamed[1] + row * pitch, b, first + row, SHARE);
+        __syncthreads();
+    }
+
+    /* The products of the warp's rows in owned[i] with the lane's row in streamed[i]. */
+    __device__ __forceinline__ row_numbers multiply_rows(int i) const
+    {
+        const float *row = streamed[i] + threadIdx.x % WARP * pitch;
+        row_numbers products = {};
+        for (int c = 0; c < width; c++)
+            FOR_EACH (r, ROWS)
+                products[r] += owned[i][r * pitch + c] * row[c];
+        return products;
+    }
+
+    /* Adds the rows of streamed[i] to the sums, each with the weights that its lane gives. */
+    __device__ __forceinline__ void add_weighted(row_sums &sums, row_numbers own, int i) const
+    {
+        int lane = threadIdx.x % WARP;
+        weights[lane] = own;
+        __syncwarp();
+        FOR_EACH (c, LANE_CHANNELS) {
+            if (c * WARP + lane >= width)
+                break;
+#pragma unroll 4
+            for (int row = 0; row < WARP; row++) {
+                row_numbers weight = weights[row];
+                FOR_EACH (r, ROWS)
+                    sums.values[r][c] += weight[r] * streamed[i][row * pitch + c * WARP + lane];
+            }
+        }
+        __syncwarp();
+    }
+};
+
+template <typename T>
+__device__ __forceinline__ void write_row(head_rows<T> to, int row,
+                                          const float (&sums)[LANE_CHANNELS], float factor)
+{
+    FOR_EACH (c, LANE_CHANNELS) {
+        int channel = c * WARP + threadIdx.x % WARP;
+        if (row < to.count && channel < to.width)
+            store(to.row(row) + channel, sums[c] * factor);
+    }
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const attention_job job)
+{
+    attention_part<T> part(job, owning::queries, BLOCK_ROWS);
+    if (part.first >= part.query_count)
+        return;
+    plain_tiles tiles(job.head_size);
+    int lane = threadIdx.x % WARP, first_query = part.first + threadIdx.x / WARP * ROWS;
+    tiles.copy(tiles.owned[0], part.like_q(job.q, part.head), first_query, ROWS);
+
+    row_sums y;
+    row_numbers maxima, sums = {};
+    uint32_t dropout_keys[ROWS];
+    FOR_EACH (r, ROWS) {
+        maxima[r] = NO_MAXIMUM;
+        dropout_keys[r] = part.dropout_key(first_query + r);
+    }
+    for (int first = 0; first < part.key_end(part.first + BLOCK_ROWS - 1); first += WARP) {
+        tiles.stream(part.like_k(job.k), part.like_k(job.v), first);
+        row_numbers p = tiles.multiply_rows(0);
+        int key = first + lane;
+        FOR_EACH (r, ROWS) {
+            float score = key < part.key_end(first_query + r) ? p[r] : -INFINITY;
+            float maximum = fmaxf(maxima[r], warp_max(score));
+            float correction = fast_exp2((maxima[r] - maximum) * job.scale_to_base2);
+            float weight = fast_exp2((score - maximum) * job.scale_to_base2);
+            maxima[r] = maximum;
+            sums[r] = sums[r] * correction + weight;
+            FOR_EACH (c, LANE_CHANNELS)
+                y.values[r][c] *= correction;
+            p[r] = tn_dropout_keeps(dropout_keys[r], key, job.threshold) ? weight : 0;
+        }
+        tiles.add_weighted(y, p, 1);
+    }
+    FOR_EACH (r, ROWS) {
+        int query = first_query + r;
+        float factor = part.finish_softmax(query, maxima[r], warp_sum(sums[r]), lane == 0);
+        write_row(part.like_y(job.y, part.head), query, y.values[r], factor);
+    }
+}
+
+/* Given q . k in p and dy . v in ds, leaves m * p and ds there. */
+template <typename T>
+__device__ __forceinline__ void softmax_backward(float &p, float &ds, const attention_part<T> &part,
+                                                 query_summary summary, int query, int key)
+{
+    const attention_job &job = part.job;
+    bool seen = query < part.query_count && key < part.key_end(query);
+    float probability = seen ? fast_exp2(p * job.scale_to_base2 - summary.log2_sum) : 0;
+    float mask = tn_dropout_keeps(summary.dropout_key, key, job.threshold) ? job.kept_scale : 0;
+    ds = probability * (mask * ds - summary.expected);
+    p = mask * probability;
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(PLAIN_THREADS) plain_queries(const attention_job job)
+{
+    attention_part<T> part(job, owning::queries, BLOCK_ROWS);
+    if (part.first >= part.query_count)
+        return;
+    plain_tiles tiles(job.head_size);
+    int lane = threadIdx.x % WARP, first_query = part.first + threadIdx.x / WARP * ROWS;
+    head_rows<T> y = part.like_y(job.y, part.head), dy = part.like_y(job.gradients.y, part.head);
+    tiles.copy(tiles.owned[0], part.like_q(job.q, part.head), first_query, ROWS);
+    tiles.copy(tiles.owned[1], dy, first_query, ROWS);
+
+    query_summary summaries[ROWS];
+    FOR_EACH (r, ROWS) {
+        int query = first_query + r;
+        float sum = 0;
+        for (int c = lane; c < y.width && query < y.count; c += WARP)
+            sum += to_float(y.row(query)[c]) * to_float(dy.row(query)[c]);
+        summaries[r] = part.summarize(query, warp_sum(sum), lane == 0);
+    }
+
+    row_sums dq;
+    for (int first = 0; first < part.key_end(part.first + BLOCK_ROWS - 1); first += WARP) {
+        tiles.stream(part.like_k(job.k), part.like_k(job.v), first);
+        row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
+        FOR_EACH (r, ROWS)
+            softmax_backward(p[r], ds[r], part, summaries[r], first_query + r, first + lane);
+        tiles.add_weighted(dq, ds, 0);
+    }
+    FOR_EACH (r, ROWS)
+        write_row(part.like_q(job.gradients.q, part.head), first_query + r, dq.values[r],
+                  job.scale);
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(PLAIN_THREADS) plain_keys(const attention_job job)
+{
+    attention_part<T> part(job, owning::keys, BLOCK_ROWS);
+    if (part.first >= part.key_count)
+        return;
+    plain_tiles tiles(job.head_size);
+    int lane = threadIdx.x % WARP, first_key = part.first + threadIdx.x / WARP * ROWS;
+    tiles.copy(tiles.owned[0], part.like_k(job.k), first_key, ROWS);
+    tiles.copy(tiles.owned[1], part.like_k(job.v), first_key, ROWS);
+
+    row_sums dk, dv;
+    for (int head = part.head; head < part.head + job.group; head++) {
+        for (int first = part.first_query(part.first); first < part.query_count; first += WARP) {
+            tiles.stream(part.like_q(job.q, head), part.like_y(job.gradients.y, head), first);
+            row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
+            int query = first + lane;
+            query_summary summary = {};
+            if (query < part.query_count)
+                summary = part.summaries(head)[query];
+            FOR_EACH (r, ROWS)
+                softmax_backward(p[r], ds[r], part, summary, query, first_key + r);
+            tiles.add_weighted(dk, ds, 0);
+            tiles.add_weighted(dv, p, 1);
+        }
+    }
+    FOR_EACH (r, ROWS) {
+        write_row(part.like_k(job.gradients.k), first_key + r, dk.values[r], job.scale);
+        write_row(part.like_k(job.gradients.v), first_key + r, dv.values[r], 1);
+    }
+}
+
+#define LAUNCH_PLAIN(kernel, device, job, side)                                                    \
+    attention_launch(device,                                                                       \
+                     (device)->activation_type == TN_BF16 ? &kernel<bf16> : &kernel<float>, job,   \
+                     side, BLOCK_ROWS, PLAIN_THREADS, plain_tiles::bytes((job).head_size))
+
+tn_status attention_plain(cuda_device *device, const attention_job &job)
+{
+    return LAUNCH_PLAIN(plain_forward, device, job, owning::queries);
+}
+
+tn_status attention_plain_backward(cuda_device *device, const attention_job &job)
+{
+    TN_TRY(LAUNCH_PLAIN(plain_queries, device, job, owning::queries));
+    return LAUNCH_PLAIN(plain_keys, device, job, owning::keys);
+}
