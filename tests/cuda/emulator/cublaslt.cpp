@@ -262,6 +262,17 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *,
+                                                 cublasLtMatmulAlgoCapAttributes_t attribute,
+                                                 void *value, size_t bytes, size_t *written)
+{
+    EMULATOR_REQUIRE(attribute == CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT,
+                     "capability %d is not emulated", attribute);
+    int32_t supported = settings.epilogues;
+    *written = sizeof supported;
+    return set(*static_cast<int32_t *>(value), attribute, &supported, bytes);
+}
+
 static void check_matrix(const char *name, const void *data, const Layout &layout, size_t alignment)
 {
     require_device_range(data, layout.bytes(), name);
@@ -292,6 +303,7 @@ static void check_operands(const Problem &problem, const Operands &operands,
                      algorithm.auxiliary_alignment);
 
     bool in_place = operands.c == operands.d && problem.c.stride == problem.d.stride;
+    EMULATOR_REQUIRE(in_place || settings.epilogues, "the algorithm needs C to be D");
     if (overlap(operands.d, problem.d, operands.a, problem.a) ||
         overlap(operands.d, problem.d, operands.b, problem.b) ||
         (operands.c && !in_place && overlap(operands.d, problem.d, operands.c, problem.c)))

@@ -19,7 +19,7 @@ static cudaGraphExec_t capture_addition(float *to, float amount)
     begin_capture();
     launch(add, 1, 32, 0, stream, to, amount);
     cudaStreamEndCapture(stream, &graph);
-    cudaGraphInstantiate(&executable, graph, 0);
+    cudaGraphInstantiateWithFlags(&executable, graph, 0);
     cudaGraphDestroy(graph);
     return executable;
 }
