@@ -63,6 +63,11 @@ void progress_start(const char *unit, double done, double total)
     line.next_due = line.started + (line.on_terminal ? FIRST_DRAW_SECONDS : PLAIN_LINE_SECONDS);
 }
 
+void progress_set_total(double total)
+{
+    line.total = total;
+}
+
 void progress_update(double done, const char *format, ...)
 {
     double now = tn_seconds();

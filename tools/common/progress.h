@@ -8,6 +8,9 @@
 /* Begins counting `unit`s (a plural, such as "tokens") from `done`. `total` is 0 if unknown. */
 void progress_start(const char *unit, double done, double total);
 
+/* For work whose total becomes clearer as it goes. */
+void progress_set_total(double total);
+
 /* Cheap enough to call often. Shows the text, then the rate and the time left. */
 void progress_update(double done, const char *format, ...) TN_PRINTF(2);
 

@@ -1,0 +1,81 @@
+/* Opening a run's data, and the facts that a plan is made from. */
+#include "train/data.h"
+
+#include "base/size.h"
+
+static tn_status open_shards(const char *name, const char *path, tn_shards **shards)
+{
+    TN_TRY(tn_shards_open(path, shards));
+    if (tn_shards_content(*shards) == TN_CONTENT_PAIRS)
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "%s: holds translation pairs, but train takes only text or conversations",
+                       name);
+    return TN_OK;
+}
+
+static tn_status open_validation(tn_data *data, const char *path)
+{
+    TN_TRY(open_shards(path, path, &data->val_shards));
+    if (!tn_vocab_equal(tn_shards_vocab(data->shards), tn_shards_vocab(data->val_shards)))
+        return tn_fail(TN_ERROR_DATA, "%s: made with another tokenizer than %s", path, data->name);
+    if (tn_shards_tokens(data->val_shards, TN_PART_VAL) == 0)
+        data->val_part = TN_PART_TRAIN;
+    if (tn_shards_tokens(data->val_shards, data->val_part) < 2)
+        return tn_fail(TN_ERROR_DATA, "%s: too few tokens to validate on", path);
+    return TN_OK;
+}
+
+static tn_status find_longest(tn_data *data)
+{
+    for (uint64_t i = 0; i < tn_min(data->conversations, TN_SURVEY_LIMIT); i++) {
+        uint64_t first;
+        uint64_t count;
+        TN_TRY(tn_shards_document(data->shards, TN_PART_TRAIN, i, &first, &count));
+        data->longest = tn_max(data->longest, count);
+    }
+    return TN_OK;
+}
+
+tn_status tn_data_open(tn_data *data, const char *name, const char *path, const char *val_path)
+{
+    *data = (tn_data){.name = name, .val_part = TN_PART_VAL};
+    TN_TRY(open_shards(name, path, &data->shards));
+    data->tokens = tn_shards_tokens(data->shards, TN_PART_TRAIN);
+    if (data->tokens == 0)
+        return tn_fail(TN_ERROR_DATA, "%s: holds no tokens to train on", name);
+    if (val_path)
+        TN_TRY(open_validation(data, val_path));
+    else
+        data->val_shards = data->shards;
+    data->val_tokens = tn_shards_tokens(data->val_shards, data->val_part);
+    data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT;
+    if (data->is_chat)
+        data->conversations = tn_shards_documents(data->shards, TN_PART_TRAIN);
+    return find_longest(data);
+}
+
+void tn_data_release(tn_data *data)
+{
+    if (data->val_shards != data->shards)
+        tn_shards_free(data->val_shards);
+    tn_shards_free(data->shards);
+    *data = (tn_data){0};
+}
+
+size_t tn_data_vocabulary(const tn_data *data)
+{
+    return tn_vocab_size(tn_shards_vocab(data->shards));
+}
+
+/* A window's last target is the token after it. */
+uint64_t tn_data_examples(const tn_data *data, size_t context)
+{
+    return data->is_chat ? data->conversations : (data->tokens - 1) / context;
+}
+
+size_t tn_data_example_tokens(const tn_data *data, size_t context)
+{
+    if (!data->is_chat)
+        return context;
+    return tn_min(tn_divide_up(data->tokens, tn_max(data->conversations, 1)), context);
+}

@@ -1,0 +1,218 @@
+/* Choosing a model and a recipe from the data.
+ *
+ * The budget is arithmetic, not the clock, so a command means the same run on every machine. */
+#include "train/defaults.h"
+
+#include "base/size.h"
+
+#include <math.h>
+
+static const double FLOPS = 60e9; /* what two ordinary cores sustain */
+static const double DEFAULT_SECONDS = 55;
+
+typedef struct model_size {
+    size_t layers, width;
+} model_size;
+
+static const model_size ladder[] = {{2, 64},  {3, 96},  {4, 128}, {4, 192},
+                                    {6, 256}, {6, 384}, {8, 512}, {12, 768}};
+
+static double clamp(double value, double least, double most)
+{
+    return fmin(fmax(value, least), most);
+}
+
+/* To so many significant digits, for numbers that people will read and type. */
+static double tidy(double value, int digits)
+{
+    double exponent = floor(log10(value)) + 1 - digits;
+    double unit = pow(10, fabs(exponent));
+    return exponent < 0 ? round(value * unit) / unit : round(value / unit) * unit;
+}
+
+static double budget(const tn_recipe *recipe)
+{
+    return FLOPS * (TN_IS_CHOSEN(recipe->time) ? recipe->time : DEFAULT_SECONDS);
+}
+
+static double block_weights(model_size size)
+{
+    return 12 * (double)(size.layers * size.width * size.width);
+}
+
+/* A token's forward pass is a multiplication and an addition for each weight of the blocks and the
+ * head. Training on it costs three times that. */
+static double forward_flops(model_size size, size_t vocabulary)
+{
+    return 2 * (block_weights(size) + (double)(vocabulary * size.width));
+}
+
+/* The largest model that the budget can show three tokens for each weight of its blocks, and that
+ * has no more than four of those weights for each token there is. */
+static model_size affordable_size(const tn_recipe *recipe, const tn_data *data)
+{
+    size_t rung = 0;
+    for (; rung + 1 < TN_COUNT(ladder); rung++) {
+        model_size next = ladder[rung + 1];
+        double tokens = budget(recipe) / (3 * forward_flops(next, tn_data_vocabulary(data)));
+        if (tokens < 3 * block_weights(next) || block_weights(next) > 4 * (double)data->tokens)
+            break;
+    }
+    return ladder[rung];
+}
+
+static size_t layers_for_width(size_t width)
+{
+    size_t rung = 0;
+    while (rung + 1 < TN_COUNT(ladder) && ladder[rung + 1].width <= width)
+        rung++;
+    return ladder[rung].layers;
+}
+
+/* The number of heads whose size is nearest the usual one, and even if it can be. */
+static size_t heads_for_width(size_t width, size_t kv_heads)
+{
+    double usual = width < 384 ? 32 : 64;
+    size_t best = kv_heads;
+    double least_penalty = INFINITY;
+    for (size_t heads = kv_heads; heads <= width; heads += kv_heads) {
+        size_t size = width / heads;
+        double penalty = fabs(log((double)size / usual)) + (size % 2 ? 100 : 0);
+        if (width % heads == 0 && penalty < least_penalty) {
+            least_penalty = penalty;
+            best = heads;
+        }
+    }
+    return best;
+}
+
+void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
+{
+    size_t kv_heads = TN_IS_CHOSEN(recipe->kv_heads) ? recipe->kv_heads : 1;
+    size_t least_heads = TN_IS_CHOSEN(recipe->heads) ? recipe->heads : kv_heads;
+    TN_DEFAULT(recipe->width, tn_round_up(affordable_size(recipe, data).width, 8 * least_heads));
+    TN_DEFAULT(recipe->layers, layers_for_width(recipe->width));
+    TN_DEFAULT(recipe->heads, heads_for_width(recipe->width, kv_heads));
+
+    bool can_rotate = recipe->width / recipe->heads % 2 == 0;
+    TN_DEFAULT(recipe->architecture, can_rotate ? TN_LLAMA : TN_GPT2);
+
+    /* Llama models come both ways. Those whose table of tokens outweighs their blocks are tied. */
+    bool is_mostly_table = (double)(tn_data_vocabulary(data) * recipe->width) >
+                           block_weights((model_size){recipe->layers, recipe->width});
+    TN_DEFAULT(recipe->tied, recipe->architecture == TN_LLAMA
+                                 ? is_mostly_table
+                                 : tn_config_of(recipe->architecture).tied);
+}
+
+/* Conversations get room for the longest. Text gets more the wider the model, and less if it is
+ * too short to make a few windows. */
+static size_t usual_context(const tn_recipe *recipe, const tn_data *data)
+{
+    if (data->is_chat)
+        return tn_min(tn_round_up(tn_max(data->longest, 1), 32), 1024);
+    size_t context = recipe->width <= 128 ? 64 : recipe->width <= 256 ? 128 : 256;
+    while (context > 16 && data->tokens < 8 * context)
+        context /= 2;
+    return context;
+}
+
+void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config *base)
+{
+    size_t room = base ? base->context : TN_CONTEXT_LIMIT;
+    if (TN_IS_CHOSEN(recipe->batch_tokens))
+        room = tn_min(room, recipe->batch_tokens);
+    TN_DEFAULT(recipe->context, tn_min(usual_context(recipe, data), room));
+    TN_DEFAULT(recipe->accumulate, 1);
+    if (TN_IS_CHOSEN(recipe->batch_tokens))
+        return;
+
+    size_t step_tokens = base ? 1024 : 8 * recipe->width;
+    size_t batch = tn_max(step_tokens / tn_data_example_tokens(data, recipe->context), 4);
+    batch = tn_min(batch, tn_data_examples(data, recipe->context));
+    TN_DEFAULT(recipe->batch, tn_round_up(tn_max(batch, 1), recipe->accumulate));
+}
+
+/* What a run comes to, as nearly as can be told beforehand. */
+typedef struct forecast {
+    double token_flops; /* forward */
+    double step_tokens, steps, epochs;
+} forecast;
+
+/* The default length spends the budget, but is never too short to learn from, nor so long that the
+ * data is merely memorised. */
+static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_tuning)
+{
+    tn_recipe *recipe = &plan->recipe;
+    model_size size = {recipe->layers, recipe->width};
+    forecast run = {
+        .token_flops = forward_flops(size, plan->config.vocabulary) +
+                       2 * (double)(size.layers * size.width * recipe->context),
+        .step_tokens = (double)(plan->batch * tn_data_example_tokens(data, recipe->context)),
+    };
+    double epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
+    double affordable = budget(recipe) / (3 * run.token_flops * run.step_tokens);
+    if (TN_IS_CHOSEN(recipe->time)) {
+        run.steps = ceil(affordable);
+    } else if (TN_IS_CHOSEN(recipe->epochs)) {
+        run.steps = ceil(recipe->epochs * epoch_steps);
+    } else {
+        double steps = is_fine_tuning ? clamp(fmax(affordable, 100), 1, ceil(3 * epoch_steps))
+                                      : fmax(fmin(affordable, 30 * epoch_steps), 200);
+        TN_DEFAULT(recipe->steps, (uint64_t)tidy(steps, 2));
+        run.steps = (double)recipe->steps;
+    }
+    run.epochs = run.steps / epoch_steps;
+    return run;
+}
+
+static void choose_optimizer(tn_recipe *recipe, forecast run, bool is_fine_tuning)
+{
+    TN_DEFAULT(recipe->optimizer, TN_ADAMW);
+    TN_DEFAULT(recipe->schedule, TN_SCHEDULE_COSINE);
+
+    /* Adam moves every weight by about the rate, and a wider layer sums more of them. */
+    double rate = recipe->optimizer == TN_SGD ? 0.1 : fmin(0.4 / (double)recipe->width, 0.01);
+    rate = tidy(is_fine_tuning ? rate / 10 : rate, 1);
+    TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
+    TN_DEFAULT(recipe->embed_lr, recipe->lr);
+    bool has_floor = recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->lr > 1e-30;
+    TN_DEFAULT(recipe->min_lr, has_floor ? tidy(recipe->lr / 10, 12) : 0);
+    TN_DEFAULT(recipe->warmup, (uint64_t)fmin(run.steps / 20, 2000));
+
+    TN_DEFAULT(recipe->momentum, 0.9);
+    TN_DEFAULT(recipe->beta1, 0.9);
+    TN_DEFAULT(recipe->beta2, 0.99);
+    /* Adam and SGD add the decay to the gradient, which so much of it would swamp. */
+    TN_DEFAULT(recipe->weight_decay, recipe->optimizer == TN_ADAMW && !is_fine_tuning ? 0.1 : 0);
+    TN_DEFAULT(recipe->clip, 1);
+    TN_DEFAULT(recipe->label_smoothing, 0);
+    TN_DEFAULT(recipe->dropout, run.epochs > 16 ? 0.2 : run.epochs > 4 ? 0.1 : 0);
+}
+
+/* A validation reads up to a quarter as many tokens as the run, or four seconds' worth if that is
+ * more. There are as many as fit in a tenth of the run's arithmetic, from 2 to 20. */
+static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast run)
+{
+    double run_tokens = run.steps * run.step_tokens;
+    double cap = tidy(clamp(fmax(run_tokens / 4, 4 * FLOPS / run.token_flops), 2048, 1e7), 2);
+    double tokens = (double)data->val_tokens;
+    TN_DEFAULT(recipe->eval_tokens, cap < tokens ? (uint64_t)cap : 0);
+    if (recipe->eval_tokens > 0)
+        tokens = fmin(tokens, (double)recipe->eval_tokens);
+
+    double cost = (tokens + fmin(tokens, TN_TRAIN_EVAL_TOKENS) + 1) / 3;
+    double validations = floor(clamp(run_tokens / 10 / cost, 2, 20));
+    uint64_t interval = (uint64_t)tidy(clamp(run.steps / validations, 10, 1e5), 2);
+    TN_DEFAULT(recipe->eval_every, interval);
+    TN_DEFAULT(recipe->save_every, tn_min(interval, 1000));
+    TN_DEFAULT(recipe->keep, 0);
+}
+
+void defaults_for_training(tn_plan *plan, const tn_data *data, bool is_fine_tuning)
+{
+    forecast run = choose_length(plan, data, is_fine_tuning);
+    choose_optimizer(&plan->recipe, run, is_fine_tuning);
+    choose_intervals(&plan->recipe, data, run);
+    TN_DEFAULT(plan->recipe.seed, 1);
+}

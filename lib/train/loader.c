@@ -1,0 +1,89 @@
+/* Reading windows of text, and conversations. */
+#include "train/loader.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+
+tn_status tn_loader_open(tn_loader *loader, const tn_data *data, size_t context, uint64_t seed)
+{
+    *loader = (tn_loader){.data = data,
+                          .context = context,
+                          .key = tn_random(seed, TN_RANDOM_SHUFFLE),
+                          .epoch_size = tn_data_examples(data, context)};
+    TN_TRY(TN_ALLOC(loader->ids, context + 1));
+    TN_TRY(TN_ALLOC(loader->roles, context + 1));
+    return TN_ALLOC(loader->targets, context);
+}
+
+void tn_loader_release(tn_loader *loader)
+{
+    free(loader->ids);
+    free(loader->roles);
+    free(loader->targets);
+    *loader = (tn_loader){0};
+}
+
+/* Makes an example of `count` tokens: all but the last are inputs, and each is the target of the
+ * one before. Fewer than two make one input with no target. */
+static tn_status read_tokens(tn_loader *loader, uint64_t first, size_t count, tn_loaded *loaded)
+{
+    bool has_roles = loader->data->is_chat;
+    loader->ids[0] = 0;
+    loader->targets[0] = TN_NO_TARGET;
+    TN_TRY(tn_shards_read(loader->data->shards, TN_PART_TRAIN, first, count, loader->ids,
+                          has_roles ? loader->roles : NULL));
+    *loaded = (tn_loaded){.example = {loader->ids, loader->targets, tn_max(count, 2) - 1}};
+    for (size_t i = 1; i < count; i++) {
+        bool is_target = !has_roles || loader->roles[i] == TN_ROLE_TARGET;
+        loader->targets[i - 1] = is_target ? (int32_t)loader->ids[i] : TN_NO_TARGET;
+        loaded->target_count += is_target;
+    }
+    return TN_OK;
+}
+
+static tn_status read_conversation(tn_loader *loader, uint64_t index, tn_loaded *loaded)
+{
+    uint64_t first;
+    uint64_t count;
+    TN_TRY(tn_shards_document(loader->data->shards, TN_PART_TRAIN, index, &first, &count));
+    TN_TRY(read_tokens(loader, first, tn_min(count, loader->context + 1), loaded));
+    loaded->was_cut = count > loader->context + 1;
+    return TN_OK;
+}
+
+/* Each epoch after the first shifts the windows, so that a token is not always seen after the same
+ * few others. A window shifted past the end takes the gap left at the start. */
+static tn_status read_window(tn_loader *loader, uint64_t epoch, uint64_t index, tn_loaded *loaded)
+{
+    uint64_t shift = epoch == 0 ? 0 : tn_random(~loader->key, epoch) % loader->context;
+    uint64_t first = index * loader->context + shift;
+    bool fits = first + loader->context < loader->data->tokens;
+    return read_tokens(loader, fits ? first : 0, loader->context + 1, loaded);
+}
+
+tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded)
+{
+    uint64_t epoch = place / loader->epoch_size;
+    uint64_t index = tn_random_permutation(tn_random(loader->key, epoch), loader->epoch_size,
+                                           place % loader->epoch_size);
+    return loader->data->is_chat ? read_conversation(loader, index, loaded)
+                                 : read_window(loader, epoch, index, loaded);
+}
+
+void tn_count_cuts(tn_cut_count *count, const tn_loaded *loaded)
+{
+    count->conversations++;
+    count->cut += loaded->was_cut;
+    count->without_targets += loaded->target_count == 0;
+}
+
+tn_status tn_loader_survey(tn_loader *loader, tn_cut_count *count)
+{
+    *count = (tn_cut_count){0};
+    for (uint64_t i = 0; i < tn_min(loader->data->conversations, TN_SURVEY_LIMIT); i++) {
+        tn_loaded loaded;
+        TN_TRY(read_conversation(loader, i, &loaded));
+        tn_count_cuts(count, &loaded);
+    }
+    return TN_OK;
+}

@@ -1,0 +1,44 @@
+/* The training examples, in shuffled order.
+ *
+ * A run reads one endless list: epoch after epoch, each holding every example once. What stands at
+ * a place in that list is a function of the seed, so the step is all the state there is. */
+#ifndef TRAIN_LOADER_H
+#define TRAIN_LOADER_H
+
+#include "graph/batch.h"
+#include "train/data.h"
+
+/* Starts as {0}. The data must outlive it. */
+typedef struct tn_loader {
+    const tn_data *data;
+    size_t context;
+    uint64_t key;
+    uint64_t epoch_size;
+    uint32_t *ids;    /* [context + 1] */
+    uint8_t *roles;   /* [context + 1] */
+    int32_t *targets; /* [context] */
+} tn_loader;
+
+typedef struct tn_loaded {
+    tn_example example; /* valid until the next read; never empty */
+    size_t target_count;
+    bool was_cut; /* a conversation that did not fit the context */
+} tn_loaded;
+
+tn_status tn_loader_open(tn_loader *loader, const tn_data *data, size_t context,
+                         uint64_t seed) TN_CHECKED;
+void tn_loader_release(tn_loader *loader);
+
+tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded) TN_CHECKED;
+
+/* What the context does to some conversations. */
+typedef struct tn_cut_count {
+    uint64_t conversations, cut, without_targets;
+} tn_cut_count;
+
+void tn_count_cuts(tn_cut_count *count, const tn_loaded *loaded);
+
+/* Counts among the first TN_SURVEY_LIMIT conversations. */
+tn_status tn_loader_survey(tn_loader *loader, tn_cut_count *count) TN_CHECKED;
+
+#endif

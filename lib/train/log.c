@@ -1,0 +1,96 @@
+/* Writing log.tsv, and cutting it back to a checkpoint. */
+#include "train/log.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char HEADER[] =
+    "step\ttokens\tseconds\tstep_ms\tlr\tloss\tgrad_norm\tval_loss\ttrain_eval_loss\n";
+
+enum {
+    ROW_LIMIT = 256 /* bytes; seven significant digits keep a row far below it */
+};
+
+struct tn_log {
+    const char *path;
+    int fd;
+};
+
+/* Moves the mark past the line that follows it, if that is a whole row of a step up to `most`. */
+static bool pass_row(tn_mapping file, uint64_t most, tn_log_mark *mark)
+{
+    char row[ROW_LIMIT] = "";
+    memcpy(row, file.data + mark->bytes, tn_min(file.size - mark->bytes, sizeof row - 1));
+    const char *end = strchr(row, '\n');
+    char *tokens;
+    uint64_t step = strtoull(row, &tokens, 10);
+    const char *seconds = *tokens == '\t' ? strchr(tokens + 1, '\t') : NULL;
+    if (!end || !seconds || seconds > end || step > most)
+        return false;
+    *mark =
+        (tn_log_mark){mark->bytes + (size_t)(end + 1 - row), step, fmax(strtod(seconds, NULL), 0)};
+    return true;
+}
+
+tn_status tn_log_find(const char *path, uint64_t step, tn_log_mark *mark)
+{
+    *mark = (tn_log_mark){0};
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return TN_OK;
+    TN_SCOPED(tn_mapping) file = {0};
+    TN_TRY(tn_mapping_open(&file, path));
+    const char *header_end = memchr(file.data, '\n', file.size);
+    if (!header_end)
+        return TN_OK;
+    mark->bytes = (size_t)(header_end + 1 - file.data);
+    while (pass_row(file, step, mark))
+        continue;
+    return TN_OK;
+}
+
+tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **result)
+{
+    TN_OWNED(tn_log) *log = NULL;
+    TN_TRY(TN_ALLOC(log, 1));
+    *log = (tn_log){path, open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)};
+    if (log->fd < 0 || ftruncate(log->fd, (off_t)mark.bytes) != 0)
+        return tn_fail_errno("%s: cannot write", path);
+    if (mark.bytes == 0)
+        TN_TRY(tn_write_fully(log->fd, path, HEADER, strlen(HEADER)));
+    *result = TN_TAKE(log);
+    return TN_OK;
+}
+
+void tn_log_free(tn_log *log)
+{
+    if (log)
+        tn_close_descriptor(&log->fd);
+    free(log);
+}
+
+tn_status tn_log_append(tn_log *log, const tn_log_row *row)
+{
+    char text[ROW_LIMIT];
+    size_t size = (size_t)snprintf(text, sizeof text, "%" PRIu64 "\t%" PRIu64 "\t%.3f", row->step,
+                                   row->tokens, row->seconds);
+    double values[] = {row->step_ms,   row->lr,       row->loss,
+                       row->grad_norm, row->val_loss, row->train_eval_loss};
+    for (size_t i = 0; i < TN_COUNT(values); i++) {
+        text[size++] = '\t';
+        if (!isnan(values[i]))
+            size += (size_t)snprintf(text + size, sizeof text - size, "%.7g", values[i]);
+    }
+    text[size++] = '\n';
+    return tn_write_fully(log->fd, log->path, text, size);
+}
+
+tn_status tn_log_sync(tn_log *log)
+{
+    return fsync(log->fd) == 0 ? TN_OK : tn_fail_errno("%s: cannot write", log->path);
+}

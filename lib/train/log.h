@@ -1,0 +1,42 @@
+/* A run's log.tsv; lmpipe-run(5) has its columns. */
+#ifndef TRAIN_LOG_H
+#define TRAIN_LOG_H
+
+#include "base/error.h"
+
+#include <math.h>
+#include <stdint.h>
+
+/* A NaN was not measured, and is written as an empty field. */
+typedef struct tn_log_row {
+    uint64_t step, tokens;
+    double seconds, step_ms, lr, loss, grad_norm, val_loss, train_eval_loss;
+} tn_log_row;
+
+static inline tn_log_row tn_blank_row(uint64_t step, uint64_t tokens)
+{
+    return (tn_log_row){step, tokens, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+}
+
+/* The end of the rows that a checkpoint accounts for. */
+typedef struct tn_log_mark {
+    size_t bytes;   /* 0 to begin a new log */
+    uint64_t step;  /* of the last of those rows */
+    double seconds; /* likewise */
+} tn_log_mark;
+
+/* Finds the end of the last whole row up to `step`. A missing log is an empty one. */
+tn_status tn_log_find(const char *path, uint64_t step, tn_log_mark *mark) TN_CHECKED;
+
+typedef struct tn_log tn_log;
+
+/* Drops all that follows the mark. `path` must outlive the log. */
+tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **log) TN_CHECKED;
+void tn_log_free(tn_log *log);
+TN_OWNABLE(tn_log);
+
+/* Others can read the row at once. It survives a power cut only after tn_log_sync. */
+tn_status tn_log_append(tn_log *log, const tn_log_row *row) TN_CHECKED;
+tn_status tn_log_sync(tn_log *log) TN_CHECKED;
+
+#endif

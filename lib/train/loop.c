@@ -1,0 +1,135 @@
+/* The training loop.
+ *
+ * last.safetensors is the one record of how far a run has come. A step's other files are written
+ * before it, and final.safetensors after it. So whatever a kill leaves beyond it is written again,
+ * with the same bytes, when the resumed run gets there:
+ *
+ *     best    ->    row of the log    ->    step-N    ->    last    ->    final
+ *
+ * best.safetensors holds its own loss, so even one from beyond `last` gives way only to a better.
+ * Stopping adds no validation and no step-N, and so leaves no trace in the finished run. */
+#include "train/loop.h"
+
+#include "base/host.h"
+#include "base/memory.h"
+
+typedef struct training_loop {
+    tn_trainer *trainer;
+    const tn_recipe *recipe;
+    const tn_run_folder *folder;
+    const tn_loop_options *options;
+    tn_log *log;
+    double started; /* when the run would have begun, had it never stopped */
+    tn_best best;
+} training_loop;
+
+bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
+{
+    return plan->steps ? step >= plan->steps : step > 0 && seconds >= plan->recipe.time;
+}
+
+/* In whole milliseconds, so that the log tells a resumed run exactly what this one saw. */
+static double elapsed(const training_loop *loop)
+{
+    return round(1000 * (tn_seconds() - loop->started)) / 1000;
+}
+
+static bool is_due(uint64_t step, uint64_t interval)
+{
+    return interval > 0 && step % interval == 0;
+}
+
+static tn_status validate(training_loop *loop, tn_log_row *row)
+{
+    TN_TRY(tn_trainer_validate(loop->trainer, row));
+    if (!(row->val_loss < loop->best.val_loss))
+        return TN_OK;
+    loop->best = (tn_best){row->step, row->val_loss};
+    return tn_save_weights(loop->trainer, loop->folder->best, row->val_loss);
+}
+
+static tn_status save_best_if_unmeasured(training_loop *loop)
+{
+    if (isfinite(loop->best.val_loss))
+        return TN_OK;
+    loop->best.step = loop->trainer->step;
+    return tn_save_weights(loop->trainer, loop->folder->best, NAN);
+}
+
+static tn_status keep_weights(const training_loop *loop)
+{
+    TN_FREED char *path = NULL;
+    TN_TRY(tn_run_folder_step_path(loop->folder, loop->trainer->step, &path));
+    TN_TRY(tn_save_weights(loop->trainer, path, NAN));
+    return tn_run_folder_prune(loop->folder, loop->trainer->step, loop->recipe->keep);
+}
+
+static tn_status save(training_loop *loop, bool is_planned)
+{
+    TN_TRY(tn_trainer_check_weights(loop->trainer));
+    TN_TRY(save_best_if_unmeasured(loop));
+    TN_TRY(tn_log_sync(loop->log));
+    if (is_planned && loop->recipe->keep > 0)
+        TN_TRY(keep_weights(loop));
+    return tn_save_state(loop->trainer, loop->folder->last, loop->options->settings);
+}
+
+static tn_status record(training_loop *loop, tn_log_row *row, bool *goes_on)
+{
+    row->seconds = elapsed(loop);
+    TN_TRY(tn_log_append(loop->log, row));
+    *goes_on = loop->options->report(loop->options->state, row);
+    return TN_OK;
+}
+
+/* A wish to stop is heard after step 1, when there is something to save. */
+static tn_status validate_first(training_loop *loop)
+{
+    tn_log_row row = tn_blank_row(0, 0);
+    bool goes_on;
+    TN_TRY(validate(loop, &row));
+    return isnan(row.val_loss) ? TN_OK : record(loop, &row, &goes_on);
+}
+
+static tn_status take_step(training_loop *loop, bool *is_last, bool *goes_on)
+{
+    const tn_recipe *recipe = loop->recipe;
+    tn_log_row row;
+    TN_TRY(tn_trainer_step(loop->trainer, elapsed(loop), &row));
+    *is_last = tn_is_over(loop->trainer->plan, row.step, elapsed(loop));
+    if (is_due(row.step, recipe->eval_every) || (*is_last && recipe->eval_every > 0))
+        TN_TRY(validate(loop, &row));
+    TN_TRY(record(loop, &row, goes_on));
+
+    *goes_on = *goes_on && !*is_last && row.step < loop->options->stop_after;
+    bool is_planned = *is_last || is_due(row.step, recipe->save_every);
+    return is_planned || !*goes_on ? save(loop, is_planned) : TN_OK;
+}
+
+tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_loop_options *options,
+                   tn_outcome *outcome)
+{
+    TN_OWNED(tn_log) *log = NULL;
+    TN_TRY(tn_log_open(folder->log, options->log_mark, &log));
+    TN_TRY(tn_run_folder_prune(folder, trainer->step, UINT64_MAX));
+    training_loop loop = {.trainer = trainer,
+                          .recipe = &trainer->plan->recipe,
+                          .folder = folder,
+                          .options = options,
+                          .log = log,
+                          .started = tn_seconds() - options->log_mark.seconds,
+                          .best = tn_read_best(folder->best)};
+    if (options->validates_first && trainer->step == 0 && loop.recipe->eval_every > 0)
+        TN_TRY(validate_first(&loop));
+
+    bool is_finished = tn_is_over(trainer->plan, trainer->step, options->log_mark.seconds);
+    bool goes_on = !is_finished && trainer->step < options->stop_after;
+    if (!goes_on)
+        TN_TRY(save_best_if_unmeasured(&loop));
+    while (goes_on)
+        TN_TRY(take_step(&loop, &is_finished, &goes_on));
+    if (is_finished)
+        TN_TRY(tn_save_weights(trainer, folder->final, NAN));
+    *outcome = (tn_outcome){is_finished, loop.best};
+    return TN_OK;
+}

@@ -1,0 +1,30 @@
+/* The training loop: steps, validations and saves, in an order that a kill cannot harm. */
+#ifndef TRAIN_LOOP_H
+#define TRAIN_LOOP_H
+
+#include "train/run_folder.h"
+#include "train/saves.h"
+
+typedef struct tn_loop_options {
+    tn_notes settings;    /* kept in last.safetensors */
+    tn_log_mark log_mark; /* where the log goes on */
+    uint64_t stop_after;  /* a step, or UINT64_MAX */
+    bool validates_first; /* at step 0 */
+    /* Called with each row of the log. Returns false to have the run saved and stopped. */
+    bool (*report)(void *state, const tn_log_row *row);
+    void *state;
+} tn_loop_options;
+
+typedef struct tn_outcome {
+    bool is_finished;
+    tn_best best;
+} tn_outcome;
+
+/* Whether a run that has come so far has nothing left to do. */
+bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds);
+
+/* Trains from the trainer's step on. The folder is locked, and holds this run's files or none. */
+tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_loop_options *options,
+                   tn_outcome *outcome) TN_CHECKED;
+
+#endif

@@ -1,0 +1,101 @@
+/* The optimizers' state, and which rate and decay each group of parameters gets. */
+#include "train/optimizer.h"
+
+#include "base/size.h"
+
+#include <math.h>
+
+static const float ADAM_EPSILON = 1e-8f;
+
+static size_t count_moments(tn_optimizer_kind kind)
+{
+    return kind == TN_SGD ? 1 : 2;
+}
+
+size_t tn_optimizer_bytes(const tn_model *model, tn_optimizer_kind kind)
+{
+    return tn_product(model->flat_size, count_moments(kind) * sizeof(float));
+}
+
+tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe)
+{
+    *optimizer = (tn_optimizer){.model = model,
+                                .recipe = recipe,
+                                .moments = {{"first_moment"}, {"second_moment"}},
+                                .moment_count = count_moments(recipe->optimizer)};
+    for (size_t i = 0; i < optimizer->moment_count; i++)
+        TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, model->flat_size));
+    return TN_DEVICE_ALLOC(model->device, optimizer->squared_norm, 1);
+}
+
+void tn_optimizer_release(tn_optimizer *optimizer)
+{
+    if (!optimizer->model)
+        return;
+    tn_device *device = optimizer->model->device;
+    for (size_t i = 0; i < optimizer->moment_count; i++)
+        device->backend->release(device, optimizer->moments[i].values);
+    device->backend->release(device, optimizer->squared_norm);
+    *optimizer = (tn_optimizer){0};
+}
+
+tn_status tn_optimizer_measure(tn_optimizer *optimizer, const float *values, tn_ranges ranges)
+{
+    tn_device *device = optimizer->model->device;
+    TN_TRY(device->backend->zero(device, optimizer->squared_norm, sizeof(double)));
+    for (size_t i = 0; i < ranges.count; i++)
+        TN_TRY(device->backend->sum_squares(device, optimizer->squared_norm,
+                                            values + ranges.items[i].start, ranges.items[i].count));
+    return TN_OK;
+}
+
+tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm)
+{
+    tn_device *device = optimizer->model->device;
+    TN_TRY(device->backend->download(device, norm, optimizer->squared_norm, sizeof *norm));
+    *norm = sqrt(*norm);
+    return TN_OK;
+}
+
+/* Updates the part of `range` that lies in `group`. */
+static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_range range,
+                              uint64_t step, double rate_share)
+{
+    const tn_recipe *recipe = optimizer->recipe;
+    tn_model *model = optimizer->model;
+    tn_range whole = model->groups[group];
+    size_t start = tn_max(range.start, whole.start);
+    size_t end = tn_min(range.start + range.count, whole.start + whole.count);
+    if (start >= end)
+        return TN_OK;
+
+    bool is_sgd = recipe->optimizer == TN_SGD;
+    tn_update_args args = {
+        .weights = model->weights + start,
+        .rounded = model->rounded ? model->rounded + start : NULL,
+        .first = optimizer->moments[0].values + start,
+        .second = is_sgd ? NULL : optimizer->moments[1].values + start,
+        .gradient = model->gradients + start,
+        .squared_norm = optimizer->squared_norm,
+        .kind = recipe->optimizer,
+        .rate = (float)(rate_share * (group == TN_GROUP_EMBEDDING ? recipe->embed_lr : recipe->lr)),
+        .decay = group == TN_GROUP_VECTOR ? 0 : (float)recipe->weight_decay,
+        .clip = (float)recipe->clip,
+        .beta1 = (float)(is_sgd ? recipe->momentum : recipe->beta1),
+        .beta2 = (float)recipe->beta2,
+        .epsilon = ADAM_EPSILON,
+        .correction1 = (float)(1 - pow(recipe->beta1, (double)step)),
+        .correction2 = (float)(1 - pow(recipe->beta2, (double)step)),
+        .count = end - start,
+    };
+    return model->device->backend->update(model->device, &args);
+}
+
+tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
+                              double rate_share)
+{
+    for (size_t i = 0; i < ranges.count; i++)
+        for (tn_group group = 0; group < TN_GROUP_COUNT; group++)
+            TN_TRY(update_group(optimizer, group, ranges.items[i], step, rate_share));
+    return TN_OK;
+}

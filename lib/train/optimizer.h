@@ -1,0 +1,42 @@
+/* AdamW, Adam and SGD, on ranges of a model's flat layout. The arithmetic is the backend's. */
+#ifndef TRAIN_OPTIMIZER_H
+#define TRAIN_OPTIMIZER_H
+
+#include "format/checkpoint.h"
+#include "train/recipe.h"
+
+/* Starts as {0}. The model and the recipe must outlive it. */
+typedef struct tn_optimizer {
+    tn_model *model;
+    const tn_recipe *recipe;
+    tn_state moments[2]; /* SGD has only the first */
+    size_t moment_count;
+    double *squared_norm; /* on the device */
+} tn_optimizer;
+
+typedef struct tn_ranges {
+    const tn_range *items;
+    size_t count;
+} tn_ranges;
+
+/* The device memory that it takes. */
+size_t tn_optimizer_bytes(const tn_model *model, tn_optimizer_kind kind);
+
+/* The model must have been placed for training. */
+tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model,
+                            const tn_recipe *recipe) TN_CHECKED;
+void tn_optimizer_release(tn_optimizer *optimizer);
+
+/* Sets squared_norm from these ranges of a flat buffer. Does not wait for the device. */
+tn_status tn_optimizer_measure(tn_optimizer *optimizer, const float *values,
+                               tn_ranges ranges) TN_CHECKED;
+
+/* Waits for the square root of what was last measured. */
+tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm) TN_CHECKED;
+
+/* Step number `step`, from 1, at that share of the peak rates. Clipping goes by squared_norm, so
+ * the gradients must have been measured. */
+tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
+                              double rate_share) TN_CHECKED;
+
+#endif

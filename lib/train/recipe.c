@@ -1,0 +1,119 @@
+/* From a recipe to a plan, and the rules that a plan must meet. */
+#include "train/recipe.h"
+
+#include "base/size.h"
+#include "graph/batch.h"
+#include "train/defaults.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+const char *const tn_schedule_names[] = {"constant", "cosine",       "linear",
+                                         "wsd",      "inverse-sqrt", NULL};
+const char *const tn_optimizer_names[] = {"adamw", "adam", "sgd", NULL};
+
+static tn_status plan_new_model(tn_plan *plan, const tn_data *data)
+{
+    tn_recipe *recipe = &plan->recipe;
+    defaults_for_shape(recipe, data);
+    defaults_for_batch(recipe, data, NULL);
+
+    tn_config *config = &plan->config;
+    *config = tn_config_of(recipe->architecture);
+    config->vocabulary = tn_data_vocabulary(data);
+    config->context = recipe->context;
+    config->layers = recipe->layers;
+    config->width = recipe->width;
+    config->heads = recipe->heads;
+    config->kv_heads = TN_IS_CHOSEN(recipe->kv_heads) ? recipe->kv_heads : 0;
+    config->ffn = TN_IS_CHOSEN(recipe->ffn) ? recipe->ffn : 0;
+    config->tied = recipe->tied;
+    TN_TRY(tn_config_complete(config));
+    recipe->kv_heads = config->kv_heads;
+    recipe->ffn = config->ffn;
+    return TN_OK;
+}
+
+static tn_status keep_size(const char *name, size_t *chosen, size_t actual)
+{
+    TN_DEFAULT(*chosen, actual);
+    if (*chosen != actual)
+        return tn_fail(TN_ERROR_ARGUMENT, "--%s is %zu, but the checkpoint's model has %zu", name,
+                       *chosen, actual);
+    return TN_OK;
+}
+
+static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_config *base)
+{
+    tn_recipe *recipe = &plan->recipe;
+    plan->config = *base;
+    TN_DEFAULT(recipe->architecture, base->architecture);
+    if (recipe->architecture != base->architecture)
+        return tn_fail(TN_ERROR_ARGUMENT, "--arch is %s, but the checkpoint's model is %s",
+                       tn_architecture_names[recipe->architecture],
+                       tn_architecture_names[base->architecture]);
+    TN_TRY(keep_size("layers", &recipe->layers, base->layers));
+    TN_TRY(keep_size("width", &recipe->width, base->width));
+    TN_TRY(keep_size("heads", &recipe->heads, base->heads));
+    TN_TRY(keep_size("kv-heads", &recipe->kv_heads, base->kv_heads));
+    TN_TRY(keep_size("ffn", &recipe->ffn, base->ffn));
+    TN_DEFAULT(recipe->tied, base->tied);
+    if (recipe->tied != base->tied)
+        return tn_fail(TN_ERROR_ARGUMENT, "--%s was given, but the checkpoint's head is %s",
+                       recipe->tied ? "tie" : "no-tie", base->tied ? "tied" : "not tied");
+    defaults_for_batch(recipe, data, base);
+    if (recipe->context > base->context)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "--context is %zu, but the checkpoint's model takes at most %zu",
+                       recipe->context, base->context);
+    return TN_OK;
+}
+
+static tn_status plan_batch(tn_plan *plan, const tn_data *data)
+{
+    const tn_recipe *recipe = &plan->recipe;
+    if (tn_data_examples(data, recipe->context) == 0)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: %" PRIu64 " training tokens are too few for a context of %zu, which "
+                       "needs %zu; use more text or a shorter --context",
+                       data->name, data->tokens, recipe->context, recipe->context + 1);
+    plan->batch =
+        TN_IS_CHOSEN(recipe->batch) ? recipe->batch : recipe->batch_tokens / recipe->context;
+    if (plan->batch == 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "--batch-tokens %zu is less than the context of %zu",
+                       recipe->batch_tokens, recipe->context);
+    if (recipe->accumulate > plan->batch)
+        return tn_fail(TN_ERROR_ARGUMENT, "--accumulate %zu is more parts than a batch of %zu has",
+                       recipe->accumulate, plan->batch);
+    size_t rows = tn_divide_up(plan->batch, recipe->accumulate) * recipe->context;
+    if (rows > TN_BATCH_ROW_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "%zu tokens at once is past the limit of %d; use --accumulate", rows,
+                       TN_BATCH_ROW_LIMIT);
+    return TN_OK;
+}
+
+static uint64_t count_steps(const tn_plan *plan, const tn_data *data)
+{
+    const tn_recipe *recipe = &plan->recipe;
+    if (TN_IS_CHOSEN(recipe->time))
+        return 0;
+    if (TN_IS_CHOSEN(recipe->steps))
+        return recipe->steps;
+    double examples = round(recipe->epochs * (double)tn_data_examples(data, recipe->context));
+    return tn_divide_up((uint64_t)fmin(fmax(examples, 1), 1e18), plan->batch);
+}
+
+tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
+                       tn_plan *plan)
+{
+    plan->recipe = *recipe;
+    TN_TRY(base ? plan_from_model(plan, data, base) : plan_new_model(plan, data));
+    TN_TRY(plan_batch(plan, data));
+    defaults_for_training(plan, data, base != NULL);
+    plan->steps = count_steps(plan, data);
+    if (plan->recipe.min_lr > plan->recipe.lr)
+        return tn_fail(TN_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", plan->recipe.min_lr,
+                       plan->recipe.lr);
+    return TN_OK;
+}

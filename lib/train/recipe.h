@@ -1,0 +1,66 @@
+/* A recipe is what a user may choose about a run. A plan is a recipe with every choice made. */
+#ifndef TRAIN_RECIPE_H
+#define TRAIN_RECIPE_H
+
+#include "model/config.h"
+#include "train/data.h"
+
+typedef enum tn_schedule {
+    TN_SCHEDULE_CONSTANT,
+    TN_SCHEDULE_COSINE,
+    TN_SCHEDULE_LINEAR,
+    TN_SCHEDULE_WSD,
+    TN_SCHEDULE_INVERSE_SQRT,
+} tn_schedule;
+
+/* In the order of their enums; each ends with NULL. */
+extern const char *const tn_schedule_names[];
+extern const char *const tn_optimizer_names[];
+
+/* train(1) says what each member means. One with all its bits set has not been chosen. */
+typedef struct tn_recipe {
+    tn_architecture architecture;
+    size_t layers, heads, kv_heads, width, ffn;
+    size_t context; /* of the examples; a model being fine-tuned may have a longer one */
+    int tied;
+    double dropout;
+
+    size_t batch, batch_tokens; /* only one of these two is ever chosen, */
+    size_t accumulate;
+    uint64_t steps; /* and one of these three */
+    double epochs, time;
+
+    uint64_t seed, save_every, keep, eval_every, eval_tokens;
+
+    tn_optimizer_kind optimizer;
+    tn_schedule schedule;
+    uint64_t warmup;
+    double lr, min_lr, embed_lr, momentum, beta1, beta2, weight_decay, clip, label_smoothing;
+} tn_recipe;
+
+#define TN_IS_CHOSEN(member) tn_is_chosen(&(member), sizeof(member))
+
+static inline bool tn_is_chosen(const void *member, size_t size)
+{
+    static const uint64_t all_bits = UINT64_MAX;
+    return memcmp(member, &all_bits, size) != 0;
+}
+
+static inline void tn_unchoose(void *members, size_t size)
+{
+    memset(members, 0xff, size);
+}
+
+typedef struct tn_plan {
+    tn_recipe recipe;
+    tn_config config;
+    size_t batch;   /* examples a step */
+    uint64_t steps; /* 0 if the run ends by the clock */
+} tn_plan;
+
+/* Makes the choices that `recipe` leaves open, from the data alone, and checks that all fit
+ * together. `base` is the model to go on from, or NULL for a new one. */
+tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
+                       tn_plan *plan) TN_CHECKED;
+
+#endif

@@ -1,0 +1,52 @@
+/* The folder that holds a run: its files' names, its lock, and removing from it.
+ * lmpipe-run(5) describes it. */
+#ifndef TRAIN_RUN_FOLDER_H
+#define TRAIN_RUN_FOLDER_H
+
+#include "base/bytes.h"
+
+typedef struct tn_run_folder {
+    char *path;
+    char *best, *last, *final, *config, *log;
+    char *spool,
+        *new_spool; /* a stream's shard directory, and where the next one is put together */
+    char *lock;
+    int lock_fd;
+    bool is_locked, was_created;
+} tn_run_folder;
+
+/* Only makes the names. */
+tn_status tn_run_folder_name(const char *path, tn_run_folder **folder) TN_CHECKED;
+
+/* Creates the folder if need be, and keeps other processes out of it until it is freed. */
+tn_status tn_run_folder_lock(tn_run_folder *folder) TN_CHECKED;
+
+/* Removes a new spool that was not adopted, and a folder that was created and never used. */
+void tn_run_folder_free(tn_run_folder *folder);
+TN_OWNABLE(tn_run_folder);
+
+bool tn_file_exists(const char *path);
+
+/* A file that is not there is no error. */
+tn_status tn_remove_file(const char *path) TN_CHECKED;
+
+/* Removes a shard directory, if it is there. It serves on the way out from a failure too, so it
+ * sets errno and no message. */
+bool tn_remove_spool(const char *path);
+
+tn_status tn_run_folder_has_checkpoint(const tn_run_folder *folder, bool *has_one) TN_CHECKED;
+
+/* The name of the weights kept from a step, to be released with free(). */
+tn_status tn_run_folder_step_path(const tn_run_folder *folder, uint64_t step,
+                                  char **path) TN_CHECKED;
+
+/* Removes the weights kept from after `step`, and of the others all but the latest `keep`. */
+tn_status tn_run_folder_prune(const tn_run_folder *folder, uint64_t step, uint64_t keep) TN_CHECKED;
+
+/* Removes every checkpoint. */
+tn_status tn_run_folder_clear(const tn_run_folder *folder) TN_CHECKED;
+
+/* Makes the new spool the spool. */
+tn_status tn_run_folder_adopt_spool(const tn_run_folder *folder) TN_CHECKED;
+
+#endif

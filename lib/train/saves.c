@@ -1,0 +1,124 @@
+/* A run's checkpoints. lmpipe-run(5) lists their notes. */
+#include "train/saves.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct number_text {
+    char text[32];
+} number_text;
+
+static number_text decimal(uint64_t value)
+{
+    number_text result;
+    snprintf(result.text, sizeof result.text, "%" PRIu64, value);
+    return result;
+}
+
+static tn_status read_count(const tn_checkpoint *saved, const char *path, const char *key,
+                            uint64_t *value)
+{
+    static const tn_field count = {"count", TN_FIELD_COUNT, .most = INFINITY};
+    const char *text = tn_checkpoint_note(saved, key);
+    if (!text || tn_field_parse(&count, text, value) != TN_OK)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: holds weights, but no run to resume; use --init to train them further",
+                       path);
+    return TN_OK;
+}
+
+tn_status tn_save_weights(const tn_trainer *trainer, const char *path, double val_loss)
+{
+    number_text step = decimal(trainer->step);
+    number_text loss;
+    snprintf(loss.text, sizeof loss.text, "%.17g", val_loss);
+    tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
+    tn_checkpoint_contents contents = {trainer->model, tn_shards_vocab(trainer->data->shards),
+                                       notes, isnan(val_loss) ? 1 : 2};
+    return tn_checkpoint_save(path, &contents);
+}
+
+tn_best tn_read_best(const char *path)
+{
+    tn_best best = {0, INFINITY};
+    TN_OWNED(tn_checkpoint) *saved = NULL;
+    if (tn_checkpoint_open(path, &saved) != TN_OK || tn_checkpoint_verify(saved) != TN_OK ||
+        read_count(saved, path, "step", &best.step) != TN_OK)
+        return best;
+    const char *loss = tn_checkpoint_note(saved, "val-loss");
+    best.val_loss = loss ? strtod(loss, NULL) : INFINITY;
+    return best;
+}
+
+static uint64_t train_fingerprint(const tn_data *data)
+{
+    return tn_shards_fingerprint(data->shards, TN_PART_TRAIN);
+}
+
+static uint64_t val_fingerprint(const tn_data *data)
+{
+    return tn_shards_fingerprint(data->val_shards, data->val_part);
+}
+
+tn_status tn_save_state(const tn_trainer *trainer, const char *path, tn_notes settings)
+{
+    number_text step = decimal(trainer->step);
+    number_text tokens = decimal(trainer->tokens);
+    number_text train = decimal(train_fingerprint(trainer->data));
+    number_text val = decimal(val_fingerprint(trainer->data));
+    tn_note own[] = {{"step", step.text},
+                     {"tokens", tokens.text},
+                     {"train-fingerprint", train.text},
+                     {"val-fingerprint", val.text}};
+    TN_FREED tn_note *notes = NULL;
+    TN_TRY(TN_ALLOC(notes, TN_COUNT(own) + settings.count));
+    memcpy(notes, own, sizeof own);
+    for (size_t i = 0; i < settings.count; i++)
+        notes[TN_COUNT(own) + i] = settings.items[i];
+    tn_checkpoint_contents contents = {
+        .model = trainer->model,
+        .vocab = tn_shards_vocab(trainer->data->shards),
+        .notes = notes,
+        .note_count = TN_COUNT(own) + settings.count,
+        .states = trainer->optimizer.moments,
+        .state_count = trainer->optimizer.moment_count,
+    };
+    return tn_checkpoint_save(path, &contents);
+}
+
+tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step)
+{
+    uint64_t tokens;
+    TN_TRY(read_count(saved, path, "tokens", &tokens));
+    return read_count(saved, path, "step", step);
+}
+
+tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const tn_data *data)
+{
+    uint64_t train;
+    uint64_t val;
+    TN_TRY(read_count(saved, path, "train-fingerprint", &train));
+    TN_TRY(read_count(saved, path, "val-fingerprint", &val));
+    if (train != train_fingerprint(data))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: not the data that %s was trained on; use --init to go on with other "
+                       "data, or --force to start again",
+                       data->name, path);
+    if (val != val_fingerprint(data))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: was validated on other data; --val-data cannot change when resuming",
+                       path);
+    return TN_OK;
+}
+
+tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_trainer *trainer)
+{
+    TN_TRY(read_count(saved, path, "step", &trainer->step));
+    TN_TRY(read_count(saved, path, "tokens", &trainer->tokens));
+    TN_TRY(tn_checkpoint_load_weights(saved, trainer->model));
+    for (size_t i = 0; i < trainer->optimizer.moment_count; i++)
+        TN_TRY(tn_checkpoint_load_state(saved, trainer->model, trainer->optimizer.moments[i]));
+    return TN_OK;
+}

@@ -1,0 +1,39 @@
+/* The schedules. */
+#include "train/schedule.h"
+
+#include <math.h>
+
+static const double WSD_DECAY = 0.2; /* the part of the run, at its end, in which the rate falls */
+
+/* How much of the run after the warm-up lies behind this step: from 0, and short of 1 even at the
+ * last, so that no step is wasted on a rate of 0. */
+static double progress_before(const tn_plan *plan, uint64_t step, double seconds)
+{
+    uint64_t warmup = plan->recipe.warmup;
+    if (plan->steps == 0)
+        return fmin(seconds / plan->recipe.time, 1);
+    return (double)(step - 1 - warmup) / (double)(plan->steps - warmup);
+}
+
+double tn_rate_share(const tn_plan *plan, uint64_t step, double seconds)
+{
+    const tn_recipe *recipe = &plan->recipe;
+    if (step <= recipe->warmup)
+        return (double)step / (double)recipe->warmup;
+
+    double least = recipe->lr > 0 ? recipe->min_lr / recipe->lr : 0;
+    double progress = progress_before(plan, step, seconds);
+    switch (recipe->schedule) {
+    case TN_SCHEDULE_COSINE:
+        return least + (1 - least) * (1 + cos(M_PI * progress)) / 2;
+    case TN_SCHEDULE_LINEAR:
+        return least + (1 - least) * (1 - progress);
+    case TN_SCHEDULE_WSD:
+        return least + (1 - least) * fmin((1 - progress) / WSD_DECAY, 1);
+    case TN_SCHEDULE_INVERSE_SQRT:
+        return fmax(sqrt(fmax((double)recipe->warmup, 1) / (double)step), least);
+    case TN_SCHEDULE_CONSTANT:
+        break;
+    }
+    return 1;
+}

@@ -1,0 +1,192 @@
+/* A model in training. */
+#include "train/trainer.h"
+
+#include "base/host.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "infer/score.h"
+#include "train/schedule.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static tn_runner_options runner_options(const tn_plan *plan)
+{
+    size_t sequences = tn_divide_up(plan->batch, plan->recipe.accumulate);
+    return (tn_runner_options){.rows = sequences * plan->recipe.context,
+                               .sequences = sequences,
+                               .dropout = (float)plan->recipe.dropout,
+                               .smoothing = (float)plan->recipe.label_smoothing};
+}
+
+tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_footprint *footprint)
+{
+    TN_OWNED(tn_model) *model = NULL;
+    TN_TRY(tn_model_create(&plan->config, &model));
+    footprint->parameters = model->weight_count;
+    footprint->model_bytes = tn_sum(tn_model_training_bytes(model, device),
+                                    tn_optimizer_bytes(model, plan->recipe.optimizer));
+    tn_runner_options options = runner_options(plan);
+    return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
+}
+
+/* Left to itself, a host promises memory that it does not have, and later kills the process. */
+static tn_status check_memory(const tn_plan *plan, tn_device *device)
+{
+    tn_footprint footprint;
+    size_t available;
+    TN_TRY(tn_trainer_footprint(plan, device, &footprint));
+    TN_TRY(device->backend->available(device, &available));
+    size_t needed = tn_sum(footprint.model_bytes, footprint.batch_bytes);
+    if (needed <= available)
+        return TN_OK;
+    bool is_batch_to_blame = footprint.model_bytes < available;
+    return tn_fail(
+        TN_ERROR_MEMORY, "too little memory: this run needs %zu MB, and %s has %zu MB; %s",
+        tn_divide_up(needed, 1000000), device->description, available / 1000000,
+        is_batch_to_blame ? "take the batch in parts with --accumulate, or use a smaller "
+                            "--batch or --context"
+                          : "use a smaller model");
+}
+
+tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
+                            tn_trainer **result)
+{
+    TN_TRY(check_memory(plan, device));
+    TN_OWNED(tn_trainer) *trainer = NULL;
+    TN_TRY(TN_ALLOC(trainer, 1));
+    trainer->plan = plan;
+    trainer->data = data;
+    tn_runner_options options = runner_options(plan);
+    TN_TRY(tn_model_create(&plan->config, &trainer->model));
+    TN_TRY(tn_model_place(trainer->model, device, TN_FOR_TRAINING));
+    TN_TRY(tn_runner_create(trainer->model, &options, &trainer->runner));
+    TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe));
+    TN_TRY(tn_loader_open(&trainer->loader, data, plan->recipe.context, plan->recipe.seed));
+    *result = TN_TAKE(trainer);
+    return TN_OK;
+}
+
+void tn_trainer_free(tn_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    tn_loader_release(&trainer->loader);
+    tn_optimizer_release(&trainer->optimizer);
+    tn_runner_free(trainer->runner);
+    tn_model_free(trainer->model);
+    free(trainer);
+}
+
+/* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
+static tn_status count_targets(tn_trainer *trainer, uint64_t first_place, size_t *targets)
+{
+    const tn_plan *plan = trainer->plan;
+    *targets = trainer->data->is_chat ? 0 : plan->batch * plan->recipe.context;
+    for (size_t i = 0; trainer->data->is_chat && i < plan->batch; i++) {
+        tn_loaded loaded;
+        TN_TRY(tn_loader_read(&trainer->loader, first_place + i, &loaded));
+        *targets += loaded.target_count;
+        if (first_place + i < trainer->loader.epoch_size)
+            tn_count_cuts(&trainer->cuts, &loaded);
+    }
+    return TN_OK;
+}
+
+/* Puts one of the parts of the step's batch into the runner's. */
+static tn_status load_part(tn_trainer *trainer, uint64_t first_place, size_t part)
+{
+    size_t size = trainer->plan->batch;
+    size_t parts = trainer->plan->recipe.accumulate;
+    tn_batch *batch = trainer->runner->batch;
+    tn_batch_clear(batch);
+    for (size_t i = part * size / parts; i < (part + 1) * size / parts; i++) {
+        tn_loaded loaded;
+        TN_TRY(tn_loader_read(&trainer->loader, first_place + i, &loaded));
+        loaded.example.number = (uint32_t)i;
+        TN_TRY(tn_batch_add(batch, &loaded.example));
+    }
+    trainer->tokens += batch->rows;
+    return TN_OK;
+}
+
+/* Leaves the gradient of the next batch's mean loss in the model, and sets one over its targets. */
+static tn_status find_gradient(tn_trainer *trainer, double *loss_scale)
+{
+    const tn_recipe *recipe = &trainer->plan->recipe;
+    uint64_t first_place = trainer->step * trainer->plan->batch;
+    size_t targets;
+    TN_TRY(count_targets(trainer, first_place, &targets));
+    *loss_scale = 1 / (double)tn_max(targets, 1);
+    uint64_t dropout_key = tn_random(tn_random(recipe->seed, TN_RANDOM_DROPOUT), trainer->step);
+    for (size_t part = 0; part < recipe->accumulate; part++) {
+        TN_TRY(load_part(trainer, first_place, part));
+        TN_TRY(tn_run_gradients(trainer->runner,
+                                (tn_micro_batch){dropout_key, (float)*loss_scale, part == 0}));
+    }
+    return TN_OK;
+}
+
+static tn_status check_finite(const tn_trainer *trainer, const char *what, double value)
+{
+    if (isfinite(value))
+        return TN_OK;
+    return tn_fail(TN_ERROR_DATA,
+                   "training diverged at step %" PRIu64 ": %s not finite; try a lower --lr",
+                   trainer->step, what);
+}
+
+tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row)
+{
+    double started = tn_seconds();
+    tn_optimizer *optimizer = &trainer->optimizer;
+    tn_ranges everything = {&(tn_range){0, trainer->model->flat_size}, 1};
+    double loss_scale;
+    TN_TRY(find_gradient(trainer, &loss_scale));
+    trainer->step++;
+    double rate_share = tn_rate_share(trainer->plan, trainer->step, seconds);
+    TN_TRY(tn_optimizer_measure(optimizer, trainer->model->gradients, everything));
+    TN_TRY(tn_optimizer_update(optimizer, everything, trainer->step, rate_share));
+
+    *row = tn_blank_row(trainer->step, trainer->tokens);
+    TN_TRY(tn_runner_loss(trainer->runner, &row->loss));
+    TN_TRY(tn_optimizer_norm(optimizer, &row->grad_norm));
+    row->loss *= loss_scale;
+    row->lr = rate_share * trainer->plan->recipe.lr;
+    row->step_ms = 1000 * (tn_seconds() - started);
+    TN_TRY(check_finite(trainer, "the loss is", row->loss));
+    return check_finite(trainer, "the gradient is", row->grad_norm);
+}
+
+/* Leaves *loss alone if the part has no targets. */
+static tn_status measure(tn_trainer *trainer, tn_shards *shards, tn_part part, uint64_t cap,
+                         double *loss)
+{
+    tn_score_options options = {.context = trainer->plan->recipe.context};
+    tn_score score;
+    TN_TRY(tn_score_part(trainer->runner, shards, part, cap, &options, &score));
+    if (score.tokens == 0)
+        return TN_OK;
+    *loss = score.loss_sum / (double)score.tokens;
+    return check_finite(trainer, "the validation loss is", *loss);
+}
+
+tn_status tn_trainer_validate(tn_trainer *trainer, tn_log_row *row)
+{
+    const tn_data *data = trainer->data;
+    uint64_t cap = trainer->plan->recipe.eval_tokens;
+    if (data->val_tokens == 0)
+        return TN_OK;
+    TN_TRY(measure(trainer, data->val_shards, data->val_part, cap, &row->val_loss));
+    cap = tn_min(tn_min(cap ? cap : data->val_tokens, data->val_tokens), TN_TRAIN_EVAL_TOKENS);
+    return measure(trainer, data->shards, TN_PART_TRAIN, cap, &row->train_eval_loss);
+}
+
+tn_status tn_trainer_check_weights(tn_trainer *trainer)
+{
+    tn_ranges everything = {&(tn_range){0, trainer->model->flat_size}, 1};
+    double norm;
+    TN_TRY(tn_optimizer_measure(&trainer->optimizer, trainer->model->weights, everything));
+    TN_TRY(tn_optimizer_norm(&trainer->optimizer, &norm));
+    return check_finite(trainer, "the weights are", norm);
+}

@@ -1,0 +1,48 @@
+/* A model in training: one optimizer step, and one validation. */
+#ifndef TRAIN_TRAINER_H
+#define TRAIN_TRAINER_H
+
+#include "model/runner.h"
+#include "train/loader.h"
+#include "train/log.h"
+#include "train/optimizer.h"
+
+typedef struct tn_trainer {
+    const tn_plan *plan;
+    const tn_data *data;
+    tn_model *model;
+    tn_runner *runner;
+    tn_optimizer optimizer;
+    tn_loader loader;
+    uint64_t step, tokens; /* done so far */
+    tn_cut_count cuts;     /* among the first epoch's examples that this process has read */
+} tn_trainer;
+
+typedef struct tn_footprint {
+    size_t parameters;
+    size_t model_bytes; /* weights, gradients and optimizer state */
+    size_t batch_bytes; /* activations, and the backend's own needs */
+} tn_footprint;
+
+/* Quick, and allocates nothing on the device. */
+tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device,
+                               tn_footprint *footprint) TN_CHECKED;
+
+/* The arguments must outlive it. Its weights have no values yet: tn_model_initialize,
+ * tn_checkpoint_load_weights or tn_restore comes next. */
+tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
+                            tn_trainer **trainer) TN_CHECKED;
+void tn_trainer_free(tn_trainer *trainer);
+TN_OWNABLE(tn_trainer);
+
+/* Takes the next step, which begins `seconds` into the run, and fills in the row up to grad_norm,
+ * but for its `seconds`. Fails if the loss or the gradient is not finite. */
+tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row) TN_CHECKED;
+
+/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. */
+tn_status tn_trainer_validate(tn_trainer *trainer, tn_log_row *row) TN_CHECKED;
+
+/* Fails if a weight is not finite, as can happen a step before the loss shows it. */
+tn_status tn_trainer_check_weights(tn_trainer *trainer) TN_CHECKED;
+
+#endif

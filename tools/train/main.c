@@ -1,0 +1,228 @@
+/* train: a shard directory in, a run folder out.
+ *
+ * Everything is read, checked and allocated first. Only `take_over_folder` and the loop after it
+ * change what the folder held. */
+#include "base/file.h"
+#include "common/signals.h"
+#include "common/tool.h"
+#include "config_file.h"
+#include "format/shard_writer.h"
+#include "report.h"
+#include "resume.h"
+#include "spool.h"
+#include "train/defaults.h"
+
+#include <inttypes.h>
+
+typedef struct train_job {
+    train_settings settings;
+    kept_settings kept;
+    tn_run_folder *folder;
+    bool is_resuming, reads_stdin;
+    tn_checkpoint *base; /* the run's last, the model to fine-tune, or NULL */
+    uint64_t step;       /* that the run has reached, */
+    tn_log_mark mark;    /* and its log */
+    temporary_spool temporary;
+    tn_data data;
+    tn_plan plan;
+    tn_device *device;
+    tn_trainer *trainer;
+} train_job;
+
+static void train_job_release(train_job *job)
+{
+    tn_trainer_free(job->trainer);
+    tn_device_free(job->device);
+    tn_data_release(&job->data);
+    temporary_spool_release(&job->temporary);
+    tn_checkpoint_free(job->base);
+    tn_run_folder_free(job->folder);
+    kept_settings_release(&job->kept);
+    train_settings_release(&job->settings);
+}
+
+static tn_status read_arguments(train_settings *settings, int argc, char **argv)
+{
+    command_line line = {&train_command, settings};
+    TN_TRY(parse_command_line(&line, argc, argv));
+    TN_TRY(refuse_together(&line, (const char *[]){"resume", "force", NULL}));
+    if (line.operand_count > 1)
+        return usage_error("expected one shard directory, not %zu", line.operand_count);
+    if (line.operand_count == 1)
+        settings->data = line.operands[0];
+    if (!settings->data && !settings->resume)
+        return usage_error("name a shard directory, or - for a stream on stdin");
+    if (settings->output && !*settings->output)
+        return usage_error("-o needs a folder's name");
+    return TN_OK;
+}
+
+static tn_status refuse_to_overwrite(const train_job *job)
+{
+    const tn_run_folder *folder = job->folder;
+    if (job->settings.force || job->is_resuming)
+        return TN_OK;
+    if (job->settings.resume && tn_file_exists(folder->final))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: is missing, so the finished run cannot be resumed; use --init to train "
+                       "it further, or --force to start again",
+                       folder->last);
+    bool has_checkpoint;
+    TN_TRY(tn_run_folder_has_checkpoint(folder, &has_checkpoint));
+    if (has_checkpoint && !job->settings.resume)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: already holds a checkpoint; use --resume to go on, --force to start "
+                       "again, or another -o",
+                       folder->path);
+    return TN_OK;
+}
+
+static tn_status open_folder(train_job *job)
+{
+    train_settings *settings = &job->settings;
+    TN_TRY(tn_run_folder_name(settings->output ? settings->output : "run", &job->folder));
+    const tn_run_folder *folder = job->folder;
+    if (!settings->print_config)
+        TN_TRY(tn_run_folder_lock(job->folder));
+    job->is_resuming = settings->resume && tn_file_exists(folder->last);
+    if (!settings->print_config)
+        TN_TRY(refuse_to_overwrite(job));
+    if (!job->is_resuming)
+        return settings->resume ? inherit_unsaved_settings(settings, folder) : TN_OK;
+    TN_TRY(tn_checkpoint_open(folder->last, &job->base));
+    TN_TRY(tn_saved_step(job->base, folder->last, &job->step));
+    TN_TRY(tn_log_find(folder->log, job->step, &job->mark));
+    return inherit_settings(settings, folder, job->base, &job->kept);
+}
+
+static tn_status open_data(train_job *job)
+{
+    train_settings *settings = &job->settings;
+    if (!settings->data)
+        return usage_error("%s names no data; give a shard directory", job->folder->path);
+    job->reads_stdin = strcmp(settings->data, "-") == 0;
+    if (!job->reads_stdin)
+        return tn_data_open(&job->data, settings->data, settings->data, settings->val_data);
+    if (settings->print_config) {
+        TN_TRY(temporary_spool_write(&job->temporary));
+        return tn_data_open(&job->data, "stdin", job->temporary.path, settings->val_data);
+    }
+    TN_TRY(tn_shards_check_destination(job->folder->spool));
+    TN_TRY(spool_stdin(job->folder->new_spool));
+    settings->data = job->folder->spool;
+    return tn_data_open(&job->data, "stdin", job->folder->new_spool, settings->val_data);
+}
+
+static tn_status open_model_to_fine_tune(train_job *job)
+{
+    const char *path = job->settings.init;
+    TN_TRY(tn_checkpoint_open(path, &job->base));
+    if (!tn_vocab_equal(tn_checkpoint_vocab(job->base), tn_shards_vocab(job->data.shards)))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: made with another tokenizer than the model's; use tok -v %s",
+                       job->data.name, path);
+    return keep_origin(&job->kept, path);
+}
+
+static tn_status make_plan(train_job *job)
+{
+    train_settings *settings = &job->settings;
+    if (job->is_resuming)
+        TN_TRY(tn_check_same_data(job->base, job->folder->last, &job->data));
+    else if (settings->init)
+        TN_TRY(open_model_to_fine_tune(job));
+    const tn_config *base = job->base ? tn_checkpoint_config(job->base) : NULL;
+    TN_TRY(tn_plan_make(&settings->recipe, &job->data, base, &job->plan));
+    if (job->plan.steps > 0 && job->plan.steps < job->step)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "%s: is already at step %" PRIu64 ", so it cannot end after %" PRIu64
+                       " steps",
+                       job->folder->path, job->step, job->plan.steps);
+    settings->recipe = job->plan.recipe;
+    settings->device.name = settings->device.name ? settings->device.name : "auto";
+    TN_DEFAULT(settings->device.precision, TN_PRECISION_AUTO);
+    return keep_settings(&job->kept, settings);
+}
+
+static tn_status open_device(train_job *job)
+{
+    tn_device_request request = job->settings.device;
+    TN_DEFAULT(request.threads, 0);
+    return tn_device_open(&request, &job->device);
+}
+
+static tn_status make_trainer(train_job *job)
+{
+    TN_TRY(tn_trainer_create(&job->plan, &job->data, job->device, &job->trainer));
+    if (!job->base)
+        return tn_model_initialize(job->trainer->model, job->plan.recipe.seed);
+    TN_OWNED(tn_checkpoint) *base = TN_TAKE(job->base);
+    TN_TRY(tn_checkpoint_verify(base));
+    return job->is_resuming ? tn_restore(base, job->folder->last, job->trainer)
+                            : tn_checkpoint_load_weights(base, job->trainer->model);
+}
+
+/* final.safetensors goes first: a run that is being made longer is no longer complete. */
+static tn_status take_over_folder(train_job *job)
+{
+    const tn_run_folder *folder = job->folder;
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_OWNED(tn_output) *config = NULL;
+    TN_TRY(write_config(&job->settings, &text));
+    TN_TRY(tn_output_create(folder->config, &config));
+    TN_TRY(tn_output_write(config, text.data, text.size));
+    TN_TRY(job->is_resuming ? tn_remove_file(folder->final) : tn_run_folder_clear(folder));
+    if (job->reads_stdin)
+        TN_TRY(tn_run_folder_adopt_spool(folder));
+    return tn_output_commit(config);
+}
+
+static tn_status train(train_job *job)
+{
+    run_report report;
+    TN_TRY(make_trainer(job));
+    TN_TRY(report_start(&report, job->trainer));
+    if (job->mark.step != job->step)
+        warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
+    catch_stop_signals();
+    TN_TRY(take_over_folder(job));
+    tn_loop_options options = {.settings = {job->kept.notes, job->kept.count},
+                               .log_mark = job->mark,
+                               .stop_after = job->settings.stop_after,
+                               .validates_first = job->settings.init != NULL,
+                               .report = report_row,
+                               .state = &report};
+    tn_outcome outcome;
+    TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));
+    report_end(&report, &outcome);
+    return TN_OK;
+}
+
+static bool is_finished(const train_job *job)
+{
+    return job->is_resuming && tn_is_over(&job->plan, job->step, job->mark.seconds) &&
+           tn_file_exists(job->folder->final) && tn_file_exists(job->folder->best);
+}
+
+static tn_status run(int argc, char **argv)
+{
+    TN_SCOPED(train_job) job = {.settings = blank_settings()};
+    TN_TRY(read_arguments(&job.settings, argc, argv));
+    TN_TRY(open_folder(&job));
+    TN_TRY(open_data(&job));
+    TN_TRY(make_plan(&job));
+    if (job.settings.print_config) {
+        TN_TRY(open_device(&job));
+        return print_config(&job.settings, &job.plan, &job.data, job.device);
+    }
+    if (!is_finished(&job)) {
+        TN_TRY(open_device(&job));
+        TN_TRY(train(&job));
+    }
+    return caught_signal() ? TN_OK : print("%s\n", job.folder->best);
+}
+
+int main(int argc, char **argv)
+{
+    return tool_main(argc, argv, run);
+}
