@@ -2,6 +2,7 @@
 #include "text/lookup.h"
 
 #include "base/memory.h"
+#include "text/pattern.h"
 
 #include <inttypes.h>
 
@@ -238,6 +239,11 @@ const tn_rules *tn_vocab_rules(const tn_vocab *vocab)
 unsigned tn_vocab_token_flags(const tn_vocab *vocab, uint32_t id)
 {
     return vocab->flags[id];
+}
+
+const char *tn_step_pattern(tn_step step)
+{
+    return step.kind == TN_STEP_GPT2 ? PATTERN_GPT2 : step.pattern;
 }
 
 tn_span tn_vocab_chat_template(const tn_vocab *vocab)

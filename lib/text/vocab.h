@@ -95,6 +95,9 @@ uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special job);
 const tn_rules *tn_vocab_rules(const tn_vocab *vocab);
 unsigned tn_vocab_token_flags(const tn_vocab *vocab, uint32_t id);
 
+/* The regular expression of a TN_STEP_GPT2 or a TN_STEP_PATTERN. */
+const char *tn_step_pattern(tn_step step);
+
 /* The original's Jinja source, or nothing. */
 tn_span tn_vocab_chat_template(const tn_vocab *vocab);
 

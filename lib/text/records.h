@@ -1,0 +1,14 @@
+/* Reading JSON objects one at a time, from JSON Lines or from one array of any length. */
+#ifndef TEXT_RECORDS_H
+#define TEXT_RECORDS_H
+
+#include "base/input.h"
+#include "text/json.h"
+
+/* Is given each object and the line on which it starts. */
+typedef tn_status (*tn_record_handler)(void *context, const json_t *record, uint64_t line);
+
+/* Blank lines are passed over. A record is at most TN_LINE_LIMIT bytes. */
+tn_status tn_read_records(tn_input *input, tn_record_handler handler, void *context) TN_CHECKED;
+
+#endif
