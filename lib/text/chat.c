@@ -121,7 +121,8 @@ tn_status tn_chat_encode_turn(const tn_chat_style *style, tn_encoder *encoder, t
 tn_status tn_chat_open_reply(const tn_chat_style *style, tn_encoder *encoder, tn_ids *ids)
 {
     id_list list = {encoder, ids};
-    return send_opening(style, (tn_turn){TN_ASSISTANT, {"", 0}}, (tn_part_sink){append_part, &list});
+    return send_opening(style, (tn_turn){TN_ASSISTANT, {"", 0}},
+                        (tn_part_sink){append_part, &list});
 }
 
 tn_status tn_chat_close_reply(const tn_chat_style *style, tn_encoder *encoder, tn_ids *ids)

@@ -51,7 +51,9 @@ tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_part_en
 tn_status tn_chat_encode_turn(const tn_chat_style *style, tn_encoder *encoder, tn_turn turn,
                               tn_ids *ids) TN_CHECKED;
 /* What comes before a reply that a model is to write, and what comes after its content. */
-tn_status tn_chat_open_reply(const tn_chat_style *style, tn_encoder *encoder, tn_ids *ids) TN_CHECKED;
-tn_status tn_chat_close_reply(const tn_chat_style *style, tn_encoder *encoder, tn_ids *ids) TN_CHECKED;
+tn_status tn_chat_open_reply(const tn_chat_style *style, tn_encoder *encoder,
+                             tn_ids *ids) TN_CHECKED;
+tn_status tn_chat_close_reply(const tn_chat_style *style, tn_encoder *encoder,
+                              tn_ids *ids) TN_CHECKED;
 
 #endif

@@ -175,7 +175,8 @@ static uint32_t size_of(const learner *state, uint32_t id)
 static tn_status merge_place(learner *state, tn_merge merge, uint32_t start)
 {
     word_slot *slots = state->slots;
-    uint32_t middle = start + size_of(state, merge.left), end = start + size_of(state, merge.result);
+    uint32_t middle = start + size_of(state, merge.left),
+             end = start + size_of(state, merge.result);
     if (slots[start].id != merge.left || slots[middle].id != merge.right)
         return TN_OK;
     uint64_t weight = state->weights[slots[start].word];

@@ -32,7 +32,8 @@ static tn_status hand_over(const record_reader *reader, const json_t *record,
     if (json_is_object(record))
         return reader->handler(reader->context, record, reader->line);
     if (record)
-        return bad_line(reader, reader->line, "a record must be a JSON object, as in {\"key\": ...}");
+        return bad_line(reader, reader->line,
+                        "a record must be a JSON object, as in {\"key\": ...}");
     enum json_error_code code = json_error_code(error);
     uint64_t line = reader->line + (error->line > 0 ? (uint64_t)error->line - 1 : 0);
     if (code == json_error_stack_overflow)
@@ -59,7 +60,8 @@ static tn_status read_line_record(record_reader *reader, tn_span line)
     json_error_t error;
     json_auto_t *record = json_loadb(line.data, line.size, JSON_FLAGS, &error);
     if (!record && memmem(line.data, line.size, "}\r", 2))
-        return bad_line(reader, reader->line, "lines end with a bare CR; save them with LF or CRLF");
+        return bad_line(reader, reader->line,
+                        "lines end with a bare CR; save them with LF or CRLF");
     if (!record && line.size == 1 && line.data[0] == '{')
         return bad_line(reader, reader->line,
                         "a record goes on past its line; put each on one line, as jq -c does");
