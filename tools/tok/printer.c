@@ -1,0 +1,97 @@
+/* Writing documents as text. A lone document is written exactly, so what ends one is held back
+ * until it is known whether another follows. */
+#include "tok/printer.h"
+
+#include "common/tool.h"
+
+enum {
+    PRINT_SIZE = 64 << 10
+};
+
+static bool is_one_a_line(const text_printer *printer)
+{
+    return printer->chosen->split == SPLIT_LINE || printer->content == TN_CONTENT_PAIRS;
+}
+
+static tn_status put(text_printer *printer, const char *text)
+{
+    return tn_buffer_append(&printer->text, text, strlen(text));
+}
+
+static tn_status put_escaped(text_printer *printer, tn_span piece)
+{
+    for (size_t at = 0; at < piece.size; at++) {
+        char byte = piece.data[at];
+        const char *escape = byte == '\n'   ? "\\n"
+                             : byte == '\t' ? "\\t"
+                             : byte == '\\' ? "\\\\"
+                                            : NULL;
+        TN_TRY(escape ? put(printer, escape) : tn_buffer_append(&printer->text, &byte, 1));
+    }
+    return TN_OK;
+}
+
+static tn_status print_text(text_printer *printer)
+{
+    TN_TRY(print_bytes(tn_buffer_span(&printer->text)));
+    printer->text.size = 0;
+    return TN_OK;
+}
+
+static tn_status end_last_document(text_printer *printer, bool another_follows)
+{
+    const settings *chosen = printer->chosen;
+    if (printer->documents == 0 || is_one_a_line(printer))
+        return TN_OK;
+    if (printer->last_byte != '\n' &&
+        (another_follows || printer->documents > 1 || chosen->separator))
+        TN_TRY(put(printer, "\n"));
+    if (chosen->separator)
+        return tn_buffer_print(&printer->text, "%s\n", chosen->separator);
+    bool wants_gap = chosen->split == SPLIT_BLANK || printer->content == TN_CONTENT_CHAT;
+    return put(printer, wants_gap && another_follows ? "\n" : "");
+}
+
+static tn_status begin_target(text_printer *printer)
+{
+    bool wants_tab = printer->content == TN_CONTENT_PAIRS && !printer->in_target;
+    printer->in_target = true;
+    return wants_tab ? put(printer, "\t") : TN_OK;
+}
+
+tn_status text_printer_write(text_printer *printer, const tn_run *run)
+{
+    if (!printer->in_document) {
+        TN_TRY(end_last_document(printer, true));
+        printer->documents++;
+        printer->in_target = false;
+        printer->last_byte = 0;
+    }
+    if (run->role == TN_ROLE_TARGET && run->count > 0)
+        TN_TRY(begin_target(printer));
+    for (size_t i = 0; i < run->count; i++) {
+        tn_span piece = tn_vocab_piece(printer->vocab, run->ids[i]);
+        TN_TRY(is_one_a_line(printer) ? put_escaped(printer, piece)
+                                      : tn_buffer_append(&printer->text, piece.data, piece.size));
+        printer->last_byte = piece.data[piece.size - 1];
+        if (printer->text.size >= PRINT_SIZE)
+            TN_TRY(print_text(printer));
+    }
+    printer->in_document = !run->ends_document;
+    if (run->ends_document && is_one_a_line(printer)) {
+        TN_TRY(begin_target(printer));
+        TN_TRY(put(printer, "\n"));
+    }
+    return print_text(printer);
+}
+
+tn_status text_printer_finish(text_printer *printer)
+{
+    TN_TRY(end_last_document(printer, false));
+    return print_text(printer);
+}
+
+void text_printer_release(text_printer *printer)
+{
+    tn_buffer_release(&printer->text);
+}
