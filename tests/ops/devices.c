@@ -8,10 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* So that a plug-in can be tested in a tree that has no CPU backend. */
-#pragma weak tn_cpu_backend
-#pragma weak tn_cpu_instruction_set
-
 static const char usage[] =
     "usage: %s [--plugin PATH.so] [--precision fp32|bf16] [--only WORD] [--quick] [--large]\n"
     "\n"

@@ -19,5 +19,5 @@ $(BUILD)/tests/model: $(call objects_of,$(wildcard tests/model/*.c) tests/ops/de
 
 $(BUILD)/tests/reference_test: $(REFERENCE_OBJECTS)
 
-test-programs: $(BUILD)/tests/ops $(if $(wildcard lib/cpu/*.c),$(BUILD)/tests/model)
-SUITES += $(if $(wildcard lib/cpu/*.c),$(BUILD)/tests/ops $(BUILD)/tests/model)
+test-programs: $(BUILD)/tests/ops $(BUILD)/tests/model
+SUITES += $(BUILD)/tests/ops $(BUILD)/tests/model
