@@ -10,12 +10,14 @@
 
 static const char usage[] =
     "usage: %s [--plugin PATH.so] [--precision fp32|bf16] [--only WORD] [--quick] [--large]\n"
+    "       [--once]\n"
     "\n"
     "Tests the CPU backend on each instruction set (or the one in LMPIPE_ISA), or a plug-in.\n"
     "  --precision  only this one\n"
     "  --only       only the tests whose names contain WORD\n"
     "  --quick      a few small cases, for emulators\n"
-    "  --large      also the sizes of real models, for a GPU\n";
+    "  --large      also the sizes of real models, for a GPU\n"
+    "  --once       do not run each case again to compare the bits\n";
 
 static const tn_backend *load_plugin(const char *path)
 {
@@ -59,6 +61,8 @@ static bool parse(int argc, char **argv, test_plan *plan, const char **plugin)
             plan->quick = true;
         else if (strcmp(flag, "--large") == 0)
             plan->large = true;
+        else if (strcmp(flag, "--once") == 0)
+            plan->once = true;
         else if (++i < argc && strcmp(flag, "--plugin") == 0)
             *plugin = argv[i];
         else if (i < argc && strcmp(flag, "--only") == 0)

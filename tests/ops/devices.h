@@ -6,7 +6,7 @@
 
 typedef struct test_plan {
     const char *only; /* run the tests whose names contain this */
-    bool quick, large;
+    bool quick, large, once;
 
     /* One configuration at a time: */
     const tn_backend *backend;

@@ -19,11 +19,11 @@ static bool is_wanted(const test_plan *plan, const tn_device *device, unsigned f
 
 /* The first run is judged against the reference. The others must give its bits: one on the same
  * device, and on the host one for each other number of threads. */
-static void run_case(tn_device *const *devices, size_t device_count, const operation *op,
+static void run_case(tn_device *const *devices, size_t reruns, const operation *op,
                      const case_head *head)
 {
     uint64_t digest = trial_run(devices[0], op, head, true);
-    for (size_t i = 0; i < device_count; i++)
+    for (size_t i = 0; i < reruns; i++)
         if (trial_run(devices[i], op, head, false) != digest)
             tap_fail("a run on %s gave other bits than the first, on %s", devices[i]->description,
                      devices[0]->description);
@@ -33,7 +33,7 @@ static void run_cases(const test_plan *plan)
 {
     tn_device *devices[3] = {open_device(plan, 2)};
     size_t device_count = 1;
-    if (devices[0]->is_host && !plan->quick) {
+    if (devices[0]->is_host && !plan->quick && !plan->once) {
         devices[device_count++] = open_device(plan, 1);
         devices[device_count++] = open_device(plan, 3);
     }
@@ -47,7 +47,7 @@ static void run_cases(const test_plan *plan)
             snprintf(name, sizeof name, "%s %s(%s)", plan->label, op->name, head->text);
             if (!is_wanted(plan, devices[0], head->flags) || !strstr(name, plan->only))
                 continue;
-            run_case(devices, device_count, op, head);
+            run_case(devices, plan->once ? 0 : device_count, op, head);
             tap_report("%s", name);
         }
     }
