@@ -48,6 +48,11 @@ static const option_spec options[] = {
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print what DIR holds", .marks = INFO},
     {TN_FLAG_FIELD("check", settings, check), 0, NULL, "verify all of DIR's checksums",
      .marks = CHECK},
+    {TN_CHOICE_FIELD("from", settings, format, format_names), 0, "llmc|nanogpt",
+     "read their .bin files instead of a stream", .heading = "Other programs' token files",
+     .marks = IMPORT},
+    {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB",
+     "the tokenizer that those were made with", .marks = IMPORT},
     {TN_CHOICE_FIELD("to", settings, format, format_names), 0, "llmc|nanogpt",
      "write DIR as their .bin files in -o, or as one to stdout", .marks = EXPORT},
 };
@@ -59,6 +64,7 @@ static const command_spec command = {
             "[-o DIR] [--val FRACTION] [--by-hash] [--size TOKENS] < STREAM",
             "--cat [--part train|val] DIR",
             "--info DIR | --check DIR",
+            "--from llmc|nanogpt -v VOCAB [-o DIR] [FILE...]",
             "--to llmc|nanogpt [-o FOLDER | --part train|val] DIR",
             NULL,
         },
@@ -111,6 +117,48 @@ static tn_status write_stream(const command_line *line, const settings *chosen)
     progress_start("tokens", 0, 0);
     TN_TRY(tn_shards_write(reader, chosen->output, &chosen->shards));
     return announce(chosen);
+}
+
+/* As val.bin, tiny_shakespeare_val.bin and fineweb_val_000000.bin are. */
+static bool is_named_for_validation(const char *path)
+{
+    return fnmatch("?(*_)val[._]*", basename(path), FNM_EXTMATCH) == 0;
+}
+
+/* Keeps the split that the files' names show, by putting those for validation last. */
+static void order_by_part(const command_line *line, const char **paths, size_t *val_count)
+{
+    bool by_name = !was_given(line, "val") && !was_given(line, "by-hash");
+    size_t count = 0;
+    for (size_t i = 0; i < line->operand_count; i++)
+        if (!by_name || !is_named_for_validation(line->operands[i]))
+            paths[count++] = line->operands[i];
+    *val_count = line->operand_count - count;
+    for (size_t i = 0; by_name && i < line->operand_count; i++)
+        if (is_named_for_validation(line->operands[i]))
+            paths[count++] = line->operands[i];
+}
+
+static tn_status import_files(const command_line *line, const settings *chosen)
+{
+    if (!chosen->vocab)
+        return usage_error("--from needs -v VOCAB, because token files hold no tokenizer");
+    if (line->operand_count == 0 && isatty(STDIN_FILENO))
+        return usage_error("--from needs the token files");
+    TN_OWNED(tn_vocab) *vocab = NULL;
+    TN_FREED const char **paths = NULL;
+    TN_TRY(load_vocab(chosen->vocab, &vocab));
+    TN_TRY(TN_ALLOC(paths, line->operand_count + 1));
+    tn_token_files files = {chosen->format, vocab, paths, tn_max(line->operand_count, 1)};
+    paths[0] = "-";
+    order_by_part(line, paths, &files.val_count);
+    settings as_named = *chosen;
+    if (files.val_count == files.count)
+        as_named.shards.val_fraction = 1;
+    defer_stop_signals();
+    progress_start("tokens", 0, 0);
+    TN_TRY(tn_token_files_import(&files, chosen->output, &as_named.shards));
+    return announce(&as_named);
 }
 
 static tn_status cat(tn_shards *shards, const tn_part *part, const settings *chosen)
@@ -212,6 +260,7 @@ static tn_status run(int argc, char **argv)
     TN_TRY(parse_command_line(&line, argc, argv));
     TN_TRY(choose_job(&line, &job));
     tn_status status = job == WRITE    ? write_stream(&line, &chosen)
+                       : job == IMPORT ? import_files(&line, &chosen)
                                        : read_directory(&line, &chosen, job);
     obey_stop_signals();
     return status;
