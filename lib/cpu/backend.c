@@ -37,7 +37,7 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
                                .is_host = true};
     snprintf(device->base.description, sizeof device->base.description, "cpu (%s, %d thread%s)",
              set->name, options->threads, options->threads == 1 ? "" : "s");
-    device->kernels = set->kernels;
+    device->set = set;
     device->multiplier = bf16 && set->bf16 ? set->bf16 : &set->kernels->floats;
     device->round = bf16;
     device->threads = options->threads;

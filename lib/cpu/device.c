@@ -132,7 +132,7 @@ tn_status cpu_start_team(cpu_device *device)
     device->workers = workers;
     for (size_t i = 0; i < threads; i++) {
         device->workers[i].device = device;
-        device->workers[i].kernels = device->kernels;
+        device->workers[i].kernels = device->set->kernels;
     }
     /* OpenMP ends the process if it cannot make a thread, so see that the stacks fit, and have
      * them made now, before anything else takes the room. */

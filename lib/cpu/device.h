@@ -47,7 +47,7 @@ typedef enum cpu_buffer {
 
 struct cpu_device {
     tn_device base;
-    const cpu_kernels *kernels;
+    const cpu_set *set;
     const cpu_multiplier *multiplier;
     bool round; /* the factors of products, to bf16 */
     int threads;

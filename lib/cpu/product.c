@@ -111,25 +111,35 @@ tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_bu
     return TN_OK;
 }
 
-/* All the rows of one block of columns and depth. */
-static void multiply_block(cpu_worker *worker, const cpu_product *whole, size_t column,
-                           size_t depth, size_t block_depth)
+/* A product whose right factor is one block. */
+static void multiply_block(cpu_worker *worker, const cpu_product *product)
 {
     const cpu_device *device = worker->device;
-    cpu_product block = {.stride = whole->stride,
-                         .accumulate = whole->accumulate || depth > 0,
-                         .columns = tn_min(CPU_BLOCK_COLUMNS, whole->columns - column),
-                         .depth = tn_min(block_depth, whole->depth - depth)};
-    cpu_operand right = {cpu_factor_from(device, whole->right, column, depth), block.columns,
-                         block.depth};
+    cpu_product block = *product;
+    cpu_operand right = {product->right, product->columns, product->depth};
     block.right = cpu_pack(device, &right, worker->right);
-    for (size_t row = 0; row < whole->rows; row += CPU_BLOCK_ROWS) {
-        block.c = whole->c + row * whole->stride + column;
-        block.rows = tn_min(CPU_BLOCK_ROWS, whole->rows - row);
-        cpu_operand left = {cpu_factor_from(device, whole->left, row, depth), block.rows,
-                            block.depth, .is_left = true};
+    for (size_t row = 0; row < product->rows; row += CPU_BLOCK_ROWS) {
+        block.c = product->c + row * product->stride;
+        block.rows = tn_min(CPU_BLOCK_ROWS, product->rows - row);
+        cpu_operand left = {cpu_factor_from(device, product->left, row, 0), block.rows, block.depth,
+                            .is_left = true};
         block.left = cpu_pack(device, &left, worker->left);
         device->multiplier->multiply(&block);
+    }
+}
+
+/* A product one block deep. A left factor that is one block is packed once for all columns. */
+static void multiply_slice(cpu_worker *worker, const cpu_product *product)
+{
+    cpu_product block = *product;
+    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
+    if (product->rows <= CPU_BLOCK_ROWS)
+        block.left = cpu_pack(worker->device, &left, worker->left);
+    for (size_t column = 0; column < product->columns; column += CPU_BLOCK_COLUMNS) {
+        block.c = product->c + column;
+        block.columns = tn_min(CPU_BLOCK_COLUMNS, product->columns - column);
+        block.right = cpu_factor_from(worker->device, product->right, column, 0);
+        multiply_block(worker, &block);
     }
 }
 
@@ -144,7 +154,12 @@ void cpu_multiply(cpu_worker *worker, const cpu_product *product)
     /* Blocks of equal depth, so that none is a thin remainder. */
     size_t blocks = tn_divide_up(product->depth, CPU_BLOCK_CELLS * device->multiplier->cell_depth);
     size_t block_depth = tn_round_up(tn_divide_up(product->depth, blocks), CPU_PANEL_GRAIN);
-    for (size_t column = 0; column < product->columns; column += CPU_BLOCK_COLUMNS)
-        for (size_t depth = 0; depth < product->depth; depth += block_depth)
-            multiply_block(worker, product, column, depth, block_depth);
+    cpu_product slice = *product;
+    for (size_t depth = 0; depth < product->depth; depth += block_depth) {
+        slice.left = cpu_factor_from(device, product->left, 0, depth);
+        slice.right = cpu_factor_from(device, product->right, 0, depth);
+        slice.depth = tn_min(block_depth, product->depth - depth);
+        multiply_slice(worker, &slice);
+        slice.accumulate = true;
+    }
 }

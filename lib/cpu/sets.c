@@ -12,6 +12,8 @@ static bool always(void)
 }
 
 #ifdef __x86_64__
+#define AVX512_CORES "SkylakeX Cooperlake SapphireRapids"
+
 /* The compiler's test also asks whether the system saves the registers. Every processor with AVX2
  * has F16C. */
 static bool has_avx2(void)
@@ -34,9 +36,10 @@ static bool has_avx512_bf16(void)
 /* Best first. */
 static const cpu_set sets[] = {
 #ifdef __x86_64__
-    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier},
-    {"avx512", has_avx512, &cpu_avx512_kernels},
-    {"avx2", has_avx2, &cpu_avx2_kernels},
+    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier,
+     AVX512_CORES},
+    {"avx512", has_avx512, &cpu_avx512_kernels, NULL, AVX512_CORES},
+    {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
 #endif
 #ifdef __aarch64__
     {"neon", always, &cpu_neon_kernels},

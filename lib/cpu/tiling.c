@@ -1,11 +1,17 @@
 /* A product on all threads: cutting it into tiles, and packing what several tiles will read. */
+#include "cpu/blas.h"
 #include "cpu/product.h"
+
+enum {
+    SPAN_COLUMNS = 4 * CPU_BLOCK_COLUMNS
+};
 
 typedef struct tiling {
     cpu_product product;
-    size_t rows, columns; /* of a tile */
+    size_t rows, columns; /* of a tile; at first the whole */
     cpu_finish *finish;
     const void *state;
+    bool uses_blas;
 } tiling;
 
 /* The largest multiple of `grain`, up to `most`, that cuts `length` into `pieces`; or else `grain`.
@@ -23,8 +29,6 @@ static void choose_tiles(tiling *job)
     size_t rows = product->rows, columns = product->columns;
     /* Whole strips of any micro-kernel, or whole panels. */
     size_t row_grain = product->left.layout == CPU_BY_LINE ? 48 : CPU_PANEL_GRAIN;
-    job->rows = rows;
-    job->columns = columns;
     if (rows * columns * product->depth <= 8 * CPU_TASK_FLOATS)
         return;
     if (rows >= columns) {
@@ -40,46 +44,82 @@ static void choose_tiles(tiling *job)
     }
 }
 
+static size_t tile_count(const tiling *job)
+{
+    return tn_divide_up(job->product.rows, job->rows) *
+           tn_divide_up(job->product.columns, job->columns);
+}
+
+static cpu_tile tile_at(const tiling *job, size_t index)
+{
+    size_t across = tn_divide_up(job->product.columns, job->columns);
+    size_t row = index / across * job->rows, column = index % across * job->columns;
+    return (cpu_tile){row, tn_min(job->rows, job->product.rows - row), column,
+                      tn_min(job->columns, job->product.columns - column)};
+}
+
+static cpu_product part_of(const cpu_device *device, const cpu_product *whole, cpu_tile tile)
+{
+    cpu_product part = *whole;
+    part.c += tile.row * whole->stride + tile.column;
+    part.left = cpu_factor_from(device, whole->left, tile.row, 0);
+    part.right = cpu_factor_from(device, whole->right, tile.column, 0);
+    part.rows = tile.rows;
+    part.columns = tile.columns;
+    return part;
+}
+
+/* OpenBLAS packs both factors of every tile, so its tiles are as few and as square as can be. */
+static void choose_blas_tiles(tiling *job)
+{
+
+    while (tile_count(job) < CPU_TASKS) {
+        size_t *longer = job->rows >= job->columns ? &job->rows : &job->columns;
+        *longer = tn_round_up(tn_divide_up(*longer, 2), CPU_LINE_FLOATS);
+    }
+}
+
+/* A wide tile goes a span of columns at a time, so that a span is still in cache when finished. */
 static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
 {
     const tiling *job = state;
-    const cpu_device *device = worker->device;
-    const cpu_product *whole = &job->product;
-    size_t across = tn_divide_up(whole->columns, job->columns);
-    size_t row = index / across * job->rows, first = index % across * job->columns;
-    size_t end = tn_min(first + job->columns, whole->columns);
-
-    cpu_product part = *whole;
-    part.rows = tn_min(job->rows, whole->rows - row);
-    part.left = cpu_factor_from(device, whole->left, row, 0);
-    cpu_operand left = {part.left, part.rows, part.depth, .is_left = true};
-    if (end - first > CPU_BLOCK_COLUMNS && part.rows > CPU_FEW_ROWS &&
-        cpu_packed_floats(device, &left) <= CPU_SCRATCH_FLOATS)
-        part.left = cpu_pack(device, &left, worker->scratch);
-
-    for (size_t column = first; column < end; column += CPU_BLOCK_COLUMNS) {
-        part.c = whole->c + row * whole->stride + column;
-        part.columns = tn_min(CPU_BLOCK_COLUMNS, end - column);
-        part.right = cpu_factor_from(device, whole->right, column, 0);
-        cpu_multiply(worker, &part);
+    cpu_tile tile = tile_at(job, index), span = tile;
+    size_t end = tile.column + tile.columns;
+    for (; span.column < end; span.column += SPAN_COLUMNS) {
+        span.columns = tn_min(SPAN_COLUMNS, end - span.column);
+        cpu_product part = part_of(worker->device, &job->product, span);
+        if (job->uses_blas)
+            cpu_blas_multiply(&part);
+        else
+            cpu_multiply(worker, &part);
         if (job->finish)
-            job->finish(worker, job->state, (cpu_tile){row, part.rows, column, part.columns});
+            job->finish(worker, job->state, span);
     }
+}
+
+static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
+{
+    cpu_product *product = &job->product;
+    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
+    cpu_operand right = {product->right, product->columns, product->depth};
+    if (job->columns < product->columns && product->rows > CPU_FEW_ROWS)
+        TN_TRY(cpu_pack_shared(device, &left, CPU_PACKED_LEFT, &product->left));
+    if (job->rows < product->rows)
+        TN_TRY(cpu_pack_shared(device, &right, CPU_PACKED_RIGHT, &product->right));
+    return TN_OK;
 }
 
 tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
                               const void *state)
 {
-    tiling job = {*product, .finish = finish, .state = state};
-    choose_tiles(&job);
-    size_t down = tn_divide_up(product->rows, job.rows);
-    size_t across = tn_divide_up(product->columns, job.columns);
-    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
-    cpu_operand right = {product->right, product->columns, product->depth};
-    if (across > 1 && product->rows > CPU_FEW_ROWS)
-        TN_TRY(cpu_pack_shared(device, &left, CPU_PACKED_LEFT, &job.product.left));
-    if (down > 1)
-        TN_TRY(cpu_pack_shared(device, &right, CPU_PACKED_RIGHT, &job.product.right));
-    cpu_run(device, multiply_tile, &job, down * across);
+    tiling job = {*product, product->rows, product->columns,
+                  finish,   state,         cpu_blas_takes(device, product)};
+    if (job.uses_blas) {
+        choose_blas_tiles(&job);
+    } else {
+        choose_tiles(&job);
+        TN_TRY(pack_what_is_shared(device, &job));
+    }
+    cpu_run(device, multiply_tile, &job, tile_count(&job));
     return TN_OK;
 }

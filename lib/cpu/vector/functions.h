@@ -6,23 +6,22 @@
 
 /*     exp(x) = 2^n exp(r),    n = round(x / log 2),    r = x - n log 2
  *
- * to a relative error of 3e-7. At the two clamps the exponent field of 2^n is all zeros and all
- * ones, so the tails are exactly 0 and infinity. */
+ * to a few units in the last place of x or of the result. At the two clamps the exponent field of
+ * 2^n is all zeros and all ones, so the tails are exactly 0 and infinity. */
 INLINE vector exponential(vector x)
 {
     /* Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits; 127 is the bias. */
     const vector shifter = splat(0x1.8p23f + 127);
     x = smaller(splat(89), larger(splat(-88), x));
     vector shifted = fused(x, splat(1.44269504f), shifter);
-    vector n = shifted - shifter;
-    vector r = fused(n, splat(-0.693359375f), x); /* log 2 in two parts, the first exact */
-    r = fused(n, splat(2.12194440e-4f), r);
+    vector r = fused(shifted - shifter, splat(-0.693147181f), x);
 
+    /* A polynomial of degree 5, taken in pairs of terms so that they need not wait on each other.
+     */
+    vector square = r * r;
     vector p = fused(r, splat(8.29031e-3f), splat(4.189793e-2f));
-    p = fused(r, p, splat(0.16667636f));
-    p = fused(r, p, splat(0.4999915f));
-    p = fused(r, p, splat(0.9999997f));
-    p = fused(r, p, splat(1));
+    p = fused(square, p, fused(r, splat(0.16667636f), splat(0.4999915f)));
+    p = fused(square, p, fused(r, splat(0.9999997f), splat(1)));
     return p * (vector)((words)shifted << 23);
 }
 

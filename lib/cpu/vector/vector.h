@@ -8,8 +8,10 @@
 #include "cpu/kernels.h"
 
 /* Inlining turns constant arguments into specialised loops, and arrays into registers. */
+#ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* The lanes of a and then of b, picked by number. */
 #ifdef __clang__

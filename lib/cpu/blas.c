@@ -1,0 +1,107 @@
+/* Loading OpenBLAS safely, and choosing the products that it gets.
+ *
+ * It is not linked, because it would start threads and map 180 MB in every process. */
+#include "cpu/blas.h"
+
+#include "base/memory.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+/* Constants of cblas.h, and the answers of openblas_get_parallel. */
+enum {
+    ROW_MAJOR = 101,
+    AS_IT_IS = 111,
+    TRANSPOSED = 112,
+    SERIAL_BUILD = 0,
+    OPENMP_BUILD = 2,
+};
+
+enum {
+    BUFFER_BYTES = 128 << 20, /* it maps one for each call that runs at once */
+    LEAST_SIDE = 192,         /* of a tile; on smaller ones it loses time in packing */
+    LEAST_DEPTH = 256,
+};
+
+static struct {
+    void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
+                  const float *a, int a_stride, const float *b, int b_stride, float beta, float *c,
+                  int c_stride);
+    const char *core; /* the processor that it chose its kernels for */
+} blas;
+
+/* OpenBLAS retries a failed mapping for ever, and maps its buffers whenever calls first overlap.
+ * Under a limit, room that is there now may be gone by then, so any limit rules it out. */
+static bool has_room(void)
+{
+    struct rlimit space, data;
+    return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur == RLIM_INFINITY &&
+           getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_cur == RLIM_INFINITY &&
+           cpu_has_address_space(tn_product(2 * CPU_TASKS, BUFFER_BYTES));
+}
+
+/* It reads its number of threads as it is loaded. The environment is then put back. */
+static void *open_without_threads(void)
+{
+    static const char variable[] = "OPENBLAS_NUM_THREADS";
+    const char *value = getenv(variable);
+    TN_FREED char *saved = NULL;
+    if ((value && tn_format(&saved, "%s", value) != TN_OK) || setenv(variable, "1", 1) != 0)
+        return NULL;
+    void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+    if (saved)
+        setenv(variable, saved, 1);
+    else
+        unsetenv(variable);
+    return library;
+}
+
+static void load(void)
+{
+    void *library = has_room() ? open_without_threads() : NULL;
+    if (!library)
+        return;
+    int (*build)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
+    int (*threads)(void) = (int (*)(void))dlsym(library, "openblas_get_num_threads");
+    char *(*core)(void) = (char *(*)(void))dlsym(library, "openblas_get_corename");
+    /* The serial build is wrong when calls overlap. The OpenMP build takes its number of threads
+     * from ours. And a program that had already loaded it with threads is to keep them. */
+    if (!build || !threads || !core || build() == SERIAL_BUILD || build() == OPENMP_BUILD ||
+        threads() != 1)
+        return;
+    blas.core = core();
+    blas.sgemm = (__typeof__(blas.sgemm))dlsym(library, "cblas_sgemm");
+}
+
+static bool is_large_fp32(const cpu_device *device, const cpu_product *product)
+{
+    size_t side = tn_min(product->rows, product->columns);
+    size_t largest =
+        tn_max(tn_max(product->rows, product->depth),
+               tn_max(product->stride, tn_max(product->left.stride, product->right.stride)));
+    return !device->round && product->right.dtype == TN_F32 && side >= LEAST_SIDE &&
+           product->rows * product->columns >= CPU_TASKS * LEAST_SIDE * LEAST_SIDE &&
+           product->depth >= LEAST_DEPTH && largest <= INT_MAX;
+}
+
+bool cpu_blas_takes(const cpu_device *device, const cpu_product *product)
+{
+    const cpu_set *set = device->set;
+    if (set->outruns_blas || !is_large_fp32(device, product))
+        return false;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return blas.sgemm && (!set->blas_cores || strcasestr(set->blas_cores, blas.core));
+}
+
+void cpu_blas_multiply(const cpu_product *product)
+{
+    cpu_factor left = product->left, right = product->right;
+    blas.sgemm(ROW_MAJOR, left.layout == CPU_BY_LINE ? AS_IT_IS : TRANSPOSED,
+               right.layout == CPU_BY_DEPTH ? AS_IT_IS : TRANSPOSED, (int)product->rows,
+               (int)product->columns, (int)product->depth, 1, left.data, (int)left.stride,
+               right.data, (int)right.stride, product->accumulate ? 1 : 0, product->c,
+               (int)product->stride);
+}
