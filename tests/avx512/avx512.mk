@@ -1,0 +1,27 @@
+# The operation cases again, on the very sources of the AVX-512 kernels, compiled against the
+# immintrin.h in this folder. So they are tested on a processor that could not run them.
+
+ifneq ($(filter x86_64-%,$(CPU_MACHINE)),)
+AVX512_SOURCES := lib/cpu/sets.c $(filter lib/cpu/avx512%,$(CPU_SET_SOURCES))
+AVX512_OBJECTS := $(AVX512_SOURCES:%.c=$(BUILD)/obj/avx512/%.o)
+
+# The pretended processor has every feature whose name begins "avx5", and no other.
+$(BUILD)/obj/avx512/lib/cpu/sets.o: AVX512_EMULATION := \
+	'-D__builtin_cpu_supports(name)=((name)[3] == "avx5"[3])'
+# Unrolled and inlined, emulated vectors would take minutes to compile.
+$(BUILD)/obj/avx512/%/kernels.o: AVX512_EMULATION := -Itests/avx512 -Wno-psabi -O1 -g0 \
+	'-DINLINE=static inline' -DUNROLLED=
+
+$(BUILD)/obj/avx512/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -ffp-contract=off $(AVX512_EMULATION) -MMD -MP -c -o $@ $<
+
+# The emulated objects come before the archive, so the real ones in it are never taken.
+$(BUILD)/tests/avx512-ops: $(call objects_of,$(wildcard tests/ops/*.c tests/reference/*.c)) \
+		$(AVX512_OBJECTS) $(BUILD)/obj/lib/cpu/backend.o $(LIB_ARCHIVE)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -ldl -lm
+
+test-programs: $(BUILD)/tests/avx512-ops
+SUITES += tests/avx512/emulated
+endif
