@@ -106,7 +106,7 @@ static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t ke
         float shrink = 1;
         if (so_far->maxima[i] != before.maxima[i]) {
             shrink = expf(scores.scale * (before.maxima[i] - so_far->maxima[i]));
-            worker->kernels->scale(y + i * width, shrink, 0, size);
+            worker->kernels->scale(y + i * width, y + i * width, shrink, 0, size);
         }
         so_far->sums[i] += shrink * before.sums[i];
     }
@@ -141,7 +141,7 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
         if (is_blind)
             zero_heads(y + i * width, width, 1, size);
         else
-            worker->kernels->scale(y + i * width, 1 / so_far.sums[i], 0, size);
+            worker->kernels->scale(y + i * width, y + i * width, 1 / so_far.sums[i], 0, size);
         if (args->log_sums)
             args->log_sums[(tile.row + i) * args->heads + head] =
                 is_blind ? -INFINITY : scale * so_far.maxima[i] + logf(so_far.sums[i]);

@@ -209,7 +209,8 @@ static void judge_rows(cpu_worker *worker, const void *job, size_t first, size_t
  *
  *     dlogit = scale * (p - smoothing / vocabulary - (1 - smoothing) [word is the target])
  *
- * and p is the exponential that pass 1 left, times a factor for the row and tile. */
+ * and p is the exponential that pass 1 left, times a factor for the row and tile. The result goes
+ * to the scratch, so that the chunk is only read and need not be written back to memory. */
 static void find_dlogits(cpu_worker *worker, const chunk *job, const place *at, float *dbias)
 {
     const tn_classifier_args *args = job->args;
@@ -217,14 +218,15 @@ static void find_dlogits(cpu_worker *worker, const chunk *job, const place *at, 
     float scale = *job->gradients->scale;
     float offset = -scale * args->smoothing / (float)args->vocabulary;
     for (size_t i = 0; i < at->logits.rows; i++) {
-        float *row = at->logits.data + i * at->logits.stride;
+        float *row = worker->scratch + i * at->logits.stride;
         if (args->targets[at->row + i] == TN_NO_TARGET) {
             memset(row, 0, columns * sizeof *row);
             continue;
         }
         const verdict *whole = &job->verdicts[at->local_row + i];
         float factor = whole->factor * expf(at->summaries[i].maximum - whole->maximum);
-        worker->kernels->scale(row, factor, offset, columns);
+        worker->kernels->scale(row, at->logits.data + i * at->logits.stride, factor, offset,
+                               columns);
         if (target_column(job, at, i) < columns)
             row[target_column(job, at, i)] -= scale * (1 - args->smoothing);
         if (dbias)
@@ -236,7 +238,7 @@ static void find_dlogits(cpu_worker *worker, const chunk *job, const place *at, 
 static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
 {
     const tn_classifier_args *args = job->args;
-    const cpu_scores *dlogits = &at->logits;
+    const cpu_scores *shape = &at->logits;
     size_t width = args->width;
     tn_gradient weight = job->gradients->weight, bias = job->gradients->bias;
     if (at->block > 0) {
@@ -246,7 +248,7 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
     }
     float *dbias = bias.data ? (float *)bias.data + at->word : NULL;
     if (dbias && !bias.accumulate && job->row == 0)
-        memset(dbias, 0, dlogits->columns * sizeof *dbias);
+        memset(dbias, 0, shape->columns * sizeof *dbias);
     find_dlogits(worker, job, at, dbias);
 
     cpu_product dx = {
@@ -254,11 +256,11 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
                            : job->dx_parts + ((at->span - 1) * job->rows + at->local_row) * width,
         .stride = width,
         .accumulate = at->tile > at->span * job->cut.tiles / job->cut.spans,
-        .left = {dlogits->data, CPU_BY_LINE, dlogits->stride},
+        .left = {worker->scratch, CPU_BY_LINE, shape->stride},
         .right = cpu_factor_from(worker->device, job->words_by_depth, 0, at->word),
-        .rows = dlogits->rows,
+        .rows = shape->rows,
         .columns = width,
-        .depth = dlogits->columns,
+        .depth = shape->columns,
     };
     cpu_multiply(worker, &dx);
     if (!weight.data)
@@ -267,11 +269,11 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
         .c = (float *)weight.data + at->word * width,
         .stride = width,
         .accumulate = weight.accumulate || job->row > 0,
-        .left = {dlogits->data, CPU_BY_DEPTH, dlogits->stride},
+        .left = {worker->scratch, CPU_BY_DEPTH, shape->stride},
         .right = {(const float *)args->x + at->row * width, CPU_BY_DEPTH, width},
-        .rows = dlogits->columns,
+        .rows = shape->columns,
         .columns = width,
-        .depth = dlogits->rows,
+        .depth = shape->rows,
     };
     cpu_multiply(worker, &dweight);
 }

@@ -14,7 +14,7 @@ static void forward_rows(cpu_worker *worker, const void *job, size_t first, size
     for (size_t row = first; row < end; row++) {
         float *y = (float *)args->y + row * width;
         read_table(worker, y, args->token_table, (size_t)args->tokens[row] * width, width);
-        worker->kernels->scale(y, args->scale, 0, width);
+        worker->kernels->scale(y, y, args->scale, 0, width);
         for (size_t i = 0; args->position_table.data && i < width; i += CPU_SCRATCH_FLOATS) {
             size_t index = (size_t)args->positions[row] * width + i;
             size_t count = tn_min(width - i, CPU_SCRATCH_FLOATS);

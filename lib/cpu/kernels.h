@@ -112,7 +112,7 @@ typedef struct cpu_kernels {
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
     void (*add)(float *to, const float *from, size_t count);
-    void (*scale)(float *values, float factor, float offset, size_t count);
+    void (*scale)(float *to, const float *from, float factor, float offset, size_t count);
     void (*add_dropped)(float *to, const float *from, float factor, const cpu_mask *, size_t count);
     void (*drop)(float *values, const cpu_mask *, size_t count);
     void (*rotate)(float *head, const float *angles, float sign, size_t half);

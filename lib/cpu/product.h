@@ -5,7 +5,7 @@
 #include "cpu/device.h"
 
 enum {
-    CPU_FEW_ROWS = 4,    /* up to here, a product is not worth packing for */
+    CPU_FEW_ROWS = 8,    /* up to here, a product is not worth packing for */
     CPU_PANEL_GRAIN = 32 /* a packed factor may be entered at multiples of this line and depth */
 };
 

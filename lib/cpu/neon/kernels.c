@@ -1,5 +1,5 @@
 /* NEON on 64-bit Arm: 32 registers of 4 floats. */
-#define TILE_ROWS 6
+#define TILE_ROWS 4
 #define TILE_VECTORS 4
 
 #include "cpu/vector/four.h"

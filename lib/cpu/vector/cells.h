@@ -18,6 +18,15 @@ typedef struct source {
     bool round;
 } source;
 
+/* Asks for numbers that will be read soon. Rows are too short and too far apart for the processor
+ * to foresee. The numbers may lie past the end of the array. */
+INLINE void prefetch(source from, size_t index, size_t count)
+{
+    size_t size = tn_dtype_size(from.dtype);
+    for (size_t byte = 0; byte < count * size; byte += 64)
+        __builtin_prefetch((const char *)from.data + index * size + byte);
+}
+
 /* Successive cells of one line of CPU_BY_LINE, which has `depth` numbers from `index` on. */
 INLINE vector cells_along(source from, size_t index, size_t depth);
 /* One cell from each of successive lines of CPU_BY_DEPTH. */

@@ -20,12 +20,12 @@ static void add(float *to, const float *from, size_t count)
     }
 }
 
-/* values = values * factor + offset */
-static void scale(float *values, float factor, float offset, size_t count)
+/* to = from * factor + offset; the two may be one */
+static void scale(float *to, const float *from, float factor, float offset, size_t count)
 {
     for (size_t i = 0; i < count; i += LANES) {
         size_t n = count - i;
-        store(values + i, fused(load(values + i, n), splat(factor), splat(offset)), n);
+        store(to + i, fused(load(from + i, n), splat(factor), splat(offset)), n);
     }
 }
 

@@ -6,37 +6,52 @@
 #include "cpu/vector/cells.h"
 
 enum {
-    STREAMS = 4 /* sums in flight at once */
+    STREAMS = 4 /* lines read side by side, so that several sums are in flight */
 };
 
-/* One row of c in `columns` columns, a constant, when the right factor is CPU_BY_LINE. */
-INLINE void dot_lines(const cpu_product *product, source left, source right, size_t row,
-                      size_t column, size_t columns)
+/* `rows` x `columns` elements of c, both constants, when the right factor is CPU_BY_LINE. */
+INLINE void dot_lines(const cpu_product *product, source left, source right, cpu_tile tile)
 {
-    vector sums[STREAMS] = {0};
+
+    vector sums[2][STREAMS] = {0};
     for (size_t k = 0; k < product->depth; k += LANES) {
         size_t depth = product->depth - k;
-        vector x = cells_along(left, row * left.stride + k, depth);
+        vector x[2];
         UNROLLED
-        for (size_t j = 0; j < columns; j++)
-            sums[j] = fused(x, cells_along(right, (column + j) * right.stride + k, depth), sums[j]);
+        for (size_t i = 0; i < tile.rows; i++)
+            x[i] = cells_along(left, (tile.row + i) * left.stride + k, depth);
+        UNROLLED
+        for (size_t j = 0; j < tile.columns; j++) {
+            size_t index = (tile.column + j) * right.stride + k;
+            prefetch(right, index + STREAMS * right.stride, LANES);
+            vector numbers = cells_along(right, index, depth);
+            UNROLLED
+            for (size_t i = 0; i < tile.rows; i++)
+                sums[i][j] = fused(x[i], numbers, sums[i][j]);
+        }
     }
-    float *c = product->c + row * product->stride + column;
     UNROLLED
-    for (size_t j = 0; j < columns; j++)
-        c[j] = sum_of_lanes(sums[j]) + (product->accumulate ? c[j] : 0);
+    for (size_t i = 0; i < tile.rows; i++) {
+        float *c = product->c + (tile.row + i) * product->stride + tile.column;
+        UNROLLED
+        for (size_t j = 0; j < tile.columns; j++)
+            c[j] = sum_of_lanes(sums[i][j]) + (product->accumulate ? c[j] : 0);
+    }
 }
 
 INLINE void multiply_by_line(const cpu_product *product, source left, tn_dtype dtype, bool round)
 {
     source right = {product->right.data, product->right.stride, dtype, round};
-    size_t column = 0;
-    for (; column + STREAMS <= product->columns; column += STREAMS)
-        for (size_t row = 0; row < product->rows; row++)
-            dot_lines(product, left, right, row, column, STREAMS);
+    size_t column = 0, row;
+    for (; column + STREAMS <= product->columns; column += STREAMS) {
+        for (row = 0; row + 2 <= product->rows; row += 2)
+            dot_lines(product, left, right, (cpu_tile){row, 2, column, STREAMS});
+        if (row < product->rows)
+            dot_lines(product, left, right, (cpu_tile){row, 1, column, STREAMS});
+    }
     for (; column < product->columns; column++)
-        for (size_t row = 0; row < product->rows; row++)
-            dot_lines(product, left, right, row, column, 1);
+        for (row = 0; row < product->rows; row++)
+            dot_lines(product, left, right, (cpu_tile){row, 1, column, 1});
 }
 
 /* One row of c in up to STREAMS vectors of columns, when the right factor is CPU_BY_DEPTH. */
