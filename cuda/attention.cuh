@@ -135,10 +135,17 @@ struct attention_part : tn_sequence {
         return job.summaries + of_head * job.rows + query_start;
     }
 
+    /* A query past the end, whose results are not kept, may read what belongs to the last. With no
+     * branch between them, the loads for several queries wait for memory together. */
+    __device__ __forceinline__ int clamp(int query) const
+    {
+        return min(query, query_count - 1);
+    }
+
     __device__ __forceinline__ uint32_t dropout_key(int query) const
     {
-        bool needed = job.threshold && query < query_count;
-        return needed ? tn_dropout_row_key(&job.dropout, query_start + query, head) : 0;
+        size_t row = query_start + clamp(query);
+        return job.threshold ? tn_dropout_row_key(&job.dropout, row, head) : 0;
     }
 
     /* Ends a query's softmax, given its largest product q . k and its sum of exponentials relative
@@ -151,15 +158,16 @@ struct attention_part : tn_sequence {
         return sum == 0 ? 0 : job.kept_scale * fast_reciprocal(sum);
     }
 
-    /* Starts a query's backward, given dy . y. A query past the end gets zeros. */
-    __device__ __forceinline__ query_summary summarize(int query, float expected, bool writes) const
+    /* Starts a query's backward, given dy . y. */
+    __device__ __forceinline__ query_summary summarize(int query, float expected) const
     {
-        if (query >= query_count)
-            return {};
-        query_summary summary = {log_sum(query) * LOG2_OF_E, expected, dropout_key(query)};
-        if (writes)
+        return {log_sum(clamp(query)) * LOG2_OF_E, expected, dropout_key(query)};
+    }
+
+    __device__ __forceinline__ void save_summary(int query, query_summary summary) const
+    {
+        if (query < query_count)
             summaries(head)[query] = summary;
-        return summary;
     }
 };
 

@@ -43,9 +43,18 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
     if (part.first >= part.query_count)
         return;
     forward_tiles<D> &tiles = *dynamic_shared<forward_tiles<D>>();
-    int warp_row = threadIdx.x / WARP * ROWS, first_query = part.first + warp_row;
+    int warp_row = first_row_of_warp<D>(), first_query = part.first + warp_row;
     int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
     int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
+
+    auto fetch = [&](int step) {
+        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
+    };
+    if (block_keys > 0) {
+        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
+        fetch(0);
+    }
 
     warp_matrix<ROWS, D> y;
     running_softmax softmax[y.lane_rows];
@@ -53,10 +62,6 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
     FOR_EACH (r, y.lane_rows)
         dropout_keys[r] = part.dropout_key(first_query + row_of(r));
 
-    auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
-    };
     auto use = [&](int step) {
         int first_key = step * STREAMED_ROWS;
         if (first_key >= warp_keys)
@@ -73,8 +78,6 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
         }
         add_weighted(y, p, tiles.v[step % 2]);
     };
-    if (block_keys > 0)
-        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
     stream_tiles(tiles_in(block_keys), fetch, use);
 
     FOR_EACH (r, y.lane_rows) {

@@ -30,6 +30,14 @@ constexpr int OWNED_ROWS = FLASH_THREADS / WARP *WARP_ROWS<D>;
 #define FOR_HEAD_SIZE(function, size)                                                              \
     ((size) <= 32 ? &function<32> : (size) <= 64 ? &function<64> : &function<128>)
 
+/* The first of the block's rows that this warp owns. The shuffle shows the compiler that all lanes
+ * agree, so branches on it need no provision for a divided warp. */
+template <int D>
+__device__ __forceinline__ int first_row_of_warp()
+{
+    return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0) * WARP_ROWS<D>;
+}
+
 /* Rows in shared memory, in chunks of 16 bytes.
  *
  * ldmatrix reads the same chunk of eight rows at once, and these must lie in different banks, which
@@ -68,14 +76,13 @@ __device__ __forceinline__ int tiles_in(int rows)
     return (rows + STREAMED_ROWS - 1) / STREAMED_ROWS;
 }
 
-/* Calls use(step) for each step, once what fetch(step) started has arrived, along with any copies
- * started earlier. Even and odd steps have a buffer each. One barrier a step is enough: it shows
- * both that this step's tile is whole, and that every warp is done with the buffer of the next. */
+/* Calls use(step) for each step, once what fetch(step) started has arrived. The caller starts
+ * fetch(0), along with the tiles that it owns. Even and odd steps have a buffer each. One barrier a
+ * step is enough: it shows both that this step's tile is whole, and that every warp is done with
+ * the buffer of the next. */
 template <typename Fetch, typename Use>
 __device__ __forceinline__ void stream_tiles(int steps, Fetch fetch, Use use)
 {
-    if (steps > 0)
-        fetch(0);
     for (int step = 0; step < steps; step++) {
         commit_copies();
         wait_copies<0>();
@@ -114,6 +121,12 @@ struct warp_matrix {
 
 constexpr int LANES_IN_ROW = 4;
 
+/* How far a lane's c-th column is from its first: a constant, once loops are unrolled. */
+__device__ __forceinline__ int past_first_column(int c)
+{
+    return c / 2 * 8 + c % 2;
+}
+
 /* Where a lane's r-th row and c-th column are in the warp's matrix. */
 __device__ __forceinline__ int row_of(int r)
 {
@@ -122,7 +135,7 @@ __device__ __forceinline__ int row_of(int r)
 
 __device__ __forceinline__ int column_of(int c)
 {
-    return c / 2 * 8 + c % 2 + threadIdx.x % LANES_IN_ROW * 2;
+    return threadIdx.x % LANES_IN_ROW * 2 + past_first_column(c);
 }
 
 /* Sets the scores of the keys that a query does not see to -infinity. The rows are queries. */
@@ -134,19 +147,27 @@ __device__ __forceinline__ void mask_keys(warp_matrix<ROWS, COLUMNS> &scores,
     if (first_key + COLUMNS <= part.key_end(first_query))
         return;
     FOR_EACH (r, scores.lane_rows) {
-        int end = part.key_end(first_query + row_of(r)) - first_key;
+        int end = part.key_end(first_query + row_of(r)) - first_key - column_of(0);
         FOR_EACH (c, scores.lane_columns)
-            scores(r, c) = column_of(c) < end ? scores(r, c) : -INFINITY;
+            scores(r, c) = past_first_column(c) < end ? scores(r, c) : -INFINITY;
     }
 }
 
-/* Loads the 16 x 16 square at a tile's top, `across` squares from its left, as four 8 x 8 matrices:
- * top left, bottom left, top right, bottom right. */
-template <bool transposed, int D>
-__device__ __forceinline__ void load_square(uint32_t (&quarters)[4], tile_row<D> *tile, int across)
+/* A 16 x 16 square is loaded as four 8 x 8 quarters, taken down or across. Each operand of mma must
+ * be in neighbouring registers, so the wrong order would cost two moves for every product. */
+enum class order {
+    down,
+    across,
+};
+
+/* Loads a square from the tile's first 16 rows. */
+template <order quarters, bool transposed = false, int D>
+__device__ __forceinline__ void load_square(uint32_t (&registers)[4], tile_row<D> *tile, int square)
 {
-    unsigned lane = threadIdx.x % WARP;
-    load_matrices<transposed>(quarters, chunk_at(tile, lane % 16, 2 * across + lane / 16));
+    unsigned lane = threadIdx.x % WARP, quarter = lane / 8;
+    unsigned lower = quarters == order::down ? quarter % 2 : quarter / 2;
+    unsigned right = quarters == order::down ? quarter / 2 : quarter % 2;
+    load_matrices<transposed>(registers, chunk_at(tile + 8 * lower, lane % 8, 2 * square ^ right));
 }
 
 /* mma wants its right operand by columns, which are the rows of b just as they lie. */
@@ -157,12 +178,12 @@ __device__ __forceinline__ warp_matrix<ROWS, COLUMNS> multiply_rows(tile_row<D> 
     FOR_EACH (k, D / 16) {
         uint32_t left[ROWS / 16][4], right[4];
         FOR_EACH (i, ROWS / 16)
-            load_square<false>(left[i], a + 16 * i, k);
+            load_square<order::down>(left[i], a + 16 * i, k);
         FOR_EACH (j, COLUMNS / 16) {
-            load_square<false>(right, b + 16 * j, k);
+            load_square<order::across>(right, b + 16 * j, k);
             FOR_EACH (i, ROWS / 16) {
-                mma_bf16(scores.blocks[i][2 * j], left[i], right[0], right[2]);
-                mma_bf16(scores.blocks[i][2 * j + 1], left[i], right[1], right[3]);
+                mma_bf16(scores.blocks[i][2 * j], left[i], right[0], right[1]);
+                mma_bf16(scores.blocks[i][2 * j + 1], left[i], right[2], right[3]);
             }
         }
     }
@@ -180,7 +201,7 @@ __device__ __forceinline__ void add_weighted(warp_matrix<ROWS, D> &sums,
             FOR_EACH (quarter, 4)
                 left[i][quarter] = weights.pair(2 * i + quarter % 2, 4 * k + quarter / 2 * 2);
         FOR_EACH (j, D / 16) {
-            load_square<true>(right, b + 16 * k, j);
+            load_square<order::down, true>(right, b + 16 * k, j);
             FOR_EACH (i, ROWS / 16) {
                 mma_bf16(sums.blocks[i][2 * j], left[i], right[0], right[1]);
                 mma_bf16(sums.blocks[i][2 * j + 1], left[i], right[2], right[3]);
@@ -204,10 +225,14 @@ __device__ __forceinline__ void write_rows(head_rows<bf16> to, int first,
         }
     }
     __syncwarp();
+    int row = lane / CHUNKS, chunk = lane % CHUNKS;
+    int rows_left = chunk * PACK < to.width ? to.count - first - row : 0;
+    bf16 *target = to.row(first + row) + chunk * PACK;
     FOR_EACH (i, ROWS / ROWS_AT_ONCE) {
-        int row = i * ROWS_AT_ONCE + lane / CHUNKS, chunk = lane % CHUNKS;
-        if (first + row < to.count && chunk * PACK < to.width)
-            ((uint4 *)to.row(first + row))[chunk] = *chunk_at(spare, row, chunk);
+        uint4 numbers = *chunk_at(spare, row + i * ROWS_AT_ONCE, chunk);
+        if (i * ROWS_AT_ONCE < rows_left)
+            *(uint4 *)target = numbers;
+        target += ROWS_AT_ONCE * to.stride;
     }
 }
 

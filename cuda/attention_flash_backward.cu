@@ -21,24 +21,38 @@ struct key_tiles {
     query_summary summaries[2][STREAMED_ROWS];
 };
 
-/* The four lanes of a query's row share the sum dy . y. */
+/* The lane's share of dy . y for a query; the four lanes of its row have the rest. */
 template <int D>
-__device__ __forceinline__ query_summary summarize_row(const attention_part<bf16> &part, int query)
+__device__ __forceinline__ float share_of_expected(const attention_part<bf16> &part, int query)
 {
-    head_rows<bf16> y = part.like_y(part.job.y, part.head);
-    head_rows<bf16> dy = part.like_y(part.job.gradients.y, part.head);
-    int lane = threadIdx.x % LANES_IN_ROW;
+    const bf16 *y = part.like_y(part.job.y, part.head).row(part.clamp(query));
+    const bf16 *dy = part.like_y(part.job.gradients.y, part.head).row(part.clamp(query));
     float sum = 0;
     FOR_EACH (i, D / PACK / LANES_IN_ROW) {
-        int channel = (i * LANES_IN_ROW + lane) * PACK;
-        if (query < y.count && channel < y.width) {
-            pack<PACK> a = load<PACK>(y.row(query) + channel);
-            pack<PACK> b = load<PACK>(dy.row(query) + channel);
-            FOR_EACH (j, PACK)
-                sum += a[j] * b[j];
-        }
+        int channel = (i * LANES_IN_ROW + threadIdx.x % LANES_IN_ROW) * PACK;
+        bool exists = channel < (int)part.job.head_size;
+        channel = exists ? channel : 0;
+        pack<PACK> a = load<PACK>(y + channel), b = load<PACK>(dy + channel);
+        float products = 0;
+        FOR_EACH (j, PACK)
+            products += a[j] * b[j];
+        sum += exists ? products : 0;
     }
-    return part.summarize(query, warp_sum(sum, LANES_IN_ROW), lane == 0);
+    return sum;
+}
+
+template <int D, int LANE_ROWS>
+__device__ __forceinline__ void summarize_rows(query_summary (&summaries)[LANE_ROWS],
+                                               const attention_part<bf16> &part, int first_query)
+{
+    float shares[LANE_ROWS];
+    FOR_EACH (r, LANE_ROWS)
+        shares[r] = share_of_expected<D>(part, first_query + row_of(r));
+    FOR_EACH (r, LANE_ROWS)
+        summaries[r] = part.summarize(first_query + row_of(r), warp_sum(shares[r], LANES_IN_ROW));
+    if (threadIdx.x % LANES_IN_ROW == 0)
+        FOR_EACH (r, LANE_ROWS)
+            part.save_summary(first_query + row_of(r), summaries[r]);
 }
 
 /* Given q . k in p and dy . v in ds, leaves m * p and ds there, the first without its 1 / (1 -
@@ -74,23 +88,24 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const atte
     if (part.first >= part.query_count)
         return;
     query_tiles<D> &tiles = *dynamic_shared<query_tiles<D>>();
-    int warp_row = threadIdx.x / WARP * ROWS, first_query = part.first + warp_row;
+    int warp_row = first_row_of_warp<D>(), first_query = part.first + warp_row;
     int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
     int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
-    if (block_keys > 0) {
-        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
-        fetch_tile(tiles.dy, part.like_y(job.gradients.y, part.head), part.first);
-    }
-
-    warp_matrix<ROWS, D> dq;
-    query_summary summaries[dq.lane_rows];
-    FOR_EACH (r, dq.lane_rows)
-        summaries[r] = summarize_row<D>(part, first_query + row_of(r));
 
     auto fetch = [&](int step) {
         fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
         fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
     };
+    if (block_keys > 0) {
+        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
+        fetch_tile(tiles.dy, part.like_y(job.gradients.y, part.head), part.first);
+        fetch(0);
+    }
+
+    warp_matrix<ROWS, D> dq;
+    query_summary summaries[dq.lane_rows];
+    summarize_rows<D>(summaries, part, first_query);
+
     auto use = [&](int step) {
 #pragma unroll 1
         for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
@@ -99,8 +114,8 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const atte
                 break;
             tile_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.q + warp_row, k);
-            auto ds = multiply_rows<ROWS, SLICE>(tiles.dy + warp_row, v);
             mask_keys(p, part, first_query, first_key);
+            auto ds = multiply_rows<ROWS, SLICE>(tiles.dy + warp_row, v);
             softmax_backward(
                 p, ds, job, [&](int r, int) { return summaries[r]; },
                 [&](int, int c) { return first_key + column_of(c); });
@@ -124,13 +139,13 @@ __device__ __forceinline__ void mask_queries(warp_matrix<ROWS, SLICE> &scores,
     if (part.first_query(first_key + ROWS - 1) <= first_query)
         return;
     FOR_EACH (r, scores.lane_rows) {
-        int start = part.first_query(first_key + row_of(r)) - first_query;
+        int start = part.first_query(first_key + row_of(r)) - first_query - column_of(0);
         FOR_EACH (c, scores.lane_columns)
-            scores(r, c) = column_of(c) >= start ? scores(r, c) : -INFINITY;
+            scores(r, c) = past_first_column(c) >= start ? scores(r, c) : -INFINITY;
     }
 }
 
-/* The steps run through the queries that see the block's keys, for each head of the group. */
+/* The queries that see the block's keys stream past, each tile once for every head of the group. */
 template <int D>
 static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attention_job job)
 {
@@ -139,35 +154,41 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
     if (part.first >= part.key_count)
         return;
     key_tiles<D> &tiles = *dynamic_shared<key_tiles<D>>();
-    int warp_row = threadIdx.x / WARP * ROWS, first_key = part.first + warp_row;
+    int warp_row = first_row_of_warp<D>(), first_key = part.first + warp_row;
     int block_start = part.first_query(part.first);
-    int head_steps = tiles_in(part.query_count - block_start);
-    if (head_steps > 0) {
-        fetch_tile(tiles.k, part.like_k(job.k), part.first);
-        fetch_tile(tiles.v, part.like_k(job.v), part.first);
-    }
+    int steps = tiles_in(part.query_count - block_start) * job.group;
+    auto tile_start = [&](unsigned step) -> int {
+        return block_start + step / job.group * STREAMED_ROWS;
+    };
 
-    warp_matrix<ROWS, D> dk, dv;
     auto fetch = [&](int step) {
-        int head = part.head + step / head_steps;
-        int first = block_start + step % head_steps * STREAMED_ROWS, query = first + threadIdx.x;
+        int head = part.head + (unsigned)step % job.group;
+        int first = tile_start(step), query = first + threadIdx.x;
         fetch_tile(tiles.q[step % 2], part.like_q(job.q, head), first);
         fetch_tile(tiles.dy[step % 2], part.like_y(job.gradients.y, head), first);
         if (threadIdx.x < STREAMED_ROWS)
             copy_async_16(&tiles.summaries[step % 2][threadIdx.x], part.summaries(head) + query,
                           query < part.query_count);
     };
+    if (steps > 0) {
+        fetch_tile(tiles.k, part.like_k(job.k), part.first);
+        fetch_tile(tiles.v, part.like_k(job.v), part.first);
+        fetch(0);
+    }
+
+    warp_matrix<ROWS, D> dk, dv;
+
     auto use = [&](int step) {
 #pragma unroll 1
         for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
-            int first_query = block_start + step % head_steps * STREAMED_ROWS + slice;
+            int first_query = tile_start(step) + slice;
             if (first_key >= part.key_end(first_query + SLICE - 1) ||
                 first_query >= part.query_count)
                 continue;
             tile_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);
-            auto ds = multiply_rows<ROWS, SLICE>(tiles.v + warp_row, dy);
             mask_queries(p, part, first_key, first_query);
+            auto ds = multiply_rows<ROWS, SLICE>(tiles.v + warp_row, dy);
             const query_summary *summaries = tiles.summaries[step % 2] + slice;
             softmax_backward(
                 p, ds, job, [&](int, int c) { return summaries[column_of(c)]; },
@@ -176,7 +197,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
             add_weighted(dk, ds, q);
         }
     };
-    stream_tiles(job.group * head_steps, fetch, use);
+    stream_tiles(steps, fetch, use);
 
     FOR_EACH (r, dk.lane_rows) {
         dk.scale_row(r, job.scale);

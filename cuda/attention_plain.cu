@@ -177,7 +177,9 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_queries(const atte
         float sum = 0;
         for (int c = lane; c < y.width && query < y.count; c += WARP)
             sum += to_float(y.row(query)[c]) * to_float(dy.row(query)[c]);
-        summaries[r] = part.summarize(query, warp_sum(sum), lane == 0);
+        summaries[r] = part.summarize(query, warp_sum(sum));
+        if (lane == 0)
+            part.save_summary(query, summaries[r]);
     }
 
     row_sums dq;

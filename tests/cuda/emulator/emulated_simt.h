@@ -12,6 +12,8 @@
 
 /* The toolkit's headers define __global__, __device__ and the like as nothing. */
 #define __launch_bounds__(...)
+#undef __forceinline__
+#define __forceinline__ inline
 #undef __shared__
 #define __shared__ static_assert(false, "use dynamic_shared");
 
