@@ -57,42 +57,43 @@ static tn_status read_arguments(train_settings *settings, int argc, char **argv)
     return TN_OK;
 }
 
-static tn_status refuse_to_overwrite(const train_job *job)
+static tn_status prepare_to_start(train_job *job)
 {
+    train_settings *settings = &job->settings;
     const tn_run_folder *folder = job->folder;
-    if (job->settings.force || job->is_resuming)
-        return TN_OK;
-    if (job->settings.resume && tn_file_exists(folder->final))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: is missing, so the finished run cannot be resumed; use --init to train "
-                       "it further, or --force to start again",
-                       folder->last);
-    bool has_checkpoint;
-    TN_TRY(tn_run_folder_has_checkpoint(folder, &has_checkpoint));
-    if (has_checkpoint && !job->settings.resume)
+    bool has_weights = false;
+    if (!settings->force && !settings->print_config)
+        TN_TRY(tn_run_folder_has_checkpoint(folder, &has_weights));
+    if (has_weights && !settings->resume)
         return tn_fail(TN_ERROR_DATA,
                        "%s: already holds a checkpoint; use --resume to go on, --force to start "
                        "again, or another -o",
                        folder->path);
-    return TN_OK;
+    if (has_weights && (tn_file_exists(folder->final) || !tn_file_exists(folder->config)))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: is missing, so the run cannot be resumed; use --init to train its "
+                       "weights further, or --force to start again",
+                       folder->last);
+    return settings->resume ? inherit_unsaved_settings(settings, folder, has_weights) : TN_OK;
+}
+
+static tn_status prepare_to_resume(train_job *job)
+{
+    const tn_run_folder *folder = job->folder;
+    TN_TRY(tn_checkpoint_open(folder->last, &job->base));
+    TN_TRY(tn_saved_step(job->base, folder->last, &job->step));
+    TN_TRY(tn_log_find(folder->log, job->step, &job->mark));
+    return inherit_settings(&job->settings, folder, job->base, &job->kept);
 }
 
 static tn_status open_folder(train_job *job)
 {
-    train_settings *settings = &job->settings;
+    const train_settings *settings = &job->settings;
     TN_TRY(tn_run_folder_name(settings->output ? settings->output : "run", &job->folder));
-    const tn_run_folder *folder = job->folder;
     if (!settings->print_config)
         TN_TRY(tn_run_folder_lock(job->folder));
-    job->is_resuming = settings->resume && tn_file_exists(folder->last);
-    if (!settings->print_config)
-        TN_TRY(refuse_to_overwrite(job));
-    if (!job->is_resuming)
-        return settings->resume ? inherit_unsaved_settings(settings, folder) : TN_OK;
-    TN_TRY(tn_checkpoint_open(folder->last, &job->base));
-    TN_TRY(tn_saved_step(job->base, folder->last, &job->step));
-    TN_TRY(tn_log_find(folder->log, job->step, &job->mark));
-    return inherit_settings(settings, folder, job->base, &job->kept);
+    job->is_resuming = settings->resume && tn_file_exists(job->folder->last);
+    return job->is_resuming ? prepare_to_resume(job) : prepare_to_start(job);
 }
 
 static tn_status open_data(train_job *job)

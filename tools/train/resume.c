@@ -97,16 +97,18 @@ static void fill_gaps(train_settings *settings, const train_settings *other)
     }
 }
 
-static tn_status inherit_config(train_settings *settings, const tn_run_folder *folder)
+/* The paths in `saved` are left for `settings` to own. */
+static tn_status read_run_config(train_settings *settings, const tn_run_folder *folder,
+                                 train_settings *saved)
 {
+    *saved = blank_settings();
     if (!tn_file_exists(folder->config))
         return TN_OK;
-    TN_SCOPED(train_settings) saved = blank_settings();
-    TN_TRY(read_config_file(&(command_line){&train_command, &saved}, folder->config));
-    TN_TRY(tn_buffer_append(&settings->texts, saved.texts.data, saved.texts.size));
-    saved.texts.size = 0;
-    fill_gaps(settings, &saved);
-    return TN_OK;
+    saved->texts = settings->texts;
+    tn_status status = read_config_file(&(command_line){&train_command, saved}, folder->config);
+    settings->texts = saved->texts;
+    saved->texts = (tn_buffer){0};
+    return status;
 }
 
 static tn_status read_kept(const tn_checkpoint *last, train_settings *kept)
@@ -138,7 +140,7 @@ static tn_status refuse_changes(const train_settings *settings, const train_sett
             continue;
         const option_spec *theirs = chosen_instead(kept, option);
         if (!theirs)
-            return tn_fail(TN_ERROR_DATA, "its setting '%s' is missing", option->field.name);
+            continue;
         TN_SCOPED(tn_buffer) now = {0};
         TN_SCOPED(tn_buffer) before = {0};
         TN_TRY(describe(settings, option, &now));
@@ -156,20 +158,34 @@ tn_status inherit_settings(train_settings *settings, const tn_run_folder *folder
                            const tn_checkpoint *last, kept_settings *kept)
 {
     TN_TRY(inherit_origin(settings->init, folder, last, kept));
-    TN_TRY(inherit_config(settings, folder));
-    train_settings saved = blank_settings();
+    train_settings saved;
+    TN_TRY(read_run_config(settings, folder, &saved));
+    fill_gaps(settings, &saved);
+    saved = blank_settings();
     TN_TRY_AT(read_kept(last, &saved), "%s", folder->last);
     fill_gaps(settings, &saved);
     TN_TRY_AT(refuse_changes(settings, &saved), "%s", folder->path);
     return TN_OK;
 }
 
-tn_status inherit_unsaved_settings(train_settings *settings, const tn_run_folder *folder)
+static bool describes_a_run(const train_settings *settings)
 {
     for (size_t i = 0; i < train_command.option_count; i++) {
         const option_spec *option = &train_command.options[i];
         if ((option->marks & UNCHANGEABLE) && has_value(settings, option))
-            return TN_OK;
+            return true;
     }
-    return settings->init ? TN_OK : inherit_config(settings, folder);
+    return settings->init != NULL;
+}
+
+tn_status inherit_unsaved_settings(train_settings *settings, const tn_run_folder *folder,
+                                   bool has_weights)
+{
+    if (!has_weights && describes_a_run(settings))
+        return TN_OK;
+    train_settings saved;
+    TN_TRY(read_run_config(settings, folder, &saved));
+    fill_gaps(settings, &saved);
+    TN_TRY_AT(refuse_changes(settings, &saved), "%s", folder->path);
+    return TN_OK;
 }
