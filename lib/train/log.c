@@ -33,8 +33,10 @@ static bool pass_row(tn_mapping file, uint64_t most, tn_log_mark *mark)
     const char *seconds = *tokens == '\t' ? strchr(tokens + 1, '\t') : NULL;
     if (!end || !seconds || seconds > end || step > most)
         return false;
-    *mark =
-        (tn_log_mark){mark->bytes + (size_t)(end + 1 - row), step, fmax(strtod(seconds, NULL), 0)};
+    *mark = (tn_log_mark){.bytes = mark->bytes + (size_t)(end + 1 - row),
+                          .step = step,
+                          .seconds = fmax(strtod(seconds, NULL), 0),
+                          .lacks_validation = end[-1] == '\t' && end[-2] == '\t'};
     return true;
 }
 
@@ -58,8 +60,9 @@ tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **result)
 {
     TN_OWNED(tn_log) *log = NULL;
     TN_TRY(TN_ALLOC(log, 1));
-    *log = (tn_log){path, open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)};
-    if (log->fd < 0 || ftruncate(log->fd, (off_t)mark.bytes) != 0)
+    *log = (tn_log){path, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
+    if (log->fd < 0 || ftruncate(log->fd, (off_t)mark.bytes) != 0 ||
+        lseek(log->fd, 0, SEEK_END) < 0)
         return tn_fail_errno("%s: cannot write", path);
     if (mark.bytes == 0)
         TN_TRY(tn_write_fully(log->fd, path, HEADER, strlen(HEADER)));
@@ -74,20 +77,35 @@ void tn_log_free(tn_log *log)
     free(log);
 }
 
-tn_status tn_log_append(tn_log *log, const tn_log_row *row)
+/* Ends the `size` bytes of `text` with a field for each value, and writes them in one piece. */
+static tn_status write_fields(tn_log *log, char *text, size_t size, const double *values,
+                              size_t count)
 {
-    char text[ROW_LIMIT];
-    size_t size = (size_t)snprintf(text, sizeof text, "%" PRIu64 "\t%" PRIu64 "\t%.3f", row->step,
-                                   row->tokens, row->seconds);
-    double values[] = {row->step_ms,   row->lr,       row->loss,
-                       row->grad_norm, row->val_loss, row->train_eval_loss};
-    for (size_t i = 0; i < TN_COUNT(values); i++) {
+    for (size_t i = 0; i < count; i++) {
         text[size++] = '\t';
         if (!isnan(values[i]))
-            size += (size_t)snprintf(text + size, sizeof text - size, "%.7g", values[i]);
+            size += (size_t)snprintf(text + size, ROW_LIMIT - size, "%.7g", values[i]);
     }
     text[size++] = '\n';
     return tn_write_fully(log->fd, log->path, text, size);
+}
+
+tn_status tn_log_append(tn_log *log, const tn_log_row *row)
+{
+    char text[ROW_LIMIT];
+    int size = snprintf(text, sizeof text, "%" PRIu64 "\t%" PRIu64 "\t%.3f", row->step, row->tokens,
+                        row->seconds);
+    double values[] = {row->step_ms,   row->lr,       row->loss,
+                       row->grad_norm, row->val_loss, row->train_eval_loss};
+    return write_fields(log, text, (size_t)size, values, TN_COUNT(values));
+}
+
+tn_status tn_log_amend(tn_log *log, const tn_log_row *row)
+{
+    char text[ROW_LIMIT];
+    if (lseek(log->fd, -(off_t)strlen("\t\t\n"), SEEK_END) < 0)
+        return tn_fail_errno("%s: cannot seek", log->path);
+    return write_fields(log, text, 0, (double[]){row->val_loss, row->train_eval_loss}, 2);
 }
 
 tn_status tn_log_sync(tn_log *log)

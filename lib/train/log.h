@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A NaN was not measured, and is written as an empty field. */
@@ -20,9 +21,11 @@ static inline tn_log_row tn_blank_row(uint64_t step, uint64_t tokens)
 
 /* The end of the rows that a checkpoint accounts for. */
 typedef struct tn_log_mark {
-    size_t bytes;   /* 0 to begin a new log */
-    uint64_t step;  /* of the last of those rows */
-    double seconds; /* likewise */
+    size_t bytes; /* 0 to begin a new log */
+    /* Of the last of those rows: */
+    uint64_t step;
+    double seconds;
+    bool lacks_validation;
 } tn_log_mark;
 
 /* Finds the end of the last whole row up to `step`. A missing log is an empty one. */
@@ -38,5 +41,8 @@ TN_OWNABLE(tn_log);
 /* Others can read the row at once. It survives a power cut only after tn_log_sync. */
 tn_status tn_log_append(tn_log *log, const tn_log_row *row) TN_CHECKED;
 tn_status tn_log_sync(tn_log *log) TN_CHECKED;
+
+/* Gives this row's validation to the log's last row, which lacks one. */
+tn_status tn_log_amend(tn_log *log, const tn_log_row *row) TN_CHECKED;
 
 #endif

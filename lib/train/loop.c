@@ -7,7 +7,8 @@
  *     best    ->    row of the log    ->    step-N    ->    last    ->    final
  *
  * best.safetensors holds its own loss, so even one from beyond `last` gives way only to a better.
- * Stopping adds no validation and no step-N, and so leaves no trace in the finished run. */
+ * Stopping adds no validation and no step-N, and a validation that it cuts short is made up for on
+ * resuming. So it leaves no trace in the finished run. */
 #include "train/loop.h"
 
 #include "base/host.h"
@@ -21,6 +22,8 @@ typedef struct training_loop {
     tn_log *log;
     double started; /* when the run would have begun, had it never stopped */
     tn_best best;
+    bool is_over;         /* every step has been taken */
+    bool owes_validation; /* the latest step's was cut short */
 } training_loop;
 
 bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
@@ -39,9 +42,16 @@ static bool is_due(uint64_t step, uint64_t interval)
     return interval > 0 && step % interval == 0;
 }
 
+static bool is_validation_due(const training_loop *loop)
+{
+    uint64_t interval = loop->recipe->eval_every;
+    return interval > 0 && (loop->is_over || is_due(loop->trainer->step, interval));
+}
+
 static tn_status validate(training_loop *loop, tn_log_row *row)
 {
-    TN_TRY(tn_trainer_validate(loop->trainer, row));
+    TN_TRY(tn_trainer_validate(loop->trainer, loop->options->should_stop, row));
+    loop->owes_validation = isnan(row->val_loss) && loop->options->should_stop();
     if (!(row->val_loss < loop->best.val_loss))
         return TN_OK;
     loop->best = (tn_best){row->step, row->val_loss};
@@ -74,35 +84,51 @@ static tn_status save(training_loop *loop, bool is_planned)
     return tn_save_state(loop->trainer, loop->folder->last, loop->options->settings);
 }
 
-static tn_status record(training_loop *loop, tn_log_row *row, bool *goes_on)
+static tn_status record(training_loop *loop, tn_log_row *row)
 {
     row->seconds = elapsed(loop);
     TN_TRY(tn_log_append(loop->log, row));
-    *goes_on = loop->options->report(loop->options->state, row);
+    loop->options->report(loop->options->state, row);
     return TN_OK;
 }
 
-/* A wish to stop is heard after step 1, when there is something to save. */
-static tn_status validate_first(training_loop *loop)
+/* The validation of the step that the loop starts from: the weights to be fine-tuned, or one that
+ * is owed. */
+static tn_status validate_before_steps(training_loop *loop)
 {
-    tn_log_row row = tn_blank_row(0, 0);
-    bool goes_on;
+    const tn_loop_options *options = loop->options;
+    tn_log_row row = tn_blank_row(loop->trainer->step, loop->trainer->tokens);
+    bool is_missing =
+        row.step == 0 ? options->validates_first
+                      : options->log_mark.step == row.step && options->log_mark.lacks_validation;
+    if (!is_missing || !is_validation_due(loop))
+        return TN_OK;
     TN_TRY(validate(loop, &row));
-    return isnan(row.val_loss) ? TN_OK : record(loop, &row, &goes_on);
+    if (isnan(row.val_loss))
+        return TN_OK;
+    if (row.step == 0)
+        return record(loop, &row);
+    options->report(options->state, &row);
+    return tn_log_amend(loop->log, &row);
 }
 
-static tn_status take_step(training_loop *loop, bool *is_last, bool *goes_on)
+static bool may_go_on(const training_loop *loop)
 {
-    const tn_recipe *recipe = loop->recipe;
+    return !loop->is_over && loop->trainer->step < loop->options->stop_after &&
+           !loop->options->should_stop();
+}
+
+static tn_status take_step(training_loop *loop, bool *goes_on)
+{
     tn_log_row row;
     TN_TRY(tn_trainer_step(loop->trainer, elapsed(loop), &row));
-    *is_last = tn_is_over(loop->trainer->plan, row.step, elapsed(loop));
-    if (is_due(row.step, recipe->eval_every) || (*is_last && recipe->eval_every > 0))
+    loop->is_over = tn_is_over(loop->trainer->plan, row.step, elapsed(loop));
+    if (is_validation_due(loop))
         TN_TRY(validate(loop, &row));
-    TN_TRY(record(loop, &row, goes_on));
+    TN_TRY(record(loop, &row));
 
-    *goes_on = *goes_on && !*is_last && row.step < loop->options->stop_after;
-    bool is_planned = *is_last || is_due(row.step, recipe->save_every);
+    *goes_on = may_go_on(loop);
+    bool is_planned = loop->is_over || is_due(row.step, loop->recipe->save_every);
     return is_planned || !*goes_on ? save(loop, is_planned) : TN_OK;
 }
 
@@ -119,17 +145,14 @@ tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_lo
                           .log = log,
                           .started = tn_seconds() - options->log_mark.seconds,
                           .best = tn_read_best(folder->best)};
-    if (options->validates_first && trainer->step == 0 && loop.recipe->eval_every > 0)
-        TN_TRY(validate_first(&loop));
+    loop.is_over = tn_is_over(trainer->plan, trainer->step, options->log_mark.seconds);
+    TN_TRY(validate_before_steps(&loop));
 
-    bool is_finished = tn_is_over(trainer->plan, trainer->step, options->log_mark.seconds);
-    bool goes_on = !is_finished && trainer->step < options->stop_after;
-    if (!goes_on)
+    bool goes_on = may_go_on(&loop);
+    if (!goes_on && trainer->step > 0)
         TN_TRY(save_best_if_unmeasured(&loop));
     while (goes_on)
-        TN_TRY(take_step(&loop, &is_finished, &goes_on));
-    if (is_finished)
-        TN_TRY(tn_save_weights(trainer, folder->final, NAN));
-    *outcome = (tn_outcome){is_finished, loop.best};
-    return TN_OK;
+        TN_TRY(take_step(&loop, &goes_on));
+    *outcome = (tn_outcome){loop.is_over && !loop.owes_validation, loop.best};
+    return outcome->is_finished ? tn_save_weights(trainer, folder->final, NAN) : TN_OK;
 }

@@ -6,12 +6,12 @@
 #include "train/saves.h"
 
 typedef struct tn_loop_options {
-    tn_notes settings;    /* kept in last.safetensors */
-    tn_log_mark log_mark; /* where the log goes on */
-    uint64_t stop_after;  /* a step, or UINT64_MAX */
-    bool validates_first; /* at step 0 */
-    /* Called with each row of the log. Returns false to have the run saved and stopped. */
-    bool (*report)(void *state, const tn_log_row *row);
+    tn_notes settings;         /* kept in last.safetensors */
+    tn_log_mark log_mark;      /* where the log goes on */
+    uint64_t stop_after;       /* a step, or UINT64_MAX */
+    bool validates_first;      /* at step 0 */
+    bool (*should_stop)(void); /* once true, it stays so; the run is then saved */
+    void (*report)(void *state, const tn_log_row *row); /* called with each row of the log */
     void *state;
 } tn_loop_options;
 

@@ -158,28 +158,39 @@ tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row)
     return check_finite(trainer, "the gradient is", row->grad_norm);
 }
 
-/* Leaves *loss alone if the part has no targets. */
-static tn_status measure(tn_trainer *trainer, tn_shards *shards, tn_part part, uint64_t cap,
-                         double *loss)
+static bool goes_on(void *state, const tn_score *score)
 {
-    tn_score_options options = {.context = trainer->plan->recipe.context};
-    tn_score score;
-    TN_TRY(tn_score_part(trainer->runner, shards, part, cap, &options, &score));
-    if (score.tokens == 0)
-        return TN_OK;
-    *loss = score.loss_sum / (double)score.tokens;
-    return check_finite(trainer, "the validation loss is", *loss);
+    (void)score;
+    bool (**should_stop)(void) = state;
+    return !(*should_stop)();
 }
 
-tn_status tn_trainer_validate(tn_trainer *trainer, tn_log_row *row)
+static double mean_loss(tn_score score)
+{
+    return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
+}
+
+tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void), tn_log_row *row)
 {
     const tn_data *data = trainer->data;
-    uint64_t cap = trainer->plan->recipe.eval_tokens;
+    const tn_recipe *recipe = &trainer->plan->recipe;
     if (data->val_tokens == 0)
         return TN_OK;
-    TN_TRY(measure(trainer, data->val_shards, data->val_part, cap, &row->val_loss));
-    cap = tn_min(tn_min(cap ? cap : data->val_tokens, data->val_tokens), TN_TRAIN_EVAL_TOKENS);
-    return measure(trainer, data->shards, TN_PART_TRAIN, cap, &row->train_eval_loss);
+    tn_score_options options = {
+        .context = recipe->context, .progress = goes_on, .state = (void *)&should_stop};
+    uint64_t cap = recipe->eval_tokens;
+    uint64_t train_cap =
+        tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
+    tn_score val;
+    tn_score train;
+    TN_TRY(tn_score_part(trainer->runner, data->val_shards, data->val_part, cap, &options, &val));
+    TN_TRY(
+        tn_score_part(trainer->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
+    if (val.was_stopped || train.was_stopped)
+        return TN_OK;
+    row->val_loss = mean_loss(val);
+    row->train_eval_loss = mean_loss(train);
+    return check_finite(trainer, "the validation loss is", val.loss_sum + train.loss_sum);
 }
 
 tn_status tn_trainer_check_weights(tn_trainer *trainer)

@@ -39,8 +39,10 @@ TN_OWNABLE(tn_trainer);
  * but for its `seconds`. Fails if the loss or the gradient is not finite. */
 tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row) TN_CHECKED;
 
-/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. */
-tn_status tn_trainer_validate(tn_trainer *trainer, tn_log_row *row) TN_CHECKED;
+/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Asks `should_stop`
+ * as it goes, and then fills in neither. */
+tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void),
+                              tn_log_row *row) TN_CHECKED;
 
 /* Fails if a weight is not finite, as can happen a step before the loss shows it. */
 tn_status tn_trainer_check_weights(tn_trainer *trainer) TN_CHECKED;

@@ -178,6 +178,11 @@ static tn_status take_over_folder(train_job *job)
     return tn_output_commit(config);
 }
 
+static bool was_signalled(void)
+{
+    return caught_signal() != 0;
+}
+
 static tn_status train(train_job *job)
 {
     run_report report;
@@ -191,6 +196,7 @@ static tn_status train(train_job *job)
                                .log_mark = job->mark,
                                .stop_after = job->settings.stop_after,
                                .validates_first = job->settings.init != NULL,
+                               .should_stop = was_signalled,
                                .report = report_row,
                                .state = &report};
     tn_outcome outcome;

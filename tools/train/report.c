@@ -3,7 +3,6 @@
 
 #include "base/size.h"
 #include "common/progress.h"
-#include "common/signals.h"
 #include "common/tool.h"
 #include "config_file.h"
 
@@ -93,22 +92,23 @@ static double expected_tokens(const tn_plan *plan, const tn_log_row *row)
     return done > 0 ? (double)row->tokens / done : 0;
 }
 
-bool report_row(void *state, const tn_log_row *row)
+void report_row(void *state, const tn_log_row *row)
 {
     run_report *report = state;
     const tn_plan *plan = report->trainer->plan;
-    report->loss = isnan(report->loss) ? row->loss : 0.9 * report->loss + 0.1 * row->loss;
     if (!isnan(row->val_loss))
         note("step %" PRIu64 ": validation loss %.4f, training loss %.4f", row->step, row->val_loss,
              row->train_eval_loss);
+    if (isnan(row->loss))
+        return;
+    report->loss = isnan(report->loss) ? row->loss : 0.9 * report->loss + 0.1 * row->loss;
     progress_set_total(expected_tokens(plan, row));
-    if (row->step > 0 && plan->steps > 0)
+    if (plan->steps > 0)
         progress_update((double)row->tokens, "step %" PRIu64 "/%" PRIu64 ", loss %.3f", row->step,
                         plan->steps, report->loss);
-    else if (row->step > 0)
+    else
         progress_update((double)row->tokens, "step %" PRIu64 ", loss %.3f", row->step,
                         report->loss);
-    return !caught_signal();
 }
 
 void report_end(const run_report *report, const tn_outcome *outcome)
@@ -116,7 +116,9 @@ void report_end(const run_report *report, const tn_outcome *outcome)
     const tn_trainer *trainer = report->trainer;
     if (trainer->data->conversations > TN_SURVEY_LIMIT)
         warn_of_cuts(trainer, trainer->cuts, "the shuffled ");
-    if (!outcome->is_finished)
+    if (trainer->step == 0)
+        note("stopped before the first step");
+    else if (!outcome->is_finished)
         note("stopped and saved at step %" PRIu64 "; --resume goes on", trainer->step);
     else if (isfinite(outcome->best.val_loss))
         note("best validation loss %.4f, at step %" PRIu64 " of %" PRIu64, outcome->best.val_loss,

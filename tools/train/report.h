@@ -17,8 +17,8 @@ typedef struct run_report {
 /* States the model, recipe and device, warns about the data, and starts the progress line. */
 tn_status report_start(run_report *report, tn_trainer *trainer) TN_CHECKED;
 
-/* For tn_loop_options, with a run_report as its state. Stops the run after a signal. */
-bool report_row(void *state, const tn_log_row *row);
+/* For tn_loop_options, with a run_report as its state. */
+void report_row(void *state, const tn_log_row *row);
 
 void report_end(const run_report *report, const tn_outcome *outcome);
 

@@ -26,8 +26,9 @@ tn_status keep_origin(kept_settings *kept, const char *path) TN_CHECKED;
 tn_status inherit_settings(train_settings *settings, const tn_run_folder *folder,
                            const tn_checkpoint *last, kept_settings *kept) TN_CHECKED;
 
-/* For a run that was killed before its first save, and starts afresh. If it left weights, it is held
- * to `config`, so that they are made again. If not, a recipe that is given replaces that whole. */
+/* For a run that was killed before its first save, and starts afresh. If it left weights, it is
+ * held to `config`, so that they are made again. If not, a recipe that is given replaces that
+ * whole. */
 tn_status inherit_unsaved_settings(train_settings *settings, const tn_run_folder *folder,
                                    bool has_weights) TN_CHECKED;
 
