@@ -78,6 +78,18 @@ void tn_trainer_free(tn_trainer *trainer)
     free(trainer);
 }
 
+tn_status tn_trainer_check_data(tn_trainer *trainer)
+{
+    const tn_data *data = trainer->data;
+    size_t size = trainer->plan->batch;
+    tn_loaded loaded;
+    for (size_t i = 0; i < size; i++)
+        TN_TRY(tn_loader_read(&trainer->loader, trainer->step * size + i, &loaded));
+    uint32_t id;
+    return tn_shards_read(data->val_shards, data->val_part, 0, tn_min(data->val_tokens, 1), &id,
+                          NULL);
+}
+
 /* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
 static tn_status count_targets(tn_trainer *trainer, uint64_t first_place, size_t *targets)
 {

@@ -35,6 +35,10 @@ tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device 
 void tn_trainer_free(tn_trainer *trainer);
 TN_OWNABLE(tn_trainer);
 
+/* Reads the next batch and the start of the validation data, so that damage there is found before
+ * the run begins. The rest is checked as it is read. */
+tn_status tn_trainer_check_data(tn_trainer *trainer) TN_CHECKED;
+
 /* Takes the next step, which begins `seconds` into the run, and fills in the row up to grad_norm,
  * but for its `seconds`. Fails if the loss or the gradient is not finite. */
 tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row) TN_CHECKED;

@@ -187,6 +187,7 @@ static tn_status train(train_job *job)
 {
     run_report report;
     TN_TRY(make_trainer(job));
+    TN_TRY(tn_trainer_check_data(job->trainer));
     TN_TRY(report_start(&report, job->trainer));
     if (job->mark.step != job->step)
         warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
