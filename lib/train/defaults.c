@@ -191,7 +191,7 @@ static void choose_optimizer(tn_recipe *recipe, forecast run, bool is_fine_tunin
 }
 
 /* A validation reads up to a quarter as many tokens as the run, or four seconds' worth if that is
- * more. There are as many as fit in a tenth of the run's arithmetic, from 2 to 20. */
+ * more. There are as many as fit in a seventh of the run's arithmetic, from 2 to 20. */
 static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast run)
 {
     double run_tokens = run.steps * run.step_tokens;
@@ -202,8 +202,11 @@ static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast ru
         tokens = fmin(tokens, (double)recipe->eval_tokens);
 
     double cost = (tokens + fmin(tokens, TN_TRAIN_EVAL_TOKENS) + 1) / 3;
-    double validations = floor(clamp(run_tokens / 10 / cost, 2, 20));
-    uint64_t interval = (uint64_t)tidy(clamp(run.steps / validations, 10, 1e5), 2);
+    static const double round_counts[] = {2, 4, 5, 10, 20};
+    double validations = round_counts[0];
+    for (size_t i = 0; i < TN_COUNT(round_counts) && round_counts[i] * cost < run_tokens / 7; i++)
+        validations = round_counts[i];
+    uint64_t interval = (uint64_t)clamp(ceil(run.steps / validations), 10, 1e5);
     TN_DEFAULT(recipe->eval_every, interval);
     TN_DEFAULT(recipe->save_every, tn_min(interval, 1000));
     TN_DEFAULT(recipe->keep, 0);

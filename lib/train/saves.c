@@ -107,9 +107,9 @@ tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const
                        "data, or --force to start again",
                        data->name, path);
     if (val != val_fingerprint(data))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: was validated on other data; --val-data cannot change when resuming",
-                       path);
+        return tn_fail(
+            TN_ERROR_DATA,
+            "%s: was validated on other data; resuming needs the same shards and --val-data", path);
     return TN_OK;
 }
 

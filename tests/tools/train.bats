@@ -182,7 +182,7 @@ load train
 
 @test "a batch's loss is the mean over its replies' tokens, however it is divided" {
     { conversation a b && conversation c "$(printf '%029d' 0)"; } | tok --chat | shard -q --val 0 -o chat
-    options=(--context 64 --batch 2 --steps 12 --precision fp32 --val-data chat --eval-every 1)
+    options=(--context 64 --batch 2 --steps 12 --dropout 0 --precision fp32 --val-data chat --eval-every 1)
     tiny "${options[@]}" -o whole chat
     tiny "${options[@]}" --accumulate 2 -o parts chat
     near "$(column grad_norm whole | tail -1)" "$(column grad_norm parts | tail -1)" 1e-3
@@ -204,7 +204,7 @@ load train
 }
 
 @test "--init refuses another shape, another tokenizer and a damaged model" {
-    tiny --steps 1 -o base shards
+    tiny --steps 1 --no-tie -o base shards
     model=base/best.safetensors
     fails 2 "width is 32, but the checkpoint's model has 16" train --init $model --width 32 shards
     fails 2 'arch is gpt2, but .* llama' train --init $model --arch gpt2 shards

@@ -147,9 +147,9 @@ stop() {
     for change in lr=0.5 width=32 seed=2 batch-tokens=64 dropout=0.5 schedule=linear precision=bf16; do
         fails 2 "cannot be resumed with ${change/=/ = }; leave out --${change%=*}" train --resume "--$change"
     done
-    prose 6001 | tok | shard -q -o other
+    prose 7000 | tok | shard -q -o other
     fails 1 '^train: other: not the data that run/last.safetensors was trained on' train --resume other
-    fails 1 '--val-data cannot change' train --resume --val-data other
+    fails 1 'validated on other data' train --resume --val-data other
     fails 2 'did not begin from --init' train --resume --init run/best.safetensors
     [[ $(snapshot run) == "$before" ]]
     sed -i 's/^clip = .*/clip = 2/' run/config
