@@ -225,6 +225,7 @@ void column_writer_free(column_writer *writer)
 typedef struct open_slot {
     int fd;
     uint64_t number;
+    bool checked;
 } open_slot;
 
 struct column_reader {
@@ -297,15 +298,14 @@ static tn_status use_file(column_reader *reader, uint64_t number, const open_slo
 {
     open_slot *slot = &reader->slots[number % OPEN_FILES];
     *file = slot;
-    if (slot->fd >= 0 && slot->number == number)
+    if (slot->checked && slot->number == number)
         return TN_OK;
-    TN_CLOSED int fd = open_file(&reader->place, number, O_RDONLY | O_NONBLOCK);
-    if (fd < 0)
+    tn_close_descriptor(&slot->fd);
+    *slot = (open_slot){open_file(&reader->place, number, O_RDONLY | O_NONBLOCK), number};
+    if (slot->fd < 0)
         return explain_failed_open(&reader->place, number);
-    open_slot opened = {fd, number};
-    TN_TRY(check_file(&reader->place, &opened));
-    fd = slot->fd;
-    *slot = opened;
+    TN_TRY(check_file(&reader->place, slot));
+    slot->checked = true;
     return TN_OK;
 }
 
