@@ -1,0 +1,82 @@
+"""What the peer checks share: the corpora, the hub, running our tools, and reporting as TAP.
+
+A suite is a file of functions marked @check, whose names state the behaviour; it ends by calling
+main(). Each check starts in an empty folder.
+"""
+
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+DATA = Path(os.environ["DATA"]).resolve()
+CHECKS = []
+
+
+class Skip(Exception):
+    """Raised with the reason why a check cannot run."""
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+def data(name):
+    if not (DATA / name).exists():
+        raise Skip(f"DATA has no {name}")
+    return DATA / name
+
+
+def contents(path):
+    raw = Path(path).read_bytes()
+    return gzip.decompress(raw) if str(path).endswith(".gz") else raw
+
+
+def hub_folder(repository, *names):
+    """The folder that holds those files of a Hugging Face repository."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        paths = [hf_hub_download(repository, name) for name in names]
+    except Exception as error:
+        raise Skip(f"cannot get {repository} from the hub: {type(error).__name__}") from error
+    return Path(paths[0]).parent
+
+
+def run(*command, stdin=b""):
+    """The output of a command that must succeed."""
+    result = subprocess.run([str(word) for word in command], input=stdin, capture_output=True)
+    assert result.returncode == 0, f"{command}: {result.stderr.decode(errors='replace')}"
+    return result.stdout
+
+
+def assert_same(ours, theirs, label):
+    """Compares two long lists, and shows only where they first differ."""
+    if ours == theirs:
+        return
+    differences = (i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+    at = next(differences, min(len(ours), len(theirs)))
+    raise AssertionError(f"{label}, at {at}: {ours[at : at + 8]}, not {theirs[at : at + 8]}")
+
+
+def main():
+    """Runs the checks; with arguments, only those whose names contain one of them."""
+    words = sys.argv[1:] or [""]
+    chosen = [function for function in CHECKS if any(word in function.__name__ for word in words)]
+    print(f"1..{len(chosen)}")
+    for number, function in enumerate(chosen, 1):
+        title = f"{number} - {function.__name__.replace('_', ' ')}"
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            try:
+                function()
+                print(f"ok {title}", flush=True)
+            except Skip as reason:
+                print(f"ok {title} # SKIP {reason}", flush=True)
+            except Exception:
+                print(f"not ok {title}")
+                print(*(f"# {line}" for line in traceback.format_exc().splitlines()), sep="\n")

@@ -1,0 +1,23 @@
+# Checks against other programs. Each tests/peers/NAME_check.py is a suite, written with peer.py;
+# what it imports goes in requirements.txt.
+#
+# DATA names a folder of corpora, laid out as in data.list; without it they are downloaded.
+# PEER_PYTHON names an interpreter that has the requirements; without it one is set up.
+# Benchmarks get both by depending on `peer-setup` and starting their commands with $(WITH_PEERS).
+
+PEER_HOME := $(BUILD)/peers
+PEER_DATA = $(or $(DATA),$(PEER_HOME)/data)
+PEER_INTERPRETER = $(or $(PEER_PYTHON),$(abspath $(PEER_HOME))/venv/bin/python)
+WITH_PEERS = BUILD='$(abspath $(BUILD))' DATA='$(PEER_DATA)' PEER_PYTHON='$(PEER_INTERPRETER)'
+
+.PHONY: peer-setup check-peers
+peer-setup: $(if $(PEER_PYTHON),,$(PEER_HOME)/venv/installed)
+	@$(if $(DATA),test -d '$(DATA)' || ! echo 'DATA is not a folder' >&2,tests/peers/fetch-data $(PEER_DATA))
+
+$(PEER_HOME)/venv/installed: tests/peers/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
+	touch $@
+
+check-peers: all peer-setup ## compare with other programs (DATA=folder; needs Python)
+	@$(WITH_PEERS) ONLY='$(ONLY)' tests/run $(wildcard tests/peers/*_check.py)
