@@ -37,6 +37,7 @@ static const linear_case cases[] = {
     CASE(BIAS | MISALIGNED, TN_IDENTITY, 64, 64, 64),
     CASE(BIAS | RESIDUAL, TN_IDENTITY, 17, 1100, 65),
     CASE(BIAS | ADD_X, TN_IDENTITY, 17, 30, 1100),
+    CASE(UNROUNDED, TN_IDENTITY, 65, 96, 130),
     CASE(BIAS, TN_IDENTITY, 1100, 17, 30),
     CASE(BIAS | ADD_ALL, TN_IDENTITY, 128, 128, 384),
     CASE(BIAS | RESIDUAL | REPEAT, TN_IDENTITY, 32, 64, 64),
@@ -61,6 +62,7 @@ static const linear_case cases[] = {
     CASE(FORWARD | DROPOUT | RESIDUAL, TN_SWIGLU, 130, 30, 200),
     CASE(FORWARD | LOGITS, TN_IDENTITY, 1, 64, 3001),
     CASE(FORWARD | LOGITS | BIAS, TN_IDENTITY, 64, 64, 256),
+    CASE(FORWARD | LOGITS | UNROUNDED, TN_IDENTITY, 65, 33, 130),
     CASE(FORWARD | LOGITS | MISALIGNED, TN_IDENTITY, 17, 96, 259),
     CASE(FORWARD | F16_WEIGHTS | MISALIGNED, TN_SWIGLU, 3, 531, 65),
     CASE(FORWARD | F16_WEIGHTS | LOGITS, TN_IDENTITY, 65, 531, 130),
@@ -116,6 +118,9 @@ static void run(trial *t, const void *a_case)
     buffer *weight = input(t, "weight", AS_MATRIX, columns * c->inputs, 1 / sqrt(c->inputs));
     buffer *bias = make_bias(t, columns);
     buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);
+    if (!args.float_output)
+        allow_rounded_operands(t, y);
+    allow_rounded_operands(t, z);
     dropout_pair dropout = make_dropout(t, c->rows);
     args.y = y->device;
     args.z = z->device;
@@ -144,6 +149,7 @@ static void run(trial *t, const void *a_case)
     buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X);
     buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT);
     buffer *d_bias = gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : bias->count, ADD_BIAS);
+    allow_rounded_operands(t, dx);
     if (keeps_z || has(t, DROPOUT)) { /* otherwise dy itself is the operand, and it is exact */
         allow_rounded_operands(t, d_weight);
         allow_rounded_operands(t, d_bias);

@@ -75,7 +75,7 @@ static tn_status update(void *state)
 static void expect_rounded(const buffer *rounded, const buffer *weights)
 {
     for (size_t i = 0; i < rounded->count; i++) {
-        if (rounded->values[i] != tn_bf16_to_float(tn_float_to_bf16(weights->values[i]))) {
+        if (rounded->values[i] != round_to_bf16(weights->values[i])) {
             tap_fail("rounded: [%zu] is %.9g for %.9g", i, rounded->values[i], weights->values[i]);
             return;
         }
@@ -94,7 +94,6 @@ static void run_update(trial *t, const void *a_case)
     buffer *squared_norm = input(t, "squared norm", AS_DOUBLE, 1, 1);
     buffer *rounded =
         output(t, "rounded", AS_BF16, t->device->weight_type == TN_BF16 ? c->count : 0);
-    rounded->tolerance = BF16_TOLERANCE;
     squared_norm->values[0] += 9;
     for (size_t i = 0; i < second->count; i++)
         second->values[i] = first_step ? 0 : second->values[i] + 0.002;

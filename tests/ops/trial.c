@@ -54,8 +54,6 @@ static double load(const buffer *b, const unsigned char *image, size_t i)
 static void store(buffer *b, size_t i, double value)
 {
     void *data = b->image + b->front;
-    if (b->rounds_to_bf16)
-        value = tn_bf16_to_float(tn_float_to_bf16(value));
     if (b->storage == AS_DOUBLE)
         ((double *)data)[i] = value;
     else if (b->storage == AS_BF16)
@@ -96,7 +94,8 @@ static buffer *new_buffer(trial *t, const char *name, storage type, size_t count
 
     b->storage = resolve(t, type);
     b->rounds_to_bf16 = type != b->storage && t->device->precision == TN_PRECISION_BF16;
-    b->tolerance = b->rounds_to_bf16 ? BF16_TOLERANCE : type == AS_INTEGER ? 0 : FP32_TOLERANCE;
+    if (type != AS_INTEGER)
+        b->tolerance = b->storage == AS_BF16 ? ROUNDING_TOLERANCE : FP32_TOLERANCE;
     b->front = GUARD_BYTES + (has(t, MISALIGNED) ? element_size(b->storage) : 0);
     b->bytes = count * element_size(b->storage);
     /* Without the second guard, a sanitizer sees even those stray reads that do no harm. */
@@ -196,9 +195,11 @@ static void upload(trial *t, buffer *b)
     } else if (b->integers) {
         memcpy(b->image + b->front, b->integers, b->bytes);
     } else {
+        bool leave_unrounded = has(t, UNROUNDED) && b->rounds_to_bf16;
         for (size_t i = 0; i < b->count; i++) {
-            store(b, i, b->values[i]);
-            b->values[i] = load(b, b->image, i);
+            double value = b->rounds_to_bf16 ? round_to_bf16(b->values[i]) : b->values[i];
+            store(b, i, leave_unrounded ? b->values[i] : value);
+            b->values[i] = leave_unrounded ? value : load(b, b->image, i);
         }
     }
     expect_success(t, t->device->backend->upload(t->device, b->allocation, b->image, length),

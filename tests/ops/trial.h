@@ -30,6 +30,8 @@ enum {
     ADD_WEIGHT = 1 << 11,
     ADD_BIAS = 1 << 12,
     ADD_ALL = ADD_X | ADD_WEIGHT | ADD_BIAS,
+    /* In bf16, operands that the device keeps as fp32 are left for it to round. */
+    UNROUNDED = 1 << 13,
     OWN_FLAG = 1 << 16, /* the first that an operation may define for itself */
 };
 
@@ -46,7 +48,8 @@ typedef struct case_head {
 
 /* Errors are relative to the largest magnitude expected in the tensor. */
 #define FP32_TOLERANCE 1e-5
-#define BF16_TOLERANCE 1e-2
+#define ROUNDING_TOLERANCE 4e-3 /* a result stored as bf16: half a step is at most 2^-8 of it */
+#define BF16_TOLERANCE 1e-2     /* numbers on the way to it were rounded too */
 
 /* An expected value that the contract leaves open. An expected NaN or infinity must be met. */
 #define ANY_VALUE DBL_MAX
@@ -125,6 +128,11 @@ uint64_t trial_run(tn_device *device, const operation *op, const case_head *head
 static inline bool has(const trial *t, unsigned flags)
 {
     return (t->flags & flags) != 0;
+}
+
+static inline double round_to_bf16(double value)
+{
+    return tn_bf16_to_float(tn_float_to_bf16(value));
 }
 
 /* A random integer below `limit`. */
