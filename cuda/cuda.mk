@@ -9,7 +9,10 @@ endif
 
 ifneq ($(NVCC),)
 CUDA_PLUGIN := $(BUILD)/lib/lmpipe/cuda.so
-CUDA_OBJECTS := $(CUDA_SOURCES:%.cu=$(BUILD)/obj/%.o)
+# The host's sanitizers do not reach these objects, so SANITIZE=1 shares them.
+CUDA_BUILD := $(BUILD:%/sanitize=%)
+CUDA_OBJECTS := $(CUDA_SOURCES:%.cu=$(CUDA_BUILD)/obj/%.o)
+-include $(CUDA_OBJECTS:.o=.d)
 
 CUDA_HOME ?= $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
 # Where cuBLASLt is when linking, and where the plug-in looks for it when it runs.
@@ -26,10 +29,11 @@ ALL_NVCCFLAGS = -std=c++17 -Xcompiler -fPIC,-Wall,-Wextra,-Wno-missing-field-ini
 	$(NVCCFLAGS)
 
 # Beside each object lies ptxas's report of its kernels' registers and spills, which a test reads.
-$(BUILD)/obj/%.o: %.cu
+$(CUDA_OBJECTS): $(CUDA_BUILD)/obj/%.o: %.cu
 	@mkdir -p $(@D)
-	$(NVCC) -Ilib/include -Ilib $(ALL_NVCCFLAGS) -Xptxas -v -MMD -MP -c -o $@ $< 2>$(@:.o=.ptxas); \
-		status=$$?; grep -vE '^ptxas info|bytes stack frame' $(@:.o=.ptxas) >&2; exit $$status
+	$(NVCC) -Ilib/include -Ilib $(ALL_NVCCFLAGS) -Xptxas -v -MMD -MP -c -o $@ $< \
+		2>$(@:.o=.ptxas); status=$$?; \
+		grep -vE '^ptxas info|bytes stack frame' $(@:.o=.ptxas) >&2; exit $$status
 
 $(CUDA_PLUGIN): $(CUDA_OBJECTS) cuda/plugin.map
 	@mkdir -p $(@D)

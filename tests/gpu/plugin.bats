@@ -1,0 +1,48 @@
+#!/usr/bin/env bats
+# What can be said about nvcc's build of the CUDA plug-in without a GPU.
+
+load ../tools/helpers
+
+setup() {
+    plugin=$BUILD/lib/lmpipe/cuda.so
+    [[ -f $plugin ]] || skip "the CUDA plug-in was not built: there is no nvcc"
+}
+
+# Prints the kernels in ptxas's reports that use local memory, or that there are no kernels.
+kernels_with_local_memory() {
+    awk '/Compiling entry function/ { kernel = $7 " for " $9 }
+        /bytes stack frame/ { seen++; if ($1 + $5 + $9 > 0) print kernel ":" $0 }
+        END { if (!seen) print "no kernels" }' "$@"
+}
+
+@test "no kernel spills a register or has a stack" {
+    local source reports=()
+    for source in "$BATS_TEST_DIRNAME"/../../cuda/*.cu; do
+        reports+=("${BUILD%/sanitize}/obj/cuda/$(basename "$source" .cu).ptxas")
+    done
+    run -0 kernels_with_local_memory "${reports[@]}"
+    [[ -z $output ]]
+}
+
+@test "a spill in a report is noticed" {
+    sed 's/0 bytes spill stores/8 bytes spill stores/' "${BUILD%/sanitize}/obj/cuda/norm.ptxas" \
+        >"$BATS_TEST_TMPDIR/report"
+    run -0 kernels_with_local_memory "$BATS_TEST_TMPDIR/report"
+    [[ $output == *normalize*'8 bytes spill stores'* ]]
+}
+
+@test "the plug-in exports its table alone" {
+    run -0 nm -D --defined-only --format=just-symbols "$plugin"
+    [[ $output == tn_plugin_backend ]]
+}
+
+@test "the plug-in finds its libraries by itself, and needs neither libtensor nor the driver" {
+    run -0 env -u LD_LIBRARY_PATH ldd "$plugin"
+    [[ $output == *libcublasLt* ]]
+    [[ $output != *'not found'* && $output != *libtensor* && $output != *libcuda.so* ]]
+}
+
+@test "with no GPU to be seen, the plug-in loads and says what is missing" {
+    CUDA_VISIBLE_DEVICES=-1 run ! "$BUILD/tests/ops" --plugin "$plugin" --quick
+    [[ $output =~ 'no NVIDIA driver was found'|'driver shows no GPU'|'driver is for CUDA' ]]
+}
