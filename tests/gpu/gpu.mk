@@ -2,6 +2,13 @@
 
 SUITES += tests/gpu/plugin.bats
 
+$(BUILD)/tests/gpu-device: $(call objects_of,tests/gpu/device.c tests/ops/devices.c \
+		tests/reference/tap.c) $(LIB_ARCHIVE)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -ldl -lm
+
+test-programs: $(BUILD)/tests/gpu-device
+
 .PHONY: check-gpu carry-packages
 check-gpu: ## check and time the CUDA backend on a GPU (EMULATED=1 rehearses that without one)
 	+@BUILD='$(BUILD)' EMULATED='$(EMULATED)' CUDA_HOME='$(CUDA_HOME)' tests/gpu/check

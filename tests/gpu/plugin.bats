@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What can be said about nvcc's build of the CUDA plug-in without a GPU.
+# What can be said about the CUDA plug-in without a GPU.
 
 load ../tools/helpers
 
@@ -45,4 +45,8 @@ kernels_with_local_memory() {
 @test "with no GPU to be seen, the plug-in loads and says what is missing" {
     CUDA_VISIBLE_DEVICES=-1 run ! "$BUILD/tests/ops" --plugin "$plugin" --quick
     [[ $output =~ 'no NVIDIA driver was found'|'driver shows no GPU'|'driver is for CUDA' ]]
+}
+
+@test "replays, uploads and refusals work on the emulator" {
+    "$BUILD/tests/gpu-device" --plugin "$BUILD/tests/cuda-emulated.so" --precision bf16
 }
