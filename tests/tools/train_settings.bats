@@ -45,7 +45,7 @@ load train
 
 @test "a file may have CRLF, a byte-order mark, comments and no last newline" {
     printf 'layers = 3\nlr = 0.002\ntie = true\n' >clean
-    printf '\xef\xbb\xbf# mine\r\n\r\n  layers=3  \r\n\tlr\t=\t2e-3 # tried\r\ntie = "true" #' >saved
+    printf '\xef\xbb\xbf# mine\r\n\r\n  layers=3  \r\n\tlr\t=\t2e-3 # tried\r\ntie = "True" #' >saved
     diff <(train --print-config -c clean shards) <(train --print-config -c saved shards)
     [[ $(setting lr -c saved shards) == 0.002 ]]
 }
@@ -58,6 +58,7 @@ load train
     refused "unknown setting 'layer'" 'layer = 2'
     refused "expected 'key = value'" 'layers 2'
     refused "layers: expected a whole number from 1 to 1024, not 'two'" 'layers = two'
+    refused 'a line ends with a bare CR' $'# second\rlayers = 2'
     refused 'lr: the value is missing' 'lr = # none'
     refused 'data: the closing quote is missing' 'data = "a'
     refused 'data: expected .* after a backslash' $'data = "a\\'

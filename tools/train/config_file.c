@@ -69,6 +69,8 @@ static tn_status apply_value(command_line *line, const option_spec *option, char
         uncomment(value);
     if (*value == '\0')
         return tn_fail(TN_ERROR_ARGUMENT, "the value is missing");
+    for (char *at = value; option->field.type == TN_FIELD_CHOICE && *at; at++)
+        *at = (char)tolower((unsigned char)*at);
     return apply_option(line, option, value);
 }
 
@@ -84,6 +86,8 @@ static tn_status apply_line(command_line *line, tn_span text)
 {
     if (memchr(text.data, '\0', text.size))
         return tn_fail(TN_ERROR_ARGUMENT, "holds a NUL byte, so this is no configuration file");
+    if (memchr(text.data, '\r', text.size))
+        return tn_fail(TN_ERROR_ARGUMENT, "a line ends with a bare CR; save it with LF or CRLF");
     char *key;
     TN_TRY(keep_copy(line->settings, text, &key));
     key += strspn(key, BLANKS);
