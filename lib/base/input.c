@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -209,6 +210,14 @@ tn_status tn_input_line(tn_input *input, tn_span *line)
     if (line->size > 0 && line->data[line->size - 1] == '\r')
         line->size--;
     return TN_OK;
+}
+
+bool tn_input_would_wait(const tn_input *input)
+{
+    tn_span bytes = waiting(input);
+    if (input->ended || input->inflater.avail_in > 0 || memchr(bytes.data, '\n', bytes.size))
+        return false;
+    return poll(&(struct pollfd){.fd = input->fd, .events = POLLIN}, 1, 0) <= 0;
 }
 
 tn_status tn_input_rest(tn_input *input, size_t limit, tn_buffer *buffer)

@@ -39,6 +39,10 @@ tn_status tn_input_block(tn_input *input, tn_span *block) TN_CHECKED;
  * line->data is NULL. UTF-16 and a line past TN_LINE_LIMIT are refused. */
 tn_status tn_input_line(tn_input *input, tn_span *line) TN_CHECKED;
 
+/* Whether no whole line is at hand and nothing more has arrived, so that reading on could block.
+ * A filter that works in batches answers what it has first. */
+bool tn_input_would_wait(const tn_input *input);
+
 /* Appends all that is left to `buffer`, refusing more than `limit` bytes. */
 tn_status tn_input_rest(tn_input *input, size_t limit, tn_buffer *buffer) TN_CHECKED;
 

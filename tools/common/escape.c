@@ -1,0 +1,45 @@
+/* Backslash escapes. */
+#include "common/escape.h"
+
+#include "text/utf8.h"
+
+static const char *separator_escape(char byte)
+{
+    switch (byte) {
+    case '\n':
+        return "\\n";
+    case '\r':
+        return "\\r";
+    case '\t':
+        return "\\t";
+    case '\\':
+        return "\\\\";
+    default:
+        return NULL;
+    }
+}
+
+static bool is_control(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code < 0xa0);
+}
+
+tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes)
+{
+    for (size_t at = 0, size; at < text.size; at += size) {
+        const char *separator = separator_escape(text.data[at]);
+        uint32_t code;
+        size = utf8_decode(text, at, &code);
+        bool is_unprintable = !separator && (size == 0 || is_control(code));
+        if (is_unprintable)
+            size = 1;
+
+        if (separator && escapes & ESCAPE_SEPARATORS)
+            TN_TRY(tn_buffer_append(to, separator, 2));
+        else if (is_unprintable && escapes & ESCAPE_UNPRINTABLE)
+            TN_TRY(tn_buffer_print(to, "\\x%02x", (uint8_t)text.data[at]));
+        else
+            TN_TRY(tn_buffer_append(to, text.data + at, size));
+    }
+    return TN_OK;
+}

@@ -1,0 +1,27 @@
+/* The options that say how the next token is chosen, as rows for a tool's table of options. */
+#ifndef COMMON_SAMPLING_H
+#define COMMON_SAMPLING_H
+
+#include "common/options.h"
+#include "infer/sampler.h"
+
+/* clang-format off */
+#define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = 0.8, .top_p = 1}
+
+/* `sampling` is a tn_sampling in the settings, and `seed` a uint64_t. */
+#define SAMPLING_OPTIONS(type, sampling, seed) \
+    {TN_REAL_FIELD("temperature", type, sampling.temperature, 0, 1000), 't', "T", \
+     "0 takes the likeliest token (default: 0.8)", .heading = "Choice"}, \
+    {TN_COUNT_FIELD("top-k", type, sampling.top_k, 0, INFINITY), .value_name = "K", \
+     .help = "only the K likeliest tokens (default: 0, all)"}, \
+    {TN_REAL_FIELD("top-p", type, sampling.top_p, 0, 1), .value_name = "P", \
+     .help = "only the likeliest that make up P (default: 1)"}, \
+    {TN_REAL_FIELD("min-p", type, sampling.min_p, 0, 1), .value_name = "P", \
+     .help = "only those P times as likely as the best"}, \
+    {TN_REAL_FIELD("repeat-penalty", type, sampling.repeat_penalty, 0.01, 100), .value_name = "X", \
+     .help = "above 1, shun tokens that are in the context"}, \
+    {TN_COUNT_FIELD("seed", type, seed, 0, INFINITY), .value_name = "N", \
+     .help = "for the same text again (default: a fresh one)"}
+/* clang-format on */
+
+#endif

@@ -1,0 +1,204 @@
+/* The loop. Each prompt is a job in a queue. It holds a slot of the generator until it ends, when
+ * the next prompt takes the slot over, and it stays in the queue until all before it are written.
+ */
+#include "sample/generate.h"
+
+#include "base/host.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "common/progress.h"
+#include "common/signals.h"
+#include "infer/generator.h"
+#include "infer/prompt.h"
+
+#include <inttypes.h>
+
+enum {
+    SLOT_LIMIT = 32,
+    QUEUE_SIZE = 1024,
+    CACHE_BUDGET = 1 << 30, /* bytes; fewer slots are used where a model's would take more */
+};
+
+typedef struct job {
+    output_record record;
+    uint64_t key; /* of its random numbers, which depend on the seed and its place alone */
+    size_t token_count;
+} job;
+
+typedef struct session {
+    const sample_settings *settings;
+    const loaded_model *loaded;
+    prompt_source *prompts;
+    printer *out;
+    statistics *totals;
+
+    tn_generator *generator;
+    tn_sampler *sampler;
+    job *queue;              /* [QUEUE_SIZE]: job n is at n % QUEUE_SIZE */
+    uint64_t begun, written; /* jobs */
+    job *owners[SLOT_LIMIT]; /* by slot */
+    bool has_new_prompt;
+} session;
+
+static tn_status prepare(session *work)
+{
+    const sample_settings *settings = work->settings;
+    tn_model *model = work->loaded->model;
+    size_t budget = tn_min(CACHE_BUDGET, tn_host_memory() / 4);
+    size_t affordable = budget / tn_product(settings->context, tn_cache_row_bytes(model));
+    size_t slots = has_many_prompts(settings) ? tn_max(1, tn_min(affordable, SLOT_LIMIT)) : 1;
+    TN_TRY_AT(tn_generator_create(model, slots, settings->context, &work->generator),
+              "a --context of %zu", settings->context);
+    TN_TRY(
+        tn_sampler_create(&settings->sampling, tn_vocab_size(work->loaded->vocab), &work->sampler));
+    return TN_ALLOC(work->queue, QUEUE_SIZE);
+}
+
+static void session_release(session *work)
+{
+    for (uint64_t n = work->written; n < work->begun; n++)
+        record_release(&work->queue[n % QUEUE_SIZE].record);
+    free(work->queue);
+    tn_sampler_free(work->sampler);
+    tn_generator_free(work->generator);
+}
+
+/* A beginning-of-text token is pinned: models that expect one go astray without it. */
+static void fill_slot(const session *work, tn_slot *slot, const tn_ids *prompt)
+{
+    const tn_vocab *vocab = work->loaded->vocab;
+    uint32_t start = tn_start_token(vocab);
+    bool needs_start = tn_needs_start_token(vocab, prompt);
+    slot->pinned = tn_vocab_special(vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN;
+    tn_generator_append(work->generator, slot, needs_start ? &start : prompt->data, 1);
+    if (prompt->count > 0)
+        tn_generator_append(work->generator, slot, prompt->data + !needs_start,
+                            prompt->count - !needs_start);
+}
+
+static tn_status begin_job(session *work, size_t slot)
+{
+    TN_SCOPED(tn_ids) prompt = {0};
+    prompt_kind kind;
+    TN_TRY(read_prompt(work->prompts, &prompt, &kind));
+    if (kind == PROMPT_NONE)
+        return TN_OK;
+
+    job *next = &work->queue[work->begun % QUEUE_SIZE];
+    uint64_t key = tn_random(work->settings->seed, TN_RANDOM_SAMPLING);
+    *next = (job){.key = tn_random(key, work->begun++)};
+    TN_TRY(begin_record(work->out, &next->record, &prompt));
+    if (kind == PROMPT_SKIPPED || work->settings->tokens == 0)
+        return end_record(work->out, &next->record);
+
+    work->owners[slot] = next;
+    work->has_new_prompt = true;
+    fill_slot(work, &work->generator->slots[slot], &prompt);
+    work->totals->prompt_tokens += work->generator->slots[slot].count;
+    return TN_OK;
+}
+
+/* Waits for input only when there is nothing else to do. */
+static tn_status begin_jobs(session *work)
+{
+    for (size_t slot = 0; slot < work->generator->slot_count; slot++) {
+        if (work->owners[slot])
+            continue;
+        uint64_t queued = work->begun - work->written;
+        if (work->prompts->has_ended || queued == QUEUE_SIZE ||
+            (queued > 0 && tn_input_would_wait(work->prompts->input)))
+            break;
+        TN_TRY(begin_job(work, slot));
+    }
+    return TN_OK;
+}
+
+static tn_status end_job(session *work, size_t slot)
+{
+    tn_slot_truncate(&work->generator->slots[slot], 0);
+    return end_record(work->out, &TN_TAKE(work->owners[slot])->record);
+}
+
+static tn_status choose_token(session *work, size_t index)
+{
+    const sample_settings *settings = work->settings;
+    tn_slot *slot = &work->generator->slots[index];
+    job *owner = work->owners[index];
+
+    uint32_t id;
+    tn_draw draw = {slot->logits, slot->tokens, slot->count,
+                    tn_random_uniform(owner->key, owner->token_count++)};
+    TN_TRY_AT(tn_sample(work->sampler, &draw, &id), "%s", work->loaded->path);
+    work->totals->stepped_tokens += !work->has_new_prompt;
+    if (!settings->ignore_eot && tn_is_end_token(work->loaded->vocab, id))
+        return end_job(work, index);
+
+    double logprob = 0;
+    if (settings->logprobs)
+        logprob =
+            slot->logits[id] - tn_log_sum_exp(slot->logits, work->loaded->model->config.vocabulary);
+    TN_TRY(add_token(work->out, &owner->record, id, logprob));
+    work->totals->new_tokens++;
+    if (owner->record.reply.has_stopped || owner->token_count == settings->tokens ||
+        caught_signal())
+        return end_job(work, index);
+    tn_generator_append(work->generator, slot, &id, 1);
+    return TN_OK;
+}
+
+static tn_status step(session *work)
+{
+    double started = tn_seconds();
+    TN_TRY(tn_generator_run(work->generator));
+    for (size_t slot = 0; slot < work->generator->slot_count; slot++)
+        if (work->owners[slot])
+            TN_TRY(choose_token(work, slot));
+    double *seconds =
+        work->has_new_prompt ? &work->totals->prompt_seconds : &work->totals->step_seconds;
+    *seconds += tn_seconds() - started;
+    work->has_new_prompt = false;
+    return TN_OK;
+}
+
+/* The first job in the queue is written as it goes, and the others when they get there. */
+static tn_status write_jobs(session *work)
+{
+    for (; work->written < work->begun; work->written++) {
+        output_record *first = &work->queue[work->written % QUEUE_SIZE].record;
+        TN_TRY(write_record(work->out, first));
+        if (!first->has_ended)
+            break;
+        record_release(first);
+    }
+    return TN_OK;
+}
+
+static tn_status advance(session *work)
+{
+    TN_TRY(step(work));
+    if (has_many_prompts(work->settings) && !work->out->on_terminal)
+        progress_update((double)work->totals->new_tokens, "%" PRIu64 " done", work->written);
+    return write_jobs(work);
+}
+
+tn_status generate(const loaded_model *loaded, prompt_source *prompts, printer *out,
+                   statistics *totals)
+{
+    TN_SCOPED(session) work = {prompts->settings, loaded, prompts, out, totals};
+    TN_TRY(prepare(&work));
+    progress_start("tokens", 0, 0);
+
+    /* A bad prompt ends the input, but those before it still get their answers. */
+    tn_status reading = TN_OK;
+    while (work.written < work.begun || (reading == TN_OK && !prompts->has_ended)) {
+        if (reading == TN_OK)
+            reading = begin_jobs(&work);
+        /* Ctrl-C must end a wait for input or for a full pipe, so it is caught only if there is
+         * something left to say: a newline, or the statistics. */
+        bool has_last_words = out->on_terminal || work.settings->stats;
+        if (work.has_new_prompt && has_last_words && !has_many_prompts(work.settings))
+            catch_stop_signals();
+        TN_TRY(advance(&work));
+    }
+    return reading;
+}

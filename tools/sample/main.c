@@ -1,0 +1,55 @@
+/* sample: continue prompts with a trained model. */
+#include "common/progress.h"
+#include "common/signals.h"
+#include "common/tool.h"
+#include "sample/generate.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static double rate(uint64_t count, double seconds)
+{
+    return seconds > 0 ? (double)count / seconds : 0;
+}
+
+static void report(const statistics *totals, uint64_t seed)
+{
+    fprintf(stderr,
+            "prompt_tokens\t%" PRIu64 "\nprompt_tokens_per_second\t%.1f\n"
+            "tokens\t%" PRIu64 "\ntokens_per_second\t%.1f\nseed\t%" PRIu64 "\n",
+            totals->prompt_tokens, rate(totals->prompt_tokens, totals->prompt_seconds),
+            totals->new_tokens, rate(totals->stepped_tokens, totals->step_seconds), seed);
+}
+
+static tn_status write_all(const loaded_model *loaded, prompt_source *prompts, statistics *totals)
+{
+    TN_SCOPED(printer) out = {0};
+    TN_TRY(open_printer(&out, prompts->settings, loaded->vocab));
+    TN_TRY(generate(loaded, prompts, &out, totals));
+    /* A stream that was interrupted has no end marker, so that its reader knows. */
+    return caught_signal() ? TN_OK : finish_output(&out);
+}
+
+static tn_status run(int argc, char **argv)
+{
+    sample_settings settings;
+    TN_TRY(read_settings(argc, argv, &settings));
+    TN_SCOPED(loaded_model) loaded = {0};
+    TN_TRY(load_model(settings.checkpoint, &settings.device, VERIFY_IF_QUICK, &loaded));
+    TN_TRY(settle_context(&loaded, &settings.context));
+    TN_SCOPED(prompt_source) prompts = {0};
+    TN_TRY(open_prompts(&prompts, &settings, &loaded));
+
+    statistics totals = {0};
+    TN_TRY(write_all(&loaded, &prompts, &totals));
+    warn_of_lengths(&prompts.lengths, "prompt");
+    progress_erase();
+    if (settings.stats)
+        report(&totals, settings.seed);
+    return TN_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return tool_main(argc, argv, run);
+}

@@ -1,0 +1,104 @@
+/* Reading prompts. */
+#include "sample/prompts.h"
+
+#include "infer/prompt.h"
+
+#include <inttypes.h>
+
+enum {
+    PROMPT_LIMIT = TN_LINE_LIMIT /* bytes of text, or tokens of a stream */
+};
+
+bool has_many_prompts(const sample_settings *settings)
+{
+    return settings->lines || (settings->stream && !settings->prompt);
+}
+
+tn_status open_prompts(prompt_source *source, const sample_settings *settings,
+                       const loaded_model *loaded)
+{
+    *source = (prompt_source){settings, loaded->vocab,
+                              .lengths = {settings->too_long, settings->context}};
+    TN_TRY(tn_encoder_create(loaded->vocab, TN_SPECIALS_ARE_TEXT, &source->encoder));
+    if (settings->prompt)
+        return TN_OK;
+
+    TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &source->input));
+    if (settings->stream) {
+        TN_TRY(tn_stream_reader_create(source->input, &source->stream));
+        if (tn_stream_content(source->stream) == TN_CONTENT_PAIRS)
+            return tn_fail(TN_ERROR_DATA, "stdin: holds pairs, which are not prompts");
+        return check_tokenizer(loaded, tn_stream_vocab(source->stream), "stdin");
+    }
+    bool is_stream;
+    TN_TRY(tn_stream_detect(source->input, &is_stream));
+    if (is_stream)
+        return tn_fail(TN_ERROR_DATA, "stdin: a token stream, not text; use --stream");
+    return TN_OK;
+}
+
+void prompt_source_release(prompt_source *source)
+{
+    tn_stream_reader_free(source->stream);
+    tn_input_free(source->input);
+    tn_encoder_free(source->encoder);
+}
+
+static tn_status read_document(prompt_source *source, tn_ids *ids)
+{
+    tn_run run = {0};
+    while (!run.ends_document) {
+        TN_TRY(tn_stream_read(source->stream, &run, &source->has_ended));
+        if (source->has_ended)
+            break;
+        if (ids->count + run.count > PROMPT_LIMIT)
+            return tn_fail(TN_ERROR_DATA, "stdin: a prompt is past the limit of %d tokens",
+                           PROMPT_LIMIT);
+        TN_TRY(tn_ids_append(ids, run.ids, run.count));
+    }
+    return TN_OK;
+}
+
+/* `space` holds the text if nothing else does. */
+static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *text)
+{
+    if (source->settings->lines) {
+        TN_TRY(tn_input_line(source->input, text));
+        source->has_ended = !text->data;
+    } else if (source->settings->prompt) {
+        *text = tn_span_of(source->settings->prompt);
+    } else {
+        TN_TRY(tn_input_rest(source->input, PROMPT_LIMIT, space));
+        *text = tn_buffer_span(space);
+    }
+    return TN_OK;
+}
+
+static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *ids, bool *skip)
+{
+    if (!source->stream)
+        TN_TRY(tn_encode(source->encoder, text, ids));
+    return check_length(&source->lengths, ids->count + tn_needs_start_token(source->vocab, ids),
+                        skip);
+}
+
+tn_status read_prompt(prompt_source *source, tn_ids *ids, prompt_kind *kind)
+{
+    TN_SCOPED(tn_buffer) space = {0};
+    tn_span text = {0};
+    *kind = PROMPT_NONE;
+    TN_TRY(source->stream ? read_document(source, ids) : read_text(source, &space, &text));
+    if (source->has_ended)
+        return TN_OK;
+
+    bool skip;
+    source->count++;
+    source->has_ended = !has_many_prompts(source->settings);
+    if (source->has_ended)
+        TN_TRY_AT(encode_and_check(source, text, ids, &skip), "the prompt");
+    else
+        TN_TRY_AT(encode_and_check(source, text, ids, &skip), "stdin:%s%" PRIu64,
+                  source->stream ? " document " : "", source->count);
+    *kind = skip ? PROMPT_SKIPPED : PROMPT_READY;
+    return TN_OK;
+}

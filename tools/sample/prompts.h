@@ -1,0 +1,36 @@
+/* Where prompts come from: -p, or standard input as one text, as lines or as a token stream. */
+#ifndef SAMPLE_PROMPTS_H
+#define SAMPLE_PROMPTS_H
+
+#include "common/model.h"
+#include "format/stream.h"
+#include "sample/settings.h"
+#include "text/encoder.h"
+
+typedef struct prompt_source {
+    const sample_settings *settings;
+    const tn_vocab *vocab;
+    tn_encoder *encoder;
+    tn_input *input;          /* unless -p was given */
+    tn_stream_reader *stream; /* with --stream, likewise */
+    length_check lengths;
+    uint64_t count; /* prompts read so far */
+    bool has_ended;
+} prompt_source;
+
+typedef enum prompt_kind {
+    PROMPT_NONE, /* the input has ended */
+    PROMPT_SKIPPED,
+    PROMPT_READY,
+} prompt_kind;
+
+tn_status open_prompts(prompt_source *source, const sample_settings *settings,
+                       const loaded_model *loaded) TN_CHECKED;
+void prompt_source_release(prompt_source *source);
+
+bool has_many_prompts(const sample_settings *settings);
+
+/* Appends the next prompt's own tokens, which may be none. */
+tn_status read_prompt(prompt_source *source, tn_ids *ids, prompt_kind *kind) TN_CHECKED;
+
+#endif

@@ -1,0 +1,96 @@
+/* sample's command line. */
+#include "sample/settings.h"
+
+#include "common/compute.h"
+#include "common/sampling.h"
+#include "common/tool.h"
+
+#include <unistd.h>
+
+static tn_status set_tokens(command_line *line, const char *value)
+{
+    sample_settings *settings = line->settings;
+    settings->tokens = SIZE_MAX;
+    if (strcmp(value, "inf") == 0)
+        return TN_OK;
+    return tn_field_parse(&find_option(line->command, "tokens")->field, value, settings);
+}
+
+static tn_status add_stop(command_line *line, const char *value)
+{
+    sample_settings *settings = line->settings;
+    if (value[0] == '\0')
+        return tn_fail(TN_ERROR_ARGUMENT, "the text is empty");
+    if (settings->stop_count == STOP_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT, "given more often than the limit of %d", STOP_LIMIT);
+    settings->stops[settings->stop_count++] = tn_span_of(value);
+    return TN_OK;
+}
+
+static const option_spec options[] = {
+    {TN_TEXT_FIELD("prompt", sample_settings, prompt), 'p', "TEXT",
+     "what to continue (default: standard input)", .heading = "Prompts"},
+    {TN_FLAG_FIELD("lines", sample_settings, lines),
+     .help = "one prompt a line, and one line of output each"},
+    {TN_COUNT_FIELD("context", sample_settings, context, 1, INFINITY), .value_name = "N",
+     .help = "tokens that the model sees (default: all it can)"},
+    TOO_LONG_OPTION(sample_settings, too_long),
+
+    {TN_COUNT_FIELD("tokens", sample_settings, tokens, 0, INFINITY), 'n', "N",
+     "the most to write, or inf (default: 256)", set_tokens, .heading = "Length"},
+    {{.name = "stop"}, 0, "TEXT", "end before this text; may be repeated", add_stop},
+    {TN_FLAG_FIELD("ignore-eot", sample_settings, ignore_eot),
+     .help = "go on past the end-of-text token"},
+
+    SAMPLING_OPTIONS(sample_settings, sampling, seed),
+
+    {TN_FLAG_FIELD("echo", sample_settings, echo), .help = "write the prompt too",
+     .heading = "Output"},
+    {TN_FLAG_FIELD("ids", sample_settings, ids), .help = "write decimal ids instead of text"},
+    {TN_FLAG_FIELD("logprobs", sample_settings, logprobs),
+     .help = "write each token's log-probability"},
+    {TN_FLAG_FIELD("stream", sample_settings, stream), .help = "read and write token streams"},
+    {TN_FLAG_FIELD("stats", sample_settings, stats), .help = "report counts, rates and the seed"},
+
+    DEVICE_OPTIONS(sample_settings, device),
+};
+
+static const command_spec command = {
+    .summary = "Continue a prompt with a trained model.",
+    .usages = (const char *const[]){"[options] CHECKPOINT", NULL},
+    .example = "tok < input.txt | shard | xargs train | xargs sample -p 'ROMEO:'",
+    .options = options,
+    .option_count = TN_COUNT(options),
+};
+
+tn_status read_settings(int argc, char **argv, sample_settings *settings)
+{
+    *settings = (sample_settings){.tokens = 256, .sampling = DEFAULT_SAMPLING};
+    command_line line = {&command, settings};
+    TN_TRY(parse_command_line(&line, argc, argv));
+    if (line.operand_count == 0)
+        return usage_error("name a checkpoint, such as run/best.safetensors");
+    if (line.operand_count > 1)
+        return usage_error("one checkpoint is all it takes; a prompt goes after -p");
+    settings->checkpoint = line.operands[0];
+
+    static const char *const exclusive[][4] = {
+        {"prompt", "lines"},    {"stream", "lines"},  {"stream", "ids"},
+        {"stream", "logprobs"}, {"echo", "logprobs"},
+    };
+    for (size_t i = 0; i < TN_COUNT(exclusive); i++)
+        TN_TRY(refuse_together(&line, exclusive[i]));
+    if (settings->stream)
+        TN_TRY(refuse_terminal_output("pipe it to 'tok -d'"));
+    if (!settings->prompt && !settings->lines && isatty(STDIN_FILENO))
+        settings->prompt = "";
+
+    /* 32 bits, so that the one --stats shows is short enough to type. */
+    uint32_t fresh;
+    if (was_given(&line, "seed"))
+        return TN_OK;
+    if (getentropy(&fresh, sizeof fresh) != 0)
+        return tn_fail_errno("cannot get a fresh seed");
+    settings->seed = fresh;
+    return TN_OK;
+}

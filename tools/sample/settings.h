@@ -1,0 +1,34 @@
+/* What sample's command line asks for. */
+#ifndef SAMPLE_SETTINGS_H
+#define SAMPLE_SETTINGS_H
+
+#include "common/too_long.h"
+#include "graph/device.h"
+#include "infer/sampler.h"
+
+enum {
+    STOP_LIMIT = 256
+};
+
+typedef struct sample_settings {
+    const char *checkpoint;
+    const char *prompt; /* NULL to read stdin */
+    bool lines;
+    size_t context;
+    too_long_action too_long;
+
+    size_t tokens; /* SIZE_MAX for no limit */
+    tn_span stops[STOP_LIMIT];
+    size_t stop_count;
+    bool ignore_eot;
+
+    tn_sampling sampling;
+    uint64_t seed;
+
+    bool echo, ids, logprobs, stream, stats;
+    tn_device_request device;
+} sample_settings;
+
+tn_status read_settings(int argc, char **argv, sample_settings *settings) TN_CHECKED;
+
+#endif
