@@ -11,6 +11,7 @@ typedef struct open_file {
     tn_input *input;
     const char *name;
     uint64_t line;
+    bool first_line_has_cr;
     conversation talk;
 } open_file;
 
@@ -45,6 +46,10 @@ static tn_status next_line(open_file *file, tn_span *line)
 {
     TN_TRY(tn_input_line(file->input, line));
     file->line = tn_input_line_number(file->input);
+    if (line->data && file->line == 1)
+        file->first_line_has_cr = memchr(line->data, '\r', line->size);
+    if (!line->data && file->line == 1 && file->first_line_has_cr)
+        file->reader->bare_cr_file = file->name;
     return TN_OK;
 }
 
@@ -154,10 +159,11 @@ static tn_status check_alignment(open_file *source, open_file *target, tn_span l
     }
     if (!has_text)
         return TN_OK;
-    return tn_fail(TN_ERROR_DATA,
-                   "%s has %" PRIu64 " lines but %s has %" PRIu64
-                   "; each line must pair with the same line of the other",
-                   source->name, source->line, target->name, target->line);
+    const char *remedy = source->reader->bare_cr_file
+                             ? "a bare CR does not end a line: save them with LF or CRLF"
+                             : "each line must pair with the same line of the other";
+    return tn_fail(TN_ERROR_DATA, "%s has %" PRIu64 " lines but %s has %" PRIu64 "; %s",
+                   source->name, source->line, target->name, target->line, remedy);
 }
 
 tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,

@@ -23,8 +23,9 @@ typedef struct tn_document_reader {
     tn_part_sink sink;
 
     /* Counted while reading. */
-    uint64_t unanswered; /* conversations with no reply */
-    uint64_t one_sided;  /* pairs with one empty line */
+    uint64_t unanswered;      /* conversations with no reply */
+    uint64_t one_sided;       /* pairs with one empty line */
+    const char *bare_cr_file; /* one that was a single line with CRs in it, or NULL */
 } tn_document_reader;
 
 tn_status tn_read_documents(tn_document_reader *reader, const char *path) TN_CHECKED;

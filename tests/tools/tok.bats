@@ -157,6 +157,14 @@ documents() {
     fails 1 '^tok: right has 4 lines but left has 5' tok --pairs right left >stream
 }
 
+@test "a file whose lines end with a bare CR is pointed out" {
+    printf 'a\rb\r' >old
+    seq 2 >new
+    fails 0 'warning: old: was read as one line' tok --ids --split line old
+    fails 0 'warning: old: was read as one line' tok --ids --pairs old old
+    fails 1 'has 2 lines but old has 1; a bare CR' tok --ids --pairs new old
+}
+
 @test "a pair that is blank on one side is kept and counted; on both, passed over" {
     printf '\n\nb\n' >left
     printf 'a\n\n\n' >right

@@ -175,6 +175,18 @@ TEST(any_bytes_round_trip_with_the_same_ids_whatever_the_chunks_and_threads)
     }
 }
 
+TEST(pcre2_does_not_give_up_on_megabytes_of_spaces)
+{
+    TN_OWNED(tn_vocab) *vocab = sample_vocab(RULES_LLAMA);
+    TN_SCOPED(text_splitter) splitter = {0};
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_SCOPED(tn_ids) sizes = {0};
+    assert_ok(tn_buffer_print(&text, "%8000001s", "x"));
+    assert_ok(text_splitter_init(&splitter, vocab, TN_SPECIALS_ARE_TEXT));
+    split(&splitter, text.data, text.size, &sizes);
+    assert_same(&sizes, &(tn_ids){(uint32_t[]){7999999, 2}, 2});
+}
+
 TEST(a_byte_with_no_token_is_refused_unless_skipping_is_asked_for)
 {
     TN_SCOPED(tn_draft) draft = {0};
@@ -203,6 +215,7 @@ int main(void)
         cmocka_unit_test(every_cut_that_is_offered_leaves_the_words_as_they_were),
         cmocka_unit_test(merging_follows_the_definition_in_short_words_and_long),
         cmocka_unit_test(any_bytes_round_trip_with_the_same_ids_whatever_the_chunks_and_threads),
+        cmocka_unit_test(pcre2_does_not_give_up_on_megabytes_of_spaces),
         cmocka_unit_test(a_byte_with_no_token_is_refused_unless_skipping_is_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

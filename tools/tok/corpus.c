@@ -121,6 +121,9 @@ tn_status corpus_read(corpus *text, tn_part_sink sink)
     else
         for (size_t i = 0; i < text->path_count; i++)
             TN_TRY(tn_read_documents(reader, text->paths[i]));
+    if (reader->bare_cr_file)
+        warn("%s: was read as one line, since a bare CR does not end one; save it with LF or CRLF",
+             reader->bare_cr_file);
     if (reader->unanswered > 0)
         warn("conversations with no reply, and so nothing to learn: %" PRIu64, reader->unanswered);
     if (reader->one_sided > 0)
