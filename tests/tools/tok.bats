@@ -122,7 +122,7 @@ documents() {
 
 @test "--chat writes ChatML from messages and from instructions alike" {
     echo '[{"instruction": "Add.", "input": "1 2", "output": "3"}]' | tok --chat >stream
-    echo '{"messages": [{"role": "user", "content": "Add.\n\n1 2"},' \
+    printf %s '{"messages": [{"role": "user", "content": "Add.\n\n1 2"},' \
         '{"role": "assistant", "content": "3"}]}' | tok --chat | cmp - stream
     printf '<|im_start|>%b<|im_end|>\n' 'user\nAdd.\n\n1 2' 'assistant\n3' >expected
     tok -d stream | cmp - expected

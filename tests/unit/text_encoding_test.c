@@ -27,7 +27,7 @@ static void split(text_splitter *splitter, const char *text, size_t size, tn_ids
 static void assert_same(const tn_ids *a, const tn_ids *b)
 {
     assert_int_equal(a->count, b->count);
-    assert_true(a->count == 0 || memcmp(a->data, b->data, a->count * sizeof *a->data) == 0);
+    assert_memory_equal(a->data, b->data, tn_min(a->count, b->count) * sizeof *a->data);
 }
 
 TEST(the_hand_written_gpt2_pattern_finds_the_words_that_pcre2_does)
