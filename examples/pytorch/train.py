@@ -1,0 +1,235 @@
+#!/usr/bin/env python3
+"""Trains as train(1) does, from the same starting weights and on the same batches."""
+
+import argparse
+import itertools
+import math
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import checkpoint
+import torch
+from model import ARCHITECTURES, NO_TARGET, Transformer, configure, total_loss
+from shards import Part, Shards, batch_of
+
+COLUMNS = "step tokens seconds step_ms lr loss grad_norm val_loss train_eval_loss"
+TRAIN_EVAL_TOKENS = 32768
+SCHEDULES = ["constant", "cosine", "linear", "wsd", "inverse-sqrt"]
+OPTIMIZERS = ["adamw", "adam", "sgd"]
+
+# Keys of train(1)'s that change no result, or whose values name its devices and not PyTorch's.
+IGNORED_KEYS = {"accumulate", "save-every", "keep", "device", "precision", "threads"}
+
+DEFAULTS = {
+    **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},
+    **{"batch": 12, "steps": 2000, "eval-every": 250, "eval-tokens": 0, "seed": 1},
+    **{"lr": 1e-3, "warmup": 100, "momentum": 0.9, "beta1": 0.9, "beta2": 0.99},
+    **{"weight-decay": 0.1, "clip": 1.0, "label-smoothing": 0.0},
+}
+
+Settings = argparse.Namespace
+
+
+def config_flags(path: Path) -> list[str]:
+    """The lines `key = value` of a run's config, as flags."""
+    flags = []
+    for line in path.read_text("utf-8-sig").splitlines():
+        key, _, text = (word.strip() for word in line.partition("="))
+        value = " ".join(shlex.split(text, comments=True)) if key[:1] not in "#" else ""
+        if key == "tie":
+            flags.append("--tie" if value.lower() == "true" else "--no-tie")
+        elif value and key not in IGNORED_KEYS:
+            flags.append(f"--{key}={value}")
+    return flags
+
+
+def parse(arguments: list[str]) -> Settings:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, help="a shard directory")
+    add("-o", "--output", type=Path, default=Path("run-pytorch"), help="the run's folder")
+    add("-c", "--config", type=Path, help="a run's config, or what train --print-config prints")
+    add("--force", action="store_true", help="replace the run")
+    add("--device", default="cpu", help="as PyTorch names it")
+    add("--precision", choices=["fp32", "bf16"], default="fp32")
+    add("--compile", action="store_true", help="use torch.compile")
+
+    add = parser.add_argument_group("as in train(1), but with fixed defaults").add_argument
+    for name in ["data", "val-data", "init"]:
+        add(f"--{name}", type=Path)
+    add("--arch", choices=list(ARCHITECTURES), default="llama")
+    add("--tie", action=argparse.BooleanOptionalAction)
+    add("--optimizer", choices=OPTIMIZERS, default="adamw")
+    add("--schedule", choices=SCHEDULES, default="cosine")
+    for name in ["kv-heads", "ffn", "batch-tokens"]:
+        add(f"--{name}", type=int)
+    for name in ["epochs", "min-lr", "embed-lr"]:
+        add(f"--{name}", type=float)
+    for name, default in DEFAULTS.items():
+        add(f"--{name}", type=type(default), default=default, help=f"default: {default}")
+
+    settings = parser.parse_args(arguments)
+    if settings.config:
+        settings = parser.parse_args(config_flags(settings.config) + arguments)
+    typed = {argument.partition("=")[0] for argument in arguments}
+    if "--steps" in typed:
+        settings.epochs = None
+    settings.data = settings.folder or settings.data or parser.error("name a shard directory")
+    if settings.batch_tokens and "--batch" not in typed:
+        settings.batch = settings.batch_tokens // settings.context
+    if settings.min_lr is None:
+        settings.min_lr = settings.lr / 10
+    if settings.embed_lr is None:
+        settings.embed_lr = settings.lr
+    return settings
+
+
+def starting_model(settings: Settings, shards: Shards) -> Transformer:
+    if settings.init:
+        model, tokenizer = checkpoint.load(settings.init, settings.dropout)
+        if tokenizer != shards.tokenizer:
+            raise ValueError(f"{settings.data}: made with another tokenizer than {settings.init}")
+        return model
+    names = ["arch", "layers", "heads", "kv_heads", "width", "ffn", "context"]
+    shape = {name: getattr(settings, name) for name in names}
+    config = configure(vocabulary=shards.vocabulary, tied=settings.tie, **shape)
+    model = Transformer(config, settings.dropout)
+    model.initialize(settings.seed)
+    return model
+
+
+def make_optimizer(settings: Settings, model: Transformer) -> torch.optim.Optimizer:
+    """A group for each parameter. Tables have a rate of their own, and vectors do not decay."""
+    groups = [
+        {
+            "params": [parameter],
+            "peak": settings.embed_lr if name.startswith(("tokens", "positions")) else settings.lr,
+            "weight_decay": settings.weight_decay if parameter.dim() > 1 else 0,
+        }
+        for name, parameter in model.named_parameters()
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=settings.momentum)
+    kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    return kind(groups, betas=(settings.beta1, settings.beta2), fused=True)
+
+
+def rate_share(settings: Settings, step: int) -> float:
+    """The part of the peak rate that a step takes. Steps count from 1."""
+    warmup: int = settings.warmup
+    if step <= warmup:
+        return step / warmup
+    least: float = settings.min_lr / settings.lr if settings.lr else 0
+    if settings.schedule == "inverse-sqrt":
+        return max(math.sqrt(max(warmup, 1) / step), least)
+    progress: float = (step - 1 - warmup) / (settings.steps - warmup)
+    heights = {
+        "constant": 1,
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        "linear": 1 - progress,
+        "wsd": min((1 - progress) / 0.2, 1),
+    }
+    return least + (1 - least) * heights[settings.schedule]
+
+
+class Trainer:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.shards = Shards(settings.data)
+        self.val = self.shards.val
+        if settings.val_data:
+            other = Shards(settings.val_data)
+            self.val = other.val if other.val.tokens else other.train
+        epoch_size = self.shards.train.epoch_size(settings.context)
+        if epoch_size < 1:
+            raise ValueError(f"{settings.data}: too few tokens for a context of {settings.context}")
+        if settings.epochs:
+            settings.steps = math.ceil(settings.epochs * epoch_size / settings.batch)
+        torch.manual_seed(settings.seed)
+        self.model = starting_model(settings, self.shards).to(settings.device)
+        self.optimizer = make_optimizer(settings, self.model)
+        self.summed_loss = torch.compile(self.loss_of) if settings.compile else self.loss_of
+        self.tokens = 0
+
+    def loss_of(self, ids: torch.Tensor, targets: torch.Tensor, smoothing: float) -> torch.Tensor:
+        with torch.autocast(ids.device.type, torch.bfloat16, self.settings.precision == "bf16"):
+            return total_loss(self.model(ids), targets, smoothing)
+
+    def step(self, step: int) -> dict[str, float]:
+        settings, started = self.settings, time.perf_counter()
+        places = range((step - 1) * settings.batch, step * settings.batch)
+        examples = [self.shards.train.shuffled(settings.context, settings.seed, i) for i in places]
+        self.tokens += sum(len(ids) for ids, _ in examples)
+        ids, targets = batch_of(examples, settings.device)
+
+        self.model.train()
+        self.optimizer.zero_grad()
+        count = (targets != NO_TARGET).sum().clamp(min=1)
+        loss = self.summed_loss(ids, targets, settings.label_smoothing) / count
+        torch.autograd.backward(loss)
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip or math.inf)
+        share = rate_share(settings, step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = share * group["peak"]
+        self.optimizer.step()
+
+        row = {"lr": share * settings.lr, "loss": loss.item(), "grad_norm": norm.item()}
+        if not all(map(math.isfinite, row.values())):
+            raise ValueError(f"training diverged at step {step}; try a lower --lr")
+        return row | {"step_ms": 1000 * (time.perf_counter() - started)}
+
+    def mean_loss(self, part: Part, cap: int) -> float:
+        examples, total, count = part.spread(self.settings.context, cap), 0.0, 0
+        self.model.eval()
+        with torch.no_grad():
+            while some := list(itertools.islice(examples, self.settings.batch)):
+                ids, targets = batch_of(some, self.settings.device)
+                total += self.loss_of(ids, targets, 0).item()
+                count += int((targets != NO_TARGET).sum())
+        return total / count if count else math.nan
+
+    def validate(self) -> dict[str, float]:
+        cap = self.settings.eval_tokens
+        train_cap = min(cap or self.val.tokens, self.val.tokens, TRAIN_EVAL_TOKENS)
+        return {
+            "val_loss": self.mean_loss(self.val, cap),
+            "train_eval_loss": self.mean_loss(self.shards.train, train_cap),
+        }
+
+    def save(self, name: str, step: int) -> Path:
+        path: Path = self.settings.output / f"{name}.safetensors"
+        checkpoint.save(path, self.model, self.shards.tokenizer, {"step": str(step)})
+        return path
+
+
+def run(settings: Settings) -> Path:
+    """Writes log.tsv, best.safetensors and final.safetensors, and returns the best's path."""
+    if any(settings.output.glob("*.safetensors")) and not settings.force:
+        raise ValueError(f"{settings.output}: already holds a run; --force replaces it")
+    trainer = Trainer(settings)
+    settings.output.mkdir(parents=True, exist_ok=True)
+    best, least, started = None, math.inf, time.perf_counter()
+    every = settings.eval_every if trainer.val.tokens else 0
+    with open(settings.output / "log.tsv", "w", buffering=1) as log:
+        print(*COLUMNS.split(), sep="\t", file=log)
+        for step in range(0 if settings.init and every else 1, settings.steps + 1):
+            row = trainer.step(step) if step else {}
+            if every and (step % every == 0 or step == settings.steps):
+                row |= trainer.validate()
+                print(f"step {step}: validation loss {row['val_loss']:.4f}", file=sys.stderr)
+                if row["val_loss"] < least:
+                    best, least = trainer.save("best", step), row["val_loss"]
+            seconds = f"{time.perf_counter() - started:.3f}"
+            measured = (f"{row[name]:.7g}" if name in row else "" for name in COLUMNS.split()[3:])
+            print(step, trainer.tokens, seconds, *measured, sep="\t", file=log)
+    trainer.save("final", settings.steps)
+    return best or trainer.save("best", settings.steps)
+
+
+if __name__ == "__main__":
+    try:
+        print(run(parse(sys.argv[1:])))
+    except (OSError, ValueError) as error:
+        sys.exit(f"train.py: {error}")
