@@ -1,4 +1,5 @@
 /* Finding and opening a tokenizer's files. GPT-2's pair is recast as a tokenizer.json. */
+#include "format/text_file.h"
 #include "format/tokenizer.h"
 #include "format/tokenizer_parts.h"
 
@@ -50,45 +51,10 @@ static tn_status made(bool success)
     return success ? TN_OK : tn_fail(TN_ERROR_MEMORY, "out of memory");
 }
 
-/* Opens a file, and passes over its byte-order mark. */
-static tn_status open_text(const char *path, tn_input **input)
-{
-    static const char pointer[] = "version https://git-lfs";
-    tn_span start;
-    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    TN_TRY(tn_input_peek(*input, sizeof pointer, &start));
-    if (tn_span_starts_with(start, tn_span_of(pointer)))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: is a Git LFS pointer; fetch the real file with git lfs pull", path);
-    if (memchr(start.data, '\0', tn_min(start.size, sizeof pointer)))
-        return tn_fail(TN_ERROR_DATA, "%s: is not UTF-8 text, as a tokenizer's files are", path);
-    if (tn_span_starts_with(start, tn_span_of("\xef\xbb\xbf")))
-        tn_input_skip(*input, 3);
-    return TN_OK;
-}
-
-static tn_status read_text(const char *path, tn_buffer *text)
-{
-    TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(open_text(path, &input));
-    return tn_input_rest(input, TN_VOCAB_BLOB_LIMIT, text);
-}
-
-static tn_status read_json(const char *path, json_t **root)
-{
-    TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(read_text(path, &text));
-    json_error_t error;
-    *root = json_loadb(tn_buffer_span(&text).data, text.size, JSON_ALLOW_NUL, &error);
-    if (!*root)
-        return tn_fail(TN_ERROR_DATA, "%s:%d: not valid JSON: %s", path, error.line, error.text);
-    return TN_OK;
-}
-
 static tn_status read_merges(const char *path, json_t *merges)
 {
     TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(open_text(path, &input));
+    TN_TRY(format_open_text(path, &input));
     for (;;) {
         tn_span line;
         TN_TRY(tn_input_line(input, &line));
@@ -148,10 +114,10 @@ static tn_status recast_pair(const char *folder, const json_t *config, json_t **
             class.data);
     json_auto_t *vocab = NULL, *extra = NULL, *merges = json_array(), *added = json_array();
     TN_TRY(made(merges && added));
-    TN_TRY(read_json(vocab_path.text, &vocab));
+    TN_TRY(format_read_json(vocab_path.text, &vocab));
     TN_TRY(read_merges(merges_path.text, merges));
     if (find_file(folder, "added_tokens.json", &added_path))
-        TN_TRY(read_json(added_path.text, &extra));
+        TN_TRY(format_read_json(added_path.text, &extra));
     TN_TRY(list_specials(vocab, false, added));
     TN_TRY(list_specials(extra, true, added));
     TN_TRY(list_configured(config, added));
@@ -172,7 +138,7 @@ static tn_status read_chat_template(const char *folder, const json_t *config, tn
 {
     file_path path;
     if (find_file(folder, "chat_template.jinja", &path))
-        return read_text(path.text, text);
+        return format_read_text(path.text, text);
     const json_t *listed = json_object_get(config, "chat_template");
     tn_span source = json_span(listed);
     for (size_t i = 0; i < json_array_size(listed); i++)
@@ -211,10 +177,10 @@ static tn_status read_files(const char *file, const char *folder, tn_vocab **voc
     TN_SCOPED(tn_draft) draft = {0};
     file_path path;
     if (folder && find_file(folder, "tokenizer_config.json", &path))
-        TN_TRY(read_json(path.text, &config));
+        TN_TRY(format_read_json(path.text, &config));
     if (folder)
         TN_TRY(read_chat_template(folder, config, &draft.chat_template));
-    TN_TRY(file ? read_json(file, &root) : recast_pair(folder, config, &root));
+    TN_TRY(file ? format_read_json(file, &root) : recast_pair(folder, config, &root));
     TN_TRY_AT(make_vocab(root, config, &draft, vocab), "%s", file ? file : folder);
     return TN_OK;
 }
