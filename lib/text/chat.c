@@ -1,6 +1,8 @@
 /* ChatML. Templates are not run: one is followed only if its source is a known form of ChatML. */
 #include "text/chat.h"
 
+#include "text/blob.h"
+
 const char *tn_speaker_name(tn_speaker speaker)
 {
     static const char *const names[TN_SPEAKERS] = {"system", "user", "assistant", "tool"};
@@ -65,6 +67,24 @@ tn_status tn_chat_style_of(const tn_vocab *vocab, tn_chat_style *style)
         return tn_fail(TN_ERROR_UNSUPPORTED, "the tokenizer lacks ChatML's special tokens, "
                                              "<|im_start|> and <|im_end|>");
     return TN_OK;
+}
+
+tn_status tn_chat_adopt_template(tn_vocab **vocab)
+{
+    tn_chat_style style;
+    TN_TRY(tn_chat_style_of(*vocab, &style));
+    if (tn_vocab_chat_template(*vocab).size > 0)
+        return TN_OK;
+    tn_span old = tn_vocab_blob(*vocab);
+    TN_SCOPED(tn_buffer) blob = {0};
+    TN_TRY(tn_buffer_append(&blob, old.data, old.size));
+    TN_TRY(tn_buffer_print(&blob, "%s", TN_CHATML_TEMPLATE));
+    blob_header *header = (blob_header *)blob.data;
+    header->template_bytes = blob.size - old.size;
+    header->jobs[TN_STOP] = style.turn_end;
+    header->crc = blob_crc(tn_buffer_span(&blob));
+    TN_OWNED(tn_vocab) *replaced = TN_TAKE(*vocab);
+    return tn_vocab_parse(tn_buffer_span(&blob), vocab);
 }
 
 static tn_part marker(uint32_t token, size_t given)

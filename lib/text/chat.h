@@ -37,6 +37,11 @@ typedef struct tn_chat_style {
  * to be ChatML, or lacks the two markers. A vocabulary with the markers needs no template. */
 tn_status tn_chat_style_of(const tn_vocab *vocab, tn_chat_style *style) TN_CHECKED;
 
+/* Replaces a vocabulary that has no template by one that has ChatML's and stops at the end of a
+ * turn, so that a model trained with it on conversations tells other programs how to talk to it.
+ * The ids stay the same. */
+tn_status tn_chat_adopt_template(tn_vocab **vocab) TN_CHECKED;
+
 typedef struct tn_turn {
     tn_speaker speaker;
     tn_span content;

@@ -231,6 +231,21 @@ uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special job)
     return vocab->header->jobs[job];
 }
 
+size_t tn_vocab_stop_tokens(const tn_vocab *vocab, uint32_t ids[TN_STOP_TOKEN_LIMIT])
+{
+    static const tn_special jobs[TN_STOP_TOKEN_LIMIT] = {TN_STOP, TN_END_OF_TEXT, TN_TURN_END};
+    size_t count = 0;
+    for (size_t i = 0; i < TN_STOP_TOKEN_LIMIT; i++) {
+        uint32_t id = tn_vocab_special(vocab, jobs[i]);
+        bool is_new = id != TN_NO_TOKEN;
+        for (size_t j = 0; j < count; j++)
+            is_new = is_new && ids[j] != id;
+        if (is_new)
+            ids[count++] = id;
+    }
+    return count;
+}
+
 const tn_rules *tn_vocab_rules(const tn_vocab *vocab)
 {
     return &vocab->rules;

@@ -90,6 +90,12 @@ bool tn_vocab_is_special(const tn_vocab *vocab, uint32_t id);
 /* The id that has this job, or TN_NO_TOKEN. */
 uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special job);
 
+/* The distinct tokens that end a generation, the tokenizer's own choice first. Returns how many. */
+enum {
+    TN_STOP_TOKEN_LIMIT = 3
+};
+size_t tn_vocab_stop_tokens(const tn_vocab *vocab, uint32_t ids[TN_STOP_TOKEN_LIMIT]);
+
 /* The rest is what other programs' formats need. */
 
 const tn_rules *tn_vocab_rules(const tn_vocab *vocab);

@@ -5,6 +5,7 @@
 #include "common/vocab.h"
 #include "format/stream.h"
 #include "text/bulk.h"
+#include "text/chat.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -94,6 +95,8 @@ tn_status encode_text(const settings *chosen)
     if (!chosen->ids)
         TN_TRY(refuse_terminal_output("pipe it to shard, or use --ids"));
     TN_TRY(load_vocab(chosen->vocab, &vocab));
+    if (chosen->chat)
+        TN_TRY(tn_chat_adopt_template(&vocab));
     TN_TRY(corpus_open(&text, chosen, vocab));
     if (chosen->ids)
         return encode_corpus(&text, vocab, print_ids, &(id_printer){chosen->pairs});
