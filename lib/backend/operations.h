@@ -14,7 +14,7 @@
 
 #include <stdbool.h>
 
-/* A matrix of weights. Forward calls on the CPU take any type; otherwise it is the device's
+/* A matrix of weights. Forward calls on the CPU take f32, bf16 or f16; otherwise it is the device's
  * weight_type. */
 typedef struct tn_matrix {
     const void *data;

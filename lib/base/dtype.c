@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+const char *const tn_dtype_names[] = {"f32", "bf16", "f16", "q8_0", NULL};
+
 /* f16 has a sign, 5 bits of exponent biased by 15, and 10 of fraction. Moved into a float's
  * fields, its value is 2^-112 of what it should be, subnormals included. */
 float tn_f16_to_float(uint16_t half)
@@ -54,14 +56,46 @@ static void store(char *to, tn_dtype type, float value)
     memcpy(to, &half, sizeof half);
 }
 
+static void widen_block(float *to, const char *from, tn_dtype type, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] = type == TN_Q8_0 ? load(from, TN_F16) * (int8_t)from[2 + i]
+                                : load(from + i * tn_dtype_size(type), type);
+}
+
+/* The scale makes the largest magnitude 127. A NaN spoils the scale, and so the whole block. */
+static void quantize_block(char *to, const float *from)
+{
+    float largest = 0;
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+        if (fabsf(from[i]) > largest || isnan(from[i]))
+            largest = fabsf(from[i]);
+    float scale = largest / 127;
+    store(to, TN_F16, scale);
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+        to[2 + i] = (char)(isnormal(scale) ? (int)roundf(from[i] * (1 / scale)) : 0);
+}
+
+static void narrow_block(char *to, tn_dtype type, const float *from, size_t count)
+{
+    if (type == TN_Q8_0) {
+        quantize_block(to, from);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        store(to + i * tn_dtype_size(type), type, from[i]);
+}
+
 void tn_convert(void *to, tn_dtype to_type, const void *from, tn_dtype from_type, size_t count)
 {
     if (to_type == from_type) {
-        memcpy(to, from, count * tn_dtype_size(to_type));
+        memcpy(to, from, tn_dtype_bytes(to_type, count));
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        float value = load((const char *)from + i * tn_dtype_size(from_type), from_type);
-        store((char *)to + i * tn_dtype_size(to_type), to_type, value);
+    float block[TN_Q8_BLOCK] = {0};
+    for (size_t done = 0; done < count; done += TN_Q8_BLOCK) {
+        size_t part = count - done < TN_Q8_BLOCK ? count - done : TN_Q8_BLOCK;
+        widen_block(block, (const char *)from + tn_dtype_bytes(from_type, done), from_type, part);
+        narrow_block((char *)to + tn_dtype_bytes(to_type, done), to_type, block, part);
     }
 }

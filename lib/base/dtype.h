@@ -10,11 +10,27 @@ typedef enum tn_dtype {
     TN_F32,
     TN_BF16,
     TN_F16,
+    TN_Q8_0, /* for stored matrices only: blocks of an f16 scale and 32 signed bytes */
 } tn_dtype;
 
+/* In the order of the enum; ends with NULL. */
+extern const char *const tn_dtype_names[];
+
+enum {
+    TN_Q8_BLOCK = 32
+};
+
+/* Of one number, in a type that is not made of blocks. */
 static inline size_t tn_dtype_size(tn_dtype dtype)
 {
     return dtype == TN_F32 ? 4 : 2;
+}
+
+/* Here and in tn_convert, a count of q8_0 numbers is a multiple of TN_Q8_BLOCK. */
+static inline size_t tn_dtype_bytes(tn_dtype dtype, size_t count)
+{
+    return dtype == TN_Q8_0 ? count / TN_Q8_BLOCK * (2 + TN_Q8_BLOCK)
+                            : count * tn_dtype_size(dtype);
 }
 
 /* bf16 is the upper half of a float. */

@@ -30,7 +30,8 @@ static tn_status check_header(tn_checkpoint *checkpoint)
     const tn_safetensors *file = checkpoint->file;
     const char *version = tn_safetensors_text(file, CHECKPOINT_VERSION_KEY);
     if (!version)
-        return tn_fail(TN_ERROR_DATA, "a safetensors file, but not an lmpipe checkpoint");
+        return tn_fail(TN_ERROR_DATA,
+                       "a safetensors file, but not an lmpipe checkpoint; see ckpt-convert");
     if (strcmp(version, CHECKPOINT_VERSION) != 0)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "checkpoint format %.20s is newer than this program; upgrade lmpipe",
@@ -53,12 +54,7 @@ static tn_status refuse_unknown_settings(const tn_safetensors *file)
     json_t *value;
     json_object_foreach(json_object_get(file->json, "__metadata__"), key, value)
     {
-        if (!tn_span_starts_with(tn_span_of(key), prefix))
-            continue;
-        const tn_field *field = tn_config_fields;
-        while (field->name && strcmp(field->name, key + prefix.size) != 0)
-            field++;
-        if (!field->name)
+        if (tn_span_starts_with(tn_span_of(key), prefix) && !tn_config_field(key + prefix.size))
             return tn_fail(TN_ERROR_UNSUPPORTED, "unknown setting '%.100s'; upgrade lmpipe", key);
     }
     return TN_OK;
@@ -70,17 +66,17 @@ static tn_status as_bad_data(tn_status status)
     return status == TN_ERROR_ARGUMENT ? TN_ERROR_DATA : status;
 }
 
-static tn_status read_config(tn_checkpoint *checkpoint)
+tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
 {
-    TN_TRY(refuse_unknown_settings(checkpoint->file));
+    TN_TRY(refuse_unknown_settings(file));
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         checkpoint_name key = checkpoint_join(CHECKPOINT_MODEL, field->name);
-        const char *value = tn_safetensors_text(checkpoint->file, key.text);
+        const char *value = tn_safetensors_text(file, key.text);
         if (!value)
             return tn_fail(TN_ERROR_DATA, "the setting '%s' is missing", key.text);
-        TN_TRY_AT(as_bad_data(tn_field_parse(field, value, &checkpoint->config)), "%s", key.text);
+        TN_TRY_AT(as_bad_data(tn_field_parse(field, value, config)), "%s", key.text);
     }
-    return as_bad_data(tn_config_complete(&checkpoint->config));
+    return as_bad_data(tn_config_complete(config));
 }
 
 static tn_status read_vocab(tn_checkpoint *checkpoint)
@@ -96,11 +92,17 @@ static tn_status read_vocab(tn_checkpoint *checkpoint)
     return TN_OK;
 }
 
-static tn_status find_numbers(const tn_checkpoint *checkpoint, const char *state,
-                              const tn_parameter *parameter, tn_matrix *numbers)
+tn_status checkpoint_find(const tn_safetensors *file, const char *state,
+                          const tn_parameter *parameter, tn_matrix *numbers)
 {
-    return tn_safetensors_numbers(checkpoint->file, checkpoint_join(state, parameter->name).text,
-                                  checkpoint_shape(parameter), numbers);
+    checkpoint_name name = checkpoint_join(state, parameter->name);
+    const tn_stored_tensor *tensor = tn_safetensors_find(file, name.text);
+    if (!tensor || strcmp(tensor->type, "U8") != 0 || parameter->group == TN_GROUP_VECTOR ||
+        parameter->columns % TN_Q8_BLOCK != 0)
+        return tn_safetensors_numbers(file, name.text, checkpoint_shape(parameter, TN_F32),
+                                      numbers);
+    *numbers = (tn_matrix){tensor->bytes.data, TN_Q8_0};
+    return tn_safetensors_expect_shape(file, tensor, checkpoint_shape(parameter, TN_Q8_0));
 }
 
 /* After this, nothing that the configuration makes anyone allocate is much larger than the file. */
@@ -110,7 +112,7 @@ static tn_status check_shapes(const tn_checkpoint *checkpoint)
     TN_TRY(tn_model_create(&checkpoint->config, &model));
     tn_matrix numbers;
     for (size_t i = 0; i < model->parameter_count; i++)
-        TN_TRY(find_numbers(checkpoint, NULL, &model->parameters[i], &numbers));
+        TN_TRY(checkpoint_find(checkpoint->file, NULL, &model->parameters[i], &numbers));
     return TN_OK;
 }
 
@@ -120,7 +122,7 @@ tn_status tn_checkpoint_open(const char *path, tn_checkpoint **result)
     TN_TRY(TN_ALLOC(checkpoint, 1));
     TN_TRY(tn_safetensors_open(path, &checkpoint->file));
     TN_TRY_AT(check_header(checkpoint), "%s", path);
-    TN_TRY_AT(read_config(checkpoint), "%s", path);
+    TN_TRY_AT(checkpoint_read_config(checkpoint->file, &checkpoint->config), "%s", path);
     TN_TRY_AT(read_vocab(checkpoint), "%s", path);
     TN_TRY(check_shapes(checkpoint));
     *result = TN_TAKE(checkpoint);
@@ -142,6 +144,11 @@ tn_status tn_checkpoint_verify(const tn_checkpoint *checkpoint)
     for (size_t i = 0; i + 1 < file->count; i++)
         TN_TRY_AT(verify_tensor(checkpoint, &file->tensors[i]), "%s", file->path);
     return TN_OK;
+}
+
+const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint)
+{
+    return checkpoint->file;
 }
 
 size_t tn_checkpoint_bytes(const tn_checkpoint *checkpoint)
@@ -168,7 +175,7 @@ tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *
 {
     for (size_t i = 0; i < model->parameter_count; i++) {
         tn_matrix numbers;
-        TN_TRY(find_numbers(checkpoint, NULL, &model->parameters[i], &numbers));
+        TN_TRY(checkpoint_find(checkpoint->file, NULL, &model->parameters[i], &numbers));
         TN_TRY(tn_model_set(model, &model->parameters[i], numbers));
     }
     return TN_OK;
@@ -181,7 +188,7 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         tn_matrix numbers;
-        TN_TRY(find_numbers(checkpoint, state.name, parameter, &numbers));
+        TN_TRY(checkpoint_find(checkpoint->file, state.name, parameter, &numbers));
         if (numbers.dtype != TN_F32)
             return tn_fail(TN_ERROR_DATA, "%s: its '%s' tensors are not F32",
                            checkpoint->file->path, state.name);

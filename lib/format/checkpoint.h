@@ -3,6 +3,7 @@
 #ifndef FORMAT_CHECKPOINT_H
 #define FORMAT_CHECKPOINT_H
 
+#include "format/safetensors.h"
 #include "model/weights.h"
 #include "text/vocab.h"
 
@@ -17,13 +18,23 @@ typedef struct tn_state {
     float *values;
 } tn_state;
 
+/* Weights that come from somewhere other than a device. */
+typedef struct tn_weight_writer {
+    tn_dtype dtype; /* for the matrices */
+    /* Writes one parameter in the type given, and adds its bytes to *crc. */
+    tn_status (*write)(const void *state, const tn_parameter *parameter, tn_dtype dtype,
+                       tn_output *output, uint32_t *crc);
+    const void *state;
+} tn_weight_writer;
+
 typedef struct tn_checkpoint_contents {
-    const tn_model *model; /* placed for training */
+    const tn_model *model; /* placed for training, unless there is a writer */
     const tn_vocab *vocab;
     const tn_note *notes;
     size_t note_count;
     const tn_state *states;
     size_t state_count;
+    tn_weight_writer writer; /* may be left 0 */
 } tn_checkpoint_contents;
 
 /* Replaces the file only once the new one is whole and synced. */
@@ -39,6 +50,7 @@ TN_OWNABLE(tn_checkpoint);
 /* Checks every tensor against its checksum, which reads the whole file. */
 tn_status tn_checkpoint_verify(const tn_checkpoint *checkpoint) TN_CHECKED;
 
+const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint);
 size_t tn_checkpoint_bytes(const tn_checkpoint *checkpoint);
 const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint);
 /* It may have fewer tokens than the model has rows for, but never more. */

@@ -25,12 +25,15 @@ static tn_status describe_settings(const tn_checkpoint_contents *contents, tn_he
     return TN_OK;
 }
 
-static tn_status describe_flat(const tn_model *model, const char *state, tn_header *header)
+static tn_status describe_parameters(const tn_model *model, const char *state, tn_dtype dtype,
+                                     tn_header *header)
 {
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        TN_TRY(tn_header_add_tensor(header, checkpoint_join(state, parameter->name).text, "F32",
-                                    checkpoint_shape(parameter)));
+        tn_dtype type = checkpoint_type(model, parameter, dtype);
+        TN_TRY(tn_header_add_tensor(header, checkpoint_join(state, parameter->name).text,
+                                    tn_safetensors_type_name(type),
+                                    checkpoint_shape(parameter, type)));
     }
     return TN_OK;
 }
@@ -39,9 +42,9 @@ static tn_status describe(const tn_checkpoint_contents *contents, tn_buffer *byt
 {
     TN_SCOPED(tn_header) header = {0};
     TN_TRY(describe_settings(contents, &header));
-    TN_TRY(describe_flat(contents->model, NULL, &header));
+    TN_TRY(describe_parameters(contents->model, NULL, contents->writer.dtype, &header));
     for (size_t i = 0; i < contents->state_count; i++)
-        TN_TRY(describe_flat(contents->model, contents->states[i].name, &header));
+        TN_TRY(describe_parameters(contents->model, contents->states[i].name, TN_F32, &header));
     TN_TRY(tn_header_add_tensor(&header, CHECKPOINT_TOKENIZER, "U8",
                                 (tn_shape){1, {tn_vocab_blob(contents->vocab).size}}));
     size_t checksum_count = (1 + contents->state_count) * contents->model->parameter_count + 2;
@@ -57,26 +60,47 @@ static tn_status write_bytes(tn_output *output, tn_span bytes, tn_buffer *checks
     return tn_buffer_append(checksums, &crc, sizeof crc);
 }
 
-static tn_status write_flat(tn_output *output, const tn_model *model, const float *values,
-                            tn_buffer *checksums)
+typedef struct flat_buffer {
+    tn_device *device;
+    const float *values;
+} flat_buffer;
+
+static tn_status write_from_device(const void *state, const tn_parameter *parameter, tn_dtype dtype,
+                                   tn_output *output, uint32_t *crc)
 {
-    tn_device *device = model->device;
+    const flat_buffer *flat = state;
+    size_t count = tn_parameter_size(parameter);
     TN_FREED float *chunk = NULL;
-    TN_TRY(TN_ALLOC(chunk, CHUNK));
+    TN_TRY(TN_ALLOC(chunk, tn_min(count, CHUNK)));
+    for (size_t done = 0; done < count; done += CHUNK) {
+        size_t bytes = tn_dtype_bytes(dtype, tn_min(count - done, CHUNK));
+        const float *from = flat->values + parameter->offset + done;
+        TN_TRY(flat->device->backend->download(flat->device, chunk, from, bytes));
+        TN_TRY(tn_output_write(output, chunk, bytes));
+        *crc = tn_crc32(*crc, chunk, bytes);
+    }
+    return TN_OK;
+}
+
+static tn_status write_parameters(tn_output *output, const tn_model *model, tn_weight_writer writer,
+                                  tn_buffer *checksums)
+{
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        size_t count = tn_parameter_size(parameter);
         uint32_t crc = 0;
-        for (size_t done = 0; done < count; done += CHUNK) {
-            size_t bytes = tn_min(count - done, CHUNK) * sizeof *chunk;
-            TN_TRY(
-                device->backend->download(device, chunk, values + parameter->offset + done, bytes));
-            TN_TRY(tn_output_write(output, chunk, bytes));
-            crc = tn_crc32(crc, chunk, bytes);
-        }
+        TN_TRY(writer.write(writer.state, parameter,
+                            checkpoint_type(model, parameter, writer.dtype), output, &crc));
         TN_TRY(tn_buffer_append(checksums, &crc, sizeof crc));
     }
     return TN_OK;
+}
+
+static tn_status write_flat(tn_output *output, const tn_model *model, const float *values,
+                            tn_buffer *checksums)
+{
+    flat_buffer flat = {model->device, values};
+    return write_parameters(output, model, (tn_weight_writer){TN_F32, write_from_device, &flat},
+                            checksums);
 }
 
 tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents)
@@ -88,7 +112,8 @@ tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *con
     TN_TRY(describe(contents, &header));
     TN_TRY(tn_output_create(path, &output));
     TN_TRY(write_bytes(output, tn_buffer_span(&header), &checksums));
-    TN_TRY(write_flat(output, model, model->weights, &checksums));
+    TN_TRY(contents->writer.write ? write_parameters(output, model, contents->writer, &checksums)
+                                  : write_flat(output, model, model->weights, &checksums));
     for (size_t i = 0; i < contents->state_count; i++)
         TN_TRY(write_flat(output, model, contents->states[i].values, &checksums));
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));

@@ -28,7 +28,7 @@ static const struct {
 
 const char *tn_safetensors_type_name(tn_dtype dtype)
 {
-    return types[dtype].name;
+    return dtype == TN_Q8_0 ? "U8" : types[dtype].name;
 }
 
 static size_t type_index(const char *name)
@@ -217,9 +217,12 @@ static tn_status print_shape(tn_shape shape, tn_buffer *text)
     return tn_buffer_print(text, "]");
 }
 
-static tn_status refuse_shape(const tn_safetensors *file, const tn_stored_tensor *tensor,
-                              tn_shape expected)
+tn_status tn_safetensors_expect_shape(const tn_safetensors *file, const tn_stored_tensor *tensor,
+                                      tn_shape expected)
 {
+    if (tensor->shape.rank == expected.rank &&
+        memcmp(tensor->shape.sizes, expected.sizes, expected.rank * sizeof *expected.sizes) == 0)
+        return TN_OK;
     TN_SCOPED(tn_buffer) text = {0};
     TN_TRY(print_shape(tensor->shape, &text));
     TN_TRY(tn_buffer_print(&text, ", but the configuration needs "));
@@ -233,9 +236,7 @@ tn_status tn_safetensors_numbers(const tn_safetensors *file, const char *name, t
     const tn_stored_tensor *tensor = tn_safetensors_find(file, name);
     if (!tensor)
         return tn_fail(TN_ERROR_DATA, "%s: tensor '%s' is missing", file->path, name);
-    if (tensor->shape.rank != shape.rank ||
-        memcmp(tensor->shape.sizes, shape.sizes, shape.rank * sizeof *shape.sizes) != 0)
-        return refuse_shape(file, tensor, shape);
+    TN_TRY(tn_safetensors_expect_shape(file, tensor, shape));
     size_t type = type_index(tensor->type);
     if (type > TN_F16)
         return tn_fail(TN_ERROR_UNSUPPORTED, "%s: tensor '%s' is %s; expected F32, F16 or BF16",

@@ -46,6 +46,9 @@ TN_OWNABLE(tn_safetensors);
 const tn_stored_tensor *tn_safetensors_find(const tn_safetensors *file, const char *name);
 const char *tn_safetensors_text(const tn_safetensors *file, const char *key);
 
+tn_status tn_safetensors_expect_shape(const tn_safetensors *file, const tn_stored_tensor *tensor,
+                                      tn_shape expected) TN_CHECKED;
+
 /* A tensor that must be there, have this shape, and hold numbers of a type that we compute with. */
 tn_status tn_safetensors_numbers(const tn_safetensors *file, const char *name, tn_shape shape,
                                  tn_matrix *numbers) TN_CHECKED;

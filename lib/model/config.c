@@ -52,6 +52,14 @@ const tn_field tn_config_fields[] = {
     {0},
 };
 
+const tn_field *tn_config_field(const char *name)
+{
+    for (const tn_field *field = tn_config_fields; field->name; field++)
+        if (strcmp(field->name, name) == 0)
+            return field;
+    return NULL;
+}
+
 tn_config tn_config_of(tn_architecture architecture)
 {
     tn_config config = architectures[architecture];

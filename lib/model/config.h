@@ -45,6 +45,9 @@ typedef struct tn_config {
 /* Every member, by the name that a checkpoint gives it; ends with one that has no name. */
 extern const tn_field tn_config_fields[];
 
+/* NULL if there is none of that name. */
+const tn_field *tn_config_field(const char *name);
+
 /* An architecture's choices, with all sizes 0. */
 tn_config tn_config_of(tn_architecture architecture);
 

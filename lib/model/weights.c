@@ -78,7 +78,7 @@ static tn_status upload_as(tn_device *device, void *to, tn_dtype dtype, tn_matri
     TN_TRY(TN_ALLOC(converted, tn_min(count, CHUNK) * size));
     for (size_t done = 0; done < count; done += CHUNK) {
         size_t part = tn_min(count - done, CHUNK);
-        const char *source = (const char *)from.data + done * tn_dtype_size(from.dtype);
+        const char *source = (const char *)from.data + tn_dtype_bytes(from.dtype, done);
         tn_convert(converted, dtype, source, from.dtype, part);
         TN_TRY(device->backend->upload(device, (char *)to + done * size, converted, part * size));
     }
@@ -116,7 +116,8 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
 static bool can_use_in_place(const tn_device *device, const tn_parameter *parameter,
                              tn_matrix values)
 {
-    return device->is_host && (uintptr_t)values.data % tn_dtype_size(values.dtype) == 0 &&
+    return device->is_host && values.dtype != TN_Q8_0 &&
+           (uintptr_t)values.data % tn_dtype_size(values.dtype) == 0 &&
            (parameter->group != TN_GROUP_VECTOR || values.dtype == TN_F32);
 }
 

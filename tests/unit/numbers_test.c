@@ -45,6 +45,17 @@ TEST(narrowing_rounds_to_the_nearest_and_ties_to_even)
     assert_rounds_to_even(0x7f7f, tn_bf16_to_float, tn_float_to_bf16);
 }
 
+TEST(q8_0_is_a_scale_and_32_bytes_and_keeps_a_nan)
+{
+    float values[64] = {-254, 5, -4.9f, 0.9f, [32] = NAN};
+    const int8_t expected[34] = {0x00, 0x40, -127, 3, -2, 0}; /* the scale is 2, in f16 */
+    int8_t blocks[68];
+    tn_convert(blocks, TN_Q8_0, values, TN_F32, 64);
+    assert_memory_equal(blocks, expected, sizeof expected);
+    tn_convert(values, TN_F32, blocks, TN_Q8_0, 64);
+    assert_true(values[0] == -254 && values[1] == 6 && values[2] == -4 && isnan(values[32]));
+}
+
 TEST(a_permutation_gives_each_number_once)
 {
     for (uint64_t count = 1; count < 300; count++) {
@@ -122,6 +133,7 @@ int main(void)
         cmocka_unit_test(sizes_saturate_rather_than_wrap),
         cmocka_unit_test(every_f16_has_the_value_that_its_fields_define),
         cmocka_unit_test(narrowing_rounds_to_the_nearest_and_ties_to_even),
+        cmocka_unit_test(q8_0_is_a_scale_and_32_bytes_and_keeps_a_nan),
         cmocka_unit_test(a_permutation_gives_each_number_once),
         cmocka_unit_test(a_permutation_sends_a_number_anywhere_alike),
         cmocka_unit_test(normal_numbers_have_a_normal_distribution_s_moments),
