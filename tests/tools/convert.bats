@@ -38,7 +38,7 @@ edit_config() {
 
 @test "it prints the output's path, and a copy computes the same" {
     [[ $(ckpt-convert gpt2.st copy) == copy ]]
-    [[ $(loss_of copy) == "$(loss_of "$BATS_FILE_TMPDIR/gpt2/last.safetensors")" ]]
+    near "$(loss_of copy)" "$(loss_of "$BATS_FILE_TMPDIR/gpt2/last.safetensors")" 0
 }
 
 @test "Hugging Face folders and llm.c files come back byte for byte" {
@@ -90,7 +90,7 @@ edit_config() {
     ckpt-convert --to hf run/best.safetensors folder
     grep -q '"eos_token": "<|im_end|>"' folder/tokenizer_config.json
     ckpt-convert folder model.gguf
-    grep -qa 'tokenizer.chat_template.*' model.gguf
+    grep -qa 'tokenizer.chat_template' model.gguf
     ckpt-convert gpt2.st base.gguf
     run -1 grep -qa chat_template base.gguf
 }
