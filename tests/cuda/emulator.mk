@@ -18,13 +18,16 @@ EMULATOR_FLAGS = -std=c++17 -fPIC -fopenmp-simd -fno-strict-aliasing -fno-math-e
 # A misaligned access is an error on a GPU, so kernels are checked for it in every build.
 KERNEL_SANITIZERS = $(or $(SANITIZERS),-fsanitize=alignment -fsanitize-undefined-trap-on-error)
 
+# Most of the time goes in these, and the addresses that they use have been checked already.
+UNSANITIZED := $(addprefix tests/cuda/emulator/,fiber.cpp warp.cpp product.cpp)
+
 $(BUILD)/obj/tests/cuda/%.o: tests/cuda/%.cpp
 	@mkdir -p $(@D)
-	$(CXX) $(EMULATOR_FLAGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
+	$(CXX) $(EMULATOR_FLAGS) $(if $(filter $<,$(UNSANITIZED)),,$(SANITIZERS)) -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/emulated/%.o: %.cu
 	@mkdir -p $(@D)
-	$(CXX) $(EMULATOR_FLAGS) $(KERNEL_SANITIZERS) -MMD -MP -x c++ -c -o $@ $<
+	$(CXX) $(EMULATOR_FLAGS) $(KERNEL_SANITIZERS) -O1 -g1 -MMD -MP -x c++ -c -o $@ $<
 
 # It is never unloaded, since it handles signals.
 $(EMULATED_PLUGIN): $(EMULATED_OBJECTS) $(EMULATOR_OBJECTS) cuda/plugin.map
@@ -38,6 +41,12 @@ $(EMULATOR_RULES): $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/cuda/rules
 	@mkdir -p $(@D)
 	$(CXX) $(SANITIZERS) $(LDFLAGS) -o $@ $^
 
-test-programs: $(EMULATOR_RULES)
+test-programs: $(EMULATED_PLUGIN) $(EMULATOR_RULES)
 SUITES += $(EMULATOR_RULES)
 endif
+
+SUITES += tests/cuda/operations.bats tests/cuda/tools.bats
+
+.PHONY: check-emulated
+check-emulated: ## run every operation case on the emulated GPU, in all three thread orders
+	@EXHAUSTIVE=1 $(MAKE) -s check ONLY=cuda

@@ -51,6 +51,7 @@ static const attention_case cases[] = {
     CASE(SHARP, 2, 2, 8, 1, {17}, {600}),
     CASE(0, 1, 1, 96, 2, {0, 3}, {5, 0}),
     CASE(CAUSAL, 2, 2, 64, 2, {17, 65}, {130, 70}),
+    CASE(CAUSAL | DROPOUT, 2, 1, 56, 2, {170, 33}, {135, 0}),
     CASE(CAUSAL | DROPOUT, 2, 1, 16, 2, {130, 3}, {33, 1}),
     CASE(CAUSAL | DROPOUT, 2, 1, 32, 2, {1, 1}, {130, 17}),
 

@@ -32,6 +32,7 @@ static const classifier_case cases[] = {
     CASE(QUICK | BIAS | FROZEN_WEIGHT, 3, 8, 17),
     CASE(QUICK | FORWARD | BEST | LOW_LOGITS | SOME_TARGETS, 5, 32, 259),
     CASE(QUICK | FORWARD | BEST | TIES | NO_TOTAL, 5, 3, 259),
+    CASE(QUICK | FORWARD | LOW_LOGITS, 2, 3, 2100), /* a row takes several warps on a GPU */
     CASE(QUICK | FORWARD | F16_WEIGHTS | BIAS, 3, 30, 65),
     CASE(QUICK | FORWARD | BF16_WEIGHTS | SMOOTHED, 3, 30, 65),
 

@@ -17,6 +17,7 @@ static const norm_case cases[] = {
     CASE(QUICK | BIAS | ADD_ALL | REPEAT, TN_LAYER_NORM, 5, 64),
     CASE(QUICK | BIAS | FROZEN_BIAS | MISALIGNED | ADD_X, TN_LAYER_NORM, 3, 32),
     CASE(QUICK | ADD_WEIGHT | TINY, TN_RMS_NORM, 17, 96),
+    CASE(QUICK, TN_RMS_NORM, 170, 33), /* on a GPU, several warps add up the weight's gradient */
     CASE(QUICK | FORWARD, TN_RMS_NORM, 1, 30),
     CASE(BIAS | FORWARD, TN_LAYER_NORM, 1, 1),
     CASE(BIAS, TN_LAYER_NORM, 1, 5),

@@ -39,9 +39,7 @@ static std::vector<float> gather(const Layout &layout, const void *data, bool by
     return lines;
 }
 
-/* Every address was checked beforehand, and this loop is most of the time. */
-__attribute__((no_sanitize("address", "undefined"))) static float dot(const float *a,
-                                                                      const float *b, int64_t depth)
+static float dot(const float *a, const float *b, int64_t depth)
 {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)

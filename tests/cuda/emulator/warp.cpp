@@ -89,10 +89,12 @@ static void execute_product(void *const operands[])
             unpack(own.b[i], b[column + i * 8][row], b[column + i * 8 + 1][row]);
     }
     for (int row = 0; row < 16; row++) {
-        typedef float Row __attribute__((vector_size(sizeof b[0]), aligned(4), may_alias));
-        Row sums = {};
+        float sums[8] = {};
+#pragma GCC unroll 16
         for (int k = 0; k < 16; k++)
-            sums += a[row][k] * *reinterpret_cast<const Row *>(b[k]);
+#pragma GCC unroll 8
+            for (int column = 0; column < 8; column++)
+                sums[column] += a[row][k] * b[k][column];
         for (int column = 0; column < 8; column++) {
             Product &owner = of_lane<Product>(operands, row % 8 * 4 + column / 2);
             owner.sums[row / 8 * 2 + column % 2] += sums[column];

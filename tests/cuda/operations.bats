@@ -1,0 +1,61 @@
+# The operation cases on the emulated GPU. With EXHAUSTIVE set, every test takes the whole list.
+
+load emulated
+
+# passes PROGRAM [OPTION...]: its cases pass, and there are some.
+passes() {
+    local status=0
+    "$BUILD/tests/$1" --plugin "$LMPIPE_CUDA_PLUGIN" "${@:2}" >results || status=$?
+    grep -v '^ok' results
+    ((status == 0)) && grep -q '^ok' results
+}
+
+cases() {
+    if [[ ${EXHAUSTIVE:-} ]]; then passes "$@"; else passes "$@" --quick; fi
+}
+
+@test "the operations are right with threads in forward order" {
+    EMULATED_CUDA_ORDER=forward cases ops
+}
+
+@test "the operations are right with threads in reverse order" {
+    EMULATED_CUDA_ORDER=reverse cases ops
+}
+
+@test "the operations are right with threads shuffled, and ldmatrix meets no bank conflict" {
+    export EMULATED_CUDA_ORDER=shuffle
+    if [[ $SANITIZE ]]; then cases ops; else passes ops; fi
+    (($(counted matrix_loads) > 0))
+    (($(counted bank_conflicts) == 0))
+}
+
+@test "products are right when cuBLASLt has no fused algorithm" {
+    EMULATED_CUDA_EPILOGUES=none cases ops --only linear
+    EMULATED_CUDA_EPILOGUES=none cases ops --only classifier
+}
+
+@test "whole models match the oracle" {
+    EMULATED_CUDA_ORDER=shuffle:2 cases model
+}
+
+# A barrier that can go unnoticed is either needless, or guards something that no case reaches.
+is_missed() {
+    local order
+    for order in forward reverse shuffle; do
+        EMULATED_CUDA_SKIP_BARRIER=$1 EMULATED_CUDA_ORDER=$order \
+            passes ops --quick >/dev/null 2>&1 || return 0
+    done
+    return 1
+}
+
+@test "the cases fail if any one barrier is removed" {
+    passes ops --quick
+    sites=$(cd "$BATS_TEST_DIRNAME/../.." && grep -nE '__sync(threads|warp)\(' cuda/*.cu* | cut -d: -f1,2)
+    [[ $sites ]]
+    unnoticed=
+    for site in $sites; do
+        is_missed "$site" || unnoticed+=" $site"
+    done
+    echo "no case failed without$unnoticed"
+    [[ ! $unnoticed ]]
+}

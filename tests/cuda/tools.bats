@@ -1,0 +1,121 @@
+# The tools on the emulated GPU, against the same tools on the CPU.
+
+load emulated
+
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    prose 4000 >text
+    tok text | shard -q -o data >/dev/null
+}
+
+# fit RUN DEVICE PRECISION [OPTION...]: a few steps of a tiny model. A step is recorded as a graph
+# the second time that it is seen, and replayed from then on.
+fit() {
+    train -q -o "$1" --device "$2" --precision "$3" --threads 1 --layers 1 --heads 2 --width 16 \
+        --ffn 24 --context 12 --batch 4 --accumulate 2 --dropout 0.1 --steps 5 --warmup 0 \
+        --lr 0.01 --eval-tokens 48 "${@:4}" "$BATS_FILE_TMPDIR/data" >/dev/null
+}
+
+# same_run A B TOLERANCE: the losses and gradient norms of all five steps agree.
+same_run() {
+    paste <(cut -f 6-8 "$1/log.tsv") <(cut -f 6-8 "$2/log.tsv") | tee /dev/stderr |
+        awk -F '\t' -v tolerance="$3" '
+            NR == 1 { next }
+            $1 != "" { steps++ }
+            $0 ~ /nan|inf/ { wrong = 1 }
+            { for (i = 1; i <= 3; i++) wrong += ($i - $(i + 3)) ^ 2 > tolerance ^ 2 }
+            END { exit wrong || steps != 5 }'
+}
+
+trains_as_the_cpu_does() {
+    fit cpu cpu fp32 "$@"
+    for order in forward reverse shuffle; do
+        EMULATED_CUDA_ORDER=$order fit "fp32-$order" cuda fp32 "$@"
+        EMULATED_CUDA_ORDER=$order fit "bf16-$order" cuda bf16 "$@"
+        same_run cpu "fp32-$order" 0.0002
+        same_run cpu "bf16-$order" 0.03
+        cmp fp32-forward/last.safetensors "fp32-$order/last.safetensors"
+        cmp bf16-forward/last.safetensors "bf16-$order/last.safetensors"
+    done
+    (($(counted graph_launches) >= 6 * 3))
+}
+
+@test "gpt2 trains as on the CPU, to the same bits in every thread order" {
+    trains_as_the_cpu_does --arch gpt2
+}
+
+@test "quadtrix trains as on the CPU, to the same bits in every thread order" {
+    trains_as_the_cpu_does --arch quadtrix
+}
+
+@test "llama trains as on the CPU, to the same bits in every thread order" {
+    trains_as_the_cpu_does --arch llama --kv-heads 1
+}
+
+@test "odd shapes train as on the CPU: width 30, and head size 24" {
+    for shape in '--width 30' '--width 48'; do
+        read -ra options <<<"$shape"
+        fit cpu cpu fp32 --force "${options[@]}"
+        fit gpu cuda bf16 --force "${options[@]}"
+        same_run cpu gpu 0.03
+    done
+}
+
+@test "a run stopped on one device goes on on the other" {
+    fit whole cpu fp32
+    fit to-gpu cpu fp32 --stop-after 2
+    train -q -o to-gpu --resume --device cuda
+    same_run whole to-gpu 0.0002
+    fit to-cpu cuda fp32 --stop-after 2
+    train -q -o to-cpu --resume --device cpu
+    same_run whole to-cpu 0.0002
+}
+
+@test "stopping and resuming on the GPU changes no bit" {
+    fit whole cuda bf16
+    fit parts cuda bf16 --stop-after 3
+    train -q -o parts --resume --device cuda
+    cmp whole/final.safetensors parts/final.safetensors
+}
+
+@test "greedy sampling from a checkpoint of the CPU's gives the CPU's text, past the context" {
+    for arch in gpt2 llama; do
+        fit "$arch" cpu fp32 --arch "$arch" --steps 150
+        for device in cpu cuda; do
+            sample -q "$arch/final.safetensors" --device "$device" --precision fp32 -t 0 -n 20 \
+                -p 'the k' >"$device.txt"
+        done
+        (($(fold -w 1 cpu.txt | sort -u | wc -l) > 3))
+        cmp cpu.txt cuda.txt
+    done
+}
+
+@test "too little device memory is reported before training, with an amount that is enough" {
+    export EMULATED_CUDA_MEMORY=40000000
+    fails 1 'needs [0-9]+ MB, and cuda:0 .* has [0-9]+ MB' fit run cuda bf16 2>message
+    (($(counted launches) == 0))
+    [[ $(<message) =~ needs\ ([0-9]+)\ MB.*has\ ([0-9]+)\ MB ]]
+    EMULATED_CUDA_MEMORY=$((EMULATED_CUDA_MEMORY + (BASH_REMATCH[1] - BASH_REMATCH[2]) * 1000000))
+    fit run cuda bf16
+}
+
+@test "--device cuda says what is missing" {
+    EMULATED_CUDA_DEVICE=no-driver fails 1 'no NVIDIA driver' fit run cuda bf16
+    EMULATED_CUDA_DEVICE=none fails 1 'driver shows no GPU' fit run cuda bf16
+    EMULATED_CUDA_DEVICE=sm_75 fails 1 'capability 7.5; 8.0 or later' fit run cuda bf16
+    fails 1 'no cuda:1; .* shows 1 GPU' fit run cuda:1 bf16
+}
+
+@test "auto never takes the emulated GPU" {
+    fit run auto auto
+    [[ ! -e counts ]]
+}
+
+@test "with no driver, auto loads nothing of CUDA, and --device cuda names the driver" {
+    ! /sbin/ldconfig -p | grep -q 'libcuda\.so\.1' || skip 'this machine has an NVIDIA driver'
+    unset LMPIPE_CUDA_PLUGIN
+    LD_DEBUG=files fit run auto auto 2>loaded
+    grep -q 'file=libtensor' loaded
+    run ! grep -E 'file=.*(/cuda\.so|libcublas|libcudart)' loaded
+    fails 1 'no NVIDIA driver .*libcuda.so.1' fit other cuda auto
+}
