@@ -19,11 +19,6 @@ static const char *separator_escape(char byte)
     }
 }
 
-static bool is_control(uint32_t code)
-{
-    return code < ' ' || (code >= 0x7f && code < 0xa0);
-}
-
 tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes)
 {
     for (size_t at = 0, size; at < text.size; at += size) {

@@ -9,6 +9,11 @@ enum {
     ESCAPE_UNPRINTABLE = 2 /* for a terminal: other controls, and bytes that are not UTF-8: \xHH */
 };
 
+static inline bool is_control(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code < 0xa0);
+}
+
 tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes) TN_CHECKED;
 
 #endif

@@ -13,9 +13,9 @@ typedef enum too_long_action {
 extern const char *const too_long_names[];
 
 /* clang-format off */
-#define TOO_LONG_OPTION(type, member) \
+#define TOO_LONG_OPTION(type, member, ...) \
     {TN_CHOICE_FIELD("too-long", type, member, too_long_names), .value_name = "ACTION", \
-     .help = "truncate (default), skip or error"}
+     .help = "truncate (default), skip or error", __VA_ARGS__}
 /* clang-format on */
 
 typedef struct length_check {

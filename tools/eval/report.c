@@ -1,0 +1,64 @@
+/* Printing figures. */
+#include "eval/report.h"
+
+#include "common/escape.h"
+#include "common/progress.h"
+#include "common/tool.h"
+#include "text/utf8.h"
+
+#include <math.h>
+
+/* A token may hold part of a character, which JSON cannot: U+FFFD stands for each such byte. */
+static tn_status append_json_string(tn_buffer *line, tn_span text)
+{
+    TN_TRY(tn_buffer_append(line, "\"", 1));
+    for (size_t at = 0, size; at < text.size; at += size ? size : 1) {
+        uint32_t code;
+        size = utf8_decode(text, at, &code);
+        if (size == 0 || is_control(code))
+            TN_TRY(tn_buffer_print(line, "\\u%04x", size ? code : 0xfffd));
+        else
+            TN_TRY(tn_buffer_print(line, "%s%.*s", code == '"' || code == '\\' ? "\\" : "",
+                                   (int)size, text.data + at));
+    }
+    return tn_buffer_append(line, "\"", 1);
+}
+
+static tn_status append_value(tn_buffer *line, const figure *item, bool as_json)
+{
+    if (item->kind == FIGURE_TEXT && as_json)
+        return append_json_string(line, item->text);
+    if (item->kind == FIGURE_TEXT)
+        return append_escaped(line, item->text, ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE);
+    if (as_json && !isfinite(item->value))
+        return tn_buffer_print(line, "null");
+    /* Neither "-nan" nor "-0". */
+    double value = isnan(item->value) ? NAN : item->value + 0.0;
+    return tn_buffer_print(line, "%.*f", item->kind == FIGURE_COUNT ? 0 : 6, value);
+}
+
+tn_status print_row(const figure *figures, size_t count, bool as_json)
+{
+    TN_SCOPED(tn_buffer) line = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (as_json)
+            TN_TRY(tn_buffer_print(&line, "%s\"%s\": ", i ? ", " : "{", figures[i].name));
+        else if (i > 0)
+            TN_TRY(tn_buffer_append(&line, "\t", 1));
+        TN_TRY(append_value(&line, &figures[i], as_json));
+    }
+    TN_TRY(tn_buffer_print(&line, as_json ? "}\n" : "\n"));
+    progress_erase();
+    return print_bytes(tn_buffer_span(&line));
+}
+
+tn_status print_summary(const figure *figures, size_t count, bool as_json)
+{
+    if (as_json)
+        return print_row(figures, count, true);
+    for (size_t i = 0; i < count; i++) {
+        figure pair[] = {{.kind = FIGURE_TEXT, .text = tn_span_of(figures[i].name)}, figures[i]};
+        TN_TRY(print_row(pair, TN_COUNT(pair), false));
+    }
+    return TN_OK;
+}

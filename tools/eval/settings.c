@@ -1,0 +1,83 @@
+/* eval's command line. */
+#include "common/compute.h"
+#include "eval/eval.h"
+
+#include <unistd.h>
+
+static const char *const task_names[] = {"loss", "lambada", "choice", NULL};
+static const char *const part_names[] = {"train", "val", NULL};
+
+/* An option's marks are the measurements that it means nothing to. */
+enum {
+    NOT_LOSS = 1 << TASK_LOSS,
+    NOT_LAMBADA = 1 << TASK_LAMBADA,
+    NOT_CHOICE = 1 << TASK_CHOICE,
+    NOT_LINES = NOT_CHOICE << 1,
+    ONLY_LOSS = NOT_LAMBADA | NOT_CHOICE | NOT_LINES,
+};
+
+static const option_spec options[] = {
+    {TN_CHOICE_FIELD("task", eval_settings, task, task_names), .value_name = "NAME",
+     .help = "loss (default), lambada or choice", .heading = "Measurement", .marks = NOT_LINES},
+    {TN_FLAG_FIELD("lines", eval_settings, lines),
+     .help = "score each line alone, and write a row for it"},
+    {TN_COUNT_FIELD("context", eval_settings, context, 1, INFINITY), .value_name = "N",
+     .help = "tokens that the model sees (default: all it can)"},
+    {TN_COUNT_FIELD("stride", eval_settings, stride, 1, INFINITY), .value_name = "N",
+     .help = "tokens between windows (default: the context)", .marks = ONLY_LOSS},
+
+    {TN_CHOICE_FIELD("part", eval_settings, part, part_names), .value_name = "NAME",
+     .help = "train or val, of a shard directory", .heading = "Data", .marks = ONLY_LOSS},
+    {TN_COUNT_FIELD("limit", eval_settings, limit, 1, INFINITY), .value_name = "N",
+     .help = "score only this many tokens, or examples", .marks = NOT_LINES},
+    {TN_TEXT_FIELD("delimiter", eval_settings, delimiter), .value_name = "TEXT",
+     .help = "between a context and a choice (default: a space)",
+     .marks = NOT_LOSS | NOT_LAMBADA | NOT_LINES},
+    TOO_LONG_OPTION(eval_settings, too_long, .marks = NOT_LOSS),
+
+    {TN_FLAG_FIELD("per-token", eval_settings, per_token),
+     .help = "write a row for each token instead", .heading = "Output", .marks = ONLY_LOSS},
+    {TN_FLAG_FIELD("json", eval_settings, json), .help = "write JSON"},
+
+    DEVICE_OPTIONS(eval_settings, device),
+};
+
+static const command_spec command = {
+    .summary = "Measure a model on a shard directory, a text or a token stream, line by line, or\n"
+               "on a benchmark.",
+    .usages = (const char *const[]){"[options] CHECKPOINT [DIR | FILE | -]",
+                                    "--lines [options] CHECKPOINT [FILE | -]",
+                                    "--task lambada|choice [options] CHECKPOINT [FILE | -]", NULL},
+    .example = "ckpt-eval run/best.safetensors shards",
+    .options = options,
+    .option_count = TN_COUNT(options),
+};
+
+static tn_status refuse_idle_options(const command_line *line, const eval_settings *settings)
+{
+    unsigned mark = settings->lines ? NOT_LINES : 1U << settings->task;
+    for (size_t i = 0; i < TN_COUNT(options); i++)
+        if (line->given[i] && options[i].marks & mark)
+            return usage_error("--%s does not apply to %s%s", options[i].field.name,
+                               settings->lines ? "--lines" : "--task ",
+                               settings->lines ? "" : task_names[settings->task]);
+    return TN_OK;
+}
+
+tn_status read_settings(int argc, char **argv, eval_settings *settings)
+{
+    *settings = (eval_settings){.delimiter = " "};
+    command_line line = {&command, settings};
+    TN_TRY(parse_command_line(&line, argc, argv));
+    TN_TRY(refuse_idle_options(&line, settings));
+    if (line.operand_count == 0)
+        return usage_error("name a checkpoint, such as run/best.safetensors");
+    if (line.operand_count > 2)
+        return usage_error("one checkpoint and one input are all it takes; join more with tok");
+    if (line.operand_count == 1 && !settings->lines && isatty(STDIN_FILENO))
+        return usage_error("name the data to measure on, after the checkpoint");
+    settings->checkpoint = line.operands[0];
+    settings->data = line.operand_count == 2 ? line.operands[1] : "-";
+    settings->has_part = was_given(&line, "part");
+    return TN_OK;
+}
