@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "cpu/operations.h"
+#include "cpu/product.h"
 
 #include <stdio.h>
 
@@ -72,10 +73,13 @@ static tn_status available(tn_device *device, size_t *bytes)
 
 static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
 {
-    /* A packed factor is a linear layer's activations or its weights, with padding. */
+    /* A packed factor is a linear layer's activations or its weights, with padding. An output
+     * layer's weights are packed whole only if they are too few to make CPU_TASKS tiles. */
     size_t widest = tn_sum(tn_max(workload->columns, workload->width), 64);
     size_t activations = tn_product(tn_sum(workload->rows, 64), widest);
-    size_t factor = tn_max(activations, tn_product(tn_sum(workload->width, 64), widest));
+    size_t weights =
+        tn_product(tn_sum(workload->width, 64), tn_max(widest, CPU_TASKS * CPU_PANEL_GRAIN));
+    size_t factor = tn_max(activations, weights);
     size_t floats[CPU_BUFFER_COUNT] = {[CPU_PACKED_LEFT] = factor,
                                        [CPU_PACKED_RIGHT] = factor,
                                        [CPU_INTERMEDIATE] = activations,

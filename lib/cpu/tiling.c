@@ -14,8 +14,7 @@ typedef struct tiling {
     bool uses_blas;
 } tiling;
 
-/* The largest multiple of `grain`, up to `most`, that cuts `length` into `pieces`; or else `grain`.
- */
+/* The longest whole number of grains, up to `most`, that still gives that many pieces. */
 static size_t cut(size_t length, size_t pieces, size_t grain, size_t most)
 {
     return tn_max(grain, tn_min(length / pieces, most) / grain * grain);
@@ -72,7 +71,6 @@ static cpu_product part_of(const cpu_device *device, const cpu_product *whole, c
 /* OpenBLAS packs both factors of every tile, so its tiles are as few and as square as can be. */
 static void choose_blas_tiles(tiling *job)
 {
-
     while (tile_count(job) < CPU_TASKS) {
         size_t *longer = job->rows >= job->columns ? &job->rows : &job->columns;
         *longer = tn_round_up(tn_divide_up(*longer, 2), CPU_LINE_FLOATS);
@@ -112,8 +110,8 @@ static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
 tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
                               const void *state)
 {
-    tiling job = {*product, product->rows, product->columns,
-                  finish,   state,         cpu_blas_takes(device, product)};
+    tiling job = {*product, product->rows, product->columns, finish, state};
+    job.uses_blas = cpu_blas_takes(device, product);
     if (job.uses_blas) {
         choose_blas_tiles(&job);
     } else {

@@ -8,9 +8,7 @@ AVX512_OBJECTS := $(AVX512_SOURCES:%.c=$(BUILD)/obj/avx512/%.o)
 # The pretended processor has every feature whose name begins "avx5", and no other.
 $(BUILD)/obj/avx512/lib/cpu/sets.o: AVX512_EMULATION := \
 	'-D__builtin_cpu_supports(name)=((name)[3] == "avx5"[3])'
-# Unrolled and inlined, emulated vectors would take minutes to compile.
-$(BUILD)/obj/avx512/%/kernels.o: AVX512_EMULATION := -Itests/avx512 -Wno-psabi -O1 -g0 \
-	'-DINLINE=static inline' -DUNROLLED=
+$(BUILD)/obj/avx512/%/kernels.o: AVX512_EMULATION := -Itests/avx512 -DCPU_COMPACT -Wno-psabi -O1 -g0
 
 $(BUILD)/obj/avx512/%.o: %.c
 	@mkdir -p $(@D)

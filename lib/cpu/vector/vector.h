@@ -7,8 +7,15 @@
 
 #include "cpu/kernels.h"
 
-/* Inlining turns constant arguments into specialised loops, and arrays into registers. */
-#ifndef INLINE
+/* Inlining and unrolling turn constant arguments into specialised loops, and arrays into registers.
+ * Instrumented builds go without, or they would take minutes to compile. */
+#if defined(CPU_COMPACT)
+#define INLINE static inline
+#define UNROLLED
+#elif defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
