@@ -66,8 +66,7 @@ enum class owning {
 /* A block's part: the rows from `first` on, of one sequence and head.
  *
  * The tiles of a head are neighbours in the grid, so that they share what they read in the L2
- * cache. Under a causal mask the last queries and the first keys have most to do, and start first.
- */
+ * cache. Under a causal mask the last queries and the first keys have most work, and go first. */
 template <typename T>
 struct attention_part : tn_sequence {
     const attention_job &job;

@@ -13,9 +13,8 @@ struct running_softmax {
     float maximum = NO_MAXIMUM, sum = 0;
 };
 
-/* Turns row r of the scores into exponentials, relative to the largest score so far. What was
- * summed relative to an earlier maximum is too large by exp(new - earlier); the correction is
- * returned. */
+/* Turns row r of the scores into exponentials, relative to the largest score so far. Returns the
+ * factor that brings what was summed before to the same footing: exp(earlier maximum - new). */
 template <typename Scores>
 __device__ __forceinline__ float exponentiate(Scores &scores, int r, running_softmax &softmax,
                                               float scale)

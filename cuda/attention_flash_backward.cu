@@ -187,6 +187,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
                 continue;
             tile_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);
+            /* Masking here keeps the two products apart; interleaved, they spill registers. */
             mask_queries(p, part, first_key, first_query);
             auto ds = multiply_rows<ROWS, SLICE>(tiles.v + warp_row, dy);
             const query_summary *summaries = tiles.summaries[step % 2] + slice;

@@ -50,7 +50,8 @@ is_missed() {
 
 @test "the cases fail if any one barrier is removed" {
     passes ops --quick
-    sites=$(cd "$BATS_TEST_DIRNAME/../.." && grep -nE '__sync(threads|warp)\(' cuda/*.cu* | cut -d: -f1,2)
+    root=$BATS_TEST_DIRNAME/../..
+    sites=$(cd "$root" && grep -nE '__sync(threads|warp)\(' cuda/*.cu* | cut -d: -f1,2)
     [[ $sites ]]
     unnoticed=
     for site in $sites; do

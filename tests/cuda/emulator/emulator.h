@@ -92,6 +92,7 @@ void require_no_capture(const char *what);
 void finish_all_streams();
 
 /* grid.cpp */
+bool is_kernel_running();
 void print_running_thread();
 
 } // namespace emulator

@@ -58,9 +58,14 @@ char *shared;
 
 } // namespace
 
+bool is_kernel_running()
+{
+    return current;
+}
+
 void print_running_thread()
 {
-    if (current)
+    if (is_kernel_running())
         fprintf(stderr, " (launched at %s:%d, block %u,%u,%u, thread %u,%u,%u)", current->site.file,
                 current->site.line, blockIdx.x, blockIdx.y, blockIdx.z, threadIdx.x, threadIdx.y,
                 threadIdx.z);

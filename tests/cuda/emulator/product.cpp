@@ -1,5 +1,4 @@
-/* The arithmetic of cublasLtMatmul. Sums are fp32, and a result is rounded once, as it is stored.
- */
+/* The arithmetic of cublasLtMatmul. Sums are fp32, and a result is rounded only when stored. */
 #include "cublaslt.h"
 
 #include "base/dtype.h"
@@ -28,7 +27,7 @@ static void store(const Layout &layout, void *data, int64_t row, int64_t column,
         static_cast<uint16_t *>(data)[index] = tn_float_to_bf16(value);
 }
 
-/* A matrix as `lines` dense lines of `depth` floats: its columns, or else its rows. */
+/* A matrix as dense lines of floats: its columns, or else its rows. */
 static std::vector<float> gather(const Layout &layout, const void *data, bool by_columns)
 {
     std::vector<float> lines(layout.rows * layout.columns);

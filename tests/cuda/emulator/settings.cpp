@@ -86,16 +86,18 @@ __attribute__((destructor)) static void report_counts()
 
 static struct sigaction earlier_actions[NSIG];
 
-/* Two rules are enforced by the processor. Device memory is mapped only while the device works, and
- * kernels are compiled to trap at a misaligned access. Any other fault is left to happen again,
- * under the handler that was there before. */
+/* Two rules are enforced by the processor. Device memory is mapped only while the device works. A
+ * misaligned access in a kernel meets a trap that the compiler put there, or the protection fault
+ * of a vector instruction. Any other fault is left to happen again, under the earlier handler. */
 static void explain_fault(int signal, siginfo_t *fault, void *)
 {
-    if (signal != SIGSEGV)
+    if (is_kernel_running() && (signal != SIGSEGV || fault->si_code == SI_KERNEL))
         fail("misaligned access");
     if (is_device_address(fault->si_addr))
         fail("device memory at %p was touched by the host, or is not allocated", fault->si_addr);
     sigaction(signal, &earlier_actions[signal], nullptr);
+    if (signal == SIGTRAP) /* which would not come again by itself */
+        raise(signal);
 }
 
 __attribute__((constructor)) static void catch_faults()
