@@ -1,0 +1,239 @@
+/* Windows, shared contexts and sliding slots, each against one plain pass a token. */
+#include "base/memory.h"
+#include "base/random.h"
+#include "infer/continuations.h"
+#include "infer/generator.h"
+#include "infer/sampler.h"
+#include "infer/score.h"
+#include "model/weights.h"
+#include "unit/unit.h"
+
+#include <math.h>
+
+enum {
+    VOCABULARY = 259,
+    CONTEXT = 700, /* more than the generator takes in one batch */
+};
+
+static const double TOLERANCE = 2e-4;
+
+static tn_device *device;
+static tn_model *model;
+static tn_runner *plain_runner;
+static tn_vocab *vocab;
+static uint32_t text[2 * CONTEXT];
+
+/* The weights are large, so that every token and position matters. */
+static int set_up(void **state)
+{
+    (void)state;
+    tn_config config = tn_config_of(TN_GPT2);
+    config.vocabulary = VOCABULARY;
+    config.context = CONTEXT;
+    config.layers = config.heads = 2;
+    config.width = 16;
+    assert_ok(tn_config_complete(&config));
+    assert_ok(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32, 1}, &device));
+    assert_ok(tn_model_create(&config, &model));
+    assert_ok(tn_model_place(model, device, TN_FOR_TRAINING));
+    for (size_t i = 0; i < model->flat_size; i++)
+        model->weights[i] = tn_random_normal(1, i) / 2;
+    assert_ok(tn_runner_create(model, &(tn_runner_options){CONTEXT, 1}, &plain_runner));
+    assert_ok(tn_vocab_of_bytes(&vocab));
+    for (size_t i = 0; i < TN_COUNT(text); i++)
+        text[i] = tn_random(2, i) % 256;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    tn_vocab_free(vocab);
+    tn_runner_free(plain_runner);
+    tn_model_free(model);
+    tn_device_free(device);
+    return 0;
+}
+
+static const float *logits_after(const uint32_t *ids, size_t count)
+{
+    static float logits[VOCABULARY];
+    tn_batch_clear(plain_runner->batch);
+    assert_ok(tn_batch_add(plain_runner->batch,
+                           &(tn_example){ids, .count = count, .wants_logits = true}));
+    assert_ok(tn_run_logits(plain_runner, logits));
+    return logits;
+}
+
+/* Of ids[count], given those before it. */
+static double logprob_after(const uint32_t *ids, size_t count)
+{
+    const float *logits = logits_after(ids, count);
+    return logits[ids[count]] - tn_log_sum_exp(logits, VOCABULARY);
+}
+
+typedef struct windows {
+    size_t context, stride, seen;
+} windows;
+
+static tn_status check_token(void *state, const tn_scored_token *token)
+{
+    windows *shape = state;
+    assert_int_equal(token->position, ++shape->seen);
+    assert_int_equal(token->id, text[token->position]);
+    size_t start = 0;
+    while (start + shape->context < token->position)
+        start += shape->stride;
+    assert_float_equal(-token->loss, logprob_after(text + start, token->position - start),
+                       TOLERANCE);
+    return TN_OK;
+}
+
+static tn_score score_text(size_t count, size_t rows, tn_score_options options)
+{
+    TN_OWNED(tn_runner) *runner = NULL;
+    TN_OWNED(tn_scorer) *scorer = NULL;
+    assert_ok(tn_runner_create(model, &(tn_runner_options){rows, 3}, &runner));
+    assert_ok(tn_scorer_create(runner, vocab, &options, &scorer));
+    for (size_t at = 0; at < count; at += 9)
+        assert_ok(tn_scorer_add(scorer, text + at, tn_min(9, count - at), TN_ROLE_TARGET));
+    assert_ok(tn_scorer_end_run(scorer));
+    assert_ok(tn_scorer_flush(scorer));
+    return *tn_scorer_totals(scorer);
+}
+
+TEST(each_target_is_scored_once_in_the_first_window_that_predicts_it)
+{
+    const size_t cases[][4] = {
+        /* tokens, context, stride, the runner's rows */
+        {70, 32, 16, 32}, {70, 32, 32, 100}, {70, 32, 1, 64}, {65, 32, 32, 32},
+        {66, 32, 31, 50}, {5, 1, 1, 8},      {2, 32, 16, 32}, {1, 32, 32, 32},
+    };
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        windows shape = {cases[i][1], cases[i][2]};
+        tn_score_options options = {shape.context, shape.stride, NULL, check_token, &shape};
+        tn_score score = score_text(cases[i][0], cases[i][3], options);
+        assert_int_equal(score.tokens, cases[i][0] - 1);
+        assert_int_equal(score.bytes, score.tokens);
+        assert_int_equal(shape.seen, score.tokens);
+    }
+}
+
+static bool stop_at_once(void *state, const tn_score *score)
+{
+    (void)state;
+    (void)score;
+    return false;
+}
+
+TEST(scoring_stops_when_asked)
+{
+    tn_score score = score_text(500, 32, (tn_score_options){.progress = stop_at_once});
+    assert_true(score.was_stopped);
+    assert_int_equal(score.tokens, 32);
+}
+
+typedef struct continuation {
+    uint32_t ids[40];
+    size_t count, given;
+} continuation;
+
+/* Runs of three share a context. Some have nothing to score, and some are the greedy token. */
+static continuation make_continuation(size_t number)
+{
+    continuation made = {.given = 1 + tn_random(3, number / 3) % 36};
+    made.count = made.given + tn_random(4, number) % 4;
+    for (size_t i = 0; i < made.count; i++)
+        made.ids[i] = text[i < made.given ? number / 3 + i : number + i];
+    if (made.count == made.given + 1) {
+        const float *logits = logits_after(made.ids, made.given);
+        for (uint32_t id = 0; id < VOCABULARY; id++)
+            if (logits[id] > logits[made.ids[made.given]])
+                made.ids[made.given] = id;
+    }
+    return made;
+}
+
+TEST(continuations_score_as_they_would_alone)
+{
+    const size_t total = 360; /* which overflows a batch */
+    for (int shares = 0; shares < 2; shares++) {
+        TN_OWNED(tn_continuations) *list = NULL;
+        assert_ok(tn_continuations_create(model, 40, shares, &list));
+        for (size_t i = 0; i < total; i++) {
+            continuation next = make_continuation(i);
+            assert_ok(tn_continuations_add(list, next.ids, next.count, next.given));
+        }
+        assert_true(tn_continuations_are_enough(list));
+
+        const tn_likelihood *results;
+        size_t count;
+        assert_ok(tn_continuations_run(list, &results, &count));
+        assert_int_equal(count, total);
+        for (size_t i = 0; i < total; i++) {
+            continuation next = make_continuation(i);
+            double logprob = 0;
+            for (size_t at = next.given; at < next.count; at++)
+                logprob += logprob_after(next.ids, at);
+            assert_float_equal(results[i].logprob, logprob, TOLERANCE);
+            assert_int_equal(results[i].tokens, next.count - next.given);
+            assert_int_equal(results[i].is_greedy, results[i].tokens < 2);
+        }
+    }
+}
+
+static void expect_logits_of_its_tokens(const tn_slot *slot)
+{
+    const float *expected = logits_after(slot->tokens, slot->count);
+    for (size_t id = 0; id < VOCABULARY; id++)
+        assert_float_equal(slot->logits[id], expected[id], TOLERANCE);
+}
+
+TEST(full_slots_slide_and_keep_what_is_pinned)
+{
+    TN_OWNED(tn_generator) *generator = NULL;
+    assert_ok(tn_generator_create(model, 4, 16, &generator));
+    tn_slot *slots = generator->slots;
+    slots[3].pinned = 2;
+    for (size_t i = 0; i < 4; i++)
+        tn_generator_append(generator, &slots[i], text, 15 + i % 3);
+    assert_int_equal(slots[2].count, 16);
+
+    for (size_t step = 0; step < 40; step++) {
+        assert_ok(tn_generator_run(generator));
+        for (size_t i = 0; i < 4; i++) {
+            size_t end = 15 + i % 3 + step, recent = slots[i].count - slots[i].pinned;
+            assert_in_range(slots[i].count, 8, 16);
+            assert_memory_equal(slots[i].tokens + slots[i].pinned, text + end - recent, 4 * recent);
+            expect_logits_of_its_tokens(&slots[i]);
+            tn_generator_append(generator, &slots[i], text + end, 1);
+        }
+        assert_memory_equal(slots[3].tokens, text, 2 * sizeof *text);
+    }
+}
+
+TEST(long_prompts_go_through_in_several_batches)
+{
+    TN_OWNED(tn_generator) *generator = NULL;
+    assert_ok(tn_generator_create(model, 4, CONTEXT, &generator));
+    const size_t counts[] = {3, 600, 0, 2 * (size_t)CONTEXT};
+    for (size_t i = 0; i < 4; i++)
+        tn_generator_append(generator, &generator->slots[i], text, counts[i]);
+    assert_ok(tn_generator_run(generator));
+    assert_null(generator->slots[2].logits);
+    for (size_t i = 0; i < 4; i++)
+        if (counts[i] > 0)
+            expect_logits_of_its_tokens(&generator->slots[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_target_is_scored_once_in_the_first_window_that_predicts_it),
+        cmocka_unit_test(scoring_stops_when_asked),
+        cmocka_unit_test(continuations_score_as_they_would_alone),
+        cmocka_unit_test(full_slots_slide_and_keep_what_is_pinned),
+        cmocka_unit_test(long_prompts_go_through_in_several_batches),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}

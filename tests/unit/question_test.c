@@ -1,0 +1,92 @@
+/* Reading and encoding the examples of benchmarks. */
+#include "infer/question.h"
+#include "text/draft.h"
+#include "unit/unit.h"
+
+static tn_status parse(const char *json, bool is_lambada, tn_question *question)
+{
+    json_auto_t *record = json_loads(json, 0, NULL);
+    assert_non_null(record);
+    return (is_lambada ? tn_question_of_lambada : tn_question_of_choices)(record, question);
+}
+
+TEST(lambada_is_cut_at_its_last_space)
+{
+    TN_SCOPED(tn_question) question = {0};
+    assert_ok(parse("{\"text\": \"one two  three\\nfour\"}", true, &question));
+    assert_string_equal(question.context.data, "one two ");
+    assert_string_equal(question.choices[0].data, "three\nfour");
+    assert_fails(parse("{\"text\": \"one \"}", true, &question), TN_ERROR_DATA, "end with a word");
+}
+
+TEST(hellaswag_is_cleaned_and_other_choices_are_not)
+{
+    TN_SCOPED(tn_question) question = {0};
+    assert_ok(parse("{\"activity_label\": \"Tea\", \"ctx\": \"unused\", \"label\": \"1\","
+                    "\"ctx_a\": \"[header] How [title] Boil. [step] Pour.\", \"ctx_b\": \"the TV\","
+                    "\"endings\": [\" [a [b] c] \\u00a0\", \"[x\\n] a    \\u00e9\"]}",
+                    false, &question));
+    assert_string_equal(question.context.data, "Tea: How. Boil. Pour. The tv");
+    assert_string_equal(question.choices[0].data, " c]");
+    assert_string_equal(question.choices[1].data, "[x\n] a  \xc3\xa9");
+    assert_int_equal(tn_choice_length(&question, 1), 9);
+    assert_int_equal(question.label, 1);
+
+    assert_ok(
+        parse("{\"context\": \"a[0] \", \"choices\": [\" [b]\"], \"label\": 0}", false, &question));
+    assert_string_equal(question.context.data, "a[0] ");
+    assert_string_equal(question.choices[0].data, " [b]");
+}
+
+/* The bytes, the special tokens, and "ns" as id 259. */
+static tn_vocab *make_vocab(void)
+{
+    TN_SCOPED(tn_draft) draft = {0};
+    tn_vocab *vocab = NULL;
+    assert_ok(tn_draft_add_bytes(&draft));
+    assert_ok(tn_draft_add_specials(&draft));
+    assert_ok(tn_draft_add_token(&draft, tn_span_of("ns"), 0));
+    assert_ok(tn_draft_add_merge(&draft, (tn_merge){'n', 's', 259}));
+    assert_ok(tn_draft_finish(&draft, &vocab));
+    return vocab;
+}
+
+TEST(every_byte_of_a_choice_is_scored)
+{
+    const struct {
+        const char *context, *delimiter, *choice;
+        size_t given, count;
+        uint32_t ids[6];
+    } cases[] = {
+        {"sun", "", "set", 3, 6, {'s', 'u', 'n', 's', 'e', 't'}},
+        {"n", "", "s", 1, 2, {'n', 's'}},
+        {"ns", " ", "ns", 1, 3, {259, ' ', 259}},
+        {"a\n\xc2\xa0", " ", "b", 1, 6, {'a', '\n', 0xc2, 0xa0, ' ', 'b'}},
+        {"", "", "b", 1, 2, {256, 'b'}},
+    };
+    TN_OWNED(tn_vocab) *vocab = make_vocab();
+    TN_OWNED(tn_encoder) *encoder = NULL;
+    TN_SCOPED(tn_ids) ids = {0};
+    assert_ok(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &encoder));
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        TN_SCOPED(tn_question) question = {0};
+        size_t given;
+        assert_ok(tn_buffer_print(&question.context, "%s", cases[i].context));
+        assert_ok(tn_buffer_print(&question.choices[0], "%s", cases[i].choice));
+        assert_ok(tn_encode_choice(encoder, vocab, &question, 0, tn_span_of(cases[i].delimiter),
+                                   &ids, &given));
+        assert_int_equal(given, cases[i].given);
+        assert_int_equal(ids.count, cases[i].count);
+        assert_memory_equal(ids.data, cases[i].ids, ids.count * sizeof *ids.data);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lambada_is_cut_at_its_last_space),
+        cmocka_unit_test(hellaswag_is_cleaned_and_other_choices_are_not),
+        cmocka_unit_test(every_byte_of_a_choice_is_scored),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
