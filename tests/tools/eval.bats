@@ -82,6 +82,8 @@ value() {
     near "$(sed -n 3p rows | cut -f 3)" \
         "$(printf '<|endoftext|>zq' | tok --special | measure | value loss)" 1e-4
     [[ $(seq 3000 | measure --lines | cut -f 2 | uniq -c | xargs) == '9 1 90 2 900 3 2001 4' ]]
+    printf 'a\rb\r' >old-mac
+    fails 0 'warning: old-mac:1: a bare CR is taken as text' measure --lines old-mac
 }
 
 @test "a line that waits in a pipe is answered" {

@@ -1,4 +1,5 @@
 /* --lines: a filter that gives a row for each line. */
+#include "common/lines.h"
 #include "base/size.h"
 #include "common/progress.h"
 #include "common/tool.h"
@@ -76,7 +77,7 @@ static tn_status read_lines(line_filter *filter)
                        tn_input_name(input));
     for (;;) {
         tn_span line;
-        TN_TRY(tn_input_line(input, &line));
+        TN_TRY(read_record_line(input, &line));
         if (!line.data)
             return TN_OK;
         TN_TRY_AT(add_line(filter, line), "%s:%" PRIu64, tn_input_name(input),

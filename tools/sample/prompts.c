@@ -1,6 +1,7 @@
 /* Reading prompts. */
 #include "sample/prompts.h"
 
+#include "common/lines.h"
 #include "infer/prompt.h"
 
 #include <inttypes.h>
@@ -63,7 +64,7 @@ static tn_status read_document(prompt_source *source, tn_ids *ids)
 static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *text)
 {
     if (source->settings->lines) {
-        TN_TRY(tn_input_line(source->input, text));
+        TN_TRY(read_record_line(source->input, text));
         source->has_ended = !text->data;
     } else if (source->settings->prompt) {
         *text = tn_span_of(source->settings->prompt);

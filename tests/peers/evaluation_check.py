@@ -1,0 +1,135 @@
+#!/usr/bin/env -S ${PEER_PYTHON} -B
+"""eval and sample on GPT-2 124M, against lm-evaluation-harness and transformers.
+
+With FULL=1 in the environment, the whole benchmarks are held to their published figures as well,
+which takes hours on a small machine.
+"""
+
+import functools
+import json
+import math
+import os
+import tempfile
+from pathlib import Path
+
+import numpy
+import torch
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from peer import Skip, assert_same, check, contents, data, hub_folder, main, run
+
+SCRATCH = tempfile.TemporaryDirectory()
+CONTEXT = 80  # short enough that some examples are truncated
+
+
+@functools.cache
+def folder():
+    names = "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"
+    return hub_folder("openai-community/gpt2", *names)
+
+
+@functools.cache
+def checkpoint():
+    path = Path(SCRATCH.name) / "gpt2.safetensors"
+    run("ckpt-convert", folder(), path)
+    return path
+
+
+@functools.cache
+def harness():
+    return HFLM(str(folder()), device="cpu", dtype="float32", max_length=CONTEXT)
+
+
+def likelihoods(pairs):
+    requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+    return harness().loglikelihood(requests, disable_tqdm=True)
+
+
+def evaluate(*options, stdin):
+    output = run("ckpt-eval", checkpoint(), "--json", "--precision", "fp32", *options, stdin=stdin)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def task(name, records, context=CONTEXT):
+    lines = "".join(json.dumps(record) + "\n" for record in records)
+    return evaluate("--task", name, "--context", context, stdin=lines.encode())[0]
+
+
+def lambada():
+    return [json.loads(line) for line in contents(data("eval/lambada_test.jsonl.gz")).splitlines()]
+
+
+def hellaswag():
+    """This copy has six lines an example, already cleaned: the context, the label, the endings."""
+    lines = contents(data("eval/hellaswag_val_full.txt.gz")).decode().split("\n")
+    return [
+        {"context": lines[at], "label": int(lines[at + 1]), "choices": lines[at + 2 : at + 6]}
+        for at in range(0, len(lines) - 5, 6)
+    ]
+
+
+@check
+def lambada_is_scored_as_the_harness_scores_it():
+    records = lambada()[:8]
+    parts = [record["text"].rpartition(" ") for record in records]
+    logprobs, greedy = zip(*likelihoods([(a, b + c) for a, b, c in parts]), strict=True)
+    ours = task("lambada", records)
+    assert abs(ours["accuracy"] - numpy.mean(greedy)) < 1e-6
+    assert abs(math.log(ours["perplexity"]) + numpy.mean(logprobs)) < 1e-3
+
+
+@check
+def choices_are_those_that_the_harness_makes():
+    records = hellaswag()[:4] + hellaswag()[-1:]
+    pairs = [(r["context"], " " + choice) for r in records for choice in r["choices"]]
+    logprobs = numpy.array([logprob for logprob, _ in likelihoods(pairs)]).reshape(-1, 4)
+    lengths = numpy.array([[len(choice) for choice in r["choices"]] for r in records])
+    for name, scores in ("accuracy", logprobs), ("accuracy_norm", logprobs / lengths):
+        labelled = [r | {"label": int(s.argmax())} for r, s in zip(records, scores, strict=True)]
+        assert task("choice", labelled)[name] == 1
+
+
+@check
+def lines_are_scored_as_the_harness_scores_them():
+    lines = ["The cat sat on the mat.", " naïve 😀  ", "x"]
+    ours = evaluate("--lines", stdin="\n".join(lines).encode())
+    for row, (logprob, _) in zip(ours, likelihoods([("", line) for line in lines]), strict=True):
+        assert abs(row["logprob"] - logprob) < 1e-3
+
+
+@check
+def strided_windows_give_the_log_probabilities_of_transformers():
+    text = contents(data("wikitext-2-raw/wiki.test.raw.gz"))
+    ids = torch.tensor(harness().tok_encode(text[:2000].decode())[:150])
+    theirs = []
+    with torch.no_grad():
+        for start in 0, 48, 96:
+            window = ids[start : start + CONTEXT + 1]
+            logits = harness().model(window[None, :-1]).logits[0]
+            logprobs = logits.log_softmax(-1).gather(1, window[1:, None])[:, 0]
+            theirs += logprobs[len(theirs) - start :].tolist()
+    ours = evaluate("--per-token", "--context", CONTEXT, "--stride", 48, "--limit", 149, stdin=text)
+    assert max(abs(row["logprob"] - x) for row, x in zip(ours, theirs, strict=True)) < 1e-3
+
+
+@check
+def the_repeat_penalty_is_that_of_transformers():
+    prompt = "The best way to learn is to"
+    ids = torch.tensor([harness().tok_encode(prompt)])
+    theirs = harness().model.generate(ids, max_new_tokens=24, repetition_penalty=1.3)
+    options = "-t", 0, "-n", 24, "--repeat-penalty", 1.3, "--precision", "fp32"
+    ours = run("sample", checkpoint(), "-p", prompt, "--echo", "--ids", *options)
+    assert_same([int(word) for word in ours.split()], theirs[0].tolist(), prompt)
+
+
+@check
+def the_whole_benchmarks_give_the_published_figures():
+    if not os.environ.get("FULL"):
+        raise Skip("set FULL=1")
+    ours = task("lambada", lambada(), context=1024)
+    assert abs(ours["accuracy"] - 0.3256) < 0.002 and abs(ours["perplexity"] - 40.06) < 0.2, ours
+    ours = task("choice", hellaswag(), context=1024)
+    assert abs(ours["accuracy_norm"] - 0.3114) < 0.005, ours
+
+
+main()
