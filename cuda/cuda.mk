@@ -40,4 +40,5 @@ $(CUDA_PLUGIN): $(CUDA_OBJECTS) cuda/plugin.map
 	$(NVCC) -shared $(ALL_NVCCFLAGS) -Xlinker --version-script=cuda/plugin.map,--no-undefined \
 		-Xlinker -rpath,$(CUDA_RPATH) -L$(CUDA_LIBDIR) -o $@ $(CUDA_OBJECTS) -lcublasLt
 
+all: $(CUDA_PLUGIN)
 endif
