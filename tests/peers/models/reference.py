@@ -1,0 +1,108 @@
+"""The models, train and checkpoints against the PyTorch reference."""
+
+import contextlib
+import io
+from pathlib import Path
+
+import checkpoint
+import torch
+import train
+from model import ARCHITECTURES
+from peer import check, contents, data, run
+from shards import Shards
+
+from models.common import (
+    BUILD,
+    FP32,
+    assert_close,
+    assert_refused,
+    assert_scores_as,
+    make_shards,
+    read_log,
+    shakespeare,
+)
+from models.record import record_case
+
+SHAPE = dict(layers=2, width=48, heads=4, context=70)
+SMALL_RUN = "--layers 2 --width 32 --heads 4 --context 32 --batch 6 --steps 20 --dropout 0"
+
+
+def compare_gradients(shards, **settings):
+    run(BUILD / "tests/compare", *record_case("case", shards, 3, **SHAPE | settings))
+
+
+def compare_runs(options):
+    """The reference repeats a run from its config. Returns the path of its best checkpoint."""
+    run("train", "--force", *FP32, *SMALL_RUN.split(), *options.split(), "shards")
+    with contextlib.redirect_stderr(io.StringIO()):
+        best = train.run(train.parse(["-c", "run/config", "-o", "theirs", "--force"]))
+    ours, theirs = read_log("run"), read_log("theirs")
+    assert list(ours[0]) == list(theirs[0]) and len(ours) >= 20
+    tolerances = dict(step=0, tokens=0, lr=1e-8, loss=1e-3, val_loss=1e-3, train_eval_loss=1e-3)
+    for name, tolerance in (tolerances | {"grad_norm": 1e-2}).items():
+        columns = (torch.tensor([float(row[name] or -1) for row in log]) for log in (ours, theirs))
+        assert_close(*columns, tolerance, f"{options}: {name}")
+    return best
+
+
+@check
+def each_architecture_has_the_references_logits_and_gradients():
+    shards = Shards(make_shards(shakespeare(1000)))
+    for arch in ARCHITECTURES:
+        compare_gradients(shards, arch=arch)
+
+
+@check
+def so_has_every_other_setting():
+    shards = Shards(make_shards(shakespeare(1000)))
+    compare_gradients(shards, arch="llama", kv_heads=2, head_size=20, position_base=500.0)
+    compare_gradients(shards, arch="llama", kv_heads=1, tied=True, norm_epsilon=0.1)
+    biases = dict(norm_bias=True, qkv_bias=True, linear_bias=True, head_bias=True)
+    compare_gradients(shards, arch="llama", **biases)
+    compare_gradients(shards, arch="gpt2", activation="gelu-erf", norm_bias=False, tied=False)
+    compare_gradients(shards, arch="gpt2", activation="identity", positions="sinusoidal", width=45)
+
+
+@check
+def twenty_steps_of_adamw_give_the_references_log_for_each_architecture():
+    make_shards(shakespeare(2000), shard=["--size", 500])  # over two epochs, and four files
+    for arch in ARCHITECTURES:
+        compare_runs(f"--arch {arch} --lr 0.005")
+
+
+@check
+def so_do_the_other_optimizers_and_schedules():
+    make_shards(shakespeare(20000), ["--split", "blank"], ["--by-hash"])
+    compare_runs("--optimizer sgd --schedule linear --weight-decay 0.01 --clip 0 --seed 7")
+    compare_runs("--optimizer adam --schedule wsd --weight-decay 0.001 --kv-heads 2 --tie")
+    compare_runs("--schedule inverse-sqrt --label-smoothing 0.1 --embed-lr 0.02 --eval-tokens 500")
+
+
+@check
+def so_do_conversations_and_fine_tuning_the_references_checkpoint():
+    make_shards(contents(data("chat/instruction-data.json")), ["--chat"], ["--val", 0.01])
+    common = "--eval-tokens 600 --batch 4 --accumulate 2 --schedule constant"
+    compare_runs(f"--context 150 {common}").rename("base.safetensors")
+    compare_runs(f"--context 128 {common} --init base.safetensors")
+
+
+@check
+def the_reference_reads_checkpoints_of_every_type():
+    shards = Shards(make_shards(shakespeare(1000)))
+    path, _ = record_case("case", shards, 1, arch="gpt2", **SHAPE | {"width": 64})
+    for dtype in ["f32", "bf16", "f16", "q8_0"]:
+        run("ckpt-convert", "--dtype", dtype, path, f"{dtype}.safetensors")
+        run("ckpt-convert", "--dtype", "f32", f"{dtype}.safetensors", f"{dtype}-wide.safetensors")
+        model, tokenizer = checkpoint.load(Path(f"{dtype}.safetensors"))
+        assert tokenizer == shards.tokenizer
+        assert_scores_as(f"{dtype}-wide.safetensors", shakespeare(65), model, dtype)
+
+
+@check
+def the_reference_refuses_a_damaged_checkpoint():
+    path, _ = record_case("case", Shards(make_shards(shakespeare(1000))), 1, arch="gpt2", **SHAPE)
+    whole = path.read_bytes()
+    flipped = whole[:9000] + bytes([whole[9000] ^ 1]) + whole[9001:]
+    for content, cause in [(flipped, "damaged"), (whole[:-1], "truncated"), (b"text", "not a")]:
+        path.write_bytes(content)
+        assert_refused(cause, checkpoint.load, path)

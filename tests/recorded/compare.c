@@ -1,0 +1,105 @@
+/* usage: compare CHECKPOINT ANSWERS
+ *
+ * Holds a model's logits and gradients, in fp32, to those that the PyTorch reference found. ANSWERS
+ * is a safetensors file of
+ *
+ *     ids              I32 [sequences, tokens + 1]: inputs, each the target of the one before
+ *     logits           F32 [sequences * tokens, vocabulary]
+ *     gradient.NAME    F32, of the mean loss, for each parameter
+ *
+ * Prints a line for each of those that is off, and fails if any is. */
+#include "base/memory.h"
+#include "format/checkpoint.h"
+#include "format/safetensors.h"
+#include "model/runner.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const double TOLERANCE = 1e-4; /* of the tensor's largest magnitude */
+
+static tn_status compare(const tn_safetensors *answers, const char *name, const float *ours,
+                         size_t count, bool *agrees)
+{
+    const tn_stored_tensor *stored = tn_safetensors_find(answers, name);
+    if (!stored || strcmp(stored->type, "F32") != 0 || stored->bytes.size != count * sizeof *ours)
+        return tn_fail(TN_ERROR_DATA, "%s: no %s of %zu floats", answers->path, name, count);
+    const float *theirs = (const float *)stored->bytes.data;
+    double largest = 0, error = 0;
+    for (size_t i = 0; i < count; i++) {
+        largest = fmax(largest, fabsf(theirs[i]));
+        error = isnan(ours[i]) ? INFINITY : fmax(error, fabsf(ours[i] - theirs[i]));
+    }
+    if (error > TOLERANCE * largest) {
+        (void)fprintf(stderr, "%s: off by %.3g, where the largest is %.3g\n", name, error, largest);
+        *agrees = false;
+    }
+    return TN_OK;
+}
+
+static tn_status fill_batch(tn_batch *batch, const tn_stored_tensor *ids)
+{
+    size_t length = ids->shape.sizes[1];
+    tn_batch_clear(batch);
+    for (size_t i = 0; i < ids->shape.sizes[0]; i++) {
+        const int32_t *row = (const int32_t *)ids->bytes.data + i * length;
+        TN_TRY(tn_batch_add(batch, &(tn_example){(const uint32_t *)row, row + 1, length - 1}));
+    }
+    return TN_OK;
+}
+
+static tn_status compare_model(tn_model *model, const tn_safetensors *answers, bool *agrees)
+{
+    const tn_stored_tensor *ids = tn_safetensors_find(answers, "ids");
+    if (!ids || strcmp(ids->type, "I32") != 0 || ids->shape.rank != 2)
+        return tn_fail(TN_ERROR_DATA, "%s: no matrix of ids", answers->path);
+    size_t sequences = ids->shape.sizes[0], rows = sequences * (ids->shape.sizes[1] - 1);
+    TN_OWNED(tn_runner) *runner = NULL;
+    TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, sequences}, &runner));
+
+    size_t logit_count = rows * model->config.vocabulary;
+    TN_FREED float *logits = NULL;
+    TN_TRY(TN_ALLOC(logits, logit_count));
+    TN_TRY(fill_batch(runner->batch, ids));
+    TN_TRY(tn_run_logits(runner, logits));
+    TN_TRY(compare(answers, "logits", logits, logit_count, agrees));
+
+    TN_TRY(fill_batch(runner->batch, ids));
+    TN_TRY(tn_run_gradients(runner, (tn_micro_batch){0, 1 / (float)rows, true}));
+    for (size_t i = 0; i < model->parameter_count; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
+        char name[sizeof "gradient." + sizeof parameter->name];
+        (void)snprintf(name, sizeof name, "gradient.%s", parameter->name);
+        TN_TRY(compare(answers, name, parameter->gradient, tn_parameter_size(parameter), agrees));
+    }
+    return TN_OK;
+}
+
+static tn_status compare_files(const char *checkpoint_path, const char *answers_path, bool *agrees)
+{
+    TN_OWNED(tn_checkpoint) *checkpoint = NULL;
+    TN_OWNED(tn_safetensors) *answers = NULL;
+    TN_OWNED(tn_device) *device = NULL;
+    TN_OWNED(tn_model) *model = NULL;
+    TN_TRY(tn_checkpoint_open(checkpoint_path, &checkpoint));
+    TN_TRY(tn_checkpoint_verify(checkpoint));
+    TN_TRY(tn_safetensors_open(answers_path, &answers));
+    TN_TRY(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32}, &device));
+    TN_TRY(tn_model_create(tn_checkpoint_config(checkpoint), &model));
+    TN_TRY(tn_model_place(model, device, TN_FOR_TRAINING));
+    TN_TRY(tn_checkpoint_load_weights(checkpoint, model));
+    return compare_model(model, answers, agrees);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3) {
+        (void)fputs("usage: compare CHECKPOINT ANSWERS\n", stderr);
+        return 2;
+    }
+    bool agrees = true;
+    if (compare_files(argv[1], argv[2], &agrees) == TN_OK)
+        return !agrees;
+    (void)fprintf(stderr, "compare: %s\n", tn_error_message());
+    return 1;
+}
