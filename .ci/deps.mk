@@ -8,6 +8,7 @@ PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 PACKAGES_check-peers := python3-venv curl bzip2 ca-certificates
 PACKAGES_bench := $(PACKAGES_check-peers) time
 PACKAGES_bench-tok := $(PACKAGES_bench)
+PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
 	python3-venv
 
