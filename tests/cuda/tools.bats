@@ -78,6 +78,17 @@ trains_as_the_cpu_does() {
     cmp whole/final.safetensors parts/final.safetensors
 }
 
+@test "eval scores a checkpoint from the GPU as the CPU does" {
+    fit run cuda bf16 --arch llama --kv-heads 1
+    prose 100 >text
+    loss() {
+        ckpt-eval -q run/final.safetensors text "$@" | awk '$1 == "loss" { print $2 }'
+    }
+    expected=$(loss --device cpu --precision fp32)
+    near "$(loss --device cuda --precision fp32)" "$expected" 0.0002
+    near "$(loss --device cuda --precision bf16)" "$expected" 0.02
+}
+
 @test "greedy sampling from a checkpoint of the CPU's gives the CPU's text, past the context" {
     for arch in gpt2 llama; do
         fit "$arch" cpu fp32 --arch "$arch" --steps 150
