@@ -56,6 +56,13 @@ tn_status tn_log_find(const char *path, uint64_t step, tn_log_mark *mark)
     return TN_OK;
 }
 
+bool tn_is_log(const char *path)
+{
+    TN_SCOPED(tn_mapping) file = {0};
+    return tn_mapping_open(&file, path) == TN_OK &&
+           memcmp(file.data, HEADER, tn_min(file.size, strlen(HEADER))) == 0;
+}
+
 tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **result)
 {
     TN_OWNED(tn_log) *log = NULL;

@@ -31,6 +31,9 @@ typedef struct tn_log_mark {
 /* Finds the end of the last whole row up to `step`. A missing log is an empty one. */
 tn_status tn_log_find(const char *path, uint64_t step, tn_log_mark *mark) TN_CHECKED;
 
+/* Whether the file starts as a log does, as far as it goes. */
+bool tn_is_log(const char *path);
+
 typedef struct tn_log tn_log;
 
 /* Drops all that follows the mark. `path` must outlive the log. */

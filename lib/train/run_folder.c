@@ -53,6 +53,8 @@ tn_status tn_run_folder_lock(tn_run_folder *folder)
 
 bool tn_remove_spool(const char *path)
 {
+    if (unlink(path) == 0) /* a link, whose target is not the run's to remove */
+        return true;
     DIR *listing = opendir(path);
     if (!listing)
         return errno == ENOENT;
@@ -66,7 +68,7 @@ void tn_run_folder_free(tn_run_folder *folder)
 {
     if (!folder)
         return;
-    if (folder->is_locked)
+    if (folder->has_new_spool)
         tn_remove_spool(folder->new_spool);
     if (folder->is_locked && folder->was_created && !tn_file_exists(folder->config)) {
         unlink(folder->lock);

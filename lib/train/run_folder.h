@@ -13,6 +13,7 @@ typedef struct tn_run_folder {
     char *lock;
     int lock_fd;
     bool is_locked, was_created;
+    bool has_new_spool; /* set by whoever writes one */
 } tn_run_folder;
 
 /* Only makes the names. */

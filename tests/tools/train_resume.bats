@@ -218,3 +218,23 @@ stop() {
     stop TERM
     [[ $stopped == 143 ]]
 }
+
+@test "files that only have the names of a run's are left alone" {
+    mkdir -p run/spool.new
+    for name in config log.tsv spool.new/notes; do echo mine >"run/$name"; done
+    for name in config log.tsv; do
+        fails 1 "^train: run/$name: is not a run's" tiny --steps 1 shards
+        [[ $(<"run/$name") == mine ]]
+        rm "run/$name"
+    done
+    tiny --steps 1 shards
+    [[ $(<run/spool.new/notes) == mine ]]
+}
+
+@test "a spool that is a link is replaced, and its target is left alone" {
+    mkdir run
+    ln -s ../shards run/spool
+    prose 500 | tok | tiny --steps 1 -
+    shard --check shards
+    [[ ! -L run/spool && ! -L run/spool.new ]]
+}

@@ -57,13 +57,37 @@ static tn_status read_arguments(train_settings *settings, int argc, char **argv)
     return TN_OK;
 }
 
+static bool is_config_file(const char *path)
+{
+    TN_SCOPED(train_settings) settings = blank_settings();
+    return read_config_file(&(command_line){&train_command, &settings}, path) == TN_OK;
+}
+
+/* These two names are common enough for a folder to hold somebody else's. */
+static tn_status refuse_other_files(const tn_run_folder *folder)
+{
+    const char *other = NULL;
+    if (tn_file_exists(folder->log) && !tn_is_log(folder->log))
+        other = folder->log;
+    if (tn_file_exists(folder->config) && !is_config_file(folder->config))
+        other = folder->config;
+    if (other)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: is not a run's, and would be replaced; move it, or use another -o",
+                       other);
+    return TN_OK;
+}
+
 static tn_status prepare_to_start(train_job *job)
 {
     train_settings *settings = &job->settings;
     const tn_run_folder *folder = job->folder;
     bool has_weights = false;
-    if (!settings->force && !settings->print_config)
+    if (!settings->force && !settings->print_config) {
         TN_TRY(tn_run_folder_has_checkpoint(folder, &has_weights));
+        if (!has_weights)
+            TN_TRY(refuse_other_files(folder));
+    }
     if (has_weights && !settings->resume)
         return tn_fail(TN_ERROR_DATA,
                        "%s: already holds a checkpoint; use --resume to go on, --force to start "
@@ -110,6 +134,7 @@ static tn_status open_data(train_job *job)
     }
     TN_TRY(tn_shards_check_destination(job->folder->spool));
     TN_TRY(spool_stdin(job->folder->new_spool));
+    job->folder->has_new_spool = true;
     settings->data = job->folder->spool;
     return tn_data_open(&job->data, "stdin", job->folder->new_spool, settings->val_data);
 }
