@@ -159,6 +159,22 @@ tn_status tn_run_folder_prune(const tn_run_folder *folder, uint64_t step, uint64
     return TN_OK;
 }
 
+bool tn_run_folder_owns(const tn_run_folder *folder, const char *path)
+{
+    TN_FREED char *home = realpath(folder->path, NULL);
+    TN_FREED char *file = realpath(path, NULL);
+    if (!home || !file)
+        return false;
+    char *name = strrchr(file, '/');
+    *name++ = '\0';
+    uint64_t step;
+    bool is_ours = parse_step_name(name, &step);
+    const char *others[] = {folder->best, folder->last, folder->final};
+    for (size_t i = 0; i < TN_COUNT(others); i++)
+        is_ours |= strcmp(name, basename(others[i])) == 0;
+    return is_ours && strcmp(*file ? file : "/", home) == 0;
+}
+
 /* In this order, a kill half-way leaves a run that can be resumed or one that starts afresh. */
 tn_status tn_run_folder_clear(const tn_run_folder *folder)
 {

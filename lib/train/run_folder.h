@@ -44,6 +44,9 @@ tn_status tn_run_folder_step_path(const tn_run_folder *folder, uint64_t step,
 /* Removes the weights kept from after `step`, and of the others all but the latest `keep`. */
 tn_status tn_run_folder_prune(const tn_run_folder *folder, uint64_t step, uint64_t keep) TN_CHECKED;
 
+/* Whether the file is one of the checkpoints here, however its path is spelled. */
+bool tn_run_folder_owns(const tn_run_folder *folder, const char *path);
+
 /* Removes every checkpoint. */
 tn_status tn_run_folder_clear(const tn_run_folder *folder) TN_CHECKED;
 

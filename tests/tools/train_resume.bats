@@ -238,3 +238,15 @@ stop() {
     shard --check shards
     [[ ! -L run/spool && ! -L run/spool.new ]]
 }
+
+@test "--force does not remove the model that it is to fine-tune" {
+    tiny --steps 1 --keep 1 shards
+    ln -s run/final.safetensors link
+    before=$(snapshot run)
+    for model in run/best.safetensors "$PWD/run/step-00000001.safetensors" link; do
+        fails 2 'would be removed .* another -o' train --force --init "$model" --steps 1 shards
+    done
+    [[ $(snapshot run) == "$before" ]]
+    cp link run/base.safetensors
+    train -q --force --init run/base.safetensors --steps 1 shards
+}

@@ -142,6 +142,9 @@ static tn_status open_data(train_job *job)
 static tn_status open_model_to_fine_tune(train_job *job)
 {
     const char *path = job->settings.init;
+    if (!job->settings.print_config && tn_run_folder_owns(job->folder, path))
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "%s: would be removed before the new run has saved; use another -o", path);
     TN_TRY(tn_checkpoint_open(path, &job->base));
     if (!tn_vocab_equal(tn_checkpoint_vocab(job->base), tn_shards_vocab(job->data.shards)))
         return tn_fail(TN_ERROR_DATA,
