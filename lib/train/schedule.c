@@ -15,12 +15,9 @@ static double progress_before(const tn_plan *plan, uint64_t step, double seconds
     return (double)(step - 1 - warmup) / (double)(plan->steps - warmup);
 }
 
-double tn_rate_share(const tn_plan *plan, uint64_t step, double seconds)
+static double decayed_share(const tn_plan *plan, uint64_t step, double seconds)
 {
     const tn_recipe *recipe = &plan->recipe;
-    if (step <= recipe->warmup)
-        return (double)step / (double)recipe->warmup;
-
     double least = recipe->lr > 0 ? recipe->min_lr / recipe->lr : 0;
     double progress = progress_before(plan, step, seconds);
     switch (recipe->schedule) {
@@ -36,4 +33,13 @@ double tn_rate_share(const tn_plan *plan, uint64_t step, double seconds)
         break;
     }
     return 1;
+}
+
+/* The clock does not wait for a warm-up, which is counted in steps and may even outlast the run. */
+double tn_rate_share(const tn_plan *plan, uint64_t step, double seconds)
+{
+    if (step > plan->recipe.warmup)
+        return decayed_share(plan, step, seconds);
+    double risen = (double)step / (double)plan->recipe.warmup;
+    return plan->steps ? risen : fmin(risen, decayed_share(plan, step, seconds));
 }

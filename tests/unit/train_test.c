@@ -111,6 +111,9 @@ TEST(the_schedules_follow_their_formulas)
     tn_plan timed = {.recipe = {.schedule = TN_SCHEDULE_LINEAR, .time = 8, .lr = 1}};
     assert_near(tn_rate_share(&timed, 1000, 2), 0.75);
     assert_near(tn_rate_share(&timed, 1000, 9), 0);
+    timed.recipe.warmup = 2000;
+    assert_near(tn_rate_share(&timed, 1000, 2), 0.5);
+    assert_near(tn_rate_share(&timed, 1000, 6), 0.25);
 }
 
 TEST(every_rate_is_positive_at_any_warm_up)
