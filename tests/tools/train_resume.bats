@@ -250,3 +250,17 @@ stop() {
     cp link run/base.safetensors
     train -q --force --init run/base.safetensors --steps 1 shards
 }
+
+@test "a moved run finds its spool, says which other data it lacks, and needs none once finished" {
+    prose 6000 | tok | tiny --steps 4 --stop-after 2 -o spooled -
+    mv spooled moved
+    train -q --resume -o moved
+    tiny --steps 4 --stop-after 2 shards
+    mv shards elsewhere
+    fails 1 '^train: run: was trained on shards, which is not there; name' train --resume
+    train -q --resume elsewhere
+    same_run moved run
+    rm -r elsewhere
+    [[ $(train --resume) == run/best.safetensors ]]
+    fails 1 'was trained on elsewhere' train --resume --steps 5
+}

@@ -19,6 +19,7 @@ typedef struct train_job {
     kept_settings kept;
     tn_run_folder *folder;
     bool is_resuming, reads_stdin;
+    bool needs_no_data;  /* it is finished, and its data is gone */
     tn_checkpoint *base; /* the run's last, the model to fine-tune, or NULL */
     uint64_t step;       /* that the run has reached, */
     tn_log_mark mark;    /* and its log */
@@ -101,13 +102,43 @@ static tn_status prepare_to_start(train_job *job)
     return settings->resume ? inherit_unsaved_settings(settings, folder, has_weights) : TN_OK;
 }
 
+static bool has_results(const tn_run_folder *folder)
+{
+    return tn_file_exists(folder->final) && tn_file_exists(folder->best);
+}
+
+/* The path that the run recorded may be relative to another folder, or the run may have moved. */
+static tn_status find_recorded_data(train_job *job, bool changes_length)
+{
+    train_settings *settings = &job->settings;
+    const tn_run_folder *folder = job->folder;
+    if (!settings->data || tn_file_exists(settings->data))
+        return TN_OK;
+    if (strcmp(basename(settings->data), basename(folder->spool)) == 0 &&
+        tn_file_exists(folder->spool)) {
+        settings->data = folder->spool;
+        return TN_OK;
+    }
+    job->needs_no_data = !changes_length && !settings->print_config && has_results(folder);
+    if (job->needs_no_data)
+        return TN_OK;
+    return tn_fail(TN_ERROR_DATA,
+                   "%s: was trained on %s, which is not there; name the shard directory after "
+                   "--resume",
+                   folder->path, settings->data);
+}
+
 static tn_status prepare_to_resume(train_job *job)
 {
+    train_settings *settings = &job->settings;
     const tn_run_folder *folder = job->folder;
+    bool names_data = settings->data != NULL;
+    bool changes_length = chosen_instead(settings, find_option(&train_command, "steps")) != NULL;
     TN_TRY(tn_checkpoint_open(folder->last, &job->base));
     TN_TRY(tn_saved_step(job->base, folder->last, &job->step));
     TN_TRY(tn_log_find(folder->log, job->step, &job->mark));
-    return inherit_settings(&job->settings, folder, job->base, &job->kept);
+    TN_TRY(inherit_settings(settings, folder, job->base, &job->kept));
+    return names_data ? TN_OK : find_recorded_data(job, changes_length);
 }
 
 static tn_status open_folder(train_job *job)
@@ -237,7 +268,7 @@ static tn_status train(train_job *job)
 static bool is_finished(const train_job *job)
 {
     return job->is_resuming && tn_is_over(&job->plan, job->step, job->mark.seconds) &&
-           tn_file_exists(job->folder->final) && tn_file_exists(job->folder->best);
+           has_results(job->folder);
 }
 
 static tn_status run(int argc, char **argv)
@@ -245,6 +276,8 @@ static tn_status run(int argc, char **argv)
     TN_SCOPED(train_job) job = {.settings = blank_settings()};
     TN_TRY(read_arguments(&job.settings, argc, argv));
     TN_TRY(open_folder(&job));
+    if (job.needs_no_data)
+        return print("%s\n", job.folder->best);
     TN_TRY(open_data(&job));
     TN_TRY(make_plan(&job));
     if (job.settings.print_config) {
