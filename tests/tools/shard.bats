@@ -290,7 +290,8 @@ on_terminal() {
     fails 2 '^shard: --val: ' shard --val nan
     fails 2 '^shard: --size: ' shard --size 0
     fails 2 "unexpected 'input.txt': the stream comes on stdin" shard input.txt
-    fails 2 '-o needs a name' shard -o ''
+    fails 2 '-o needs the name of a folder' shard -o ''
+    fails 2 "-o needs the name of a folder, not '-'" shard --to nanogpt -o - shards
     fails 2 'name one shard directory' shard --cat
     fails 2 '--cat and --info cannot be used together' shard --info --cat shards
     fails 2 '--val does not go with --cat' shard --cat --val 0.5 shards

@@ -83,6 +83,13 @@ tn_status refuse_together(const command_line *line, const char *const *names)
     return TN_OK;
 }
 
+tn_status check_output_folder(const char *path)
+{
+    if (!*path || strcmp(path, "-") == 0)
+        return usage_error("-o needs the name of a folder, not '%s'", path);
+    return TN_OK;
+}
+
 /* Takes "--name", "--name=value" or "--name value" from the words, and advances past it. */
 static tn_status parse_long(command_line *line, char ***words)
 {

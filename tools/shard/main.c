@@ -246,8 +246,7 @@ static tn_status choose_job(const command_line *line, unsigned *job)
     if (*job == EXPORT && was_given(line, "size") &&
         (chosen->format != TN_TOKENS_LLMC || !was_given(line, "output")))
         return usage_error("--size goes with --to only for llmc, and with -o");
-    if (!*chosen->output)
-        return usage_error("-o needs a name");
+    TN_TRY(check_output_folder(chosen->output));
     return refuse_together(line, (const char *const[]){"output", "part", NULL});
 }
 

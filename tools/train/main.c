@@ -53,9 +53,7 @@ static tn_status read_arguments(train_settings *settings, int argc, char **argv)
         settings->data = line.operands[0];
     if (!settings->data && !settings->resume)
         return usage_error("name a shard directory, or - for a stream on stdin");
-    if (settings->output && !*settings->output)
-        return usage_error("-o needs a folder's name");
-    return TN_OK;
+    return settings->output ? check_output_folder(settings->output) : TN_OK;
 }
 
 static bool is_config_file(const char *path)
