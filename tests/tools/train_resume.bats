@@ -264,3 +264,30 @@ stop() {
     [[ $(train --resume) == run/best.safetensors ]]
     fails 1 'was trained on elsewhere' train --resume --steps 5
 }
+
+@test "a signal while a stream is spooled leaves nothing behind" {
+    mkfifo pipe
+    mkdir temporary
+    prose 6000 | tok >stream
+    has_begun() {
+        [[ -n $(find . -name '*.partial') ]]
+    }
+    for option in --force --print-config; do
+        TMPDIR=temporary train "$option" - <pipe >out 2>err 3>&- &
+        running=$!
+        exec 7>pipe
+        head -c -1 stream >&7
+        await has_begun
+        stop TERM
+        exec 7>&-
+        [[ $stopped == 143 && ! -s out && ! -s err && ! -e run && -z $(ls -A temporary) ]]
+    done
+}
+
+@test "Ctrl-C saves, and also ends the shell's loop" {
+    command -v script >/dev/null || skip "script(1) is not installed"
+    echo "for run in first second; do train ${TINY[*]} --threads 1 --time 20 -o \$run shards; done" >loop
+    { await has_rows first 0 && printf '\3' && await test -f first/last.safetensors; } |
+        script -qec 'exec env --default-signal=INT bash loop' /dev/null || stopped=$?
+    [[ $stopped == 130 && ! -e first/final.safetensors && ! -e second ]]
+}

@@ -118,11 +118,12 @@ int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
 
     tn_status status = run(argc, argv);
     progress_erase();
+    obey_deferred_signal();
     if (status == TN_OK)
         status = flush_output();
     if (status != TN_OK) {
         complain("%s", tn_error_message());
         return status == TN_ERROR_ARGUMENT ? 2 : 1;
     }
-    return caught_signal() ? 128 + caught_signal() : 0;
+    return exit_status_after_signals();
 }

@@ -2,10 +2,10 @@
 #include "base/memory.h"
 #include "common/options.h"
 #include "common/progress.h"
+#include "common/signals.h"
 #include "common/tool.h"
 #include "common/vocab.h"
 #include "format/token_file.h"
-#include "shard/stop.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -258,11 +258,9 @@ static tn_status run(int argc, char **argv)
     unsigned job;
     TN_TRY(parse_command_line(&line, argc, argv));
     TN_TRY(choose_job(&line, &job));
-    tn_status status = job == WRITE    ? write_stream(&line, &chosen)
-                       : job == IMPORT ? import_files(&line, &chosen)
-                                       : read_directory(&line, &chosen, job);
-    obey_stop_signals();
-    return status;
+    if (job == WRITE)
+        return write_stream(&line, &chosen);
+    return job == IMPORT ? import_files(&line, &chosen) : read_directory(&line, &chosen, job);
 }
 
 int main(int argc, char **argv)

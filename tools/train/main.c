@@ -13,6 +13,7 @@
 #include "train/defaults.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 typedef struct train_job {
     train_settings settings;
@@ -240,6 +241,14 @@ static bool was_signalled(void)
     return caught_signal() != 0;
 }
 
+/* In `train 2>&1 | tee` the signal ends our reader too, and that must not cost us the save. */
+static void report_safely(void *report, const tn_log_row *row)
+{
+    if (was_signalled())
+        signal(SIGPIPE, SIG_IGN);
+    report_row(report, row);
+}
+
 static tn_status train(train_job *job)
 {
     run_report report;
@@ -248,6 +257,7 @@ static tn_status train(train_job *job)
     TN_TRY(report_start(&report, job->trainer));
     if (job->mark.step != job->step)
         warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
+    TN_TRY(check_stop_signals());
     catch_stop_signals();
     TN_TRY(take_over_folder(job));
     tn_loop_options options = {.settings = {job->kept.notes, job->kept.count},
@@ -255,7 +265,7 @@ static tn_status train(train_job *job)
                                .stop_after = job->settings.stop_after,
                                .validates_first = job->settings.init != NULL,
                                .should_stop = was_signalled,
-                               .report = report_row,
+                               .report = report_safely,
                                .state = &report};
     tn_outcome outcome;
     TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "common/options.h"
 #include "common/progress.h"
+#include "common/signals.h"
 #include "format/shard_writer.h"
 #include "train/run_folder.h"
 
@@ -12,13 +13,14 @@
 static tn_status show_progress(void *context __attribute__((unused)), uint64_t tokens)
 {
     progress_update((double)tokens, "spooled %s tokens", abbreviated((double)tokens).text);
-    return TN_OK;
+    return check_stop_signals();
 }
 
 tn_status spool_stdin(const char *path)
 {
     if (isatty(STDIN_FILENO))
         return usage_error("expected a token stream on stdin, as in: tok < input.txt | train -");
+    defer_stop_signals();
     TN_OWNED(tn_input) *input = NULL;
     TN_OWNED(tn_stream_reader) *reader = NULL;
     TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &input));

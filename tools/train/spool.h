@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-/* Writes it as shard(1) would, with no options. */
+/* Writes it as shard(1) would, with no options. Signals are deferred from then on. */
 tn_status spool_stdin(const char *path) TN_CHECKED;
 
 /* A spool in $TMPDIR, for looking at a stream without making a run. Starts as {0}. */
