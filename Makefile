@@ -19,6 +19,8 @@ ALL_CFLAGS = -std=c11 -fPIC -fopenmp -fno-math-errno -fno-semantic-interposition
 	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDFLAGS = -fopenmp $(SANITIZERS) $(LDFLAGS)
 
+# A user's text as one word of the shell, but for a leading ~/, which not every shell has expanded.
+quoted = $(subst '~/,~/','$(subst ','\'',$(1))')
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .PHONY: all clean help
@@ -44,6 +46,6 @@ clean: ## remove build/
 	rm -rf $(BUILD)
 
 help: ## list these targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' .ci/deps.mk $(filter-out %.d,$(MAKEFILE_LIST)) | \
-		awk -F'|' '{ printf "  make %-15s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1#/p' .ci/deps.mk $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		awk -F'#' '{ printf "  make %-15s %s\n", $$1, $$2 }'
 endif

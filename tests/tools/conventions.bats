@@ -65,10 +65,10 @@ each_tool() {
     make_here() {
         env -u MAKEFLAGS -u SANITIZE make -s -C "$repository" -o all \
             BUILD="$(realpath --relative-to "$repository" "$BUILD")" \
-            NVCC= DESTDIR="$PWD/a b" PREFIX=/opt "$1"
+            NVCC= DESTDIR="$PWD/a'b c" PREFIX=/opt "$1"
     }
     make_here install
-    mv 'a b/opt' moved
+    mv "a'b c/opt" moved
     ldd moved/bin/tok | grep -q "$PWD/moved/"
     [[ $(echo text | moved/bin/tok | moved/bin/tok -d) == text ]]
     [[ -f moved/share/man/man1/eval.1 && -f moved/share/man/man5/lmpipe-checkpoint.5 ]]
@@ -80,7 +80,7 @@ each_tool() {
         $(PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig pkg-config --cflags --libs libtensor)
     [[ $(tok --version) == *" $(./version)" ]]
 
-    mv moved 'a b/opt'
+    mv moved "a'b c/opt"
     make_here uninstall
-    [[ -z $(find 'a b' ! -type d) ]]
+    [[ -z $(find "a'b c" ! -type d) ]]
 }
