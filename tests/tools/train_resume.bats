@@ -291,3 +291,13 @@ stop() {
         script -qec 'exec env --default-signal=INT bash loop' /dev/null || stopped=$?
     [[ $stopped == 130 && ! -e first/final.safetensors && ! -e second ]]
 }
+
+@test "a signal that also ends the reader of stderr is still only that signal" {
+    mkfifo err
+    train "${TINY[@]:1}" --threads 1 --steps 1000000 --eval-every 0 --save-every 0 shards 2>err 3>&- &
+    running=$!
+    grep -q '^train: device' <err
+    await has_rows run 0
+    stop TERM
+    [[ $stopped == 143 && -f run/last.safetensors ]]
+}

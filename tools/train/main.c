@@ -236,17 +236,19 @@ static tn_status take_over_folder(train_job *job)
     return tn_output_commit(config);
 }
 
-static bool was_signalled(void)
+/* In `train 2>&1 | tee` the signal ends our reader too, and that must not cost us the save. */
+static bool should_stop(void)
 {
-    return caught_signal() != 0;
+    if (!caught_signal())
+        return false;
+    signal(SIGPIPE, SIG_IGN);
+    return true;
 }
 
-/* In `train 2>&1 | tee` the signal ends our reader too, and that must not cost us the save. */
-static void report_safely(void *report, const tn_log_row *row)
+static void report_unless_stopping(void *report, const tn_log_row *row)
 {
-    if (was_signalled())
-        signal(SIGPIPE, SIG_IGN);
-    report_row(report, row);
+    if (!should_stop())
+        report_row(report, row);
 }
 
 static tn_status train(train_job *job)
@@ -264,8 +266,8 @@ static tn_status train(train_job *job)
                                .log_mark = job->mark,
                                .stop_after = job->settings.stop_after,
                                .validates_first = job->settings.init != NULL,
-                               .should_stop = was_signalled,
-                               .report = report_safely,
+                               .should_stop = should_stop,
+                               .report = report_unless_stopping,
                                .state = &report};
     tn_outcome outcome;
     TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));
