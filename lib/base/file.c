@@ -115,16 +115,6 @@ tn_status tn_output_write(tn_output *output, const void *data, size_t size)
     return tn_write_fully(output->fd, output->path, data, size);
 }
 
-tn_status tn_output_rewrite(tn_output *output, uint64_t offset, const void *data, size_t size)
-{
-    if (lseek(output->fd, (off_t)offset, SEEK_SET) < 0)
-        return tn_fail_errno("%s: cannot seek", output->path);
-    TN_TRY(tn_output_write(output, data, size));
-    if (lseek(output->fd, 0, SEEK_END) < 0)
-        return tn_fail_errno("%s: cannot seek", output->path);
-    return TN_OK;
-}
-
 tn_status tn_output_commit(tn_output *output)
 {
     if (fsync(output->fd) != 0)

@@ -30,9 +30,6 @@ typedef struct tn_output tn_output;
 
 tn_status tn_output_create(const char *path, tn_output **output) TN_CHECKED;
 tn_status tn_output_write(tn_output *output, const void *data, size_t size) TN_CHECKED;
-/* Replaces bytes already written, such as a header whose counts were not yet known. */
-tn_status tn_output_rewrite(tn_output *output, uint64_t offset, const void *data,
-                            size_t size) TN_CHECKED;
 tn_status tn_output_commit(tn_output *output) TN_CHECKED;
 void tn_output_free(tn_output *output);
 TN_OWNABLE(tn_output);
