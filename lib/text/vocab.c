@@ -101,6 +101,17 @@ static bool merge_is_sound(const tn_vocab *vocab, tn_merge merge)
            tn_span_equal((tn_span){result.data + left.size, result.size - left.size}, right);
 }
 
+/* Plain text must never give a special id, and would have no other for this token's bytes. */
+static tn_status refuse_special(const tn_vocab *vocab, uint32_t id)
+{
+    if (!tn_vocab_is_special(vocab, id))
+        return TN_OK;
+    tn_span piece = tn_vocab_piece(vocab, id);
+    return tn_fail(TN_ERROR_UNSUPPORTED,
+                   "a special token that is also in a merge, as '%.*s' is, is not implemented",
+                   (int)tn_min(piece.size, 60), piece.data);
+}
+
 static tn_status index_merges(tn_vocab *vocab)
 {
     size_t size = table_size(vocab->rules.merge_count);
@@ -111,10 +122,9 @@ static tn_status index_merges(tn_vocab *vocab)
         tn_merge merge = vocab->rules.merges[rank];
         if (!merge_is_sound(vocab, merge))
             return damaged("merge %" PRIu32 " does not give its two parts joined", rank + 1);
-        if (tn_vocab_is_special(vocab, merge.result))
-            return tn_fail(TN_ERROR_UNSUPPORTED,
-                           "merge %" PRIu32 " makes a special token out of ordinary text",
-                           rank + 1);
+        TN_TRY(refuse_special(vocab, merge.left));
+        TN_TRY(refuse_special(vocab, merge.right));
+        TN_TRY(refuse_special(vocab, merge.result));
         *lookup_pair(vocab, merge.left, merge.right) = (rank_slot){merge.left, merge.right, rank};
     }
     return TN_OK;

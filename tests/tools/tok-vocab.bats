@@ -54,6 +54,7 @@ repeated() {
     refused RobertaProcessing '"post_processor": {"type": "RobertaProcessing"}'
     refused WordPiece '"decoder": {"type": "WordPiece"}'
     refused lstrip '"added_tokens": [{"id": 5, "content": "<mask>", "lstrip": true}]'
+    refused "special token .* 'a'" '"added_tokens": [{"id": 0, "content": "a", "special": true}]'
     refused Removed "$(split_by a Removed)"
     refused 'p\{Lu\}' "$(split_by '\\p{Lu}')"
     refused '\\w' "$(split_by '\\w+')"
