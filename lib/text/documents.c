@@ -97,6 +97,7 @@ static tn_status read_separated(open_file *file)
     do {
         TN_TRY(next_line(file, &line));
         if (!line.data || is_separator(file->reader, line)) {
+            file->reader->separators += line.data != NULL;
             if (newlines > 0)
                 TN_TRY(send_text(file, tn_span_of(""), TN_DOCUMENT_ENDS));
             newlines = 0;

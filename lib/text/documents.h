@@ -24,6 +24,7 @@ typedef struct tn_document_reader {
 
     /* Counted while reading. */
     uint64_t unanswered;      /* conversations with no reply */
+    uint64_t separators;      /* lines that ended a document, or would have */
     uint64_t one_sided;       /* pairs with one empty line */
     const char *bare_cr_file; /* one that was a single line with CRs in it, or NULL */
 } tn_document_reader;

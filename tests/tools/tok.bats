@@ -76,6 +76,12 @@ documents() {
     [[ $(documents --separator -- stories) == $'a\\n\\nb\n-- c' ]]
 }
 
+@test "a separator that is never a whole line is pointed out" {
+    printf 'a END b\nEND \n' >stories
+    fails 0 "warning: no whole line equals the separator 'END'" tok --ids --separator END stories
+    [[ -z $(echo END | tok --ids --separator END stories - 2>&1 >/dev/null) ]]
+}
+
 @test "-d writes documents so that the same option reads them back" {
     printf 'a\nb\n\nc\n' >paragraphs
     tok --split blank paragraphs | tok -d --split blank | cmp - paragraphs

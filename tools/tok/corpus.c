@@ -124,6 +124,8 @@ tn_status corpus_read(corpus *text, tn_part_sink sink)
     if (reader->bare_cr_file)
         warn("%s: was read as one line, since a bare CR does not end one; save it with LF or CRLF",
              reader->bare_cr_file);
+    if (reader->layout == TN_LAYOUT_SEPARATOR && reader->separators == 0 && text->bytes > 0)
+        warn("no whole line equals the separator '%s', so each file is one document", reader->key);
     if (reader->unanswered > 0)
         warn("conversations with no reply, and so nothing to learn: %" PRIu64, reader->unanswered);
     if (reader->one_sided > 0)
