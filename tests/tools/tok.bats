@@ -155,6 +155,12 @@ documents() {
     [[ $(tok --pairs --ids left - <right) == $'97 9 98\t101\n99 13 100\t102 92' ]]
 }
 
+@test "decimal ids keep the two sides of a pair apart" {
+    printf 'a\tb\n\nc\n' >left
+    printf 'd\ne\n\n' >right
+    [[ $(tok --pairs --ids left right | tok -d --ids --split line) == $'a\\tb\td\n\te\nc\t' ]]
+}
+
 @test "pairs that do not line up are refused with both counts" {
     seq 5 >left
     seq 4 >right

@@ -44,8 +44,10 @@ typedef struct id_reader {
     size_t count;
 } id_reader;
 
-static tn_status end_number(id_reader *reader, bool ends_line)
+/* `ending` is the white space after the number. A tab is between the sides of a pair. */
+static tn_status end_number(id_reader *reader, char ending)
 {
+    bool ends_line = ending == '\n', ends_source = ending == '\t';
     size_t size = tn_vocab_size(reader->printer->vocab);
     if (reader->in_number && reader->number >= size)
         return tn_fail(TN_ERROR_DATA,
@@ -56,19 +58,20 @@ static tn_status end_number(id_reader *reader, bool ends_line)
         reader->ids[reader->count++] = (uint32_t)reader->number;
     reader->in_number = false;
     reader->number = 0;
-    if (!ends_line && reader->count < TN_COUNT(reader->ids))
+    if (!ends_line && !ends_source && reader->count < TN_COUNT(reader->ids))
         return TN_OK;
     tn_run run = {reader->ids, reader->count, TN_ROLE_TARGET, ends_line};
     reader->count = 0;
     reader->line += ends_line;
-    return text_printer_write(reader->printer, &run);
+    TN_TRY(text_printer_write(reader->printer, &run));
+    return ends_source ? print_bytes(tn_span_of("\t")) : TN_OK;
 }
 
 static tn_status read_id_byte(id_reader *reader, char byte)
 {
     reader->in_line = byte != '\n';
     if (byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n')
-        return end_number(reader, byte == '\n');
+        return end_number(reader, byte);
     if (byte < '0' || byte > '9')
         return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": expected decimal ids, separated by spaces",
                        reader->name, reader->line);
@@ -89,7 +92,7 @@ static tn_status decode_ids(tn_input *input, text_printer *printer)
         for (size_t at = 0; at < block.size; at++)
             TN_TRY(read_id_byte(&reader, block.data[at]));
     } while (block.size > 0);
-    return reader.in_line ? end_number(&reader, true) : TN_OK;
+    return reader.in_line ? end_number(&reader, '\n') : TN_OK;
 }
 
 tn_status decode_tokens(const settings *chosen)
