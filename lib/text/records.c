@@ -62,9 +62,10 @@ static tn_status read_line_record(record_reader *reader, tn_span line)
     if (!record && memmem(line.data, line.size, "}\r", 2))
         return bad_line(reader, reader->line,
                         "lines end with a bare CR; save them with LF or CRLF");
-    if (!record && line.size == 1 && line.data[0] == '{')
+    if (!record && json_error_code(&error) == json_error_premature_end_of_input)
         return bad_line(reader, reader->line,
-                        "a record goes on past its line; put each on one line, as jq -c does");
+                        "the record is cut short, or goes on past its line; put each whole on one "
+                        "line, as jq -c does");
     return hand_over(reader, record, &error);
 }
 

@@ -103,12 +103,14 @@ documents() {
         printf '{"text": "fine"}\n\n%b\n' "$1" >data
         fails 1 "^tok: data:3: $2" tok --jsonl text data >stream
     }
-    refused '{"text": "cut' 'not valid JSON'
+    refused '{"text": "a" "b"}' 'not valid JSON'
+    refused '{"text": "cut' 'the record is cut short'
+    refused '{"n": 1,\n"text": "a"}' '.*goes on past its line'
     refused '{"body": "a"}' 'there is no "text"'
     refused '{"text": null}' '"text" is not a string'
     refused '"text"' 'a record must be a JSON object'
     refused '{"text": "caf\xe9"}' '.*save the file as UTF-8'
-    refused '{\n"text": "a"}' 'a record goes on past its line'
+    refused '{\n"text": "a"}' '.*goes on past its line'
     refused '{"text": "a"}\r{"text": "b"}' 'lines end with a bare CR'
     refused "{\"a\": $(head -c 5000 /dev/zero | tr '\0' '[')" 'nested deeper than the limit of 2048'
     fails 1 'cut short' tok -d stream
