@@ -196,7 +196,9 @@ documents() {
 @test "options that contradict each other are bad usage" {
     fails 2 '--split and --jsonl cannot' tok --split line --jsonl text
     fails 2 '--pairs needs two files' tok --pairs one
-    fails 2 'only one of its files from stdin' tok --pairs - -
+    fails 2 'only one of the files can be read from stdin' tok --pairs - -
+    fails 2 'only one of the files can be read from stdin' tok --ids - -
+    fails 2 'only one of the files can be read from stdin' tok --ids -v -
     fails 2 "'258' is neither" tok --train 258
 }
 

@@ -67,14 +67,23 @@ static const char *const exclusions[][7] = {
     {"chat", "special"},
 };
 
+/* The second reader would find it empty. */
+static bool reads_stdin_twice(const settings *chosen)
+{
+    size_t readers = chosen->vocab && strcmp(chosen->vocab, "-") == 0;
+    for (size_t i = 0; i < chosen->operand_count; i++)
+        readers += strcmp(chosen->operands[i], "-") == 0;
+    return readers > 1;
+}
+
 static tn_status check_usage(const command_line *line, const settings *chosen)
 {
     for (size_t i = 0; i < TN_COUNT(exclusions); i++)
         TN_TRY(refuse_together(line, exclusions[i]));
     if (chosen->pairs && line->operand_count != 2)
         return usage_error("--pairs needs two files, SOURCE and TARGET");
-    if (chosen->pairs && !strcmp(line->operands[0], "-") && !strcmp(line->operands[1], "-"))
-        return usage_error("--pairs can read only one of its files from stdin");
+    if (reads_stdin_twice(chosen))
+        return usage_error("only one of the files can be read from stdin");
     if (chosen->separator && strpbrk(chosen->separator, "\r\n"))
         return usage_error("--separator must be one line, without its line end");
     return TN_OK;
@@ -85,10 +94,10 @@ static tn_status run(int argc, char **argv)
     settings chosen = {.threads = (size_t)tn_default_threads()};
     command_line line = {&command, &chosen};
     TN_TRY(parse_command_line(&line, argc, argv));
-    TN_TRY(check_usage(&line, &chosen));
     char *standard_input[] = {"-"};
     chosen.operands = line.operand_count > 0 ? line.operands : standard_input;
     chosen.operand_count = line.operand_count > 0 ? line.operand_count : 1;
+    TN_TRY(check_usage(&line, &chosen));
     if (was_given(&line, "train"))
         return train_vocab(&chosen);
     return chosen.decode ? decode_tokens(&chosen) : encode_text(&chosen);
