@@ -95,7 +95,7 @@ tn_status corpus_open(corpus *text, const settings *chosen, const tn_vocab *voca
         .key = chosen->field ? chosen->field : chosen->separator,
     };
     if (chosen->chat)
-        TN_TRY_AT(tn_chat_style_of(vocab, &text->reader.style), "--chat");
+        TN_TRY(tn_chat_style_of(vocab, &text->reader.style));
     for (size_t i = 0; i < chosen->operand_count; i++)
         TN_TRY(add_operand(text, chosen->operands[i]));
     return TN_OK;

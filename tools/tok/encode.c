@@ -96,7 +96,7 @@ tn_status encode_text(const settings *chosen)
         TN_TRY(refuse_terminal_output("pipe it to shard, or use --ids"));
     TN_TRY(load_vocab(chosen->vocab, &vocab));
     if (chosen->chat)
-        TN_TRY(tn_chat_adopt_template(&vocab));
+        TN_TRY_AT(tn_chat_adopt_template(&vocab), "--chat");
     TN_TRY(corpus_open(&text, chosen, vocab));
     if (chosen->ids)
         return encode_corpus(&text, vocab, print_ids, &(id_printer){chosen->pairs});
