@@ -12,9 +12,8 @@
 
 static const uint32_t TAIL = 1U << 31, GAP = UINT32_MAX, NONE = UINT32_MAX;
 
-enum {
-    SLOT_LIMIT = 1 << 30 /* a slot begins at most three pairs, which keeps indexes in 32 bits */
-};
+_Static_assert(WORDS_LIMIT <= UINT32_MAX / 3,
+               "a slot begins up to three pairs, indexed in 32 bits");
 
 typedef struct word_slot {
     uint32_t id, word;
@@ -143,8 +142,6 @@ static tn_status count_pair(learner *state, uint32_t left, uint32_t right, uint3
 static tn_status lay_out(learner *state, const word_counts *words)
 {
     size_t slot_count = 1 + words->text.size + words->word_count;
-    if (slot_count > SLOT_LIMIT)
-        return tn_fail(TN_ERROR_DATA, "the distinct words pass the limit of 1 GiB; train on less");
     TN_TRY(TN_ALLOC(state->slots, slot_count));
     TN_TRY(TN_ALLOC(state->weights, words->word_count));
     uint32_t slot = 0, word = 0;

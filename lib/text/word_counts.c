@@ -31,6 +31,10 @@ tn_status word_counts_add(word_counts *counts, tn_span word, uint64_t count)
     for (size_t i = hash;; i++) {
         counted_word *slot = &counts->slots[i & (counts->slot_count - 1)];
         if (slot->count == 0) {
+            if (counts->text.size + counts->word_count + word.size >= WORDS_LIMIT)
+                return tn_fail(TN_ERROR_DATA,
+                               "the distinct words pass the limit of %d GiB; train on less",
+                               WORDS_LIMIT >> 30);
             TN_TRY(tn_buffer_append(&counts->text, word.data, word.size));
             *slot = (counted_word){count, counts->text.size - word.size, (uint32_t)word.size, hash};
             counts->word_count++;

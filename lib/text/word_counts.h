@@ -4,6 +4,10 @@
 
 #include "base/bytes.h"
 
+enum {
+    WORDS_LIMIT = 1 << 30 /* on the bytes of the distinct words, with one more for each */
+};
+
 typedef struct counted_word {
     uint64_t count; /* 0 in a free slot */
     uint64_t start; /* in the text */

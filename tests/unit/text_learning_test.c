@@ -82,11 +82,21 @@ TEST(counts_may_pass_32_bits)
     compare_with_recounting(5, 1ULL << 40);
 }
 
+TEST(the_word_that_passes_the_limit_is_refused_as_it_is_counted)
+{
+    TN_SCOPED(word_counts) counts = {0};
+    assert_ok(word_counts_add(&counts, tn_span_of("old"), 1));
+    counts.text.size = WORDS_LIMIT - 4; /* as if other words had filled it */
+    assert_ok(word_counts_add(&counts, tn_span_of("old"), 1));
+    assert_fails(word_counts_add(&counts, tn_span_of("new"), 1), TN_ERROR_DATA, "limit of 1 GiB");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_merge_is_of_the_most_frequent_pair),
         cmocka_unit_test(counts_may_pass_32_bits),
+        cmocka_unit_test(the_word_that_passes_the_limit_is_refused_as_it_is_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
