@@ -1,4 +1,4 @@
-"""GPT-2's published figures from ckpt-eval in fp32, and its speed beside transformers' in bf16.
+"""GPT-2's published figures from ckpt-eval in fp32, and its speed beside transformers'.
 
 The two sides take turns, and medians are shown. ckpt-eval's times are of whole processes;
 transformers' leave out starting Python and loading the model.
@@ -89,19 +89,30 @@ def seconds_of(job: Callable[[], Figures]) -> float:
     return time.perf_counter() - started
 
 
-def measure_speed(bench: Bench, limit: int, rounds: int) -> None:
-    harness = Harness(bench.folder, torch.bfloat16)
+def race(bench: Bench, precision: str, limit: int, rounds: int) -> None:
+    harness = Harness(bench.folder, torch.bfloat16 if precision == "bf16" else torch.float32)
+    harness.lambada([{"text": "warm up"}])
     for name in bench.inputs:
-        bench.theirs(name, 1, harness)  # PyTorch prepares its kernels on first use
-        jobs = partial(bench.ours, name, limit, "bf16"), partial(bench.theirs, name, limit, harness)
-        times = [[seconds_of(job) for job in jobs] for _ in range(rounds)]
-        ours, theirs = (statistics.median(side) for side in zip(*times, strict=True))
+        ours = partial(bench.ours, name, limit, precision)
+        theirs = partial(bench.theirs, name, limit, harness)
+        times = [(seconds_of(ours), seconds_of(theirs)) for _ in range(rounds)]
+        our_time, their_time = (statistics.median(side) for side in zip(*times, strict=True))
         size = f"{100 * limit} tokens" if name == "wikitext" else f"{limit} examples"
         print(
-            f"{name}, {size}, bf16: ckpt-eval {ours:.2f} s, transformers {theirs:.2f} s: "
-            f"{theirs / ours:.2f}x",
+            f"{name}, {size}, {precision}: ckpt-eval {our_time:.2f} s, transformers "
+            f"{their_time:.2f} s: {their_time / our_time:.2f}x",
             flush=True,
         )
+
+
+def measure_speed(bench: Bench, limit: int, rounds: int) -> None:
+    """Without bf16 instructions PyTorch takes many seconds an example, and fp32 is its best."""
+    race(bench, "fp32", limit, rounds)
+    if "bf16" in Path("/proc/cpuinfo").read_text():
+        race(bench, "bf16", limit, rounds)
+    else:
+        print("this processor has no bf16 instructions, so bf16 gets one round of one example")
+        race(bench, "bf16", 1, 1)
 
 
 def main() -> None:
@@ -112,7 +123,7 @@ def main() -> None:
     parser.add_argument(
         "--limit",
         type=int,
-        help="examples, or hundreds of tokens; by default all for the figures, and 50 for speed",
+        help="examples, or hundreds of tokens; by default all for the figures, and 30 for speed",
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -123,7 +134,7 @@ def main() -> None:
         os.chdir(folder)
         bench = Bench(options.data, options.threads)
         if options.only != "figures":
-            measure_speed(bench, options.limit or 50, options.rounds)
+            measure_speed(bench, options.limit or 30, options.rounds)
         if options.only != "speed" and not measure_figures(bench, options.limit):
             sys.exit(1)
 
