@@ -207,6 +207,28 @@ static void upload(trial *t, buffer *b)
     b->uploaded = true;
 }
 
+typedef struct watched_work {
+    call arguments;
+    tn_status (*work)(void *);
+    bool was_called;
+} watched_work;
+
+static tn_status call_watched(void *state)
+{
+    watched_work *watched = state;
+    watched->was_called = true;
+    return watched->work(&watched->arguments);
+}
+
+/* A GPU that cannot record the work runs it as usual, with the right results but not the speed. */
+static tn_status repeat(trial *t, watched_work *watched)
+{
+    TN_TRY(t->device->backend->repeat(t->device, t->next_key++, call_watched, watched));
+    if (!t->device->is_host && t->round == 2 && watched->was_called)
+        tap_fail("the third round was not replayed from a recording");
+    return TN_OK;
+}
+
 void launch(trial *t, tn_status (*work)(void *), const void *args, const void *gradients)
 {
     for (size_t i = 0; i < t->buffer_count; i++)
@@ -215,8 +237,7 @@ void launch(trial *t, tn_status (*work)(void *), const void *args, const void *g
     if (t->failed)
         return;
     call c = {t->device->backend, t->device, args, gradients};
-    tn_status status =
-        has(t, REPEAT) ? c.backend->repeat(t->device, t->next_key++, work, &c) : work(&c);
+    tn_status status = has(t, REPEAT) ? repeat(t, &(watched_work){c, work}) : work(&c);
     expect_success(t, status, "the operation");
 }
 
