@@ -47,6 +47,17 @@ kernels_with_local_memory() {
     [[ $output =~ 'no NVIDIA driver was found'|'driver shows no GPU'|'driver is for CUDA' ]]
 }
 
+@test "once there is a driver, tools load the plug-in beside libtensor; auto then takes the CPU" {
+    cd "$BATS_TEST_TMPDIR"
+    mkdir driver
+    cc -shared -x c /dev/null -o driver/libcuda.so.1
+    prose 500 | tok -q | shard -q >/dev/null
+    local options=(--layers 1 --heads 1 --width 8 --context 4 --batch 1 --steps 1 shards)
+    export LD_LIBRARY_PATH=$PWD/driver
+    fails 1 'no NVIDIA driver was found|driver is for CUDA' train -q --device cuda "${options[@]}"
+    train -q --device auto "${options[@]}"
+}
+
 @test "replays, uploads and refusals work on the emulator" {
     "$BUILD/tests/gpu-device" --plugin "$BUILD/tests/cuda-emulated.so" --precision bf16
 }
