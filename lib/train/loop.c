@@ -151,6 +151,8 @@ tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_lo
     bool goes_on = may_go_on(&loop);
     if (!goes_on && trainer->step > 0)
         TN_TRY(save_best_if_unmeasured(&loop));
+    if (loop.is_over && loop.recipe->keep > 0)
+        TN_TRY(keep_weights(&loop));
     while (goes_on)
         TN_TRY(take_step(&loop, &goes_on));
     *outcome = (tn_outcome){loop.is_over && !loop.owes_validation, loop.best};

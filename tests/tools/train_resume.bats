@@ -301,3 +301,11 @@ stop() {
     stop TERM
     [[ $stopped == 143 && -f run/last.safetensors ]]
 }
+
+@test "a run that is shortened to where it stopped ends as any other does" {
+    tiny --steps 9 --eval-every 9 --save-every 2 --keep 2 --stop-after 5 shards
+    train -q --resume --steps 5
+    [[ $(cd run && echo step-*) == 'step-00000004.safetensors step-00000005.safetensors' ]]
+    [[ $(validated run) == 5 ]]
+    cmp run/step-00000005.safetensors run/final.safetensors
+}
