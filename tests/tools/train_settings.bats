@@ -53,7 +53,7 @@ load train
 @test "a mistake in a file is named by its line" {
     refused() {
         printf '# first\n%s\n' "$2" >file
-        fails 2 " file:2: $1" train -c file shards
+        fails 2 "^train: file:2: $1" train -c file shards
     }
     refused "unknown setting 'layer'" 'layer = 2'
     refused "expected 'key = value'" 'layers 2'
@@ -73,6 +73,7 @@ load train
 @test "settings that make no sense are bad usage" {
     fails 2 'name a shard directory' train
     fails 2 'one shard directory, not 2' train shards shards
+    fails 2 'a path is empty' train ''
     fails 2 "-o needs the name of a folder, not '-'" train -o - shards
     fails 2 '--epochs: cannot be used together with --steps' train --steps 1 --epochs 1 shards
     fails 2 'cannot be used together' train --batch 1 --batch-tokens 64 shards

@@ -90,6 +90,16 @@ tn_status check_output_folder(const char *path)
     return TN_OK;
 }
 
+/* `name` is the option as the user spelled it. */
+static tn_status apply_flag(command_line *line, const option_spec *option, const char *value,
+                            tn_span name)
+{
+    if (option->reads_file)
+        return apply_option(line, option, value);
+    TN_TRY_AT(apply_option(line, option, value), "%.*s", (int)name.size, name.data);
+    return TN_OK;
+}
+
 /* Takes "--name", "--name=value" or "--name value" from the words, and advances past it. */
 static tn_status parse_long(command_line *line, char ***words)
 {
@@ -104,8 +114,7 @@ static tn_status parse_long(command_line *line, char ***words)
         return usage_error("--%s takes no value", option->field.name);
     if (option->value_name && !value && !(value = *(*words)++))
         return usage_error("--%s needs a value", option->field.name);
-    TN_TRY_AT(apply_option(line, option, value ? value : "true"), "--%s", option->field.name);
-    return TN_OK;
+    return apply_flag(line, option, value ? value : "true", (tn_span){word, name.size + 2});
 }
 
 /* Takes "-abc", "-nVALUE" or "-n VALUE" from the words, and advances past it. */
@@ -118,7 +127,7 @@ static tn_status parse_short(command_line *line, char ***words)
         const char *value = "true";
         if (option->value_name && !(value = letter[1] ? letter + 1 : *(*words)++))
             return usage_error("-%c needs a value", *letter);
-        TN_TRY_AT(apply_option(line, option, value), "-%c", *letter);
+        TN_TRY(apply_flag(line, option, value, (tn_span){(char[]){'-', *letter}, 2}));
         if (option->value_name)
             break;
     }

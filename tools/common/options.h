@@ -21,6 +21,7 @@ typedef struct option_spec {
     tn_status (*action)(command_line *line, const char *value);
     const char *heading; /* if present, --help starts a group here */
     unsigned marks;      /* the tool's own */
+    bool reads_file;     /* so a failure begins with that file and line, not with the option */
 } option_spec;
 
 typedef struct command_spec {

@@ -54,6 +54,10 @@ static tn_status read_arguments(train_settings *settings, int argc, char **argv)
         settings->data = line.operands[0];
     if (!settings->data && !settings->resume)
         return usage_error("name a shard directory, or - for a stream on stdin");
+    const char *paths[] = {settings->data, settings->val_data, settings->init};
+    for (size_t i = 0; i < TN_COUNT(paths); i++)
+        if (paths[i] && !*paths[i])
+            return usage_error("a path is empty");
     return settings->output ? check_output_folder(settings->output) : TN_OK;
 }
 

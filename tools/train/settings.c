@@ -141,7 +141,7 @@ static const option_spec options[] = {
     {FLAG("resume", resume), .help = "go on with the run in RUN, or start it"},
     {FLAG("force", force), .help = "replace the run in RUN"},
     {{.name = "config"}, 'c', "FILE", "read settings, as key = value", read_config_file,
-     .marks = ONLY_A_FLAG},
+     .marks = ONLY_A_FLAG, .reads_file = true},
     {{.name = "preset"}, 0, "NAME", "nanogpt-cpu or quadtrix-cpu", set_preset},
     {FLAG("print-config", print_config), .help = "show every setting, and do not train"},
 
