@@ -288,8 +288,8 @@ stop() {
     command -v script >/dev/null || skip "script(1) is not installed"
     echo "for run in first second; do train ${TINY[*]} --threads 1 --time 20 -o \$run shards; done" >loop
     { await has_rows first 0 && printf '\3' && await test -f first/last.safetensors; } |
-        script -qec 'exec env --default-signal=INT bash loop' /dev/null || stopped=$?
-    [[ $stopped == 130 && ! -e first/final.safetensors && ! -e second ]]
+        script -qec 'exec env --default-signal=INT bash loop' /dev/null || ended=$?
+    [[ $ended == 130 && ! -e first/final.safetensors && ! -e second ]]
 }
 
 @test "a signal that also ends the reader of stderr is still only that signal" {
