@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What every tool does alike, and installation.
+# shellcheck disable=SC2317 # each_tool calls the functions that look unreachable
 
 load helpers
 
