@@ -88,7 +88,7 @@ def main() -> None:
     torch.manual_seed(1)
     torch.set_float32_matmul_precision("high")
     model = Model(settings).to(settings.device)
-    compiled = torch.compile(model, mode="reduce-overhead")
+    compiled = torch.compile(model, mode="reduce-overhead", fullgraph=True)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
 
     def time_steps(count: int) -> float:
