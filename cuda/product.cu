@@ -175,8 +175,7 @@ static tn_status choose(cuda_device *device, const cuda_product &product, descri
         status == CUBLAS_STATUS_SUCCESS && count > 0 && first.state == CUBLAS_STATUS_SUCCESS;
     chosen->algorithm = first.algo;
 
-    /* The heuristic cannot know that the addend lies elsewhere, which not every algorithm allows.
-     */
+    /* The heuristic is not told that the addend lies elsewhere, which some algorithms forbid. */
     if (chosen->possible && addend_or_out(product) != product.out) {
         int32_t allowed = 0;
         size_t written;

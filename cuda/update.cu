@@ -1,5 +1,4 @@
-/* Clipping, the optimizer's step and the cast to bf16, in one pass. operations.h has the formulas.
- */
+/* Clipping, the optimizer's step and the cast to bf16 in one pass, by operations.h's formulas. */
 #include "items.cuh"
 
 #include <math.h>
