@@ -60,6 +60,9 @@ documents() {
     echo text >present
     fails 1 '^tok: absent: No such file' tok present absent >stream
     [[ ! -s stream ]]
+    ln -s absent link
+    fails 1 '^tok: ./link: is a broken link' tok . >stream
+    [[ ! -s stream ]]
 }
 
 @test "--split line keeps empty lines, and reads a Windows file as the clean one" {

@@ -40,8 +40,11 @@ static tn_status walk(corpus *text, FTS *tree, const char *folder)
         int kind = entry->fts_info;
         if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_name[0] == '.') {
             fts_set(tree, entry, FTS_SKIP);
-        } else if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS || kind == FTS_SLNONE) {
-            errno = kind == FTS_SLNONE ? ENOENT : entry->fts_errno;
+        } else if (kind == FTS_SLNONE) {
+            return tn_fail(TN_ERROR_DATA, "%s: is a broken link; mend or remove it",
+                           entry->fts_path);
+        } else if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS) {
+            errno = entry->fts_errno;
             return tn_fail_errno("%s", entry->fts_path);
         } else if (kind == FTS_F && !is_our_output(entry->fts_statp)) {
             TN_TRY(add_file(text, entry->fts_path, entry->fts_statp));
