@@ -16,8 +16,11 @@ static inline uint32_t tn_start_token(const tn_vocab *vocab)
 /* Whether a model that writes this token has finished. */
 static inline bool tn_is_end_token(const tn_vocab *vocab, uint32_t id)
 {
-    return id == tn_vocab_special(vocab, TN_END_OF_TEXT) ||
-           id == tn_vocab_special(vocab, TN_TURN_END) || id == tn_vocab_special(vocab, TN_STOP);
+    uint32_t stops[TN_STOP_TOKEN_LIMIT];
+    for (size_t i = tn_vocab_stop_tokens(vocab, stops); i-- > 0;)
+        if (stops[i] == id)
+            return true;
+    return false;
 }
 
 /* Whether the start token must go before these: there are none, or the tokenizer puts it before
