@@ -141,6 +141,12 @@ value() {
     [[ $(measure --task choice joined --delimiter '' | value accuracy) == 1.000000 ]]
 }
 
+@test "a benchmark reads no further than --limit" {
+    local example='{"text": "the sun"}'
+    [[ $(printf '%s\n' "$example" "$example" '{"te' | measure --task lambada --limit 2 | value examples) == 2 ]]
+    [[ $(printf '[%s, {"te' "$example" | measure --task lambada --limit 1 | value examples) == 1 ]]
+}
+
 @test "a bad example is named by its line" {
     refused() {
         printf '\n%s\n' "$2" >task

@@ -28,6 +28,7 @@ typedef struct benchmark {
     tn_question question;
     tn_ids ids;
     uint64_t records;
+    bool is_at_limit;
 
     tn_continuations *waiting;
     candidate *choices; /* for each that is waiting */
@@ -150,13 +151,21 @@ static tn_status add_choice(benchmark *work, size_t index)
 static tn_status take_record(void *context, const json_t *record, uint64_t line)
 {
     benchmark *work = context;
-    if (work->settings->limit > 0 && work->records++ >= work->settings->limit)
-        return TN_OK;
     bool skip;
     TN_TRY_AT(read_question(work, record, &skip), "%s:%" PRIu64, tn_input_name(work->input), line);
     for (size_t i = 0; i < work->question.choice_count && !skip; i++)
         TN_TRY(add_choice(work, i));
-    return tn_continuations_are_enough(work->waiting) ? mark_waiting(work) : TN_OK;
+    if (tn_continuations_are_enough(work->waiting))
+        TN_TRY(mark_waiting(work));
+    work->is_at_limit = ++work->records == work->settings->limit;
+    return work->is_at_limit ? tn_fail(TN_ERROR_DATA, "at the limit") : TN_OK;
+}
+
+/* A failure is the only way to end the reading early, and the one at --limit is no error. */
+static tn_status take_records(benchmark *work)
+{
+    tn_status status = tn_read_records(work->input, take_record, work);
+    return work->is_at_limit ? TN_OK : status;
 }
 
 static tn_status report(const benchmark *work)
@@ -185,7 +194,7 @@ tn_status measure_task(const eval_settings *settings, const loaded_model *loaded
     TN_TRY(tn_continuations_create(loaded->model, settings->context, settings->task == TASK_CHOICE,
                                    &work.waiting));
     progress_start("examples", 0, (double)settings->limit);
-    TN_TRY(tn_read_records(work.input, take_record, &work));
+    TN_TRY(take_records(&work));
     TN_TRY(mark_waiting(&work));
     warn_of_lengths(&work.lengths, "example");
     if (work.right.count == 0)
