@@ -165,6 +165,18 @@ edit_config() {
     [[ -z $(find . -name 'new*' -o -name '*.partial') ]]
 }
 
+@test "a signal leaves no unfinished output" {
+    # An llm.c model of 268 million zeros, which take no room: context 16, 2^20 tokens, width 256.
+    local tokens=$((1 << 20)) width=256
+    printf '\xc6\xd7\x34\1\5\0\0\0\20\0\0\0\0\0\20\0\1\0\0\0\4\0\0\0\0\1\0\0\0\0\20\0' >zeros.bin
+    truncate -s $((1024 + 2 * width * (tokens + 16 + 12 * width + 13 + 2))) zeros.bin
+    ckpt-convert -v gpt2.st --to hf zeros.bin out 3>&- &
+    until [[ -s out/model.safetensors.partial ]]; do kill -0 $! && sleep 0.01; done
+    kill -TERM $!
+    wait $! || status=$?
+    [[ $status == 143 && ! -e out ]]
+}
+
 @test "a folder with other files, and a second tokenizer, are refused" {
     fails 1 "already holds" ckpt-convert --to hf gpt2.st .
     tok -q --train 262 text >tokenizer.json

@@ -1,6 +1,7 @@
 /* ckpt-convert: models in and out of other programs' formats, in other types, or averaged. */
 #include "common/options.h"
 #include "common/progress.h"
+#include "common/signals.h"
 #include "common/tool.h"
 #include "common/vocab.h"
 #include "format/models/convert.h"
@@ -67,11 +68,12 @@ static tn_status print_info(const tn_source *source)
     return TN_OK;
 }
 
-static void show_progress(size_t weights)
+static tn_status show_progress(size_t weights)
 {
     static double done;
     done += (double)weights;
     progress_update(done, "%s weights", abbreviated(done).text);
+    return check_stop_signals();
 }
 
 /* Leaves only the inputs among the operands. */
@@ -122,6 +124,7 @@ static tn_status run(int argc, char **argv)
     if (!was_given(&line, "dtype"))
         chosen.target.dtype = tn_source_type(source);
 
+    defer_stop_signals();
     progress_start("weights", 0, (double)tn_source_model(source)->weight_count);
     TN_TRY(tn_source_write(source, &chosen.target));
     return print("%s\n", chosen.target.path);

@@ -44,8 +44,9 @@ typedef struct tn_target {
     const char *path;
     tn_model_format format;
     tn_dtype dtype;
-    /* Called now and then, if not NULL, with the weights written since the last call. */
-    void (*progress)(size_t weights);
+    /* Called now and then, if not NULL, with the weights written since the last call. If it
+     * fails, so does the writing. */
+    tn_status (*progress)(size_t weights);
 } tn_target;
 
 /* What the format cannot express is TN_ERROR_UNSUPPORTED. A failure leaves nothing behind. */

@@ -102,7 +102,7 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
         if (crc)
             *crc = tn_crc32(*crc, bytes, tn_dtype_bytes(dtype, count));
         if (job->target->progress)
-            job->target->progress(count);
+            TN_TRY(job->target->progress(count));
     }
     return TN_OK;
 }
