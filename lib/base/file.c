@@ -49,6 +49,8 @@ tn_status tn_mapping_open(tn_mapping *mapping, const char *path)
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     TN_CLOSED int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat about;
+    if (fd < 0 && strcmp(path, "-") == 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "-: this input cannot come from stdin; name its file");
     if (fd < 0 || fstat(fd, &about) != 0)
         return tn_fail_errno("%s", path);
     if (!S_ISREG(about.st_mode))

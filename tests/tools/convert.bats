@@ -178,6 +178,7 @@ edit_config() {
 }
 
 @test "a folder with other files, and a second tokenizer, are refused" {
+    fails 2 'only --to hf writes a folder' ckpt-convert gpt2.st new/
     fails 1 "already holds" ckpt-convert --to hf gpt2.st .
     tok -q --train 262 text >tokenizer.json
     fails 1 'already has another tokenizer' ckpt-convert -v tokenizer.json gpt2.st out

@@ -133,6 +133,8 @@ greedy() {
 
 @test "bad usage, a damaged checkpoint and a full disk each give one message" {
     fails 2 'name a checkpoint' sample
+    fails 1 'run: is a folder; name a checkpoint' sample "$BATS_FILE_TMPDIR/run" -p one
+    fails 2 'cannot come from stdin; name its file' sample - -p one <"$model"
     fails 2 'a prompt goes after -p' sample "$model" ROMEO
     fails 2 '^sample: -n: expected' greedy -n -1
     fails 2 '^sample: --top-p: expected' greedy --top-p 1.5

@@ -95,6 +95,9 @@ static tn_status take_output(command_line *line, settings *chosen)
         return usage_error("OUT must be the name of a file or folder");
     if (!was_given(line, "to") && fnmatch("*.gguf", chosen->target.path, FNM_CASEFOLD) == 0)
         chosen->target.format = TN_FORMAT_GGUF;
+    if (chosen->target.format != TN_FORMAT_HUGGING_FACE &&
+        fnmatch("*/", chosen->target.path, 0) == 0)
+        return usage_error("only --to hf writes a folder; add that, or name a file");
     return TN_OK;
 }
 
