@@ -178,6 +178,18 @@ value() {
     fails 1 '^ckpt-eval: damaged: ' ckpt-eval damaged text
 }
 
+@test "a weight that is not a number shows in every measurement" {
+    ckpt-convert --to hf "$model" folder
+    printf '\xff\xff\xff\xff' | dd of=folder/model.safetensors bs=1 conv=notrunc status=none \
+        seek=$(($(wc -c <folder/model.safetensors) - 4))
+    ckpt-convert folder diverged
+    echo '{"text": "the sun"}' >text
+    fails 0 'warning: diverged: the loss is not finite' ckpt-eval diverged text
+    fails 0 'warning: diverged: the loss is not finite' ckpt-eval diverged text --lines
+    fails 1 'diverged: its output is not finite' ckpt-eval diverged text --task lambada
+    fails 1 "diverged: the model's output is not finite" sample diverged -p the
+}
+
 @test "options that cannot apply are refused" {
     fails 2 "--context: 33 is longer than the model's 32" measure "$shards" --context 33
     fails 2 'a stride of 9 is longer than the context of 8' measure "$shards" --context 8 --stride 9

@@ -19,6 +19,7 @@ typedef struct line_filter {
     tn_continuations *waiting;
     tn_buffer skipped; /* a bool for each line that is waiting */
     tn_ids ids;
+    bool has_diverged;
 } line_filter;
 
 static void line_filter_release(line_filter *filter)
@@ -52,6 +53,7 @@ static tn_status answer_lines(line_filter *filter)
     TN_TRY(tn_continuations_run(filter->waiting, &results, &count));
     for (size_t i = 0; i < count; i++) {
         double tokens = (double)results[i].tokens;
+        filter->has_diverged |= !isfinite(results[i].logprob);
         figure row[] = {
             {"logprob", filter->skipped.data[i] ? NAN : results[i].logprob},
             {"tokens", tokens, FIGURE_COUNT},
@@ -101,5 +103,7 @@ tn_status measure_lines(const eval_settings *settings, const loaded_model *loade
     if (reading == TN_OK || reading == TN_ERROR_DATA)
         TN_TRY(answer_lines(&filter));
     warn_of_lengths(&filter.lengths, "line");
+    if (filter.has_diverged)
+        warn_of_divergence(settings->checkpoint);
     return reading;
 }

@@ -148,8 +148,7 @@ static tn_status report(const eval_settings *settings, const tn_score *score)
                        strcmp(settings->data, "-") == 0 ? "stdin" : settings->data);
     double loss = score->loss_sum / (double)score->tokens;
     if (!isfinite(loss))
-        warn("%s: the loss is not finite; its weights are damaged or diverged",
-             settings->checkpoint);
+        warn_of_divergence(settings->checkpoint);
     figure figures[] = {
         {"tokens", (double)score->tokens, FIGURE_COUNT},
         {"loss", loss},

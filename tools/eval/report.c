@@ -62,3 +62,8 @@ tn_status print_summary(const figure *figures, size_t count, bool as_json)
     }
     return TN_OK;
 }
+
+void warn_of_divergence(const char *checkpoint)
+{
+    warn("%s: the loss is not finite; its weights are damaged or diverged", checkpoint);
+}

@@ -23,4 +23,6 @@ tn_status print_summary(const figure *figures, size_t count, bool as_json) TN_CH
 /* The values alone on one line, or one JSON object. */
 tn_status print_row(const figure *figures, size_t count, bool as_json) TN_CHECKED;
 
+void warn_of_divergence(const char *checkpoint);
+
 #endif
