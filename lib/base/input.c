@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -21,6 +22,7 @@ struct tn_input {
     bool ended;
     tn_buffer text; /* what has arrived; the first `consumed` bytes have been handed out */
     size_t consumed;
+    uint64_t dropped; /* bytes that came before `text` */
     uint64_t line_number;
 
     bool is_gzip, inside_member;
@@ -89,6 +91,7 @@ static tn_status fetch_more(tn_input *input)
     if (input->consumed > 0)
         memmove(input->text.data, kept.data, kept.size);
     input->text.size = kept.size;
+    input->dropped += input->consumed;
     input->consumed = 0;
     TN_TRY(input->is_gzip ? inflate_some(input) : read_some(input, &input->text));
     input->ended = input->text.size == kept.size;
@@ -153,6 +156,21 @@ const char *tn_input_name(const tn_input *input)
 uint64_t tn_input_line_number(const tn_input *input)
 {
     return input->line_number;
+}
+
+uint64_t tn_input_offset(const tn_input *input)
+{
+    return input->dropped + input->consumed;
+}
+
+/* The rest of the file is taken to inflate as much as its start did. */
+double tn_input_expected_size(const tn_input *input)
+{
+    struct stat about;
+    off_t used = lseek(input->fd, 0, SEEK_CUR) - (off_t)input->inflater.avail_in;
+    if (used <= 0 || fstat(input->fd, &about) != 0)
+        return 0;
+    return (double)(input->dropped + input->text.size) * (double)about.st_size / (double)used;
 }
 
 tn_status tn_input_peek(tn_input *input, size_t count, tn_span *bytes)

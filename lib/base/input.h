@@ -25,6 +25,11 @@ TN_OWNABLE(tn_input);
 const char *tn_input_name(const tn_input *input);
 uint64_t tn_input_line_number(const tn_input *input);
 
+/* For progress: the bytes of text consumed, and about how many there are in all. The second is 0
+ * for a pipe, and before anything has been read. */
+uint64_t tn_input_offset(const tn_input *input);
+double tn_input_expected_size(const tn_input *input);
+
 /* Spans stay valid until the next call on the input. */
 
 /* The bytes that have arrived, without consuming them: at least `count`, unless the input ends. */

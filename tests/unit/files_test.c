@@ -68,6 +68,29 @@ TEST(gzip_members_are_joined_and_every_truncation_is_noticed)
     assert_refused(scratch_file("bad.gz", tn_buffer_span(&both)), "damaged gzip");
 }
 
+TEST(the_size_of_a_text_is_foreseen_from_its_start)
+{
+    enum {
+        LINES = 200000
+    };
+    TN_SCOPED(tn_buffer) text = {0};
+    for (uint32_t i = 0; i < LINES; i++)
+        assert_ok(tn_buffer_print(&text, "%010u\n", i * 2654435761U));
+    for (int is_gzip = 0; is_gzip < 2; is_gzip++) {
+        const char *path =
+            is_gzip ? scratch_path("long.gz") : scratch_file("long", tn_buffer_span(&text));
+        if (is_gzip)
+            append_gzip_member(path, text.data);
+        TN_OWNED(tn_input) *input = NULL;
+        tn_span line;
+        assert_ok(tn_input_open(path, TN_INPUT_TEXT, &input));
+        for (size_t i = 0; i < LINES / 4; i++)
+            assert_ok(tn_input_line(input, &line));
+        assert_int_equal(tn_input_offset(input), text.size / 4);
+        assert_in_range(tn_input_expected_size(input), text.size * 0.9, text.size * 1.1);
+    }
+}
+
 TEST(a_line_in_an_open_pipe_is_delivered)
 {
     int ends[2];
@@ -122,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_read_the_same_however_the_file_was_saved),
         cmocka_unit_test(gzip_members_are_joined_and_every_truncation_is_noticed),
+        cmocka_unit_test(the_size_of_a_text_is_foreseen_from_its_start),
         cmocka_unit_test(a_line_in_an_open_pipe_is_delivered),
         cmocka_unit_test(an_endless_line_is_refused_at_the_limit),
         cmocka_unit_test(a_file_is_replaced_only_by_a_commit),

@@ -15,4 +15,11 @@ static inline tn_status read_record_line(tn_input *input, tn_span *line)
     return TN_OK;
 }
 
+/* How many the whole input should give, if what has been read gave `count`; 0 if unknown. */
+static inline double expected_in_all(const tn_input *input, double count)
+{
+    uint64_t offset = tn_input_offset(input);
+    return offset ? count * tn_input_expected_size(input) / (double)offset : 0;
+}
+
 #endif

@@ -64,6 +64,7 @@ static tn_status answer_lines(line_filter *filter)
     filter->skipped.size = 0;
     TN_TRY(flush_output());
     double lines = (double)tn_input_line_number(filter->input);
+    progress_set_total(expected_in_all(filter->input, lines));
     if (!tn_input_would_wait(filter->input))
         progress_update(lines, "%s lines", abbreviated(lines).text);
     return TN_OK;

@@ -23,6 +23,7 @@ typedef struct measurement {
     tn_scorer *scorer;
     uint64_t room; /* for more targets, under --limit */
     bool is_mid_run;
+    double text_bytes; /* in all, if the data is a text and that is known */
 } measurement;
 
 static void measurement_release(measurement *work)
@@ -33,8 +34,10 @@ static void measurement_release(measurement *work)
 
 static bool show_progress(void *state, const tn_score *score)
 {
-    (void)state;
+    const measurement *work = state;
     double tokens = (double)score->tokens;
+    if (work->text_bytes > 0 && score->bytes > 0)
+        expect_total(work->settings, tokens * work->text_bytes / (double)score->bytes);
     progress_update(tokens, "%s tokens, loss %.4f", abbreviated(tokens).text,
                     score->loss_sum / tokens);
     return true;
@@ -118,6 +121,7 @@ static tn_status feed_text(measurement *work, tn_input *input)
     TN_SCOPED(text_reader) reader = {input, work->loaded->vocab};
     while (!reader.has_ended && work->room > 0) {
         TN_TRY(read_more_tokens(&reader));
+        work->text_bytes = tn_input_expected_size(input);
         TN_TRY(feed(work, reader.ids.data, reader.ids.count, TN_ROLE_TARGET));
     }
     return TN_OK;

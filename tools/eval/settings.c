@@ -1,5 +1,6 @@
 /* eval's command line. */
 #include "common/compute.h"
+#include "common/progress.h"
 #include "eval/eval.h"
 
 #include <unistd.h>
@@ -80,4 +81,10 @@ tn_status read_settings(int argc, char **argv, eval_settings *settings)
     settings->data = line.operand_count == 2 ? line.operands[1] : "-";
     settings->has_part = was_given(&line, "part");
     return TN_OK;
+}
+
+void expect_total(const eval_settings *settings, double total)
+{
+    double limit = (double)settings->limit;
+    progress_set_total(limit > 0 && (total == 0 || total > limit) ? limit : total);
 }

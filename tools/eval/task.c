@@ -1,5 +1,6 @@
 /* --task lambada and --task choice: benchmarks of one JSON record an example. */
 #include "base/memory.h"
+#include "common/lines.h"
 #include "common/progress.h"
 #include "eval/eval.h"
 #include "eval/report.h"
@@ -103,6 +104,7 @@ static tn_status mark_waiting(benchmark *work)
             add_to(&work->loss, -results[i].logprob);
         }
     }
+    expect_total(work->settings, expected_in_all(work->input, work->right.count));
     progress_update(work->right.count, "%.0f examples, accuracy %.4f", work->right.count,
                     mean(work->right));
     return TN_OK;
@@ -193,7 +195,7 @@ tn_status measure_task(const eval_settings *settings, const loaded_model *loaded
     TN_TRY(tn_encoder_create(loaded->vocab, TN_SPECIALS_ARE_TEXT, &work.encoder));
     TN_TRY(tn_continuations_create(loaded->model, settings->context, settings->task == TASK_CHOICE,
                                    &work.waiting));
-    progress_start("examples", 0, (double)settings->limit);
+    progress_start("examples", 0, 0);
     TN_TRY(take_records(&work));
     TN_TRY(mark_waiting(&work));
     warn_of_lengths(&work.lengths, "example");

@@ -6,6 +6,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "common/lines.h"
 #include "common/progress.h"
 #include "common/signals.h"
 #include "infer/generator.h"
@@ -173,11 +174,20 @@ static tn_status write_jobs(session *work)
     return TN_OK;
 }
 
+static void show_progress(const session *work)
+{
+    double tokens = (double)work->totals->new_tokens;
+    double prompts = expected_in_all(work->prompts->input, (double)work->begun);
+    if (work->settings->lines && work->written > 0)
+        progress_set_total(tokens * prompts / (double)work->written);
+    progress_update(tokens, "%" PRIu64 " done", work->written);
+}
+
 static tn_status advance(session *work)
 {
     TN_TRY(step(work));
     if (has_many_prompts(work->settings) && !work->out->on_terminal)
-        progress_update((double)work->totals->new_tokens, "%" PRIu64 " done", work->written);
+        show_progress(work);
     return write_jobs(work);
 }
 
