@@ -185,7 +185,14 @@ static void show_progress(const session *work)
 
 static tn_status advance(session *work)
 {
+    bool takes_prompt = work->has_new_prompt;
     TN_TRY(step(work));
+    /* Ctrl-C must end a wait for input, for a long prompt's pass or for a full pipe. So it is
+     * caught only from here on, and only if there is something left to say: a newline, or the
+     * statistics. */
+    bool has_last_words = work->out->on_terminal || work->settings->stats;
+    if (takes_prompt && has_last_words && !has_many_prompts(work->settings))
+        catch_stop_signals();
     if (has_many_prompts(work->settings) && !work->out->on_terminal)
         show_progress(work);
     return write_jobs(work);
@@ -203,11 +210,6 @@ tn_status generate(const loaded_model *loaded, prompt_source *prompts, printer *
     while (work.written < work.begun || (reading == TN_OK && !prompts->has_ended)) {
         if (reading == TN_OK)
             reading = begin_jobs(&work);
-        /* Ctrl-C must end a wait for input or for a full pipe, so it is caught only if there is
-         * something left to say: a newline, or the statistics. */
-        bool has_last_words = out->on_terminal || work.settings->stats;
-        if (work.has_new_prompt && has_last_words && !has_many_prompts(work.settings))
-            catch_stop_signals();
         TN_TRY(advance(&work));
     }
     return reading;
