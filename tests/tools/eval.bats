@@ -152,7 +152,7 @@ value() {
         printf '\n%s\n' "$2" >task
         fails 1 "^ckpt-eval: task:2: $1" measure --task choice --delimiter '' task
     }
-    refused 'not valid JSON' '{"context": '
+    refused 'not valid JSON' '{"context": }'
     refused 'the record has no string "context"' '{"text": "a"}'
     refused '"choices" must be an array' '{"context": "a", "choices": [], "label": 0}'
     refused 'element 0 of "choices"' '{"context": "a", "choices": [1], "label": 0}'
