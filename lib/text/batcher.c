@@ -23,11 +23,11 @@ struct text_batcher {
     /* The text of each closed part, end to end, and then that of the open part. The parts' own
      * pointers are set only when the batch is run, since the buffer moves as it grows. */
     tn_buffer text;
-    tn_part *parts;
+    tn_text_part *parts;
     size_t part_count, part_capacity, closed_bytes;
 
     bool is_open;
-    tn_part open;
+    tn_text_part open;
     size_t searched; /* the open part has no cut before this */
 };
 
@@ -64,7 +64,7 @@ static size_t plan_jobs(text_batcher *batcher, text_job jobs[JOB_LIMIT])
     size_t count = 0, weight = JOB_WEIGHT;
     const char *text = batcher->text.data;
     for (size_t i = 0; i < batcher->part_count; i++) {
-        tn_part *part = &batcher->parts[i];
+        tn_text_part *part = &batcher->parts[i];
         part->text.data = text;
         text += part->text.size;
         if (weight >= JOB_WEIGHT) {
@@ -119,7 +119,7 @@ static tn_span open_text(const text_batcher *batcher)
 static tn_status close_part(text_batcher *batcher, size_t size, tn_part_end end)
 {
     TN_TRY(TN_RESERVE(batcher->parts, batcher->part_capacity, batcher->part_count + 1));
-    tn_part *part = &batcher->parts[batcher->part_count++];
+    tn_text_part *part = &batcher->parts[batcher->part_count++];
     *part = batcher->open;
     part->text.size = size;
     part->end = end;
@@ -155,7 +155,7 @@ static tn_status cut_open_part(text_batcher *batcher)
     }
 }
 
-static tn_status take_part(void *context, const tn_part *part)
+static tn_status take_part(void *context, const tn_text_part *part)
 {
     text_batcher *batcher = context;
     if (!batcher->is_open) {

@@ -13,7 +13,7 @@ enum {
 
 /* A job is some consecutive parts, each of which can be split into words alone. */
 typedef struct text_job {
-    const tn_part *parts;
+    const tn_text_part *parts;
     size_t count;
     int thread; /* below the batcher's number of threads */
 } text_job;

@@ -87,9 +87,9 @@ tn_status tn_chat_adopt_template(tn_vocab **vocab)
     return tn_vocab_parse(tn_buffer_span(&blob), vocab);
 }
 
-static tn_part marker(uint32_t token, size_t given)
+static tn_text_part marker(uint32_t token, size_t given)
 {
-    return (tn_part){.end = TN_TEXT_ENDS, .given = given, .is_token = true, .token = token};
+    return (tn_text_part){.end = TN_TEXT_ENDS, .given = given, .is_token = true, .token = token};
 }
 
 /* The role and the content are one text, as they are to a tokenizer given the rendered template. */
@@ -102,14 +102,14 @@ static tn_status send_opening(const tn_chat_style *style, tn_turn turn, tn_part_
     size_t given = turn.speaker == TN_ASSISTANT ? text.size : TN_ALL_GIVEN;
     TN_TRY(tn_buffer_append(&text, turn.content.data, turn.content.size));
     TN_TRY(tn_send_part(sink, marker(style->turn_start, TN_ALL_GIVEN)));
-    return tn_send_part(sink, (tn_part){tn_buffer_span(&text), TN_TEXT_ENDS, given});
+    return tn_send_part(sink, (tn_text_part){tn_buffer_span(&text), TN_TEXT_ENDS, given});
 }
 
 static tn_status send_closing(const tn_chat_style *style, tn_speaker speaker, tn_part_end last,
                               tn_part_sink sink)
 {
     TN_TRY(tn_send_part(sink, marker(style->turn_end, speaker == TN_ASSISTANT ? 0 : TN_ALL_GIVEN)));
-    return tn_send_part(sink, (tn_part){tn_span_of("\n"), last, TN_ALL_GIVEN});
+    return tn_send_part(sink, (tn_text_part){tn_span_of("\n"), last, TN_ALL_GIVEN});
 }
 
 tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_part_end last,
@@ -124,7 +124,7 @@ typedef struct id_list {
     tn_ids *ids;
 } id_list;
 
-static tn_status append_part(void *context, const tn_part *part)
+static tn_status append_part(void *context, const tn_text_part *part)
 {
     const id_list *list = context;
     return part->is_token ? tn_ids_append(list->ids, &part->token, 1)

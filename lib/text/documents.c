@@ -28,10 +28,10 @@ static void open_file_release(open_file *file)
 }
 
 /* Passes a part on, with the place that it came from. */
-static tn_status send_placed(void *context, const tn_part *part)
+static tn_status send_placed(void *context, const tn_text_part *part)
 {
     const open_file *file = context;
-    tn_part placed = *part;
+    tn_text_part placed = *part;
     placed.file = file->name;
     placed.line = file->line;
     return tn_send_part(file->reader->sink, placed);
@@ -39,7 +39,7 @@ static tn_status send_placed(void *context, const tn_part *part)
 
 static tn_status send_text(open_file *file, tn_span text, tn_part_end end)
 {
-    return send_placed(file, &(tn_part){text, end});
+    return send_placed(file, &(tn_text_part){text, end});
 }
 
 static tn_status next_line(open_file *file, tn_span *line)
@@ -183,7 +183,7 @@ tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,
         if (is_blank(given) && is_blank(wanted))
             continue;
         reader->one_sided += is_blank(given) || is_blank(wanted);
-        TN_TRY(send_placed(&source, &(tn_part){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
+        TN_TRY(send_placed(&source, &(tn_text_part){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
         TN_TRY(send_text(&target, wanted, TN_DOCUMENT_ENDS));
     }
 }

@@ -13,7 +13,7 @@ typedef enum tn_part_end {
 } tn_part_end;
 
 /* Some text of any length, or one special token. */
-typedef struct tn_part {
+typedef struct tn_text_part {
     tn_span text;
     tn_part_end end;
     /* How many bytes at the start of the text are a prompt or a source, or TN_ALL_GIVEN. A token
@@ -24,14 +24,14 @@ typedef struct tn_part {
     /* For messages. The name must outlive the sink; the line may be 0. */
     const char *file;
     uint64_t line;
-} tn_part;
+} tn_text_part;
 
 typedef struct tn_part_sink {
-    tn_status (*take)(void *context, const tn_part *part);
+    tn_status (*take)(void *context, const tn_text_part *part);
     void *context;
 } tn_part_sink;
 
-static inline tn_status tn_send_part(tn_part_sink sink, tn_part part)
+static inline tn_status tn_send_part(tn_part_sink sink, tn_text_part part)
 {
     return sink.take(sink.context, &part);
 }

@@ -139,7 +139,7 @@ static tn_ids encode_in_pieces(const tn_vocab *vocab, tn_span text, int threads,
     for (size_t at = 0, size; at < text.size; at += size) {
         size = tn_min(1 + tn_random(most, at) % most, text.size - at);
         tn_part_end end = at + size < text.size ? TN_TEXT_GOES_ON : TN_DOCUMENT_ENDS;
-        assert_ok(tn_send_part(tn_bulk_sink(bulk), (tn_part){{text.data + at, size}, end}));
+        assert_ok(tn_send_part(tn_bulk_sink(bulk), (tn_text_part){{text.data + at, size}, end}));
     }
     assert_ok(tn_bulk_finish(bulk, &totals));
     assert_int_equal(totals.forced_cuts, 0);

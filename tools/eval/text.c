@@ -15,7 +15,7 @@ tn_status read_more_tokens(text_reader *reader)
     if (!reader->encoder)
         TN_TRY(tn_bulk_create(reader->vocab, &options, &reader->encoder));
 
-    tn_part piece = {.file = tn_input_name(reader->input)};
+    tn_text_part piece = {.file = tn_input_name(reader->input)};
     TN_TRY(tn_input_block(reader->input, &piece.text));
     reader->ids.count = 0;
     reader->has_ended = piece.text.size == 0;

@@ -104,7 +104,7 @@ tn_status corpus_open(corpus *text, const settings *chosen, const tn_vocab *voca
     return TN_OK;
 }
 
-static tn_status count_and_pass_on(void *context, const tn_part *part)
+static tn_status count_and_pass_on(void *context, const tn_text_part *part)
 {
     corpus *text = context;
     text->bytes += (double)part->text.size;
