@@ -2,6 +2,7 @@
 #include "format/safetensors.h"
 
 #include "base/memory.h"
+#include "format/lfs.h"
 
 #include <stdio.h>
 
@@ -57,7 +58,7 @@ static tn_status refuse_other_file(tn_span file)
     static const struct {
         const char *start, *description;
     } others[] = {
-        {"version https://git-lfs", "a Git LFS pointer; fetch the file itself with 'git lfs pull'"},
+        {LFS_POINTER_START, LFS_POINTER_ADVICE},
         {"PK\3\4", "a zip archive, as torch.save writes; pickles are never read"},
         {"\x80\2", "a pickle; pickles are never read"},
         {"\x80\3", "a pickle; pickles are never read"},

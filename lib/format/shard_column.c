@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "format/lfs.h"
 #include "format/stream.h"
 
 #include <errno.h>
@@ -262,8 +263,8 @@ static tn_status check_file(const column_place *place, const open_slot *file)
     TN_TRY(read_at(place, file, 0, &found, sizeof found));
     if (memcmp(found.magic, SHARD_MAGIC, SHARD_MAGIC_SIZE) != 0)
         return file_fault(place, file->number,
-                          memcmp(&found, "version https://git-lfs", 23) == 0
-                              ? "is a Git LFS pointer; fetch the real file with git lfs pull"
+                          is_lfs_pointer((tn_span){(char *)&found, sizeof found})
+                              ? "is " LFS_POINTER_ADVICE
                               : "is damaged, or not a file of a shard directory");
     if (found.identity != expected.identity)
         return file_fault(place, file->number, "belongs to another shard directory, or is damaged");

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "format/lfs.h"
 #include "format/shard_sequence.h"
 #include "format/shard_writer.h"
 
@@ -54,10 +55,8 @@ static tn_status parse_manifest(tn_shards *shards, int fd, uint64_t file_size)
     shard_manifest *manifest = &shards->manifest;
     size_t got;
     TN_TRY(tn_read_fully(fd, "cannot read", manifest, sizeof *manifest, &got));
-    if (tn_span_starts_with((tn_span){(char *)manifest, got},
-                            tn_span_of("version https://git-lfs")))
-        return tn_fail(TN_ERROR_DATA,
-                       "is a Git LFS pointer; fetch the real file with git lfs pull");
+    if (is_lfs_pointer((tn_span){(char *)manifest, got}))
+        return tn_fail(TN_ERROR_DATA, "is " LFS_POINTER_ADVICE);
     if (memcmp(manifest->magic, SHARD_MAGIC, tn_min(got, SHARD_MAGIC_SIZE)) != 0)
         return tn_fail(TN_ERROR_DATA, "is damaged, or not the manifest of a shard directory");
     if (got >= offsetof(shard_manifest, content) && manifest->version != SHARD_VERSION)

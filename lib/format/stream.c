@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "format/ids.h"
+#include "format/lfs.h"
 
 #include <inttypes.h>
 
@@ -263,8 +264,8 @@ static tn_status expect_magic(tn_stream_reader *reader)
     if (reader->after_end_marker)
         return damaged(reader, "other data follows its end");
     const char *remedy = "if it is text, run it through tok first";
-    if (tn_span_starts_with(start, tn_span_of("version https://git-lfs")))
-        remedy = "it is a Git LFS pointer: fetch the real file with git lfs pull";
+    if (is_lfs_pointer(start))
+        remedy = "it is " LFS_POINTER_ADVICE;
     else if (tn_span_starts_with(start, tn_span_of("\x1f\x8b")))
         remedy = "it is gzipped: run it through zcat first";
     else if (memchr(start.data, '\0', tn_min(start.size, 256)))

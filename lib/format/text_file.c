@@ -2,18 +2,17 @@
 #include "format/text_file.h"
 
 #include "base/size.h"
+#include "format/lfs.h"
 #include "text/vocab.h"
 
 tn_status format_open_text(const char *path, tn_input **input)
 {
-    static const char pointer[] = "version https://git-lfs";
     tn_span start;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    TN_TRY(tn_input_peek(*input, sizeof pointer, &start));
-    if (tn_span_starts_with(start, tn_span_of(pointer)))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: is a Git LFS pointer; fetch the real file with git lfs pull", path);
-    if (memchr(start.data, '\0', tn_min(start.size, sizeof pointer)))
+    TN_TRY(tn_input_peek(*input, sizeof LFS_POINTER_START, &start));
+    if (is_lfs_pointer(start))
+        return tn_fail(TN_ERROR_DATA, "%s: is " LFS_POINTER_ADVICE, path);
+    if (memchr(start.data, '\0', tn_min(start.size, sizeof LFS_POINTER_START)))
         return tn_fail(TN_ERROR_DATA, "%s: is not UTF-8 text", path);
     if (tn_span_starts_with(start, tn_span_of("\xef\xbb\xbf")))
         tn_input_skip(*input, 3);

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "format/ids.h"
+#include "format/lfs.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -64,8 +65,8 @@ static const char *mistaken_identity(tn_span start, bool is_stream, tn_token_for
         return "is empty";
     if (is_stream)
         return "is a token stream; give it to shard on stdin, without --from";
-    if (tn_span_starts_with(start, tn_span_of("version https://git-lfs")))
-        return "is a Git LFS pointer; fetch the real file with git lfs pull";
+    if (is_lfs_pointer(start))
+        return "is " LFS_POINTER_ADVICE;
     if (llmc_width(start))
         return format == TN_TOKENS_LLMC ? NULL : "has llm.c's header; use --from llmc";
     if (looks_like_text(start))
