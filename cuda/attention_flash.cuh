@@ -218,6 +218,7 @@ __device__ __forceinline__ void write_rows(head_rows<bf16> to, int first,
 {
     constexpr int CHUNKS = D / PACK, ROWS_AT_ONCE = WARP / CHUNKS;
     int lane = threadIdx.x % WARP;
+    __syncwarp(); /* for racecheck, which cannot tell that mma waited for the reads of `spare` */
     FOR_EACH (r, matrix.lane_rows) {
         FOR_EACH (chunk, CHUNKS) {
             uint32_t *pairs = (uint32_t *)chunk_at(spare + 8 * r, row_of(0), chunk);

@@ -51,7 +51,8 @@ is_missed() {
 @test "the cases fail if any one barrier is removed" {
     passes ops --quick
     root=$BATS_TEST_DIRNAME/../..
-    sites=$(cd "$root" && grep -nE '__sync(threads|warp)\(' cuda/*.cu* | cut -d: -f1,2)
+    sites=$(cd "$root" && grep -nE '__sync(threads|warp)\(' cuda/*.cu* |
+        grep -v 'for racecheck' | cut -d: -f1,2)
     [[ $sites ]]
     unnoticed=
     for site in $sites; do
