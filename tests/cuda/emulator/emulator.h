@@ -9,12 +9,12 @@
  * It cannot see a race between blocks that all three orders survive, a mistake inside the PTX of
  * cuda/simt.cuh, or speed. The environment sets it up:
  *
- *     EMULATED_CUDA_ORDER         forward, reverse, shuffle or shuffle:SEED; of lanes, warps,
- * blocks EMULATED_CUDA_DEVICE        sm_86 (the tightest limits), sm_75, sm_80, sm_90, none,
- * no-driver EMULATED_CUDA_MEMORY        the device's memory in bytes EMULATED_CUDA_EPILOGUES none:
- * cuBLASLt finds no algorithm for a fused epilogue EMULATED_CUDA_SKIP_BARRIER  FILE:LINE of a
- * __syncthreads or __syncwarp to ignore EMULATED_CUDA_REPORT        a file to which the counts
- * below are appended at exit */
+ *     EMULATED_CUDA_ORDER         of threads and blocks: forward, reverse, shuffle, shuffle:SEED
+ *     EMULATED_CUDA_DEVICE        sm_86 (the tightest), sm_75, sm_80, sm_90, none, no-driver
+ *     EMULATED_CUDA_MEMORY        the device's memory in bytes
+ *     EMULATED_CUDA_EPILOGUES     none: cuBLASLt finds no algorithm for a fused epilogue
+ *     EMULATED_CUDA_SKIP_BARRIER  FILE:LINE of a __syncthreads or __syncwarp to ignore
+ *     EMULATED_CUDA_REPORT        a file to which the counts below are appended at exit */
 #ifndef EMULATOR_EMULATOR_H
 #define EMULATOR_EMULATOR_H
 
