@@ -152,7 +152,7 @@ tn_status corpus_write_shards(const corpus *documents, const tn_vocab *vocab, co
     return tn_shards_write(reader, path, &options);
 }
 
-corpus corpus_of_shards(const char *path, const tn_text_part *part)
+corpus corpus_of_shards(const char *path, const tn_part *part)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_OWNED(tn_stream_writer) *writer = NULL;
