@@ -83,7 +83,7 @@ tn_status tn_chat_adopt_template(tn_vocab **vocab)
     header->template_bytes = blob.size - old.size;
     header->jobs[TN_STOP] = style.turn_end;
     header->crc = blob_crc(tn_buffer_span(&blob));
-    TN_OWNED(tn_vocab) *replaced = TN_TAKE(*vocab);
+    tn_vocab_free(TN_TAKE(*vocab));
     return tn_vocab_parse(tn_buffer_span(&blob), vocab);
 }
 
