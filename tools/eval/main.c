@@ -1,4 +1,4 @@
-/* eval, also named ckpt-eval: measure how well a model predicts. */
+/* eval, also named ckpt-eval: measure how well a model predicts or translates. */
 #include "common/tool.h"
 #include "eval/eval.h"
 
@@ -6,6 +6,9 @@ static tn_status run(int argc, char **argv)
 {
     eval_settings settings;
     TN_TRY(read_settings(argc, argv, &settings));
+    if (settings.task == TASK_BLEU)
+        return measure_bleu(&settings);
+
     TN_SCOPED(loaded_model) loaded = {0};
     TN_TRY(load_model(settings.checkpoint, &settings.device, VERIFY_ALWAYS, &loaded));
     TN_TRY(settle_context(&loaded, &settings.context));

@@ -5,7 +5,8 @@
 
 #include <unistd.h>
 
-static const char *const task_names[] = {"loss", "lambada", "choice", NULL};
+static const char *const task_names[] = {"loss", "lambada", "choice", "bleu", NULL};
+static const char *const tokenization_names[] = {"13a", "none", NULL};
 static const char *const part_names[] = {"train", "val", NULL};
 
 /* An option's marks are the measurements that it means nothing to. */
@@ -13,28 +14,55 @@ enum {
     NOT_LOSS = 1 << TASK_LOSS,
     NOT_LAMBADA = 1 << TASK_LAMBADA,
     NOT_CHOICE = 1 << TASK_CHOICE,
-    NOT_LINES = NOT_CHOICE << 1,
-    ONLY_LOSS = NOT_LAMBADA | NOT_CHOICE | NOT_LINES,
+    NOT_BLEU = 1 << TASK_BLEU,
+    NOT_LINES = NOT_BLEU << 1,
+    ONLY_LOSS = ~NOT_LOSS & 0xff,
+    ONLY_CHOICE = ~NOT_CHOICE & 0xff,
+    ONLY_BLEU = ~NOT_BLEU & 0xff,
 };
+
+static tn_status add_reference(command_line *line, const char *value)
+{
+    eval_settings *settings = line->settings;
+    if (settings->reference_count == TN_REFERENCE_LIMIT)
+        return tn_fail(TN_ERROR_ARGUMENT, "given more often than the limit of %d",
+                       TN_REFERENCE_LIMIT);
+    settings->references[settings->reference_count++] = value;
+    return TN_OK;
+}
 
 static const option_spec options[] = {
     {TN_CHOICE_FIELD("task", eval_settings, task, task_names), .value_name = "NAME",
-     .help = "loss (default), lambada or choice", .heading = "Measurement", .marks = NOT_LINES},
+     .help = "loss (default), lambada, choice or bleu", .heading = "Measurement",
+     .marks = NOT_LINES},
     {TN_FLAG_FIELD("lines", eval_settings, lines),
      .help = "score each line alone, and write a row for it"},
     {TN_COUNT_FIELD("context", eval_settings, context, 1, INFINITY), .value_name = "N",
-     .help = "tokens that the model sees (default: all it can)"},
+     .help = "tokens that the model sees (default: all it can)", .marks = NOT_BLEU},
     {TN_COUNT_FIELD("stride", eval_settings, stride, 1, INFINITY), .value_name = "N",
      .help = "tokens between windows (default: the context)", .marks = ONLY_LOSS},
 
     {TN_CHOICE_FIELD("part", eval_settings, part, part_names), .value_name = "NAME",
      .help = "train or val, of a shard directory", .heading = "Data", .marks = ONLY_LOSS},
     {TN_COUNT_FIELD("limit", eval_settings, limit, 1, INFINITY), .value_name = "N",
-     .help = "score only this many tokens, or examples", .marks = NOT_LINES},
+     .help = "score only this many tokens, or examples", .marks = NOT_LINES | NOT_BLEU},
     {TN_TEXT_FIELD("delimiter", eval_settings, delimiter), .value_name = "TEXT",
-     .help = "between a context and a choice (default: a space)",
-     .marks = NOT_LOSS | NOT_LAMBADA | NOT_LINES},
-    TOO_LONG_OPTION(eval_settings, too_long, .marks = NOT_LOSS),
+     .help = "between a context and a choice (default: a space)", .marks = ONLY_CHOICE},
+    TOO_LONG_OPTION(eval_settings, too_long, .marks = NOT_LOSS | NOT_BLEU),
+
+    {{.name = "ref"},
+     0,
+     "FILE",
+     "reference translations; may be repeated",
+     add_reference,
+     .heading = "Translations",
+     .marks = ONLY_BLEU},
+    {TN_FLAG_FIELD("lowercase", eval_settings, bleu.lowercase), .help = "ignore case",
+     .marks = ONLY_BLEU},
+    {TN_CHOICE_FIELD("tokenize", eval_settings, bleu.tokenization, tokenization_names),
+     .value_name = "NAME", .help = "13a (default), or none for tokenised text", .marks = ONLY_BLEU},
+    {TN_FLAG_FIELD("raw", eval_settings, raw), .help = "backslashes are text, not sample's escapes",
+     .marks = ONLY_BLEU},
 
     {TN_FLAG_FIELD("per-token", eval_settings, per_token),
      .help = "write a row for each token instead", .heading = "Output", .marks = ONLY_LOSS},
@@ -45,10 +73,11 @@ static const option_spec options[] = {
 
 static const command_spec command = {
     .summary = "Measure a model on a shard directory, a text or a token stream, line by line, or\n"
-               "on a benchmark.",
+               "on a benchmark; or score its translations.",
     .usages = (const char *const[]){"[options] CHECKPOINT [DIR | FILE | -]",
                                     "--lines [options] CHECKPOINT [FILE | -]",
-                                    "--task lambada|choice [options] CHECKPOINT [FILE | -]", NULL},
+                                    "--task lambada|choice [options] CHECKPOINT [FILE | -]",
+                                    "--task bleu --ref FILE [options] [FILE | -]", NULL},
     .example = "ckpt-eval run/best.safetensors shards",
     .options = options,
     .option_count = TN_COUNT(options),
@@ -65,12 +94,30 @@ static tn_status refuse_idle_options(const command_line *line, const eval_settin
     return TN_OK;
 }
 
+static tn_status settle_translations(const command_line *line, eval_settings *settings)
+{
+    settings->data = line->operand_count ? line->operands[0] : "-";
+    const char *suffix = strrchr(settings->data, '.');
+    if (line->operand_count > 1 || (suffix && strcmp(suffix, ".safetensors") == 0))
+        return usage_error("--task bleu takes one file of translations, and no checkpoint");
+    if (settings->reference_count == 0)
+        return usage_error("--task bleu needs reference translations: --ref FILE");
+    if (line->operand_count == 0 && isatty(STDIN_FILENO))
+        return usage_error("name a file of translations, or pipe them from sample");
+    size_t readers = strcmp(settings->data, "-") == 0;
+    for (size_t i = 0; i < settings->reference_count; i++)
+        readers += strcmp(settings->references[i], "-") == 0;
+    return readers > 1 ? usage_error("only one of the texts can be standard input") : TN_OK;
+}
+
 tn_status read_settings(int argc, char **argv, eval_settings *settings)
 {
     *settings = (eval_settings){.delimiter = " "};
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
     TN_TRY(refuse_idle_options(&line, settings));
+    if (settings->task == TASK_BLEU)
+        return settle_translations(&line, settings);
     if (line.operand_count == 0)
         return usage_error("name a checkpoint, such as run/best.safetensors");
     if (line.operand_count > 2)
