@@ -55,6 +55,13 @@ int tn_default_threads(void)
     return (int)tn_min(threads, TN_THREAD_LIMIT);
 }
 
+int tn_share_of_threads(int core_sharers, int processes)
+{
+    size_t threads = tn_min((size_t)omp_get_num_procs() / (size_t)core_sharers,
+                            cgroup_limit("cpu.max") / (size_t)processes);
+    return (int)tn_max(tn_min(threads, (size_t)tn_default_threads()), 1);
+}
+
 size_t tn_host_memory(void)
 {
     size_t bytes = tn_product((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));

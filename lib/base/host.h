@@ -11,6 +11,9 @@ enum {
 /* The cores in the affinity mask, or fewer if the cgroup's quota or OMP_NUM_THREADS says so. */
 int tn_default_threads(void);
 
+/* The same for one of `processes` under one quota, of which `core_sharers` may run on its cores. */
+int tn_share_of_threads(int core_sharers, int processes);
+
 /* Bytes of physical memory, or fewer if the cgroup's limit or `ulimit -v` says so. */
 size_t tn_host_memory(void);
 

@@ -35,6 +35,9 @@ typedef struct tn_checkpoint_contents {
     const tn_state *states;
     size_t state_count;
     tn_weight_writer writer; /* may be left 0 */
+    /* Unless NULL, is called before each state is written, to fill its buffer. */
+    tn_status (*fetch_state)(void *context, size_t index);
+    void *context;
 } tn_checkpoint_contents;
 
 /* Replaces the file only once the new one is whole and synced. */

@@ -114,8 +114,11 @@ tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *con
     TN_TRY(write_bytes(output, tn_buffer_span(&header), &checksums));
     TN_TRY(contents->writer.write ? write_parameters(output, model, contents->writer, &checksums)
                                   : write_flat(output, model, model->weights, &checksums));
-    for (size_t i = 0; i < contents->state_count; i++)
+    for (size_t i = 0; i < contents->state_count; i++) {
+        if (contents->fetch_state)
+            TN_TRY(contents->fetch_state(contents->context, i));
         TN_TRY(write_flat(output, model, contents->states[i].values, &checksums));
+    }
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));
     return tn_output_commit(output);

@@ -4,33 +4,20 @@
 #include "base/field.h"
 #include "base/host.h"
 #include "base/memory.h"
+#include "base/plugin.h"
 #include "cpu/cpu.h"
 
 #include <dlfcn.h>
 
 const char *const tn_precision_names[] = {"auto", "fp32", "bf16", NULL};
 
-/* Plug-ins lie in a folder beside the library, wherever that has been put. */
-static tn_status find_plugin(const char *name, char **path)
+static tn_status open_plugin(const char *other_path, const tn_device_options *options,
+                             tn_device **device)
 {
-    Dl_info library;
-    if (!dladdr(tn_precision_names[0], &library) || !library.dli_fname)
-        return tn_fail(TN_ERROR_DEVICE, "cannot tell where libtensor lies");
-    int folder = (int)(basename(library.dli_fname) - library.dli_fname);
-    return tn_format(path, "%.*slmpipe/%s", folder, library.dli_fname, name);
-}
-
-/* A plug-in is never unloaded: its runtime has threads and exit handlers of its own. */
-static tn_status open_plugin(const char *path, const tn_device_options *options, tn_device **device)
-{
-    void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!plugin)
-        return tn_fail(TN_ERROR_DEVICE,
-                       "cannot load the CUDA plug-in (%s); it is built when make finds nvcc",
-                       dlerror());
-    const tn_backend *backend = dlsym(plugin, TN_BACKEND_SYMBOL);
-    if (!backend || backend->version != TN_BACKEND_VERSION)
-        return tn_fail(TN_ERROR_DEVICE, "%s: not a plug-in of this version; build it again", path);
+    tn_plugin cuda = {"CUDA", "cuda.so", other_path, "nvcc", TN_BACKEND_SYMBOL, TN_BACKEND_VERSION};
+    const void *table;
+    TN_TRY(tn_plugin_load(cuda, &table));
+    const tn_backend *backend = table;
     return backend->open(options, device);
 }
 
@@ -41,15 +28,13 @@ static tn_status open_cuda(const tn_device_options *options, tn_device **device)
     if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL))
         return tn_fail(TN_ERROR_DEVICE, "no NVIDIA driver is installed (libcuda.so.1 is missing); "
                                         "install one, or use --device cpu");
-    TN_FREED char *path = NULL;
-    TN_TRY(find_plugin("cuda.so", &path));
-    return open_plugin(path, options, device);
+    return open_plugin(NULL, options, device);
 }
 
 static bool parse_cuda_name(const char *name, int *index)
 {
     static const tn_field number = {"index", TN_FIELD_COUNT, .most = 9999};
-    uint64_t value = 0;
+    uint64_t value = (uint64_t)*index;
     bool is_cuda =
         strcmp(name, "cuda") == 0 ||
         (strncmp(name, "cuda:", 5) == 0 && tn_field_parse(&number, name + 5, &value) == TN_OK);
@@ -61,6 +46,7 @@ tn_status tn_device_open(const tn_device_request *request, tn_device **device)
 {
     const char *name = request->name ? request->name : "auto";
     tn_device_options options = {
+        .index = request->gpu,
         .threads = request->threads ? (int)request->threads : tn_default_threads(),
         .precision = request->precision,
         .set_error = tn_set_error,

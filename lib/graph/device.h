@@ -12,6 +12,7 @@ typedef struct tn_device_request {
     const char *name; /* "auto" (as is NULL), "cpu", "cuda" or "cuda:N" */
     tn_precision precision;
     size_t threads; /* 0 for one a core */
+    int gpu;        /* the one meant by a name without a number */
 } tn_device_request;
 
 tn_status tn_device_open(const tn_device_request *request, tn_device **device) TN_CHECKED;

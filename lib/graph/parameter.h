@@ -22,6 +22,8 @@ typedef struct tn_parameter {
     tn_matrix value;   /* what operations read */
     float *gradient;   /* NULL unless it is being trained */
     bool has_gradient; /* the next contribution is added, rather than written over */
+    /* To its gradient: so far in this pass, and in a whole one. When they are equal it is final. */
+    unsigned contributions, contributions_due;
 } tn_parameter;
 
 /* A layer's parameters. The bias may be NULL. */

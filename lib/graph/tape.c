@@ -117,6 +117,8 @@ tn_status tn_tape_backward(tn_tape *tape)
         if (tape->last->backward)
             tape->last->backward(tape, tape->last);
         drop_node(tape, &tape->last);
+        if (tape->watcher.notify && tape->status == TN_OK)
+            tape->status = tape->watcher.notify(tape->watcher.state);
     }
     return tape->status;
 }
@@ -156,6 +158,7 @@ tn_gradient tn_parameter_gradient(tn_parameter *parameter)
         return (tn_gradient){0};
     tn_gradient gradient = {parameter->gradient, parameter->has_gradient};
     parameter->has_gradient = true;
+    parameter->contributions++;
     return gradient;
 }
 

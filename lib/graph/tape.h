@@ -40,11 +40,18 @@ struct tn_node {
     } args;
 };
 
+/* Called after each node of a backward pass, so that finished gradients can be sent on. */
+typedef struct tn_watcher {
+    tn_status (*notify)(void *state); /* or NULL */
+    void *state;
+} tn_watcher;
+
 struct tn_tape {
     tn_device *device;
     tn_status status;
     bool recording; /* for a backward pass */
     bool planning;  /* nothing runs and no memory is real; see tn_tape_plan */
+    tn_watcher watcher;
     tn_arena arena;
     tn_node *last;
     tn_node *spare_nodes;

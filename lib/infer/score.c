@@ -12,6 +12,7 @@ struct tn_scorer {
     const tn_vocab *vocab;
     tn_score_options options;
     tn_score totals;
+    uint64_t windows; /* met so far, whoever scored them */
 
     /* The window being filled, both [context + 1]. targets[i] is tokens[i] if that is yet to be
      * scored, and otherwise TN_NO_TARGET. */
@@ -97,6 +98,11 @@ tn_status tn_scorer_flush(tn_scorer *scorer)
     return TN_OK;
 }
 
+static bool is_our_turn(tn_scorer *scorer)
+{
+    return scorer->windows++ % tn_max(scorer->options.shares, 1) == scorer->options.share;
+}
+
 /* Puts the window in the batch, up to its last target: what follows that changes no score. */
 static tn_status submit_window(tn_scorer *scorer)
 {
@@ -104,6 +110,8 @@ static tn_status submit_window(tn_scorer *scorer)
     while (rows > 0 && scorer->targets[rows] == TN_NO_TARGET)
         rows--;
     tn_batch *batch = scorer->runner->batch;
+    if (rows > 0 && !is_our_turn(scorer))
+        return TN_OK;
     if (rows > 0 && !tn_batch_has_room(batch, rows))
         TN_TRY(tn_scorer_flush(scorer));
     if (rows == 0 || scorer->totals.was_stopped)

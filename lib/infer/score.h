@@ -36,6 +36,8 @@ typedef struct tn_score_options {
     /* Called for each target, in order. */
     tn_status (*observe)(void *state, const tn_scored_token *token);
     void *state;
+    /* With shares other than 0, of every so many windows only number `share` is scored. */
+    size_t share, shares;
 } tn_score_options;
 
 /* Scores a part: plain text as one run, and each conversation as a run of its own, in which only

@@ -20,8 +20,10 @@ static tn_status forward_and_backward(void *state)
     tn_tape *tape = runner->tape;
 
     tn_tape_begin(tape, true);
-    for (size_t i = 0; i < model->parameter_count; i++)
+    for (size_t i = 0; i < model->parameter_count; i++) {
         model->parameters[i].has_gradient = !work->is_first;
+        model->parameters[i].contributions = 0;
+    }
     if (work->is_first)
         TN_TAPE_CALL(tape, zero, runner->loss_total, sizeof *runner->loss_total);
 
@@ -41,6 +43,8 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     tn_batch batch = {.rows = options->rows};
     tn_runner runner = {model, *options, &batch, tape};
     TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
+    for (size_t i = 0; i < model->parameter_count; i++)
+        model->parameters[i].contributions_due = model->parameters[i].contributions;
     *bytes = tape->arena.high_water;
     return TN_OK;
 }
@@ -137,6 +141,9 @@ tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
     tn_device *device = runner->model->device;
     tn_batch_prepare_training(runner->batch, part.dropout_key, part.loss_scale);
     TN_TRY(check_and_upload(runner));
+    runner->tape->watcher = part.watcher;
+    if (part.watcher.notify) /* a replay would not call it */
+        return forward_and_backward(&(gradient_work){runner, part.is_first});
     return device->backend->repeat(device, replay_key(runner, part.is_first), forward_and_backward,
                                    &(gradient_work){runner, part.is_first});
 }

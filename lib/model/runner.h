@@ -38,6 +38,7 @@ typedef struct tn_micro_batch {
     uint64_t dropout_key; /* the same for all parts */
     float loss_scale;     /* one over the targets of all parts */
     bool is_first;        /* gradients and the loss start again, instead of being added to */
+    tn_watcher watcher;   /* may be left 0 */
 } tn_micro_batch;
 
 /* Forward and backward, into model->gradients. Does not wait for the device. */

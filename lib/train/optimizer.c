@@ -12,19 +12,21 @@ static size_t count_moments(tn_optimizer_kind kind)
     return kind == TN_SGD ? 1 : 2;
 }
 
-size_t tn_optimizer_bytes(const tn_model *model, tn_optimizer_kind kind)
+size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept)
 {
-    return tn_product(model->flat_size, count_moments(kind) * sizeof(float));
+    return tn_product(tn_packed_size(kept), count_moments(kind) * sizeof(float));
 }
 
-tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe)
+tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
+                            tn_ranges kept)
 {
     *optimizer = (tn_optimizer){.model = model,
                                 .recipe = recipe,
+                                .kept = kept,
                                 .moments = {{"first_moment"}, {"second_moment"}},
                                 .moment_count = count_moments(recipe->optimizer)};
     for (size_t i = 0; i < optimizer->moment_count; i++)
-        TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, model->flat_size));
+        TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, tn_packed_size(kept)));
     return TN_DEVICE_ALLOC(model->device, optimizer->squared_norm, 1);
 }
 
@@ -69,12 +71,13 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
     if (start >= end)
         return TN_OK;
 
+    size_t packed = tn_packed_offset(optimizer->kept, start);
     bool is_sgd = recipe->optimizer == TN_SGD;
     tn_update_args args = {
         .weights = model->weights + start,
         .rounded = model->rounded ? model->rounded + start : NULL,
-        .first = optimizer->moments[0].values + start,
-        .second = is_sgd ? NULL : optimizer->moments[1].values + start,
+        .first = optimizer->moments[0].values + packed,
+        .second = is_sgd ? NULL : optimizer->moments[1].values + packed,
         .gradient = model->gradients + start,
         .squared_norm = optimizer->squared_norm,
         .kind = recipe->optimizer,

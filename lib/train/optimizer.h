@@ -3,28 +3,25 @@
 #define TRAIN_OPTIMIZER_H
 
 #include "format/checkpoint.h"
+#include "train/ranges.h"
 #include "train/recipe.h"
 
-/* Starts as {0}. The model and the recipe must outlive it. */
+/* Starts as {0}. The model, the recipe and the kept ranges must outlive it. */
 typedef struct tn_optimizer {
     tn_model *model;
     const tn_recipe *recipe;
+    tn_ranges kept;      /* what this process updates; the moments hold only these, packed */
     tn_state moments[2]; /* SGD has only the first */
     size_t moment_count;
     double *squared_norm; /* on the device */
 } tn_optimizer;
 
-typedef struct tn_ranges {
-    const tn_range *items;
-    size_t count;
-} tn_ranges;
-
 /* The device memory that it takes. */
-size_t tn_optimizer_bytes(const tn_model *model, tn_optimizer_kind kind);
+size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept);
 
 /* The model must have been placed for training. */
-tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model,
-                            const tn_recipe *recipe) TN_CHECKED;
+tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
+                            tn_ranges kept) TN_CHECKED;
 void tn_optimizer_release(tn_optimizer *optimizer);
 
 /* Sets squared_norm from these ranges of a flat buffer. Does not wait for the device. */
@@ -35,7 +32,7 @@ tn_status tn_optimizer_measure(tn_optimizer *optimizer, const float *values,
 tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm) TN_CHECKED;
 
 /* Step number `step`, from 1, at that share of the peak rates. Clipping goes by squared_norm, so
- * the gradients must have been measured. */
+ * the gradients must have been measured. Each range lies within a kept one. */
 tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
                               double rate_share) TN_CHECKED;
 

@@ -24,8 +24,10 @@ tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_footpr
     TN_OWNED(tn_model) *model = NULL;
     TN_TRY(tn_model_create(&plan->config, &model));
     footprint->parameters = model->weight_count;
-    footprint->model_bytes = tn_sum(tn_model_training_bytes(model, device),
-                                    tn_optimizer_bytes(model, plan->recipe.optimizer));
+    footprint->model_bytes =
+        tn_sum(tn_model_training_bytes(model, device),
+               tn_optimizer_bytes(plan->recipe.optimizer,
+                                  (tn_ranges){&(tn_range){0, model->flat_size}, 1}));
     tn_runner_options options = runner_options(plan);
     return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
 }
@@ -61,7 +63,9 @@ tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device 
     TN_TRY(tn_model_create(&plan->config, &trainer->model));
     TN_TRY(tn_model_place(trainer->model, device, TN_FOR_TRAINING));
     TN_TRY(tn_runner_create(trainer->model, &options, &trainer->runner));
-    TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe));
+    trainer->whole = (tn_range){0, trainer->model->flat_size};
+    TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe,
+                             (tn_ranges){&trainer->whole, 1}));
     TN_TRY(tn_loader_open(&trainer->loader, data, plan->recipe.context, plan->recipe.seed));
     *result = TN_TAKE(trainer);
     return TN_OK;

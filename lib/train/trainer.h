@@ -12,6 +12,7 @@ typedef struct tn_trainer {
     const tn_data *data;
     tn_model *model;
     tn_runner *runner;
+    tn_range whole;
     tn_optimizer optimizer;
     tn_loader loader;
     uint64_t step, tokens; /* done so far */
