@@ -72,9 +72,13 @@ tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         checkpoint_name key = checkpoint_join(CHECKPOINT_MODEL, field->name);
         const char *value = tn_safetensors_text(file, key.text);
+        if (!value && field - tn_config_fields >= TN_REQUIRED_CONFIG_FIELDS)
+            continue;
         if (!value)
             return tn_fail(TN_ERROR_DATA, "the setting '%s' is missing", key.text);
         TN_TRY_AT(as_bad_data(tn_field_parse(field, value, config)), "%s", key.text);
+        if (field == tn_config_field("arch"))
+            *config = tn_config_of(config->architecture);
     }
     return as_bad_data(tn_config_complete(config));
 }

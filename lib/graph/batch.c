@@ -12,7 +12,7 @@ enum {
 
 size_t tn_batch_bytes(size_t rows, size_t sequences)
 {
-    return tn_sum(tn_sum(SCALAR_BYTES, tn_product(sequences, sizeof(tn_sequence))),
+    return tn_sum(tn_sum(SCALAR_BYTES, tn_product(sequences, 2 * sizeof(tn_sequence))),
                   tn_product(rows, ROW_ARRAYS * sizeof(int32_t)));
 }
 
@@ -20,11 +20,12 @@ static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count)
 {
     uint64_t *scalars = block;
     tn_sequence *sequences = (tn_sequence *)((char *)block + SCALAR_BYTES);
-    int32_t *first = (int32_t *)(sequences + sequence_count);
+    int32_t *first = (int32_t *)(sequences + 2 * sequence_count);
     return (tn_batch_arrays){
         .dropout_key = scalars,
         .loss_scale = (float *)(scalars + 1),
         .sequences = sequences,
+        .cross_sequences = sequences + sequence_count,
         .tokens = first,
         .targets = first + rows,
         .positions = first + 2 * rows,
@@ -57,24 +58,35 @@ tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool
     return TN_OK;
 }
 
+tn_status tn_batch_allow_sources(tn_batch *batch)
+{
+    return tn_batch_create(batch->device, batch->row_capacity, batch->sequence_capacity, false,
+                           &batch->sources);
+}
+
 void tn_batch_free(tn_batch *batch)
 {
-    if (!batch)
-        return;
-    batch->device->backend->release(batch->device, batch->on_device.dropout_key);
-    free(batch->host.dropout_key);
-    free(batch->sort_space);
-    free(batch);
+    while (batch) {
+        tn_batch *sources = batch->sources;
+        batch->device->backend->release(batch->device, batch->on_device.dropout_key);
+        free(batch->host.dropout_key);
+        free(batch->sort_space);
+        free(batch);
+        batch = sources;
+    }
 }
 
 void tn_batch_clear(tn_batch *batch)
 {
-    batch->rows = 0;
-    batch->sequence_count = 0;
-    batch->picked_count = 0;
-    batch->target_count = 0;
-    batch->max_queries = 0;
-    batch->max_keys = 0;
+    for (; batch; batch = batch->sources) {
+        batch->rows = 0;
+        batch->sequence_count = 0;
+        batch->picked_count = 0;
+        batch->target_count = 0;
+        batch->max_queries = 0;
+        batch->max_keys = 0;
+        batch->max_source = 0;
+    }
 }
 
 bool tn_batch_has_room(const tn_batch *batch, size_t count)
@@ -101,13 +113,8 @@ static void add_row(tn_batch *batch, const tn_example *example, size_t index)
     }
 }
 
-tn_status tn_batch_add(tn_batch *batch, const tn_example *example)
+static void add_sequence(tn_batch *batch, const tn_example *example)
 {
-    if (!tn_batch_has_room(batch, example->count))
-        return tn_fail(TN_ERROR_ARGUMENT, "the batch has no room for %zu more tokens",
-                       example->count);
-    if (example->first_position > 0 && !batch->uses_cache)
-        return tn_fail(TN_ERROR_ARGUMENT, "a sequence can only be continued through a KV cache");
     size_t keys = example->first_position + example->count;
     batch->host.sequences[batch->sequence_count++] = (tn_sequence){
         .query_start = (int32_t)batch->rows,
@@ -119,6 +126,38 @@ tn_status tn_batch_add(tn_batch *batch, const tn_example *example)
     batch->max_keys = tn_max(batch->max_keys, keys);
     for (size_t i = 0; i < example->count; i++)
         add_row(batch, example, i);
+}
+
+/* Says where the next sequence's source lies, after adding it unless the cache has it. */
+static tn_status add_source(tn_batch *batch, const tn_example *example)
+{
+    size_t count = example->source_count;
+    if (count == 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "an encoder-decoder needs a source to translate");
+    size_t start = batch->uses_cache ? example->source_start : batch->sources->rows;
+    if (!batch->uses_cache) {
+        if (!tn_batch_has_room(batch->sources, count))
+            return tn_fail(TN_ERROR_ARGUMENT, "the batch has no room for a source of %zu tokens",
+                           count);
+        add_sequence(batch->sources,
+                     &(tn_example){example->source, .count = count, .number = example->number});
+    }
+    batch->host.cross_sequences[batch->sequence_count] = (tn_sequence){
+        (int32_t)batch->rows, (int32_t)example->count, (int32_t)start, (int32_t)count};
+    batch->max_source = tn_max(batch->max_source, count);
+    return TN_OK;
+}
+
+tn_status tn_batch_add(tn_batch *batch, const tn_example *example)
+{
+    if (!tn_batch_has_room(batch, example->count))
+        return tn_fail(TN_ERROR_ARGUMENT, "the batch has no room for %zu more tokens",
+                       example->count);
+    if (example->first_position > 0 && !batch->uses_cache)
+        return tn_fail(TN_ERROR_ARGUMENT, "a sequence can only be continued through a KV cache");
+    if (batch->sources)
+        TN_TRY(add_source(batch, example));
+    add_sequence(batch, example);
     return TN_OK;
 }
 
@@ -144,16 +183,22 @@ static void sort_rows(int32_t *order, int32_t *space, const int32_t *keys, size_
 
 void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss_scale)
 {
-    const tn_batch_arrays *arrays = &batch->host;
-    *arrays->dropout_key = dropout_key;
-    *arrays->loss_scale = loss_scale;
-    sort_rows(arrays->token_order, batch->sort_space, arrays->tokens, batch->rows);
-    sort_rows(arrays->position_order, batch->sort_space, arrays->positions, batch->rows);
+    for (; batch; batch = batch->sources) {
+        const tn_batch_arrays *arrays = &batch->host;
+        *arrays->dropout_key = dropout_key;
+        *arrays->loss_scale = loss_scale;
+        sort_rows(arrays->token_order, batch->sort_space, arrays->tokens, batch->rows);
+        sort_rows(arrays->position_order, batch->sort_space, arrays->positions, batch->rows);
+    }
 }
 
 tn_status tn_batch_upload(const tn_batch *batch)
 {
-    tn_device *device = batch->device;
-    return device->backend->upload(device, batch->on_device.dropout_key, batch->host.dropout_key,
-                                   tn_batch_bytes(batch->row_capacity, batch->sequence_capacity));
+    for (; batch && batch->rows > 0; batch = batch->sources) {
+        tn_device *device = batch->device;
+        size_t bytes = tn_batch_bytes(batch->row_capacity, batch->sequence_capacity);
+        TN_TRY(device->backend->upload(device, batch->on_device.dropout_key,
+                                       batch->host.dropout_key, bytes));
+    }
+    return TN_OK;
 }

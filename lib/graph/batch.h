@@ -19,6 +19,11 @@ typedef struct tn_example {
     bool wants_logits;     /* after its last token */
     size_t first_position; /* 0 without a cache */
     size_t cache_start;    /* with a cache: the row that holds its position 0 */
+
+    /* For an encoder-decoder, what it translates: the tokens themselves, or with a cache the first
+     * of the rows that tn_run_encoder filled, which any number of examples may share. */
+    const uint32_t *source; /* [source_count] */
+    size_t source_start, source_count;
 } tn_example;
 
 /* The host's copy and the device's have one layout. */
@@ -26,6 +31,7 @@ typedef struct tn_batch_arrays {
     uint64_t *dropout_key; /* [1] and the start of the block */
     float *loss_scale;     /* [1] */
     tn_sequence *sequences;
+    tn_sequence *cross_sequences; /* the same queries, with their sources' rows for keys */
     int32_t *tokens, *targets, *positions;
     uint32_t *examples;
     int32_t *token_order, *position_order; /* for training */
@@ -40,6 +46,8 @@ typedef struct tn_batch {
     size_t rows, sequence_count, picked_count, target_count, max_queries, max_keys;
     tn_batch_arrays host, on_device;
     int32_t *sort_space;
+    struct tn_batch *sources; /* what an encoder reads; or NULL */
+    size_t max_source;
 } tn_batch;
 
 /* The memory that a batch of this capacity takes on the device. */
@@ -50,7 +58,12 @@ tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool
 void tn_batch_free(tn_batch *batch);
 TN_OWNABLE(tn_batch);
 
+/* Makes it an encoder-decoder's batch, with as much room again for sources. Clearing, adding,
+ * preparing and uploading then see to those too. */
+tn_status tn_batch_allow_sources(tn_batch *batch) TN_CHECKED;
+
 void tn_batch_clear(tn_batch *batch);
+/* For one more sequence. Its source needs room in batch->sources as well. */
 bool tn_batch_has_room(const tn_batch *batch, size_t count);
 tn_status tn_batch_add(tn_batch *batch, const tn_example *example) TN_CHECKED;
 

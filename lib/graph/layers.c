@@ -196,7 +196,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .q = queries->data,
         .k = at_column(keys_values->data, keys_values, keys_values->columns - 2 * kv_width),
         .v = at_column(keys_values->data, keys_values, keys_values->columns - kv_width),
-        .sequences = batch->on_device.sequences,
+        .sequences = options.cross ? batch->on_device.cross_sequences : batch->on_device.sequences,
         .causal = options.causal,
         .dropout = options.dropout,
         .rows = queries->rows,
@@ -208,7 +208,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .head_size = options.head_size,
         .sequence_count = batch->sequence_count,
         .max_queries = batch->max_queries,
-        .max_keys = batch->max_keys,
+        .max_keys = options.cross ? batch->max_source : batch->max_keys,
     };
     args->y = allocate_output(tape, node, args->rows, args->heads * args->head_size);
     args->log_sums = allocate_saved(tape, node, args->heads, TN_F32);

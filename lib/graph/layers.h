@@ -29,6 +29,7 @@ void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *
 typedef struct tn_attention_options {
     size_t heads, kv_heads, head_size;
     bool causal;
+    bool cross; /* the keys are those of each sequence's source */
     tn_dropout dropout;
 } tn_attention_options;
 

@@ -1,5 +1,6 @@
 /* The KV cache: for each layer, rows that each hold a past token's keys, then its values.
- * A sequence's rows are consecutive. Which rows are whose is for the cache's user to decide. */
+ * A sequence's rows are consecutive. Which rows are whose is for the cache's user to decide.
+ * An encoder-decoder keeps its sources in rows of the same cache: see tn_run_encoder. */
 #ifndef MODEL_CACHE_H
 #define MODEL_CACHE_H
 

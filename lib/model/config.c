@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 
-const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", NULL};
+const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", "encdec", NULL};
 
 static const tn_config architectures[] = {
     [TN_GPT2] = {.norm = TN_LAYER_NORM,
@@ -13,14 +13,29 @@ static const tn_config architectures[] = {
                  .qkv_bias = true,
                  .linear_bias = true,
                  .tied = true,
-                 .embedding_dropout = true},
+                 .embedding_dropout = true,
+                 .attention_dropout = true},
     [TN_QUADTRIX] = {.norm = TN_LAYER_NORM,
                      .activation = TN_RELU,
                      .positions = TN_POSITIONS_LEARNED,
                      .norm_bias = true,
                      .linear_bias = true,
-                     .head_bias = true},
-    [TN_LLAMA] = {.norm = TN_RMS_NORM, .activation = TN_SWIGLU, .positions = TN_POSITIONS_ROTARY},
+                     .head_bias = true,
+                     .attention_dropout = true},
+    [TN_LLAMA] = {.norm = TN_RMS_NORM,
+                  .activation = TN_SWIGLU,
+                  .positions = TN_POSITIONS_ROTARY,
+                  .attention_dropout = true},
+    [TN_ENCDEC] = {.norm = TN_LAYER_NORM,
+                   .activation = TN_RELU,
+                   .positions = TN_POSITIONS_SINUSOIDAL,
+                   .norm_bias = true,
+                   .qkv_bias = true,
+                   .linear_bias = true,
+                   .embedding_dropout = true,
+                   .scaled_embeddings = true,
+                   .post_norm = true,
+                   .has_encoder = true},
 };
 
 static const char *const norm_names[] = {"layer", "rms", NULL};
@@ -49,6 +64,10 @@ const tn_field tn_config_fields[] = {
     TN_FLAG_FIELD("head-bias", tn_config, head_bias),
     TN_FLAG_FIELD("tied", tn_config, tied),
     TN_FLAG_FIELD("embedding-dropout", tn_config, embedding_dropout),
+    TN_FLAG_FIELD("attention-dropout", tn_config, attention_dropout),
+    TN_FLAG_FIELD("scaled-embeddings", tn_config, scaled_embeddings),
+    TN_FLAG_FIELD("post-norm", tn_config, post_norm),
+    TN_FLAG_FIELD("encoder", tn_config, has_encoder),
     {0},
 };
 

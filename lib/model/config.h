@@ -17,6 +17,7 @@ typedef enum tn_architecture {
     TN_GPT2,
     TN_QUADTRIX,
     TN_LLAMA,
+    TN_ENCDEC,
 } tn_architecture;
 
 /* In the order of the enum; ends with NULL. */
@@ -38,12 +39,21 @@ typedef struct tn_config {
     tn_positions positions;
     double position_base; /* the slowest sinusoid or rotation takes about 2 pi times this */
     bool norm_bias, qkv_bias, linear_bias, head_bias;
-    bool tied;              /* the head is the table of tokens */
+    bool tied;              /* the head is the table of tokens, and so is the encoder's table */
     bool embedding_dropout; /* dropout applies to the embeddings too */
+    bool attention_dropout; /* and to attention's probabilities */
+    bool scaled_embeddings; /* a token's embedding is multiplied by sqrt(width) */
+    bool post_norm;         /* norms follow the residual sums, and there is no final one */
+    bool has_encoder;       /* of `layers` more blocks; the decoder's blocks attend to its output */
 } tn_config;
 
 /* Every member, by the name that a checkpoint gives it; ends with one that has no name. */
 extern const tn_field tn_config_fields[];
+
+/* A checkpoint must give the first so many. The rest are the architecture's unless it says. */
+enum {
+    TN_REQUIRED_CONFIG_FIELDS = 20
+};
 
 /* NULL if there is none of that name. */
 const tn_field *tn_config_field(const char *name);

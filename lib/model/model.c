@@ -8,7 +8,7 @@
 
 enum {
     BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer),
-    OTHER_PARAMETERS = 6,
+    OTHER_PARAMETERS = 9,
     FLAT_ALIGNMENT = TN_ALIGNMENT / sizeof(uint16_t), /* elements */
 };
 
@@ -54,59 +54,105 @@ static tn_layer declare_norm(tn_model *model, const char *prefix, const char *na
     return layer;
 }
 
-/* Each block adds twice to the residual stream. GPT-2 starts the matrices that do so smaller, to
- * keep the stream's variance the same at any depth. */
-static float residual_deviation(const tn_config *config)
+/* GPT-2's 0.02 at any size; or, for the 2017 Transformer, Glorot's sqrt(2 / (inputs + outputs)). */
+static tn_parameter block_matrix(const tn_config *config, size_t outputs, size_t inputs)
 {
-    if (config->architecture == TN_QUADTRIX)
-        return DEVIATION;
-    return DEVIATION / sqrtf(2 * (float)config->layers);
+    float glorot = sqrtf(2 / (float)(inputs + outputs));
+    return matrix(outputs, inputs, TN_GROUP_MATRIX,
+                  config->architecture == TN_ENCDEC ? glorot : DEVIATION);
 }
 
-static void declare_block(tn_model *model, size_t index)
+/* Each block adds twice to the residual stream. GPT-2 starts the matrices that do so smaller, to
+ * keep the stream's variance the same at any depth. */
+static tn_parameter residual_matrix(const tn_config *config, size_t inputs)
+{
+    tn_parameter weight = block_matrix(config, config->width, inputs);
+    if (config->architecture != TN_QUADTRIX)
+        weight.initial_deviation /= sqrtf(2 * (float)config->layers);
+    return weight;
+}
+
+/* Embeddings that are scaled come to a variance of 1, as sinusoids nearly have. */
+static tn_parameter token_table(const tn_config *config, tn_group group)
+{
+    float deviation = config->scaled_embeddings ? 1 / sqrtf((float)config->width) : DEVIATION;
+    return matrix(config->vocabulary, config->width, group, deviation);
+}
+
+static void declare_cross_attention(tn_model *model, const char *prefix, tn_block *block)
+{
+    const tn_config *config = &model->config;
+    size_t query_width = config->heads * config->head_size;
+    size_t kv_width = 2 * tn_config_kv_width(config);
+    block->cross_norm = declare_norm(model, prefix, "cross_norm");
+    block->cross_query =
+        declare_linear(model, prefix, "cross_query",
+                       block_matrix(config, query_width, config->width), config->qkv_bias);
+    block->cross_kv = declare_linear(
+        model, prefix, "cross_kv", block_matrix(config, kv_width, config->width), config->qkv_bias);
+    block->cross_out = declare_linear(model, prefix, "cross_out",
+                                      residual_matrix(config, query_width), config->linear_bias);
+}
+
+static void declare_block(tn_model *model, const char *prefix, tn_block *block, bool reads_encoder)
 {
     const tn_config *config = &model->config;
     size_t width = config->width;
     size_t query_width = config->heads * config->head_size;
     size_t qkv_width = query_width + 2 * tn_config_kv_width(config);
     size_t mlp_width = config->activation == TN_SWIGLU ? 2 * config->ffn : config->ffn;
-    float small = residual_deviation(config);
-    char prefix[32];
-    snprintf(prefix, sizeof prefix, "blocks.%zu.", index);
 
-    tn_block *block = &model->blocks[index];
     block->attention_norm = declare_norm(model, prefix, "attention_norm");
-    block->qkv =
-        declare_linear(model, prefix, "qkv", matrix(qkv_width, width, TN_GROUP_MATRIX, DEVIATION),
-                       config->qkv_bias);
-    block->attention_out =
-        declare_linear(model, prefix, "attention_out",
-                       matrix(width, query_width, TN_GROUP_MATRIX, small), config->linear_bias);
+    block->qkv = declare_linear(model, prefix, "qkv", block_matrix(config, qkv_width, width),
+                                config->qkv_bias);
+    block->attention_out = declare_linear(
+        model, prefix, "attention_out", residual_matrix(config, query_width), config->linear_bias);
+    if (reads_encoder)
+        declare_cross_attention(model, prefix, block);
     block->mlp_norm = declare_norm(model, prefix, "mlp_norm");
-    block->mlp_in =
-        declare_linear(model, prefix, "mlp_in",
-                       matrix(mlp_width, width, TN_GROUP_MATRIX, DEVIATION), config->linear_bias);
-    block->mlp_out =
-        declare_linear(model, prefix, "mlp_out", matrix(width, config->ffn, TN_GROUP_MATRIX, small),
-                       config->linear_bias);
+    block->mlp_in = declare_linear(model, prefix, "mlp_in", block_matrix(config, mlp_width, width),
+                                   config->linear_bias);
+    block->mlp_out = declare_linear(model, prefix, "mlp_out", residual_matrix(config, config->ffn),
+                                    config->linear_bias);
+}
+
+/* The blocks of the decoder or the encoder. Returns the norm that follows them, if one does. */
+static tn_layer declare_stack(tn_model *model, const char *stack, tn_block *blocks,
+                              bool reads_encoder)
+{
+    for (size_t i = 0; i < model->config.layers; i++) {
+        char prefix[32];
+        snprintf(prefix, sizeof prefix, "%sblocks.%zu.", stack, i);
+        declare_block(model, prefix, &blocks[i], reads_encoder);
+    }
+    return model->config.post_norm ? (tn_layer){0} : declare_norm(model, stack, "norm");
+}
+
+static void declare_encoder(tn_model *model)
+{
+    const tn_config *config = &model->config;
+    model->source_tokens = model->tokens;
+    if (!config->tied)
+        model->source_tokens =
+            declare(model, "encoder.", "tokens", "weight", token_table(config, TN_GROUP_EMBEDDING));
+    model->encoder_norm = declare_stack(model, "encoder.", model->encoder_blocks, false);
 }
 
 static void declare_parameters(tn_model *model)
 {
     const tn_config *config = &model->config;
-    size_t width = config->width;
-    model->tokens = declare(model, "", "tokens", "weight",
-                            matrix(config->vocabulary, width, TN_GROUP_EMBEDDING, DEVIATION));
+    model->tokens = declare(model, "", "tokens", "weight", token_table(config, TN_GROUP_EMBEDDING));
     if (config->positions == TN_POSITIONS_LEARNED)
-        model->positions = declare(model, "", "positions", "weight",
-                                   matrix(config->context, width, TN_GROUP_EMBEDDING, DEVIATION));
-    for (size_t i = 0; i < config->layers; i++)
-        declare_block(model, i);
-    model->final_norm = declare_norm(model, "", "norm");
+        model->positions =
+            declare(model, "", "positions", "weight",
+                    matrix(config->context, config->width, TN_GROUP_EMBEDDING, DEVIATION));
+    if (config->has_encoder)
+        declare_encoder(model);
+    model->final_norm = declare_stack(model, "", model->blocks, config->has_encoder);
     model->head.weight = model->tokens;
     if (!config->tied)
-        model->head.weight = declare(model, "", "head", "weight",
-                                     matrix(config->vocabulary, width, TN_GROUP_HEAD, DEVIATION));
+        model->head.weight =
+            declare(model, "", "head", "weight", token_table(config, TN_GROUP_HEAD));
     if (config->head_bias)
         model->head.bias = declare(model, "", "head", "bias", vector(config->vocabulary, 0));
 }
@@ -133,7 +179,10 @@ tn_status tn_model_create(const tn_config *config, tn_model **result)
     model->config = *config;
     TN_TRY(tn_config_complete(&model->config));
     TN_TRY(TN_ALLOC(model->blocks, config->layers));
-    TN_TRY(TN_ALLOC(model->parameters, config->layers * BLOCK_PARAMETERS + OTHER_PARAMETERS));
+    if (config->has_encoder)
+        TN_TRY(TN_ALLOC(model->encoder_blocks, config->layers));
+    size_t blocks = config->has_encoder ? 2 * config->layers : config->layers;
+    TN_TRY(TN_ALLOC(model->parameters, blocks * BLOCK_PARAMETERS + OTHER_PARAMETERS));
     declare_parameters(model);
     lay_out_flat(model);
     *result = TN_TAKE(model);
@@ -156,5 +205,6 @@ void tn_model_free(tn_model *model)
     free(model->copies);
     free(model->parameters);
     free(model->blocks);
+    free(model->encoder_blocks);
     free(model);
 }

@@ -8,6 +8,7 @@
 
 typedef struct tn_block {
     tn_layer attention_norm, qkv, attention_out;
+    tn_layer cross_norm, cross_query, cross_kv, cross_out; /* in a decoder that has an encoder */
     tn_layer mlp_norm, mlp_in, mlp_out;
 } tn_block;
 
@@ -26,7 +27,12 @@ typedef struct tn_model {
     tn_parameter *tokens;
     tn_parameter *positions; /* learned, `sinusoids`, or NULL */
     tn_block *blocks;
-    tn_layer final_norm, head;
+    tn_layer final_norm, head; /* no final norm under post_norm */
+
+    /* The encoder's, if there is one. It shares the positions. */
+    tn_parameter *source_tokens;
+    tn_block *encoder_blocks;
+    tn_layer encoder_norm;
 
     /* The flat layout, which weights, gradients and optimizer state share: one group after another,
      * with zeros between parameters to align each. */

@@ -40,7 +40,8 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     TN_OWNED(tn_tape) *tape = NULL;
     TN_TRY(tn_tape_create(device, &tape));
     TN_TRY(tn_tape_plan(tape));
-    tn_batch batch = {.rows = options->rows};
+    tn_batch sources = {.rows = options->rows};
+    tn_batch batch = {.rows = options->rows, .sources = &sources};
     tn_runner runner = {model, *options, &batch, tape};
     TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
     for (size_t i = 0; i < model->parameter_count; i++)
@@ -62,7 +63,8 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
     };
     size_t arena;
     TN_TRY(plan_arena(model, device, options, &arena));
-    *bytes = tn_sum(tn_sum(arena, tn_batch_bytes(options->rows, options->sequences)),
+    size_t batch = tn_batch_bytes(options->rows, options->sequences);
+    *bytes = tn_sum(tn_sum(arena, tn_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
     return TN_OK;
 }
@@ -76,6 +78,8 @@ tn_status tn_runner_create(tn_model *model, const tn_runner_options *options, tn
     *runner = (tn_runner){model, *options, .serial = runners_made++};
     TN_TRY(tn_batch_create(device, options->rows, options->sequences, options->cache != NULL,
                            &runner->batch));
+    if (model->config.has_encoder)
+        TN_TRY(tn_batch_allow_sources(runner->batch));
     TN_TRY(tn_tape_create(device, &runner->tape));
     if (model->gradients && !options->cache) {
         size_t arena;
@@ -99,10 +103,9 @@ void tn_runner_free(tn_runner *runner)
 }
 
 /* The kernels trust their indices, so they are checked here. */
-static tn_status check_and_upload(const tn_runner *runner)
+static tn_status check_rows(const tn_runner *runner, const tn_batch *batch)
 {
     const tn_config *config = &runner->model->config;
-    const tn_batch *batch = runner->batch;
     const tn_cache *cache = runner->options.cache;
     if (batch->rows == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "the batch is empty");
@@ -119,18 +122,53 @@ static tn_status check_and_upload(const tn_runner *runner)
         if (cache && (uint32_t)batch->host.cache_rows[row] >= cache->rows)
             return tn_fail(TN_ERROR_ARGUMENT, "a sequence runs past the end of the KV cache");
     }
-    return tn_batch_upload(batch);
+    return TN_OK;
+}
+
+static tn_status check_sources(const tn_runner *runner)
+{
+    const tn_batch *batch = runner->batch;
+    const tn_cache *cache = runner->options.cache;
+    if (!cache)
+        return check_rows(runner, batch->sources);
+    for (size_t i = 0; i < batch->sequence_count; i++) {
+        tn_sequence source = batch->host.cross_sequences[i];
+        if ((size_t)(uint32_t)source.key_start + (uint32_t)source.key_count > cache->rows)
+            return tn_fail(TN_ERROR_ARGUMENT, "a source runs past the end of the KV cache");
+    }
+    return TN_OK;
+}
+
+static tn_status check_and_upload(const tn_runner *runner)
+{
+    TN_TRY(check_rows(runner, runner->batch));
+    if (runner->batch->sources)
+        TN_TRY(check_sources(runner));
+    return tn_batch_upload(runner->batch);
 }
 
 /* Covers all that the calls of a pass depend on. The rest is data on the device. */
 static uint64_t replay_key(const tn_runner *runner, bool is_first)
 {
     const tn_batch *batch = runner->batch;
-    uint64_t shape[] = {is_first, batch->rows, batch->sequence_count, batch->max_queries};
+    uint64_t shape[] = {is_first,
+                        batch->rows,
+                        batch->sequence_count,
+                        batch->max_queries,
+                        batch->sources ? batch->sources->rows : 0,
+                        batch->max_source};
     uint64_t key = runner->serial;
     for (size_t i = 0; i < TN_COUNT(shape); i++)
         key = tn_random(key, shape[i]);
     return key;
+}
+
+static tn_status zero_gradients(const tn_runner *runner)
+{
+    const tn_model *model = runner->model;
+    tn_device *device = model->device;
+    TN_TRY(device->backend->zero(device, runner->loss_total, sizeof *runner->loss_total));
+    return device->backend->zero(device, model->gradients, model->flat_size * sizeof(float));
 }
 
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
@@ -138,6 +176,8 @@ tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
     if (!runner->loss_total)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "gradients need a model placed for training, and no cache");
+    if (runner->batch->rows == 0)
+        return part.is_first ? zero_gradients(runner) : TN_OK;
     tn_device *device = runner->model->device;
     tn_batch_prepare_training(runner->batch, part.dropout_key, part.loss_scale);
     TN_TRY(check_and_upload(runner));
@@ -190,4 +230,17 @@ tn_status tn_run_logits(tn_runner *runner, float *logits)
         tn_linear(tape, picked, runner->model->head, (tn_epilogue){.float_output = true});
     TN_TAPE_CALL(tape, download, logits, y->data, y->rows * y->columns * sizeof *logits);
     return tape->status;
+}
+
+tn_status tn_run_encoder(tn_runner *runner)
+{
+    const tn_batch *sources = runner->batch->sources;
+    if (!sources || !runner->options.cache)
+        return tn_fail(TN_ERROR_ARGUMENT, "encoding needs a model with an encoder, and a cache");
+    TN_TRY(check_rows(runner, sources));
+    TN_TRY(tn_batch_upload(sources));
+    tn_tape_begin(runner->tape, false);
+    tn_remember_sources(
+        &(tn_forward){runner->model, runner->tape, runner->batch, runner->options.cache});
+    return runner->tape->status;
 }

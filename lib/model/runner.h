@@ -7,7 +7,7 @@
 #include "model/cache.h"
 
 typedef struct tn_runner_options {
-    size_t rows, sequences; /* the most that one batch will hold */
+    size_t rows, sequences; /* the most that one batch will hold, and of sources too */
     tn_cache *cache;        /* or NULL; it must outlive the runner */
     float dropout;          /* for gradients only, */
     float smoothing;        /* as is this */
@@ -41,7 +41,8 @@ typedef struct tn_micro_batch {
     tn_watcher watcher;   /* may be left 0 */
 } tn_micro_batch;
 
-/* Forward and backward, into model->gradients. Does not wait for the device. */
+/* Forward and backward, into model->gradients. Does not wait for the device. A part may be empty.
+ */
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part) TN_CHECKED;
 
 /* The sum of the targets' losses since the first part. */
@@ -53,5 +54,18 @@ tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best) TN_CHEC
 
 /* Fills [batch->picked_count, config.vocabulary]. With no picked rows it only fills the cache. */
 tn_status tn_run_logits(tn_runner *runner, float *logits) TN_CHECKED;
+
+/* An encoder-decoder with a cache encodes each source once, before decoding:
+ *
+ *  1. Clear runner->batch. Add to runner->batch->sources an example for each source, with its
+ *     `tokens`, `count` and `cache_start`.
+ *  2. Call this. It fills `count` rows of the cache from each `cache_start`, with the keys and
+ *     values that cross-attention reads.
+ *  3. Decode as with any model, in other rows of the cache. Each example names its source's rows
+ *     by `source_start` and `source_count`.
+ *
+ * More sources may be encoded between any two steps. infer/pair.h says which tokens start and end
+ * the two sides. */
+tn_status tn_run_encoder(tn_runner *runner) TN_CHECKED;
 
 #endif

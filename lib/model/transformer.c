@@ -2,11 +2,13 @@
  * configuration, and the tape supplies the backward pass. */
 #include "model/transformer.h"
 
-static tn_dropout next_dropout(tn_forward *forward)
+#include <math.h>
+
+static tn_dropout next_dropout(tn_forward *forward, bool applies)
 {
     const tn_batch_arrays *batch = &forward->batch->on_device;
     return (tn_dropout){
-        .rate = forward->dropout,
+        .rate = applies ? forward->dropout : 0,
         .site = forward->dropout_sites++,
         .key = batch->dropout_key,
         .examples = batch->examples,
@@ -20,12 +22,34 @@ static tn_tensor *normalize(tn_forward *forward, tn_tensor *x, tn_layer layer)
     return tn_norm(forward->tape, x, layer, config->norm, (float)config->norm_epsilon);
 }
 
-/* residual + dropout(linear(x)): how each half of a block rejoins the residual stream. */
-static tn_tensor *add_to_stream(tn_forward *forward, tn_tensor *residual, tn_tensor *x,
-                                tn_layer layer)
+/* What a part of a block reads of the residual stream. */
+static tn_tensor *read_stream(tn_forward *forward, tn_tensor *stream, tn_layer norm)
 {
-    tn_epilogue epilogue = {.dropout = next_dropout(forward), .residual = residual};
-    return tn_linear(forward->tape, x, layer, epilogue);
+    return forward->model->config.post_norm ? stream : normalize(forward, stream, norm);
+}
+
+/* stream + dropout(linear(x)): how a part of a block rejoins the residual stream. */
+static tn_tensor *add_to_stream(tn_forward *forward, tn_tensor *stream, tn_tensor *x,
+                                tn_layer layer, tn_layer norm)
+{
+    tn_epilogue epilogue = {.dropout = next_dropout(forward, true), .residual = stream};
+    tn_tensor *sum = tn_linear(forward->tape, x, layer, epilogue);
+    return forward->model->config.post_norm ? normalize(forward, sum, norm) : sum;
+}
+
+static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *keys_values,
+                         bool cross)
+{
+    const tn_config *config = &forward->model->config;
+    tn_attention_options options = {
+        .heads = config->heads,
+        .kv_heads = config->kv_heads,
+        .head_size = config->head_size,
+        .causal = !cross && !forward->is_encoding,
+        .cross = cross,
+        .dropout = next_dropout(forward, config->attention_dropout),
+    };
+    return tn_attention(forward->tape, queries, keys_values, forward->batch, options);
 }
 
 /* With a cache, the new keys and values join those of earlier tokens, and all are read there. */
@@ -41,45 +65,91 @@ static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, tn_layer pro
                   config->heads + config->kv_heads, config->head_size);
     if (cache)
         tn_remember(tape, cache, qkv, forward->batch);
-    tn_attention_options options = {
-        .heads = config->heads,
-        .kv_heads = config->kv_heads,
-        .head_size = config->head_size,
-        .causal = true,
-        .dropout = next_dropout(forward),
-    };
-    return tn_attention(tape, qkv, cache ? cache : qkv, forward->batch, options);
+    return attend(forward, qkv, cache ? cache : qkv, false);
 }
 
-/*     x += attention(norm(x))
- *     x += mlp(norm(x)) */
+static tn_tensor *source_keys_values(const tn_forward *forward, const tn_block *block)
+{
+    return tn_linear(forward->tape, forward->encoded, block->cross_kv, (tn_epilogue){0});
+}
+
+/* A cache has the sources' keys and values already. */
+static tn_tensor *cross_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                                  tn_tensor *cache)
+{
+    tn_tensor *queries = tn_linear(forward->tape, x, block->cross_query, (tn_epilogue){0});
+    return attend(forward, queries, cache ? cache : source_keys_values(forward, block), true);
+}
+
+/* Self-attention; cross-attention, if the block has it; and the MLP. For each part f:
+ *
+ *     x = x + f(norm(x)),    or under post_norm    x = norm(x + f(x)) */
 static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *block,
                             tn_tensor *cache)
 {
-    tn_tensor *h = normalize(forward, x, block->attention_norm);
+    tn_tensor *h = read_stream(forward, x, block->attention_norm);
     h = self_attention(forward, h, block->qkv, cache);
-    x = add_to_stream(forward, x, h, block->attention_out);
+    x = add_to_stream(forward, x, h, block->attention_out, block->attention_norm);
 
-    h = normalize(forward, x, block->mlp_norm);
+    if (block->cross_query.weight) {
+        h = read_stream(forward, x, block->cross_norm);
+        h = cross_attention(forward, h, block, cache);
+        x = add_to_stream(forward, x, h, block->cross_out, block->cross_norm);
+    }
+
+    h = read_stream(forward, x, block->mlp_norm);
     h = tn_linear(forward->tape, h, block->mlp_in,
                   (tn_epilogue){.activation = forward->model->config.activation});
-    return add_to_stream(forward, x, h, block->mlp_out);
+    return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
+}
+
+/* The decoder or the encoder. */
+static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_block *blocks,
+                            tn_layer final_norm)
+{
+    const tn_config *config = &forward->model->config;
+    tn_tape *tape = forward->tape;
+    const tn_node *mark = tape->last;
+
+    float scale = config->scaled_embeddings ? sqrtf((float)config->width) : 1;
+    tn_tensor *x = tn_embed(tape, forward->batch, tokens, forward->model->positions, scale,
+                            next_dropout(forward, config->embedding_dropout));
+    for (size_t i = 0; i < config->layers; i++) {
+        tn_tensor *cache = forward->cache ? &forward->cache->layers[i] : NULL;
+        x = run_block(forward, x, &blocks[i], cache);
+        tn_tape_keep_only(tape, mark, x);
+    }
+    return config->post_norm ? x : normalize(forward, x, final_norm);
+}
+
+static void encode_sources(tn_forward *forward)
+{
+    const tn_model *model = forward->model;
+    tn_forward encoding = *forward;
+    encoding.batch = forward->batch->sources;
+    encoding.cache = NULL;
+    encoding.is_encoding = true;
+    forward->encoded =
+        run_stack(&encoding, model->source_tokens, model->encoder_blocks, model->encoder_norm);
+    forward->dropout_sites = encoding.dropout_sites;
 }
 
 tn_tensor *tn_decoder(tn_forward *forward)
 {
     const tn_model *model = forward->model;
-    tn_tape *tape = forward->tape;
-    const tn_node *mark = tape->last;
+    if (model->config.has_encoder && !forward->cache)
+        encode_sources(forward);
+    return run_stack(forward, model->tokens, model->blocks, model->final_norm);
+}
 
-    tn_dropout dropout = next_dropout(forward);
-    if (!model->config.embedding_dropout)
-        dropout.rate = 0;
-    tn_tensor *x = tn_embed(tape, forward->batch, model->tokens, model->positions, 1, dropout);
+void tn_remember_sources(tn_forward *forward)
+{
+    const tn_model *model = forward->model;
+    encode_sources(forward);
+    const tn_node *mark = forward->tape->last;
     for (size_t i = 0; i < model->config.layers; i++) {
-        tn_tensor *cache = forward->cache ? &forward->cache->layers[i] : NULL;
-        x = run_block(forward, x, &model->blocks[i], cache);
-        tn_tape_keep_only(tape, mark, x);
+        tn_remember(forward->tape, &forward->cache->layers[i],
+                    source_keys_values(forward, &model->blocks[i]), forward->batch->sources);
+        tn_tape_keep_only(forward->tape, mark, NULL);
     }
-    return normalize(forward, x, model->final_norm);
 }

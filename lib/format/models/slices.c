@@ -145,6 +145,10 @@ tn_status family_of(const tn_config *config, const char *format, tn_architecture
     const char *obstacle = *family == TN_LLAMA ? unlike_llama(config) : unlike_gpt2(config);
     if (config->head_bias)
         obstacle = "a bias in the head, as quadtrix has";
+    if (config->post_norm || config->scaled_embeddings)
+        obstacle = "norms after the residual sums, or scaled embeddings";
+    if (config->has_encoder)
+        obstacle = "an encoder and cross-attention, as encdec has";
     if (obstacle)
         return tn_fail(TN_ERROR_UNSUPPORTED, "%s cannot express %s", format, obstacle);
     return TN_OK;
