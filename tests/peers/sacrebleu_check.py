@@ -11,7 +11,8 @@ from sacrebleu.metrics import BLEU, CHRF
 
 ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 FRAGMENTS = [
-    *"ab1290..,,--  '\"\\/(){}~`@&;<>\t\x00\x1c\x1f\x85\xa0\u180e\u2009\u200b\u2028\u3000٣„ßΣΣΑİ\u0301ʰ",
+    *"ab1290..,,--  '\"\\/(){}~`@&;<>",
+    *"\t\x00\x1c\x1f\x85\xa0\u180e\u2009\u200b\u2028\u3000٣„ßΣΣΑİ\u0301ʰ",
     *["&amp;", "&quot;", "&lt;", "&gt;", "&AMP;", "amp;", "lt;", "<skipped>", "<skip", "ped>"],
     *[" the ", " The ", " cat ", "\\n", "😀"],
 ]

@@ -44,7 +44,7 @@ is() {
 
 @test "13a parts punctuation, but not within numbers and words" {
     is 100 "$(score bleu '(Hi),"you"&amp;me: 3-4.' '( Hi ) , " you " & me : 3 - 4 .')"
-    for word in 1,000.5 "it's" well-known „so“; do
+    for word in 1,000.5 "it's" well-known «so»; do
         is '100 * (4/5 * 3/4 * 2/3 * 1/2) ^ 0.25' "$(score bleu "a b c d $word" 'a b c d e')"
     done
     is '100 * (4/5 * 3/4 * 2/3 * 1/2) ^ 0.25' "$(score bleu 'a b c d e.' 'a b c d e' --tokenize none)"
@@ -87,7 +87,7 @@ is() {
 @test "texts that cannot be compared are refused" {
     seq 5 >five
     seq 3 >three
-    fails 1 'stdin has 5 lines, but three has 3$' bleu --ref five --ref three <five
+    fails 1 'stdin has 5 lines, but three has 3$' bleu --ref five --ref three < <(seq 5)
     fails 1 'three has 3 lines, but five has 5$' bleu --ref five three
     fails 1 'stdin has 0 lines, but five has 5$' bleu --ref five </dev/null
     fails 1 'no translations' bleu --ref /dev/null </dev/null
