@@ -29,7 +29,6 @@ static struct {
     void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
                   const float *a, int a_stride, const float *b, int b_stride, float beta, float *c,
                   int c_stride);
-    const char *core; /* the processor that it chose its kernels for */
 } blas;
 
 /* OpenBLAS retries a failed mapping for ever, and maps its buffers whenever calls first overlap.
@@ -65,13 +64,10 @@ static void load(void)
         return;
     int (*build)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
     int (*threads)(void) = (int (*)(void))dlsym(library, "openblas_get_num_threads");
-    char *(*core)(void) = (char *(*)(void))dlsym(library, "openblas_get_corename");
     /* The serial build is wrong when calls overlap. The OpenMP build takes its number of threads
      * from ours. And a program that had already loaded it with threads is to keep them. */
-    if (!build || !threads || !core || build() == SERIAL_BUILD || build() == OPENMP_BUILD ||
-        threads() != 1)
+    if (!build || !threads || build() == SERIAL_BUILD || build() == OPENMP_BUILD || threads() != 1)
         return;
-    blas.core = core();
     blas.sgemm = (__typeof__(blas.sgemm))dlsym(library, "cblas_sgemm");
 }
 
@@ -88,12 +84,11 @@ static bool is_large_fp32(const cpu_device *device, const cpu_product *product)
 
 bool cpu_blas_takes(const cpu_device *device, const cpu_product *product)
 {
-    const cpu_set *set = device->set;
-    if (set->outruns_blas || !is_large_fp32(device, product))
+    if (device->set->outruns_blas || !is_large_fp32(device, product))
         return false;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return blas.sgemm && (!set->blas_cores || strcasestr(set->blas_cores, blas.core));
+    return blas.sgemm != NULL;
 }
 
 void cpu_blas_multiply(const cpu_product *product)

@@ -12,8 +12,6 @@ static bool always(void)
 }
 
 #ifdef __x86_64__
-#define AVX512_CORES "SkylakeX Cooperlake SapphireRapids"
-
 /* The compiler's test also asks whether the system saves the registers. Every processor with AVX2
  * has F16C. */
 static bool has_avx2(void)
@@ -37,8 +35,8 @@ static bool has_avx512_bf16(void)
 static const cpu_set sets[] = {
 #ifdef __x86_64__
     {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier,
-     AVX512_CORES},
-    {"avx512", has_avx512, &cpu_avx512_kernels, NULL, AVX512_CORES},
+     .outruns_blas = true},
+    {"avx512", has_avx512, &cpu_avx512_kernels, .outruns_blas = true},
     {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
 #endif
 #ifdef __aarch64__

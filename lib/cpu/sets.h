@@ -10,10 +10,7 @@ typedef struct cpu_set {
     bool (*is_available)(void);
     const cpu_kernels *kernels;
     const cpu_multiplier *bf16; /* NULL without bf16 instructions */
-    /* OpenBLAS's names for processors on which its kernels are as wide as this set's, or NULL for
-     * any. On a processor newer than itself it falls back on SSE3. */
-    const char *blas_cores;
-    bool outruns_blas; /* our product has been measured the faster on large tiles too */
+    bool outruns_blas;          /* our product has been measured the faster on large tiles too */
 } cpu_set;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */
