@@ -1,14 +1,12 @@
-#!/usr/bin/env -S ${PEER_PYTHON} -B
+#!/usr/bin/env -S ${PEER_PYTHON}
 """eval and sample on GPT-2 124M, against lm-evaluation-harness and transformers.
 
-With FULL=1 in the environment, the whole benchmarks are held to their published figures as well,
-which takes hours on a small machine.
+The whole benchmarks, which take hours on a small machine, are left to `make bench-eval`.
 """
 
 import functools
 import json
 import math
-import os
 import tempfile
 from pathlib import Path
 
@@ -16,7 +14,7 @@ import numpy
 import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
-from peer import Skip, assert_same, check, contents, data, hub_folder, main, run
+from peer import assert_same, check, contents, data, hub_folder, main, run
 
 SCRATCH = tempfile.TemporaryDirectory()
 CONTEXT = 80  # short enough that some examples are truncated
@@ -50,9 +48,9 @@ def evaluate(*options, stdin):
     return [json.loads(line) for line in output.splitlines()]
 
 
-def task(name, records, context=CONTEXT):
+def task(name, records):
     lines = "".join(json.dumps(record) + "\n" for record in records)
-    return evaluate("--task", name, "--context", context, stdin=lines.encode())[0]
+    return evaluate("--task", name, "--context", CONTEXT, stdin=lines.encode())[0]
 
 
 def lambada():
@@ -120,16 +118,6 @@ def the_repeat_penalty_is_that_of_transformers():
     options = "-t", 0, "-n", 24, "--repeat-penalty", 1.3, "--precision", "fp32"
     ours = run("sample", checkpoint(), "-p", prompt, "--echo", "--ids", *options)
     assert_same([int(word) for word in ours.split()], theirs[0].tolist(), prompt)
-
-
-@check
-def the_whole_benchmarks_give_the_published_figures():
-    if not os.environ.get("FULL"):
-        raise Skip("set FULL=1")
-    ours = task("lambada", lambada(), context=1024)
-    assert abs(ours["accuracy"] - 0.3256) < 0.002 and abs(ours["perplexity"] - 40.06) < 0.2, ours
-    ours = task("choice", hellaswag(), context=1024)
-    assert abs(ours["accuracy_norm"] - 0.3114) < 0.005, ours
 
 
 main()

@@ -1,4 +1,4 @@
-#!/usr/bin/env -S ${PEER_PYTHON} -B
+#!/usr/bin/env -S ${PEER_PYTHON}
 """Models against PyTorch, transformers and llama.cpp. They are one suite, to import those once."""
 
 from models import exported, imported, pickled, published, reference  # noqa: F401

@@ -8,15 +8,18 @@
 PEER_HOME := $(BUILD)/peers
 PEER_DATA = $(or $(DATA),$(PEER_HOME)/data)
 PEER_INTERPRETER = $(or $(PEER_PYTHON),$(abspath $(PEER_HOME))/venv/bin/python)
-WITH_PEERS = BUILD='$(abspath $(BUILD))' DATA='$(PEER_DATA)' PEER_PYTHON='$(PEER_INTERPRETER)'
+WITH_PEERS = BUILD='$(abspath $(BUILD))' DATA='$(PEER_DATA)' PEER_PYTHON='$(PEER_INTERPRETER)' \
+	PYTHONPYCACHEPREFIX='$(abspath $(PEER_HOME))/bytecode'
 
 .PHONY: peer-setup check-peers
 peer-setup: $(if $(PEER_PYTHON),,$(PEER_HOME)/venv/installed)
 	@$(if $(DATA),test -d '$(DATA)' || ! echo 'DATA is not a folder' >&2,tests/peers/fetch-data $(PEER_DATA))
 
+# uv unpacks PyTorch's 6 GB in a fraction of pip's time.
 $(PEER_HOME)/venv/installed: tests/peers/requirements.txt
 	python3 -m venv $(@D)
-	$(@D)/bin/pip install -q -r $<
+	$(@D)/bin/pip install -q uv==0.13.15
+	$(@D)/bin/uv pip install -q --python $(@D)/bin/python -r $<
 	touch $@
 
 check-peers: all peer-setup ## compare with other programs (DATA=folder; needs Python)

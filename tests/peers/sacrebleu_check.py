@@ -1,4 +1,4 @@
-#!/usr/bin/env -S ${PEER_PYTHON} -B
+#!/usr/bin/env -S ${PEER_PYTHON}
 """BLEU and chrF, against sacreBLEU."""
 
 import json

@@ -1,4 +1,4 @@
-#!/usr/bin/env -S ${PEER_PYTHON} -B
+#!/usr/bin/env -S ${PEER_PYTHON}
 """GPT-2's ids, against tiktoken and against llama.cpp's test vectors."""
 
 import functools

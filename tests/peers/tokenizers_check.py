@@ -1,4 +1,4 @@
-#!/usr/bin/env -S ${PEER_PYTHON} -B
+#!/usr/bin/env -S ${PEER_PYTHON}
 """tokenizer.json in and out, and chat templates, against Hugging Face's tokenizers."""
 
 import json

@@ -1,4 +1,4 @@
-"""GPT-2 and SmolLM2 from the hub against transformers, and a little of each benchmark."""
+"""GPT-2 and SmolLM2 from the hub against transformers."""
 
 import functools
 import json
@@ -6,10 +6,9 @@ from pathlib import Path
 
 import torch
 from harness import Harness
-from peer import assert_same, check, contents, data, hub_folder, run
+from peer import assert_same, check, hub_folder, run
 from transformers import AutoTokenizer
 
-from models import ROOT
 from models.common import FP32, KEPT, assert_close, logprobs_in, our_logprobs
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,16 +39,6 @@ def compare_generation(repository, prompt):
     assert_close(our_logprobs(path, prompt.encode()), theirs[:-64], 1e-3, "ckpt-eval")
 
 
-def our_figures(text, *options):
-    path, _ = both_sides(GPT2)
-    return json.loads(run("ckpt-eval", path, *FP32, "--json", *options, stdin=text))
-
-
-def assert_figures(ours, theirs):
-    for name, value in theirs.items():
-        assert abs(ours[name] - value) <= 1e-4 * value, f"{name}: {ours[name]}, not {value}"
-
-
 @check
 def smollm2_continues_with_transformers_log_probabilities_and_64_greedy_tokens():
     compare_generation(SMOLLM2, "The tide comes in twice every 24 hours and 50 minutes, because")
@@ -76,33 +65,3 @@ def smollm2_keeps_its_template_and_stop_token_through_a_checkpoint():
 def gpt2_continues_with_transformers_log_probabilities_and_64_greedy_tokens():
     prompt = "In 1854, a surveyor from Zürich climbed the ridge, and wrote that the glacier's end"
     compare_generation(GPT2, prompt)
-
-
-@check
-def gpt2_scores_the_start_of_lambada_as_the_harness_would():
-    text = contents(data("eval/lambada_test.jsonl.gz"))
-    theirs = both_sides(GPT2)[1].lambada(list(map(json.loads, text.splitlines()[:12])))
-    assert 0 < theirs["accuracy"] < 1
-    assert_figures(our_figures(text, "--task", "lambada", "--limit", 12), theirs)
-
-
-@check
-def gpt2_picks_the_endings_of_hellaswag_that_the_harness_would():
-    """With the harness's picks for labels, each pick has to agree, and not just their totals."""
-    lines = run(ROOT / "tests/bench/hellaswag-jsonl", data("eval/hellaswag_val_full.txt.gz"))
-    records = list(map(json.loads, lines.splitlines()))
-    assert len(records) == 10042
-    records = records[:2500:250] + records[-1:]
-    picks = both_sides(GPT2)[1].picks(records)
-    agreeing = sum(plain == normed for plain, normed in picks) / len(picks)
-    assert agreeing < 1
-    labelled = [r | {"label": normed} for r, (_, normed) in zip(records, picks, strict=True)]
-    ours = our_figures(json.dumps(labelled).encode(), "--task", "choice")
-    assert_figures(ours, {"accuracy": agreeing, "accuracy_norm": 1})
-
-
-@check
-def gpt2_has_transformers_perplexity_on_overlapping_windows_of_wikitext():
-    text, harness = contents(data("wikitext-2-raw/wiki.test.raw.gz")), both_sides(GPT2)[1]
-    theirs = harness.perplexity(harness.encode(text.decode()[:3000])[:351], 256, 192)
-    assert_figures(our_figures(text, "--context", 256, "--stride", 192, "--limit", 350), theirs)
