@@ -2,6 +2,7 @@
 #include "infer/score.h"
 
 #include "base/memory.h"
+#include "infer/pair.h"
 
 enum {
     READ_SIZE = 1024 /* tokens taken from a shard at once */
@@ -20,11 +21,24 @@ struct tn_scorer {
     int32_t *targets;
     size_t count;
     uint64_t run, position; /* of tokens[0] */
+    tn_pair pair;           /* for an encoder-decoder, in the window's place */
 
     /* For each target in the runner's batch. */
     tn_scored_token *waiting;
     float *losses;
 };
+
+tn_status tn_check_content(const tn_config *config, tn_content content, const char *name)
+{
+    if (config->has_encoder == (content == TN_CONTENT_PAIRS))
+        return TN_OK;
+    if (config->has_encoder)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: holds %s, but an encoder-decoder takes only pairs; use tok --pairs",
+                       name, content == TN_CONTENT_CHAT ? "conversations" : "text");
+    return tn_fail(TN_ERROR_DATA, "%s: holds pairs, but a %s model is a decoder alone", name,
+                   tn_architecture_names[config->architecture]);
+}
 
 static tn_status complete_options(const tn_runner *runner, tn_score_options *options)
 {
@@ -53,6 +67,8 @@ tn_status tn_scorer_create(tn_runner *runner, const tn_vocab *vocab,
     TN_TRY(TN_ALLOC(scorer->targets, scorer->options.context + 1));
     TN_TRY(TN_ALLOC(scorer->waiting, runner->options.rows));
     TN_TRY(TN_ALLOC(scorer->losses, runner->options.rows));
+    if (runner->model->config.has_encoder)
+        TN_TRY(tn_pair_open(&scorer->pair, vocab, scorer->options.context));
     tn_batch_clear(runner->batch);
     *result = TN_TAKE(scorer);
     return TN_OK;
@@ -66,6 +82,7 @@ void tn_scorer_free(tn_scorer *scorer)
     free(scorer->targets);
     free(scorer->waiting);
     free(scorer->losses);
+    tn_pair_release(&scorer->pair);
     free(scorer);
 }
 
@@ -124,6 +141,31 @@ static tn_status submit_window(tn_scorer *scorer)
     return tn_batch_add(batch, &(tn_example){scorer->tokens, scorer->targets + 1, rows});
 }
 
+static tn_status submit_pair(tn_scorer *scorer)
+{
+    tn_example example = tn_pair_example(&scorer->pair);
+    scorer->totals.cut_pairs += tn_pair_length(&scorer->pair) > scorer->options.context;
+    tn_pair_clear(&scorer->pair);
+    tn_batch *batch = scorer->runner->batch;
+    if (!is_our_turn(scorer))
+        return TN_OK;
+    if (!tn_batch_has_room(batch, example.count) ||
+        !tn_batch_has_room(batch->sources, example.source_count))
+        TN_TRY(tn_scorer_flush(scorer));
+    if (scorer->totals.was_stopped)
+        return TN_OK;
+
+    tn_scored_token *next = scorer->waiting + batch->target_count;
+    for (size_t i = 0; i < example.count; i++)
+        next[i] = (tn_scored_token){scorer->run, i, (uint32_t)example.targets[i]};
+    return tn_batch_add(batch, &example);
+}
+
+static bool takes_pairs(const tn_scorer *scorer)
+{
+    return scorer->runner->model->config.has_encoder;
+}
+
 static void slide_window(tn_scorer *scorer)
 {
     size_t stride = scorer->options.stride;
@@ -137,6 +179,10 @@ static void slide_window(tn_scorer *scorer)
 tn_status tn_scorer_add(tn_scorer *scorer, const uint32_t *ids, size_t count, tn_role role)
 {
     for (size_t i = 0; i < count; i++) {
+        if (takes_pairs(scorer)) {
+            tn_pair_add(&scorer->pair, ids[i], role);
+            continue;
+        }
         scorer->tokens[scorer->count] = ids[i];
         scorer->targets[scorer->count++] = role == TN_ROLE_TARGET ? (int32_t)ids[i] : TN_NO_TARGET;
         if (scorer->count > scorer->options.context) {
@@ -149,7 +195,7 @@ tn_status tn_scorer_add(tn_scorer *scorer, const uint32_t *ids, size_t count, tn
 
 tn_status tn_scorer_end_run(tn_scorer *scorer)
 {
-    TN_TRY(submit_window(scorer));
+    TN_TRY(takes_pairs(scorer) ? submit_pair(scorer) : submit_window(scorer));
     scorer->count = 0;
     scorer->position = 0;
     scorer->run++;
@@ -201,7 +247,7 @@ static tn_status add_text(tn_scorer *scorer, tn_shards *shards, tn_part part, ui
     return TN_OK;
 }
 
-static tn_status add_conversations(tn_scorer *scorer, tn_shards *shards, tn_part part, uint64_t cap)
+static tn_status add_documents(tn_scorer *scorer, tn_shards *shards, tn_part part, uint64_t cap)
 {
     uint64_t tokens = tn_shards_tokens(shards, part), documents = tn_shards_documents(shards, part);
     uint64_t chosen = documents;
@@ -209,11 +255,10 @@ static tn_status add_conversations(tn_scorer *scorer, tn_shards *shards, tn_part
         chosen = tn_max(1, scaled(documents, cap, tokens));
 
     for (uint64_t i = 0; i < chosen && !scorer->totals.was_stopped; i++) {
-        excerpt conversation = {0};
+        excerpt document = {0};
         scorer->run = scaled(i, documents, chosen);
-        TN_TRY(tn_shards_document(shards, part, scorer->run, &conversation.first,
-                                  &conversation.count));
-        TN_TRY(add_excerpt(scorer, shards, part, conversation));
+        TN_TRY(tn_shards_document(shards, part, scorer->run, &document.first, &document.count));
+        TN_TRY(add_excerpt(scorer, shards, part, document));
     }
     return TN_OK;
 }
@@ -222,14 +267,13 @@ tn_status tn_score_part(tn_runner *runner, tn_shards *shards, tn_part part, uint
                         const tn_score_options *options, tn_score *score)
 {
     tn_content content = tn_shards_content(shards);
-    if (content == TN_CONTENT_PAIRS)
-        return tn_fail(TN_ERROR_DATA, "pairs cannot be scored by a model that is a decoder alone");
+    TN_TRY(tn_check_content(&runner->model->config, content, tn_shards_path(shards)));
     TN_OWNED(tn_scorer) *scorer = NULL;
     TN_TRY(tn_scorer_create(runner, tn_shards_vocab(shards), options, &scorer));
     if (content == TN_CONTENT_TEXT)
         TN_TRY(add_text(scorer, shards, part, cap));
     else
-        TN_TRY(add_conversations(scorer, shards, part, cap));
+        TN_TRY(add_documents(scorer, shards, part, cap));
     TN_TRY(tn_scorer_flush(scorer));
     *score = scorer->totals;
     return TN_OK;

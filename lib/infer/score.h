@@ -7,7 +7,9 @@
  *     window 0   . x x x x             . is only read
  *     window 1       . . . x x         x is scored, from the tokens before it in the window
  *     window 2           . . . x
- */
+ *
+ * For an encoder-decoder a run is a pair, and one window: its translation and the mark that ends it
+ * are scored, as far as the context goes. */
 #ifndef INFER_SCORE_H
 #define INFER_SCORE_H
 
@@ -19,6 +21,7 @@ typedef struct tn_score {
     uint64_t bytes;  /* of text that they stand for; a special token stands for none */
     double loss_sum; /* in nats */
     bool was_stopped;
+    uint64_t cut_pairs; /* that did not fit the context */
 } tn_score;
 
 typedef struct tn_scored_token {
@@ -41,14 +44,19 @@ typedef struct tn_score_options {
 } tn_score_options;
 
 /* Scores a part: plain text as one run, and each conversation as a run of its own, in which only
- * replies are targets. With a `cap` other than 0, it reads only about that many tokens, in windows
- * or conversations that are spread evenly and are always the same ones.
+ * replies are targets; pairs likewise. With a `cap` other than 0, it reads only about that many
+ * tokens, in windows or documents that are spread evenly and are always the same ones.
  *
  * The runner has no cache, and its batch is overwritten. A part may have no targets at all. */
 tn_status tn_score_part(tn_runner *runner, tn_shards *shards, tn_part part, uint64_t cap,
                         const tn_score_options *options, tn_score *score) TN_CHECKED;
 
-/* The same for tokens that arrive piece by piece. */
+/* An encoder-decoder takes pairs and nothing else, and no other model takes them. `name` is the
+ * data's. */
+tn_status tn_check_content(const tn_config *config, tn_content content,
+                           const char *name) TN_CHECKED;
+
+/* Scoring tokens that arrive piece by piece. */
 typedef struct tn_scorer tn_scorer;
 
 /* The runner and the vocabulary must outlive it, and the runner's batch is its own till then. */

@@ -3,19 +3,14 @@
 
 #include "base/size.h"
 
-static tn_status open_shards(const char *name, const char *path, tn_shards **shards)
-{
-    TN_TRY(tn_shards_open(path, shards));
-    if (tn_shards_content(*shards) == TN_CONTENT_PAIRS)
-        return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "%s: holds translation pairs, but train takes only text or conversations",
-                       name);
-    return TN_OK;
-}
-
 static tn_status open_validation(tn_data *data, const char *path)
 {
-    TN_TRY(open_shards(path, path, &data->val_shards));
+    TN_TRY(tn_shards_open(path, &data->val_shards));
+    tn_content content = tn_shards_content(data->val_shards);
+    if (data->is_pairs != (content == TN_CONTENT_PAIRS))
+        return tn_fail(TN_ERROR_DATA, "%s: holds %s, but %s holds %s", path,
+                       tn_content_name(content), data->name,
+                       tn_content_name(tn_shards_content(data->shards)));
     if (!tn_vocab_equal(tn_shards_vocab(data->shards), tn_shards_vocab(data->val_shards)))
         return tn_fail(TN_ERROR_DATA, "%s: made with another tokenizer than %s", path, data->name);
     if (tn_shards_tokens(data->val_shards, TN_PART_VAL) == 0)
@@ -39,7 +34,8 @@ static tn_status find_longest(tn_data *data)
 tn_status tn_data_open(tn_data *data, const char *name, const char *path, const char *val_path)
 {
     *data = (tn_data){.name = name, .val_part = TN_PART_VAL};
-    TN_TRY(open_shards(name, path, &data->shards));
+    TN_TRY(tn_shards_open(path, &data->shards));
+    data->is_pairs = tn_shards_content(data->shards) == TN_CONTENT_PAIRS;
     data->tokens = tn_shards_tokens(data->shards, TN_PART_TRAIN);
     if (data->tokens == 0)
         return tn_fail(TN_ERROR_DATA, "%s: holds no tokens to train on", name);
@@ -51,7 +47,11 @@ tn_status tn_data_open(tn_data *data, const char *name, const char *path, const 
     data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT;
     if (data->is_chat)
         data->conversations = tn_shards_documents(data->shards, TN_PART_TRAIN);
-    return find_longest(data);
+    if (!data->is_pairs)
+        return find_longest(data);
+    TN_TRY(tn_buckets_open(&data->pairs, data->shards));
+    data->longest = tn_buckets_length(&data->pairs, 0);
+    return TN_OK;
 }
 
 void tn_data_release(tn_data *data)
@@ -59,6 +59,7 @@ void tn_data_release(tn_data *data)
     if (data->val_shards != data->shards)
         tn_shards_free(data->val_shards);
     tn_shards_free(data->shards);
+    tn_buckets_release(&data->pairs);
     *data = (tn_data){0};
 }
 
@@ -70,11 +71,15 @@ size_t tn_data_vocabulary(const tn_data *data)
 /* A window's last target is the token after it. */
 uint64_t tn_data_examples(const tn_data *data, size_t context)
 {
+    if (data->is_pairs)
+        return data->pairs.count;
     return data->is_chat ? data->conversations : (data->tokens - 1) / context;
 }
 
 size_t tn_data_example_tokens(const tn_data *data, size_t context)
 {
+    if (data->is_pairs)
+        return tn_min(data->tokens / (2 * data->pairs.count) + 1, context);
     if (!data->is_chat)
         return context;
     return tn_min(tn_divide_up(data->tokens, tn_max(data->conversations, 1)), context);

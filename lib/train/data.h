@@ -2,7 +2,7 @@
 #ifndef TRAIN_DATA_H
 #define TRAIN_DATA_H
 
-#include "format/shards.h"
+#include "train/buckets.h"
 
 enum {
     TN_SURVEY_LIMIT = 10000,      /* conversations looked at before training starts */
@@ -16,23 +16,25 @@ typedef struct tn_data {
     tn_shards *val_shards; /* may be `shards` */
     tn_part val_part;
     uint64_t tokens, val_tokens;
-    bool is_chat;
+    bool is_chat, is_pairs;
     uint64_t conversations;
-    uint64_t longest; /* tokens, among the first TN_SURVEY_LIMIT conversations */
+    uint64_t
+        longest; /* tokens, among the first TN_SURVEY_LIMIT conversations; or the longest pair's */
+    tn_buckets pairs;
 } tn_data;
 
 /* Validation uses the validation part of `path`; or, unless `val_path` is NULL, that directory's,
- * and all of it if it has none. The time taken does not grow with the data. */
+ * and all of it if it has none. The time taken does not grow with the data, unless it is pairs. */
 tn_status tn_data_open(tn_data *data, const char *name, const char *path,
                        const char *val_path) TN_CHECKED;
 void tn_data_release(tn_data *data);
 
 size_t tn_data_vocabulary(const tn_data *data);
 
-/* The examples in an epoch: conversations, or windows of text. */
+/* The examples in an epoch: conversations, pairs, or windows of text. */
 uint64_t tn_data_examples(const tn_data *data, size_t context);
 
-/* About how many tokens an example has; at least 1. */
+/* About how many tokens an example has, on one side if it is a pair; at least 1. */
 size_t tn_data_example_tokens(const tn_data *data, size_t context);
 
 #endif

@@ -41,10 +41,12 @@ static double block_weights(model_size size)
 }
 
 /* A token's forward pass is a multiplication and an addition for each weight of the blocks and the
- * head. Training on it costs three times that. */
-static double forward_flops(model_size size, size_t vocabulary)
+ * head. A translation's token stands for one of its source too, and cross-attention adds a third of
+ * a block. Training costs three times the forward pass. */
+static double forward_flops(model_size size, const tn_data *data)
 {
-    return 2 * (block_weights(size) + (double)(vocabulary * size.width));
+    double blocks = block_weights(size) * (data->is_pairs ? 7.0 / 3 : 1);
+    return 2 * (blocks + (double)(tn_data_vocabulary(data) * size.width));
 }
 
 /* The largest model that the budget can show three tokens for each weight of its blocks, and that
@@ -54,7 +56,7 @@ static model_size affordable_size(const tn_recipe *recipe, const tn_data *data)
     size_t rung = 0;
     for (; rung + 1 < TN_COUNT(ladder); rung++) {
         model_size next = ladder[rung + 1];
-        double tokens = budget(recipe) / (3 * forward_flops(next, tn_data_vocabulary(data)));
+        double tokens = budget(recipe) / (3 * forward_flops(next, data));
         if (tokens < 3 * block_weights(next) || block_weights(next) > 4 * (double)data->tokens)
             break;
     }
@@ -94,6 +96,8 @@ void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
     TN_DEFAULT(recipe->layers, layers_for_width(recipe->width));
     TN_DEFAULT(recipe->heads, heads_for_width(recipe->width, kv_heads));
 
+    if (data->is_pairs)
+        TN_DEFAULT(recipe->architecture, TN_ENCDEC);
     bool can_rotate = recipe->width / recipe->heads % 2 == 0;
     TN_DEFAULT(recipe->architecture, can_rotate ? TN_LLAMA : TN_GPT2);
 
@@ -105,12 +109,14 @@ void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
                                  : tn_config_of(recipe->architecture).tied);
 }
 
-/* Conversations get room for the longest. Text gets more the wider the model, and less if it is
- * too short to make a few windows. */
+/* Conversations get room for the longest, and pairs for longer ones yet to be translated. Text gets
+ * more the wider the model, and less if it is too short to make a few windows. */
 static size_t usual_context(const tn_recipe *recipe, const tn_data *data)
 {
     if (data->is_chat)
         return tn_min(tn_round_up(tn_max(data->longest, 1), 32), 1024);
+    if (data->is_pairs)
+        return tn_min(tn_round_up(2 * data->longest, 32), 1024);
     size_t context = recipe->width <= 128 ? 64 : recipe->width <= 256 ? 128 : 256;
     while (context > 16 && data->tokens < 8 * context)
         context /= 2;
@@ -128,6 +134,10 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
         return;
 
     size_t step_tokens = base ? 1024 : 8 * recipe->width;
+    if (data->is_pairs && !TN_IS_CHOSEN(recipe->batch)) {
+        recipe->batch_tokens = tn_max(step_tokens, recipe->context * recipe->accumulate);
+        return;
+    }
     size_t batch = tn_max(step_tokens / tn_data_example_tokens(data, recipe->context), 4);
     batch = tn_min(batch, tn_data_examples(data, recipe->context));
     TN_DEFAULT(recipe->batch, tn_round_up(tn_max(batch, 1), recipe->accumulate));
@@ -146,11 +156,15 @@ static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_t
     tn_recipe *recipe = &plan->recipe;
     model_size size = {recipe->layers, recipe->width};
     forecast run = {
-        .token_flops = forward_flops(size, plan->config.vocabulary) +
-                       2 * (double)(size.layers * size.width * recipe->context),
+        .token_flops =
+            forward_flops(size, data) + 2 * (double)(size.layers * size.width * recipe->context),
         .step_tokens = (double)(plan->batch * tn_data_example_tokens(data, recipe->context)),
     };
-    double epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
+    double epoch_steps = plan->epoch_steps;
+    if (plan->is_bucketed)
+        run.step_tokens =
+            (double)(data->pairs.count * tn_data_example_tokens(data, recipe->context)) /
+            epoch_steps;
     double affordable = budget(recipe) / (3 * run.token_flops * run.step_tokens);
     if (TN_IS_CHOSEN(recipe->time)) {
         run.steps = ceil(affordable);
@@ -186,7 +200,7 @@ static void choose_optimizer(tn_recipe *recipe, forecast run, bool is_fine_tunin
     /* Adam and SGD add the decay to the gradient, which so much of it would swamp. */
     TN_DEFAULT(recipe->weight_decay, recipe->optimizer == TN_ADAMW && !is_fine_tuning ? 0.1 : 0);
     TN_DEFAULT(recipe->clip, 1);
-    TN_DEFAULT(recipe->label_smoothing, 0);
+    TN_DEFAULT(recipe->label_smoothing, recipe->architecture == TN_ENCDEC ? 0.1 : 0);
     TN_DEFAULT(recipe->dropout, run.epochs > 16 ? 0.2 : run.epochs > 4 ? 0.1 : 0);
 }
 

@@ -1,4 +1,4 @@
-/* Reading windows of text, and conversations. */
+/* Reading windows of text, conversations and pairs. */
 #include "train/loader.h"
 
 #include "base/memory.h"
@@ -10,6 +10,8 @@ tn_status tn_loader_open(tn_loader *loader, const tn_data *data, size_t context,
                           .context = context,
                           .key = tn_random(seed, TN_RANDOM_SHUFFLE),
                           .epoch_size = tn_data_examples(data, context)};
+    if (data->is_pairs)
+        return tn_pair_open(&loader->pair, tn_shards_vocab(data->shards), context);
     TN_TRY(TN_ALLOC(loader->ids, context + 1));
     TN_TRY(TN_ALLOC(loader->roles, context + 1));
     return TN_ALLOC(loader->targets, context);
@@ -20,7 +22,29 @@ void tn_loader_release(tn_loader *loader)
     free(loader->ids);
     free(loader->roles);
     free(loader->targets);
+    free(loader->batch_starts);
+    tn_pair_release(&loader->pair);
     *loader = (tn_loader){0};
+}
+
+tn_status tn_loader_bucket(tn_loader *loader, size_t batch_tokens)
+{
+    tn_budget budget = {batch_tokens, loader->context};
+    loader->batch_count = tn_buckets_cut(&loader->data->pairs, budget, NULL);
+    TN_TRY(TN_ALLOC(loader->batch_starts, loader->batch_count + 1));
+    tn_buckets_cut(&loader->data->pairs, budget, loader->batch_starts);
+    return TN_OK;
+}
+
+tn_places tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size)
+{
+    if (!loader->batch_starts)
+        return (tn_places){step * size, size};
+    uint64_t epoch = step / loader->batch_count;
+    uint64_t batch = tn_random_permutation(tn_random(~loader->key, epoch), loader->batch_count,
+                                           step % loader->batch_count);
+    const uint64_t *start = &loader->batch_starts[batch];
+    return (tn_places){epoch * loader->epoch_size + start[0], start[1] - start[0]};
 }
 
 /* Makes an example of `count` tokens: all but the last are inputs, and each is the target of the
@@ -61,11 +85,24 @@ static tn_status read_window(tn_loader *loader, uint64_t epoch, uint64_t index, 
     return read_tokens(loader, fits ? first : 0, loader->context + 1, loaded);
 }
 
+static tn_status read_pair(tn_loader *loader, uint64_t index, tn_loaded *loaded)
+{
+    TN_TRY(tn_pair_read(&loader->pair, loader->data->shards, TN_PART_TRAIN, index));
+    tn_example example = tn_pair_example(&loader->pair);
+    *loaded = (tn_loaded){example, example.count, tn_pair_length(&loader->pair) > loader->context};
+    return TN_OK;
+}
+
 tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded)
 {
     uint64_t epoch = place / loader->epoch_size;
-    uint64_t index = tn_random_permutation(tn_random(loader->key, epoch), loader->epoch_size,
-                                           place % loader->epoch_size);
+    uint64_t key = tn_random(loader->key, epoch);
+    uint64_t position = place % loader->epoch_size;
+    uint64_t index = loader->batch_starts
+                         ? tn_buckets_pair(&loader->data->pairs, key, position)
+                         : tn_random_permutation(key, loader->epoch_size, position);
+    if (loader->data->is_pairs)
+        return read_pair(loader, index, loaded);
     return loader->data->is_chat ? read_conversation(loader, index, loaded)
                                  : read_window(loader, epoch, index, loaded);
 }

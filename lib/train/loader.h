@@ -5,7 +5,7 @@
 #ifndef TRAIN_LOADER_H
 #define TRAIN_LOADER_H
 
-#include "graph/batch.h"
+#include "infer/pair.h"
 #include "train/data.h"
 
 /* Starts as {0}. The data must outlive it. */
@@ -17,17 +17,33 @@ typedef struct tn_loader {
     uint32_t *ids;    /* [context + 1] */
     uint8_t *roles;   /* [context + 1] */
     int32_t *targets; /* [context] */
+    tn_pair pair;
+    uint64_t *batch_starts; /* [batch_count + 1] if pairs are bucketed; else NULL */
+    uint64_t batch_count;
 } tn_loader;
 
 typedef struct tn_loaded {
     tn_example example; /* valid until the next read; never empty */
     size_t target_count;
-    bool was_cut; /* a conversation that did not fit the context */
+    bool was_cut; /* a conversation or a pair that did not fit the context */
 } tn_loaded;
 
 tn_status tn_loader_open(tn_loader *loader, const tn_data *data, size_t context,
                          uint64_t seed) TN_CHECKED;
 void tn_loader_release(tn_loader *loader);
+
+/* From now on the list holds pairs in order of length, and steps take its batches in shuffled
+ * order: see buckets.h. */
+tn_status tn_loader_bucket(tn_loader *loader, size_t batch_tokens) TN_CHECKED;
+
+typedef struct tn_places {
+    uint64_t first;
+    size_t count;
+} tn_places;
+
+/* The places of a step's batch: `size` of them, or if bucketed, as many as fit. Steps are from 0.
+ */
+tn_places tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
 
 tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded) TN_CHECKED;
 

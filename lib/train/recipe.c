@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "graph/batch.h"
+#include "infer/score.h"
 #include "train/defaults.h"
 
 #include <inttypes.h>
@@ -69,6 +70,24 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
     return TN_OK;
 }
 
+/* A part's pairs, rounded up, may come to one more than its share of the budget holds. */
+size_t tn_plan_rows(const tn_plan *plan, size_t parts)
+{
+    size_t rows = tn_divide_up(plan->batch, parts) * plan->longest;
+    size_t budget = plan->recipe.batch_tokens;
+    if (plan->is_bucketed)
+        rows = tn_min(rows, tn_min(budget / parts + plan->longest, budget));
+    return tn_max(rows, plan->recipe.context);
+}
+
+static void plan_buckets(tn_plan *plan, const tn_buckets *pairs)
+{
+    tn_budget budget = {plan->recipe.batch_tokens, plan->recipe.context};
+    size_t shortest = tn_min(tn_buckets_length(pairs, pairs->count - 1), budget.context);
+    plan->batch = tn_min(budget.tokens / shortest, pairs->count);
+    plan->epoch_steps = (double)tn_buckets_cut(pairs, budget, NULL);
+}
+
 static tn_status plan_batch(tn_plan *plan, const tn_data *data)
 {
     const tn_recipe *recipe = &plan->recipe;
@@ -82,10 +101,15 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
     if (plan->batch == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "--batch-tokens %zu is less than the context of %zu",
                        recipe->batch_tokens, recipe->context);
+    plan->longest = data->is_pairs ? tn_min(data->longest, recipe->context) : recipe->context;
+    plan->epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
+    plan->is_bucketed = data->is_pairs && TN_IS_CHOSEN(recipe->batch_tokens);
+    if (plan->is_bucketed)
+        plan_buckets(plan, &data->pairs);
     if (recipe->accumulate > plan->batch)
         return tn_fail(TN_ERROR_ARGUMENT, "--accumulate %zu is more parts than a batch of %zu has",
                        recipe->accumulate, plan->batch);
-    size_t rows = tn_divide_up(plan->batch, recipe->accumulate) * recipe->context;
+    size_t rows = tn_plan_rows(plan, recipe->accumulate);
     if (rows > TN_BATCH_ROW_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%zu tokens at once is past the limit of %d; use --accumulate", rows,
@@ -100,6 +124,8 @@ static uint64_t count_steps(const tn_plan *plan, const tn_data *data)
         return 0;
     if (TN_IS_CHOSEN(recipe->steps))
         return recipe->steps;
+    if (plan->is_bucketed)
+        return (uint64_t)fmin(fmax(round(recipe->epochs * plan->epoch_steps), 1), 1e18);
     double examples = round(recipe->epochs * (double)tn_data_examples(data, recipe->context));
     return tn_divide_up((uint64_t)fmin(fmax(examples, 1), 1e18), plan->batch);
 }
@@ -109,6 +135,7 @@ tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_co
 {
     plan->recipe = *recipe;
     TN_TRY(base ? plan_from_model(plan, data, base) : plan_new_model(plan, data));
+    TN_TRY(tn_check_content(&plan->config, tn_shards_content(data->shards), data->name));
     TN_TRY(plan_batch(plan, data));
     defaults_for_training(plan, data, base != NULL);
     plan->steps = count_steps(plan, data);

@@ -54,13 +54,19 @@ static inline void tn_unchoose(void *members, size_t size)
 typedef struct tn_plan {
     tn_recipe recipe;
     tn_config config;
-    size_t batch;   /* examples a step */
-    uint64_t steps; /* 0 if the run ends by the clock */
+    size_t batch;       /* examples a step; the most, if they are bucketed */
+    bool is_bucketed;   /* pairs, under the budget of recipe.batch_tokens */
+    size_t longest;     /* the most tokens that an example has, on either side */
+    double epoch_steps; /* steps that take each example once */
+    uint64_t steps;     /* 0 if the run ends by the clock */
 } tn_plan;
 
 /* Makes the choices that `recipe` leaves open, from the data alone, and checks that all fit
  * together. `base` is the model to go on from, or NULL for a new one. */
 tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
                        tn_plan *plan) TN_CHECKED;
+
+/* The rows that a runner needs, to take each batch in so many parts and to validate. */
+size_t tn_plan_rows(const tn_plan *plan, size_t parts);
 
 #endif

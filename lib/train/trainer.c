@@ -13,7 +13,7 @@
 static tn_runner_options runner_options(const tn_plan *plan)
 {
     size_t sequences = tn_divide_up(plan->batch, plan->recipe.accumulate);
-    return (tn_runner_options){.rows = sequences * plan->recipe.context,
+    return (tn_runner_options){.rows = tn_plan_rows(plan, plan->recipe.accumulate),
                                .sequences = sequences,
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing};
@@ -67,6 +67,8 @@ tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device 
     TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe,
                              (tn_ranges){&trainer->whole, 1}));
     TN_TRY(tn_loader_open(&trainer->loader, data, plan->recipe.context, plan->recipe.seed));
+    if (plan->is_bucketed)
+        TN_TRY(tn_loader_bucket(&trainer->loader, plan->recipe.batch_tokens));
     *result = TN_TAKE(trainer);
     return TN_OK;
 }
@@ -82,43 +84,48 @@ void tn_trainer_free(tn_trainer *trainer)
     free(trainer);
 }
 
+static tn_places next_batch(const tn_trainer *trainer)
+{
+    return tn_loader_batch(&trainer->loader, trainer->step, trainer->plan->batch);
+}
+
 tn_status tn_trainer_check_data(tn_trainer *trainer)
 {
     const tn_data *data = trainer->data;
-    size_t size = trainer->plan->batch;
+    tn_places places = next_batch(trainer);
     tn_loaded loaded;
-    for (size_t i = 0; i < size; i++)
-        TN_TRY(tn_loader_read(&trainer->loader, trainer->step * size + i, &loaded));
+    for (size_t i = 0; i < places.count; i++)
+        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
     uint32_t id;
     return tn_shards_read(data->val_shards, data->val_part, 0, tn_min(data->val_tokens, 1), &id,
                           NULL);
 }
 
 /* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
-static tn_status count_targets(tn_trainer *trainer, uint64_t first_place, size_t *targets)
+static tn_status count_targets(tn_trainer *trainer, tn_places places, size_t *targets)
 {
-    const tn_plan *plan = trainer->plan;
-    *targets = trainer->data->is_chat ? 0 : plan->batch * plan->recipe.context;
-    for (size_t i = 0; trainer->data->is_chat && i < plan->batch; i++) {
+    bool is_text = !trainer->data->is_chat && !trainer->data->is_pairs;
+    *targets = is_text ? places.count * trainer->plan->recipe.context : 0;
+    for (size_t i = 0; !is_text && i < places.count; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&trainer->loader, first_place + i, &loaded));
+        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
         *targets += loaded.target_count;
-        if (first_place + i < trainer->loader.epoch_size)
+        if (places.first + i < trainer->loader.epoch_size)
             tn_count_cuts(&trainer->cuts, &loaded);
     }
     return TN_OK;
 }
 
 /* Puts one of the parts of the step's batch into the runner's. */
-static tn_status load_part(tn_trainer *trainer, uint64_t first_place, size_t part)
+static tn_status load_part(tn_trainer *trainer, tn_places places, size_t part)
 {
-    size_t size = trainer->plan->batch;
+    size_t size = places.count;
     size_t parts = trainer->plan->recipe.accumulate;
     tn_batch *batch = trainer->runner->batch;
     tn_batch_clear(batch);
     for (size_t i = part * size / parts; i < (part + 1) * size / parts; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&trainer->loader, first_place + i, &loaded));
+        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
         loaded.example.number = (uint32_t)i;
         TN_TRY(tn_batch_add(batch, &loaded.example));
     }
@@ -130,13 +137,13 @@ static tn_status load_part(tn_trainer *trainer, uint64_t first_place, size_t par
 static tn_status find_gradient(tn_trainer *trainer, double *loss_scale)
 {
     const tn_recipe *recipe = &trainer->plan->recipe;
-    uint64_t first_place = trainer->step * trainer->plan->batch;
+    tn_places places = next_batch(trainer);
     size_t targets;
-    TN_TRY(count_targets(trainer, first_place, &targets));
+    TN_TRY(count_targets(trainer, places, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
     uint64_t dropout_key = tn_random(tn_random(recipe->seed, TN_RANDOM_DROPOUT), trainer->step);
     for (size_t part = 0; part < recipe->accumulate; part++) {
-        TN_TRY(load_part(trainer, first_place, part));
+        TN_TRY(load_part(trainer, places, part));
         TN_TRY(tn_run_gradients(trainer->runner,
                                 (tn_micro_batch){dropout_key, (float)*loss_scale, part == 0}));
     }

@@ -153,8 +153,8 @@ load train
     fails 1 '^train: text: is a file, not a shard directory' tiny text
     yes a | head -20 >lines
     tok --pairs lines lines | shard -q -o pairs
-    fails 1 '^train: pairs: holds translation pairs' tiny pairs
-    fails 1 '^train: pairs: holds translation pairs' tiny --val-data pairs shards
+    fails 1 '^train: pairs: holds pairs, but a gpt2 model is a decoder alone' tiny --arch gpt2 pairs
+    fails 1 '^train: pairs: holds pairs, but shards holds text' tiny --val-data pairs shards
     tok --train chars text >chars.json
     tok -v chars.json text | shard -q -o chars
     fails 1 '^train: chars: made with another tokenizer than shards' tiny --val-data chars shards

@@ -58,8 +58,7 @@ static tn_status print_token(void *state, const tn_scored_token *token)
 static tn_status check_tokens(const measurement *work, const tn_vocab *vocab, tn_content content,
                               const char *name)
 {
-    if (content == TN_CONTENT_PAIRS)
-        return tn_fail(TN_ERROR_DATA, "%s: holds pairs, and the model is a decoder alone", name);
+    TN_TRY(tn_check_content(&work->loaded->model->config, content, name));
     return check_tokenizer(work->loaded, vocab, name);
 }
 
@@ -90,6 +89,25 @@ static tn_status feed(measurement *work, const uint32_t *ids, size_t count, tn_r
     return TN_OK;
 }
 
+/* --limit ends with the pair in which it is reached. */
+static tn_status feed_pairs(measurement *work, tn_stream_reader *reader)
+{
+    for (uint64_t targets = 0;;) {
+        tn_run run;
+        bool ended;
+        TN_TRY(tn_stream_read(reader, &run, &ended));
+        if (ended)
+            return TN_OK;
+        TN_TRY(tn_scorer_add(work->scorer, run.ids, run.count, run.role));
+        targets += run.role == TN_ROLE_TARGET ? run.count : 0;
+        if (!run.ends_document)
+            continue;
+        TN_TRY(tn_scorer_end_run(work->scorer));
+        if (++targets >= work->room)
+            return TN_OK;
+    }
+}
+
 /* Documents of plain text are joined as a shard directory joins them. */
 static tn_status feed_stream(measurement *work, tn_input *input)
 {
@@ -97,6 +115,8 @@ static tn_status feed_stream(measurement *work, tn_input *input)
     TN_TRY(tn_stream_reader_create(input, &reader));
     tn_content content = tn_stream_content(reader);
     TN_TRY(check_tokens(work, tn_stream_vocab(reader), content, tn_input_name(input)));
+    if (content == TN_CONTENT_PAIRS)
+        return feed_pairs(work, reader);
     uint32_t separator = tn_vocab_special(work->loaded->vocab, TN_END_OF_TEXT);
 
     tn_run run = {0};
@@ -113,18 +133,19 @@ static tn_status feed_stream(measurement *work, tn_input *input)
         }
         TN_TRY(feed(work, run.ids, run.count, run.role));
     }
-    return TN_OK;
+    return tn_scorer_end_run(work->scorer);
 }
 
 static tn_status feed_text(measurement *work, tn_input *input)
 {
+    TN_TRY(tn_check_content(&work->loaded->model->config, TN_CONTENT_TEXT, tn_input_name(input)));
     TN_SCOPED(text_reader) reader = {input, work->loaded->vocab};
     while (!reader.has_ended && work->room > 0) {
         TN_TRY(read_more_tokens(&reader));
         work->text_bytes = tn_input_expected_size(input);
         TN_TRY(feed(work, reader.ids.data, reader.ids.count, TN_ROLE_TARGET));
     }
-    return TN_OK;
+    return tn_scorer_end_run(work->scorer);
 }
 
 static tn_status score_file(measurement *work, tn_score *score)
@@ -139,7 +160,6 @@ static tn_status score_file(measurement *work, tn_score *score)
 
     progress_start("tokens", 0, (double)work->settings->limit);
     TN_TRY(is_stream ? feed_stream(work, input) : feed_text(work, input));
-    TN_TRY(tn_scorer_end_run(work->scorer));
     TN_TRY(tn_scorer_flush(work->scorer));
     *score = *tn_scorer_totals(work->scorer);
     return TN_OK;
@@ -150,6 +170,8 @@ static tn_status report(const eval_settings *settings, const tn_score *score)
     if (score->tokens == 0)
         return tn_fail(TN_ERROR_DATA, "%s: has no token to predict",
                        strcmp(settings->data, "-") == 0 ? "stdin" : settings->data);
+    warn_of_lengths(&(length_check){TOO_LONG_TRUNCATE, settings->context, score->cut_pairs},
+                    "pair");
     double loss = score->loss_sum / (double)score->tokens;
     if (!isfinite(loss))
         warn_of_divergence(settings->checkpoint);
@@ -164,6 +186,8 @@ static tn_status report(const eval_settings *settings, const tn_score *score)
 
 tn_status measure_loss(const eval_settings *settings, const loaded_model *loaded)
 {
+    if (settings->stride > 0 && loaded->model->config.has_encoder)
+        return usage_error("--stride does not apply to an encoder-decoder");
     TN_SCOPED(measurement) work = {settings, loaded};
     work.room = settings->limit ? settings->limit : UINT64_MAX;
     work.options = (tn_score_options){settings->context, settings->stride, show_progress,

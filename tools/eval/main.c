@@ -13,6 +13,11 @@ static tn_status run(int argc, char **argv)
     TN_TRY(load_model(settings.checkpoint, &settings.device, VERIFY_ALWAYS, &loaded));
     TN_TRY(settle_context(&loaded, &settings.context));
 
+    if (loaded.model->config.has_encoder && (settings.lines || settings.task != TASK_LOSS))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: is an encoder-decoder, which scores only pairs; use tok --pairs, and "
+                       "no --lines or --task",
+                       settings.checkpoint);
     if (settings.lines)
         return measure_lines(&settings, &loaded);
     if (settings.task == TASK_LOSS)

@@ -39,12 +39,13 @@ static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
          recipe->heads, recipe->context, plan->config.vocabulary);
 
     char length[64];
-    double epochs = (double)(plan->steps * plan->batch) / (double)trainer->loader.epoch_size;
+    double epochs = (double)plan->steps / plan->epoch_steps;
     if (plan->steps)
         snprintf(length, sizeof length, "%" PRIu64 " steps (%.3g epochs)", plan->steps, epochs);
     else
         snprintf(length, sizeof length, "%g seconds", recipe->time);
-    note("recipe: %s, batch %zu, %s at %g, %s, dropout %g", length, plan->batch,
+    note("recipe: %s, batch %zu%s, %s at %g, %s, dropout %g", length,
+         plan->is_bucketed ? recipe->batch_tokens : plan->batch, plan->is_bucketed ? " tokens" : "",
          tn_optimizer_names[recipe->optimizer], recipe->lr, tn_schedule_names[recipe->schedule],
          recipe->dropout);
     note("device: %s, %s, %zu MB", device->description, tn_precision_names[device->precision],
@@ -74,6 +75,11 @@ tn_status report_start(run_report *report, tn_trainer *trainer)
     TN_TRY(tn_loader_survey(&trainer->loader, &cuts));
     state_plan(trainer, &footprint);
     warn_of_cuts(trainer, cuts, cuts.conversations < data->conversations ? "the first " : "");
+    uint64_t cut_pairs = tn_buckets_longer_than(&data->pairs, plan->recipe.context);
+    if (cut_pairs > 0)
+        warn("%" PRIu64 " of %" PRIu64
+             " pairs are longer than the context of %zu, and are truncated",
+             cut_pairs, data->pairs.count, plan->recipe.context);
     if (data->val_tokens == 0 && plan->recipe.eval_every > 0)
         note("%s has no validation part, so the best weights will be the last", data->name);
     if (trainer->step > 0)

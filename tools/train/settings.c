@@ -146,7 +146,7 @@ static const option_spec options[] = {
     {FLAG("print-config", print_config), .help = "show every setting, and do not train"},
 
     {CHOICE("arch", architecture, tn_architecture_names), .marks = FIXED, .heading = "Model",
-     .help = "gpt2, quadtrix or llama"},
+     .help = "gpt2, quadtrix, llama or encdec"},
     {COUNT("layers", layers, 1, TN_LAYER_LIMIT), .marks = FIXED, .help = "blocks"},
     {COUNT("heads", heads, 1, TN_WIDTH_LIMIT), .marks = FIXED, .help = "attention heads"},
     {COUNT("kv-heads", kv_heads, 1, TN_WIDTH_LIMIT), .marks = FIXED,
