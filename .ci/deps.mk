@@ -2,7 +2,7 @@
 # second make, which finds the compilers that were not there for this one.
 
 PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev
-PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config
+PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
 PACKAGES_check-emulated := $(PACKAGES_check)
 PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 PACKAGES_check-peers := python3-venv curl bzip2 ca-certificates

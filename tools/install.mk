@@ -4,12 +4,15 @@ ROOT = $(call quoted,$(DESTDIR)$(PREFIX))
 HEADERS := $(wildcard lib/include/tensor/*.h)
 PAGES := $(wildcard man/*.[1-8])
 page_path = share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+COMPLETIONS := share/bash-completion/completions
+COMPLETED = $(patsubst eval,ckpt-eval,$(TOOLS))
 
 INSTALLED = $(addprefix bin/,$(TOOLS) ckpt-eval) lib/$(notdir $(LIBRARY)) lib/libtensor.so \
 	lib/lmpipe/cuda.so lib/pkgconfig/libtensor.pc $(HEADERS:lib/%=%) \
+	$(addprefix $(COMPLETIONS)/,lmpipe $(COMPLETED)) \
 	$(foreach page,$(PAGES) eval.1,$(call page_path,$(page)))
 
-.PHONY: install uninstall
+.PHONY: install uninstall dist
 install: all ## install the tools, library, headers and manual under PREFIX (and DESTDIR)
 	install -D -m 755 -t $(ROOT)/bin $(PROGRAMS)
 	ln -sf eval $(ROOT)/bin/ckpt-eval
@@ -23,7 +26,13 @@ install: all ## install the tools, library, headers and manual under PREFIX (and
 	for page in $(PAGES); do \
 		install -D -m 644 -t $(ROOT)/share/man/man"$${page##*.}" "$$page" || exit; done
 	ln -sf ckpt-eval.1 $(ROOT)/share/man/man1/eval.1
+	install -D -m 644 tools/completion.bash $(ROOT)/$(COMPLETIONS)/lmpipe
+	for tool in $(COMPLETED); do ln -sf lmpipe $(ROOT)/$(COMPLETIONS)/$$tool || exit; done
 
 uninstall: ## remove what install put there
 	for file in $(INSTALLED); do rm -f $(ROOT)/"$$file" || exit; done
 	rmdir $(ROOT)/include/tensor $(ROOT)/lib/lmpipe 2>/dev/null || true
+
+dist: ## pack the last commit as build/lmpipe-VERSION.tar.gz
+	@mkdir -p $(BUILD)
+	git archive --prefix=lmpipe-$(VERSION)/ -o $(BUILD)/lmpipe-$(VERSION).tar.gz HEAD

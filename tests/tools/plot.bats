@@ -1,0 +1,103 @@
+#!/usr/bin/env bats
+# train-plot.
+
+load helpers
+
+# Four steps of 100 tokens in 50 ms each. The best validation is the first.
+write_run() {
+    mkdir -- "$1"
+    tr , '\t' >"$1/log.tsv" <<END
+step,tokens,seconds,step_ms,lr,loss,grad_norm,val_loss,train_eval_loss
+1,100,0.5,50,0.1,4,2,,
+2,200,1,50,0.1,3,1.5,2.5,2.25
+3,300,1.5,50,0.1,2,1,,
+4,400,2,50,0.1,1,0.5,2.75,1.25
+END
+}
+
+key_numbers() {
+    train-plot --table "$@" | tail -n +2 | cut -f 2- | tr '\t' ' '
+}
+
+EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
+
+@test "the table has each run's totals, best validation, gap and speed" {
+    write_run a
+    [[ $(key_numbers a) == "$EXPECTED" ]]
+    [[ $(gzip -c a/log.tsv | key_numbers - a/log.tsv) == "$EXPECTED"$'\n'"$EXPECTED" ]]
+}
+
+@test "a log that a spreadsheet saved gives the same numbers" {
+    write_run a
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/; 2G' a/log.tsv; } >windows
+    tr '\t.' ';,' <a/log.tsv >european
+    sed 's/\t/","/g; s/.*/"&"/' a/log.tsv | head -c -1 >quoted
+    for log in windows european quoted; do
+        [[ $(key_numbers "$log") == "$EXPECTED" ]]
+    done
+}
+
+@test "a run in progress is drawn up to its last whole row" {
+    write_run a
+    printf '5\t500\t2.' >>a/log.tsv
+    [[ $(key_numbers a) == "$EXPECTED" ]]
+    mkdir new
+    head -1 a/log.tsv >new/log.tsv
+    train-plot new a -o both.svg 2>said
+    grep -q 'new: no steps to draw yet' said
+}
+
+@test "a real run gives every chart, as PNG, as SVG and in the terminal" {
+    prose 3000 | tok | shard |
+        xargs train --layers 1 --width 16 --context 8 --batch 2 --steps 12 --eval-every 4
+    [[ $(train-plot run -o run.png) == run.png && $(head -c 4 run.png | tail -c 3) == PNG ]]
+    train-plot run -o run.svg
+    train-plot run --charts all >run.txt
+    for picture in run.svg run.txt; do
+        [[ $(grep -cE 'Loss by|gap<|gap  |Change in|Gradient norm|Learning|a second|a step' "$picture") -ge 9 ]]
+        run ! grep -q 'not measured' "$picture"
+    done
+    grep -q '^ *steps tokens' run.txt
+}
+
+@test "a run's name stays text" {
+    # shellcheck disable=SC2016
+    local name=$'`>ran`";system(">ran")#\'@a<b>&_^{\e[2J\nz'
+    write_run "$name"
+    train-plot "$name" -o name.svg
+    train-plot "$name" -o name.png
+    train-plot "$name" >name.txt
+    [[ ! -e ran ]]
+    # shellcheck disable=SC2016
+    grep -qF 'ran`";system("&#x3e;ran")#'\''@a&lt;b&#x3e;&#x26;_^{\x1b[2J\nz' name.svg
+    grep -qF '<b>&_^{\x1b[2J\nz' name.txt
+}
+
+@test "a bad log is named by line, and an earlier picture is kept" {
+    write_run a
+    echo old >a.svg
+    sed '3s/\t3\t/\tthree\t/' a/log.tsv >word
+    fails 1 "^train-plot: word:3: loss is 'three'" train-plot word -o a.svg
+    sed '4p' a/log.tsv >twice
+    fails 1 '^train-plot: twice:5: step 3 follows step 3' train-plot twice -o a.svg
+    prose 100 >text
+    fails 1 'is this a log.tsv' train-plot text -o a.svg
+    fails 1 'gnuplot is not on PATH' env PATH="$BUILD/bin" train-plot a -o a.svg
+    fails 2 'ends in .png or .svg' train-plot a -o a.pdf
+    fails 2 "no chart is named 'los'" train-plot a --charts lr,los
+    [[ $(<a.svg) == old ]]
+}
+
+@test "Bash completes a tool's options, and the words that an option takes" {
+    # shellcheck source=/dev/null
+    source "$BATS_TEST_DIRNAME/../../tools/completion.bash"
+    offered() {
+        _lmpipe "$@"
+        echo "${COMPREPLY[*]}"
+    }
+    [[ $(offered train --eval- train) == '--eval-every --eval-tokens' ]]
+    [[ $(offered train-plot --ta run) == --table ]]
+    [[ $(offered train ll --arch) == llama ]]
+    [[ $(offered ckpt-convert '' --dtype) == 'f32 f16 bf16 q8_0' ]]
+    [[ -z $(offered train '' --output) ]]
+}

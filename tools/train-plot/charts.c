@@ -1,0 +1,64 @@
+/* The charts that there are, and the points of their curves. */
+#include "train-plot/charts.h"
+
+#include <math.h>
+
+/* clang-format off */
+const chart all_charts[CHART_COUNT] = {
+    {"loss", "Loss by step", STEP, LOG_IF_WIDE,
+     {{SPREAD, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
+    {"time", "Loss by time", SECONDS, LOG_IF_WIDE,
+     {{SPREAD, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
+    {"gap", "Generalisation gap", STEP, WITH_ZERO,
+     {{VALIDATIONS, GAP}}},
+    {"change", "Change in loss at each validation", STEP, WITH_ZERO,
+     {{VALIDATIONS, CHANGE}}},
+    {"grad-norm", "Gradient norm", STEP, LOG_IF_WIDE,
+     {{SPREAD, GRAD_NORM}, {SMOOTH, GRAD_NORM}}},
+    {"grad-loss", "Gradient norm against loss", LOSS, LOG_IF_WIDE,
+     {{CLOUD, GRAD_NORM}}},
+    {"lr", "Learning rate", STEP, WITH_ZERO,
+     {{PLAIN, LR}}},
+    {"throughput", "Tokens a second", STEP, WITH_ZERO,
+     {{SPREAD, THROUGHPUT}, {SMOOTH, THROUGHPUT}}},
+    {"step-time", "Milliseconds a step", STEP, LOG_IF_WIDE,
+     {{SPREAD, STEP_MS}, {SMOOTH, STEP_MS}}},
+};
+/* clang-format on */
+
+static size_t add_point(point *points, size_t count, point next)
+{
+    points[count] = next;
+    return count + (isfinite(next.x) && isfinite(next.y));
+}
+
+size_t trace(const history *run, quantity x, curve line, double smoothing,
+             point points[POINT_LIMIT])
+{
+    const series *from = line.kind == VALIDATIONS ? &run->validations : &run->steps;
+    if (line.kind == NO_CURVE || from->bin_count == 0)
+        return 0;
+    if (line.kind == BEST) {
+        const double *best = run->best.of;
+        bool is_drawn = best[STEP] >= from->bins[0].first.of[STEP];
+        return is_drawn ? add_point(points, 0, (point){best[x], best[line.y], best[STEP]}) : 0;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < from->bin_count; i++) {
+        const tally *values = from->bins[i].of;
+        const double *first = from->bins[i].first.of;
+        if (values[line.y].count == 0)
+            continue;
+        point next = {tally_mean(values[x]), tally_mean(values[line.y]), tally_mean(values[STEP])};
+        if (line.kind == SPREAD) {
+            count = add_point(points, count, (point){next.x, values[line.y].most, next.step});
+            next.y = values[line.y].least;
+        } else if (line.kind == SMOOTH) {
+            next.y = smoothed(from, line.y, i, smoothing);
+        } else if (line.kind == CLOUD) {
+            next = (point){first[x], first[line.y], first[STEP]};
+        }
+        count = add_point(points, count, next);
+    }
+    return count;
+}

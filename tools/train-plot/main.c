@@ -1,0 +1,133 @@
+/* train-plot: charts and key numbers of training runs. */
+#include "base/file.h"
+#include "base/memory.h"
+#include "common/options.h"
+#include "common/signals.h"
+#include "common/tool.h"
+#include "train-plot/figure.h"
+#include "train-plot/gnuplot.h"
+#include "train-plot/table.h"
+
+#include <fnmatch.h>
+
+enum {
+    DRAWN_RUN_LIMIT = 100
+};
+
+typedef struct settings {
+    figure page;
+    const char *output, *charts;
+    size_t from;
+    bool table;
+} settings;
+
+static const option_spec options[] = {
+    {TN_TEXT_FIELD("output", settings, output), 'o', "FILE",
+     "a .png or .svg to write (default: draw in the terminal)", .heading = "Output"},
+    {TN_FLAG_FIELD("table", settings, table), 0, NULL, "print only the key numbers, with tabs"},
+    {TN_TEXT_FIELD("charts", settings, charts), 0, "NAME,...",
+     "all, loss, time, gap, change, grad-norm, grad-loss, lr, throughput, step-time",
+     .heading = "Charts (default: all in a file, loss in the terminal)"},
+    {TN_COUNT_FIELD("from", settings, from, 0, INFINITY), 0, "STEP", "leave out earlier steps"},
+    {TN_REAL_FIELD("smooth", settings, page.smoothing, 0, 1), 0, "X",
+     "share of the run to average over (default: 0.05)"},
+};
+
+static const command_spec command = {
+    .summary = "Chart training runs, finished or not. A RUN is train's folder, or its log.tsv.",
+    .usages = (const char *const[]){"[-o FILE] [options] RUN...", "--table RUN...", NULL},
+    .example = "train-plot sweep/lr-* -o sweep.png",
+    .options = options,
+    .option_count = TN_COUNT(options),
+};
+
+static tn_status add_charts(figure *page, tn_span name)
+{
+    bool is_all = tn_span_equal(name, tn_span_of("all")), is_known = false;
+    for (const chart *next = all_charts; next < all_charts + CHART_COUNT; next++) {
+        if (!is_all && !tn_span_equal(name, tn_span_of(next->name)))
+            continue;
+        is_known = true;
+        size_t place = 0;
+        while (place < page->chart_count && page->charts[place] != next)
+            place++;
+        if (place == page->chart_count)
+            page->charts[page->chart_count++] = next;
+    }
+    return is_known ? TN_OK : usage_error("no chart is named '%.*s'", (int)name.size, name.data);
+}
+
+static tn_status plan_page(settings *chosen)
+{
+    figure *page = &chosen->page;
+    if (page->run_count > DRAWN_RUN_LIMIT)
+        return usage_error(
+            "%zu runs are more than the %d that can be drawn; --table takes any number",
+            page->run_count, DRAWN_RUN_LIMIT);
+    if (!chosen->output)
+        page->medium = TERMINAL;
+    else if (fnmatch("*.png", chosen->output, FNM_CASEFOLD) == 0)
+        page->medium = PNG;
+    else if (fnmatch("*.svg", chosen->output, FNM_CASEFOLD) == 0)
+        page->medium = SVG;
+    else
+        return usage_error("-o needs a name that ends in .png or .svg, not '%s'", chosen->output);
+
+    const char *name = chosen->charts ? chosen->charts : chosen->output ? "all" : "loss";
+    for (const char *end;; name = end + 1) {
+        end = strchrnul(name, ',');
+        TN_TRY(add_charts(page, (tn_span){name, (size_t)(end - name)}));
+        if (!*end)
+            return TN_OK;
+    }
+}
+
+static tn_status draw(const figure *page, const char *output)
+{
+    TN_SCOPED(tn_buffer) script = {0};
+    TN_SCOPED(tn_buffer) picture = {0};
+    TN_TRY(write_page(page, &script));
+    TN_TRY(run_gnuplot(tn_buffer_span(&script), &picture));
+    progress_erase();
+    if (!output) {
+        /* gnuplot leaves its last line unended. */
+        TN_TRY(print_bytes(tn_buffer_span(&picture)));
+        TN_TRY(print("\n"));
+        return print_aligned_table(page->runs, page->run_count);
+    }
+    defer_stop_signals();
+    TN_TRY(tn_write_file(output, picture.data, picture.size));
+    return print("%s\n", output);
+}
+
+static tn_status run(int argc, char **argv)
+{
+    settings chosen = {.page.smoothing = 0.05};
+    command_line line = {&command, &chosen};
+    TN_TRY(parse_command_line(&line, argc, argv));
+    for (size_t i = 0; i < TN_COUNT(options) && chosen.table; i++)
+        if (line.given[i] && strcmp(options[i].field.name, "table") != 0)
+            return usage_error("--%s does not go with --table", options[i].field.name);
+    size_t count = chosen.page.run_count = line.operand_count;
+    if (count == 0)
+        return usage_error("name a run's folder, or several");
+    if (!chosen.table)
+        TN_TRY(plan_page(&chosen));
+
+    TN_FREED history *runs = NULL;
+    TN_TRY(TN_ALLOC(runs, count));
+    chosen.page.runs = runs;
+    for (size_t i = 0; i < count; i++) {
+        /* A table needs no curves. */
+        TN_TRY(read_history(line.operands[i], chosen.table ? SIZE_MAX : chosen.from, &runs[i]));
+        if (!chosen.table && runs[i].steps.row_count == 0)
+            warn("%s: no steps to draw yet", runs[i].name);
+    }
+    progress_erase();
+    return chosen.table ? print_tabbed_table(runs, count) : draw(&chosen.page, chosen.output);
+}
+
+int main(int argc, char **argv)
+{
+    return tool_main(argc, argv, run);
+}
