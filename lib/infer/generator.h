@@ -13,6 +13,10 @@ typedef struct tn_slot {
     size_t cached;       /* how many of them the cache holds */
     size_t pinned;       /* so many first tokens are never dropped; the caller's to set */
     const float *logits; /* [config.vocabulary], if the latest run computed anything for it */
+
+    /* An encoder-decoder's source: its rows of the cache and of the generator's tokens. */
+    size_t source_start, source_count;
+    bool has_new_source; /* which the next run encodes */
 } tn_slot;
 
 typedef struct tn_generator {
@@ -21,7 +25,7 @@ typedef struct tn_generator {
     size_t context; /* the most tokens that a slot holds */
     tn_cache *cache;
     tn_runner *runner;
-    uint32_t *tokens; /* [slot_count, context] */
+    uint32_t *tokens; /* [slot_count, context], and as many again for sources */
     float *logits;    /* [slot_count, config.vocabulary] */
 } tn_generator;
 
@@ -39,6 +43,15 @@ void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uin
 
 /* Forgets all but a slot's first `count` tokens. */
 void tn_slot_truncate(tn_slot *slot, size_t count);
+
+/* Starts a slot of an encoder-decoder on the translation of a text, as pair.h lays that out. */
+void tn_generator_set_source(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
+                             size_t count, uint32_t mark);
+
+/* Makes a slot the same as another, whose source it then shares. Unless it is empty it must have
+ * that source already. The cache is copied only from where their tokens differ. */
+tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to,
+                            const tn_slot *from) TN_CHECKED;
 
 tn_status tn_generator_run(tn_generator *generator) TN_CHECKED;
 

@@ -1,6 +1,6 @@
 /* The loop. Each prompt is a job in a queue. It holds a slot of the generator until it ends, when
  * the next prompt takes the slot over, and it stays in the queue until all before it are written.
- */
+ * With --beam each of these slots is the first of `width` in the generator. */
 #include "sample/generate.h"
 
 #include "base/host.h"
@@ -11,6 +11,7 @@
 #include "common/signals.h"
 #include "infer/generator.h"
 #include "infer/prompt.h"
+#include "sample/search.h"
 
 #include <inttypes.h>
 
@@ -34,6 +35,8 @@ typedef struct session {
     statistics *totals;
 
     tn_generator *generator;
+    size_t slot_count, width;
+    tn_beam *beams[SLOT_LIMIT];
     tn_sampler *sampler;
     job *queue;              /* [QUEUE_SIZE]: job n is at n % QUEUE_SIZE */
     uint64_t begun, written; /* jobs */
@@ -46,10 +49,16 @@ static tn_status prepare(session *work)
     const sample_settings *settings = work->settings;
     tn_model *model = work->loaded->model;
     size_t budget = tn_min(CACHE_BUDGET, tn_host_memory() / 4);
-    size_t affordable = budget / tn_product(settings->context, tn_cache_row_bytes(model));
-    size_t slots = has_many_prompts(settings) ? tn_max(1, tn_min(affordable, SLOT_LIMIT)) : 1;
-    TN_TRY_AT(tn_generator_create(model, slots, settings->context, &work->generator),
-              "a --context of %zu", settings->context);
+    size_t rows = settings->translates ? 2 * settings->context : settings->context;
+    size_t width = work->width = tn_max(1, settings->beam);
+    size_t affordable =
+        tn_min(budget / tn_product(rows, tn_cache_row_bytes(model)), TN_BEAM_LIMIT) / width;
+    work->slot_count = has_many_prompts(settings) ? tn_max(1, tn_min(affordable, SLOT_LIMIT)) : 1;
+    TN_TRY_AT(
+        tn_generator_create(model, work->slot_count * width, settings->context, &work->generator),
+        "a --context of %zu", settings->context);
+    for (size_t i = 0; settings->beam && i < work->slot_count; i++)
+        TN_TRY(create_search(work->out, work->generator, i * width, &work->beams[i]));
     TN_TRY(
         tn_sampler_create(&settings->sampling, tn_vocab_size(work->loaded->vocab), &work->sampler));
     return TN_ALLOC(work->queue, QUEUE_SIZE);
@@ -60,8 +69,15 @@ static void session_release(session *work)
     for (uint64_t n = work->written; n < work->begun; n++)
         record_release(&work->queue[n % QUEUE_SIZE].record);
     free(work->queue);
+    for (size_t i = 0; i < work->slot_count; i++)
+        tn_beam_free(work->beams[i]);
     tn_sampler_free(work->sampler);
     tn_generator_free(work->generator);
+}
+
+static tn_slot *slot_at(const session *work, size_t index)
+{
+    return &work->generator->slots[index * work->width];
 }
 
 /* A beginning-of-text token is pinned: models that expect one go astray without it. */
@@ -94,15 +110,22 @@ static tn_status begin_job(session *work, size_t slot)
 
     work->owners[slot] = next;
     work->has_new_prompt = true;
-    fill_slot(work, &work->generator->slots[slot], &prompt);
-    work->totals->prompt_tokens += work->generator->slots[slot].count;
+    tn_slot *first = slot_at(work, slot);
+    if (work->settings->translates)
+        tn_generator_set_source(work->generator, first, prompt.data, prompt.count,
+                                work->settings->mark);
+    else
+        fill_slot(work, first, &prompt);
+    if (work->beams[slot])
+        tn_beam_begin(work->beams[slot]);
+    work->totals->prompt_tokens += work->settings->translates ? first->source_count : first->count;
     return TN_OK;
 }
 
 /* Waits for input only when there is nothing else to do. */
 static tn_status begin_jobs(session *work)
 {
-    for (size_t slot = 0; slot < work->generator->slot_count; slot++) {
+    for (size_t slot = 0; slot < work->slot_count; slot++) {
         if (work->owners[slot])
             continue;
         uint64_t queued = work->begun - work->written;
@@ -116,14 +139,14 @@ static tn_status begin_jobs(session *work)
 
 static tn_status end_job(session *work, size_t slot)
 {
-    tn_slot_truncate(&work->generator->slots[slot], 0);
+    tn_slot_truncate(slot_at(work, slot), 0);
     return end_record(work->out, &TN_TAKE(work->owners[slot])->record);
 }
 
 static tn_status choose_token(session *work, size_t index)
 {
     const sample_settings *settings = work->settings;
-    tn_slot *slot = &work->generator->slots[index];
+    tn_slot *slot = slot_at(work, index);
     job *owner = work->owners[index];
 
     uint32_t id;
@@ -140,6 +163,8 @@ static tn_status choose_token(session *work, size_t index)
             slot->logits[id] - tn_log_sum_exp(slot->logits, work->loaded->model->config.vocabulary);
     TN_TRY(add_token(work->out, &owner->record, id, logprob));
     work->totals->new_tokens++;
+    work->totals->unfinished +=
+        owner->token_count == settings->tokens && !owner->record.reply.has_stopped;
     if (owner->record.reply.has_stopped || owner->token_count == settings->tokens ||
         caught_signal())
         return end_job(work, index);
@@ -147,13 +172,23 @@ static tn_status choose_token(session *work, size_t index)
     return TN_OK;
 }
 
+static tn_status search(session *work, size_t slot)
+{
+    const tn_hypothesis *result;
+    TN_TRY_AT(tn_beam_step(work->beams[slot], &result), "%s", work->loaded->path);
+    work->totals->stepped_tokens += !work->has_new_prompt;
+    if (result)
+        TN_TRY(add_hypothesis(work->out, &work->owners[slot]->record, result, work->totals));
+    return result || caught_signal() ? end_job(work, slot) : TN_OK;
+}
+
 static tn_status step(session *work)
 {
     double started = tn_seconds();
     TN_TRY(tn_generator_run(work->generator));
-    for (size_t slot = 0; slot < work->generator->slot_count; slot++)
+    for (size_t slot = 0; slot < work->slot_count; slot++)
         if (work->owners[slot])
-            TN_TRY(choose_token(work, slot));
+            TN_TRY(work->beams[slot] ? search(work, slot) : choose_token(work, slot));
     double *seconds =
         work->has_new_prompt ? &work->totals->prompt_seconds : &work->totals->step_seconds;
     *seconds += tn_seconds() - started;

@@ -9,6 +9,7 @@
 typedef struct statistics {
     uint64_t prompt_tokens, new_tokens;
     uint64_t stepped_tokens; /* chosen in the other steps */
+    uint64_t unfinished;     /* prompts whose output reached the limit of tokens */
     double prompt_seconds, step_seconds;
 } statistics;
 

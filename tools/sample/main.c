@@ -1,8 +1,9 @@
-/* sample: continue prompts with a trained model. */
+/* sample: continue prompts with a trained model, or translate. */
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
 #include "sample/generate.h"
+#include "sample/translate.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -37,12 +38,14 @@ static tn_status run(int argc, char **argv)
     TN_SCOPED(loaded_model) loaded = {0};
     TN_TRY(load_model(settings.checkpoint, &settings.device, VERIFY_IF_QUICK, &loaded));
     TN_TRY(settle_context(&loaded, &settings.context));
+    TN_TRY(settle_translation(&loaded, &settings));
     TN_SCOPED(prompt_source) prompts = {0};
     TN_TRY(open_prompts(&prompts, &settings, &loaded));
 
     statistics totals = {0};
     TN_TRY(write_all(&loaded, &prompts, &totals));
-    warn_of_lengths(&prompts.lengths, "prompt");
+    warn_of_lengths(&prompts.lengths, settings.translates ? "source" : "prompt");
+    warn_of_unfinished(&settings, &totals);
     progress_erase();
     if (settings.stats)
         report(&totals, settings.seed);

@@ -12,7 +12,7 @@ enum {
 
 bool has_many_prompts(const sample_settings *settings)
 {
-    return settings->lines || (settings->stream && !settings->prompt);
+    return (settings->lines || settings->stream) && !settings->prompt;
 }
 
 tn_status open_prompts(prompt_source *source, const sample_settings *settings,
@@ -63,7 +63,7 @@ static tn_status read_document(prompt_source *source, tn_ids *ids)
 /* `space` holds the text if nothing else does. */
 static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *text)
 {
-    if (source->settings->lines) {
+    if (has_many_prompts(source->settings)) {
         TN_TRY(read_record_line(source->input, text));
         source->has_ended = !text->data;
     } else if (source->settings->prompt) {
@@ -79,8 +79,11 @@ static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *i
 {
     if (!source->stream)
         TN_TRY(tn_encode(source->encoder, text, ids));
-    return check_length(&source->lengths, ids->count + tn_needs_start_token(source->vocab, ids),
-                        skip);
+    bool translates = source->settings->translates;
+    bool is_marked = translates || tn_needs_start_token(source->vocab, ids);
+    TN_TRY(check_length(&source->lengths, ids->count + is_marked, skip));
+    *skip = *skip || (translates && ids->count == 0);
+    return TN_OK;
 }
 
 tn_status read_prompt(prompt_source *source, tn_ids *ids, prompt_kind *kind)

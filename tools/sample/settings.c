@@ -4,6 +4,7 @@
 #include "common/compute.h"
 #include "common/sampling.h"
 #include "common/tool.h"
+#include "infer/beam.h"
 
 #include <unistd.h>
 
@@ -43,6 +44,10 @@ static const option_spec options[] = {
      .help = "go on past the end-of-text token"},
 
     SAMPLING_OPTIONS(sample_settings, sampling, seed),
+    {TN_COUNT_FIELD("beam", sample_settings, beam, 1, TN_BEAM_LIMIT), .value_name = "N",
+     .help = "search for the likeliest text, N at a time"},
+    {TN_REAL_FIELD("length-penalty", sample_settings, length_penalty, -10, 10), .value_name = "X",
+     .help = "higher makes --beam's text longer (default: 1)"},
 
     {TN_FLAG_FIELD("echo", sample_settings, echo), .help = "write the prompt too",
      .heading = "Output"},
@@ -56,16 +61,33 @@ static const option_spec options[] = {
 };
 
 static const command_spec command = {
-    .summary = "Continue a prompt with a trained model.",
+    .summary = "Continue a prompt with a trained model, or translate lines.",
     .usages = (const char *const[]){"[options] CHECKPOINT", NULL},
     .example = "tok < input.txt | shard | xargs train | xargs sample -p 'ROMEO:'",
     .options = options,
     .option_count = TN_COUNT(options),
 };
 
+static tn_status settle_choice(const command_line *line, sample_settings *settings)
+{
+    settings->given.prompt = was_given(line, "prompt");
+    settings->given.tokens = was_given(line, "tokens");
+    static const char *const random[] = {"temperature", "top-k", "top-p", "min-p"};
+    for (size_t i = 0; i < TN_COUNT(random); i++) {
+        settings->given.randomness |= was_given(line, random[i]);
+        if (settings->sampling.temperature > 0)
+            TN_TRY(refuse_together(line, (const char *const[]){"beam", random[i], NULL}));
+    }
+    if (!settings->beam && was_given(line, "length-penalty"))
+        return usage_error("--length-penalty applies only to --beam");
+    if (settings->beam && settings->tokens == SIZE_MAX)
+        return usage_error("--beam writes nothing until it ends, so -n cannot be inf");
+    return refuse_together(line, (const char *const[]){"beam", "repeat-penalty", NULL});
+}
+
 tn_status read_settings(int argc, char **argv, sample_settings *settings)
 {
-    *settings = (sample_settings){.tokens = 256, .sampling = DEFAULT_SAMPLING};
+    *settings = (sample_settings){.tokens = 256, .sampling = DEFAULT_SAMPLING, .length_penalty = 1};
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
     if (line.operand_count == 0)
@@ -80,6 +102,7 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     };
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(&line, exclusive[i]));
+    TN_TRY(settle_choice(&line, settings));
     if (settings->stream)
         TN_TRY(refuse_terminal_output("pipe it to 'tok -d'"));
     if (!settings->prompt && !settings->lines && isatty(STDIN_FILENO))

@@ -24,9 +24,18 @@ typedef struct sample_settings {
 
     tn_sampling sampling;
     uint64_t seed;
+    size_t beam; /* 0 for no search */
+    double length_penalty;
 
     bool echo, ids, logprobs, stream, stats;
     tn_device_request device;
+
+    /* For translate.c, whose defaults differ. */
+    struct {
+        bool prompt, tokens, randomness;
+    } given;
+    bool translates;
+    uint32_t mark;
 } sample_settings;
 
 tn_status read_settings(int argc, char **argv, sample_settings *settings) TN_CHECKED;
