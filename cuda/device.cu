@@ -143,4 +143,6 @@ const tn_backend tn_plugin_backend = {
     .add = on_gpu<cuda_add>,
     .sum_squares = on_gpu<cuda_sum_squares>,
     .update = on_gpu<cuda_update>,
+    .muon = on_gpu<cuda_muon>,
+    .muon_bytes = cuda_muon_bytes,
 };

@@ -109,5 +109,7 @@ tn_status cuda_copy_rows(tn_device *, const tn_copy_rows_args *);
 tn_status cuda_add(tn_device *, void *to, const void *from, size_t count);
 tn_status cuda_sum_squares(tn_device *, double *total, const float *values, size_t count);
 tn_status cuda_update(tn_device *, const tn_update_args *);
+tn_status cuda_muon(tn_device *, const tn_muon_args *);
+size_t cuda_muon_bytes(tn_device *, const tn_muon_args *);
 
 #endif

@@ -40,6 +40,12 @@ __device__ __forceinline__ cell this_cell(size_t width)
     return {row, (item - row * packs) * N};
 }
 
+/* What clipping multiplies the gradient by. */
+__device__ __forceinline__ float clip_factor(float clip, const double *squared_norm)
+{
+    return clip == 0 ? 1 : fminf(1, clip / ((float)sqrt(*squared_norm) + 1e-6f));
+}
+
 /* Dropout on the pack at `at`. It is its own transpose, so backward calls it too. */
 template <int N>
 __device__ __forceinline__ void drop(pack<N> &numbers, const tn_dropout &dropout, cell at)

@@ -6,11 +6,6 @@
 /* Nearly all that moves here is fp32, of which four make 16 bytes. */
 constexpr int FLOAT_PACK = 4;
 
-static __device__ __forceinline__ float clip_factor(const tn_update_args &args)
-{
-    return args.clip == 0 ? 1 : fminf(1, args.clip / ((float)sqrt(*args.squared_norm) + 1e-6f));
-}
-
 /* Updates the parameters from `start` to `end`. */
 template <int N>
 static __global__ void update(tn_update_args args, size_t start, size_t end)
@@ -21,7 +16,7 @@ static __global__ void update(tn_update_args args, size_t start, size_t end)
     pack<N> w = load<N>(args.weights + first), g = load<N>(args.gradient + first);
     pack<N> m = load<N>(args.first + first);
     pack<N> v = args.kind == TN_SGD ? pack<N>{} : load<N>(args.second + first);
-    g *= clip_factor(args);
+    g *= clip_factor(args.clip, args.squared_norm);
     FOR_EACH (i, N) {
         if (args.kind == TN_ADAMW)
             w[i] -= args.rate * args.decay * w[i];

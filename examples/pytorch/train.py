@@ -17,7 +17,7 @@ from shards import Part, Shards, batch_of
 COLUMNS = "step tokens seconds step_ms lr loss grad_norm val_loss train_eval_loss"
 TRAIN_EVAL_TOKENS = 32768
 SCHEDULES = ["constant", "cosine", "linear", "wsd", "inverse-sqrt"]
-OPTIMIZERS = ["adamw", "adam", "sgd"]
+OPTIMIZERS = ["adamw", "adam", "sgd", "muon"]
 
 # Keys of train(1)'s that change no result, or whose values name its devices and not PyTorch's.
 IGNORED_KEYS = {"accumulate", "save-every", "keep", "device", "precision", "threads"}
@@ -26,7 +26,7 @@ DEFAULTS = {
     **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},
     **{"batch": 12, "steps": 2000, "eval-every": 250, "eval-tokens": 0, "seed": 1},
     **{"lr": 1e-3, "warmup": 100, "momentum": 0.9, "beta1": 0.9, "beta2": 0.99},
-    **{"weight-decay": 0.1, "clip": 1.0, "label-smoothing": 0.0},
+    **{"weight-decay": 0.1, "muon-lr": 0.02, "clip": 1.0, "label-smoothing": 0.0},
 }
 
 Settings = argparse.Namespace
@@ -100,8 +100,13 @@ def starting_model(settings: Settings, shards: Shards) -> Transformer:
     return model
 
 
-def make_optimizer(settings: Settings, model: Transformer) -> torch.optim.Optimizer:
+def make_optimizers(settings: Settings, model: Transformer) -> list[torch.optim.Optimizer]:
     """A group for each parameter. Tables have a rate of their own, and vectors do not decay."""
+    matrices = {
+        name: parameter
+        for name, parameter in model.named_parameters()
+        if settings.optimizer == "muon" and "blocks." in name and parameter.dim() == 2
+    }
     groups = [
         {
             "params": [parameter],
@@ -109,11 +114,17 @@ def make_optimizer(settings: Settings, model: Transformer) -> torch.optim.Optimi
             "weight_decay": settings.weight_decay if parameter.dim() > 1 else 0,
         }
         for name, parameter in model.named_parameters()
+        if name not in matrices
     ]
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=settings.momentum)
-    kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return kind(groups, betas=(settings.beta1, settings.beta2), fused=True)
+        return [torch.optim.SGD(groups, momentum=settings.momentum)]
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    adam = kind(groups, betas=(settings.beta1, settings.beta2), fused=True)
+    if not matrices:
+        return [adam]
+    blocks = [{"params": list(matrices.values()), "peak": settings.muon_lr}]
+    muon = torch.optim.Muon(blocks, weight_decay=settings.weight_decay, momentum=settings.momentum)
+    return [adam, muon]
 
 
 def rate_share(settings: Settings, step: int) -> float:
@@ -149,7 +160,7 @@ class Trainer:
             settings.steps = math.ceil(settings.epochs * epoch_size / settings.batch)
         torch.manual_seed(settings.seed)
         self.model = starting_model(settings, self.shards).to(settings.device)
-        self.optimizer = make_optimizer(settings, self.model)
+        self.optimizers = make_optimizers(settings, self.model)
         self.summed_loss = torch.compile(self.loss_of) if settings.compile else self.loss_of
         self.tokens = 0
 
@@ -165,15 +176,16 @@ class Trainer:
         ids, targets = batch_of(examples, settings.device)
 
         self.model.train()
-        self.optimizer.zero_grad()
+        self.model.zero_grad()
         count = (targets != NO_TARGET).sum().clamp(min=1)
         loss = self.summed_loss(ids, targets, settings.label_smoothing) / count
         torch.autograd.backward(loss)
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip or math.inf)
         share = rate_share(settings, step)
-        for group in self.optimizer.param_groups:
-            group["lr"] = share * group["peak"]
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = share * group["peak"]
+            optimizer.step()
 
         row = {"lr": share * settings.lr, "loss": loss.item(), "grad_norm": norm.item()}
         if not all(map(math.isfinite, row.values())):

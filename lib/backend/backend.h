@@ -91,6 +91,9 @@ struct tn_backend {
     /* *total += the sum of the squares. */
     tn_status (*sum_squares)(tn_device *, double *total, const float *values, size_t count);
     tn_status (*update)(tn_device *, const tn_update_args *);
+    tn_status (*muon)(tn_device *, const tn_muon_args *);
+    /* What that will allocate for itself. Only the shapes of the matrices are read. */
+    size_t (*muon_bytes)(tn_device *, const tn_muon_args *);
 };
 
 #endif

@@ -12,6 +12,7 @@
 
 #include "base/dtype.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 /* A matrix of weights. Forward calls on the CPU take f32, bf16 or f16; otherwise it is the device's
@@ -214,6 +215,7 @@ typedef enum tn_optimizer_kind {
     TN_ADAMW,
     TN_ADAM,
     TN_SGD,
+    TN_MUON, /* has an operation of its own, below */
 } tn_optimizer_kind;
 
 /* Clipping, one optimizer step and the cast to bf16, in one pass over a range of the parameters:
@@ -235,5 +237,40 @@ typedef struct tn_update_args {
     float correction1, correction2; /* 1 - beta^step */
     size_t count;
 } tn_update_args;
+
+/* Muon, as torch.optim.Muon has it. For each matrix, with g clipped as above:
+ *
+ *     m = beta m + (1 - beta) g
+ *     x = beta m + (1 - beta) g,    x /= max(sqrt(sum(x^2)), epsilon)
+ *     five times:  x = (a I + b x x^T + c (x x^T)^2) x
+ *     w -= rate * decay * w + rate * sqrt(max(1, rows / columns)) * x
+ *
+ * Those Newton-Schulz steps keep x's singular vectors, and bring its singular values near 1. */
+#define TN_MUON_STEPS 5
+#define TN_MUON_A 3.4445f
+#define TN_MUON_B (-4.775f)
+#define TN_MUON_C 2.0315f
+#define TN_MUON_EPSILON 1e-7f
+
+typedef struct tn_muon_matrix {
+    size_t offset; /* into the weights, rounded or not, and the gradient */
+    size_t momentum_offset;
+    size_t rows, columns;
+} tn_muon_matrix;
+
+typedef struct tn_muon_args {
+    float *weights, *momentum; /* in place */
+    uint16_t *rounded;         /* as above */
+    const float *gradient;
+    const double *squared_norm;
+    float rate, decay, clip, beta;
+    const tn_muon_matrix *matrices; /* [count] in the host's memory */
+    size_t count;
+} tn_muon_args;
+
+static inline float tn_muon_rate(const tn_muon_args *args, tn_muon_matrix matrix)
+{
+    return args->rate * sqrtf(fmaxf(1, (float)matrix.rows / (float)matrix.columns));
+}
 
 #endif

@@ -132,4 +132,6 @@ const tn_backend tn_cpu_backend = {
     .add = cpu_add,
     .sum_squares = cpu_sum_squares,
     .update = cpu_update,
+    .muon = cpu_muon,
+    .muon_bytes = cpu_muon_bytes,
 };

@@ -22,6 +22,11 @@ tn_status cpu_add(tn_device *, void *to, const void *from, size_t count);
 tn_status cpu_zero(tn_device *, void *memory, size_t bytes);
 tn_status cpu_sum_squares(tn_device *, double *total, const float *values, size_t count);
 tn_status cpu_update(tn_device *, const tn_update_args *);
+tn_status cpu_muon(tn_device *, const tn_muon_args *);
+size_t cpu_muon_bytes(tn_device *, const tn_muon_args *);
+
+/* The factor on the gradient. A norm of NaN gives NaN. */
+float cpu_clipping(float clip, const double *squared_norm);
 
 /* Raises floats[b] to a bound on what the classifier reserves of buffer b. */
 void cpu_classifier_needs(const tn_workload *workload, size_t floats[CPU_BUFFER_COUNT]);

@@ -53,8 +53,7 @@ size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand)
     return packed.data ? 0 : tn_round_up(operand->lines, CPU_PANEL_GRAIN) * packed.stride;
 }
 
-/* Packs the numbers of `operand` into the place that `packed` points to. */
-static void pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
+void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
 {
     cpu_packing packing = {(float *)packed.data, packed.stride,  operand->factor,
                            operand->lines,       operand->depth, device->round};
@@ -68,7 +67,7 @@ cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float 
 {
     cpu_factor packed = packed_form(device, operand, cells);
     if (packed.data != operand->factor.data)
-        pack_into(device, operand, packed);
+        cpu_pack_into(device, operand, packed);
     return packed;
 }
 
@@ -88,7 +87,8 @@ static void pack_piece(cpu_worker *worker, const void *state, size_t index)
     cpu_operand piece = {cpu_factor_from(worker->device, whole->factor, line, depth),
                          tn_min(job->lines, whole->lines - line),
                          tn_min(job->depth, whole->depth - depth)};
-    pack_into(worker->device, &piece, cpu_factor_from(worker->device, job->packed, line, depth));
+    cpu_pack_into(worker->device, &piece,
+                  cpu_factor_from(worker->device, job->packed, line, depth));
 }
 
 tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,

@@ -29,6 +29,9 @@ size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand);
 /* Packs it into `cells`, on the calling thread. */
 cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells);
 
+/* The same, for a piece of a larger factor: `packed` is its place there. */
+void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed);
+
 /* Packs it into one of the device's buffers, on all threads. */
 tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
                           cpu_factor *packed) TN_CHECKED;

@@ -34,19 +34,18 @@ tn_status cpu_sum_squares(tn_device *device, double *total, const float *values,
     return TN_OK;
 }
 
-/* Written so that a norm of NaN gives NaN. */
-static float clipping(const tn_update_args *args)
+float cpu_clipping(float clip, const double *squared_norm)
 {
-    if (args->clip == 0)
+    if (clip == 0)
         return 1;
-    double factor = args->clip / (sqrt(*args->squared_norm) + 1e-6);
+    double factor = clip / (sqrt(*squared_norm) + 1e-6);
     return factor >= 1 ? 1 : (float)factor;
 }
 
 static void update_range(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
     const tn_update_args *args = job;
-    worker->kernels->update(args, clipping(args), first, end - first);
+    worker->kernels->update(args, cpu_clipping(args->clip, args->squared_norm), first, end - first);
     for (size_t i = first; args->rounded && i < end; i++)
         args->rounded[i] = tn_float_to_bf16(args->weights[i]);
 }

@@ -190,6 +190,8 @@ static void choose_optimizer(tn_recipe *recipe, forecast run, bool is_fine_tunin
     rate = tidy(is_fine_tuning ? rate / 10 : rate, 1);
     TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
     TN_DEFAULT(recipe->embed_lr, recipe->lr);
+    if (recipe->optimizer == TN_MUON)
+        TN_DEFAULT(recipe->muon_lr, is_fine_tuning ? 0.002 : 0.02);
     bool has_floor = recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->lr > 1e-30;
     TN_DEFAULT(recipe->min_lr, has_floor ? tidy(recipe->lr / 10, 12) : 0);
     TN_DEFAULT(recipe->warmup, (uint64_t)fmin(run.steps / 20, 2000));

@@ -1,6 +1,7 @@
 /* The optimizers' state, and which rate and decay each group of parameters gets. */
 #include "train/optimizer.h"
 
+#include "base/memory.h"
 #include "base/size.h"
 
 #include <math.h>
@@ -17,6 +18,36 @@ size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept)
     return tn_product(tn_packed_size(kept), count_moments(kind) * sizeof(float));
 }
 
+/* Lists the blocks' matrices that begin in `ranges`, and counts them. */
+static size_t list_matrices(const tn_model *model, tn_ranges ranges, tn_ranges kept,
+                            tn_muon_matrix *matrices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->parameter_count; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
+        if (parameter->group == TN_GROUP_MATRIX &&
+            tn_packed_offset(ranges, parameter->offset) < tn_packed_size(ranges))
+            matrices[count++] =
+                (tn_muon_matrix){parameter->offset, tn_packed_offset(kept, parameter->offset),
+                                 parameter->rows, parameter->columns};
+    }
+    return count;
+}
+
+tn_status tn_optimizer_scratch(const tn_model *model, tn_optimizer_kind kind, tn_device *device,
+                               size_t *bytes)
+{
+    *bytes = 0;
+    if (kind != TN_MUON)
+        return TN_OK;
+    TN_FREED tn_muon_matrix *matrices = NULL;
+    TN_TRY(TN_ALLOC(matrices, model->parameter_count));
+    tn_ranges all = {&model->groups[TN_GROUP_MATRIX], 1};
+    tn_muon_args args = {.matrices = matrices, .count = list_matrices(model, all, all, matrices)};
+    *bytes = device->backend->muon_bytes(device, &args);
+    return TN_OK;
+}
+
 tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
                             tn_ranges kept)
 {
@@ -27,6 +58,7 @@ tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_r
                                 .moment_count = count_moments(recipe->optimizer)};
     for (size_t i = 0; i < optimizer->moment_count; i++)
         TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, tn_packed_size(kept)));
+    TN_TRY(TN_ALLOC(optimizer->matrices, model->parameter_count));
     return TN_DEVICE_ALLOC(model->device, optimizer->squared_norm, 1);
 }
 
@@ -38,6 +70,7 @@ void tn_optimizer_release(tn_optimizer *optimizer)
     for (size_t i = 0; i < optimizer->moment_count; i++)
         device->backend->release(device, optimizer->moments[i].values);
     device->backend->release(device, optimizer->squared_norm);
+    free(optimizer->matrices);
     *optimizer = (tn_optimizer){0};
 }
 
@@ -59,6 +92,26 @@ tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm)
     return TN_OK;
 }
 
+static tn_status update_by_muon(const tn_optimizer *optimizer, tn_ranges ranges, double rate_share)
+{
+    const tn_recipe *recipe = optimizer->recipe;
+    tn_model *model = optimizer->model;
+    tn_muon_args args = {
+        .weights = model->weights,
+        .momentum = optimizer->moments[0].values,
+        .rounded = model->rounded,
+        .gradient = model->gradients,
+        .squared_norm = optimizer->squared_norm,
+        .rate = (float)(rate_share * recipe->muon_lr),
+        .decay = (float)recipe->weight_decay,
+        .clip = (float)recipe->clip,
+        .beta = (float)recipe->momentum,
+        .matrices = optimizer->matrices,
+        .count = list_matrices(model, ranges, optimizer->kept, optimizer->matrices),
+    };
+    return args.count ? model->device->backend->muon(model->device, &args) : TN_OK;
+}
+
 /* Updates the part of `range` that lies in `group`. */
 static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_range range,
                               uint64_t step, double rate_share)
@@ -68,7 +121,7 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
     tn_range whole = model->groups[group];
     size_t start = tn_max(range.start, whole.start);
     size_t end = tn_min(range.start + range.count, whole.start + whole.count);
-    if (start >= end)
+    if (start >= end || (recipe->optimizer == TN_MUON && group == TN_GROUP_MATRIX))
         return TN_OK;
 
     size_t packed = tn_packed_offset(optimizer->kept, start);
@@ -80,7 +133,7 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
         .second = is_sgd ? NULL : optimizer->moments[1].values + packed,
         .gradient = model->gradients + start,
         .squared_norm = optimizer->squared_norm,
-        .kind = recipe->optimizer,
+        .kind = recipe->optimizer == TN_MUON ? TN_ADAMW : recipe->optimizer,
         .rate = (float)(rate_share * (group == TN_GROUP_EMBEDDING ? recipe->embed_lr : recipe->lr)),
         .decay = group == TN_GROUP_VECTOR ? 0 : (float)recipe->weight_decay,
         .clip = (float)recipe->clip,
@@ -100,5 +153,6 @@ tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_
     for (size_t i = 0; i < ranges.count; i++)
         for (tn_group group = 0; group < TN_GROUP_COUNT; group++)
             TN_TRY(update_group(optimizer, group, ranges.items[i], step, rate_share));
-    return TN_OK;
+    return optimizer->recipe->optimizer == TN_MUON ? update_by_muon(optimizer, ranges, rate_share)
+                                                   : TN_OK;
 }

@@ -1,4 +1,5 @@
-/* AdamW, Adam and SGD, on ranges of a model's flat layout. The arithmetic is the backend's. */
+/* AdamW, Adam, SGD and Muon, on ranges of a model's flat layout. The arithmetic is the backend's.
+ * Muon takes the blocks' matrices, and leaves the other groups to AdamW. */
 #ifndef TRAIN_OPTIMIZER_H
 #define TRAIN_OPTIMIZER_H
 
@@ -11,13 +12,17 @@ typedef struct tn_optimizer {
     tn_model *model;
     const tn_recipe *recipe;
     tn_ranges kept;      /* what this process updates; the moments hold only these, packed */
-    tn_state moments[2]; /* SGD has only the first */
+    tn_state moments[2]; /* SGD has only the first, and Muon's matrices use only that */
     size_t moment_count;
-    double *squared_norm; /* on the device */
+    double *squared_norm;     /* on the device */
+    tn_muon_matrix *matrices; /* room for the list that Muon is given */
 } tn_optimizer;
 
 /* The device memory that it takes. */
 size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept);
+/* And a bound on what its updates make the device allocate. */
+tn_status tn_optimizer_scratch(const tn_model *model, tn_optimizer_kind kind, tn_device *device,
+                               size_t *bytes) TN_CHECKED;
 
 /* The model must have been placed for training. */
 tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
@@ -32,7 +37,8 @@ tn_status tn_optimizer_measure(tn_optimizer *optimizer, const float *values,
 tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm) TN_CHECKED;
 
 /* Step number `step`, from 1, at that share of the peak rates. Clipping goes by squared_norm, so
- * the gradients must have been measured. Each range lies within a kept one. */
+ * the gradients must have been measured. Each range lies within a kept one. Under Muon, no range
+ * may cut a matrix of TN_GROUP_MATRIX. */
 tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
                               double rate_share) TN_CHECKED;
 

@@ -35,7 +35,8 @@ typedef struct tn_recipe {
     tn_optimizer_kind optimizer;
     tn_schedule schedule;
     uint64_t warmup;
-    double lr, min_lr, embed_lr, momentum, beta1, beta2, weight_decay, clip, label_smoothing;
+    double lr, min_lr, embed_lr, muon_lr;
+    double momentum, beta1, beta2, weight_decay, clip, label_smoothing;
 } tn_recipe;
 
 #define TN_IS_CHOSEN(member) tn_is_chosen(&(member), sizeof(member))

@@ -28,6 +28,9 @@ tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_footpr
         tn_sum(tn_model_training_bytes(model, device),
                tn_optimizer_bytes(plan->recipe.optimizer,
                                   (tn_ranges){&(tn_range){0, model->flat_size}, 1}));
+    size_t scratch;
+    TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
+    footprint->model_bytes = tn_sum(footprint->model_bytes, scratch);
     tn_runner_options options = runner_options(plan);
     return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
 }

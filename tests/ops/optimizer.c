@@ -130,3 +130,77 @@ static void run_update(trial *t, const void *a_case)
 }
 
 OPERATION(update, run_update, update_cases);
+
+enum {
+    NO_GRADIENT = OWN_FLAG << 4, /* nor momentum */
+    MOST_MATRICES = 4,
+};
+
+typedef struct muon_case {
+    case_head head;
+    size_t sides[2 * MOST_MATRICES]; /* rows and columns by turns */
+} muon_case;
+
+static const muon_case muon_cases[] = {
+    CASE(QUICK | CLIPPED | DECAY | REPEAT, {24, 8, 8, 8, 5, 19}),
+    CASE(QUICK | MISALIGNED | UNDER_CLIP, {35, 33}),
+    CASE(DECAY, {1, 1, 1, 7, 7, 1, 2, 3}),
+    CASE(NO_GRADIENT | DECAY, {6, 9}),
+    CASE(FIRST_STEP, {32, 96, 96, 32}),
+    CASE(CLIPPED, {67, 130, 131, 66}),
+    CASE(DECAY, {9, 700, 600, 10}),
+    CASE(LARGE | DECAY, {290, 600, 768, 256}),
+};
+
+static tn_status muon(void *state)
+{
+    const call *c = state;
+    return c->backend->muon(c->device, c->args);
+}
+
+/* The weights are small beside the step. Five steps multiply an error along a small singular value
+ * by up to 3.4445^5, and one along a large value by about 3 each, hence the tolerances. */
+static void run_muon(trial *t, const void *a_case)
+{
+    const muon_case *c = a_case;
+    tn_muon_matrix matrices[MOST_MATRICES];
+    size_t count = 0, size = 0;
+    for (; count < MOST_MATRICES && c->sides[2 * count]; count++) {
+        matrices[count] =
+            (tn_muon_matrix){size, size + 3, c->sides[2 * count], c->sides[2 * count + 1]};
+        size += matrices[count].rows * matrices[count].columns;
+    }
+    bool is_still = has(t, NO_GRADIENT);
+    buffer *weights = updated(t, "weights", AS_F32, size, 0.02);
+    buffer *momentum =
+        updated(t, "momentum", AS_F32, size + 3, is_still || has(t, FIRST_STEP) ? 0 : 0.03);
+    buffer *slope = input(t, "gradient", AS_F32, size, is_still ? 0 : 0.1);
+    buffer *squared_norm = input(t, "squared norm", AS_DOUBLE, 1, 1);
+    buffer *rounded = output(t, "rounded", AS_BF16, t->device->weight_type == TN_BF16 ? size : 0);
+    squared_norm->values[0] += 9;
+    tn_muon_args args = {
+        .weights = weights->device,
+        .rounded = rounded->device,
+        .momentum = momentum->device,
+        .gradient = slope->device,
+        .squared_norm = squared_norm->device,
+        .rate = 0.5f,
+        .decay = has(t, DECAY) ? 0.9f : 0,
+        .clip = has(t, CLIPPED) ? 1.5f : has(t, UNDER_CLIP) * 10.0f,
+        .beta = 0.9f,
+        .matrices = matrices,
+        .count = count,
+    };
+    launch(t, muon, &args, NULL);
+    update_tensors values = {weights->values, momentum->values, NULL, slope->values};
+    if (t->checking)
+        reference_muon(&args, &values, squared_norm->values[0]);
+    for (size_t i = 0; i < rounded->count; i++)
+        rounded->values[i] = ANY_VALUE;
+    weights->tolerance = t->device->precision == TN_PRECISION_BF16 ? 0.1 : 1e-4;
+    judge(t);
+    if (!t->failed)
+        expect_rounded(rounded, weights);
+}
+
+OPERATION(muon, run_muon, muon_cases);

@@ -120,7 +120,7 @@ typedef struct operation {
 
 extern const operation memory_operation, embedding_operation, norm_operation, linear_operation,
     rotary_operation, attention_operation, classifier_operation, copy_rows_operation, add_operation,
-    sum_squares_operation, update_operation;
+    sum_squares_operation, update_operation, muon_operation;
 
 /* Runs a case and returns the digest of its results. Faults are reported through tap_fail. */
 uint64_t trial_run(tn_device *device, const operation *op, const case_head *head, bool checking);

@@ -64,6 +64,7 @@ typedef struct update_tensors {
 
 void reference_update(const tn_update_args *args, const update_tensors *values,
                       double squared_norm);
+void reference_muon(const tn_muon_args *args, const update_tensors *values, double squared_norm);
 
 /* Also the reference for sum_squares, with one array as both a and b. */
 static inline double reference_dot(const double *a, const double *b, size_t count)

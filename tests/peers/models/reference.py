@@ -79,6 +79,27 @@ def so_do_the_other_optimizers_and_schedules():
 
 
 @check
+def muon_moves_each_parameter_as_torchs_does():
+    """torch.optim.Muon iterates in bf16, which alone moves a step by a few hundredths."""
+    make_shards(shakespeare(20000))
+    for arch in ["llama", "quadtrix"]:
+        options = f"--arch {arch} --optimizer muon --muon-lr 0.004 --lr 0.001 --weight-decay 3"
+        options += " --embed-lr 0.002 --momentum 0.8 --clip 0.5 --steps 4 --warmup 2"
+        run("train", "--force", *FP32, *SMALL_RUN.split(), *options.split(), "shards")
+        settings = train.parse(["-c", "run/config", "-o", "theirs", "--force"])
+        start = train.starting_model(settings, Shards(Path("shards"))).state_dict()
+        with contextlib.redirect_stderr(io.StringIO()):
+            train.run(settings)
+        ours, theirs = (
+            checkpoint.load(Path(folder, "final.safetensors"))[0].state_dict()
+            for folder in ["run", "theirs"]
+        )
+        for name, first in start.items():
+            error = (ours[name] - theirs[name]).norm() / (theirs[name] - first).norm()
+            assert error < 0.1, f"{arch}: {name} is off by {error:.3f} of its movement"
+
+
+@check
 def so_do_conversations_and_fine_tuning_the_references_checkpoint():
     make_shards(contents(data("chat/instruction-data.json")), ["--chat"], ["--val", 0.01])
     common = "--eval-tokens 600 --batch 4 --accumulate 2 --schedule constant"
