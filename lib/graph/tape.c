@@ -14,6 +14,13 @@ tn_status tn_tape_create(tn_device *device, tn_tape **tape)
     return TN_OK;
 }
 
+static void release_blocks(tn_tape *tape)
+{
+    for (size_t i = 0; i < tape->arena.block_count && !tape->planning; i++)
+        tape->device->backend->release(tape->device, tape->arena.blocks[i].start);
+    tn_arena_release(&tape->arena);
+}
+
 void tn_tape_free(tn_tape *tape)
 {
     if (!tape)
@@ -24,9 +31,7 @@ void tn_tape_free(tn_tape *tape)
         tape->spare_nodes = node->previous;
         free(node);
     }
-    for (size_t i = 0; i < tape->arena.block_count && !tape->planning; i++)
-        tape->device->backend->release(tape->device, tape->arena.blocks[i].start);
-    tn_arena_release(&tape->arena);
+    release_blocks(tape);
     free(tape);
 }
 
@@ -48,6 +53,17 @@ tn_status tn_tape_reserve(tn_tape *tape, size_t bytes)
     if (status != TN_OK)
         device->backend->release(device, block);
     return status;
+}
+
+tn_status tn_tape_join_blocks(tn_tape *tape)
+{
+    if (tape->arena.block_count < 2)
+        return TN_OK;
+    size_t bytes = 0;
+    for (size_t i = 0; i < tape->arena.block_count; i++)
+        bytes += tape->arena.blocks[i].size;
+    release_blocks(tape);
+    return tn_tape_reserve(tape, bytes);
 }
 
 static size_t bytes_of(const tn_tensor *tensor)
@@ -72,7 +88,7 @@ static void *take_memory_for(tn_tape *tape, const tn_tensor *tensor)
     return piece;
 }
 
-static void give_back(tn_tape *tape, const tn_tensor *tensor)
+void tn_tape_give_back(tn_tape *tape, const tn_tensor *tensor)
 {
     if (tensor->data)
         tn_arena_give_back(&tape->arena, tensor->data, bytes_of(tensor));
@@ -84,8 +100,8 @@ static void give_back(tn_tape *tape, const tn_tensor *tensor)
 static void drop_node(tn_tape *tape, tn_node **link)
 {
     tn_node *node = *link;
-    give_back(tape, &node->output);
-    give_back(tape, &node->saved);
+    tn_tape_give_back(tape, &node->output);
+    tn_tape_give_back(tape, &node->saved);
     *link = node->previous;
     node->previous = tape->spare_nodes;
     tape->spare_nodes = node;
@@ -119,6 +135,18 @@ tn_status tn_tape_backward(tn_tape *tape)
         drop_node(tape, &tape->last);
         if (tape->watcher.notify && tape->status == TN_OK)
             tape->status = tape->watcher.notify(tape->watcher.state);
+    }
+    return tape->status;
+}
+
+tn_status tn_tape_backward_and_keep(tn_tape *tape)
+{
+    for (tn_node *node = tape->last; node && tape->status == TN_OK; node = node->previous) {
+        if (!node->output.gradient)
+            continue;
+        if (node->backward)
+            node->backward(tape, node);
+        tn_arena_give_back(&tape->arena, TN_TAKE(node->output.gradient), bytes_of(&node->output));
     }
     return tape->status;
 }

@@ -31,6 +31,7 @@ struct tn_node {
     tn_tensor *inputs[2];
     tn_parameter *parameters[2];
     const tn_batch *batch;
+    void *owner; /* the public tensor, if the node was made for one */
     union {
         tn_embedding_args embedding;
         tn_norm_args norm;
@@ -79,6 +80,14 @@ void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept
 /* Carries the gradients back from wherever a loss has left them, emptying the tape. */
 tn_status tn_tape_backward(tn_tape *tape) TN_CHECKED;
 
+/* The same, but it passes over nodes that no gradient has reached and gives back only gradients, so
+ * the values can still be read, and differentiated again. */
+tn_status tn_tape_backward_and_keep(tn_tape *tape) TN_CHECKED;
+
+/* Replaces an empty tape's blocks by one of their total size. Without that, tensors that grow from
+ * step to step would each leave behind a block too small to be used again. */
+tn_status tn_tape_join_blocks(tn_tape *tape) TN_CHECKED;
+
 /* For operations. */
 
 /* Calls a function of the backend's table. */
@@ -93,6 +102,9 @@ tn_node *tn_tape_append(tn_tape *tape);
 /* Gives memory to a node's `output` or `saved`, and returns it. */
 void *tn_tape_allocate(tn_tape *tape, tn_tensor *tensor, size_t rows, size_t columns,
                        tn_dtype dtype);
+
+/* Returns the memory of a tensor that was allocated outside any node. */
+void tn_tape_give_back(tn_tape *tape, const tn_tensor *tensor);
 
 /* Where the next contribution to a gradient goes. A NULL or frozen parameter wants none. */
 tn_gradient tn_tensor_gradient(tn_tape *tape, tn_tensor *tensor);
