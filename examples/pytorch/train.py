@@ -20,7 +20,7 @@ SCHEDULES = ["constant", "cosine", "linear", "wsd", "inverse-sqrt"]
 OPTIMIZERS = ["adamw", "adam", "sgd", "muon"]
 
 # Keys of train(1)'s that change no result, or whose values name its devices and not PyTorch's.
-IGNORED_KEYS = {"accumulate", "save-every", "keep", "device", "precision", "threads"}
+IGNORED_KEYS = {"accumulate", "recompute", "save-every", "keep", "device", "precision", "threads"}
 
 DEFAULTS = {
     **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},

@@ -127,15 +127,32 @@ void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept
     }
 }
 
-tn_status tn_tape_backward(tn_tape *tape)
+tn_node *tn_tape_fold(tn_tape *tape, const tn_node *mark)
 {
-    while (tape->last && tape->status == TN_OK) {
+    if (tape->status != TN_OK)
+        return &tape->failed_node;
+    tn_node *node = tape->last;
+    while (node->previous != mark)
+        drop_node(tape, &node->previous);
+    tn_tape_give_back(tape, &node->saved);
+    *node = (tn_node){.previous = node->previous, .output = node->output};
+    return node;
+}
+
+void tn_tape_backward_to(tn_tape *tape, const tn_node *mark)
+{
+    while (tape->last != mark && tape->status == TN_OK) {
         if (tape->last->backward)
             tape->last->backward(tape, tape->last);
         drop_node(tape, &tape->last);
         if (tape->watcher.notify && tape->status == TN_OK)
             tape->status = tape->watcher.notify(tape->watcher.state);
     }
+}
+
+tn_status tn_tape_backward(tn_tape *tape)
+{
+    tn_tape_backward_to(tape, NULL);
     return tape->status;
 }
 

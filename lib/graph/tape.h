@@ -38,6 +38,7 @@ struct tn_node {
         tn_linear_args linear;
         tn_rotary_args rotary;
         tn_attention_args attention;
+        unsigned char state[128]; /* of a folded node: whatever it needs to be made again */
     } args;
 };
 
@@ -77,11 +78,18 @@ void tn_tape_begin(tn_tape *tape, bool recording);
  * `kept`. */
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
+/* Folds the nodes after `mark` into the last, which keeps only its output, and returns that node.
+ * The caller gives it a backward that makes the others again. */
+tn_node *tn_tape_fold(tn_tape *tape, const tn_node *mark);
+
 /* Carries the gradients back from wherever a loss has left them, emptying the tape. */
 tn_status tn_tape_backward(tn_tape *tape) TN_CHECKED;
 
-/* The same, but it passes over nodes that no gradient has reached and gives back only gradients, so
- * the values can still be read, and differentiated again. */
+/* The same, as far as `mark`, which stays on the tape. */
+void tn_tape_backward_to(tn_tape *tape, const tn_node *mark);
+
+/* Like those, but it passes over nodes that no gradient has reached and gives back only gradients,
+ * so the values can still be read, and differentiated again. */
 tn_status tn_tape_backward_and_keep(tn_tape *tape) TN_CHECKED;
 
 /* Replaces an empty tape's blocks by one of their total size. Without that, tensors that grow from

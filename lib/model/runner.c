@@ -27,7 +27,8 @@ static tn_status forward_and_backward(void *state)
     if (work->is_first)
         TN_TAPE_CALL(tape, zero, runner->loss_total, sizeof *runner->loss_total);
 
-    tn_forward forward = {model, tape, runner->batch, .dropout = runner->options.dropout};
+    tn_forward forward = {model, tape, runner->batch, .dropout = runner->options.dropout,
+                          .recompute = runner->options.recompute};
     tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
                                   runner->options.smoothing, runner->loss_total);
     return tn_tape_backward(tape);

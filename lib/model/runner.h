@@ -10,7 +10,8 @@ typedef struct tn_runner_options {
     size_t rows, sequences; /* the most that one batch will hold, and of sources too */
     tn_cache *cache;        /* or NULL; it must outlive the runner */
     float dropout;          /* for gradients only, */
-    float smoothing;        /* as is this */
+    float smoothing;        /* as are these */
+    bool recompute;
 } tn_runner_options;
 
 typedef struct tn_runner {

@@ -3,6 +3,7 @@
 #include "model/transformer.h"
 
 #include <math.h>
+#include <string.h>
 
 static tn_dropout next_dropout(tn_forward *forward, bool applies)
 {
@@ -103,7 +104,36 @@ static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *b
     return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
 }
 
-/* The decoder or the encoder. */
+/* Recomputing: a block keeps only its output, and runs again when backward comes to it. Dropout is
+ * a function of the site, so the second run has the bits of the first. */
+typedef struct block_call {
+    tn_forward forward; /* as it was before the block */
+    const tn_block *block;
+} block_call;
+_Static_assert(sizeof(block_call) <= sizeof((tn_node){0}.args.state), "a node must hold it");
+
+static void recompute_backward(tn_tape *tape, tn_node *node)
+{
+    block_call call;
+    memcpy(&call, node->args.state, sizeof call);
+    tn_tensor *y = run_block(&call.forward, node->inputs[0], call.block, NULL);
+    tn_pass_on_gradient(tape, &node->output, y);
+    tn_tape_backward_to(tape, node);
+}
+
+static tn_tensor *run_block_and_forget(tn_forward *forward, tn_tensor *x, const tn_block *block)
+{
+    block_call call = {*forward, block};
+    const tn_node *mark = forward->tape->last;
+    run_block(forward, x, block, NULL);
+    tn_node *node = tn_tape_fold(forward->tape, mark);
+    node->backward = recompute_backward;
+    node->inputs[0] = x;
+    memcpy(node->args.state, &call, sizeof call);
+    return &node->output;
+}
+
+/* The decoder or the encoder. Backward comes to the last block first, so that one is kept. */
 static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_block *blocks,
                             tn_layer final_norm)
 {
@@ -116,7 +146,10 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
                             next_dropout(forward, config->embedding_dropout));
     for (size_t i = 0; i < config->layers; i++) {
         tn_tensor *cache = forward->cache ? &forward->cache->layers[i] : NULL;
-        x = run_block(forward, x, &blocks[i], cache);
+        if (forward->recompute && i + 1 < config->layers)
+            x = run_block_and_forget(forward, x, &blocks[i]);
+        else
+            x = run_block(forward, x, &blocks[i], cache);
         tn_tape_keep_only(tape, mark, x);
     }
     return config->post_norm ? x : normalize(forward, x, final_norm);

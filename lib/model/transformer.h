@@ -12,6 +12,7 @@ typedef struct tn_forward {
     const tn_batch *batch;
     const tn_cache *cache; /* or NULL */
     float dropout;
+    bool recompute;         /* in backward, to save memory */
     uint32_t dropout_sites; /* how many it has passed */
     bool is_encoding;       /* the batch is of sources, whose tokens see later ones too */
     tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL if the cache serves */

@@ -130,6 +130,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
         room = tn_min(room, recipe->batch_tokens);
     TN_DEFAULT(recipe->context, tn_min(usual_context(recipe, data), room));
     TN_DEFAULT(recipe->accumulate, 1);
+    TN_DEFAULT(recipe->recompute, false);
     if (TN_IS_CHOSEN(recipe->batch_tokens))
         return;
 

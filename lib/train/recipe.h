@@ -27,6 +27,7 @@ typedef struct tn_recipe {
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen, */
     size_t accumulate;
+    int recompute;
     uint64_t steps; /* and one of these three */
     double epochs, time;
 

@@ -16,7 +16,8 @@ static tn_runner_options runner_options(const tn_plan *plan)
     return (tn_runner_options){.rows = tn_plan_rows(plan, plan->recipe.accumulate),
                                .sequences = sequences,
                                .dropout = (float)plan->recipe.dropout,
-                               .smoothing = (float)plan->recipe.label_smoothing};
+                               .smoothing = (float)plan->recipe.label_smoothing,
+                               .recompute = plan->recipe.recompute};
 }
 
 tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_footprint *footprint)
@@ -49,9 +50,10 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device)
     return tn_fail(
         TN_ERROR_MEMORY, "too little memory: this run needs %zu MB, and %s has %zu MB; %s",
         tn_divide_up(needed, 1000000), device->description, available / 1000000,
-        is_batch_to_blame ? "take the batch in parts with --accumulate, or use a smaller "
-                            "--batch or --context"
-                          : "use a smaller model");
+        is_batch_to_blame
+            ? "take the batch in parts with --accumulate, add --recompute, or use a smaller "
+              "--batch or --context"
+            : "use a smaller model");
 }
 
 tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,

@@ -7,6 +7,7 @@
 #include "common/tool.h"
 #include "config_file.h"
 #include "format/shard_writer.h"
+#include "profile.h"
 #include "report.h"
 #include "resume.h"
 #include "spool.h"
@@ -274,8 +275,12 @@ static tn_status train(train_job *job)
                                .report = report_unless_stopping,
                                .state = &report};
     tn_outcome outcome;
+    if (job->settings.profile)
+        profile_start(job->device);
     TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));
     report_end(&report, &outcome);
+    if (job->settings.profile)
+        profile_print();
     return TN_OK;
 }
 

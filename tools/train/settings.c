@@ -167,6 +167,8 @@ static const option_spec options[] = {
      .marks = FIXED, .help = "or tokens a step, at most"},
     {COUNT("accumulate", accumulate, 1, BATCH_LIMIT), .marks = FIXED,
      .help = "take the batch in N parts, to save memory"},
+    {TN_CHOICE_FIELD("recompute", train_settings, recipe.recompute, truth_names), .marks = FREE,
+     .help = "run each block again in backward, to save memory"},
 
     {COUNT("steps", steps, 1, STEP_LIMIT), .action = set_steps, .marks = LENGTH,
      .heading = "Length", .help = "optimizer steps"},
@@ -187,6 +189,7 @@ static const option_spec options[] = {
      .help = "steps between validations (0: never)"},
     {COUNT("eval-tokens", eval_tokens, 0, 1e18), .marks = FIXED,
      .help = "tokens that a validation reads (0: all)"},
+    {FLAG("profile", profile), .help = "show the time by operation at the end"},
 
     {CHOICE("optimizer", optimizer, tn_optimizer_names), .marks = FIXED, .heading = "Optimizer",
      .help = "adamw, adam, sgd or muon (default: adamw)"},

@@ -11,7 +11,7 @@ typedef struct train_settings {
     tn_device_request device;
     const char *data, *val_data, *init, *output;
     uint64_t stop_after;
-    bool resume, force, print_config;
+    bool resume, force, print_config, profile;
 
     /* Where each option came from: the flags are source 0, and files and presets count from 1. */
     unsigned sources[OPTION_LIMIT];
