@@ -15,8 +15,8 @@
 #include <math.h>
 #include <stdbool.h>
 
-/* A matrix of weights. Forward calls on the CPU take f32, bf16 or f16; otherwise it is the device's
- * weight_type. */
+/* A matrix of weights. Forward calls on the CPU take any type; otherwise it is the device's
+ * weight_type. In either precision, what multiplies q8_0 is rounded to 16-bit fixed point. */
 typedef struct tn_matrix {
     const void *data;
     tn_dtype dtype;

@@ -13,4 +13,4 @@ AVX512_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
 $(BUILD)/obj/lib/cpu/%.o: ALL_CFLAGS += -ffp-contract=off $(if $(SANITIZE),-DCPU_COMPACT)
 $(BUILD)/obj/lib/cpu/avx2/%.o: ALL_CFLAGS += -mavx2 -mfma -mf16c -mtune=haswell
 $(BUILD)/obj/lib/cpu/avx512/%.o: ALL_CFLAGS += $(AVX512_FLAGS)
-$(BUILD)/obj/lib/cpu/avx512-bf16/%.o: ALL_CFLAGS += $(AVX512_FLAGS) -mavx512bf16
+$(BUILD)/obj/lib/cpu/avx512-bf16/%.o: ALL_CFLAGS += $(AVX512_FLAGS) -mavx512bf16 -mavx512vnni

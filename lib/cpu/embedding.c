@@ -3,8 +3,11 @@
 
 static void read_table(cpu_worker *worker, float *to, tn_matrix table, size_t index, size_t count)
 {
-    const char *from = (const char *)table.data + index * tn_dtype_size(table.dtype);
-    worker->kernels->widen(to, from, table.dtype, count);
+    const char *from = (const char *)table.data + tn_dtype_bytes(table.dtype, index);
+    if (table.dtype == TN_Q8_0)
+        tn_convert(to, TN_F32, from, TN_Q8_0, count);
+    else
+        worker->kernels->widen(to, from, table.dtype, count);
 }
 
 static void forward_rows(cpu_worker *worker, const void *job, size_t first, size_t end)

@@ -7,6 +7,7 @@
 
 #include "backend/dropout.h"
 #include "base/size.h"
+#include "cpu/q8_kernels.h"
 
 /* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
  * is summed over. Packing turns its numbers into cells of 32 bits: one float, or two bf16 that are
@@ -50,6 +51,8 @@ typedef struct cpu_multiplier {
     void (*pack_panels)(const cpu_packing *);
     /* The left factor is in cells or panels, and the right one in panels. */
     void (*multiply)(const cpu_product *);
+    /* The left factor is a few rows of cells, and the right one numbers by line. */
+    void (*multiply_streaming)(const cpu_product *, bool round);
 } cpu_multiplier;
 
 /* A part of a matrix. */
@@ -107,6 +110,7 @@ static inline size_t cpu_visible(const cpu_scores *scores, size_t row)
 /* Each is described where it is defined. */
 typedef struct cpu_kernels {
     cpu_multiplier floats;
+    cpu_q8_kernels q8;
     void (*multiply_unpacked)(const cpu_product *, bool round);
 
     /* vector/rows.h */

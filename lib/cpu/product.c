@@ -1,9 +1,12 @@
 /* A product on one thread: Goto's blocking around the micro-kernel of vector/multiply.h. */
 #include "cpu/product.h"
 
+#include "cpu/q8.h"
+
 static bool is_packed(cpu_factor factor)
 {
-    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS;
+    /* q8_0 is packed only by its own product. */
+    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS || factor.dtype == TN_Q8_0;
 }
 
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
@@ -12,8 +15,8 @@ cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t l
     size_t index = line * factor.stride, size = sizeof(float);
     switch (factor.layout) {
     case CPU_BY_LINE:
-        index += depth;
-        size = tn_dtype_size(factor.dtype);
+        index = tn_dtype_bytes(factor.dtype, index + depth);
+        size = 1;
         break;
     case CPU_BY_DEPTH:
         index = depth * factor.stride + line;
@@ -143,23 +146,46 @@ static void multiply_slice(cpu_worker *worker, const cpu_product *product)
     }
 }
 
+/* A product of a few rows, whose right factor is numbers by line. */
+static void stream_slice(cpu_worker *worker, const cpu_product *product)
+{
+    const cpu_device *device = worker->device;
+    cpu_product packed = *product;
+    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
+    packed.left = cpu_pack(device, &left, worker->left);
+    device->multiplier->multiply_streaming(&packed, device->round);
+}
+
+/* The slices are of equal depth, so that none is a thin remainder. */
+void cpu_multiply_slices(cpu_worker *worker, const cpu_product *product, size_t most_depth,
+                         void (*multiply)(cpu_worker *, const cpu_product *))
+{
+    size_t slices = tn_divide_up(product->depth, most_depth);
+    size_t step = tn_round_up(tn_divide_up(product->depth, slices), CPU_PANEL_GRAIN);
+    cpu_product slice = *product;
+    for (size_t depth = 0; depth < product->depth; depth += step) {
+        slice.left = cpu_factor_from(worker->device, product->left, 0, depth);
+        slice.right = cpu_factor_from(worker->device, product->right, 0, depth);
+        slice.depth = tn_min(step, product->depth - depth);
+        multiply(worker, &slice);
+        slice.accumulate = true;
+    }
+}
+
 void cpu_multiply(cpu_worker *worker, const cpu_product *product)
 {
     const cpu_device *device = worker->device;
-    if (product->rows <= CPU_FEW_ROWS && product->left.layout == CPU_BY_LINE &&
-        !is_packed(product->right)) {
+    size_t cell_depth = device->multiplier->cell_depth;
+    if (product->right.dtype == TN_Q8_0) {
+        cpu_q8_multiply(worker, product);
+    } else if (product->rows > CPU_FEW_ROWS || product->left.layout != CPU_BY_LINE ||
+               is_packed(product->right)) {
+        cpu_multiply_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
+    } else if (product->right.layout == CPU_BY_LINE) {
+        /* As deep as the worker can hold the rows, so that lines are read whole if possible. */
+        size_t cells = CPU_BLOCK_ROWS / product->rows * CPU_BLOCK_CELLS;
+        cpu_multiply_slices(worker, product, cells * cell_depth, stream_slice);
+    } else {
         worker->kernels->multiply_unpacked(product, device->round);
-        return;
-    }
-    /* Blocks of equal depth, so that none is a thin remainder. */
-    size_t blocks = tn_divide_up(product->depth, CPU_BLOCK_CELLS * device->multiplier->cell_depth);
-    size_t block_depth = tn_round_up(tn_divide_up(product->depth, blocks), CPU_PANEL_GRAIN);
-    cpu_product slice = *product;
-    for (size_t depth = 0; depth < product->depth; depth += block_depth) {
-        slice.left = cpu_factor_from(device, product->left, 0, depth);
-        slice.right = cpu_factor_from(device, product->right, 0, depth);
-        slice.depth = tn_min(block_depth, product->depth - depth);
-        multiply_slice(worker, &slice);
-        slice.accumulate = true;
     }
 }

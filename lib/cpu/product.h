@@ -13,6 +13,10 @@ enum {
  * time. The left one is fp32. */
 void cpu_multiply(cpu_worker *worker, const cpu_product *product);
 
+/* The same as a sum of products no deeper than `most_depth`, a multiple of CPU_PANEL_GRAIN. */
+void cpu_multiply_slices(cpu_worker *worker, const cpu_product *product, size_t most_depth,
+                         void (*multiply)(cpu_worker *, const cpu_product *));
+
 /* The part of a factor that begins at this line and depth. */
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth);
 

@@ -27,7 +27,8 @@ static bool has_avx512(void)
 
 static bool has_avx512_bf16(void)
 {
-    return has_avx512() && __builtin_cpu_supports("avx512bf16");
+    return has_avx512() && __builtin_cpu_supports("avx512bf16") &&
+           __builtin_cpu_supports("avx512vnni");
 }
 #endif
 
@@ -35,7 +36,7 @@ static bool has_avx512_bf16(void)
 static const cpu_set sets[] = {
 #ifdef __x86_64__
     {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier,
-     .outruns_blas = true},
+     .outruns_blas = true, .vnni = &cpu_avx512_vnni_kernels},
     {"avx512", has_avx512, &cpu_avx512_kernels, .outruns_blas = true},
     {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
 #endif

@@ -11,6 +11,7 @@ typedef struct cpu_set {
     const cpu_kernels *kernels;
     const cpu_multiplier *bf16; /* NULL without bf16 instructions */
     bool outruns_blas;          /* our product has been measured the faster on large tiles too */
+    const cpu_q8_kernels *vnni; /* NULL if those of `kernels` serve */
 } cpu_set;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */

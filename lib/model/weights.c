@@ -116,8 +116,7 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
 static bool can_use_in_place(const tn_device *device, const tn_parameter *parameter,
                              tn_matrix values)
 {
-    return device->is_host && values.dtype != TN_Q8_0 &&
-           (uintptr_t)values.data % tn_dtype_size(values.dtype) == 0 &&
+    return device->is_host && (uintptr_t)values.data % tn_dtype_size(values.dtype) == 0 &&
            (parameter->group != TN_GROUP_VECTOR || values.dtype == TN_F32);
 }
 

@@ -68,6 +68,29 @@ STAND_IN simde__m512i _mm512_cvtepu16_epi32(simde__m256i a)
     return simde__m512i_from_private(result);
 }
 
+STAND_IN simde__m512i _mm512_cvtepi8_epi16(simde__m256i a)
+{
+    simde__m256i_private from = simde__m256i_to_private(a);
+    simde__m512i_private result;
+    for (int i = 0; i < 32; i++)
+        result.i16[i] = (int16_t)from.i8[i];
+    return simde__m512i_from_private(result);
+}
+
+STAND_IN simde__m512i _mm512_dpwssd_epi32(simde__m512i sum, simde__m512i a, simde__m512i b)
+{
+    simde__m512i_private x = simde__m512i_to_private(a), y = simde__m512i_to_private(b);
+    simde__m512i_private result = simde__m512i_to_private(sum);
+    for (int i = 0; i < 32; i++)
+        result.u32[i / 2] += (uint32_t)(x.i16[i] * y.i16[i]);
+    return simde__m512i_from_private(result);
+}
+
+STAND_IN simde__m512i _mm512_madd_epi16(simde__m512i a, simde__m512i b)
+{
+    return _mm512_dpwssd_epi32((simde__m512i){0}, a, b);
+}
+
 STAND_IN simde__m512 _mm512_maskz_loadu_ps(simde__mmask16 mask, const float *from)
 {
     simde__m512 result = {0};

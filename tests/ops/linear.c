@@ -5,6 +5,7 @@ enum {
     RESIDUAL = OWN_FLAG,
     LOGITS = OWN_FLAG << 1,    /* float_output; with a bias, near -100 as GPT-2's are */
     SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
+    ODD_ROWS = OWN_FLAG << 3,  /* of x: one of zeros, one with a NaN, one of tiny numbers */
 };
 
 typedef struct linear_case {
@@ -26,6 +27,9 @@ static const linear_case cases[] = {
     CASE(QUICK | FORWARD | BIAS | LOGITS, TN_IDENTITY, 2, 30, 259),
     CASE(QUICK | FORWARD | F16_WEIGHTS | BIAS, TN_GELU_TANH, 1, 30, 17),
     CASE(QUICK | FORWARD | BF16_WEIGHTS | RESIDUAL, TN_IDENTITY, 17, 30, 17),
+    CASE(QUICK | FORWARD | BF16_WEIGHTS, TN_IDENTITY, 5, 97, 5),
+    CASE(QUICK | FORWARD | Q8_WEIGHTS | BIAS, TN_SWIGLU, 7, 96, 5),
+    CASE(QUICK | FORWARD | Q8_WEIGHTS | RESIDUAL | MISALIGNED, TN_IDENTITY, 9, 64, 35),
 
     CASE(BIAS, TN_IDENTITY, 1, 1, 1),
     CASE(BIAS | ADD_ALL, TN_IDENTITY, 65, 1, 3),
@@ -68,6 +72,14 @@ static const linear_case cases[] = {
     CASE(FORWARD | F16_WEIGHTS | LOGITS, TN_IDENTITY, 65, 531, 130),
     CASE(FORWARD | BF16_WEIGHTS | LOGITS | MISALIGNED, TN_IDENTITY, 1, 531, 259),
     CASE(FORWARD | BF16_WEIGHTS | BIAS, TN_SWIGLU, 65, 96, 200),
+    CASE(FORWARD | UNROUNDED | LOGITS, TN_IDENTITY, 6, 200, 33),
+    CASE(FORWARD | F16_WEIGHTS | RESIDUAL, TN_IDENTITY, 8, 6500, 3),
+    CASE(FORWARD | Q8_WEIGHTS | LOGITS | MISALIGNED, TN_IDENTITY, 1, 160, 259),
+    CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_GELU_TANH, 1, 32, 1),
+    CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_SWIGLU, 65, 64, 50),
+    CASE(FORWARD | Q8_WEIGHTS | RESIDUAL, TN_IDENTITY, 11, 2080, 17),
+    CASE(FORWARD | Q8_WEIGHTS | ODD_ROWS, TN_IDENTITY, 5, 64, 3),
+    CASE(FORWARD | Q8_WEIGHTS | ODD_ROWS, TN_IDENTITY, 10, 64, 3),
 
     CASE(LARGE | BIAS, TN_IDENTITY, 512, 768, 2304),
     CASE(LARGE | BIAS | ADD_ALL, TN_GELU_TANH, 512, 768, 3072),
@@ -115,6 +127,11 @@ static void run(trial *t, const void *a_case)
     buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
     buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
     buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
+    for (size_t i = 0; has(t, ODD_ROWS) && i < c->inputs; i++) {
+        x->values[i] = 0;
+        x->values[c->inputs + i] = i == 5 ? NAN : 1;
+        x->values[2 * c->inputs + i] *= 1e-36;
+    }
     buffer *weight = input(t, "weight", AS_MATRIX, columns * c->inputs, 1 / sqrt(c->inputs));
     buffer *bias = make_bias(t, columns);
     buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);

@@ -12,7 +12,7 @@ static const operation *const operations[] = {
 
 static bool is_wanted(const test_plan *plan, const tn_device *device, unsigned flags)
 {
-    if (flags & (F16_WEIGHTS | BF16_WEIGHTS) && !device->is_host)
+    if (flags & (F16_WEIGHTS | BF16_WEIGHTS | Q8_WEIGHTS) && !device->is_host)
         return false;
     return flags & LARGE ? plan->large : flags & QUICK || !plan->quick;
 }

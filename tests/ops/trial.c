@@ -70,6 +70,8 @@ static storage resolve(const trial *t, storage type)
         return (storage)t->device->activation_type;
     if (type != AS_MATRIX)
         return type;
+    if (has(t, Q8_WEIGHTS))
+        return AS_Q8;
     if (has(t, F16_WEIGHTS | BF16_WEIGHTS))
         return has(t, F16_WEIGHTS) ? AS_F16 : AS_BF16;
     return (storage)t->device->weight_type;
@@ -96,8 +98,11 @@ static buffer *new_buffer(trial *t, const char *name, storage type, size_t count
     b->rounds_to_bf16 = type != b->storage && t->device->precision == TN_PRECISION_BF16;
     if (type != AS_INTEGER)
         b->tolerance = b->storage == AS_BF16 ? ROUNDING_TOLERANCE : FP32_TOLERANCE;
+    if (type != AS_INTEGER && has(t, Q8_WEIGHTS))
+        b->tolerance = Q8_TOLERANCE;
     b->front = GUARD_BYTES + (has(t, MISALIGNED) ? element_size(b->storage) : 0);
-    b->bytes = count * element_size(b->storage);
+    b->bytes =
+        b->storage == AS_Q8 ? tn_dtype_bytes(TN_Q8_0, count) : count * element_size(b->storage);
     /* Without the second guard, a sanitizer sees even those stray reads that do no harm. */
     b->back = t->checking ? GUARD_BYTES : 0;
     b->image = tap_allocate(b->front + b->bytes + b->back, 1);
@@ -162,7 +167,7 @@ void poison(buffer *b)
 
 void allow_rounded_operands(const trial *t, buffer *b)
 {
-    if (t->device->precision == TN_PRECISION_BF16)
+    if (t->device->precision == TN_PRECISION_BF16 && !has(t, Q8_WEIGHTS))
         b->tolerance = BF16_TOLERANCE;
 }
 
@@ -185,6 +190,25 @@ dropout_pair make_dropout(trial *t, size_t rows)
     };
 }
 
+/* Makes blocks from the format's definition. Scales take both signs, and bytes reach -128. */
+static void store_q8(trial *t, buffer *b)
+{
+    unsigned char *block = b->image + b->front;
+    for (size_t first = 0; first < b->count; first += TN_Q8_BLOCK, block += 2 + TN_Q8_BLOCK) {
+        double *values = b->values + first, largest = 0x1p-10;
+        for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+            largest = fmax(largest, fabs(values[i]));
+        uint16_t bits = tn_float_to_f16(largest / (draw(t, 2) ? 128 : -100));
+        double scale = tn_f16_to_float(bits);
+        memcpy(block, &bits, sizeof bits);
+        for (size_t i = 0; i < TN_Q8_BLOCK; i++) {
+            int whole = (int)fmax(-128, fmin(127, round(values[i] / scale)));
+            block[2 + i] = (unsigned char)whole;
+            values[i] = scale * whole;
+        }
+    }
+}
+
 /* Also rounds the host's values to those that the device gets. */
 static void upload(trial *t, buffer *b)
 {
@@ -194,6 +218,8 @@ static void upload(trial *t, buffer *b)
         memset(b->image + b->front, NAN_BYTE, b->bytes);
     } else if (b->integers) {
         memcpy(b->image + b->front, b->integers, b->bytes);
+    } else if (b->storage == AS_Q8) {
+        store_q8(t, b);
     } else {
         bool leave_unrounded = has(t, UNROUNDED) && b->rounds_to_bf16;
         for (size_t i = 0; i < b->count; i++) {

@@ -32,7 +32,8 @@ enum {
     ADD_ALL = ADD_X | ADD_WEIGHT | ADD_BIAS,
     /* In bf16, operands that the device keeps as fp32 are left for it to round. */
     UNROUNDED = 1 << 13,
-    OWN_FLAG = 1 << 16, /* the first that an operation may define for itself */
+    Q8_WEIGHTS = 1 << 15, /* as F16_WEIGHTS; rows are whole blocks */
+    OWN_FLAG = 1 << 16,   /* the first that an operation may define for itself */
 };
 
 /* The first member of each operation's struct for a case. A case is named by its own text. */
@@ -49,6 +50,7 @@ typedef struct case_head {
 /* Errors are relative to the largest magnitude expected in the tensor. */
 #define FP32_TOLERANCE 1e-5
 #define ROUNDING_TOLERANCE 4e-3 /* a result stored as bf16: half a step is at most 2^-8 of it */
+#define Q8_TOLERANCE 1e-4       /* what multiplies q8_0 is rounded to 2^-15 of its largest */
 #define BF16_TOLERANCE 1e-2     /* numbers on the way to it were rounded too */
 
 /* An expected value that the contract leaves open. An expected NaN or infinity must be met. */
@@ -58,6 +60,7 @@ typedef enum storage {
     AS_F32 = TN_F32,
     AS_BF16 = TN_BF16,
     AS_F16 = TN_F16,
+    AS_Q8 = TN_Q8_0,
     AS_DOUBLE,
     AS_INTEGER,
     AS_ACTIVATION, /* these two become the device's type; in bf16 they hold only bf16 numbers */

@@ -56,6 +56,16 @@ INLINE vector from_bf16(halves a)
     return (vector)((words)_mm256_cvtepu16_epi32((__m128i)a) << 16);
 }
 
+INLINE integers cells_of_bytes(const char *bytes)
+{
+    return (integers)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)bytes));
+}
+
+INLINE integers multiply_pairs(integers a, integers b, integers sum)
+{
+    return sum + (integers)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 /* Shuffles within each half of a register are the cheap ones, so the four 4 x 4 quarters are
  * transposed where they are, and two of them then change places. */
 INLINE void transpose(vector square[LANES])

@@ -1,10 +1,12 @@
 /* The product for AVX-512 with bf16 instructions. A cell is two bf16, the shallower in its low
- * half, and vdpbf16ps adds both of their products to an fp32 sum. */
+ * half, and vdpbf16ps adds both of their products to an fp32 sum. Every processor that has it
+ * has VNNI too, which does the same for two 16-bit integers. */
 #define CELL_DEPTH 2
 
 #include "cpu/avx512/vector.h"
 
 #include "cpu/vector/multiply.h"
+#include "cpu/vector/q8.h"
 
 /* Rounds the 16 floats of `first` and then the 16 of `second` to 32 bf16. */
 INLINE __m512i narrow(vector first, vector second)
@@ -14,6 +16,11 @@ INLINE __m512i narrow(vector first, vector second)
 
 INLINE vector cells_along(source from, size_t index, size_t depth)
 {
+    if (from.dtype == TN_BF16 && depth >= 2 * LANES) {
+        vector cells;
+        memcpy(&cells, (const uint16_t *)from.data + index, sizeof cells);
+        return cells;
+    }
     vector first = load_numbers(from.data, from.dtype, index, depth), second = splat(0);
     if (depth > LANES)
         second = load_numbers(from.data, from.dtype, index + LANES, depth - LANES);
@@ -35,4 +42,10 @@ INLINE vector multiply_cells(vector left, vector right, vector sum)
     return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
 }
 
+INLINE integers multiply_pairs(integers a, integers b, integers sum)
+{
+    return (integers)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+const cpu_q8_kernels cpu_avx512_vnni_kernels = Q8_KERNELS;
 const cpu_multiplier cpu_avx512_bf16_multiplier = MULTIPLIER;

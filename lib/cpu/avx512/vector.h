@@ -58,6 +58,13 @@ INLINE vector from_bf16(halves a)
     return (vector)((words)_mm512_cvtepu16_epi32((__m256i)a) << 16);
 }
 
+INLINE integers cells_of_bytes(const char *bytes)
+{
+    __m256i narrow;
+    memcpy(&narrow, bytes, sizeof narrow);
+    return (integers)_mm512_cvtepi8_epi16(narrow);
+}
+
 /* A perfect shuffle of the 256 elements rotates the 8 bits of their index by one. Four of them
  * exchange the row's bits with the column's. */
 INLINE void transpose(vector square[LANES])

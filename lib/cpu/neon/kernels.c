@@ -32,4 +32,15 @@ INLINE vector from_f16(halves a)
     return vcvt_f32_f16((float16x4_t)a);
 }
 
+INLINE integers cells_of_bytes(const char *bytes)
+{
+    return (integers)vmovl_s8(vld1_s8((const int8_t *)bytes));
+}
+
+INLINE integers multiply_pairs(integers a, integers b, integers sum)
+{
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return sum + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+
 const cpu_kernels cpu_neon_kernels = KERNELS;

@@ -5,6 +5,10 @@
 #include "cpu/vector/four.h"
 #include "cpu/vector/table.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 INLINE vector fused(vector a, vector b, vector c)
 {
     return a * b + c;
@@ -34,6 +38,25 @@ INLINE vector from_f16(halves a)
     value = choose(size < 0x400, __builtin_convertvector(size, vector) * 0x1p-24f, value);
     value = choose(size >= 0x7c00, (vector)(size << 13 | 0x7f800000), value);
     return (vector)((words)value | (bits & 0x8000) << 16);
+}
+
+INLINE integers cells_of_bytes(const char *bytes)
+{
+    int8_t narrow __attribute__((vector_size(2 * LANES)));
+    int16_t wide __attribute__((vector_size(4 * LANES)));
+    memcpy(&narrow, bytes, sizeof narrow);
+    wide = __builtin_convertvector(narrow, __typeof__(wide));
+    return (integers)wide;
+}
+
+INLINE integers multiply_pairs(integers a, integers b, integers sum)
+{
+#ifdef __SSE2__
+    return sum + (integers)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+    integers low_a = (integers)((words)a << 16) >> 16, low_b = (integers)((words)b << 16) >> 16;
+    return sum + low_a * low_b + (a >> 16) * (b >> 16);
+#endif
 }
 
 const cpu_kernels cpu_portable_kernels = KERNELS;

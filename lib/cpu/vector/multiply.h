@@ -6,6 +6,7 @@
 #define CPU_VECTOR_MULTIPLY_H
 
 #include "cpu/vector/pack.h"
+#include "cpu/vector/streaming.h"
 
 /* A few rows of a product. Their cell (i, k) is left[i * left_line + k * left_step]. */
 typedef struct strip {
@@ -100,7 +101,7 @@ static void multiply(const cpu_product *product)
 
 #define MULTIPLIER                                                                                 \
     {                                                                                              \
-        PANEL_LINES, CELL_DEPTH, pack_cells, pack_panels, multiply                                 \
+        PANEL_LINES, CELL_DEPTH, pack_cells, pack_panels, multiply, multiply_streaming             \
     }
 
 #endif

@@ -5,6 +5,7 @@
 #include "cpu/vector/linear.h"
 #include "cpu/vector/multiply.h"
 #include "cpu/vector/norm.h"
+#include "cpu/vector/q8.h"
 #include "cpu/vector/rows.h"
 #include "cpu/vector/softmax.h"
 #include "cpu/vector/unpacked.h"
@@ -17,7 +18,7 @@
         .dot = dot, .finish_linear = finish_linear, .linear_gradient = linear_gradient,            \
         .norm = norm, .norm_backward = norm_backward, .raise_maxima = raise_maxima,                \
         .exponentiate = exponentiate, .score_gradients = score_gradients,                          \
-        .sum_squares = sum_squares, .update = update,                                              \
+        .sum_squares = sum_squares, .update = update, .q8 = Q8_KERNELS,                            \
     }
 
 #endif

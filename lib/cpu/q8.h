@@ -1,0 +1,13 @@
+/* Products whose right factor is q8_0 and CPU_BY_LINE. Those of product.h pass them on to these. */
+#ifndef CPU_Q8_H
+#define CPU_Q8_H
+
+#include "cpu/product.h"
+
+/* On the calling thread. The left factor is fp32 by line, or has been through the next function. */
+void cpu_q8_multiply(cpu_worker *worker, const cpu_product *product);
+
+/* Rounds a product's left factor to integers, once for all its tiles, on all threads. */
+tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_product *product) TN_CHECKED;
+
+#endif
