@@ -1,7 +1,7 @@
 # `make deps GOAL...` installs the system packages that those goals need, then makes them in a
 # second make, which finds the compilers that were not there for this one.
 
-PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev
+PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev libedit-dev
 PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
 PACKAGES_check-emulated := $(PACKAGES_check)
 PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -3,6 +3,7 @@
 TOOLS := $(filter-out common,$(notdir $(patsubst %/,%,$(wildcard tools/*/))))
 PROGRAMS := $(addprefix $(BUILD)/bin/,$(TOOLS))
 COMMON_ARCHIVE := $(BUILD)/obj/tools/common.a
+LDLIBS_chat := -ledit
 
 all: $(PROGRAMS) $(COMMON_ARCHIVE)
 
@@ -16,7 +17,7 @@ $(COMMON_ARCHIVE): $(call objects_of,$(wildcard tools/common/*.c))
 define program_rule
 $(BUILD)/bin/$(1): $(call objects_of,$(wildcard tools/$(1)/*.c)) $(COMMON_ARCHIVE) | $(LIBRARY)
 	@mkdir -p $$(@D)
-	$$(CC) $$(ALL_LDFLAGS) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(LIBRARY) $$(LDLIBS) -lm
+	$$(CC) $$(ALL_LDFLAGS) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(LIBRARY) $(LDLIBS_$(1)) $$(LDLIBS) -lm
 endef
 $(foreach tool,$(TOOLS),$(eval $(call program_rule,$(tool))))
 

@@ -101,6 +101,17 @@ trains_as_the_cpu_does() {
     done
 }
 
+@test "chat gives the CPU's replies, with a cache that is kept and turns that are dropped" {
+    fit run cpu fp32 --arch llama --context 24 --steps 150
+    printf '%s\n' 'the k' 'a f' 'spoke t' 'at d' >turns
+    for device in cpu cuda; do
+        chat -q run/final.safetensors --system of --device "$device" --precision fp32 -t 0 -n 6 \
+            <turns >"$device.txt"
+    done
+    (($(sort -u cpu.txt | wc -l) > 2 && $(counted launches) > 0))
+    cmp cpu.txt cuda.txt
+}
+
 @test "too little device memory is reported before training, with an amount that is enough" {
     export EMULATED_CUDA_MEMORY=40000000
     fails 1 'needs [0-9]+ MB, and cuda:0 .* has [0-9]+ MB' fit run cuda bf16 2>message

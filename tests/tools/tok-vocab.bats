@@ -110,7 +110,7 @@ repeated() {
     echo '{{ messages }}' >model/chat_template.jinja
     fails 1 'chat template is not implemented' tok --chat -v model/tokenizer.json data
     small_json
-    fails 1 "^tok: --chat: .*lacks ChatML's special tokens" tok --chat -v small.json data
+    fails 1 '^tok: --chat: .*no special token to end a reply' tok --chat -v small.json data
 }
 
 @test "training stops when the pairs run out, and says the real size" {

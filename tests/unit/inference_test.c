@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "infer/continuations.h"
-#include "infer/generator.h"
+#include "infer/dialogue.h"
 #include "infer/sampler.h"
 #include "infer/score.h"
 #include "model/weights.h"
@@ -226,6 +226,97 @@ TEST(long_prompts_go_through_in_several_batches)
             expect_logits_of_its_tokens(&generator->slots[i]);
 }
 
+/* With the bytes for a vocabulary, ChatML can be spelled out: < and > stand for its markers. */
+static void spell_slot(const tn_slot *slot, char *spelling)
+{
+    for (size_t i = 0; i < slot->count; i++)
+        *spelling++ = (char)(slot->tokens[i] == 257   ? '<'
+                             : slot->tokens[i] == 258 ? '>'
+                                                      : slot->tokens[i]);
+    *spelling = '\0';
+}
+
+static void open_dialogue(tn_dialogue *dialogue, size_t context)
+{
+    tn_chat_style style;
+    TN_SCOPED(tn_history) history = {0};
+    assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
+    assert_ok(tn_dialogue_open(dialogue, model, vocab, &style, context));
+    assert_ok(tn_history_add(&history, (tn_turn){TN_SYSTEM, tn_span_of("S")}));
+    assert_ok(tn_dialogue_swap_history(dialogue, &history));
+}
+
+static size_t catch_up(tn_dialogue *dialogue)
+{
+    size_t total = 0;
+    for (size_t count; tn_dialogue_is_waiting(dialogue); total += count)
+        assert_ok(tn_dialogue_compute(dialogue, &count));
+    expect_logits_of_its_tokens(dialogue->slot);
+    return total;
+}
+
+/* The model sees the system prompt, and then the end of `said` from the start of a user's turn. */
+static void expect_whole_exchanges(const tn_dialogue *dialogue, const tn_buffer *said)
+{
+    static const char head[] = "<system\nS>\n";
+    char seen[CONTEXT + 1];
+    spell_slot(dialogue->slot, seen);
+    const char *rest = seen + strlen(head);
+    assert_memory_equal(seen, head, strlen(head));
+    assert_memory_equal(rest, "<user\n", 6);
+    assert_string_equal(rest, said->data + said->size - strlen(rest));
+    if (strlen(head) + said->size <= dialogue->generator->context)
+        assert_int_equal(strlen(rest), said->size);
+}
+
+TEST(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt)
+{
+    TN_SCOPED(tn_dialogue) dialogue = {0};
+    TN_SCOPED(tn_buffer) said = {0};
+    open_dialogue(&dialogue, 120);
+    size_t computed = 0;
+    for (size_t turn = 0; turn < 30; turn++) {
+        tn_span message = {"abcdefghij" + turn % 5, 1 + tn_random(3, turn) % 5};
+        tn_span reply = {"0123456789ABCDEF" + turn % 3, tn_random(4, turn) % 13};
+        assert_ok(tn_dialogue_ask(&dialogue, message));
+        assert_ok(
+            tn_buffer_print(&said, "<user\n%.*s>\n<assistant\n", (int)message.size, message.data));
+        for (size_t i = 0;; i++) {
+            computed += catch_up(&dialogue);
+            expect_whole_exchanges(&dialogue, &said);
+            if (i == reply.size)
+                break;
+            assert_ok(tn_dialogue_add_token(&dialogue, (uint8_t)reply.data[i]));
+            assert_ok(tn_buffer_append(&said, reply.data + i, 1));
+        }
+        if (dialogue.first == 0 && turn < 2)
+            assert_int_equal(computed, dialogue.slot->count);
+        assert_ok(tn_history_add(&dialogue.history, (tn_turn){TN_ASSISTANT, reply}));
+        assert_ok(tn_buffer_print(&said, ">\n"));
+        if (turn % 4 == 3)
+            tn_dialogue_forget_dropped(&dialogue);
+    }
+    assert_in_range(computed, said.size, 2 * said.size);
+}
+
+TEST(a_message_or_a_reply_longer_than_the_context_loses_its_start)
+{
+    TN_SCOPED(tn_dialogue) dialogue = {0};
+    char seen[33];
+    open_dialogue(&dialogue, 32);
+    assert_ok(tn_dialogue_ask(&dialogue, tn_span_of("abcdefghijklmnopqrstuvwxyz")));
+    catch_up(&dialogue);
+    spell_slot(dialogue.slot, seen);
+    assert_string_equal(seen, "<system\nS>\nstuvwxyz>\n<assistant\n");
+    for (uint32_t id = 'A'; id <= 'Z'; id++) {
+        assert_ok(tn_dialogue_add_token(&dialogue, id));
+        catch_up(&dialogue);
+    }
+    spell_slot(dialogue.slot, seen);
+    assert_memory_equal(seen, "<system\nS>\n", 11);
+    assert_string_equal(seen + strlen(seen) - 10, "QRSTUVWXYZ");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +325,8 @@ int main(void)
         cmocka_unit_test(continuations_score_as_they_would_alone),
         cmocka_unit_test(full_slots_slide_and_keep_what_is_pinned),
         cmocka_unit_test(long_prompts_go_through_in_several_batches),
+        cmocka_unit_test(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt),
+        cmocka_unit_test(a_message_or_a_reply_longer_than_the_context_loses_its_start),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

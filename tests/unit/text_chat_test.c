@@ -34,13 +34,13 @@ static tn_status sort_by_role(void *context, const tn_encoded *encoded)
     return TN_OK;
 }
 
-static void assert_roles(tn_turn turn, const char *given, const char *targets)
+static void assert_roles(const char *template, tn_turn turn, const char *given, const char *targets)
 {
-    TN_OWNED(tn_vocab) *vocab = vocab_with("");
+    TN_OWNED(tn_vocab) *vocab = vocab_with(template);
     TN_OWNED(tn_bulk) *bulk = NULL;
     transcript seen = {vocab};
     tn_chat_style style;
-    assert_ok(tn_chat_style_of(vocab, &style));
+    assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
     assert_ok(tn_bulk_create(vocab, &(tn_bulk_options){.take = sort_by_role, &seen}, &bulk));
     assert_ok(tn_chat_send_turn(&style, turn, TN_DOCUMENT_ENDS, tn_bulk_sink(bulk)));
     assert_ok(tn_bulk_finish(bulk, &(tn_bulk_totals){0}));
@@ -52,38 +52,44 @@ static void assert_roles(tn_turn turn, const char *given, const char *targets)
 
 TEST(only_a_reply_and_its_end_marker_are_targets)
 {
-    assert_roles((tn_turn){TN_USER, tn_span_of("Hi")}, "<|im_start|>user\nHi<|im_end|>\n", "");
-    assert_roles((tn_turn){TN_ASSISTANT, tn_span_of("Hi")}, "<|im_start|>assistant\n\n",
+    assert_roles("", (tn_turn){TN_USER, tn_span_of("Hi")}, "<|im_start|>user\nHi<|im_end|>\n", "");
+    assert_roles("", (tn_turn){TN_ASSISTANT, tn_span_of("Hi")}, "<|im_start|>assistant\n\n",
                  "Hi<|im_end|>");
-    assert_roles((tn_turn){TN_ASSISTANT, tn_span_of("")}, "<|im_start|>assistant\n\n",
+    assert_roles("", (tn_turn){TN_ASSISTANT, tn_span_of("")}, "<|im_start|>assistant\n\n",
                  "<|im_end|>");
 }
 
 TEST(a_token_that_spans_the_role_and_the_reply_is_a_target)
 {
-    assert_roles((tn_turn){TN_ASSISTANT, tn_span_of(" x")}, "<|im_start|>assistant\n",
+    assert_roles("", (tn_turn){TN_ASSISTANT, tn_span_of(" x")}, "<|im_start|>assistant\n",
                  "\n x<|im_end|>");
 }
 
-TEST(a_reply_opened_and_closed_has_the_ids_of_a_whole_turn)
+TEST(in_a_transcript_a_reply_and_its_stop_token_are_targets)
+{
+    const char *template = TN_TRANSCRIPT_TEMPLATE;
+    assert_roles(template, (tn_turn){TN_USER, tn_span_of("Hi")}, "User: Hi\n", "");
+    assert_roles(template, (tn_turn){TN_ASSISTANT, tn_span_of("Hi")}, "Assistant:\n",
+                 " Hi<|endoftext|>");
+}
+
+TEST(an_opened_reply_has_the_first_ids_of_a_whole_turn)
 {
     TN_OWNED(tn_vocab) *vocab = vocab_with(TN_CHATML_TEMPLATE);
     TN_OWNED(tn_encoder) *encoder = NULL;
     TN_SCOPED(tn_ids) whole = {0}, stepwise = {0};
     tn_chat_style style;
-    assert_ok(tn_chat_style_of(vocab, &style));
+    assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
     assert_null(style.default_system.data);
     assert_ok(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &encoder));
     assert_ok(tn_chat_encode_turn(&style, encoder, (tn_turn){TN_ASSISTANT, {"!", 1}}, &whole));
     assert_ok(tn_chat_open_reply(&style, encoder, &stepwise));
-    assert_ok(tn_encode(encoder, tn_span_of("!"), &stepwise));
-    assert_ok(tn_chat_close_reply(&style, encoder, &stepwise));
     const uint32_t expected[] = {257, 'a', 's', 's', 'i', 's', 't',
                                  'a', 'n', 't', 10,  '!', 258, 10};
     assert_int_equal(whole.count, TN_COUNT(expected));
-    assert_int_equal(stepwise.count, TN_COUNT(expected));
+    assert_int_equal(stepwise.count, 11);
     assert_memory_equal(whole.data, expected, sizeof expected);
-    assert_memory_equal(stepwise.data, expected, sizeof expected);
+    assert_memory_equal(stepwise.data, expected, 11 * sizeof *expected);
 }
 
 TEST(a_template_that_only_resembles_chatml_is_refused)
@@ -92,8 +98,8 @@ TEST(a_template_that_only_resembles_chatml_is_refused)
                                      TN_CHATML_TEMPLATE "<think>", "{% for message in messages %}"};
     for (size_t i = 0; i < TN_COUNT(templates); i++) {
         TN_OWNED(tn_vocab) *vocab = vocab_with(templates[i]);
-        assert_fails(tn_chat_style_of(vocab, &(tn_chat_style){0}), TN_ERROR_UNSUPPORTED,
-                     "template");
+        assert_fails(tn_chat_style_of(vocab, TN_CHAT_AUTO, &(tn_chat_style){0}),
+                     TN_ERROR_UNSUPPORTED, "template");
     }
 }
 
@@ -102,7 +108,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_reply_and_its_end_marker_are_targets),
         cmocka_unit_test(a_token_that_spans_the_role_and_the_reply_is_a_target),
-        cmocka_unit_test(a_reply_opened_and_closed_has_the_ids_of_a_whole_turn),
+        cmocka_unit_test(in_a_transcript_a_reply_and_its_stop_token_are_targets),
+        cmocka_unit_test(an_opened_reply_has_the_first_ids_of_a_whole_turn),
         cmocka_unit_test(a_template_that_only_resembles_chatml_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,8 @@
 #include "common/options.h"
 #include "infer/sampler.h"
 
+#include <unistd.h>
+
 /* clang-format off */
 #define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = 0.8, .top_p = 1}
 
@@ -23,5 +25,17 @@
     {TN_COUNT_FIELD("seed", type, seed, 0, INFINITY), .value_name = "N", \
      .help = "for the same text again (default: a fresh one)"}
 /* clang-format on */
+
+/* Draws a fresh seed unless --seed was given: 32 bits, so that it is short enough to type. */
+static inline tn_status settle_seed(const command_line *line, uint64_t *seed)
+{
+    uint32_t fresh;
+    if (was_given(line, "seed"))
+        return TN_OK;
+    if (getentropy(&fresh, sizeof fresh) != 0)
+        return tn_fail_errno("cannot get a fresh seed");
+    *seed = fresh;
+    return TN_OK;
+}
 
 #endif

@@ -80,17 +80,20 @@ static tn_slot *slot_at(const session *work, size_t index)
     return &work->generator->slots[index * work->width];
 }
 
-/* A beginning-of-text token is pinned: models that expect one go astray without it. */
+/* A system prompt is pinned. So is a beginning-of-text token: models that expect one go astray
+ * without it. */
 static void fill_slot(const session *work, tn_slot *slot, const tn_ids *prompt)
 {
     const tn_vocab *vocab = work->loaded->vocab;
     uint32_t start = tn_start_token(vocab);
-    bool needs_start = tn_needs_start_token(vocab, prompt);
-    slot->pinned = tn_vocab_special(vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN;
-    tn_generator_append(work->generator, slot, needs_start ? &start : prompt->data, 1);
-    if (prompt->count > 0)
-        tn_generator_append(work->generator, slot, prompt->data + !needs_start,
-                            prompt->count - !needs_start);
+    slot->pinned = work->settings->chat ? work->prompts->head.count
+                                        : tn_vocab_special(vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN;
+    tn_generator_append(work->generator, slot, &start, lacks_start(work->prompts, prompt));
+    if (prompt->count == 0)
+        return;
+    size_t head = slot->count > 0 ? 0 : slot->pinned;
+    tn_generator_append(work->generator, slot, prompt->data, head);
+    tn_generator_append(work->generator, slot, prompt->data + head, prompt->count - head);
 }
 
 static tn_status begin_job(session *work, size_t slot)

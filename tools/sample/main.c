@@ -5,27 +5,11 @@
 #include "sample/generate.h"
 #include "sample/translate.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-static double rate(uint64_t count, double seconds)
-{
-    return seconds > 0 ? (double)count / seconds : 0;
-}
-
-static void report(const statistics *totals, uint64_t seed)
-{
-    fprintf(stderr,
-            "prompt_tokens\t%" PRIu64 "\nprompt_tokens_per_second\t%.1f\n"
-            "tokens\t%" PRIu64 "\ntokens_per_second\t%.1f\nseed\t%" PRIu64 "\n",
-            totals->prompt_tokens, rate(totals->prompt_tokens, totals->prompt_seconds),
-            totals->new_tokens, rate(totals->stepped_tokens, totals->step_seconds), seed);
-}
-
 static tn_status write_all(const loaded_model *loaded, prompt_source *prompts, statistics *totals)
 {
     TN_SCOPED(printer) out = {0};
     TN_TRY(open_printer(&out, prompts->settings, loaded->vocab));
+    out.style = &prompts->style;
     TN_TRY(generate(loaded, prompts, &out, totals));
     /* A stream that was interrupted has no end marker, so that its reader knows. */
     return caught_signal() ? TN_OK : finish_output(&out);
@@ -48,7 +32,7 @@ static tn_status run(int argc, char **argv)
     warn_of_unfinished(&settings, &totals);
     progress_erase();
     if (settings.stats)
-        report(&totals, settings.seed);
+        report_statistics(&totals, settings.seed);
     return TN_OK;
 }
 

@@ -55,14 +55,17 @@ static tn_status echo(const printer *out, output_record *record, const tn_ids *p
 
 tn_status begin_record(const printer *out, output_record *record, const tn_ids *prompt)
 {
-    record->reply = (tn_reply){out->settings->stops, out->settings->stop_count};
+    record->reply = (tn_reply){out->settings->stops.texts, out->settings->stops.count};
     return out->settings->echo ? echo(out, record, prompt) : TN_OK;
 }
 
 tn_status add_token(const printer *out, output_record *record, uint32_t id, double logprob)
 {
     tn_span piece = tn_vocab_piece(out->vocab, id), ready;
-    TN_TRY(tn_reply_add(&record->reply, piece, &ready));
+    bool opens_reply = out->settings->chat && !out->settings->echo && !record->has_tokens;
+    record->has_tokens = true;
+    TN_TRY(tn_reply_add(&record->reply,
+                        opens_reply ? tn_chat_first_piece(out->style, piece) : piece, &ready));
     if (out->form == FORM_TOKEN_ROWS) {
         TN_TRY(tn_buffer_print(&record->text, "%u\t%.6f\t", id, logprob));
         TN_TRY(append_escaped(&record->text, piece, ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));

@@ -21,6 +21,7 @@ typedef struct printer {
     unsigned escapes;
     bool on_terminal, is_mid_line;
     tn_stream_writer *stream;
+    const tn_chat_style *style; /* with --chat */
 } printer;
 
 /* One prompt's output, which gathers here until its turn comes to be written. Starts as {0}. */
@@ -29,7 +30,7 @@ typedef struct output_record {
     tn_buffer text;
     tn_ids ids;         /* instead of text, for a stream */
     tn_buffer logprobs; /* the second field of a line */
-    bool has_ids, has_ended;
+    bool has_tokens, has_ids, has_ended;
 } output_record;
 
 tn_status open_printer(printer *out, const sample_settings *settings,

@@ -2,6 +2,7 @@
 #include "sample/prompts.h"
 
 #include "common/lines.h"
+#include "infer/dialogue.h"
 #include "infer/prompt.h"
 
 #include <inttypes.h>
@@ -15,12 +16,28 @@ bool has_many_prompts(const sample_settings *settings)
     return (settings->lines || settings->stream) && !settings->prompt;
 }
 
+bool lacks_start(const prompt_source *source, const tn_ids *ids)
+{
+    return source->settings->chat ? ids->count == 0 : tn_needs_start_token(source->vocab, ids);
+}
+
+static tn_status prepare_template(prompt_source *source, const loaded_model *loaded)
+{
+    const template_request *request = &source->settings->template;
+    TN_TRY(choose_style(loaded, request->format, &source->style));
+    TN_TRY(tn_chat_encode_head(&source->style, source->encoder, system_prompt(request),
+                               &source->head));
+    return tn_check_system_prompt(source->head.count, source->settings->context);
+}
+
 tn_status open_prompts(prompt_source *source, const sample_settings *settings,
                        const loaded_model *loaded)
 {
     *source = (prompt_source){settings, loaded->vocab,
                               .lengths = {settings->too_long, settings->context}};
     TN_TRY(tn_encoder_create(loaded->vocab, TN_SPECIALS_ARE_TEXT, &source->encoder));
+    if (settings->chat)
+        TN_TRY(prepare_template(source, loaded));
     if (settings->prompt)
         return TN_OK;
 
@@ -43,6 +60,7 @@ void prompt_source_release(prompt_source *source)
     tn_stream_reader_free(source->stream);
     tn_input_free(source->input);
     tn_encoder_free(source->encoder);
+    tn_ids_release(&source->head);
 }
 
 static tn_status read_document(prompt_source *source, tn_ids *ids)
@@ -75,12 +93,24 @@ static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *tex
     return TN_OK;
 }
 
+/* The newline that ends a file, or echo's output, is no part of a message. */
+static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids)
+{
+    if (source->input && text.size > 0 && text.data[text.size - 1] == '\n')
+        text.size -= 1 + (text.size > 1 && text.data[text.size - 2] == '\r');
+    TN_TRY(tn_ids_append(ids, source->head.data, source->head.count));
+    TN_TRY(tn_chat_encode_turn(&source->style, source->encoder, (tn_turn){TN_USER, text}, ids));
+    return tn_chat_open_reply(&source->style, source->encoder, ids);
+}
+
 static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *ids, bool *skip)
 {
-    if (!source->stream)
+    if (source->settings->chat)
+        TN_TRY(encode_message(source, text, ids));
+    else if (!source->stream)
         TN_TRY(tn_encode(source->encoder, text, ids));
     bool translates = source->settings->translates;
-    bool is_marked = translates || tn_needs_start_token(source->vocab, ids);
+    bool is_marked = translates || lacks_start(source, ids);
     TN_TRY(check_length(&source->lengths, ids->count + is_marked, skip));
     *skip = *skip || (translates && ids->count == 0);
     return TN_OK;

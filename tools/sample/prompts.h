@@ -13,6 +13,8 @@ typedef struct prompt_source {
     tn_encoder *encoder;
     tn_input *input;          /* unless -p was given */
     tn_stream_reader *stream; /* with --stream, likewise */
+    tn_chat_style style;      /* with --chat, as is this: */
+    tn_ids head;              /* what every prompt begins with */
     length_check lengths;
     uint64_t count; /* prompts read so far */
     bool has_ended;
@@ -30,7 +32,10 @@ void prompt_source_release(prompt_source *source);
 
 bool has_many_prompts(const sample_settings *settings);
 
-/* Appends the next prompt's own tokens, which may be none. */
+/* Whether the model needs the start token before this prompt. A chat template says all it needs. */
+bool lacks_start(const prompt_source *source, const tn_ids *ids);
+
+/* Appends the next prompt's own tokens, which may be none, and with --chat the template's. */
 tn_status read_prompt(prompt_source *source, tn_ids *ids, prompt_kind *kind) TN_CHECKED;
 
 #endif

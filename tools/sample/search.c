@@ -12,8 +12,8 @@ tn_status create_search(const printer *out, tn_generator *generator, size_t firs
         .length_penalty = settings->length_penalty,
         .limit = settings->tokens,
         .ignores_end_tokens = settings->ignore_eot,
-        .stops = settings->stops,
-        .stop_count = settings->stop_count,
+        .stops = settings->stops.texts,
+        .stop_count = settings->stops.count,
     };
     return tn_beam_create(generator, first_slot, out->vocab, &options, beam);
 }

@@ -8,38 +8,18 @@
 
 #include <unistd.h>
 
-static tn_status set_tokens(command_line *line, const char *value)
-{
-    sample_settings *settings = line->settings;
-    settings->tokens = SIZE_MAX;
-    if (strcmp(value, "inf") == 0)
-        return TN_OK;
-    return tn_field_parse(&find_option(line->command, "tokens")->field, value, settings);
-}
-
-static tn_status add_stop(command_line *line, const char *value)
-{
-    sample_settings *settings = line->settings;
-    if (value[0] == '\0')
-        return tn_fail(TN_ERROR_ARGUMENT, "the text is empty");
-    if (settings->stop_count == STOP_LIMIT)
-        return tn_fail(TN_ERROR_ARGUMENT, "given more often than the limit of %d", STOP_LIMIT);
-    settings->stops[settings->stop_count++] = tn_span_of(value);
-    return TN_OK;
-}
-
 static const option_spec options[] = {
     {TN_TEXT_FIELD("prompt", sample_settings, prompt), 'p', "TEXT",
      "what to continue (default: standard input)", .heading = "Prompts"},
     {TN_FLAG_FIELD("lines", sample_settings, lines),
      .help = "one prompt a line, and one line of output each"},
+    {TN_FLAG_FIELD("chat", sample_settings, chat), .help = "wrap each prompt in the chat template"},
+    TEMPLATE_OPTIONS(sample_settings, template),
     {TN_COUNT_FIELD("context", sample_settings, context, 1, INFINITY), .value_name = "N",
      .help = "tokens that the model sees (default: all it can)"},
     TOO_LONG_OPTION(sample_settings, too_long),
 
-    {TN_COUNT_FIELD("tokens", sample_settings, tokens, 0, INFINITY), 'n', "N",
-     "the most to write, or inf (default: 256)", set_tokens, .heading = "Length"},
-    {{.name = "stop"}, 0, "TEXT", "end before this text; may be repeated", add_stop},
+    LENGTH_OPTIONS(sample_settings, tokens, stops),
     {TN_FLAG_FIELD("ignore-eot", sample_settings, ignore_eot),
      .help = "go on past the end-of-text token"},
 
@@ -87,7 +67,8 @@ static tn_status settle_choice(const command_line *line, sample_settings *settin
 
 tn_status read_settings(int argc, char **argv, sample_settings *settings)
 {
-    *settings = (sample_settings){.tokens = 256, .sampling = DEFAULT_SAMPLING, .length_penalty = 1};
+    *settings = (sample_settings){
+        .tokens = DEFAULT_TOKENS, .sampling = DEFAULT_SAMPLING, .length_penalty = 1};
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
     if (line.operand_count == 0)
@@ -98,22 +79,16 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
 
     static const char *const exclusive[][4] = {
         {"prompt", "lines"},    {"stream", "lines"},  {"stream", "ids"},
-        {"stream", "logprobs"}, {"echo", "logprobs"},
+        {"stream", "logprobs"}, {"echo", "logprobs"}, {"stream", "chat"},
     };
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(&line, exclusive[i]));
     TN_TRY(settle_choice(&line, settings));
+    if (!settings->chat && (was_given(&line, "system") || was_given(&line, "template")))
+        return usage_error("--system and --template apply only with --chat");
     if (settings->stream)
         TN_TRY(refuse_terminal_output("pipe it to 'tok -d'"));
     if (!settings->prompt && !settings->lines && isatty(STDIN_FILENO))
         settings->prompt = "";
-
-    /* 32 bits, so that the one --stats shows is short enough to type. */
-    uint32_t fresh;
-    if (was_given(&line, "seed"))
-        return TN_OK;
-    if (getentropy(&fresh, sizeof fresh) != 0)
-        return tn_fail_errno("cannot get a fresh seed");
-    settings->seed = fresh;
-    return TN_OK;
+    return settle_seed(&line, &settings->seed);
 }

@@ -2,24 +2,22 @@
 #ifndef SAMPLE_SETTINGS_H
 #define SAMPLE_SETTINGS_H
 
+#include "common/length.h"
+#include "common/template.h"
 #include "common/too_long.h"
 #include "graph/device.h"
 #include "infer/sampler.h"
 
-enum {
-    STOP_LIMIT = 256
-};
-
 typedef struct sample_settings {
     const char *checkpoint;
     const char *prompt; /* NULL to read stdin */
-    bool lines;
+    bool lines, chat;
+    template_request template;
     size_t context;
     too_long_action too_long;
 
     size_t tokens; /* SIZE_MAX for no limit */
-    tn_span stops[STOP_LIMIT];
-    size_t stop_count;
+    stop_list stops;
     bool ignore_eot;
 
     tn_sampling sampling;

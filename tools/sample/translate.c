@@ -13,6 +13,8 @@ tn_status settle_translation(const loaded_model *loaded, sample_settings *settin
         return TN_OK;
     if (settings->echo)
         return usage_error("--echo does not apply to an encoder-decoder; use paste");
+    if (settings->chat)
+        return usage_error("--chat does not apply to an encoder-decoder");
     TN_TRY_AT(tn_pair_mark(loaded->vocab, &settings->mark), "%s", loaded->path);
     settings->lines = !settings->stream;
     if (!settings->given.prompt)

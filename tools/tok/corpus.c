@@ -98,7 +98,9 @@ tn_status corpus_open(corpus *text, const settings *chosen, const tn_vocab *voca
         .key = chosen->field ? chosen->field : chosen->separator,
     };
     if (chosen->chat)
-        TN_TRY(tn_chat_style_of(vocab, &text->reader.style));
+        TN_TRY(tn_chat_style_of(vocab, TN_CHAT_AUTO, &text->reader.style));
+    if (text->reader.style.format == TN_CHAT_TRANSCRIPT)
+        note("conversations are written as transcripts (User: ..., Assistant: ...), not as ChatML");
     for (size_t i = 0; i < chosen->operand_count; i++)
         TN_TRY(add_operand(text, chosen->operands[i]));
     return TN_OK;

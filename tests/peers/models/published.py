@@ -9,7 +9,7 @@ from harness import Harness
 from peer import assert_same, check, hub_folder, run
 from transformers import AutoTokenizer
 
-from models.common import FP32, KEPT, assert_close, logprobs_in, our_logprobs
+from models.common import FP32, KEPT, assert_close, logprobs_in, make_shards, our_logprobs
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
@@ -59,6 +59,43 @@ def smollm2_keeps_its_template_and_stop_token_through_a_checkpoint():
         theirs = tokenizer.apply_chat_template(messages)["input_ids"]
         assert_same(list(map(int, ours.split())), theirs, tokenizer.name_or_path)
         assert tokenizer.eos_token == "<|im_end|>"
+
+
+@check
+def smollm2_chats_as_transformers_does_with_its_template():
+    path, harness = both_sides(SMOLLM2)
+    tokenizer, messages = harness.tokenizer, []
+    lines = ["What is the capital of France?", "And of Österreich?", "List both, with numbers."]
+    options = [path, *FP32, "-t", 0, "-n", 24]
+    ours = run("chat", *options, stdin="\n".join(lines).encode()).decode().splitlines()
+    for line, our_reply in zip(lines, ours, strict=True):
+        messages.append({"role": "user", "content": line})
+        inputs = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_tensors="pt"
+        )
+        ids = harness.model.generate(**inputs, do_sample=False, max_new_tokens=24)[0]
+        reply = tokenizer.decode(ids[inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        assert reply and our_reply == reply.replace("\n", "\\n"), f"{our_reply!r}, not {reply!r}"
+        messages.append({"role": "assistant", "content": reply})
+    assert run("sample", *options, "--chat", "-p", lines[0]).decode() == messages[1]["content"]
+
+
+@check
+def gpt2s_transcript_has_the_ids_that_transformers_makes_of_its_template():
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Why\n2 tides?"},
+        {"role": "assistant", "content": "The moon."},
+        {"role": "user", "content": "Ah"},
+        {"role": "assistant", "content": "1"},
+    ]
+    record = json.dumps({"messages": messages}).encode()
+    options = ["--chat", "-v", hub_folder(GPT2, *FILES)]
+    shards = make_shards(record, options, ["--val", 0])
+    path = run("train", "--layers", 1, "--width", 8, "--steps", 1, shards).decode().strip()
+    run("ckpt-convert", "--to", "hf", path, "tuned")
+    theirs = AutoTokenizer.from_pretrained("tuned").apply_chat_template(messages)["input_ids"]
+    assert_same(list(map(int, run("tok", *options, "--ids", stdin=record).split())), theirs, "ids")
 
 
 @check

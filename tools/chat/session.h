@@ -1,0 +1,35 @@
+/* A conversation with a model: one message in, one reply out. */
+#ifndef CHAT_SESSION_H
+#define CHAT_SESSION_H
+
+#include "chat/settings.h"
+#include "common/statistics.h"
+#include "infer/dialogue.h"
+
+/* Starts as {0}. */
+typedef struct session {
+    const chat_settings *settings;
+    const loaded_model *loaded;
+    tn_dialogue dialogue;
+    tn_sampler *sampler;
+    unsigned escapes;
+    uint64_t replies;
+    statistics totals;
+    char *own_file; /* the conversation's, once it has been saved or loaded */
+} session;
+
+/* Says which template it took. */
+tn_status open_session(session *talk, const chat_settings *settings,
+                       const loaded_model *loaded) TN_CHECKED;
+void session_release(session *talk);
+
+/* Goes on from this history, with --system's prompt if it has none. It is left to be released. */
+tn_status adopt_history(session *talk, tn_history *history) TN_CHECKED;
+
+/* Applies --too-long, and warns at once of whatever the model will not see. */
+tn_status check_message(const session *talk, tn_span message, bool *skip) TN_CHECKED;
+
+/* Writes the reply as it is made, and a newline. Ctrl-C, where it is caught, ends it early. */
+tn_status answer(session *talk, tn_span message) TN_CHECKED;
+
+#endif
