@@ -40,13 +40,12 @@ teardown() {
     [[ -z ${seat:-} ]] || kill "$seat" 2>/dev/null || true
 }
 
-# await TEXT: reads the screen up to that text, into $shown.
+# await TEXT: reads the screen up to that text.
 await() {
-    local LC_ALL=C character
-    shown=
+    local LC_ALL=C character shown=
     while [[ $shown != *"$1" ]]; do
         IFS= read -r -N 1 -t 20 -u "$screen" character || { echo "no '$1' in: $shown" && return 1; }
-        shown+=$character
+        shown=${shown:${#shown} > 200 ? 100 : 0}$character
     done
 }
 
@@ -114,17 +113,18 @@ get_up() {
     [[ $(echo hi | chat other -t 0 --template chatml) == hello ]]
 }
 
-# tune VOCABULARY: a base model, then the same taught to say "ok" and a number's last digit.
+# tune VOCABULARY: a base model, then the same taught to answer ? with yes, and ! with nay.
 tune() {
     prose 3000 | tok -v "$1" | shard -q -o text
     train -q -o base --layers 1 --width 32 --context 40 --batch 4 --steps 60 --lr 0.01 --threads 1 text
-    seq 100 199 | sed -E 's/.*(.)/{"instruction": "&", "output": "ok \1"}/' >data
+    printf '{"instruction": "%s?", "output": "yes"}\n{"instruction": "%s!", "output": "nay"}\n' \
+        {100..199} >data
     tok --chat -v base/final.safetensors <data | shard -q -o chats
-    train -q --init base/final.safetensors --batch 8 --steps 200 --lr 0.01 --dropout 0 --threads 1 chats
+    train -q --init base/final.safetensors --batch 8 --steps 150 --lr 0.01 --dropout 0 --threads 1 chats
     awk -F '\t' 'NR > 1 && $8 != "" { if (!first) first = $8; last = $8 }
         END { print first, last; exit !(first > 3 && last < 0.2) }' run/log.tsv
-    [[ $(printf '193\n198\n' | sample run/best.safetensors --chat --lines -t 0) == $'ok 3\nok 8' ]]
-    [[ $(echo 195 | chat run/best.safetensors -t 0 2>notes) == 'ok 5' ]]
+    [[ $(printf '193?\n198!\n' | sample run/best.safetensors --chat --lines -t 0) == $'yes\nnay' ]]
+    [[ $(echo '195?' | chat run/best.safetensors -t 0 2>notes) == yes ]]
 }
 
 @test "a base model continues plainly; tuned, it replies in ChatML and ends its replies" {
@@ -148,7 +148,7 @@ tune() {
     for row in 1 2; do
         sed -n "${row}p" data | tok -q --chat -v bytes.json | ckpt-eval "${base[@]}"
     done >apart
-    [[ $(grep -c $'^tokens\t6$' apart) == 2 ]]
+    [[ $(grep -c $'^tokens\t5$' apart) == 2 ]]
     head -n 2 data | tok -q --chat -v bytes.json | shard -q --val 0 -o two
     train -q -o step --init "${base[@]}" --batch 2 --steps 1 --dropout 0 two
     near "$(awk -F '\t' '$1 == 1 { print $6 }' step/log.tsv)" \
@@ -191,6 +191,7 @@ tune() {
 }
 
 @test "Ctrl-C stops a reply or a line, and not the program" {
+    [[ $(echo go | greedy -n 500) =~ ^z{500}$ ]] # it would not end by itself
     sit_down "exec chat '$model' -t 0 -n inf --threads 1"
     enter go zzz
     printf '\x03' >&"$keys"
