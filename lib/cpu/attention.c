@@ -1,5 +1,6 @@
 /* Attention, a tile of queries against a tile of keys at a time. Heads are read where they lie,
  * and tiles that the causal mask hides are skipped. */
+#include "cpu/lone_query.h"
 #include "cpu/operations.h"
 #include "cpu/product.h"
 
@@ -124,7 +125,7 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
     size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
     tn_sequence sequence = args->sequences[index / tiles / args->heads];
     size_t head = index / tiles % args->heads, query = index % tiles * QUERY_TILE;
-    if (query >= (size_t)sequence.query_count)
+    if (query >= (size_t)sequence.query_count || cpu_is_lone_query(args, sequence))
         return;
     query_tile tile = query_tile_at(args, sequence, head, query);
     size_t size = args->head_size, width = args->heads * size;
@@ -152,7 +153,7 @@ tn_status cpu_attention(tn_device *device, const tn_attention_args *args)
 {
     size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
     cpu_run(cpu_of(device), forward_tile, args, args->sequence_count * args->heads * tiles);
-    return TN_OK;
+    return cpu_attend_lone_queries(cpu_of(device), args);
 }
 
 typedef struct backward {

@@ -101,6 +101,15 @@ typedef struct cpu_score_gradients {
     cpu_mask mask;
 } cpu_score_gradients;
 
+/* One query, and a few successive rows of keys and values. */
+typedef struct cpu_key_span {
+    float *y;                                        /* [heads, head_size] */
+    float *weights;                                  /* [heads, keys] */
+    const float *q;                                  /* [heads, head_size] */
+    const float *k, *v;                              /* [keys, stride] */
+    size_t keys, stride, kv_heads, group, head_size; /* heads = kv_heads * group */
+} cpu_key_span;
+
 static inline size_t cpu_visible(const cpu_scores *scores, size_t row)
 {
     ptrdiff_t visible = scores->visible + (ptrdiff_t)row;
@@ -136,6 +145,10 @@ typedef struct cpu_kernels {
     void (*raise_maxima)(const cpu_scores *, float *maxima);
     void (*exponentiate)(const cpu_scores *, const float *maxima, float *sums);
     void (*score_gradients)(const cpu_score_gradients *);
+
+    /* vector/lone_query.h */
+    void (*score_keys)(const cpu_key_span *);
+    void (*weigh_values)(const cpu_key_span *);
 
     /* vector/update.h */
     double (*sum_squares)(const float *values, size_t count);

@@ -64,6 +64,7 @@ static const attention_case cases[] = {
     CASE(FORWARD | CAUSAL | CACHED, 1, 1, 256, 2, {1, 1}, {65, 3}),
     CASE(FORWARD | CAUSAL | CACHED | REPEAT, 2, 2, 80, 3, {1, 1, 1}, {65, 3, 17}),
     CASE(FORWARD | CAUSAL | CACHED, 4, 2, 32, 3, {65, 1, 3}, {130, 17, 3}),
+    CASE(FORWARD | SHARED, 64, 1, 256, 5, {1, 0, 1, 1, 1}, {3, 0, 260, 33, 2}),
     CASE(FORWARD | CACHED, 2, 2, 64, 2, {17, 3}, {3, 65}),
     CASE(FORWARD | SHARED | CAUSAL, 2, 1, 24, 3, {1, 17, 1}, {65, 30, 64}),
 

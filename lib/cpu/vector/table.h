@@ -3,6 +3,7 @@
 #define CPU_VECTOR_TABLE_H
 
 #include "cpu/vector/linear.h"
+#include "cpu/vector/lone_query.h"
 #include "cpu/vector/multiply.h"
 #include "cpu/vector/norm.h"
 #include "cpu/vector/q8.h"
@@ -18,7 +19,8 @@
         .dot = dot, .finish_linear = finish_linear, .linear_gradient = linear_gradient,            \
         .norm = norm, .norm_backward = norm_backward, .raise_maxima = raise_maxima,                \
         .exponentiate = exponentiate, .score_gradients = score_gradients,                          \
-        .sum_squares = sum_squares, .update = update, .q8 = Q8_KERNELS,                            \
+        .sum_squares = sum_squares, .update = update, .q8 = Q8_KERNELS, .score_keys = score_keys,  \
+        .weigh_values = weigh_values,                                                              \
     }
 
 #endif
