@@ -112,6 +112,19 @@ trains_as_the_cpu_does() {
     cmp cpu.txt cuda.txt
 }
 
+@test "a beam search gives the CPU's translations and their log-probabilities" {
+    prose 60 | fold -w 6 >sources
+    tok --pairs sources <(tr a-z b-za <sources) | shard -q --val 0 |
+        xargs train -q --device cpu --threads 1 --arch encdec --layers 1 --heads 2 --width 16 \
+            --context 8 --steps 40 --warmup 5 --lr 0.02 >/dev/null
+    for device in cpu cuda; do
+        head -n 3 sources | sample -q run/final.safetensors --device "$device" --precision fp32 \
+            --beam 3 --ids --logprobs >"$device.txt"
+    done
+    (($(counted launches) > 0 && $(cut -f 1 cpu.txt | wc -w) > 6))
+    paste <(xargs -n 1 <cpu.txt) <(xargs -n 1 <cuda.txt) | awk '($1 - $2) ^ 2 > 1e-7 { exit 1 }'
+}
+
 @test "too little device memory is reported before training, with an amount that is enough" {
     export EMULATED_CUDA_MEMORY=40000000
     fails 1 'needs [0-9]+ MB, and cuda:0 .* has [0-9]+ MB' fit run cuda bf16 2>message

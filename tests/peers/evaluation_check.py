@@ -120,4 +120,20 @@ def the_repeat_penalty_is_that_of_transformers():
     assert_same([int(word) for word in ours.split()], theirs[0].tolist(), prompt)
 
 
+@check
+def beam_search_finds_the_texts_of_transformers():
+    prompts = ["Q: Where is Paris?", "The best way to learn is to", "Thank you for reading."]
+    for width, penalty in (5, 1.0), (3, 0.0):
+        options = "--beam", width, "--length-penalty", penalty, "-n", 12, "--precision", "fp32"
+        lines = "\n".join(prompts).encode()
+        ours = run("sample", checkpoint(), "--lines", "--echo", "--ids", *options, stdin=lines)
+        for prompt, line in zip(prompts, ours.splitlines(), strict=True):
+            ids = torch.tensor([harness().tok_encode(prompt)])
+            theirs = harness().model.generate(
+                ids, max_new_tokens=12, num_beams=width, length_penalty=penalty
+            )
+            expected = [token for token in theirs[0].tolist() if token != harness().eot_token_id]
+            assert_same([int(word) for word in line.split()], expected, prompt)
+
+
 main()
