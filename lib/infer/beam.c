@@ -70,6 +70,14 @@ void tn_beam_begin(tn_beam *beam)
     beam->lanes[0].hypothesis.total = 0;
 }
 
+void tn_beam_abandon(tn_beam *beam)
+{
+    for (size_t i = 0; i < beam->options.width; i++) {
+        beam->lanes[i].is_live = false;
+        tn_slot_truncate(&beam->slots[i], 0);
+    }
+}
+
 /* `to` may be the parent. */
 static tn_status lengthen(tn_hypothesis *to, const tn_hypothesis *parent, const tn_candidate *next)
 {
@@ -200,10 +208,7 @@ tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
     if (is_worth_going_on(beam))
         return place_candidates(beam);
 
-    for (size_t i = 0; i < beam->options.width; i++) {
-        beam->lanes[i].is_live = false;
-        tn_slot_truncate(&beam->slots[i], 0);
-    }
+    tn_beam_abandon(beam);
     *result = &beam->best;
     return TN_OK;
 }

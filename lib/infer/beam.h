@@ -44,6 +44,9 @@ TN_OWNABLE(tn_beam);
 
 void tn_beam_begin(tn_beam *beam);
 
+/* Ends a search with no result, and empties the slots. */
+void tn_beam_abandon(tn_beam *beam);
+
 /* *result is NULL until the search ends. Then it is the best found, until the next beginning, and
  * the slots are empty. */
 tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result) TN_CHECKED;

@@ -9,12 +9,12 @@ enum {
 };
 
 tn_status tn_dialogue_open(tn_dialogue *dialogue, tn_model *model, const tn_vocab *vocab,
-                           const tn_chat_style *style, size_t context)
+                           const tn_chat_style *style, size_t context, size_t spare_slots)
 {
     *dialogue = (tn_dialogue){vocab, *style};
     TN_TRY(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &dialogue->encoder));
     tn_encoder_skip_unknown(dialogue->encoder);
-    TN_TRY(tn_generator_create(model, 1, context, &dialogue->generator));
+    TN_TRY(tn_generator_create(model, 1 + spare_slots, context, &dialogue->generator));
     dialogue->slot = dialogue->generator->slots;
     return TN_OK;
 }

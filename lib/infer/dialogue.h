@@ -25,9 +25,11 @@ typedef struct tn_dialogue {
     tn_ids reply; /* its tokens so far, while there are exchanges before it to drop */
 } tn_dialogue;
 
-/* The model and the vocabulary must outlive it. */
+/* The model and the vocabulary must outlive it. The conversation has the first slot of the
+ * generator; the spare ones, such as a search needs, are the caller's. */
 tn_status tn_dialogue_open(tn_dialogue *dialogue, tn_model *model, const tn_vocab *vocab,
-                           const tn_chat_style *style, size_t context) TN_CHECKED;
+                           const tn_chat_style *style, size_t context,
+                           size_t spare_slots) TN_CHECKED;
 void tn_dialogue_release(tn_dialogue *dialogue);
 
 /* Fails if a system prompt of so many tokens leaves less than a quarter of the context. */

@@ -96,6 +96,13 @@ get_up() {
     [[ $(hot --seed 1) == "$(hot --seed 1)" && $(hot --seed 1) != "$(hot --seed 2)" ]]
 }
 
+@test "--beam finds what sample's does, and goes on from it" {
+    [[ $(printf 'hi\n?\n' | greedy --beam 3) == $'hello\nagain' ]]
+    short=(--beam 4 --length-penalty -3 -n 20 --precision fp32)
+    [[ $(echo go | greedy "${short[@]}") == "$(sample "$model" --chat -p go "${short[@]}")" ]]
+    fails 2 'cannot be used together' chat "$model" --beam 2 --top-k 2
+}
+
 @test "sample --chat answers each prompt alone" {
     ask() { sample "$model" --chat -t 0 "$@"; }
     [[ $(printf 'hi\n?\n' | ask --lines) == $'hello\nwhat' && $(ask -p hi --system F) == salut ]]

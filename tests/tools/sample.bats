@@ -38,6 +38,29 @@ greedy() {
     [[ $(wc -c <text) == 2000 && $(grep -c '<|endoftext|>one two' text) -gt 40 && ! -s errors ]]
 }
 
+@test "-n inf takes no more memory after a thousand more contexts" {
+    [[ -z ${SANITIZE:-} ]] || skip "the sanitizer holds on to freed memory"
+    mkfifo text
+    sample "$model" -p one -n inf --ignore-eot --ids --threads 1 >text 3>&- &
+    resident() { head -c "$1" >/dev/null && awk '$1 == "VmHWM:" { print $2 }' "/proc/$!/status"; }
+    { resident 1000 && resident 150000; } <text >kilobytes
+    near "$(head -n 1 kilobytes)" "$(tail -n 1 kilobytes)" 64
+    [[ $(wc -l <kilobytes) == 2 ]]
+}
+
+@test "the frequencies of 3000 lines' tokens fit the probabilities that --logprobs gives" {
+    # At a temperature of 4 a token's chance is in proportion to the fourth root of its probability.
+    yes t | head -n 3000 | sample "$model" --lines -n 1 -t 4 --top-k 6 --seed 1 --ids --logprobs \
+        --ignore-eot --precision fp32 --threads 1 | awk '
+        { seen[$1]++; weight[$1] = exp($2 / 4) }
+        END {
+            for (id in seen) { total += weight[id]; kinds++ }
+            for (id in seen) { due = NR * weight[id] / total; sum += (seen[id] - due)^2 / due }
+            print kinds, sum
+            exit !(kinds == 6 && sum < 20.52) # 5 degrees of freedom, p = 0.001
+        }'
+}
+
 @test "the earliest stop string ends it, and is left out" {
     [[ $(greedy -p one --stop four --stop $'o\tt' --stop twelve) == ' tw' ]]
     [[ $(greedy -p one --stop wo --ids) == '32 116 119 111' ]]

@@ -241,7 +241,7 @@ static void open_dialogue(tn_dialogue *dialogue, size_t context)
     tn_chat_style style;
     TN_SCOPED(tn_history) history = {0};
     assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
-    assert_ok(tn_dialogue_open(dialogue, model, vocab, &style, context));
+    assert_ok(tn_dialogue_open(dialogue, model, vocab, &style, context, 0));
     assert_ok(tn_history_add(&history, (tn_turn){TN_SYSTEM, tn_span_of("S")}));
     assert_ok(tn_dialogue_swap_history(dialogue, &history));
 }

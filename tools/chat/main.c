@@ -1,4 +1,5 @@
 /* chat: talk with a trained model. */
+#include "chat/answer.h"
 #include "chat/commands.h"
 #include "chat/terminal.h"
 #include "common/lines.h"

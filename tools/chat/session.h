@@ -1,9 +1,10 @@
-/* A conversation with a model: one message in, one reply out. */
+/* A conversation with a model: setting it up, and checking what goes into it. */
 #ifndef CHAT_SESSION_H
 #define CHAT_SESSION_H
 
 #include "chat/settings.h"
 #include "common/statistics.h"
+#include "infer/beam.h"
 #include "infer/dialogue.h"
 
 /* Starts as {0}. */
@@ -12,6 +13,7 @@ typedef struct session {
     const loaded_model *loaded;
     tn_dialogue dialogue;
     tn_sampler *sampler;
+    tn_beam *beam; /* with --beam */
     unsigned escapes;
     uint64_t replies;
     statistics totals;
@@ -28,8 +30,5 @@ tn_status adopt_history(session *talk, tn_history *history) TN_CHECKED;
 
 /* Applies --too-long, and warns at once of whatever the model will not see. */
 tn_status check_message(const session *talk, tn_span message, bool *skip) TN_CHECKED;
-
-/* Writes the reply as it is made, and a newline. Ctrl-C, where it is caught, ends it early. */
-tn_status answer(session *talk, tn_span message) TN_CHECKED;
 
 #endif

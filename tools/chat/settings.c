@@ -12,6 +12,7 @@ static const option_spec options[] = {
     {TN_FLAG_FIELD("stats", chat_settings, stats), .help = "report counts, rates and the seed"},
     LENGTH_OPTIONS(chat_settings, tokens, stops),
     SAMPLING_OPTIONS(chat_settings, sampling, seed),
+    BEAM_OPTIONS(chat_settings, beam, length_penalty),
     DEVICE_OPTIONS(chat_settings, device),
 };
 
@@ -25,7 +26,8 @@ static const command_spec command = {
 
 tn_status read_settings(int argc, char **argv, chat_settings *settings)
 {
-    *settings = (chat_settings){.tokens = DEFAULT_TOKENS, .sampling = DEFAULT_SAMPLING};
+    *settings = (chat_settings){
+        .tokens = DEFAULT_TOKENS, .sampling = DEFAULT_SAMPLING, .length_penalty = 1};
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
     if (line.operand_count == 0)
@@ -33,5 +35,6 @@ tn_status read_settings(int argc, char **argv, chat_settings *settings)
     if (line.operand_count > 1)
         return usage_error("one checkpoint is all it takes; messages come from standard input");
     settings->checkpoint = line.operands[0];
+    TN_TRY(check_beam_options(&line, &settings->sampling, settings->tokens));
     return settle_seed(&line, &settings->seed);
 }

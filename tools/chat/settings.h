@@ -18,6 +18,8 @@ typedef struct chat_settings {
     stop_list stops;
     tn_sampling sampling;
     uint64_t seed;
+    size_t beam; /* 0 for no search */
+    double length_penalty;
     tn_device_request device;
 } chat_settings;
 

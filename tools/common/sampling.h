@@ -3,9 +3,8 @@
 #define COMMON_SAMPLING_H
 
 #include "common/options.h"
+#include "infer/beam.h"
 #include "infer/sampler.h"
-
-#include <unistd.h>
 
 /* clang-format off */
 #define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = 0.8, .top_p = 1}
@@ -24,18 +23,23 @@
      .help = "above 1, shun tokens that are in the context"}, \
     {TN_COUNT_FIELD("seed", type, seed, 0, INFINITY), .value_name = "N", \
      .help = "for the same text again (default: a fresh one)"}
+
+/* `beam` is a size_t in the settings, 0 for no search, and `length_penalty` a double. */
+#define BEAM_OPTIONS(type, beam, length_penalty) \
+    {TN_COUNT_FIELD("beam", type, beam, 1, TN_BEAM_LIMIT), .value_name = "N", \
+     .help = "search for the likeliest text, N at a time"}, \
+    {TN_REAL_FIELD("length-penalty", type, length_penalty, -10, 10), .value_name = "X", \
+     .help = "higher makes --beam's text longer (default: 1)"}
 /* clang-format on */
 
-/* Draws a fresh seed unless --seed was given: 32 bits, so that it is short enough to type. */
-static inline tn_status settle_seed(const command_line *line, uint64_t *seed)
-{
-    uint32_t fresh;
-    if (was_given(line, "seed"))
-        return TN_OK;
-    if (getentropy(&fresh, sizeof fresh) != 0)
-        return tn_fail_errno("cannot get a fresh seed");
-    *seed = fresh;
-    return TN_OK;
-}
+/* The name of an option that shapes a random draw, if one was given. */
+const char *random_option_given(const command_line *line);
+
+/* Refuses what does not go with --beam. `tokens` is the value of -n. */
+tn_status check_beam_options(const command_line *line, const tn_sampling *sampling,
+                             size_t tokens) TN_CHECKED;
+
+/* Draws a fresh seed unless --seed was given. */
+tn_status settle_seed(const command_line *line, uint64_t *seed) TN_CHECKED;
 
 #endif

@@ -4,7 +4,6 @@
 #include "common/compute.h"
 #include "common/sampling.h"
 #include "common/tool.h"
-#include "infer/beam.h"
 
 #include <unistd.h>
 
@@ -24,10 +23,7 @@ static const option_spec options[] = {
      .help = "go on past the end-of-text token"},
 
     SAMPLING_OPTIONS(sample_settings, sampling, seed),
-    {TN_COUNT_FIELD("beam", sample_settings, beam, 1, TN_BEAM_LIMIT), .value_name = "N",
-     .help = "search for the likeliest text, N at a time"},
-    {TN_REAL_FIELD("length-penalty", sample_settings, length_penalty, -10, 10), .value_name = "X",
-     .help = "higher makes --beam's text longer (default: 1)"},
+    BEAM_OPTIONS(sample_settings, beam, length_penalty),
 
     {TN_FLAG_FIELD("echo", sample_settings, echo), .help = "write the prompt too",
      .heading = "Output"},
@@ -48,23 +44,6 @@ static const command_spec command = {
     .option_count = TN_COUNT(options),
 };
 
-static tn_status settle_choice(const command_line *line, sample_settings *settings)
-{
-    settings->given.prompt = was_given(line, "prompt");
-    settings->given.tokens = was_given(line, "tokens");
-    static const char *const random[] = {"temperature", "top-k", "top-p", "min-p"};
-    for (size_t i = 0; i < TN_COUNT(random); i++) {
-        settings->given.randomness |= was_given(line, random[i]);
-        if (settings->sampling.temperature > 0)
-            TN_TRY(refuse_together(line, (const char *const[]){"beam", random[i], NULL}));
-    }
-    if (!settings->beam && was_given(line, "length-penalty"))
-        return usage_error("--length-penalty applies only to --beam");
-    if (settings->beam && settings->tokens == SIZE_MAX)
-        return usage_error("--beam writes nothing until it ends, so -n cannot be inf");
-    return refuse_together(line, (const char *const[]){"beam", "repeat-penalty", NULL});
-}
-
 tn_status read_settings(int argc, char **argv, sample_settings *settings)
 {
     *settings = (sample_settings){
@@ -83,7 +62,10 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     };
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(&line, exclusive[i]));
-    TN_TRY(settle_choice(&line, settings));
+    TN_TRY(check_beam_options(&line, &settings->sampling, settings->tokens));
+    settings->given.prompt = was_given(&line, "prompt");
+    settings->given.tokens = was_given(&line, "tokens");
+    settings->given.randomness = random_option_given(&line) != NULL;
     if (!settings->chat && (was_given(&line, "system") || was_given(&line, "template")))
         return usage_error("--system and --template apply only with --chat");
     if (settings->stream)
