@@ -9,6 +9,8 @@ PACKAGES_check-peers := python3-venv curl bzip2 ca-certificates
 PACKAGES_bench := $(PACKAGES_check-peers) time
 PACKAGES_bench-tok := $(PACKAGES_bench)
 PACKAGES_bench-eval := $(PACKAGES_bench)
+PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
+PACKAGES_bench-q8 := $(PACKAGES_bench)
 PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
 	python3-venv
 

@@ -1,0 +1,86 @@
+/* Times llama.cpp as llama-bench does: random tokens, no sampling, after a warm-up. It needs only
+ * the library, so far less has to be compiled.
+ *
+ *     llama_peer MODEL THREADS FLASH                       takes one token, and ends
+ *     llama_peer MODEL THREADS FLASH DECODE PROMPT LATER   prints three rates, in tokens a second
+ *
+ * The rates are of DECODE tokens from an empty cache, of a prompt, and of LATER tokens after it. */
+#include <ggml-cpu.h>
+#include <llama.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    CONTEXT = 1024,
+    LEAST_VOCABULARY = 50000,
+};
+
+static void say_nothing(enum ggml_log_level level, const char *text, void *state)
+{
+    (void)level, (void)text, (void)state;
+}
+
+static void require(bool condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "llama_peer: %s\n", what);
+        exit(1);
+    }
+}
+
+static double rate(struct llama_context *context, int steps, int tokens_a_step)
+{
+    struct llama_batch_ext *batch = llama_batch_ext_init(context);
+    llama_pos position = llama_memory_seq_pos_max(llama_get_memory(context), 0) + 1;
+    double start = omp_get_wtime();
+    for (int step = 0; step < steps; step++) {
+        llama_batch_ext_clear(batch);
+        for (int i = 0; i < tokens_a_step; i++, position++)
+            require(llama_batch_ext_add_token(batch, 0, rand() % LEAST_VOCABULARY) == i &&
+                        llama_batch_ext_set_pos(batch, i, &position),
+                    "the batch is full");
+        llama_batch_ext_set_output_logits(batch, tokens_a_step - 1, true);
+        require(llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) == 0, "a step failed");
+        llama_synchronize(context);
+    }
+    double seconds = omp_get_wtime() - start;
+    llama_batch_ext_free(batch);
+    return steps * tokens_a_step / seconds;
+}
+
+static void print_rates(struct llama_context *context, int decode, int prompt, int later)
+{
+    rate(context, 1, prompt);
+    rate(context, 1, 1);
+    llama_memory_clear(llama_get_memory(context), false);
+    printf("%f\n", rate(context, decode, 1));
+    llama_memory_clear(llama_get_memory(context), false);
+    printf("%f\n", rate(context, 1, prompt));
+    printf("%f\n", rate(context, later, 1));
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 4 || argc == 7, "usage: MODEL THREADS FLASH [DECODE PROMPT LATER]");
+    llama_log_set(say_nothing, NULL);
+    llama_backend_init();
+    struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
+    require(model, "cannot load the model");
+
+    struct llama_context_params options = llama_context_default_params();
+    options.n_ctx = CONTEXT;
+    options.n_threads = options.n_threads_batch = atoi(argv[2]);
+    options.flash_attn_type =
+        atoi(argv[3]) ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    struct llama_context *context = llama_init_from_model(model, options);
+    require(context, "cannot make a context");
+    struct ggml_threadpool_params team = ggml_threadpool_params_default(options.n_threads);
+    llama_attach_threadpool(context, ggml_threadpool_new(&team), NULL);
+
+    if (argc == 4)
+        rate(context, 1, 1);
+    else
+        print_rates(context, atoi(argv[4]), atoi(argv[5]), atoi(argv[6]));
+    return 0;
+}
