@@ -185,7 +185,7 @@ tune() {
     enter /save $'\n'
     enter /reset $'\n'
     enter $'//é\\' $'\n. '
-    printf '"\r' >&"$keys"
+    printf '\t"\r' >&"$keys"
     enter '/save two lines ' $'\n'
     enter '/load chat.json' $'\n'
     enter '?' $'\nagain\r\n'
@@ -194,7 +194,7 @@ tune() {
     wait "$seat"
     [[ $(<other) == precious ]]
     record user hi assistant hello user '?' assistant again | tok --chat | cmp - <(tok --chat chat.json)
-    grep -qF '"content": "/é\n\""' 'two lines'
+    grep -qF '"content": "/é\n\t\""' 'two lines'
 }
 
 @test "Ctrl-C stops a reply or a line, and not the program" {

@@ -276,8 +276,8 @@ TEST(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt)
     open_dialogue(&dialogue, 120);
     size_t computed = 0;
     for (size_t turn = 0; turn < 30; turn++) {
-        tn_span message = {"abcdefghij" + turn % 5, 1 + tn_random(3, turn) % 5};
-        tn_span reply = {"0123456789ABCDEF" + turn % 3, tn_random(4, turn) % 13};
+        tn_span message = {&"abcdefghij"[turn % 5], 1 + tn_random(3, turn) % 5};
+        tn_span reply = {&"0123456789ABCDEF"[turn % 3], tn_random(4, turn) % 13};
         assert_ok(tn_dialogue_ask(&dialogue, message));
         assert_ok(
             tn_buffer_print(&said, "<user\n%.*s>\n<assistant\n", (int)message.size, message.data));

@@ -49,7 +49,8 @@ static tn_status catch_signals(void)
         return tn_fail_errno("stdin: cannot set up the terminal");
     static const int noted[] = {SIGINT, SIGWINCH, SIGCONT}, fatal[] = {SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < TN_COUNT(noted); i++)
-        signal(noted[i], pass_on);
+        sigaction(noted[i], &(struct sigaction){.sa_handler = pass_on, .sa_flags = SA_RESTART},
+                  NULL);
     for (size_t i = 0; i < TN_COUNT(fatal); i++)
         if (signal(fatal[i], restore_and_die) == SIG_IGN)
             signal(fatal[i], SIG_IGN);
@@ -119,6 +120,7 @@ tn_status open_terminal(terminal *keyboard)
     el_set(keyboard->editor, EL_PROMPT, prompt);
     el_set(keyboard->editor, EL_HIST, history, keyboard->past_lines);
     el_wset(keyboard->editor, EL_GETCFN, read_character);
+    el_set(keyboard->editor, EL_BIND, "^I", "ed-insert", NULL); /* or pasted text loses its tabs */
     el_source(keyboard->editor, NULL);
     return TN_OK;
 }
