@@ -152,7 +152,8 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
 tn_status cpu_attention(tn_device *device, const tn_attention_args *args)
 {
     size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
-    cpu_run(cpu_of(device), forward_tile, args, args->sequence_count * args->heads * tiles);
+    if (!cpu_has_only_lone_queries(args))
+        cpu_run(cpu_of(device), forward_tile, args, args->sequence_count * args->heads * tiles);
     return cpu_attend_lone_queries(cpu_of(device), args);
 }
 

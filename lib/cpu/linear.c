@@ -1,4 +1,5 @@
 /* The linear layer: its three products. The elementwise part is in vector/linear.h. */
+#include "cpu/few_rows.h"
 #include "cpu/operations.h"
 #include "cpu/product.h"
 
@@ -10,6 +11,8 @@ static void finish_tile(cpu_worker *worker, const void *sums, cpu_tile tile)
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
 {
     cpu_device *cpu = cpu_of(device);
+    if (cpu_has_few_rows(args))
+        return cpu_linear_few_rows(cpu, args);
     bool keeps_z = args->z && args->activation != TN_IDENTITY;
     cpu_linear_sums sums = {args, .sums = keeps_z ? args->z : args->y,
                             .stride = keeps_z ? tn_linear_columns(args) : args->outputs};

@@ -46,6 +46,14 @@ bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence)
            args->dropout.rate == 0 && args->heads <= CPU_SCRATCH_FLOATS / SPAN_KEYS;
 }
 
+bool cpu_has_only_lone_queries(const tn_attention_args *args)
+{
+    for (size_t i = 0; i < args->sequence_count; i++)
+        if (!cpu_is_lone_query(args, args->sequences[i]))
+            return false;
+    return true;
+}
+
 static float score_scale(const tn_attention_args *args)
 {
     return 1 / sqrtf((float)args->head_size);
@@ -83,14 +91,12 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
     worker->kernels->weigh_values(&span);
 }
 
-static void add_spans(cpu_worker *worker, const void *state, size_t index)
+static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, size_t number,
+                              size_t head)
 {
-    const round_of_queries *job = state;
     const tn_attention_args *args = job->args;
-    size_t number = index / args->heads, head = index % args->heads, size = args->head_size;
     tn_sequence sequence = job->sequences[number];
-    if (!cpu_is_lone_query(args, sequence))
-        return;
+    size_t size = args->head_size;
     size_t spans = tn_divide_up((size_t)sequence.key_count, SPAN_KEYS);
     float largest = -FLT_MAX, sum = 0;
     for (size_t span = 0; span < spans; span++)
@@ -105,6 +111,16 @@ static void add_spans(cpu_worker *worker, const void *state, size_t index)
         worker->kernels->add_dropped(y, part.y + head * size, factor, &(cpu_mask){0}, size);
     }
     worker->kernels->scale(y, y, 1 / sum, 0, size);
+}
+
+/* The items are the heads of all the sequences. */
+static void add_spans(cpu_worker *worker, const void *state, size_t first, size_t end)
+{
+    const round_of_queries *job = state;
+    size_t heads = job->args->heads;
+    for (size_t i = first; i < end; i++)
+        if (cpu_is_lone_query(job->args, job->sequences[i / heads]))
+            add_spans_of_head(worker, job, i / heads, i % heads);
 }
 
 tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args)
@@ -124,7 +140,9 @@ tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *a
         size_t count = tn_min(step, args->sequence_count - first);
         job.sequences = args->sequences + first;
         cpu_run(device, attend_to_span, &job, count * job.spans);
-        cpu_run(device, add_spans, &job, count * args->heads);
+        size_t heads = count * args->heads;
+        cpu_run_ranges(device, add_spans, &job, heads,
+                       cpu_row_step(heads, job.spans * args->head_size));
     }
     return TN_OK;
 }

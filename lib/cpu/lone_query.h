@@ -4,9 +4,10 @@
 
 #include "cpu/device.h"
 
-/* Whether a sequence is left to the next function. That does not depend on the other sequences, so
- * neither does its result. */
+/* Whether a sequence is left to cpu_attend_lone_queries. That does not depend on the other
+ * sequences, so neither does its result. */
 bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence);
+bool cpu_has_only_lone_queries(const tn_attention_args *args);
 
 tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args) TN_CHECKED;
 

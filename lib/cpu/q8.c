@@ -4,7 +4,6 @@
 enum {
     LEFT_FLOATS = sizeof((cpu_worker *)0)->left / sizeof(float),
     PANEL_BLOCKS = sizeof((cpu_worker *)0)->right / sizeof(float) / CPU_Q8_PANEL_FLOATS,
-    STREAMED_ROWS = 8, /* up to here, a panel is not worth packing */
 };
 
 static const cpu_q8_kernels *kernels_of(const cpu_worker *worker)
@@ -61,7 +60,7 @@ static void multiply_rounded(cpu_worker *worker, const cpu_product *product)
         .columns = product->columns,
         .blocks = blocks,
     };
-    if (product->rows <= STREAMED_ROWS) {
+    if (product->rows <= CPU_Q8_STREAMED_ROWS) {
         kernels_of(worker)->multiply_streaming(&part);
         return;
     }

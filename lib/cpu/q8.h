@@ -4,6 +4,10 @@
 
 #include "cpu/product.h"
 
+enum {
+    CPU_Q8_STREAMED_ROWS = 6 /* up to here, a panel is not worth packing */
+};
+
 /* On the calling thread. The left factor is fp32 by line, or has been through the next function. */
 void cpu_q8_multiply(cpu_worker *worker, const cpu_product *product);
 

@@ -10,7 +10,8 @@ enum {
 
 /* weights[head][key] = q[head] . k[key][head / group]
  *
- * Meanwhile it asks for the next row, values too, so that the cache is read as one stream. */
+ * Meanwhile it asks for the next row, and for the values that follow the keys in a row of the
+ * cache, so that memory is read as one stream. */
 static void score_keys(const cpu_key_span *span)
 {
     size_t size = span->head_size, width = span->kv_heads * size;

@@ -127,7 +127,6 @@ static void q8_pack_panel(const cpu_q8_product *product, size_t column, float *p
         size_t line = tn_min(column + lane, product->columns - 1), bytes = product->right_bytes;
         const char *first = product->right + line * bytes;
         for (size_t b = 0; b < product->blocks; b++) {
-            stream_ahead(first, bytes, LANES, b * CPU_Q8_BYTES, CPU_Q8_BYTES);
             q8_pack_block(panel + b * Q8_BLOCK_FLOATS + lane, first + b * CPU_Q8_BYTES, bytes,
                           product->columns - line);
         }
@@ -161,15 +160,26 @@ INLINE void q8_tile_block(const float *block, const float *left, size_t left_str
     }
 }
 
+/* Asks for the b'th share of the next panel's lines, in the order of their addresses. */
+INLINE void q8_ask_for_next_panel(const cpu_q8_product *product, size_t column, size_t b)
+{
+    const char *next = product->right + (column + Q8_LINES) * product->right_bytes;
+    for (size_t byte = 0; byte < Q8_LINES * CPU_Q8_BYTES; byte += 64)
+        __builtin_prefetch(next + b * Q8_LINES * CPU_Q8_BYTES + byte, 0, 2);
+}
+
 /* The micro-kernel: a tile of c, as wide as the panel unless c ends first. */
 INLINE void q8_tile(const cpu_q8_product *product, const float *panel, cpu_tile tile)
 {
     size_t left_stride = product->left_stride;
     const float *left = product->left + tile.row * left_stride;
     q8_sums sums = {0};
-    for (size_t b = 0; b < product->blocks; b++)
+    for (size_t b = 0; b < product->blocks; b++) {
+        if (tile.row == 0)
+            q8_ask_for_next_panel(product, tile.column, b);
         q8_tile_block(panel + b * Q8_BLOCK_FLOATS, left + b * CPU_Q8_CELLS, left_stride, tile.rows,
                       sums);
+    }
     UNROLLED
     for (size_t i = 0; i < tile.rows; i++) {
         float *c = product->c + (tile.row + i) * product->stride + tile.column;

@@ -1,8 +1,8 @@
 /* Products of a few rows with a matrix of weights, as in decoding. Each weight is used so few times
  * that packing would not repay itself, so the lines are read where they lie.
  *
- * What counts is the order of reading. One stream of rising addresses, asked for well ahead, was
- * measured at 53 GB/s; four neighbouring lines side by side, at 22. */
+ * What counts is the order of reading. On two Zen 4 cores, a stream of rising addresses for each
+ * was measured at 50 GB/s; four neighbouring lines side by side, at 22. */
 #ifndef CPU_VECTOR_STREAMING_H
 #define CPU_VECTOR_STREAMING_H
 
@@ -11,7 +11,7 @@
 enum {
     STREAM_ROWS = 4,
     STREAM_LINES = LANES == 16 ? 2 : 1, /* taken together by several rows, if registers allow */
-    STREAM_AHEAD = 3072,                /* bytes */
+    STREAM_AHEAD = 1536,                /* bytes */
     STREAM_DEPTH = LANES * CELL_DEPTH,  /* numbers in a vector of cells */
 };
 
