@@ -16,6 +16,7 @@ from torch import Tensor
 DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16, "U8": torch.uint8}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 HEADER_LIMIT = 16 << 20
+OPTIONAL = ["attention_dropout", "scaled_embeddings", "post_norm", "encoder"]
 
 
 def key_of(field: str) -> str:
@@ -28,6 +29,9 @@ def metadata_of(config: Config) -> dict[str, str]:
 
 def config_of(metadata: dict[str, str]) -> Config:
     kinds: dict[str, Any] = {field.name: field.type for field in fields(Config)}
+    for name in OPTIONAL:
+        is_usual = (metadata.get("model.arch") == "encdec") != (name == "attention_dropout")
+        metadata = {key_of(name): str(is_usual).lower()} | metadata
     keys = {key for key in metadata if key.startswith("model.")}
     if odd := keys ^ set(map(key_of, kinds)):
         raise ValueError(f"the setting {min(odd)} is unknown or missing")
@@ -74,10 +78,15 @@ def write_safetensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str
 
 
 def save(path: Path, model: Transformer, tokenizer: bytes, notes: dict[str, str]) -> None:
-    metadata = {"lmpipe.version": "1"} | metadata_of(model.config)
+    save_weights(path, model.config, dict(model.named_parameters()), tokenizer, notes)
+
+
+def save_weights(
+    path: Path, config: Config, weights: dict[str, Tensor], tokenizer: bytes, notes: dict[str, str]
+) -> None:
+    metadata = {"lmpipe.version": "1"} | metadata_of(config)
     metadata |= {f"note.{key}": value for key, value in notes.items()}
-    tensors: dict[str, Tensor] = dict(model.named_parameters())
-    tensors["tokenizer"] = tensor_of(tokenizer)
+    tensors = weights | {"tokenizer": tensor_of(tokenizer)}
     sums = [zlib.crc32(bytes_of(tensor)) for tensor in tensors.values()]
 
     # The first checksum is of the header, which needs only the size of the tensor that holds it.

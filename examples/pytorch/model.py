@@ -35,6 +35,10 @@ class Config:
     head_bias: bool = False
     tied: bool = False
     embedding_dropout: bool = False
+    attention_dropout: bool = True
+    scaled_embeddings: bool = False
+    post_norm: bool = False
+    encoder: bool = False
 
 
 ARCHITECTURES: dict[str, dict[str, Any]] = {
@@ -126,7 +130,7 @@ class Block(nn.Module):
             queries,
             keys,
             values,
-            dropout_p=self.dropout.p if self.training else 0,
+            dropout_p=self.dropout.p if self.training and config.attention_dropout else 0,
             is_causal=True,
             enable_gqa=config.kv_heads < config.heads,
         )
@@ -142,6 +146,8 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     def __init__(self, config: Config, dropout: float = 0) -> None:
         super().__init__()
+        if config.encoder or config.post_norm or config.scaled_embeddings:
+            raise ValueError("the reference is a decoder alone, with its norms first")
         self.config = config
         self.dropout = nn.Dropout(dropout if config.embedding_dropout else 0)
         self.tokens = nn.Embedding(config.vocabulary, config.width)

@@ -73,12 +73,16 @@ text make_text(const fixture *f, uint32_t number, size_t count, size_t target_co
         if (i + target_count < count)
             t.targets[i] = TN_NO_TARGET;
     }
+    t.source_count = (7 * count + 3) % CONTEXT + 1;
+    for (size_t i = 0; i < CONTEXT; i++)
+        t.source[i] = tn_random(~number, i) % vocabulary;
     return t;
 }
 
 tn_example example_of(const text *t)
 {
-    return (tn_example){t->tokens, t->targets, t->count, t->number};
+    return (tn_example){t->tokens, t->targets,          t->count,
+                        t->number, .source = t->source, .source_count = t->source_count};
 }
 
 tn_runner *make_runner(const fixture *f, tn_cache *cache)

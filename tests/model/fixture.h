@@ -27,12 +27,15 @@ void fixture_release(fixture *f);
 
 tn_parameter *find_parameter(const tn_model *model, const char *name);
 
-/* Random tokens, with random targets for the last `target_count` of them. */
+/* Random tokens, with random targets for the last `target_count` of them; and a source of another
+ * length, which only an encoder reads. */
 typedef struct text {
     uint32_t tokens[CONTEXT];
     int32_t targets[CONTEXT];
     size_t count, target_count;
     uint32_t number;
+    uint32_t source[CONTEXT];
+    size_t source_count;
 } text;
 
 text make_text(const fixture *f, uint32_t number, size_t count, size_t target_count);
@@ -49,6 +52,7 @@ void expect_close(const char *what, const float *actual, const double *expected,
 void gradients_match_finite_differences(fixture *f);
 void accumulating_equals_batching(fixture *f);
 void no_targets_give_no_gradient(fixture *f);
+void changing_shapes_leave_no_trace(fixture *f);
 void scores_match_the_oracle(fixture *f);
 void cached_logits_match_one_pass(fixture *f);
 void rows_see_only_their_own_past(fixture *f);

@@ -51,8 +51,21 @@ void scores_match_the_oracle(fixture *f)
 /* A text on its way through the cache. */
 typedef struct reader {
     text text;
-    size_t cache_start, position;
+    size_t cache_start, source_start, position;
 } reader;
+
+static void encode(tn_runner *runner, const reader *readers, size_t count)
+{
+    if (!runner->model->config.has_encoder)
+        return;
+    tn_batch_clear(runner->batch);
+    for (const reader *r = readers; r < readers + count; r++) {
+        tn_example source = {r->text.source, .count = r->text.source_count,
+                             .cache_start = r->source_start};
+        tap_require(tn_batch_add(runner->batch->sources, &source));
+    }
+    tap_require(tn_run_encoder(runner));
+}
 
 /* Gives each reader that many more tokens, in one batch, and checks the logits after the last. */
 static void advance(const fixture *f, tn_runner *runner, reader *readers, const size_t *counts,
@@ -66,7 +79,9 @@ static void advance(const fixture *f, tn_runner *runner, reader *readers, const 
                               .count = counts[i],
                               .wants_logits = true,
                               .first_position = r->position,
-                              .cache_start = r->cache_start};
+                              .cache_start = r->cache_start,
+                              .source_start = r->source_start,
+                              .source_count = r->text.source_count};
         tap_require(tn_batch_add(runner->batch, &example));
         r->position += counts[i];
     }
@@ -80,21 +95,25 @@ static void advance(const fixture *f, tn_runner *runner, reader *readers, const 
 }
 
 /* One text goes token by token from its start. Beside it another is read in pieces, and then
- * copied, to be continued in two ways up to the end of the context. */
+ * copied, to be continued in two ways up to the end of the context. Those two share a source,
+ * which is encoded after the first text has begun. */
 void cached_logits_match_one_pass(fixture *f)
 {
     TN_OWNED(tn_cache) *cache = NULL;
-    tap_require(tn_cache_create(f->model, 3 * CONTEXT + 1, &cache));
+    tap_require(tn_cache_create(f->model, 5 * CONTEXT + 1, &cache));
     TN_OWNED(tn_runner) *runner = make_runner(f, cache);
-    reader readers[] = {{make_text(f, 0, 7, 0), CONTEXT + 1},
-                        {make_text(f, 1, CONTEXT, 0), 2 * CONTEXT + 1},
-                        {make_text(f, 2, CONTEXT, 0), 1}};
+    reader readers[] = {{make_text(f, 0, 7, 0), CONTEXT + 1, 4 * CONTEXT + 1},
+                        {make_text(f, 1, CONTEXT, 0), 2 * CONTEXT + 1, 3 * CONTEXT + 1},
+                        {make_text(f, 2, CONTEXT, 0), 1, 3 * CONTEXT + 1}};
+    encode(runner, readers, 1);
     advance(f, runner, readers, (size_t[]){1}, 1);
+    encode(runner, readers + 1, 1);
     advance(f, runner, readers, (size_t[]){1, 19}, 2);
     advance(f, runner, readers, (size_t[]){1, CONTEXT - 19 - 4}, 2);
 
     size_t shared = readers[2].position = readers[1].position;
     memcpy(readers[2].text.tokens, readers[1].text.tokens, shared * sizeof(uint32_t));
+    memcpy(readers[2].text.source, readers[1].text.source, sizeof readers[1].text.source);
     tap_require(tn_cache_copy(cache, readers[2].cache_start, readers[1].cache_start, shared));
     while (readers[1].position < CONTEXT)
         advance(f, runner, readers, (size_t[]){1, 1, 1}, 3);
@@ -122,4 +141,12 @@ void rows_see_only_their_own_past(fixture *f)
         if ((before[r] == after[r]) != (r < CHANGED))
             tap_fail("after a change at %d, the loss at %zu went from %.9g to %.9g", CHANGED, r,
                      before[r], after[r]);
+
+    /* All of its own source, though, is in every row's past. */
+    texts[1].source[texts[1].source_count - 1] = texts[1].source[texts[1].source_count - 1] ? 0 : 1;
+    fill_batch(runner, texts, TN_COUNT(texts));
+    tap_require(tn_run_scores(runner, before, NULL));
+    if ((before[0] != after[0]) != f->model->config.has_encoder)
+        tap_fail("the source's last token took the first loss from %.9g to %.9g", after[0],
+                 before[0]);
 }

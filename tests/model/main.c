@@ -5,11 +5,13 @@
 #include <stdio.h>
 
 /* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes one shape of
- * each architecture, and the first two tests. */
+ * each architecture, and the first three tests. */
 static const model_shape shapes[] = {
     {"gpt2", TN_GPT2, 64, CONTEXT, 2, 32, 48, 1, 1, 32, .tied = true},
     {"quadtrix", TN_QUADTRIX, 37, CONTEXT, 2, 24, 40, 3, 3, 8},
     {"llama, grouped", TN_LLAMA, 37, CONTEXT, 2, 32, 24, 4, 2, 8},
+    {"encdec", TN_ENCDEC, 37, CONTEXT, 2, 16, 24, 2, 2, 8, .sinusoidal = true},
+    {"encdec, tied, grouped", TN_ENCDEC, 37, CONTEXT, 1, 30, 20, 2, 1, 24, true, true},
     {"gpt2, untied", TN_GPT2, 37, CONTEXT, 1, 21, 30, 3, 3, 7},
     {"quadtrix, tied, sinusoidal", TN_QUADTRIX, 37, CONTEXT, 1, 16, 30, 2, 2, 8, true, true},
     {"llama, tied, odd", TN_LLAMA, 259, CONTEXT, 1, 30, 50, 2, 1, 24, .tied = true},
@@ -19,9 +21,11 @@ static const struct {
     const char *name;
     void (*run)(fixture *f);
     tn_use use;
+    bool needs_encoder;
 } tests[] = {
     {"gradients match finite differences", gradients_match_finite_differences, TN_FOR_TRAINING},
     {"cached logits match one pass", cached_logits_match_one_pass, TN_FOR_INFERENCE},
+    {"changing shapes leave no trace", changing_shapes_leave_no_trace, TN_FOR_TRAINING, true},
     {"accumulating equals batching", accumulating_equals_batching, TN_FOR_TRAINING},
     {"no targets give no gradient", no_targets_give_no_gradient, TN_FOR_TRAINING},
     {"scores match the oracle", scores_match_the_oracle, TN_FOR_TRAINING},
@@ -31,11 +35,12 @@ static const struct {
 static void run_tests(const test_plan *plan)
 {
     TN_OWNED(tn_device) *device = open_device(plan, 2);
-    for (size_t i = 0; i < (plan->quick ? 3 : TN_COUNT(shapes)); i++) {
-        for (size_t j = 0; j < (plan->quick ? 2 : TN_COUNT(tests)); j++) {
+    for (size_t i = 0; i < (plan->quick ? 4 : TN_COUNT(shapes)); i++) {
+        for (size_t j = 0; j < (plan->quick ? 3 : TN_COUNT(tests)); j++) {
             char name[200];
             snprintf(name, sizeof name, "%s %s: %s", plan->label, shapes[i].name, tests[j].name);
-            if (!strstr(name, plan->only))
+            if (!strstr(name, plan->only) ||
+                (tests[j].needs_encoder && shapes[i].architecture != TN_ENCDEC))
                 continue;
             TN_SCOPED(fixture) f = fixture_create(&shapes[i], device, tests[j].use);
             tests[j].run(&f);

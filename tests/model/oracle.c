@@ -14,6 +14,7 @@ typedef struct design {
     tn_norm_kind norm;
     tn_activation activation;
     bool rotary, biases, qkv_bias, head_bias, embedding_dropout;
+    bool of_2017; /* an encoder, norms last, scaled embeddings, no dropout inside attention */
 } design;
 
 static const design designs[] = {
@@ -21,13 +22,21 @@ static const design designs[] = {
                  .embedding_dropout = true},
     [TN_QUADTRIX] = {TN_LAYER_NORM, TN_RELU, .biases = true, .head_bias = true},
     [TN_LLAMA] = {TN_RMS_NORM, TN_SWIGLU, .rotary = true},
+    [TN_ENCDEC] = {TN_LAYER_NORM, TN_RELU, .biases = true, .qkv_bias = true,
+                   .embedding_dropout = true, .of_2017 = true},
 };
 
-/* The layers outside the blocks are in block -1. */
+/* The layers outside the blocks are in block -1. The encoder's blocks are numbered from here. */
+enum {
+    ENCODER = 100
+};
+
 static void name_parameter(char name[48], int block, const char *layer, const char *part)
 {
     if (block < 0)
         snprintf(name, 48, "%s.%s", layer, part);
+    else if (block >= ENCODER)
+        snprintf(name, 48, "encoder.blocks.%d.%s.%s", block - ENCODER, layer, part);
     else
         snprintf(name, 48, "blocks.%d.%s.%s", block, layer, part);
 }
@@ -82,6 +91,13 @@ static void declare_block(oracle *model, int block)
                    (shape->heads + 2 * shape->kv_heads) * shape->head_size, d->qkv_bias);
     declare_linear(model, block, "attention_out", shape->heads * shape->head_size, width,
                    d->biases);
+    if (d->of_2017 && block < ENCODER) {
+        declare_norm(model, block, "cross_norm");
+        declare_linear(model, block, "cross_query", width, shape->heads * shape->head_size, true);
+        declare_linear(model, block, "cross_kv", width, 2 * shape->kv_heads * shape->head_size,
+                       true);
+        declare_linear(model, block, "cross_out", shape->heads * shape->head_size, width, true);
+    }
     declare_norm(model, block, "mlp_norm");
     declare_linear(model, block, "mlp_in", width, d->activation == TN_SWIGLU ? 2 * ffn : ffn,
                    d->biases);
@@ -112,12 +128,19 @@ oracle oracle_create(const model_shape *shape)
 {
     const design *d = &designs[shape->architecture];
     oracle model = {.shape = *shape, .position_table = make_position_table(shape)};
-    declare(&model, -1, "tokens", "weight", shape->vocabulary * shape->width, 0, 0.3);
+    size_t table_size = shape->vocabulary * shape->width;
+    double deviation = d->of_2017 ? 1 / sqrt(shape->width) : 0.3;
+    declare(&model, -1, "tokens", "weight", table_size, 0, deviation);
+    if (d->of_2017 && !shape->tied)
+        declare(&model, -1, "encoder.tokens", "weight", table_size, 0, deviation);
+    for (size_t block = 0; block < shape->layers && d->of_2017; block++)
+        declare_block(&model, ENCODER + block);
     if (!d->rotary && !shape->sinusoidal)
         declare(&model, -1, "positions", "weight", shape->context * shape->width, 0, 0.3);
     for (size_t block = 0; block < shape->layers; block++)
         declare_block(&model, block);
-    declare_norm(&model, -1, "norm");
+    if (!d->of_2017)
+        declare_norm(&model, -1, "norm");
     if (!shape->tied)
         declare_linear(&model, -1, "head", shape->width, shape->vocabulary, false);
     if (d->head_bias)
@@ -140,6 +163,8 @@ typedef struct pass {
     size_t rows;
     const int32_t *positions;
     tn_dropout dropout;
+    double *encoded; /* [source_rows, width], once the encoder has run */
+    size_t source_rows;
 } pass;
 
 static tn_dropout next_site(pass *p)
@@ -154,17 +179,17 @@ static double *new_rows(const pass *p, size_t columns)
     return tap_allocate(p->rows * columns, sizeof(double));
 }
 
-static double *embed(pass *p, const uint32_t *tokens)
+static double *embed(pass *p, const char *table, const uint32_t *tokens)
 {
     tn_embedding_args args = {.tokens = (const int32_t *)tokens,
                               .positions = p->positions,
-                              .scale = 1,
+                              .scale = p->design->of_2017 ? sqrt(p->shape->width) : 1,
                               .dropout = next_site(p),
                               .rows = p->rows,
                               .width = p->shape->width};
     if (!p->design->embedding_dropout)
         args.dropout.rate = 0;
-    embedding_tensors values = {new_rows(p, args.width), find(p->model, -1, "tokens", "weight"),
+    embedding_tensors values = {new_rows(p, args.width), find(p->model, -1, table, "weight"),
                                 p->shape->sinusoidal ? p->model->position_table
                                                      : find(p->model, -1, "positions", "weight")};
     reference_embedding(&args, &values);
@@ -190,14 +215,33 @@ static double *project(const pass *p, int block, const char *layer, double *x, t
     return values.y;
 }
 
-static double *attention(pass *p, int block, double *x)
+/* `args` gives the strides and the mask. */
+static double *attend(pass *p, int block, const char *out_layer, attention_tensors values,
+                      size_t keys, tn_attention_args args)
+{
+    const model_shape *shape = p->shape;
+    size_t q_width = shape->heads * shape->head_size;
+    args.sequences = &(tn_sequence){0, p->rows, 0, keys};
+    args.sequence_count = 1;
+    args.heads = shape->heads;
+    args.kv_heads = shape->kv_heads;
+    args.head_size = shape->head_size;
+    args.dropout = next_site(p);
+    if (p->design->of_2017)
+        args.dropout.rate = 0;
+    TN_FREED double *y = values.y = new_rows(p, q_width);
+    reference_attention(&args, &values);
+    tn_linear_args out = {.dropout = next_site(p), .inputs = q_width, .outputs = shape->width};
+    return project(p, block, out_layer, y, out);
+}
+
+static double *self_attention(pass *p, int block, double *x)
 {
     const model_shape *shape = p->shape;
     size_t q_width = shape->heads * shape->head_size, kv_width = shape->kv_heads * shape->head_size;
     size_t stride = q_width + 2 * kv_width;
-    TN_FREED double *normal = normalize(p, block, "attention_norm", x);
-    TN_FREED double *q = project(p, block, "qkv", normal,
-                                 (tn_linear_args){.inputs = shape->width, .outputs = stride});
+    TN_FREED double *q =
+        project(p, block, "qkv", x, (tn_linear_args){.inputs = shape->width, .outputs = stride});
     double *k = q + q_width, *v = k + kv_width;
 
     if (p->design->rotary) {
@@ -211,19 +255,24 @@ static double *attention(pass *p, int block, double *x)
         reference_rotary(&turn, k, p->model->position_table);
     }
 
-    tn_attention_args args = {.sequences = &(tn_sequence){0, p->rows, 0, p->rows},
-                              .sequence_count = 1,
-                              .causal = true,
-                              .dropout = next_site(p),
-                              .query_stride = stride,
-                              .key_stride = stride,
-                              .heads = shape->heads,
-                              .kv_heads = shape->kv_heads,
-                              .head_size = shape->head_size};
-    TN_FREED double *y = new_rows(p, q_width);
-    reference_attention(&args, &(attention_tensors){y, q, k, v});
-    tn_linear_args out = {.dropout = next_site(p), .inputs = q_width, .outputs = shape->width};
-    return project(p, block, "attention_out", y, out);
+    tn_attention_args args = {
+        .causal = block < ENCODER, .query_stride = stride, .key_stride = stride};
+    return attend(p, block, "attention_out", (attention_tensors){NULL, q, k, v}, p->rows, args);
+}
+
+static double *cross_attention(pass *p, int block, double *x)
+{
+    const model_shape *shape = p->shape;
+    size_t q_width = shape->heads * shape->head_size, kv_width = shape->kv_heads * shape->head_size;
+    pass source = *p;
+    source.rows = p->source_rows;
+    TN_FREED double *q = project(p, block, "cross_query", x,
+                                 (tn_linear_args){.inputs = shape->width, .outputs = q_width});
+    TN_FREED double *k = project(&source, block, "cross_kv", p->encoded,
+                                 (tn_linear_args){.inputs = shape->width, .outputs = 2 * kv_width});
+    tn_attention_args args = {.query_stride = q_width, .key_stride = 2 * kv_width};
+    return attend(p, block, "cross_out", (attention_tensors){NULL, q, k, k + kv_width}, source.rows,
+                  args);
 }
 
 static double *mlp(pass *p, int block, double *x)
@@ -231,32 +280,55 @@ static double *mlp(pass *p, int block, double *x)
     size_t width = p->shape->width, ffn = p->shape->ffn;
     tn_linear_args in = {.activation = p->design->activation, .inputs = width, .outputs = ffn};
     tn_linear_args out = {.dropout = next_site(p), .inputs = ffn, .outputs = width};
-    TN_FREED double *normal = normalize(p, block, "mlp_norm", x);
-    TN_FREED double *hidden = project(p, block, "mlp_in", normal, in);
+    TN_FREED double *hidden = project(p, block, "mlp_in", x, in);
     return project(p, block, "mlp_out", hidden, out);
+}
+
+/* x + f(norm(x)), or norm(x + f(x)). Frees x. */
+static double *sublayer(pass *p, int block, const char *norm, double *(*f)(pass *, int, double *),
+                        double *x)
+{
+    TN_FREED double *old = x;
+    TN_FREED double *normal = p->design->of_2017 ? NULL : normalize(p, block, norm, old);
+    TN_FREED double *sum = f(p, block, normal ? normal : old);
+    reference_add(sum, old, p->rows * p->shape->width);
+    return p->design->of_2017 ? normalize(p, block, norm, sum) : TN_TAKE(sum);
+}
+
+static double *run_stack(pass *p, int first_block, const char *table, const uint32_t *tokens)
+{
+    TN_FREED double *x = embed(p, table, tokens);
+    for (int block = first_block; block < first_block + (int)p->shape->layers; block++) {
+        x = sublayer(p, block, "attention_norm", self_attention, x);
+        if (p->encoded)
+            x = sublayer(p, block, "cross_norm", cross_attention, x);
+        x = sublayer(p, block, "mlp_norm", mlp, x);
+    }
+    return p->design->of_2017 ? TN_TAKE(x) : normalize(p, -1, "norm", x);
 }
 
 double oracle_run(const oracle *model, const tn_example *example, double *losses, double *logits)
 {
     const model_shape *shape = &model->shape;
-    size_t rows = example->count;
-    TN_FREED int32_t *positions = tap_allocate(rows, sizeof *positions);
-    TN_FREED uint32_t *examples = tap_allocate(rows, sizeof *examples);
-    for (size_t r = 0; r < rows; r++) {
+    size_t rows = example->count, longer = tn_max(rows, example->source_count);
+    TN_FREED int32_t *positions = tap_allocate(longer, sizeof *positions);
+    TN_FREED uint32_t *examples = tap_allocate(longer, sizeof *examples);
+    for (size_t r = 0; r < longer; r++) {
         positions[r] = r;
         examples[r] = example->number;
     }
     tn_dropout dropout = {model->dropout, 0, &model->dropout_key, examples, positions};
-    pass p = {model, shape, &designs[shape->architecture], rows, positions, dropout};
+    pass p = {model, shape, &designs[shape->architecture], .positions = positions, dropout};
 
-    TN_FREED double *x = embed(&p, example->tokens);
-    for (size_t block = 0; block < shape->layers; block++) {
-        TN_FREED double *attended = attention(&p, block, x);
-        reference_add(x, attended, rows * shape->width);
-        TN_FREED double *transformed = mlp(&p, block, x);
-        reference_add(x, transformed, rows * shape->width);
+    TN_FREED double *encoded = NULL;
+    if (p.design->of_2017) {
+        p.rows = p.source_rows = example->source_count;
+        encoded =
+            run_stack(&p, ENCODER, shape->tied ? "tokens" : "encoder.tokens", example->source);
     }
-    TN_FREED double *normal = normalize(&p, -1, "norm", x);
+    p.encoded = encoded;
+    p.rows = rows;
+    TN_FREED double *normal = run_stack(&p, 0, "tokens", example->tokens);
     TN_FREED double *own_logits = new_rows(&p, shape->vocabulary);
     tn_classifier_args args = {.targets = example->targets,
                                .smoothing = model->smoothing,

@@ -24,7 +24,7 @@ typedef struct oracle_parameter {
 
 typedef struct oracle {
     model_shape shape;
-    oracle_parameter parameters[48];
+    oracle_parameter parameters[72];
     size_t parameter_count;
     double *position_table; /* sinusoids or rotary angles */
 
@@ -37,8 +37,8 @@ typedef struct oracle {
 oracle oracle_create(const model_shape *shape);
 void oracle_release(oracle *model);
 
-/* Runs one sequence, from position 0, and returns the sum of its losses. Fills `losses` [count] and
- * `logits` [count, vocabulary], unless they are NULL. */
+/* Runs one sequence, from position 0, after its source if there is an encoder, and returns the sum
+ * of its losses. Fills `losses` [count] and `logits` [count, vocabulary], unless they are NULL. */
 double oracle_run(const oracle *model, const tn_example *example, double *losses, double *logits);
 
 #endif

@@ -157,4 +157,34 @@ void no_targets_give_no_gradient(fixture *f)
     TN_FREED float *alone = fetch_results(f, runner);
     TN_FREED float *zeros = tap_allocate(f->model->flat_size + 1, sizeof *zeros);
     expect_same_results(f, alone, zeros, 0);
+
+    run_part(f, runner, &reply, 1, 4, true);
+    run_part(f, runner, NULL, 0, 4, true);
+    TN_FREED float *of_nothing = fetch_results(f, runner);
+    expect_same_results(f, of_nothing, zeros, 0);
+}
+
+/* The first shape is run twice, so that a backend that replays steps has recorded it. Each of the
+ * others differs from it in one way, and must give what a runner that has seen nothing gives. */
+void changing_shapes_leave_no_trace(fixture *f)
+{
+    static const size_t lengths[][4] = {/* two translations, and their sources */
+                                        {3, 5, 4, 8}, {3, 5, 4, 8},  {5, 3, 8, 4},
+                                        {3, 5, 5, 8}, {3, 5, 1, 11}, {4, 5, 4, 8}};
+    TN_OWNED(tn_runner) *runner = make_runner(f, NULL);
+    for (uint32_t step = 0; step < TN_COUNT(lengths); step++) {
+        text texts[2];
+        for (uint32_t i = 0; i < 2; i++) {
+            texts[i] = make_text(f, 2 * step + i, lengths[step][i], lengths[step][i]);
+            texts[i].source_count = lengths[step][2 + i];
+        }
+        run_part(f, runner, texts, 2, 8, true);
+        if (step < 2)
+            continue;
+        TN_FREED float *results = fetch_results(f, runner);
+        TN_OWNED(tn_runner) *fresh = make_runner(f, NULL);
+        run_part(f, fresh, texts, 2, 8, true);
+        TN_FREED float *expected = fetch_results(f, fresh);
+        expect_same_results(f, results, expected, 0);
+    }
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env -S ${PEER_PYTHON}
 """Models against PyTorch, transformers and llama.cpp. They are one suite, to import those once."""
 
-from models import exported, imported, pickled, published, reference  # noqa: F401
+from models import exported, imported, pickled, published, reference, translation  # noqa: F401
 from peer import main
 
 main()

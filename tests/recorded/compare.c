@@ -4,9 +4,11 @@
  * is a safetensors file of
  *
  *     ids              I32 [sequences, tokens + 1]: inputs, each the target of the one before
- *     logits           F32 [sequences * tokens, vocabulary]
+ *     sources          I32 [sequences, tokens], for an encoder-decoder
+ *     logits           F32 [inputs, vocabulary]
  *     gradient.NAME    F32, of the mean loss, for each parameter
  *
+ * A row of ids or sources may end early, with -1. The metadata may give the loss's "smoothing".
  * Prints a line for each of those that is off, and fails if any is. */
 #include "base/memory.h"
 #include "format/checkpoint.h"
@@ -37,34 +39,60 @@ static tn_status compare(const tn_safetensors *answers, const char *name, const 
     return TN_OK;
 }
 
-static tn_status fill_batch(tn_batch *batch, const tn_stored_tensor *ids)
+static tn_status find_ids(const tn_safetensors *answers, const char *name,
+                          const tn_stored_tensor **ids)
 {
-    size_t length = ids->shape.sizes[1];
+    *ids = tn_safetensors_find(answers, name);
+    if (!*ids || strcmp((*ids)->type, "I32") != 0 || (*ids)->shape.rank != 2)
+        return tn_fail(TN_ERROR_DATA, "%s: no matrix of %s", answers->path, name);
+    return TN_OK;
+}
+
+static const int32_t *row_of(const tn_stored_tensor *ids, size_t index, size_t *length)
+{
+    const int32_t *row = (const int32_t *)ids->bytes.data + index * ids->shape.sizes[1];
+    *length = 0;
+    while (*length < ids->shape.sizes[1] && row[*length] >= 0)
+        ++*length;
+    return row;
+}
+
+static tn_status fill_batch(tn_batch *batch, const tn_stored_tensor *ids,
+                            const tn_stored_tensor *sources)
+{
     tn_batch_clear(batch);
     for (size_t i = 0; i < ids->shape.sizes[0]; i++) {
-        const int32_t *row = (const int32_t *)ids->bytes.data + i * length;
-        TN_TRY(tn_batch_add(batch, &(tn_example){(const uint32_t *)row, row + 1, length - 1}));
+        size_t length;
+        const int32_t *row = row_of(ids, i, &length);
+        tn_example example = {(const uint32_t *)row, row + 1, length - 1};
+        if (sources)
+            example.source = (const uint32_t *)row_of(sources, i, &example.source_count);
+        TN_TRY(tn_batch_add(batch, &example));
     }
     return TN_OK;
 }
 
 static tn_status compare_model(tn_model *model, const tn_safetensors *answers, bool *agrees)
 {
-    const tn_stored_tensor *ids = tn_safetensors_find(answers, "ids");
-    if (!ids || strcmp(ids->type, "I32") != 0 || ids->shape.rank != 2)
-        return tn_fail(TN_ERROR_DATA, "%s: no matrix of ids", answers->path);
-    size_t sequences = ids->shape.sizes[0], rows = sequences * (ids->shape.sizes[1] - 1);
+    const tn_stored_tensor *ids, *sources = NULL;
+    TN_TRY(find_ids(answers, "ids", &ids));
+    if (model->config.has_encoder)
+        TN_TRY(find_ids(answers, "sources", &sources));
+    const char *smoothing = tn_safetensors_text(answers, "smoothing");
+    size_t sequences = ids->shape.sizes[0];
+    tn_runner_options options = {sequences * model->config.context, sequences,
+                                 .smoothing = smoothing ? strtof(smoothing, NULL) : 0};
     TN_OWNED(tn_runner) *runner = NULL;
-    TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, sequences}, &runner));
+    TN_TRY(tn_runner_create(model, &options, &runner));
+    TN_TRY(fill_batch(runner->batch, ids, sources));
 
+    size_t rows = runner->batch->rows;
     size_t logit_count = rows * model->config.vocabulary;
     TN_FREED float *logits = NULL;
     TN_TRY(TN_ALLOC(logits, logit_count));
-    TN_TRY(fill_batch(runner->batch, ids));
     TN_TRY(tn_run_logits(runner, logits));
     TN_TRY(compare(answers, "logits", logits, logit_count, agrees));
 
-    TN_TRY(fill_batch(runner->batch, ids));
     TN_TRY(tn_run_gradients(runner, (tn_micro_batch){0, 1 / (float)rows, true}));
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];

@@ -34,6 +34,10 @@ agrees_in_training() {
     agrees_in_training llama
 }
 
+@test "encdec has the logits and gradients of PyTorch's own encoder and decoder layers" {
+    agrees_in_logits_and_gradients encdec
+}
+
 @test "the comparison notices weights that a step has moved" {
     tok -v "$HERE/llama.safetensors" <"$HERE/text" | shard -q --val 0
     train -q -c "$HERE/config" --stop-after 1 --init "$HERE/llama.safetensors" shards

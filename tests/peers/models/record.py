@@ -12,7 +12,7 @@ from peer import run
 from safetensors.torch import save_file
 from shards import Shards
 
-from models import ROOT
+from models import ROOT, encoder_decoder
 from models.common import make_shards, read_log, scramble
 
 RECORDED = ROOT / "tests/recorded"
@@ -45,6 +45,10 @@ def record_all():
         train.run(train.parse([str(word) for word in arguments]))
         losses = "".join(row["loss"] + "\n" for row in read_log(arch))
         (RECORDED / f"{arch}-losses").write_text(losses)
+    shape = dict(layers=2, width=8, heads=2, ffn=12, context=8)
+    encoder_decoder.record_case(
+        RECORDED / "encdec", Shards(folder), [(7, 2), (1, 8), (4, 3)], **shape
+    )
 
 
 if __name__ == "__main__":
