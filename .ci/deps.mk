@@ -11,6 +11,7 @@ PACKAGES_bench-tok := $(PACKAGES_bench)
 PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
 PACKAGES_bench-q8 := $(PACKAGES_bench)
+PACKAGES_fuzz := clang libclang-rt-dev libomp-dev
 PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
 	python3-venv
 
