@@ -122,14 +122,23 @@ static json_t *model(const tn_vocab *vocab)
                      ids_by_spelling(vocab), "merges", merge_lines(vocab));
 }
 
-static int append_text(const char *data, size_t size, void *text)
+/* Jansson overlooks a failure while it writes a key, so one is kept for all later calls. */
+typedef struct dumping {
+    tn_buffer *text;
+    tn_status status;
+} dumping;
+
+static int append_text(const char *data, size_t size, void *context)
 {
-    return tn_buffer_append(text, data, size) == TN_OK ? 0 : -1;
+    dumping *to = context;
+    if (to->status == TN_OK)
+        to->status = tn_buffer_append(to->text, data, size);
+    return to->status == TN_OK ? 0 : -1;
 }
 
 static tn_status dump(const json_t *root, tn_buffer *text)
 {
-    if (!root || json_dump_callback(root, append_text, text, JSON_INDENT(2)) != 0)
+    if (!root || json_dump_callback(root, append_text, &(dumping){text}, JSON_INDENT(2)) != 0)
         return tn_fail(TN_ERROR_DATA, "cannot write the tokenizer as JSON: a spelling is repeated "
                                       "or is not UTF-8, or memory ran out");
     return tn_buffer_append(text, "\n", 1);

@@ -1,6 +1,6 @@
 # What train's suites share: a little text in `shards`, and a model that trains in milliseconds.
 
-load helpers
+load "${BASH_SOURCE[0]%/*}/helpers"
 
 setup_file() {
     prose 6000 | tok | shard -q -o "$BATS_FILE_TMPDIR/shards" >/dev/null

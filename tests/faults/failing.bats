@@ -1,0 +1,101 @@
+#!/usr/bin/env bats
+# Each allocation and write of a tool fails in turn, and then the address space runs out.
+# shellcheck disable=SC2317 # the sweeps call the functions that look unreachable
+
+load ../tools/train
+
+# judge STATUS UNHARMED: the tool gave its usual output, or exited 1 and said why.
+judge() {
+    if (($1 == 0)); then
+        cmp expected output
+    else
+        (($1 == 1))
+        grep -qiE '^[a-z-]+: .*(memory|space)' said
+    fi
+    "$2"
+}
+
+# each_failure PREPARE UNHARMED COMMAND...: runs it, on the file `input`, once for each call that can
+# fail. PREPARE comes before each run, and UNHARMED checks the files after it.
+each_failure() {
+    local prepare=$1 unharmed=$2 at status
+    shift 2
+    touch input
+    "$prepare"
+    "$@" <input >expected
+    for ((at = 1; ; at++)); do
+        "$prepare"
+        status=0
+        FAIL_AT=$at FAILED_MARK=failed-$at LD_PRELOAD=$BUILD/tests/failing.so \
+            "$@" <input >output 2>said || status=$?
+        [[ -e failed-$at ]] || break
+        echo "$1, call $at: status $status: $(<said)" >last-run
+        judge $status "$unharmed"
+    done
+    ((status == 0 && at > 10))
+}
+
+teardown() {
+    [[ ! -e last-run ]] || cat last-run
+}
+
+@test "tok says why it failed" {
+    prose 2000 >input
+    each_failure true true tok --threads 1 --train 270
+    mv expected tokenizer.json
+    rm failed-*
+    each_failure true true tok --threads 1 -v tokenizer.json
+}
+
+@test "shard leaves the old directory or the new, whole" {
+    prose 2000 | tok >input
+    is_whole() { shard -q --check shards; }
+    each_failure true is_whole shard -q --size 1000
+}
+
+@test "train resumes to the undisturbed run" {
+    options=("${TINY[@]}" --threads 1 --steps 3 --save-every 1 --eval-every 3 --eval-tokens 32 --resume shards)
+    train "${options[@]}" -o whole
+    train "${options[@]}" -o begun --stop-after 1
+    begin() { rm -rf run && cp -r begun run; }
+    resumes() {
+        train "${options[@]}" >/dev/null
+        cmp whole/last.safetensors run/last.safetensors
+        cmp whole/best.safetensors run/best.safetensors
+        [[ $(cut -f 1 run/log.tsv) == $'step\n1\n2\n3' ]]
+    }
+    each_failure begin resumes train "${options[@]}"
+}
+
+@test "sample and ckpt-eval say why they failed" {
+    tiny --steps 1 shards
+    printf 'the king\nof\n' >input
+    each_failure true true sample run/best.safetensors --threads 1 --lines -n 20 --seed 1
+    rm failed-*
+    each_failure true true ckpt-eval -q run/best.safetensors --threads 1
+}
+
+@test "ckpt-convert leaves the old file or the new, whole" {
+    tiny --steps 1 shards
+    ckpt-convert --dtype f16 run/best.safetensors new
+    make_old() { echo old >model; }
+    is_whole() { [[ ! -e model.partial ]] && { cmp -s new model || [[ $(<model) == old ]]; }; }
+    each_failure make_old is_whole ckpt-convert -q --dtype f16 run/best.safetensors model
+}
+
+@test "under a limit on address space, train finishes or names the lack of memory" {
+    local kib status outcomes=
+    echo run/best.safetensors >expected
+    for precision in fp32 bf16; do
+        for kib in 16000 24000 32000 48000 64000 96000 150000 250000 400000 800000; do
+            status=0
+            (ulimit -v $kib && exec timeout 60 train -q --force --precision $precision --threads 1 \
+                --layers 2 --width 256 --context 64 --batch 8 --steps 1 --eval-every 0 shards) \
+                >output 2>said || status=$?
+            echo "$precision in $kib KiB: status $status: $(<said)" >last-run
+            judge $status true
+            outcomes+=$status
+        done
+    done
+    [[ $outcomes == 1*0 ]]
+}

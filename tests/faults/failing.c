@@ -1,0 +1,79 @@
+/* Preloaded into a tool, makes one of lmpipe's own allocations or writes fail: the one numbered
+ * FAIL_AT, from 1. It then creates the file FAILED_MARK. Calls from other libraries all succeed. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_doomed(const void *caller, int error)
+{
+    static atomic_long calls;
+    Dl_info from;
+    const char *at = getenv("FAIL_AT"), *mark = getenv("FAILED_MARK");
+    if (!at || !mark || !dladdr(caller, &from))
+        return false;
+    bool is_ours = strstr(from.dli_fname, "/libtensor.so") || !strstr(from.dli_fname, ".so");
+    if (!is_ours || ++calls != strtol(at, NULL, 10))
+        return false;
+    close(open(mark, O_WRONLY | O_CREAT, 0600));
+    errno = error;
+    return true;
+}
+
+#define DOOMED(error) is_doomed(__builtin_return_address(0), error)
+#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+
+void *calloc(size_t count, size_t size)
+{
+    return DOOMED(ENOMEM) ? NULL : REAL(calloc)(count, size);
+}
+
+void *realloc(void *old, size_t size)
+{
+    return DOOMED(ENOMEM) ? NULL : REAL(realloc)(old, size);
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    return DOOMED(ENOMEM) ? ENOMEM : REAL(posix_memalign)(block, alignment, size);
+}
+
+int vasprintf(char **text, const char *format, va_list arguments)
+{
+    return DOOMED(ENOMEM) ? -1 : REAL(vasprintf)(text, format, arguments);
+}
+
+ssize_t write(int fd, const void *data, size_t size)
+{
+    return fd != STDERR_FILENO && DOOMED(ENOSPC) ? -1 : REAL(write)(fd, data, size);
+}
+
+int fsync(int fd)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(fsync)(fd);
+}
+
+int ftruncate(int fd, off_t size)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(ftruncate)(fd, size);
+}
+
+int rename(const char *from, const char *to)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(rename)(from, to);
+}
+
+int renameat(int from_folder, const char *from, int to_folder, const char *to)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(renameat)(from_folder, from, to_folder, to);
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
