@@ -1,0 +1,43 @@
+/* What the tests of the public interface share. */
+#ifndef API_SUPPORT_H
+#define API_SUPPORT_H
+
+#include "unit/unit.h"
+
+#include <tensor/nn.h>
+#include <tensor/optim.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define FLOATS(...) ((const float[]){__VA_ARGS__})
+/* Two arguments: a rank and its lengths, or some values and their count. */
+#define SHAPE(...) COUNT(((size_t[]){__VA_ARGS__})), ((size_t[]){__VA_ARGS__})
+#define EXPECTED(...) FLOATS(__VA_ARGS__), COUNT(FLOATS(__VA_ARGS__))
+
+/* Declares a test that is given a new graph, `g`. GRAPH_CASE lists it. */
+#define GRAPH_TEST(name)                                                                           \
+    static void name##_on(tn_graph *g);                                                            \
+    static void name(void **state)                                                                 \
+    {                                                                                              \
+        name##_on(*state);                                                                         \
+    }                                                                                              \
+    static void name##_on(tn_graph *g)
+#define GRAPH_CASE(name) cmocka_unit_test_setup_teardown(name, open_graph, close_graph)
+int open_graph(void **state);
+int close_graph(void **state);
+
+/* Uniform in [-1, 1). */
+double next_random(uint64_t *state);
+
+float value_of(tn_graph *g, tn_tensor *scalar);
+
+/* To a relative 1e-6, so zeros are exact. */
+void assert_values(tn_graph *g, tn_tensor *x, const float *expected, size_t count);
+void assert_gradient(tn_graph *g, tn_tensor *x, const float *expected, size_t count);
+
+int test_random_programs(void);
+int test_gradients(void);
+int test_operations(void);
+int test_refusals(void);
+int test_training(void);
+
+#endif
