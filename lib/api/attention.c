@@ -2,7 +2,6 @@
  * here they are given scratch memory, which is then added to the inputs' gradients. */
 #include "api/graph.h"
 
-#include "api/options.h"
 #include "base/size.h"
 
 #include <math.h>

@@ -1,7 +1,6 @@
 /* The public graph: its steps, the failure that it keeps, and appending to its tape. */
 #include "api/graph.h"
 
-#include "api/options.h"
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/random.h"
@@ -17,8 +16,7 @@ static tn_status create(const tn_graph_options *given, tn_graph **result)
     *result = NULL;
     tn_graph_options options = TN_GRAPH_OPTIONS_INIT;
     TN_TRY(API_READ_OPTIONS(options, given, threads));
-    if (options.threads > TN_THREAD_LIMIT)
-        return api_refuse("%zu threads is past the limit of %d", options.threads, TN_THREAD_LIMIT);
+    TN_TRY(api_check_range("threads", (double)options.threads, 0, TN_THREAD_LIMIT));
 
     TN_OWNED(tn_graph) *graph = NULL;
     TN_TRY(TN_ALLOC(graph, 1));

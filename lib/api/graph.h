@@ -7,10 +7,10 @@
 #ifndef API_GRAPH_H
 #define API_GRAPH_H
 
+#include "api/arguments.h"
 #include "base/strided.h"
 #include "graph/tape.h"
 
-#include <float.h>
 #include <tensor/tensor.h>
 
 typedef struct api_tensor api_tensor;
@@ -84,8 +84,6 @@ void api_keep_failure(tn_graph *graph, tn_status status);
         return TN_OK;                                                                              \
     } while (0)
 
-#define api_refuse(...) tn_fail(TN_ERROR_ARGUMENT, __VA_ARGS__)
-
 /* For a message: a tensor's shape, valid until the end of the statement. */
 #define API_SHAPE(x) (tn_strided_describe(&(x)->array).text)
 
@@ -97,20 +95,6 @@ tn_status api_take_axis(const api_tensor *x, int number, size_t *axis) TN_CHECKE
 tn_status api_take_shape(size_t rank, const size_t *lengths, tn_strided *shape) TN_CHECKED;
 /* Likewise, but a view that is not dense is replaced by a copy. */
 tn_status api_take_dense(tn_graph *graph, const tn_tensor *handle, api_tensor **x) TN_CHECKED;
-
-static inline tn_status api_check_share(const char *name, double share)
-{
-    if (share >= 0 && share < 1)
-        return TN_OK;
-    return api_refuse("%s must be at least 0 and below 1, not %g", name, share);
-}
-
-static inline tn_status api_check_amount(const char *name, double amount)
-{
-    if (amount >= 0 && amount <= FLT_MAX)
-        return TN_OK;
-    return api_refuse("%s must be finite and at least 0, not %g", name, amount);
-}
 
 /* Operations that others are built on. Each replaces *x by its result. */
 tn_status api_copy(tn_graph *graph, api_tensor **x) TN_CHECKED;

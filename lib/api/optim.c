@@ -1,7 +1,6 @@
 /* The public optimizers: the backend's update, a variable at a time. */
 #include "api/graph.h"
 
-#include "api/options.h"
 #include "base/memory.h"
 
 #include <math.h>

@@ -119,6 +119,7 @@ GRAPH_TEST(changing_a_value_is_an_error_if_backward_needs_it_and_harmless_if_not
             assert_gradient(g, x, right, 4);
         }
         assert_ok(tn_tensor_write(g, x, old, 4));
+        tn_graph_zero_gradients(g);
     }
     assert_int_equal(way, 18);
 }

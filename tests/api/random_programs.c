@@ -156,7 +156,7 @@ GRAPH_TEST(random_programs_have_the_values_and_finite_differences_of_their_defin
 {
     static program code;
     const char *asked = getenv("PROGRAMS");
-    size_t programs = asked ? strtoul(asked, NULL, 10) : 500, uses[OPERATION_COUNT] = {0};
+    size_t programs = asked ? strtoul(asked, NULL, 10) : 2000, uses[OPERATION_COUNT] = {0};
     for (size_t seed = 0; seed < programs; seed++) {
         tn_tensor *results[MOST_STEPS] = {0};
         make_random_program(seed, &code);

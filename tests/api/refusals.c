@@ -129,7 +129,7 @@ GRAPH_TEST(options_that_are_unset_too_new_or_senseless_are_refused)
     tn_graph_options later[2] = {{sizeof later}};
     assert_fails(tn_graph_create(later, &none), TN_ERROR_UNSUPPORTED, "a later libtensor");
     later[0] = (tn_graph_options){sizeof later[0], SIZE_MAX};
-    assert_fails(tn_graph_create(later, &none), TN_ERROR_ARGUMENT, "threads is past the limit");
+    assert_fails(tn_graph_create(later, &none), TN_ERROR_ARGUMENT, "threads must be from 0 to");
     assert_null(none);
 
     tn_optim *optim;

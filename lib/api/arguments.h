@@ -1,10 +1,34 @@
-/* Reading a public struct of options, which begins with its own size. */
-#ifndef API_OPTIONS_H
-#define API_OPTIONS_H
+/* Checking the numbers and the options that a program passes. */
+#ifndef API_ARGUMENTS_H
+#define API_ARGUMENTS_H
 
 #include "base/error.h"
 
+#include <float.h>
 #include <string.h>
+
+#define api_refuse(...) tn_fail(TN_ERROR_ARGUMENT, __VA_ARGS__)
+
+static inline tn_status api_check_range(const char *name, double value, double least, double most)
+{
+    if (value >= least && value <= most)
+        return TN_OK;
+    return api_refuse("%s must be from %.10g to %.10g, not %.10g", name, least, most, value);
+}
+
+static inline tn_status api_check_share(const char *name, double share)
+{
+    if (share >= 0 && share < 1)
+        return TN_OK;
+    return api_refuse("%s must be at least 0 and below 1, not %g", name, share);
+}
+
+static inline tn_status api_check_amount(const char *name, double amount)
+{
+    if (amount >= 0 && amount <= FLT_MAX)
+        return TN_OK;
+    return api_refuse("%s must be finite and at least 0, not %g", name, amount);
+}
 
 /* Copies what a program gave, which may be NULL, over the defaults in `options`. A program built
  * with an older header gives fewer members, but at least as far as `last`, the last one of the

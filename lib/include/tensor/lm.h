@@ -1,0 +1,54 @@
+/* Loading a trained language model, and having it write. See tn_lm_load(3). */
+#ifndef TENSOR_LM_H
+#define TENSOR_LM_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <tensor/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A checkpoint's model and tokenizer, on a device. */
+typedef struct tn_lm tn_lm;
+
+/* Start options from their _INIT macro. `size` lets later versions add members. */
+typedef struct tn_lm_options {
+    size_t size;
+    const char *device; /* "auto" (as is NULL), "cpu", "cuda" or "cuda:N" */
+    size_t threads;     /* 0 for one a core */
+    size_t context;     /* the most tokens that the model sees at once; 0 for all it can */
+} tn_lm_options;
+
+/* As the options of sample(1) with these names. */
+typedef struct tn_lm_generate_options {
+    size_t size;
+    size_t tokens; /* at most */
+    double temperature;
+    size_t top_k;
+    double top_p, min_p, repeat_penalty;
+    uint64_t seed;
+} tn_lm_generate_options;
+
+/* clang-format off */
+#define TN_LM_OPTIONS_INIT {sizeof(tn_lm_options), NULL, 0, 0}
+#define TN_LM_GENERATE_OPTIONS_INIT {sizeof(tn_lm_generate_options), 256, 0.8, 0, 1, 0, 1, 0}
+/* clang-format on */
+
+/* Takes the next bytes of the text, which no NUL follows. Returns 0 for more, or else to stop. */
+typedef int tn_lm_writer(void *state, const char *text, size_t size);
+
+/* Options may be NULL. */
+tn_status tn_lm_load(const char *path, const tn_lm_options *options, tn_lm **lm);
+void tn_lm_free(tn_lm *lm);
+
+/* Continues the prompt; an encoder-decoder translates it. */
+tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
+                         const tn_lm_generate_options *options, tn_lm_writer *writer, void *state);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,106 @@
+#!/usr/bin/env bats
+# The installed library: its symbols, headers and manual, and programs built against it.
+
+load ../tools/helpers
+
+repository=$BATS_TEST_DIRNAME/../..
+prefix=$BATS_FILE_TMPDIR/prefix
+model=$BATS_FILE_TMPDIR/run/best.safetensors
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig OMP_NUM_THREADS=1
+
+# build COMPILER SOURCE ARGUMENT...: as a user would, into ./program.
+build() {
+    # shellcheck disable=SC2046
+    "$@" ${SANITIZE:+-fsanitize=address,undefined} -Wall -Wextra -pedantic -Werror -o program \
+        $(pkg-config --cflags --libs libtensor) -lm
+}
+
+setup_file() {
+    # -o keeps make from building anything, and so from minding how the build was configured.
+    env -u MAKEFLAGS -u SANITIZE make -s -C "$repository" -o all install NVCC= PREFIX="$prefix" \
+        BUILD="$(realpath --relative-to "$repository" "$BUILD")"
+    cd "$BATS_FILE_TMPDIR" || return
+    prose 4000 | tok | shard -q |
+        xargs train -q --layers 1 --width 16 --context 16 --batch 4 --steps 40 --lr 0.02
+    build "${CC:-cc}" "$repository/examples/generate.c" -std=c99
+    mv program generate
+}
+
+pinned_names() {
+    sed 's/@.*//' "$BATS_TEST_DIRNAME/symbols" | sort
+}
+
+@test "the library exports the pinned symbols, and all else is private" {
+    nm -D --defined-only "$prefix/lib/libtensor.so" | awk '$2 != "A" { print $3 }' |
+        grep -v '^tn_.*@@TENSOR_PRIVATE$' | sort | diff - <(sort "$BATS_TEST_DIRNAME/symbols")
+}
+
+@test "the headers declare those symbols and no others, and each has its prototype in its page" {
+    sed -nE '/^typedef/d; s/^[a-z][a-z_ ]*[ *](tn_[a-z_]+)\(.*/\1/p' "$prefix"/include/tensor/*.h |
+        sort | diff - <(pinned_names)
+    for name in $(pinned_names); do
+        grep -q "^\.Fn $name ." "$prefix/share/man/man3/$name.3"
+    done
+}
+
+@test "the prototypes in the manual agree with the headers" {
+    awk '/^\.Sh/ { synopsis = $2 == "SYNOPSIS" }
+        !synopsis { next }
+        /^\.In/ { print "#include <" $2 ">" }
+        /^\.Ft/ { $1 = ""; print }
+        /^\.Fn/ { name = $2; $1 = $2 = ""; gsub(/" "/, ","); gsub(/"/, ""); print name "(" $0 ");" }
+        ' "$repository"/man/*.3 >manual.c
+    [[ $(grep -c ';$' manual.c) == $(pinned_names | wc -l) ]]
+    "${CC:-cc}" -Werror -fsyntax-only -I"$prefix/include" manual.c
+}
+
+@test "each header stands alone in C99 and in C++, and no internal name clashes with it" {
+    for header in "$prefix"/include/tensor/*.h; do
+        "${CC:-cc}" -std=c99 -pedantic-errors -fsyntax-only -I"$prefix/include" -x c "$header"
+        "${CXX:-c++}" -std=c++11 -pedantic-errors -fsyntax-only -I"$prefix/include" -x c++ "$header"
+    done
+    cd "$repository/lib"
+    printf '#include "%s"\n' include/tensor/*.h {base,backend,graph,model,infer,train}/*.h |
+        "${CC:-cc}" -std=c11 -D_GNU_SOURCE -Werror -fsyntax-only -Iinclude -I. -x c -
+}
+
+@test "the example that defines a network trains it" {
+    build "${CC:-cc}" "$repository/examples/spirals.c" -std=c99
+    ./program >log
+    grep -q '^step   0: loss 1\.' log
+    grep -qE '^9[4-6] of 96 new points right$' log
+}
+
+@test "the example that generates writes what sample does, for each prompt afresh" {
+    prompts=('the king' '' 'a prompt that is longer than the context' 'the king')
+    for prompt in "${prompts[@]}"; do
+        sample "$model" -p "$prompt" -n 100 --top-k 40 --seed 1 && echo
+    done >expected
+    "$BATS_FILE_TMPDIR/generate" "$model" "${prompts[@]}" | cmp - expected
+    (($(wc -c <expected) > 200))
+}
+
+@test "it translates with an encoder-decoder, and refuses a source that does not fit" {
+    yes $'one\ntwo' | head -40 >source.txt
+    yes $'eins\nzwei' | head -40 >target.txt
+    tok --pairs source.txt target.txt | shard -q |
+        xargs train -q --arch encdec --layers 1 --width 32 --context 8 --dropout 0 --batch 4 \
+            --label-smoothing 0 --schedule constant --warmup 10 --lr 0.01 --steps 150
+    [[ $("$BATS_FILE_TMPDIR/generate" run/final.safetensors two one) == $'zwei\neins' ]]
+    fails 1 'the source has 8 tokens, and the context holds 7' \
+        "$BATS_FILE_TMPDIR/generate" run/final.safetensors 12345678
+}
+
+@test "a missing or damaged checkpoint is an error that names it" {
+    fails 1 '^generate: tn_lm_load: none: No such file' "$BATS_FILE_TMPDIR/generate" none text
+    cp "$model" damaged
+    damage damaged -100
+    fails 1 'damaged: .*checksum' "$BATS_FILE_TMPDIR/generate" damaged text
+}
+
+@test "a C++ program uses every header, stops the model, and is told of bad options" {
+    build "${CXX:-c++}" "$BATS_TEST_DIRNAME/user.cpp"
+    ./program "$model" | diff - <(printf '%s\n' ok ok ok \
+        'tn_lm_load: the context must be from 0 to 16, not 1000' ok ok '3 pieces' \
+        'tn_lm_generate: top_p must be from 0 to 1, not 2')
+}
