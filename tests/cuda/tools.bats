@@ -101,6 +101,20 @@ trains_as_the_cpu_does() {
     done
 }
 
+@test "a q8_0 checkpoint, widened for the GPU, scores as it does in the CPU's integers" {
+    fit run cpu fp32 --arch llama --width 32 --ffn 64 --steps 40
+    ckpt-convert -q --dtype q8_0 run/final.safetensors q8_0 >/dev/null
+    ckpt-convert --info q8_0 | grep -q $'mlp_out.weight\tq8_0'
+    prose 100 >text
+    loss() {
+        ckpt-eval -q q8_0 text "$@" | awk '$1 == "loss" { print $2 }'
+    }
+    expected=$(loss --device cpu --precision fp32)
+    near "$(loss --device cuda --precision fp32)" "$expected" 0.0002
+    near "$(loss --device cuda --precision bf16)" "$expected" 0.02
+    (($(counted launches) > 0))
+}
+
 @test "chat gives the CPU's replies, with a cache that is kept and turns that are dropped" {
     fit run cpu fp32 --arch llama --context 24 --steps 150
     printf '%s\n' 'the k' 'a f' 'spoke t' 'at d' >turns

@@ -3,6 +3,7 @@
 #include "base/field.h"
 #include "base/random.h"
 #include "base/size.h"
+#include "format/models/quantize.h"
 #include "unit/unit.h"
 
 #include <math.h>
@@ -54,6 +55,29 @@ TEST(q8_0_is_a_scale_and_32_bytes_and_keeps_a_nan)
     assert_memory_equal(blocks, expected, sizeof expected);
     tn_convert(values, TN_F32, blocks, TN_Q8_0, 64);
     assert_true(values[0] == -254 && values[1] == 6 && values[2] == -4 && isnan(values[32]));
+}
+
+TEST(q8_0_keeps_an_important_column_closer_and_the_same_when_done_twice)
+{
+    float importance[64], plain_error = 0, chosen_error = 0;
+    for (size_t i = 0; i < 64; i++)
+        importance[i] = i == 7 ? 1000 : 1;
+    for (uint64_t row = 0; row < 200; row++) {
+        float values[64], plain[64], chosen[64];
+        char usual[68], blocks[68], again[68];
+        for (size_t i = 0; i < 64; i++)
+            values[i] = row == 0 ? 0 : tn_random_normal(row, i);
+        tn_convert(usual, TN_Q8_0, values, TN_F32, 64);
+        quantize_row(blocks, values, importance, 64);
+        assert_memory_equal(blocks + 34, usual + 34, 34); /* the second block's columns are alike */
+        tn_convert(plain, TN_F32, usual, TN_Q8_0, 64);
+        tn_convert(chosen, TN_F32, blocks, TN_Q8_0, 64);
+        plain_error += powf(plain[7] - values[7], 2);
+        chosen_error += powf(chosen[7] - values[7], 2);
+        quantize_row(again, chosen, importance, 64);
+        assert_memory_equal(again, blocks, sizeof blocks);
+    }
+    assert_true(chosen_error < plain_error / 5);
 }
 
 TEST(a_permutation_gives_each_number_once)
@@ -134,6 +158,7 @@ int main(void)
         cmocka_unit_test(every_f16_has_the_value_that_its_fields_define),
         cmocka_unit_test(narrowing_rounds_to_the_nearest_and_ties_to_even),
         cmocka_unit_test(q8_0_is_a_scale_and_32_bytes_and_keeps_a_nan),
+        cmocka_unit_test(q8_0_keeps_an_important_column_closer_and_the_same_when_done_twice),
         cmocka_unit_test(a_permutation_gives_each_number_once),
         cmocka_unit_test(a_permutation_sends_a_number_anywhere_alike),
         cmocka_unit_test(normal_numbers_have_a_normal_distribution_s_moments),

@@ -3,6 +3,7 @@
 #include "format/models/source.h"
 
 #include "base/memory.h"
+#include "format/models/quantize.h"
 
 #include <math.h>
 
@@ -83,6 +84,27 @@ static tn_status check_range(const model_slice *slice, const float *band, size_t
     return TN_OK;
 }
 
+/* For the head, the mean square of each of its inputs. They come from a norm, so without any data
+ * it can be put at weight^2 + bias^2. NULL for another matrix. */
+static tn_status find_importance(const tn_source *source, const model_slice *slice,
+                                 float **importance)
+{
+    const tn_model *model = source->model;
+    if (slice->parameter != model->head.weight || slice->transposed || !model->final_norm.weight)
+        return TN_OK;
+    TN_FREED float *values = NULL;
+    TN_TRY(TN_ALLOC(values, slice->columns));
+    TN_TRY(TN_ALLOC(*importance, slice->columns));
+    const tn_parameter *vectors[] = {model->final_norm.weight, model->final_norm.bias};
+    for (size_t i = 0; i < TN_COUNT(vectors) && vectors[i]; i++) {
+        model_slice whole = {.parameter = vectors[i], .rows = 1, .columns = slice->columns};
+        TN_TRY(gather(source, &whole, (tn_range){0, 1}, values));
+        for (size_t j = 0; j < slice->columns; j++)
+            (*importance)[j] += values[j] * values[j];
+    }
+    return TN_OK;
+}
+
 tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype dtype,
                       tn_output *output, uint32_t *crc)
 {
@@ -90,6 +112,9 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     size_t band_rows = slice->transposed ? rows : tn_min(rows, tn_divide_up(BAND, slice->columns));
     TN_FREED float *band = NULL;
     TN_FREED char *bytes = NULL;
+    TN_FREED float *importance = NULL;
+    if (dtype == TN_Q8_0)
+        TN_TRY(find_importance(job->source, slice, &importance));
     TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
     TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));
     for (size_t row = 0; row < rows; row += band_rows) {
@@ -97,7 +122,10 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
         size_t count = part.count * slice->columns;
         TN_TRY(gather(job->source, slice, part, band));
         TN_TRY(check_range(slice, band, count, dtype));
-        tn_convert(bytes, dtype, band, TN_F32, count);
+        if (!importance)
+            tn_convert(bytes, dtype, band, TN_F32, count);
+        for (size_t i = 0; importance && i < count; i += slice->columns)
+            quantize_row(bytes + tn_dtype_bytes(dtype, i), band + i, importance, slice->columns);
         TN_TRY(tn_output_write(output, bytes, tn_dtype_bytes(dtype, count)));
         if (crc)
             *crc = tn_crc32(*crc, bytes, tn_dtype_bytes(dtype, count));
