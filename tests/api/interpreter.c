@@ -85,7 +85,7 @@ static double matmul(const step *a, const step *b, place at)
 static double concatenate(const step *y, const step *const parts[3], place at)
 {
     size_t part = 0;
-    for (; at.lengths[y->axis] >= parts[part]->shape.lengths[y->axis]; part++)
+    for (; part < 2 && at.lengths[y->axis] >= parts[part]->shape.lengths[y->axis]; part++)
         at.lengths[y->axis] -= parts[part]->shape.lengths[y->axis];
     return get(parts[part], at);
 }
