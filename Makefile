@@ -33,7 +33,7 @@ all: ## build the library and the tools into build/
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 include .ci/deps.mk
 else
-include lib/lib.mk tools/tools.mk cuda/cuda.mk
+include lib/lib.mk lib/ranks/mpi/mpi.mk tools/tools.mk cuda/cuda.mk
 include tools/install.mk examples/demo.mk
 include $(wildcard tests/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

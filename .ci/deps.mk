@@ -2,12 +2,15 @@
 # second make, which finds the compilers that were not there for this one.
 
 PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev libedit-dev
+PACKAGES += openmpi-bin libopenmpi-dev
 PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
 PACKAGES_check-emulated := $(PACKAGES_check)
+PACKAGES_check-ranks := $(PACKAGES_check) iproute2 procps
 PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 PACKAGES_check-peers := python3-venv curl bzip2 ca-certificates
 PACKAGES_bench := $(PACKAGES_check-peers) time
 PACKAGES_bench-tok := $(PACKAGES_bench)
+PACKAGES_bench-ranks := $(PACKAGES_bench)
 PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
 PACKAGES_bench-q8 := $(PACKAGES_bench)

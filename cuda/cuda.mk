@@ -44,4 +44,6 @@ $(CUDA_PLUGIN): $(CUDA_OBJECTS) cuda/plugin.map
 		-Xlinker -rpath,$(CUDA_RPATH) -L$(CUDA_LIBDIR) -o $@ $(CUDA_OBJECTS) -l:$(CUBLASLT)
 
 all: $(CUDA_PLUGIN)
+
+include cuda/nccl/nccl.mk
 endif

@@ -1,6 +1,7 @@
 # Installation. The tools find the library in ../lib, so the whole prefix can be moved.
 
 ROOT = $(call quoted,$(DESTDIR)$(PREFIX))
+PLUGINS = $(strip $(CUDA_PLUGIN) $(MPI_PLUGIN) $(NCCL_PLUGIN))
 HEADERS := $(wildcard lib/include/tensor/*.h)
 PAGES := $(wildcard man/*.[1-8])
 page_path = share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
@@ -11,7 +12,7 @@ COMPLETIONS := share/bash-completion/completions
 COMPLETED = $(patsubst eval,ckpt-eval,$(TOOLS))
 
 INSTALLED = $(addprefix bin/,$(TOOLS) ckpt-eval) lib/$(notdir $(LIBRARY)) lib/libtensor.so \
-	lib/lmpipe/cuda.so lib/pkgconfig/libtensor.pc $(HEADERS:lib/%=%) \
+	$(addprefix lib/lmpipe/,cuda.so mpi.so nccl.so) lib/pkgconfig/libtensor.pc $(HEADERS:lib/%=%) \
 	$(addprefix $(COMPLETIONS)/,lmpipe $(COMPLETED)) \
 	$(foreach link,$(PAGE_LINKS),share/man/man3/$(lastword $(subst :, ,$(link))).3) \
 	$(foreach page,$(PAGES) eval.1,$(call page_path,$(page)))
@@ -22,7 +23,7 @@ install: all ## install the tools, library, headers and manual under PREFIX (and
 	ln -sf eval $(ROOT)/bin/ckpt-eval
 	install -D -m 755 -t $(ROOT)/lib $(LIBRARY)
 	ln -sf $(notdir $(LIBRARY)) $(ROOT)/lib/libtensor.so
-	$(if $(CUDA_PLUGIN),install -D -m 755 -t $(ROOT)/lib/lmpipe $(CUDA_PLUGIN))
+	$(if $(PLUGINS),install -D -m 755 -t $(ROOT)/lib/lmpipe $(PLUGINS))
 	install -D -m 644 -t $(ROOT)/include/tensor $(HEADERS)
 	install -d $(ROOT)/lib/pkgconfig
 	sed 's/@VERSION@/$(VERSION)/' lib/libtensor.pc.in >$(ROOT)/lib/pkgconfig/libtensor.pc

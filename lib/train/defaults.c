@@ -131,6 +131,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     TN_DEFAULT(recipe->context, tn_min(usual_context(recipe, data), room));
     TN_DEFAULT(recipe->accumulate, 1);
     TN_DEFAULT(recipe->recompute, false);
+    TN_DEFAULT(recipe->zero, 1);
     if (TN_IS_CHOSEN(recipe->batch_tokens))
         return;
 

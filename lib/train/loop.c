@@ -8,7 +8,10 @@
  *
  * best.safetensors holds its own loss, so even one from beyond `last` gives way only to a better.
  * Stopping adds no validation and no step-N, and a validation that it cuts short is made up for on
- * resuming. So it leaves no trace in the finished run. */
+ * resuming. So it leaves no trace in the finished run.
+ *
+ * Every process of a job runs this loop, and takes the same branches: they go by the leader's clock
+ * and files, and stop together. Only the leader has a log. */
 #include "train/loop.h"
 
 #include "base/host.h"
@@ -24,6 +27,7 @@ typedef struct training_loop {
     tn_best best;
     bool is_over;         /* every step has been taken */
     bool owes_validation; /* the latest step's was cut short */
+    bool is_stopping;     /* some process has been asked to */
 } training_loop;
 
 bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
@@ -35,6 +39,23 @@ bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
 static double elapsed(const training_loop *loop)
 {
     return round(1000 * (tn_seconds() - loop->started)) / 1000;
+}
+
+/* Only a run that ends by the clock depends on it. */
+static tn_status common_time(const training_loop *loop, double *seconds)
+{
+    *seconds = elapsed(loop);
+    return loop->trainer->plan->steps
+               ? TN_OK
+               : tn_ranks_follow(loop->trainer->ranks, seconds, sizeof *seconds);
+}
+
+static tn_status ask_about_stopping(training_loop *loop)
+{
+    double is_stopping = loop->options->should_stop();
+    TN_TRY(tn_ranks_largest(loop->trainer->ranks, &is_stopping));
+    loop->is_stopping = is_stopping > 0;
+    return TN_OK;
 }
 
 static bool is_due(uint64_t step, uint64_t interval)
@@ -51,7 +72,8 @@ static bool is_validation_due(const training_loop *loop)
 static tn_status validate(training_loop *loop, tn_log_row *row)
 {
     TN_TRY(tn_trainer_validate(loop->trainer, loop->options->should_stop, row));
-    loop->owes_validation = isnan(row->val_loss) && loop->options->should_stop();
+    TN_TRY(ask_about_stopping(loop));
+    loop->owes_validation = isnan(row->val_loss) && loop->is_stopping;
     if (!(row->val_loss < loop->best.val_loss))
         return TN_OK;
     loop->best = (tn_best){row->step, row->val_loss};
@@ -71,14 +93,16 @@ static tn_status keep_weights(const training_loop *loop)
     TN_FREED char *path = NULL;
     TN_TRY(tn_run_folder_step_path(loop->folder, loop->trainer->step, &path));
     TN_TRY(tn_save_weights(loop->trainer, path, NAN));
-    return tn_run_folder_prune(loop->folder, loop->trainer->step, loop->recipe->keep);
+    return loop->log ? tn_run_folder_prune(loop->folder, loop->trainer->step, loop->recipe->keep)
+                     : TN_OK;
 }
 
 static tn_status save(training_loop *loop, bool is_planned)
 {
     TN_TRY(tn_trainer_check_weights(loop->trainer));
     TN_TRY(save_best_if_unmeasured(loop));
-    TN_TRY(tn_log_sync(loop->log));
+    if (loop->log)
+        TN_TRY(tn_log_sync(loop->log));
     if (is_planned && loop->recipe->keep > 0)
         TN_TRY(keep_weights(loop));
     return tn_save_state(loop->trainer, loop->folder->last, loop->options->settings);
@@ -86,6 +110,8 @@ static tn_status save(training_loop *loop, bool is_planned)
 
 static tn_status record(training_loop *loop, tn_log_row *row)
 {
+    if (!loop->log)
+        return TN_OK;
     row->seconds = elapsed(loop);
     TN_TRY(tn_log_append(loop->log, row));
     loop->options->report(loop->options->state, row);
@@ -104,7 +130,7 @@ static tn_status validate_before_steps(training_loop *loop)
     if (!is_missing || !is_validation_due(loop))
         return TN_OK;
     TN_TRY(validate(loop, &row));
-    if (isnan(row.val_loss))
+    if (isnan(row.val_loss) || !loop->log)
         return TN_OK;
     if (row.step == 0)
         return record(loop, &row);
@@ -114,19 +140,22 @@ static tn_status validate_before_steps(training_loop *loop)
 
 static bool may_go_on(const training_loop *loop)
 {
-    return !loop->is_over && loop->trainer->step < loop->options->stop_after &&
-           !loop->options->should_stop();
+    return !loop->is_over && loop->trainer->step < loop->options->stop_after && !loop->is_stopping;
 }
 
 static tn_status take_step(training_loop *loop, bool *goes_on)
 {
     tn_log_row row;
-    TN_TRY(tn_trainer_step(loop->trainer, elapsed(loop), &row));
-    loop->is_over = tn_is_over(loop->trainer->plan, row.step, elapsed(loop));
+    double seconds;
+    TN_TRY(common_time(loop, &seconds));
+    TN_TRY(tn_trainer_step(loop->trainer, seconds, &row));
+    TN_TRY(common_time(loop, &seconds));
+    loop->is_over = tn_is_over(loop->trainer->plan, row.step, seconds);
     if (is_validation_due(loop))
         TN_TRY(validate(loop, &row));
     TN_TRY(record(loop, &row));
 
+    TN_TRY(ask_about_stopping(loop));
     *goes_on = may_go_on(loop);
     bool is_planned = loop->is_over || is_due(row.step, loop->recipe->save_every);
     return is_planned || !*goes_on ? save(loop, is_planned) : TN_OK;
@@ -136,18 +165,24 @@ tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_lo
                    tn_outcome *outcome)
 {
     TN_OWNED(tn_log) *log = NULL;
-    TN_TRY(tn_log_open(folder->log, options->log_mark, &log));
-    TN_TRY(tn_run_folder_prune(folder, trainer->step, UINT64_MAX));
+    tn_best best = {0};
+    if (tn_ranks_leads(trainer->ranks)) {
+        TN_TRY(tn_log_open(folder->log, options->log_mark, &log));
+        TN_TRY(tn_run_folder_prune(folder, trainer->step, UINT64_MAX));
+        best = tn_read_best(folder->best);
+    }
+    TN_TRY(tn_ranks_follow(trainer->ranks, &best, sizeof best));
     training_loop loop = {.trainer = trainer,
                           .recipe = &trainer->plan->recipe,
                           .folder = folder,
                           .options = options,
                           .log = log,
                           .started = tn_seconds() - options->log_mark.seconds,
-                          .best = tn_read_best(folder->best)};
+                          .best = best};
     loop.is_over = tn_is_over(trainer->plan, trainer->step, options->log_mark.seconds);
     TN_TRY(validate_before_steps(&loop));
 
+    TN_TRY(ask_about_stopping(&loop));
     bool goes_on = may_go_on(&loop);
     if (!goes_on && trainer->step > 0)
         TN_TRY(save_best_if_unmeasured(&loop));

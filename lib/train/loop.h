@@ -7,7 +7,7 @@
 
 typedef struct tn_loop_options {
     tn_notes settings;         /* kept in last.safetensors */
-    tn_log_mark log_mark;      /* where the log goes on */
+    tn_log_mark log_mark;      /* where the log goes on; the same in every process */
     uint64_t stop_after;       /* a step, or UINT64_MAX */
     bool validates_first;      /* at step 0 */
     bool (*should_stop)(void); /* once true, it stays so; the run is then saved */

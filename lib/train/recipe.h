@@ -26,7 +26,7 @@ typedef struct tn_recipe {
     double dropout;
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen, */
-    size_t accumulate;
+    size_t accumulate, zero;
     int recompute;
     uint64_t steps; /* and one of these three */
     double epochs, time;

@@ -29,8 +29,11 @@ static tn_status read_count(const tn_checkpoint *saved, const char *path, const 
     return TN_OK;
 }
 
-tn_status tn_save_weights(const tn_trainer *trainer, const char *path, double val_loss)
+tn_status tn_save_weights(tn_trainer *trainer, const char *path, double val_loss)
 {
+    TN_TRY(tn_exchange_masters(&trainer->exchange));
+    if (!tn_ranks_leads(trainer->ranks))
+        return TN_OK;
     number_text step = decimal(trainer->step);
     number_text loss;
     snprintf(loss.text, sizeof loss.text, "%.17g", val_loss);
@@ -62,8 +65,24 @@ static uint64_t val_fingerprint(const tn_data *data)
     return tn_shards_fingerprint(data->val_shards, data->val_part);
 }
 
-tn_status tn_save_state(const tn_trainer *trainer, const char *path, tn_notes settings)
+static tn_status gather_moment(void *context, size_t index)
 {
+    tn_trainer *trainer = context;
+    return tn_exchange_gather_state(&trainer->exchange, trainer->optimizer.moments[index].values);
+}
+
+/* The file always has whole moments, so that any number of processes can resume it. */
+static tn_state whole_moment(const tn_trainer *trainer, size_t index)
+{
+    tn_state moment = trainer->optimizer.moments[index];
+    if (trainer->exchange.is_sharded)
+        moment.values = trainer->model->gradients;
+    return moment;
+}
+
+static tn_status write_state(tn_trainer *trainer, const char *path, tn_notes settings)
+{
+    tn_state moments[] = {whole_moment(trainer, 0), whole_moment(trainer, 1)};
     number_text step = decimal(trainer->step);
     number_text tokens = decimal(trainer->tokens);
     number_text train = decimal(train_fingerprint(trainer->data));
@@ -82,10 +101,22 @@ tn_status tn_save_state(const tn_trainer *trainer, const char *path, tn_notes se
         .vocab = tn_shards_vocab(trainer->data->shards),
         .notes = notes,
         .note_count = TN_COUNT(own) + settings.count,
-        .states = trainer->optimizer.moments,
+        .states = moments,
         .state_count = trainer->optimizer.moment_count,
+        .fetch_state = trainer->exchange.is_sharded ? gather_moment : NULL,
+        .context = trainer,
     };
     return tn_checkpoint_save(path, &contents);
+}
+
+tn_status tn_save_state(tn_trainer *trainer, const char *path, tn_notes settings)
+{
+    TN_TRY(tn_exchange_masters(&trainer->exchange));
+    if (tn_ranks_leads(trainer->ranks))
+        return write_state(trainer, path, settings);
+    for (size_t i = 0; trainer->exchange.is_sharded && i < trainer->optimizer.moment_count; i++)
+        TN_TRY(gather_moment(trainer, i));
+    return TN_OK;
 }
 
 tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step)
@@ -118,7 +149,11 @@ tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_trainer *t
     TN_TRY(read_count(saved, path, "step", &trainer->step));
     TN_TRY(read_count(saved, path, "tokens", &trainer->tokens));
     TN_TRY(tn_checkpoint_load_weights(saved, trainer->model));
-    for (size_t i = 0; i < trainer->optimizer.moment_count; i++)
-        TN_TRY(tn_checkpoint_load_state(saved, trainer->model, trainer->optimizer.moments[i]));
+    for (size_t i = 0; i < trainer->optimizer.moment_count; i++) {
+        TN_TRY(tn_checkpoint_load_state(saved, trainer->model, whole_moment(trainer, i)));
+        if (trainer->exchange.is_sharded)
+            TN_TRY(
+                tn_exchange_keep_state(&trainer->exchange, trainer->optimizer.moments[i].values));
+    }
     return TN_OK;
 }

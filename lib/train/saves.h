@@ -1,4 +1,5 @@
-/* A run's checkpoints: what each adds to the weights, and reading that back. */
+/* A run's checkpoints: what each adds to the weights, and reading that back.
+ * Every process of a job calls the functions that save, and the leader writes. */
 #ifndef TRAIN_SAVES_H
 #define TRAIN_SAVES_H
 
@@ -10,7 +11,7 @@ typedef struct tn_notes {
 } tn_notes;
 
 /* The weights and their step; their validation loss too, unless that is NaN. */
-tn_status tn_save_weights(const tn_trainer *trainer, const char *path, double val_loss) TN_CHECKED;
+tn_status tn_save_weights(tn_trainer *trainer, const char *path, double val_loss) TN_CHECKED;
 
 typedef struct tn_best {
     uint64_t step;
@@ -21,7 +22,7 @@ typedef struct tn_best {
 tn_best tn_read_best(const char *path);
 
 /* All that it takes to go on, and the caller's `settings`. */
-tn_status tn_save_state(const tn_trainer *trainer, const char *path, tn_notes settings) TN_CHECKED;
+tn_status tn_save_state(tn_trainer *trainer, const char *path, tn_notes settings) TN_CHECKED;
 
 /* These read what tn_save_state wrote. `path` is for messages. */
 tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step) TN_CHECKED;

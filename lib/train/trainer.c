@@ -10,43 +10,59 @@
 #include <inttypes.h>
 #include <math.h>
 
-static tn_runner_options runner_options(const tn_plan *plan)
+/* A process takes a stretch of the batch, and its share of the parts that --accumulate asks for.
+ * So none needs more memory than a lone one would. */
+static size_t most_parts(const tn_plan *plan, tn_place place)
 {
-    size_t sequences = tn_divide_up(plan->batch, plan->recipe.accumulate);
-    return (tn_runner_options){.rows = tn_plan_rows(plan, plan->recipe.accumulate),
-                               .sequences = sequences,
+    return tn_divide_up(plan->recipe.accumulate, (size_t)place.count);
+}
+
+/* Number `index` of `count` nearly equal pieces. */
+static tn_range piece_of(tn_range whole, size_t index, size_t count)
+{
+    size_t start = index * whole.count / count;
+    return (tn_range){whole.start + start, (index + 1) * whole.count / count - start};
+}
+
+static tn_runner_options runner_options(const tn_plan *plan, tn_place place)
+{
+    size_t parts = (size_t)place.count * most_parts(plan, place);
+    return (tn_runner_options){.rows = tn_plan_rows(plan, parts),
+                               .sequences = tn_divide_up(plan->batch, parts),
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing,
                                .recompute = plan->recipe.recompute};
 }
 
-tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_footprint *footprint)
+tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
+                               tn_footprint *footprint)
 {
     TN_OWNED(tn_model) *model = NULL;
+    TN_SCOPED(tn_exchange) exchange = {0};
     TN_TRY(tn_model_create(&plan->config, &model));
+    TN_TRY(tn_exchange_open(&exchange, ranks, model, &plan->recipe));
     footprint->parameters = model->weight_count;
-    footprint->model_bytes =
-        tn_sum(tn_model_training_bytes(model, device),
-               tn_optimizer_bytes(plan->recipe.optimizer,
-                                  (tn_ranges){&(tn_range){0, model->flat_size}, 1}));
+    footprint->optimizer_bytes = tn_optimizer_bytes(plan->recipe.optimizer, exchange.deal.kept);
     size_t scratch;
     TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
-    footprint->model_bytes = tn_sum(footprint->model_bytes, scratch);
-    tn_runner_options options = runner_options(plan);
+    footprint->model_bytes =
+        tn_sum(tn_model_training_bytes(model, device), tn_sum(footprint->optimizer_bytes, scratch));
+    tn_runner_options options = runner_options(plan, ranks->place);
     return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
 }
 
 /* Left to itself, a host promises memory that it does not have, and later kills the process. */
-static tn_status check_memory(const tn_plan *plan, tn_device *device)
+static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *ranks)
 {
     tn_footprint footprint;
     size_t available;
-    TN_TRY(tn_trainer_footprint(plan, device, &footprint));
+    TN_TRY(tn_trainer_footprint(plan, device, ranks, &footprint));
     TN_TRY(device->backend->available(device, &available));
-    size_t needed = tn_sum(footprint.model_bytes, footprint.batch_bytes);
+    size_t sharers = device->is_host ? (size_t)ranks->place.local_count : 1;
+    size_t needed = tn_product(sharers, tn_sum(footprint.model_bytes, footprint.batch_bytes));
     if (needed <= available)
         return TN_OK;
-    bool is_batch_to_blame = footprint.model_bytes < available;
+    bool is_batch_to_blame = footprint.model_bytes < available / sharers;
     return tn_fail(
         TN_ERROR_MEMORY, "too little memory: this run needs %zu MB, and %s has %zu MB; %s",
         tn_divide_up(needed, 1000000), device->description, available / 1000000,
@@ -57,20 +73,21 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device)
 }
 
 tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
-                            tn_trainer **result)
+                            tn_ranks *ranks, tn_trainer **result)
 {
-    TN_TRY(check_memory(plan, device));
+    TN_TRY(check_memory(plan, device, ranks));
     TN_OWNED(tn_trainer) *trainer = NULL;
     TN_TRY(TN_ALLOC(trainer, 1));
     trainer->plan = plan;
     trainer->data = data;
-    tn_runner_options options = runner_options(plan);
+    trainer->ranks = ranks;
+    tn_runner_options options = runner_options(plan, ranks->place);
     TN_TRY(tn_model_create(&plan->config, &trainer->model));
     TN_TRY(tn_model_place(trainer->model, device, TN_FOR_TRAINING));
     TN_TRY(tn_runner_create(trainer->model, &options, &trainer->runner));
-    trainer->whole = (tn_range){0, trainer->model->flat_size};
+    TN_TRY(tn_exchange_open(&trainer->exchange, ranks, trainer->model, &plan->recipe));
     TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe,
-                             (tn_ranges){&trainer->whole, 1}));
+                             trainer->exchange.deal.kept));
     TN_TRY(tn_loader_open(&trainer->loader, data, plan->recipe.context, plan->recipe.seed));
     if (plan->is_bucketed)
         TN_TRY(tn_loader_bucket(&trainer->loader, plan->recipe.batch_tokens));
@@ -84,6 +101,7 @@ void tn_trainer_free(tn_trainer *trainer)
         return;
     tn_loader_release(&trainer->loader);
     tn_optimizer_release(&trainer->optimizer);
+    tn_exchange_release(&trainer->exchange);
     tn_runner_free(trainer->runner);
     tn_model_free(trainer->model);
     free(trainer);
@@ -121,38 +139,94 @@ static tn_status count_targets(tn_trainer *trainer, tn_places places, size_t *ta
     return TN_OK;
 }
 
-/* Puts one of the parts of the step's batch into the runner's. */
-static tn_status load_part(tn_trainer *trainer, tn_places places, size_t part)
+/* Puts those examples of the step's batch into the runner's. */
+static tn_status load_part(tn_trainer *trainer, tn_places places, tn_range part)
 {
-    size_t size = places.count;
-    size_t parts = trainer->plan->recipe.accumulate;
     tn_batch *batch = trainer->runner->batch;
     tn_batch_clear(batch);
-    for (size_t i = part * size / parts; i < (part + 1) * size / parts; i++) {
+    for (size_t i = part.start; i < part.start + part.count; i++) {
         tn_loaded loaded;
         TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
         loaded.example.number = (uint32_t)i;
         TN_TRY(tn_batch_add(batch, &loaded.example));
     }
-    trainer->tokens += batch->rows;
     return TN_OK;
 }
 
-/* Leaves the gradient of the next batch's mean loss in the model, and sets one over its targets. */
-static tn_status find_gradient(tn_trainer *trainer, double *loss_scale)
+/* What a process adds to a step, and then the sums over all of them. */
+typedef struct step_totals {
+    double tokens, loss, squared_norm;
+} step_totals;
+
+/* A batch may have fewer examples than there are processes. */
+static tn_status contribute_nothing(const tn_trainer *trainer)
 {
-    const tn_recipe *recipe = &trainer->plan->recipe;
+    const tn_model *model = trainer->model;
+    tn_device *device = model->device;
+    TN_TRY(device->backend->zero(device, trainer->runner->loss_total, sizeof(double)));
+    return device->backend->zero(device, model->gradients, model->flat_size * sizeof(float));
+}
+
+/* Leaves the gradient of the next batch's mean loss in the model's kept ranges, and sets one over
+ * its targets. */
+static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_totals *totals)
+{
+    const tn_plan *plan = trainer->plan;
+    tn_place place = trainer->ranks->place;
     tn_places places = next_batch(trainer);
     size_t targets;
     TN_TRY(count_targets(trainer, places, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
-    uint64_t dropout_key = tn_random(tn_random(recipe->seed, TN_RANDOM_DROPOUT), trainer->step);
-    for (size_t part = 0; part < recipe->accumulate; part++) {
-        TN_TRY(load_part(trainer, places, part));
-        TN_TRY(tn_run_gradients(trainer->runner,
-                                (tn_micro_batch){dropout_key, (float)*loss_scale, part == 0}));
+    uint64_t dropout_key =
+        tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), trainer->step);
+
+    tn_range own = piece_of((tn_range){0, places.count}, (size_t)place.rank, (size_t)place.count);
+    size_t parts = tn_min(most_parts(plan, place), own.count);
+    if (parts == 0)
+        TN_TRY(contribute_nothing(trainer));
+    for (size_t i = 0; i < parts; i++) {
+        tn_micro_batch part = {dropout_key, (float)*loss_scale, i == 0};
+        if (i + 1 == parts)
+            part.watcher = tn_exchange_watcher(&trainer->exchange);
+        TN_TRY(load_part(trainer, places, piece_of(own, i, parts)));
+        totals->tokens += (double)trainer->runner->batch->rows;
+        TN_TRY(tn_run_gradients(trainer->runner, part));
     }
-    return TN_OK;
+    return tn_exchange_sum(&trainer->exchange);
+}
+
+static tn_status fetch_totals(tn_trainer *trainer, step_totals *totals)
+{
+    tn_device *device = trainer->model->device;
+    TN_TRY(tn_runner_loss(trainer->runner, &totals->loss));
+    return device->backend->download(device, &totals->squared_norm, trainer->optimizer.squared_norm,
+                                     sizeof totals->squared_norm);
+}
+
+/* Clipping goes by the norm of the whole gradient, of which each process has measured a part. */
+static tn_status share_totals(tn_trainer *trainer, step_totals *totals)
+{
+    tn_device *device = trainer->model->device;
+    TN_TRY(fetch_totals(trainer, totals));
+    double sums[] = {totals->tokens, totals->loss, totals->squared_norm};
+    TN_TRY(tn_ranks_sum(trainer->ranks, sums, TN_COUNT(sums)));
+    *totals = (step_totals){sums[0], sums[1], sums[2]};
+    return device->backend->upload(device, trainer->optimizer.squared_norm, &totals->squared_norm,
+                                   sizeof totals->squared_norm);
+}
+
+/* A lone process does not keep its device waiting for the host before the update. */
+static tn_status update_weights(tn_trainer *trainer, double rate_share, step_totals *totals)
+{
+    tn_optimizer *optimizer = &trainer->optimizer;
+    const tn_deal *deal = &trainer->exchange.deal;
+    bool is_alone = trainer->ranks->place.count == 1;
+    TN_TRY(tn_optimizer_measure(optimizer, trainer->model->gradients, deal->counted));
+    if (!is_alone)
+        TN_TRY(share_totals(trainer, totals));
+    TN_TRY(tn_optimizer_update(optimizer, deal->kept, trainer->step, rate_share));
+    TN_TRY(tn_exchange_weights(&trainer->exchange));
+    return is_alone ? fetch_totals(trainer, totals) : TN_OK;
 }
 
 static tn_status check_finite(const tn_trainer *trainer, const char *what, double value)
@@ -167,19 +241,17 @@ static tn_status check_finite(const tn_trainer *trainer, const char *what, doubl
 tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row)
 {
     double started = tn_seconds();
-    tn_optimizer *optimizer = &trainer->optimizer;
-    tn_ranges everything = {&(tn_range){0, trainer->model->flat_size}, 1};
     double loss_scale;
-    TN_TRY(find_gradient(trainer, &loss_scale));
+    step_totals totals = {0};
+    TN_TRY(find_gradient(trainer, &loss_scale, &totals));
     trainer->step++;
     double rate_share = tn_rate_share(trainer->plan, trainer->step, seconds);
-    TN_TRY(tn_optimizer_measure(optimizer, trainer->model->gradients, everything));
-    TN_TRY(tn_optimizer_update(optimizer, everything, trainer->step, rate_share));
+    TN_TRY(update_weights(trainer, rate_share, &totals));
+    trainer->tokens += (uint64_t)totals.tokens;
 
     *row = tn_blank_row(trainer->step, trainer->tokens);
-    TN_TRY(tn_runner_loss(trainer->runner, &row->loss));
-    TN_TRY(tn_optimizer_norm(optimizer, &row->grad_norm));
-    row->loss *= loss_scale;
+    row->loss = totals.loss * loss_scale;
+    row->grad_norm = sqrt(totals.squared_norm);
     row->lr = rate_share * trainer->plan->recipe.lr;
     row->step_ms = 1000 * (tn_seconds() - started);
     TN_TRY(check_finite(trainer, "the loss is", row->loss));
@@ -193,6 +265,14 @@ static bool goes_on(void *state, const tn_score *score)
     return !(*should_stop)();
 }
 
+static tn_status sum_scores(tn_ranks *ranks, tn_score *score)
+{
+    double sums[] = {(double)score->tokens, score->loss_sum, score->was_stopped};
+    TN_TRY(tn_ranks_sum(ranks, sums, TN_COUNT(sums)));
+    *score = (tn_score){(uint64_t)sums[0], .loss_sum = sums[1], .was_stopped = sums[2] > 0};
+    return TN_OK;
+}
+
 static double mean_loss(tn_score score)
 {
     return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
@@ -204,8 +284,11 @@ tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void), tn
     const tn_recipe *recipe = &trainer->plan->recipe;
     if (data->val_tokens == 0)
         return TN_OK;
-    tn_score_options options = {
-        .context = recipe->context, .progress = goes_on, .state = (void *)&should_stop};
+    tn_score_options options = {.context = recipe->context,
+                                .progress = goes_on,
+                                .state = (void *)&should_stop,
+                                .share = (size_t)trainer->ranks->place.rank,
+                                .shares = (size_t)trainer->ranks->place.count};
     uint64_t cap = recipe->eval_tokens;
     uint64_t train_cap =
         tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
@@ -214,6 +297,8 @@ tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void), tn
     TN_TRY(tn_score_part(trainer->runner, data->val_shards, data->val_part, cap, &options, &val));
     TN_TRY(
         tn_score_part(trainer->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
+    TN_TRY(sum_scores(trainer->ranks, &val));
+    TN_TRY(sum_scores(trainer->ranks, &train));
     if (val.was_stopped || train.was_stopped)
         return TN_OK;
     row->val_loss = mean_loss(val);
@@ -225,6 +310,7 @@ tn_status tn_trainer_check_weights(tn_trainer *trainer)
 {
     tn_ranges everything = {&(tn_range){0, trainer->model->flat_size}, 1};
     double norm;
+    TN_TRY(tn_exchange_masters(&trainer->exchange));
     TN_TRY(tn_optimizer_measure(&trainer->optimizer, trainer->model->weights, everything));
     TN_TRY(tn_optimizer_norm(&trainer->optimizer, &norm));
     return check_finite(trainer, "the weights are", norm);

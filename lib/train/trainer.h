@@ -1,8 +1,11 @@
-/* A model in training: one optimizer step, and one validation. */
+/* A model in training: one optimizer step, and one validation.
+ *
+ * Each process of a job has a trainer, and all make the same calls and get the same rows. */
 #ifndef TRAIN_TRAINER_H
 #define TRAIN_TRAINER_H
 
 #include "model/runner.h"
+#include "train/exchange.h"
 #include "train/loader.h"
 #include "train/log.h"
 #include "train/optimizer.h"
@@ -10,29 +13,31 @@
 typedef struct tn_trainer {
     const tn_plan *plan;
     const tn_data *data;
+    tn_ranks *ranks;
     tn_model *model;
     tn_runner *runner;
-    tn_range whole;
+    tn_exchange exchange;
     tn_optimizer optimizer;
     tn_loader loader;
-    uint64_t step, tokens; /* done so far */
+    uint64_t step, tokens; /* done so far, by all processes */
     tn_cut_count cuts;     /* among the first epoch's examples that this process has read */
 } tn_trainer;
 
 typedef struct tn_footprint {
     size_t parameters;
-    size_t model_bytes; /* weights, gradients and optimizer state */
-    size_t batch_bytes; /* activations, and the backend's own needs */
+    size_t model_bytes;     /* weights, gradients and optimizer state */
+    size_t optimizer_bytes; /* the last of those */
+    size_t batch_bytes;     /* activations, and the backend's own needs */
 } tn_footprint;
 
-/* Quick, and allocates nothing on the device. */
-tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device,
+/* Of this process. Quick, and allocates nothing on the device. */
+tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
                                tn_footprint *footprint) TN_CHECKED;
 
-/* The arguments must outlive it. Its weights have no values yet: tn_model_initialize,
- * tn_checkpoint_load_weights or tn_restore comes next. */
+/* The arguments must outlive it, and the ranks be connected. Its weights have no values yet:
+ * tn_model_initialize, tn_checkpoint_load_weights or tn_restore comes next. */
 tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
-                            tn_trainer **trainer) TN_CHECKED;
+                            tn_ranks *ranks, tn_trainer **trainer) TN_CHECKED;
 void tn_trainer_free(tn_trainer *trainer);
 TN_OWNABLE(tn_trainer);
 
@@ -45,11 +50,12 @@ tn_status tn_trainer_check_data(tn_trainer *trainer) TN_CHECKED;
 tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row) TN_CHECKED;
 
 /* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Asks `should_stop`
- * as it goes, and then fills in neither. */
+ * as it goes, and if that stops any process, fills in neither. */
 tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void),
                               tn_log_row *row) TN_CHECKED;
 
-/* Fails if a weight is not finite, as can happen a step before the loss shows it. */
+/* Makes model->weights whole in every process, as saving them needs. Fails if one is not finite, as
+ * can happen a step before the loss shows it. */
 tn_status tn_trainer_check_weights(tn_trainer *trainer) TN_CHECKED;
 
 #endif

@@ -35,6 +35,17 @@ $(EMULATED_PLUGIN): $(EMULATED_OBJECTS) $(EMULATOR_OBJECTS) cuda/plugin.map
 	$(CXX) -shared $(SANITIZERS) $(LDFLAGS) -Wl,--version-script=cuda/plugin.map,-z,nodelete \
 		$(if $(SANITIZERS),,-z defs) -o $@ $(filter %.o,$^)
 
+# The same with the NCCL plug-in and a stand-in for NCCL, in one file since they share the emulator.
+ifneq ($(NCCL_PLUGIN),)
+EMULATED_NCCL := $(BUILD)/tests/nccl-emulated.so
+EMULATOR_FLAGS += -idirafter $(NCCL_INCLUDE)
+$(EMULATED_NCCL): $(EMULATED_OBJECTS) $(EMULATOR_OBJECTS) $(BUILD)/obj/emulated/cuda/nccl/link.o \
+		$(BUILD)/obj/tests/cuda/nccl/nccl.o tests/cuda/nccl/plugin.map
+	@mkdir -p $(@D)
+	$(CXX) -shared $(SANITIZERS) $(LDFLAGS) -Wl,--version-script=tests/cuda/nccl/plugin.map,-z,nodelete \
+		$(if $(SANITIZERS),,-z defs) -o $@ $(filter %.o,$^)
+endif
+
 EMULATOR_RULES := $(BUILD)/tests/cuda-emulator-rules
 $(EMULATOR_RULES): $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard tests/cuda/rules/*.cpp)) \
 		$(BUILD)/obj/emulated/tests/cuda/rules/kernels.o $(EMULATOR_OBJECTS)

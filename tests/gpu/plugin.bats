@@ -42,6 +42,15 @@ kernels_with_local_memory() {
     [[ $output != *'not found'* && $output != *libtensor* && $output != *libcuda.so* ]]
 }
 
+@test "the NCCL plug-in exports its table alone, and finds its library" {
+    plugin=$BUILD/lib/lmpipe/nccl.so
+    [[ -f $plugin ]] || skip "the NCCL plug-in was not built: there is no nccl.h"
+    run -0 nm -D --defined-only --format=just-symbols "$plugin"
+    [[ $output == tn_plugin_collectives ]]
+    run -0 env -u LD_LIBRARY_PATH ldd "$plugin"
+    [[ $output == *libnccl* && $output != *'not found'* && $output != *libtensor* ]]
+}
+
 @test "with no GPU to be seen, the plug-in loads and says what is missing" {
     CUDA_VISIBLE_DEVICES=-1 run ! "$BUILD/tests/ops" --plugin "$plugin" --quick
     [[ $output =~ 'no NVIDIA driver was found'|'driver shows no GPU'|'driver is for CUDA' ]]

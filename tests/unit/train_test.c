@@ -133,6 +133,7 @@ typedef struct fixture {
     tn_data data;
     tn_plan plan;
     tn_device *device;
+    tn_ranks ranks;
     tn_trainer *trainer;
 } fixture;
 
@@ -146,7 +147,9 @@ static void fixture_open(fixture *tiny, tn_recipe recipe)
     tiny->data = counting_text(200);
     assert_ok(tn_plan_make(&recipe, &tiny->data, NULL, &tiny->plan));
     assert_ok(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32, 1}, &tiny->device));
-    assert_ok(tn_trainer_create(&tiny->plan, &tiny->data, tiny->device, &tiny->trainer));
+    tiny->ranks = TN_ALONE;
+    assert_ok(
+        tn_trainer_create(&tiny->plan, &tiny->data, tiny->device, &tiny->ranks, &tiny->trainer));
     assert_ok(tn_model_initialize(tiny->trainer->model, 1));
 }
 

@@ -109,6 +109,12 @@ tn_status refuse_terminal_output(const char *remedy)
     return TN_OK;
 }
 
+int report_failure(tn_status status)
+{
+    complain("%s", tn_error_message());
+    return status == TN_ERROR_ARGUMENT ? 2 : 1;
+}
+
 int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
 {
     if (argc > 0)
@@ -121,9 +127,5 @@ int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
     obey_deferred_signal();
     if (status == TN_OK)
         status = flush_output();
-    if (status != TN_OK) {
-        complain("%s", tn_error_message());
-        return status == TN_ERROR_ARGUMENT ? 2 : 1;
-    }
-    return exit_status_after_signals();
+    return status == TN_OK ? exit_status_after_signals() : report_failure(status);
 }

@@ -8,6 +8,9 @@
  * exit status: 0, 1, 2 for TN_ERROR_ARGUMENT, or 128 plus a signal that was caught. */
 int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv));
 
+/* Prints the message of a failure, and gives its exit status. For a tool that cannot return. */
+int report_failure(tn_status status);
+
 /* The name that the tool was called by. */
 const char *tool_name(void);
 

@@ -1,7 +1,10 @@
 /* train: a shard directory in, a run folder out.
  *
  * Everything is read, checked and allocated first. Only `take_over_folder` and the loop after it
- * change what the folder held. */
+ * change what the folder held.
+ *
+ * Under a launcher every process runs all of this, but only the leader writes or speaks. */
+#include "agreement.h"
 #include "base/file.h"
 #include "common/signals.h"
 #include "common/tool.h"
@@ -17,6 +20,7 @@
 #include <signal.h>
 
 typedef struct train_job {
+    tn_ranks ranks;
     train_settings settings;
     kept_settings kept;
     tn_run_folder *folder;
@@ -34,6 +38,7 @@ typedef struct train_job {
 
 static void train_job_release(train_job *job)
 {
+    tn_ranks_disconnect(&job->ranks);
     tn_trainer_free(job->trainer);
     tn_device_free(job->device);
     tn_data_release(&job->data);
@@ -42,6 +47,18 @@ static void train_job_release(train_job *job)
     tn_run_folder_free(job->folder);
     kept_settings_release(&job->kept);
     train_settings_release(&job->settings);
+    tn_ranks_leave(&job->ranks);
+}
+
+static bool leads(const train_job *job)
+{
+    return tn_ranks_leads(&job->ranks);
+}
+
+/* With --print-config the leader works alone. */
+static tn_status wait_for_leader(train_job *job)
+{
+    return job->settings.print_config ? TN_OK : tn_ranks_meet(&job->ranks);
 }
 
 static tn_status read_arguments(train_settings *settings, int argc, char **argv)
@@ -88,7 +105,7 @@ static tn_status prepare_to_start(train_job *job)
     train_settings *settings = &job->settings;
     const tn_run_folder *folder = job->folder;
     bool has_weights = false;
-    if (!settings->force && !settings->print_config) {
+    if (!settings->force && !settings->print_config && tn_file_exists(folder->path)) {
         TN_TRY(tn_run_folder_has_checkpoint(folder, &has_weights));
         if (!has_weights)
             TN_TRY(refuse_other_files(folder));
@@ -149,8 +166,9 @@ static tn_status open_folder(train_job *job)
 {
     const train_settings *settings = &job->settings;
     TN_TRY(tn_run_folder_name(settings->output ? settings->output : "run", &job->folder));
-    if (!settings->print_config)
+    if (!settings->print_config && leads(job))
         TN_TRY(tn_run_folder_lock(job->folder));
+    TN_TRY(wait_for_leader(job));
     job->is_resuming = settings->resume && tn_file_exists(job->folder->last);
     return job->is_resuming ? prepare_to_resume(job) : prepare_to_start(job);
 }
@@ -167,9 +185,12 @@ static tn_status open_data(train_job *job)
         TN_TRY(temporary_spool_write(&job->temporary));
         return tn_data_open(&job->data, "stdin", job->temporary.path, settings->val_data);
     }
-    TN_TRY(tn_shards_check_destination(job->folder->spool));
-    TN_TRY(spool_stdin(job->folder->new_spool));
-    job->folder->has_new_spool = true;
+    if (leads(job)) {
+        TN_TRY(tn_shards_check_destination(job->folder->spool));
+        TN_TRY(spool_stdin(job->folder->new_spool));
+        job->folder->has_new_spool = true;
+    }
+    TN_TRY(wait_for_leader(job));
     settings->data = job->folder->spool;
     return tn_data_open(&job->data, "stdin", job->folder->new_spool, settings->val_data);
 }
@@ -212,12 +233,16 @@ static tn_status open_device(train_job *job)
 {
     tn_device_request request = job->settings.device;
     TN_DEFAULT(request.threads, 0);
+    tn_ranks_share_host(&job->ranks, &request);
     return tn_device_open(&request, &job->device);
 }
 
 static tn_status make_trainer(train_job *job)
 {
-    TN_TRY(tn_trainer_create(&job->plan, &job->data, job->device, &job->trainer));
+    TN_TRY(open_device(job));
+    TN_TRY(agree_on_device(&job->ranks, job->device));
+    TN_TRY(tn_ranks_connect(&job->ranks, job->device));
+    TN_TRY(tn_trainer_create(&job->plan, &job->data, job->device, &job->ranks, &job->trainer));
     if (!job->base)
         return tn_model_initialize(job->trainer->model, job->plan.recipe.seed);
     TN_OWNED(tn_checkpoint) *base = TN_TAKE(job->base);
@@ -256,17 +281,36 @@ static void report_unless_stopping(void *report, const tn_log_row *row)
         report_row(report, row);
 }
 
+static tn_status announce(train_job *job, run_report *report)
+{
+    TN_TRY(report_start(report, job->trainer));
+    if (job->mark.step != job->step)
+        warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
+    return TN_OK;
+}
+
+/* A signal that stopped one process is the way that all of them end. */
+static tn_status share_signal(tn_ranks *ranks)
+{
+    double number = caught_signal();
+    TN_TRY(tn_ranks_largest(ranks, &number));
+    if (number > 0 && !caught_signal())
+        raise((int)number);
+    return TN_OK;
+}
+
 static tn_status train(train_job *job)
 {
     run_report report;
     TN_TRY(make_trainer(job));
     TN_TRY(tn_trainer_check_data(job->trainer));
-    TN_TRY(report_start(&report, job->trainer));
-    if (job->mark.step != job->step)
-        warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
+    if (leads(job))
+        TN_TRY(announce(job, &report));
+    TN_TRY(tn_ranks_meet(&job->ranks));
     TN_TRY(check_stop_signals());
     catch_stop_signals();
-    TN_TRY(take_over_folder(job));
+    if (leads(job))
+        TN_TRY(take_over_folder(job));
     tn_loop_options options = {.settings = {job->kept.notes, job->kept.count},
                                .log_mark = job->mark,
                                .stop_after = job->settings.stop_after,
@@ -278,36 +322,68 @@ static tn_status train(train_job *job)
     if (job->settings.profile)
         profile_start(job->device);
     TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));
-    report_end(&report, &outcome);
-    if (job->settings.profile)
+    if (leads(job))
+        report_end(&report, &outcome);
+    if (leads(job) && job->settings.profile)
         profile_print();
-    return TN_OK;
+    return share_signal(&job->ranks);
 }
 
-static bool is_finished(const train_job *job)
+/* The leader's files say how far the run has come. */
+static tn_status find_progress(train_job *job, bool *is_finished)
 {
-    return job->is_resuming && tn_is_over(&job->plan, job->step, job->mark.seconds) &&
-           has_results(job->folder);
+    *is_finished = job->is_resuming && tn_is_over(&job->plan, job->step, job->mark.seconds) &&
+                   has_results(job->folder);
+    TN_TRY(tn_ranks_follow(&job->ranks, &job->mark, sizeof job->mark));
+    return tn_ranks_follow(&job->ranks, is_finished, sizeof *is_finished);
 }
 
+static tn_status print_best(const train_job *job)
+{
+    return leads(job) && !caught_signal() ? print("%s\n", job->folder->best) : TN_OK;
+}
+
+static tn_status do_job(train_job *job)
+{
+    if (job->settings.print_config && !leads(job))
+        return TN_OK;
+    TN_TRY(open_folder(job));
+    if (job->needs_no_data)
+        return print_best(job);
+    TN_TRY(open_data(job));
+    TN_TRY(make_plan(job));
+    if (job->settings.print_config) {
+        TN_TRY(open_device(job));
+        return print_config(&job->settings, &job->plan, &job->data, job->device, &job->ranks);
+    }
+    bool is_finished;
+    TN_TRY(agree_on_run(&job->ranks, &job->settings, &job->kept, &job->data, job->step));
+    TN_TRY(find_progress(job, &is_finished));
+    if (!is_finished)
+        TN_TRY(train(job));
+    return print_best(job);
+}
+
+/* A launcher kills the rest when one exits with a status other than 0. So they leave that to the
+ * leader, which has yet to say what went wrong. */
+static tn_status end_job(train_job *job, tn_status status)
+{
+    tn_ranks *ranks = &job->ranks;
+    status = tn_ranks_settle(ranks, status == TN_OK ? flush_output() : status);
+    if (ranks->is_torn)
+        tn_ranks_abort(ranks, tn_ranks_must_speak(ranks) ? report_failure(status) : 1);
+    return leads(job) ? status : TN_OK;
+}
+
+/* --help exits at once, so the arguments are read before the others are joined. */
 static tn_status run(int argc, char **argv)
 {
     TN_SCOPED(train_job) job = {.settings = blank_settings()};
-    TN_TRY(read_arguments(&job.settings, argc, argv));
-    TN_TRY(open_folder(&job));
-    if (job.needs_no_data)
-        return print("%s\n", job.folder->best);
-    TN_TRY(open_data(&job));
-    TN_TRY(make_plan(&job));
-    if (job.settings.print_config) {
-        TN_TRY(open_device(&job));
-        return print_config(&job.settings, &job.plan, &job.data, job.device);
-    }
-    if (!is_finished(&job)) {
-        TN_TRY(open_device(&job));
-        TN_TRY(train(&job));
-    }
-    return caught_signal() ? TN_OK : print("%s\n", job.folder->best);
+    tn_status status = read_arguments(&job.settings, argc, argv);
+    tn_status joined = tn_ranks_join(&job.ranks);
+    if (joined != TN_OK)
+        status = joined;
+    return end_job(&job, status == TN_OK ? do_job(&job) : status);
 }
 
 int main(int argc, char **argv)

@@ -15,12 +15,12 @@ static size_t megabytes(const tn_footprint *footprint)
 }
 
 tn_status print_config(const train_settings *settings, const tn_plan *plan, const tn_data *data,
-                       tn_device *device)
+                       tn_device *device, tn_ranks *ranks)
 {
     TN_SCOPED(tn_buffer) text = {0};
     tn_footprint footprint;
     TN_TRY(write_config(settings, &text));
-    TN_TRY(tn_trainer_footprint(plan, device, &footprint));
+    TN_TRY(tn_trainer_footprint(plan, device, ranks, &footprint));
     TN_TRY(print_bytes(tn_buffer_span(&text)));
     TN_TRY(print("# vocabulary: %zu\n# training tokens: %" PRIu64 "\n", plan->config.vocabulary,
                  data->tokens));
@@ -50,6 +50,12 @@ static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
          recipe->dropout);
     note("device: %s, %s, %zu MB", device->description, tn_precision_names[device->precision],
          megabytes(footprint));
+    int processes = trainer->ranks->place.count;
+    if (processes > 1)
+        note("processes: %d such, at ZeRO stage %zu, with %sB of optimizer state in this one",
+             processes, recipe->zero, abbreviated((double)footprint->optimizer_bytes).text);
+    if (plan->batch < (size_t)processes)
+        warn("a batch of %zu leaves some of the %d processes idle", plan->batch, processes);
 }
 
 /* `which` says what the count was taken among. */
@@ -71,7 +77,7 @@ tn_status report_start(run_report *report, tn_trainer *trainer)
     const tn_data *data = trainer->data;
     tn_footprint footprint;
     tn_cut_count cuts;
-    TN_TRY(tn_trainer_footprint(plan, trainer->model->device, &footprint));
+    TN_TRY(tn_trainer_footprint(plan, trainer->model->device, trainer->ranks, &footprint));
     TN_TRY(tn_loader_survey(&trainer->loader, &cuts));
     state_plan(trainer, &footprint);
     warn_of_cuts(trainer, cuts, cuts.conversations < data->conversations ? "the first " : "");

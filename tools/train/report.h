@@ -7,7 +7,7 @@
 
 /* --print-config. */
 tn_status print_config(const train_settings *settings, const tn_plan *plan, const tn_data *data,
-                       tn_device *device) TN_CHECKED;
+                       tn_device *device, tn_ranks *ranks) TN_CHECKED;
 
 typedef struct run_report {
     const tn_trainer *trainer;

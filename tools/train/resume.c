@@ -67,6 +67,14 @@ tn_status keep_origin(kept_settings *kept, const char *path)
     return keep_note(kept, ORIGIN_KEY, origin.text);
 }
 
+const char *kept_origin(const kept_settings *kept)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        if (kept->notes[i].key == ORIGIN_KEY)
+            return kept->notes[i].value;
+    return "none";
+}
+
 /* The model that a run began from is not needed again, so it may be gone. */
 static tn_status inherit_origin(const char *init, const tn_run_folder *folder,
                                 const tn_checkpoint *last, kept_settings *kept)

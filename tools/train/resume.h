@@ -21,6 +21,9 @@ void kept_settings_release(kept_settings *kept);
 /* Adds which model the run starts from: the checkpoint at `path`, which is known to be sound. */
 tn_status keep_origin(kept_settings *kept, const char *path) TN_CHECKED;
 
+/* What keep_origin added, or "none". */
+const char *kept_origin(const kept_settings *kept);
+
 /* Gives the run's settings to those that have no value, and refuses any that may not differ.
  * The run's origin goes into `kept`. */
 tn_status inherit_settings(train_settings *settings, const tn_run_folder *folder,

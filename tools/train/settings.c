@@ -169,6 +169,8 @@ static const option_spec options[] = {
      .help = "take the batch in N parts, to save memory"},
     {TN_CHOICE_FIELD("recompute", train_settings, recipe.recompute, truth_names), .marks = FREE,
      .help = "run each block again in backward, to save memory"},
+    {COUNT("zero", zero, 0, 1), .marks = FREE,
+     .help = "1 (default): processes share out the optimizer's state"},
 
     {COUNT("steps", steps, 1, STEP_LIMIT), .action = set_steps, .marks = LENGTH,
      .heading = "Length", .help = "optimizer steps"},

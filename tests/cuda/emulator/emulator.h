@@ -11,6 +11,7 @@
  *
  *     EMULATED_CUDA_ORDER         of threads and blocks: forward, reverse, shuffle, shuffle:SEED
  *     EMULATED_CUDA_DEVICE        sm_86 (the tightest), sm_75, sm_80, sm_90, none, no-driver
+ *     EMULATED_CUDA_COUNT         how many devices there are, of which a process may use one
  *     EMULATED_CUDA_MEMORY        the device's memory in bytes
  *     EMULATED_CUDA_EPILOGUES     none: cuBLASLt finds no algorithm for a fused epilogue
  *     EMULATED_CUDA_SKIP_BARRIER  FILE:LINE of a __syncthreads or __syncwarp to ignore
@@ -49,6 +50,7 @@ struct Settings {
     unsigned seed = 1;
     cudaError_t absence = cudaSuccess; /* what calls return when there is no device to use */
     int capability = 86;
+    int device_count = 1;
     size_t memory = size_t{4} << 30;
     bool epilogues = true;
     std::string skipped_file;

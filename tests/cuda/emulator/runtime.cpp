@@ -13,6 +13,7 @@ constexpr size_t default_shared_bytes = 48 << 10;
 constexpr int multiprocessors = 2;
 
 static cudaError_t last_error;
+static int current_device;
 static std::map<const void *, size_t> shared_bytes_granted;
 
 cudaError_t emulator::record_error(cudaError_t error)
@@ -88,7 +89,7 @@ cudaError_t cudaDriverGetVersion(int *version)
 cudaError_t cudaGetDeviceCount(int *count)
 {
     if (!settings.absence)
-        *count = 1;
+        *count = settings.device_count;
     return record_error(settings.absence);
 }
 
@@ -96,7 +97,16 @@ cudaError_t cudaSetDevice(int index)
 {
     if (settings.absence)
         return record_error(settings.absence);
-    return record_error(index == 0 ? cudaSuccess : cudaErrorInvalidDevice);
+    if (index < 0 || index >= settings.device_count)
+        return record_error(cudaErrorInvalidDevice);
+    current_device = index;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *index)
+{
+    *index = current_device;
+    return record_error(settings.absence);
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int index)

@@ -57,6 +57,9 @@ static Settings read_settings()
         read_order(result, text);
     if (const char *text = getenv("EMULATED_CUDA_DEVICE"))
         read_device(result, text);
+    if (const char *text = getenv("EMULATED_CUDA_COUNT"))
+        EMULATOR_REQUIRE(sscanf(text, "%d", &result.device_count) == 1, "'%s' is not a count",
+                         text);
     if (const char *text = getenv("EMULATED_CUDA_MEMORY"))
         EMULATOR_REQUIRE(sscanf(text, "%zu", &result.memory) == 1, "'%s' is not a size", text);
     if (const char *text = getenv("EMULATED_CUDA_EPILOGUES"))

@@ -80,6 +80,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
     return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int *lowest, int *highest)
+{
+    *lowest = *highest = 0;
+    return record_error(settings.absence);
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int)
+{
+    return cudaStreamCreateWithFlags(stream, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream)
 {
     cudaStreamSynchronize(stream);
@@ -122,6 +133,18 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
     require_no_capture("cudaEventSynchronize");
     if (streams.count(event->stream))
         finish(event->stream, event->position);
+    return cudaSuccess;
+}
+
+/* It waits for the record that is the event's latest now, and for no more of the other stream. */
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned)
+{
+    require_no_capture("cudaStreamWaitEvent");
+    enqueue(stream, "cudaStreamWaitEvent", [record = *event] {
+        if (streams.count(record.stream))
+            finish(record.stream, record.position);
+        set_device_memory_accessible(true);
+    });
     return cudaSuccess;
 }
 

@@ -1,0 +1,160 @@
+/* Gradients and weights between GPUs, by NCCL. This is a plug-in apart from the backend, so that a
+ * single process never loads that library.
+ *
+ * Transfers have a stream of their own, and two events order it with the device's:
+ *
+ *     device's   backward ... ready    backward ... ready    backward ...      wait, update
+ *                               \                     \                        /
+ *     ours                       sum of a bucket       sum of the next ... done */
+#include "../device.cuh"
+
+#include "ranks/collectives.h"
+
+#include <nccl.h>
+#include <string.h>
+
+extern "C" __attribute__((visibility("default"))) const tn_collectives tn_plugin_collectives;
+
+static_assert(sizeof(ncclUniqueId) <= sizeof(tn_link_options::token), "a token holds NCCL's id");
+
+struct tn_link {
+    cuda_device *device;
+    tn_place place;
+    ncclComm_t all;
+    cudaStream_t stream;
+    cudaEvent_t ready, done;
+};
+
+static tn_status check(cuda_device *device, cudaError_t error)
+{
+    if (error == cudaSuccess)
+        return TN_OK;
+    return cuda_fail(device, TN_ERROR_DEVICE, "cuda:%d: %s (in a transfer between GPUs)",
+                     device->index, cudaGetErrorString(error));
+}
+
+static tn_status check(cuda_device *device, ncclResult_t result)
+{
+    if (result == ncclSuccess)
+        return TN_OK;
+    return cuda_fail(device, TN_ERROR_DEVICE, "cuda:%d: NCCL: %s; NCCL_DEBUG=WARN says more",
+                     device->index, ncclGetErrorString(result));
+}
+
+#define LINK_TRY(link, call) TN_TRY(check((link)->device, call))
+
+static tn_status make_token(tn_link_options *options)
+{
+    ncclUniqueId id;
+    TN_TRY(check(cuda_of(options->device), ncclGetUniqueId(&id)));
+    memcpy(options->token, &id, sizeof id);
+    return TN_OK;
+}
+
+/* With the highest priority, a transfer need not wait for all the blocks of a long kernel. */
+static tn_status start(tn_link *link, const char *token)
+{
+    int lowest, highest;
+    ncclUniqueId id;
+    memcpy(&id, token, sizeof id);
+    LINK_TRY(link, cudaSetDevice(link->device->index));
+    LINK_TRY(link, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    LINK_TRY(link, cudaStreamCreateWithPriority(&link->stream, cudaStreamNonBlocking, highest));
+    LINK_TRY(link, cudaEventCreateWithFlags(&link->ready, cudaEventDisableTiming));
+    LINK_TRY(link, cudaEventCreateWithFlags(&link->done, cudaEventDisableTiming));
+    ncclComm_t all;
+    LINK_TRY(link, ncclCommInitRank(&all, link->place.count, id, link->place.rank));
+    link->all = all;
+    return TN_OK;
+}
+
+static void close_link(tn_link *link)
+{
+    (void)cudaSetDevice(link->device->index);
+    if (link->stream)
+        (void)cudaStreamSynchronize(link->stream);
+    if (link->all)
+        (void)ncclCommDestroy(link->all);
+    if (link->ready)
+        (void)cudaEventDestroy(link->ready);
+    if (link->done)
+        (void)cudaEventDestroy(link->done);
+    if (link->stream)
+        (void)cudaStreamDestroy(link->stream);
+    delete link;
+}
+
+static tn_status open_link(const tn_link_options *options, tn_link **opened)
+{
+    tn_link *link;
+    TN_TRY(cuda_new(cuda_of(options->device), &link));
+    link->device = cuda_of(options->device);
+    link->place = options->place;
+    tn_status status = start(link, options->token);
+    if (status == TN_OK)
+        *opened = link;
+    else
+        close_link(link);
+    return status;
+}
+
+/* A wait is for the event's latest record at the time of the call, so one event serves again. */
+static tn_status order(tn_link *link, cudaStream_t first, cudaEvent_t event, cudaStream_t second)
+{
+    LINK_TRY(link, cudaSetDevice(link->device->index));
+    LINK_TRY(link, cudaEventRecord(event, first));
+    return check(link->device, cudaStreamWaitEvent(second, event, 0));
+}
+
+static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int keeper)
+{
+    size_t share = count / link->place.count;
+    if (keeper == TN_EVERY_RANK)
+        return ncclAllReduce(values, values, count, ncclFloat, ncclSum, link->all, link->stream);
+    if (keeper == TN_EQUAL_SHARES)
+        return ncclReduceScatter(values, values + link->place.rank * share, share, ncclFloat,
+                                 ncclSum, link->all, link->stream);
+    return ncclReduce(values, values, count, ncclFloat, ncclSum, keeper, link->all, link->stream);
+}
+
+static tn_status sum(tn_link *link, float *values, size_t count, int keeper)
+{
+    TN_TRY(order(link, link->device->stream, link->ready, link->stream));
+    return check(link->device, start_sum(link, values, count, keeper));
+}
+
+static ncclResult_t start_spread(tn_link *link, void *values, const void *kept, size_t bytes,
+                                 int keeper)
+{
+    if (keeper == TN_EQUAL_SHARES)
+        return ncclAllGather(kept, values, bytes / link->place.count, ncclUint8, link->all,
+                             link->stream);
+    return ncclBroadcast(keeper == link->place.rank ? kept : values, values, bytes, ncclUint8,
+                         keeper, link->all, link->stream);
+}
+
+static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int keeper)
+{
+    TN_TRY(order(link, link->device->stream, link->ready, link->stream));
+    return check(link->device, start_spread(link, values, kept, bytes, keeper));
+}
+
+static void advance(tn_link *)
+{
+}
+
+static tn_status wait_for_all(tn_link *link)
+{
+    return order(link, link->stream, link->done, link->device->stream);
+}
+
+const tn_collectives tn_plugin_collectives = {
+    .version = TN_COLLECTIVES_VERSION,
+    .make_token = make_token,
+    .open = open_link,
+    .close = close_link,
+    .sum = sum,
+    .spread = spread,
+    .advance = advance,
+    .wait = wait_for_all,
+};

@@ -1,0 +1,82 @@
+/* Joining the other processes, and small messages to them, by MPI. */
+#include "ranks/collectives.h"
+
+#include <mpi.h>
+#include <sched.h>
+#include <time.h>
+
+/* Most waits are over in microseconds. Those for a process that is saving take seconds, and should
+ * leave it the cores. */
+static const double SPIN_SECONDS = 1e-3;
+static const struct timespec NAP = {.tv_nsec = 100000};
+
+/* The most processes of this host that may run on any one of our cores. */
+static int count_core_sharers(MPI_Comm host)
+{
+    cpu_set_t ours;
+    CPU_ZERO(&ours);
+    bool is_known = sched_getaffinity(0, sizeof ours, &ours) == 0;
+    int users[CPU_SETSIZE];
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        users[core] = !is_known || CPU_ISSET(core, &ours);
+    MPI_Allreduce(MPI_IN_PLACE, users, CPU_SETSIZE, MPI_INT, MPI_SUM, host);
+    int most = 1;
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        if ((!is_known || CPU_ISSET(core, &ours)) && users[core] > most)
+            most = users[core];
+    return most;
+}
+
+static void join(tn_place *place)
+{
+    int provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &place->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &place->count);
+    MPI_Comm host;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &place->local_rank);
+    MPI_Comm_size(host, &place->local_count);
+    place->core_sharers = count_core_sharers(host);
+    MPI_Comm_free(&host);
+}
+
+static void leave(void)
+{
+    MPI_Finalize();
+}
+
+static void abort_job(int exit_status)
+{
+    MPI_Abort(MPI_COMM_WORLD, exit_status);
+}
+
+static bool gather(void *all, const void *own, size_t bytes, double patience)
+{
+    MPI_Request request;
+    MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
+    double started = MPI_Wtime();
+    for (;;) {
+        int is_done;
+        MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+        double waited = MPI_Wtime() - started;
+        if (is_done || waited > patience)
+            return is_done;
+        if (waited > SPIN_SECONDS)
+            nanosleep(&NAP, NULL);
+    }
+}
+
+static void broadcast(void *data, size_t bytes, int from)
+{
+    MPI_Bcast(data, (int)bytes, MPI_BYTE, from, MPI_COMM_WORLD);
+}
+
+const tn_launcher tn_plugin_launcher = {
+    .version = TN_COLLECTIVES_VERSION,
+    .join = join,
+    .leave = leave,
+    .abort = abort_job,
+    .gather = gather,
+    .broadcast = broadcast,
+};

@@ -1,0 +1,131 @@
+/* Gradients and weights between CPUs, by MPI's non-blocking collectives.
+ *
+ * A reduce-scatter is made as one reduction to each keeper, all under way at once. That works in
+ * place, where MPI's own would move the result to the front. An all-gather is its mirror image. */
+#include "base/size.h"
+#include "ranks/collectives.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* MPI counts in ints, and takes working memory as large as each reduction under way. */
+enum {
+    MESSAGE_BYTES = 4 << 20,
+    BUSY_BYTES = 64 << 20,
+    REQUEST_LIMIT = 256,
+};
+
+struct tn_link {
+    MPI_Comm all; /* apart from the launcher's, so that a failing process can still use that */
+    tn_place place;
+    MPI_Request requests[REQUEST_LIMIT];
+    int request_count;
+    size_t busy_bytes;
+};
+
+static tn_status make_token(tn_link_options *options)
+{
+    (void)options;
+    return TN_OK;
+}
+
+static tn_status open_link(const tn_link_options *options, tn_link **link)
+{
+    *link = calloc(1, sizeof **link);
+    if (!*link) {
+        options->set_error("out of memory");
+        return TN_ERROR_MEMORY;
+    }
+    (*link)->place = options->place;
+    MPI_Comm_dup(MPI_COMM_WORLD, &(*link)->all);
+    return TN_OK;
+}
+
+static void close_link(tn_link *link)
+{
+    MPI_Comm_free(&link->all);
+    free(link);
+}
+
+static tn_status wait_for_all(tn_link *link)
+{
+    MPI_Waitall(link->request_count, link->requests, MPI_STATUSES_IGNORE);
+    link->request_count = 0;
+    link->busy_bytes = 0;
+    return TN_OK;
+}
+
+static void advance(tn_link *link)
+{
+    int are_done;
+    MPI_Testall(link->request_count, link->requests, &are_done, MPI_STATUSES_IGNORE);
+    if (are_done)
+        wait_for_all(link);
+}
+
+static MPI_Request *next_request(tn_link *link, size_t bytes)
+{
+    if (link->request_count == REQUEST_LIMIT || link->busy_bytes + bytes > BUSY_BYTES)
+        wait_for_all(link);
+    link->busy_bytes += bytes;
+    return &link->requests[link->request_count++];
+}
+
+typedef void message_starter(tn_link *link, void *data, int bytes, int keeper);
+
+static void start_sum(tn_link *link, void *data, int bytes, int keeper)
+{
+    MPI_Request *request = next_request(link, bytes);
+    int count = bytes / (int)sizeof(float);
+    if (keeper == TN_EVERY_RANK)
+        MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, link->all, request);
+    else if (keeper == link->place.rank)
+        MPI_Ireduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, keeper, link->all, request);
+    else
+        MPI_Ireduce(data, NULL, count, MPI_FLOAT, MPI_SUM, keeper, link->all, request);
+}
+
+static void start_spread(tn_link *link, void *data, int bytes, int keeper)
+{
+    MPI_Ibcast(data, bytes, MPI_BYTE, keeper, link->all, next_request(link, bytes));
+}
+
+static void start_messages(tn_link *link, message_starter *start, char *data, size_t bytes,
+                           int keeper)
+{
+    int shares = keeper == TN_EQUAL_SHARES ? link->place.count : 1;
+    size_t share = bytes / shares;
+    for (size_t done = 0; done < share; done += MESSAGE_BYTES)
+        for (int i = 0; i < shares; i++)
+            start(link, data + i * share + done, (int)tn_min(share - done, MESSAGE_BYTES),
+                  keeper == TN_EQUAL_SHARES ? i : keeper);
+}
+
+static tn_status sum(tn_link *link, float *values, size_t count, int keeper)
+{
+    start_messages(link, start_sum, (char *)values, count * sizeof *values, keeper);
+    return TN_OK;
+}
+
+static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int keeper)
+{
+    size_t share = bytes / link->place.count;
+    if (keeper == TN_EQUAL_SHARES)
+        memmove((char *)values + link->place.rank * share, kept, share);
+    else if (keeper == link->place.rank)
+        memmove(values, kept, bytes);
+    start_messages(link, start_spread, values, bytes, keeper);
+    return TN_OK;
+}
+
+const tn_collectives tn_plugin_collectives = {
+    .version = TN_COLLECTIVES_VERSION,
+    .make_token = make_token,
+    .open = open_link,
+    .close = close_link,
+    .sum = sum,
+    .spread = spread,
+    .advance = advance,
+    .wait = wait_for_all,
+};

@@ -1,0 +1,146 @@
+/* What the processes of a job send each other. */
+#include "train/exchange.h"
+
+#include "base/memory.h"
+
+enum {
+    CHUNK = 1 << 18 /* numbers copied by way of the host at a time */
+};
+
+tn_status tn_exchange_open(tn_exchange *exchange, tn_ranks *ranks, tn_model *model,
+                           const tn_recipe *recipe)
+{
+    *exchange = (tn_exchange){ranks, model, .is_sharded = ranks->launcher && recipe->zero > 0};
+    tn_dealing dealing = recipe->optimizer == TN_MUON ? TN_DEAL_WHOLE_MATRICES : TN_DEAL_SLICES;
+    return tn_deal_make(&exchange->deal, model, ranks->place,
+                        exchange->is_sharded ? dealing : TN_DEAL_NOTHING);
+}
+
+void tn_exchange_release(tn_exchange *exchange)
+{
+    tn_deal_release(&exchange->deal);
+}
+
+static bool is_final(const tn_model *model, const tn_gradient_bucket *bucket)
+{
+    tn_group group = model->parameters[bucket->first].group;
+    for (size_t i = bucket->first; i <= bucket->last; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
+        if (parameter->group == group && parameter->contributions != parameter->contributions_due)
+            return false;
+    }
+    return true;
+}
+
+static tn_status send_next(tn_exchange *exchange)
+{
+    tn_ranks *ranks = exchange->ranks;
+    const tn_gradient_bucket *bucket = &exchange->deal.buckets[exchange->sent++];
+    ranks->is_busy = true;
+    return ranks->collectives->sum(ranks->link, exchange->model->gradients + bucket->range.start,
+                                   bucket->range.count, bucket->keeper);
+}
+
+static tn_status send_final_buckets(void *state)
+{
+    tn_exchange *exchange = state;
+    const tn_deal *deal = &exchange->deal;
+    while (exchange->sent < deal->count &&
+           is_final(exchange->model, &deal->buckets[exchange->sent]))
+        TN_TRY(send_next(exchange));
+    exchange->ranks->collectives->advance(exchange->ranks->link);
+    return TN_OK;
+}
+
+tn_watcher tn_exchange_watcher(tn_exchange *exchange)
+{
+    return (tn_watcher){exchange->ranks->link ? send_final_buckets : NULL, exchange};
+}
+
+/* The host waits too, by an empty download, so that no transfer is under way at a meeting. */
+static tn_status finish_transfers(const tn_exchange *exchange)
+{
+    tn_ranks *ranks = exchange->ranks;
+    tn_device *device = exchange->model->device;
+    float nothing;
+    TN_TRY(ranks->collectives->wait(ranks->link));
+    TN_TRY(device->backend->download(device, &nothing, exchange->model->gradients, 0));
+    ranks->is_busy = false;
+    return TN_OK;
+}
+
+tn_status tn_exchange_sum(tn_exchange *exchange)
+{
+    if (!exchange->ranks->link)
+        return TN_OK;
+    while (exchange->sent < exchange->deal.count)
+        TN_TRY(send_next(exchange));
+    exchange->sent = 0;
+    return finish_transfers(exchange);
+}
+
+/* Fills a flat buffer in every process from the keepers' parts. Those lie in `packed`, or if that
+ * is NULL in the buffer itself. */
+static tn_status spread(const tn_exchange *exchange, void *flat, size_t size, const void *packed)
+{
+    tn_ranks *ranks = exchange->ranks;
+    const tn_deal *deal = &exchange->deal;
+    ranks->is_busy = true;
+    for (size_t i = 0; i < deal->count; i++) {
+        const tn_gradient_bucket *bucket = &deal->buckets[i];
+        if (bucket->keeper == TN_EVERY_RANK && !packed)
+            continue;
+        size_t start = tn_kept_part(bucket, ranks->place).start;
+        const char *kept = (const char *)flat + start * size;
+        if (packed)
+            kept = (const char *)packed + tn_packed_offset(deal->kept, start) * size;
+        TN_TRY(ranks->collectives->spread(ranks->link, (char *)flat + bucket->range.start * size,
+                                          kept, bucket->range.count * size,
+                                          bucket->keeper == TN_EVERY_RANK ? 0 : bucket->keeper));
+    }
+    return finish_transfers(exchange);
+}
+
+tn_status tn_exchange_weights(tn_exchange *exchange)
+{
+    tn_model *model = exchange->model;
+    if (!exchange->is_sharded)
+        return TN_OK;
+    exchange->has_stale_masters = model->rounded != NULL;
+    return model->rounded ? spread(exchange, model->rounded, sizeof *model->rounded, NULL)
+                          : spread(exchange, model->weights, sizeof *model->weights, NULL);
+}
+
+tn_status tn_exchange_masters(tn_exchange *exchange)
+{
+    tn_model *model = exchange->model;
+    if (!exchange->has_stale_masters)
+        return TN_OK;
+    exchange->has_stale_masters = false;
+    TN_TRY(tn_ranks_meet(exchange->ranks));
+    return spread(exchange, model->weights, sizeof *model->weights, NULL);
+}
+
+tn_status tn_exchange_gather_state(tn_exchange *exchange, const float *packed)
+{
+    TN_TRY(tn_ranks_meet(exchange->ranks));
+    return spread(exchange, exchange->model->gradients, sizeof *packed, packed);
+}
+
+tn_status tn_exchange_keep_state(tn_exchange *exchange, float *packed)
+{
+    tn_device *device = exchange->model->device;
+    tn_ranges kept = exchange->deal.kept;
+    TN_FREED float *chunk = NULL;
+    TN_TRY(TN_ALLOC(chunk, CHUNK));
+    for (size_t i = 0; i < kept.count; i++) {
+        const float *from = exchange->model->gradients + kept.items[i].start;
+        for (size_t done = 0; done < kept.items[i].count; done += CHUNK) {
+            size_t bytes = tn_min(kept.items[i].count - done, CHUNK) * sizeof *chunk;
+            TN_TRY(device->backend->download(device, chunk, from + done, bytes));
+            TN_TRY(device->backend->upload(device, packed + done, chunk, bytes));
+        }
+        packed += kept.items[i].count;
+    }
+    return TN_OK;
+}
