@@ -136,9 +136,13 @@ static tn_status feed_stream(measurement *work, tn_input *input)
     return tn_scorer_end_run(work->scorer);
 }
 
+/* The text gets the tokens that the model's own tokenizer would give it, the first included. */
 static tn_status feed_text(measurement *work, tn_input *input)
 {
     TN_TRY(tn_check_content(&work->loaded->model->config, TN_CONTENT_TEXT, tn_input_name(input)));
+    uint32_t begin = tn_vocab_special(work->loaded->vocab, TN_BEGIN_TEXT);
+    if (begin != TN_NO_TOKEN)
+        TN_TRY(feed(work, &begin, 1, TN_ROLE_TARGET));
     TN_SCOPED(text_reader) reader = {input, work->loaded->vocab};
     while (!reader.has_ended && work->room > 0) {
         TN_TRY(read_more_tokens(&reader));
