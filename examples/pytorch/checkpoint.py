@@ -104,6 +104,8 @@ def read_checked(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             raise ValueError(f"{path}: not a safetensors file")
         file.seek(0)
         header = file.read(8 + size)
+        if len(header) < 8 + size:
+            raise ValueError(f"{path}: truncated within its header")
         entries = json.loads(header[8:])
         metadata = entries.pop("__metadata__", {})
         if metadata.get("lmpipe.version") != "1":
@@ -131,7 +133,10 @@ def dequantize(tensor: Tensor) -> Tensor:
 def load(path: Path, dropout: float = 0) -> tuple[Transformer, bytes]:
     """The model, in fp32, and its tokenizer as lmpipe-tokenizer(5) lays it out."""
     tensors, metadata = read_checked(path)
-    model = Transformer(config_of(metadata), dropout)
+    try:
+        model = Transformer(config_of(metadata), dropout)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
     for name, parameter in model.named_parameters():
         stored = tensors[name]
         parameter.detach().copy_(dequantize(stored) if stored.dtype == torch.uint8 else stored)

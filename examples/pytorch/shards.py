@@ -116,6 +116,16 @@ class Shards:
         self.vocabulary: int = struct.unpack_from("<Q", self.tokenizer, 40)[0]
 
 
+def is_same_tokenizer(one: bytes, other: bytes) -> bool:
+    """By lmpipe-tokenizer(5)'s rule: `tok --chat` may add a template, which changes no id."""
+
+    def rules(tokenizer: bytes) -> bytes:
+        template_size: int = struct.unpack_from("<Q", tokenizer, 72)[0]
+        return tokenizer[36:72] + tokenizer[80 : len(tokenizer) - template_size]
+
+    return rules(one) == rules(other)
+
+
 def batch_of(examples: Sequence[Example], device: str) -> Example:
     """Both [examples, the longest's tokens]. Padding has no targets, and no token attends to it."""
     ids = pad_sequence([ids for ids, _ in examples], batch_first=True)

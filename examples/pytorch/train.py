@@ -12,7 +12,7 @@ from pathlib import Path
 import checkpoint
 import torch
 from model import ARCHITECTURES, NO_TARGET, Transformer, configure, total_loss
-from shards import Part, Shards, batch_of
+from shards import Part, Shards, batch_of, is_same_tokenizer
 
 COLUMNS = "step tokens seconds step_ms lr loss grad_norm val_loss train_eval_loss"
 TRAIN_EVAL_TOKENS = 32768
@@ -20,7 +20,10 @@ SCHEDULES = ["constant", "cosine", "linear", "wsd", "inverse-sqrt"]
 OPTIMIZERS = ["adamw", "adam", "sgd", "muon"]
 
 # Keys of train(1)'s that change no result, or whose values name its devices and not PyTorch's.
-IGNORED_KEYS = {"accumulate", "recompute", "save-every", "keep", "device", "precision", "threads"}
+IGNORED_KEYS = {
+    *("accumulate", "recompute", "zero", "save-every", "keep"),
+    *("device", "precision", "threads"),
+}
 
 DEFAULTS = {
     **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},
@@ -71,9 +74,17 @@ def parse(arguments: list[str]) -> Settings:
         add(f"--{name}", type=type(default), default=default, help=f"default: {default}")
 
     settings = parser.parse_args(arguments)
-    if settings.config:
-        settings = parser.parse_args(config_flags(settings.config) + arguments)
     typed = {argument.partition("=")[0] for argument in arguments}
+    if path := settings.config:
+        flags = config_flags(path)
+        if "--arch=encdec" in flags:
+            raise ValueError(f"{path}: is for encdec, and the reference is a decoder alone")
+        settings, unknown = parser.parse_known_args(flags + arguments)
+        for key in (flag[2:].partition("=")[0] for flag in unknown):
+            if key != "time":
+                raise ValueError(f"{path}: the setting '{key}' is not implemented")
+            if not typed & {"--steps", "--epochs"}:
+                raise ValueError(f"{path}: training by the clock is not implemented; give --steps")
     if "--steps" in typed:
         settings.epochs = None
     settings.data = settings.folder or settings.data or parser.error("name a shard directory")
@@ -89,8 +100,10 @@ def parse(arguments: list[str]) -> Settings:
 def starting_model(settings: Settings, shards: Shards) -> Transformer:
     if settings.init:
         model, tokenizer = checkpoint.load(settings.init, settings.dropout)
-        if tokenizer != shards.tokenizer:
+        if not is_same_tokenizer(tokenizer, shards.tokenizer):
             raise ValueError(f"{settings.data}: made with another tokenizer than {settings.init}")
+        if settings.context > model.config.context:
+            raise ValueError(f"{settings.init}: takes at most --context {model.config.context}")
         return model
     names = ["arch", "layers", "heads", "kv_heads", "width", "ffn", "context"]
     shape = {name: getattr(settings, name) for name in names}
@@ -152,6 +165,8 @@ class Trainer:
         self.val = self.shards.val
         if settings.val_data:
             other = Shards(settings.val_data)
+            if not is_same_tokenizer(other.tokenizer, self.shards.tokenizer):
+                raise ValueError(f"{settings.val_data}: made with another tokenizer than the data")
             self.val = other.val if other.val.tokens else other.train
         epoch_size = self.shards.train.epoch_size(settings.context)
         if epoch_size < 1:

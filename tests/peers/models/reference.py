@@ -108,6 +108,41 @@ def so_do_conversations_and_fine_tuning_the_references_checkpoint():
 
 
 @check
+def the_reference_teaches_a_model_of_text_to_converse():
+    make_shards(shakespeare(2000))
+    compare_runs("--optimizer adamw --context 64").rename("base.safetensors")
+    records = "".join(f'{{"instruction": "{i}+1", "output": "{i + 1}"}}\n' for i in range(40))
+    make_shards(records.encode(), ["--chat", "-v", "base.safetensors"])
+    assert Shards(Path("shards")).tokenizer != checkpoint.load(Path("base.safetensors"))[1]
+    compare_runs("--context 64 --init base.safetensors")
+
+
+@check
+def the_reference_refuses_runs_that_it_cannot_repeat():
+    def repeat(config, *flags):
+        return train.run(train.parse(["-c", str(config), "--force", *flags]))
+
+    def printed(*options):
+        Path("printed").write_bytes(run("train", "--print-config", *options))
+        return "printed"
+
+    Path("lines").write_text("a b\nc d\n" * 20)
+    run("shard", "-o", "pairs", stdin=run("tok", "--pairs", "lines", "lines"))
+    run("train", *SMALL_RUN.split(), "--steps", 1, "pairs")
+    assert_refused("a decoder alone", repeat, "run/config")
+
+    make_shards(shakespeare(2000))
+    assert_refused("give --steps", repeat, printed("--time", 1, "shards"))
+    base = repeat("printed", "--steps", "1", "--context", "8", "--eval-every", "0")
+    assert_refused("at most --context 8", repeat, printed("shards"), "--init", str(base))
+    Path("chars.json").write_bytes(run("tok", "--train", "chars", "lines"))
+    make_shards(b"a b c", ["-v", "chars.json"], ["--val", 0], "chars")
+    assert_refused("another tokenizer", repeat, "printed", "--val-data", "chars")
+    Path("printed").write_text("novelty = 1")
+    assert_refused("'novelty' is not implemented", repeat, "printed")
+
+
+@check
 def the_reference_reads_checkpoints_of_every_type():
     shards = Shards(make_shards(shakespeare(1000)))
     path, _ = record_case("case", shards, 1, arch="gpt2", **SHAPE | {"width": 64})
@@ -124,6 +159,7 @@ def the_reference_refuses_a_damaged_checkpoint():
     path, _ = record_case("case", Shards(make_shards(shakespeare(1000))), 1, arch="gpt2", **SHAPE)
     whole = path.read_bytes()
     flipped = whole[:9000] + bytes([whole[9000] ^ 1]) + whole[9001:]
-    for content, cause in [(flipped, "damaged"), (whole[:-1], "truncated"), (b"text", "not a")]:
+    cases = {flipped: "damaged", whole[:-1]: "truncated", whole[:99]: "truncated", b"text": "not a"}
+    for content, cause in cases.items():
         path.write_bytes(content)
         assert_refused(cause, checkpoint.load, path)
