@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "format/checkpoint_layout.h"
 
+#include <sys/stat.h>
+
 struct tn_checkpoint {
     tn_safetensors *file;
     tn_span checksums;
@@ -122,6 +124,12 @@ static tn_status check_shapes(const tn_checkpoint *checkpoint)
 
 tn_status tn_checkpoint_open(const char *path, tn_checkpoint **result)
 {
+    struct stat about;
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: is a folder; name a checkpoint, such as run/best.safetensors "
+                       "(ckpt-convert makes one of a Hugging Face model)",
+                       path);
     TN_OWNED(tn_checkpoint) *checkpoint = NULL;
     TN_TRY(TN_ALLOC(checkpoint, 1));
     TN_TRY(tn_safetensors_open(path, &checkpoint->file));

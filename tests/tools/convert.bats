@@ -95,6 +95,62 @@ edit_config() {
     run -1 grep -qa chat_template base.gguf
 }
 
+@test "a token that begins every text comes along, and eval puts it before a text" {
+    ckpt-convert --to hf llama.st folder
+    local single='[{"SpecialToken": {"id": "<|im_start|>"}}, {"Sequence": {"id": "A"}}]'
+    sed -i "/post_processor/s/null/{\"type\": \"TemplateProcessing\", \"single\": $single}/" \
+        folder/tokenizer.json
+    ckpt-convert folder begins
+    ckpt-convert --to hf begins again
+    ckpt-convert again back
+    cmp begins back
+    printf '<|im_start|>the king' | tok --special | ckpt-eval llama.st --per-token >expected
+    [[ $(cut -f 4 expected | tr -d '\n') == 'the king' ]]
+    printf 'the king' | ckpt-eval begins --per-token | cmp - expected
+    printf 'the king' | ckpt-eval begins --per-token --limit 3 | cut -f 4 | tr -d '\n' | grep -qx the
+    printf 'the king' | tok | ckpt-eval begins | grep -qx $'tokens\t7'
+    fails 1 'has no token to predict' ckpt-eval begins /dev/null
+}
+
+@test "train --init starts from an imported model of any type, with rows to spare" {
+    local model shards=$BATS_FILE_TMPDIR/shards
+    ckpt-convert --to hf --dtype bf16 gpt2.st folder
+    edit_config folder 's/gelu_new/gelu/'
+    fails 1 'edited: is a folder; .*ckpt-convert makes one' train --init edited "$shards"
+    ckpt-convert edited erf
+    ckpt-convert --dtype q8_0 llama.st small
+    # The llm.c file's 125 rows of padding become part of the vocabulary.
+    ckpt-convert --to llmc gpt2.st model.bin
+    printf '\200\1' | dd of=model.bin bs=1 seek=12 conv=notrunc status=none
+    ckpt-convert -v gpt2.st model.bin padded
+    for model in erf small padded; do
+        train -q --force --init $model --steps 10 --batch 4 --precision fp32 --threads 1 "$shards"
+        ckpt-convert --dtype f32 $model wide
+        near "$(sed -n 2p run/log.tsv | cut -f 8)" \
+            "$(ckpt-eval --precision fp32 wide "$shards" | sed -n 's/^loss.//p')" 1e-5
+        cmp <(ckpt-convert --info wide) <(ckpt-convert --info run/final.safetensors)
+        awk "BEGIN { exit !($(loss_of run/final.safetensors) < $(loss_of wide)) }"
+    done
+}
+
+@test "GPT-2's sizes may go by Llama's names" {
+    ckpt-convert --to hf gpt2.st gpt2
+    edit_config gpt2 's/n_head/num_attention_heads/; s/n_embd/hidden_size/
+        s/n_layer/num_hidden_layers/; s/n_positions/max_position_embeddings/'
+    ckpt-convert edited back
+    cmp gpt2.st back
+}
+
+@test "a folder's weights are replaced only by weights that it can load" {
+    ckpt-convert --to hf gpt2.st folder
+    fails 1 'holds the weights of the Hugging Face folder' \
+        ckpt-convert folder ./folder/model.safetensors
+    fails 1 'holds the weights' ckpt-convert --average -o folder/model.safetensors gpt2.st folder
+    ckpt-convert --to hf folder folder
+    ckpt-convert folder back
+    cmp gpt2.st back
+}
+
 @test "what a target cannot express is refused, and nothing is written" {
     fails 1 'transformers cannot express a bias in the head' ckpt-convert --to hf quadtrix.st out
     fails 1 'GGUF cannot express a bias in the head' ckpt-convert quadtrix.st out.gguf
@@ -144,6 +200,10 @@ edit_config() {
     fails 1 "damaged: .*'tokens.weight' fails its checksum" ckpt-convert damaged out
     ckpt-convert --to llmc gpt2.st model.bin && truncate -s -1 model.bin
     fails 1 'truncated: this llm.c model' ckpt-convert model.bin out
+    printf '\0\0\0\0\0\1\0\0{}' >boastful
+    fails 1 'its header claims 1099511627776 bytes' ckpt-convert boastful out
+    ckpt-convert gpt2.st model.gguf
+    fails 1 'GGUF is written, but not read' ckpt-convert model.gguf out
     fails 1 "a run's folder" ckpt-convert "$BATS_FILE_TMPDIR/gpt2" out
     ckpt-convert --to hf gpt2.st folder
     fails 1 'name its folder' ckpt-convert folder/model.safetensors out

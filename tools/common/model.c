@@ -1,8 +1,6 @@
 /* Loading a checkpoint to be run. */
 #include "common/model.h"
 
-#include <sys/stat.h>
-
 enum {
     QUICK_BYTES = 64 << 20
 };
@@ -10,12 +8,6 @@ enum {
 tn_status load_model(const char *path, const tn_device_request *request, verification verify,
                      loaded_model *loaded)
 {
-    struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: is a folder; name a checkpoint, such as run/best.safetensors "
-                       "(ckpt-convert makes one of a Hugging Face model)",
-                       path);
     loaded->path = path;
     TN_TRY(tn_device_open(request, &loaded->device));
     TN_TRY(tn_checkpoint_open(path, &loaded->checkpoint));

@@ -56,6 +56,15 @@ static const setting gpt2_settings[] = {
     {0},
 };
 
+/* transformers takes these too, and lets them win. */
+static const setting gpt2_synonyms[] = {
+    {"max_position_embeddings", "context"},
+    {"num_hidden_layers", "layers"},
+    {"hidden_size", "width"},
+    {"num_attention_heads", "heads"},
+    {0},
+};
+
 static const setting llama_settings[] = {
     {"vocab_size", "vocabulary"},        {"max_position_embeddings", "context"},
     {"num_hidden_layers", "layers"},     {"hidden_size", "width"},
@@ -120,6 +129,7 @@ static tn_status read_gpt2(const json_t *json, tn_config *config)
     config->width = 768;
     config->heads = 12;
     TN_TRY(read_settings(json, gpt2_settings, config));
+    TN_TRY(read_settings(json, gpt2_synonyms, config));
     TN_TRY(require(json, "scale_attn_weights", "true"));
     TN_TRY(require(json, "scale_attn_by_inverse_layer_idx", "false"));
     TN_TRY(require(json, "add_cross_attention", "false"));

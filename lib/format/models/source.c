@@ -40,10 +40,16 @@ static tn_status check_vocab_fits(const tn_source *source, const tn_vocab *vocab
 static tn_status recognise(tn_source *source, const char *path)
 {
     struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+    source->is_folder = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+    if (source->is_folder)
         return hugging_face_open(source, path);
     TN_TRY(tn_mapping_open(&source->mapping, path));
-    if (!llmc_recognises((tn_span){source->mapping.data, source->mapping.size})) {
+    tn_span bytes = {source->mapping.data, source->mapping.size};
+    if (tn_span_starts_with(bytes, tn_span_of("GGUF")))
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "%s: GGUF is written, but not read; name the model that it was made from",
+                       path);
+    if (!llmc_recognises(bytes)) {
         tn_mapping_release(&source->mapping);
         return native_open(source, path);
     }
@@ -151,6 +157,25 @@ tn_status tn_source_average_with(tn_source *source, const char *path)
     return TN_OK;
 }
 
+static bool is_same_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+/* Weights of another format in their place would leave a folder that nothing can load. */
+static tn_status spare_folders(const tn_source *source, const char *path)
+{
+    for (; source; source = source->next)
+        for (size_t i = 0; source->is_folder && i < source->file_count; i++)
+            if (is_same_file(source->files[i]->path, path))
+                return tn_fail(TN_ERROR_DATA,
+                               "%s: holds the weights of the %s being read; name another file",
+                               path, source->kind);
+    return TN_OK;
+}
+
 tn_status tn_source_write(const tn_source *source, const tn_target *target)
 {
     static tn_status (*const writers[])(const conversion *) = {
@@ -161,5 +186,6 @@ tn_status tn_source_write(const tn_source *source, const tn_target *target)
     };
     if (!source->vocab && target->format != TN_FORMAT_LLMC)
         return tn_fail(TN_ERROR_DATA, "this %s has no tokenizer; name one with -v", source->kind);
+    TN_TRY(spare_folders(source, target->path));
     return writers[target->format](&(conversion){source, target});
 }

@@ -21,6 +21,7 @@ typedef struct source_pieces {
 
 struct tn_source {
     const char *kind;
+    bool is_folder;
     tn_model *model;
     tn_vocab *vocab;
     source_pieces *parameters; /* [model->parameter_count] */

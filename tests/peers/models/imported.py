@@ -7,9 +7,17 @@ from pathlib import Path
 import torch
 from peer import check, run
 from safetensors.torch import save_file
-from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
+from tokenizers import Tokenizer, processors
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig
 
-from models.common import assert_scores_as, scramble, shakespeare
+from models.common import (
+    assert_close,
+    assert_scores_as,
+    logprobs_in,
+    our_logprobs,
+    scramble,
+    shakespeare,
+)
 
 TOKENS = 259  # the bytes, and three special tokens
 NO_SPECIALS = dict(bos_token_id=None, eos_token_id=None)
@@ -105,6 +113,33 @@ def an_older_llama_config_names_its_rotary_base_at_the_top():
     config |= {"rope_theta": 300.0, "rope_scaling": None}
     Path("older/config.json").write_text(json.dumps(config))
     assert_imports_as(model, "older")
+
+
+@check
+def a_text_is_scored_after_the_token_that_its_tokenizer_puts_first():
+    model, text = llama(), shakespeare(60)
+    model.save_pretrained("begins")
+    tokenizer = Tokenizer.from_buffer(run("tok", "--train", TOKENS, stdin=b"text"))
+    first = ("<|im_start|>", tokenizer.token_to_id("<|im_start|>"))
+    tokenizer.post_processor = processors.TemplateProcessing(f"{first[0]} $A", None, [first])
+    tokenizer.save("begins/tokenizer.json")
+    run("ckpt-convert", "begins", "ours")
+    run("ckpt-convert", "--to", "hf", "ours", "again")
+    ids = tokenizer.encode(text.decode()).ids
+    assert (
+        ids[0] == first[1] and AutoTokenizer.from_pretrained("again").encode(text.decode()) == ids
+    )
+    theirs = logprobs_in(model(torch.tensor([ids[:-1]])).logits[0], ids)
+    assert_close(our_logprobs("ours", text), theirs, 1e-4, "after the first token")
+
+
+@check
+def gpt2s_heads_may_be_counted_under_llamas_name():
+    gpt2().save_pretrained("renamed")
+    write_byte_tokenizer("renamed")
+    path = Path("renamed/config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"num_attention_heads": 2}))
+    assert_imports_as(AutoModelForCausalLM.from_pretrained("renamed"), "renamed")
 
 
 def llmc_file(model, version):
