@@ -128,7 +128,7 @@ trains_as_the_cpu_does() {
 
 @test "a beam search gives the CPU's translations and their log-probabilities" {
     prose 60 | fold -w 6 >sources
-    tok --pairs sources <(tr a-z b-za <sources) | shard -q --val 0 |
+    tok --pairs sources <(tr aeo eoa <sources) | shard -q --val 0 |
         xargs train -q --device cpu --threads 1 --arch encdec --layers 1 --heads 2 --width 16 \
             --context 8 --steps 40 --warmup 5 --lr 0.02 >/dev/null
     for device in cpu cuda; do

@@ -9,6 +9,7 @@ from pathlib import Path
 from peer import check, contents, data, main, run
 from sacrebleu.metrics import BLEU, CHRF
 
+RECORDED = Path(__file__).resolve().parents[1] / "recorded"
 ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 FRAGMENTS = [
     *"ab1290..,,--  '\"\\/(){}~`@&;<>",
@@ -111,6 +112,19 @@ def small_corpora_of_awkward_lines_have_sacrebleus_scores():
             lowercase=chance.random() < 0.5,
             tokenize=chance.choice(["13a", "13a", "none"]),
         )
+
+
+@check
+def the_recorded_scores_are_sacrebleus():
+    translations, references, rows = (
+        (RECORDED / f"bleu-{name}").read_text(encoding="utf-8").splitlines()
+        for name in ("translations", "references", "scores")
+    )
+    assert rows
+    for bleu, chrf, tokenize, *lowercase in map(str.split, rows):
+        metrics = BLEU(bool(lowercase), tokenize=tokenize), CHRF(lowercase=bool(lowercase))
+        theirs = [f"{m.corpus_score(translations, [references]).score:.6f}" for m in metrics]
+        assert [bleu, chrf] == theirs, (tokenize, lowercase, theirs)
 
 
 main()

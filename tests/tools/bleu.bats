@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# ckpt-eval --task bleu, on texts small enough to count by hand.
+# ckpt-eval --task bleu, mostly on texts small enough to count by hand.
 
 load helpers
 
@@ -60,6 +60,16 @@ is() {
     echo 'b c d e x x x x' >other
     is 100 "$(score bleu 'a b c d e' 'a b c d' --ref other)"
     is 100 "$(score chrf 'b c d e x x x x' 'a b c d' --ref other)"
+}
+
+@test "an awkward corpus has the scores recorded from sacreBLEU" {
+    local recorded=$BATS_TEST_DIRNAME/../recorded/bleu rows=0
+    while read -r bleu chrf tokenize lowercase; do
+        bleu --ref "$recorded-references" --tokenize "$tokenize" ${lowercase:+"$lowercase"} \
+            "$recorded-translations" | cmp - <(printf 'bleu\t%s\nchrf\t%s\n' "$bleu" "$chrf")
+        ((++rows))
+    done <"$recorded-scores"
+    ((rows == 4))
 }
 
 @test "sample's escapes are undone in the translations, unless they are --raw" {
