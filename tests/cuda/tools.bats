@@ -6,6 +6,8 @@ setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     prose 4000 >text
     tok text | shard -q -o data >/dev/null
+    tok --pairs <(head -c 300 text | tr ' ' '\n' | head -n 40) <(tr ' ' '\n' <text | tail -n 40) |
+        shard -q -o pairs >/dev/null
 }
 
 # fit RUN DEVICE PRECISION [OPTION...]: a few steps of a tiny model. A step is recorded as a graph
@@ -13,7 +15,7 @@ setup_file() {
 fit() {
     train -q -o "$1" --device "$2" --precision "$3" --threads 1 --layers 1 --heads 2 --width 16 \
         --ffn 24 --context 12 --batch 4 --accumulate 2 --dropout 0.1 --steps 5 --warmup 0 \
-        --lr 0.01 --eval-tokens 48 "${@:4}" "$BATS_FILE_TMPDIR/data" >/dev/null
+        --lr 0.01 --eval-tokens 48 "${@:4}" "$BATS_FILE_TMPDIR/${DATA_SET:-data}" >/dev/null
 }
 
 # same_run A B TOLERANCE: the losses and gradient norms of all five steps agree.
@@ -50,6 +52,15 @@ trains_as_the_cpu_does() {
 
 @test "llama trains as on the CPU, to the same bits in every thread order" {
     trains_as_the_cpu_does --arch llama --kv-heads 1
+}
+
+@test "encdec trains as on the CPU, though every batch has another shape" {
+    export DATA_SET=pairs
+    fit cpu cpu fp32
+    EMULATED_CUDA_ORDER=shuffle fit fp32 cuda fp32
+    EMULATED_CUDA_ORDER=reverse fit bf16 cuda bf16
+    same_run cpu fp32 0.0002
+    same_run cpu bf16 0.03
 }
 
 @test "odd shapes train as on the CPU: width 30, and head size 24" {

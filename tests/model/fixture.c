@@ -73,7 +73,7 @@ text make_text(const fixture *f, uint32_t number, size_t count, size_t target_co
         if (i + target_count < count)
             t.targets[i] = TN_NO_TARGET;
     }
-    t.source_count = (7 * count + 3) % CONTEXT + 1;
+    t.source_count = (7 * count + 3) % 11 + 1;
     for (size_t i = 0; i < CONTEXT; i++)
         t.source[i] = tn_random(~number, i) % vocabulary;
     return t;
