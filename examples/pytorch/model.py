@@ -143,6 +143,13 @@ class Block(nn.Module):
         return x
 
 
+def unit_deviation(config: Config, name: str, inputs: int) -> float:
+    """Gives a layer's outputs a variance of 1, shared among those that add to the stream."""
+    if name.startswith(("tokens", "positions")) and not config.tied:
+        return 1
+    return 1 / math.sqrt(inputs * (2 * config.layers if name.endswith("_out.weight") else 1))
+
+
 class Transformer(nn.Module):
     def __init__(self, config: Config, dropout: float = 0) -> None:
         super().__init__()
@@ -159,7 +166,7 @@ class Transformer(nn.Module):
         if config.tied:
             self.head.weight = self.tokens.weight
 
-    def initialize(self, seed: int) -> None:
+    def initialize(self, seed: int, unit: bool = False) -> None:
         """Draws the starting weights that train(1) draws for this seed."""
         config = self.config
         key = randomness.bits(seed, randomness.WEIGHTS)
@@ -170,6 +177,8 @@ class Transformer(nn.Module):
             deviation = 0.02
             if name.endswith("_out.weight") and config.arch != "quadtrix":
                 deviation /= math.sqrt(2 * config.layers)  # each block adds twice to the stream
+            if unit:
+                deviation = unit_deviation(config, name, parameter.shape[1])
             values = randomness.normals(randomness.bits(key, number), parameter.numel())
             parameter.detach().copy_(deviation * torch.from_numpy(values).view_as(parameter))
 

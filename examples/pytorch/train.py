@@ -28,7 +28,7 @@ IGNORED_KEYS = {
 DEFAULTS = {
     **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},
     **{"batch": 12, "steps": 2000, "eval-every": 250, "eval-tokens": 0, "seed": 1},
-    **{"lr": 1e-3, "warmup": 100, "momentum": 0.9, "beta1": 0.9, "beta2": 0.99},
+    **{"lr": 1e-3, "warmup": 100, "cooldown": 0.7, "momentum": 0.9, "beta1": 0.9, "beta2": 0.99},
     **{"weight-decay": 0.1, "muon-lr": 0.02, "clip": 1.0, "label-smoothing": 0.0},
 }
 
@@ -64,6 +64,7 @@ def parse(arguments: list[str]) -> Settings:
         add(f"--{name}", type=Path)
     add("--arch", choices=list(ARCHITECTURES), default="llama")
     add("--tie", action=argparse.BooleanOptionalAction)
+    add("--weight-init", choices=["classic", "unit"], default="classic")
     add("--optimizer", choices=OPTIMIZERS, default="adamw")
     add("--schedule", choices=SCHEDULES, default="cosine")
     for name in ["kv-heads", "ffn", "batch-tokens"]:
@@ -109,7 +110,7 @@ def starting_model(settings: Settings, shards: Shards) -> Transformer:
     shape = {name: getattr(settings, name) for name in names}
     config = configure(vocabulary=shards.vocabulary, tied=settings.tie, **shape)
     model = Transformer(config, settings.dropout)
-    model.initialize(settings.seed)
+    model.initialize(settings.seed, unit=settings.weight_init == "unit")
     return model
 
 
@@ -153,7 +154,7 @@ def rate_share(settings: Settings, step: int) -> float:
         "constant": 1,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "linear": 1 - progress,
-        "wsd": min((1 - progress) / 0.2, 1),
+        "wsd": min((1 - progress) / settings.cooldown, 1),
     }
     return least + (1 - least) * heights[settings.schedule]
 

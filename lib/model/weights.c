@@ -5,6 +5,9 @@
 #include "base/random.h"
 #include "model/positions.h"
 
+#include <math.h>
+#include <string.h>
+
 enum {
     CHUNK = 1 << 18 /* elements converted or generated at a time */
 };
@@ -91,6 +94,23 @@ static tn_status set_flat(tn_model *model, size_t offset, tn_matrix values, size
     if (model->rounded)
         TN_TRY(upload_as(model->device, model->rounded + offset, TN_BF16, values, count));
     return TN_OK;
+}
+
+/* The matrices that add to the residual stream share their variance among them. A table that is
+ * also the head, or is scaled when read, counts as a matrix. */
+void tn_model_use_unit_variance(tn_model *model)
+{
+    const tn_config *config = &model->config;
+    for (size_t i = 0; i < model->parameter_count; i++) {
+        tn_parameter *parameter = &model->parameters[i];
+        size_t terms = parameter->columns;
+        if (strstr(parameter->name, "_out."))
+            terms *= 2 * config->layers;
+        if (parameter->group == TN_GROUP_EMBEDDING && !config->tied && !config->scaled_embeddings)
+            terms = 1;
+        if (parameter->group != TN_GROUP_VECTOR)
+            parameter->initial_deviation = 1 / sqrtf((float)terms);
+    }
 }
 
 /* Each value depends on the seed, the parameter's place in the table and its own index alone. */

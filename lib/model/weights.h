@@ -18,6 +18,9 @@ tn_status tn_model_place(tn_model *model, tn_device *device, tn_use use) TN_CHEC
 /* Gives a model placed for training its random starting values. */
 tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 
+/* Before that: replaces the architecture's deviations by ones that give outputs a variance of 1. */
+void tn_model_use_unit_variance(tn_model *model);
+
 /* Sets one parameter from host memory. For inference on the CPU that memory is used in place, so
  * it must outlive the model. */
 tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_matrix values) TN_CHECKED;

@@ -7,14 +7,15 @@
 
 #include <math.h>
 
-static const double FLOPS = 60e9; /* what two ordinary cores sustain */
+static const double FLOPS = 150e9; /* what two recent cores sustain */
 static const double DEFAULT_SECONDS = 55;
+static const double MUON_RATE = 0.02, UNIT_TABLE_RATE = 0.1;
 
 typedef struct model_size {
     size_t layers, width;
 } model_size;
 
-static const model_size ladder[] = {{2, 64},  {3, 96},  {4, 128}, {4, 192},
+static const model_size ladder[] = {{2, 64},  {3, 96},  {4, 128}, {4, 160}, {4, 192},
                                     {6, 256}, {6, 384}, {8, 512}, {12, 768}};
 
 static double clamp(double value, double least, double most)
@@ -28,6 +29,12 @@ static double tidy(double value, int digits)
     double exponent = floor(log10(value)) + 1 - digits;
     double unit = pow(10, fabs(exponent));
     return exponent < 0 ? round(value * unit) / unit : round(value / unit) * unit;
+}
+
+/* Within the range that the options take. */
+static double in_proportion(double rate, double factor)
+{
+    return factor > 1e-30 ? fmin(tidy(rate * factor, 2), 1e38) : 0;
 }
 
 static double budget(const tn_recipe *recipe)
@@ -49,7 +56,7 @@ static double forward_flops(model_size size, const tn_data *data)
     return 2 * (blocks + (double)(tn_data_vocabulary(data) * size.width));
 }
 
-/* The largest model that the budget can show three tokens for each weight of its blocks, and that
+/* The largest model that the budget can show five tokens for each weight of its blocks, and that
  * has no more than four of those weights for each token there is. */
 static model_size affordable_size(const tn_recipe *recipe, const tn_data *data)
 {
@@ -57,7 +64,7 @@ static model_size affordable_size(const tn_recipe *recipe, const tn_data *data)
     for (; rung + 1 < TN_COUNT(ladder); rung++) {
         model_size next = ladder[rung + 1];
         double tokens = budget(recipe) / (3 * forward_flops(next, data));
-        if (tokens < 3 * block_weights(next) || block_weights(next) > 4 * (double)data->tokens)
+        if (tokens < 5 * block_weights(next) || block_weights(next) > 4 * (double)data->tokens)
             break;
     }
     return ladder[rung];
@@ -100,13 +107,7 @@ void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
         TN_DEFAULT(recipe->architecture, TN_ENCDEC);
     bool can_rotate = recipe->width / recipe->heads % 2 == 0;
     TN_DEFAULT(recipe->architecture, can_rotate ? TN_LLAMA : TN_GPT2);
-
-    /* Llama models come both ways. Those whose table of tokens outweighs their blocks are tied. */
-    bool is_mostly_table = (double)(tn_data_vocabulary(data) * recipe->width) >
-                           block_weights((model_size){recipe->layers, recipe->width});
-    TN_DEFAULT(recipe->tied, recipe->architecture == TN_LLAMA
-                                 ? is_mostly_table
-                                 : tn_config_of(recipe->architecture).tied);
+    TN_DEFAULT(recipe->tied, tn_config_of(recipe->architecture).tied);
 }
 
 /* Conversations get room for the longest, and pairs for longer ones yet to be translated. Text gets
@@ -117,7 +118,7 @@ static size_t usual_context(const tn_recipe *recipe, const tn_data *data)
         return tn_min(tn_round_up(tn_max(data->longest, 1), 32), 1024);
     if (data->is_pairs)
         return tn_min(tn_round_up(2 * data->longest, 32), 1024);
-    size_t context = recipe->width <= 128 ? 64 : recipe->width <= 256 ? 128 : 256;
+    size_t context = recipe->width <= 64 ? 64 : recipe->width <= 128 ? 128 : 256;
     while (context > 16 && data->tokens < 8 * context)
         context /= 2;
     return context;
@@ -135,7 +136,8 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     if (TN_IS_CHOSEN(recipe->batch_tokens))
         return;
 
-    size_t step_tokens = base ? 1024 : 8 * recipe->width;
+    /* Muon's step costs as much as about three tokens for each channel of the width. */
+    size_t step_tokens = base ? 1024 : 12 * recipe->width;
     if (data->is_pairs && !TN_IS_CHOSEN(recipe->batch)) {
         recipe->batch_tokens = tn_max(step_tokens, recipe->context * recipe->accumulate);
         return;
@@ -182,30 +184,75 @@ static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_t
     return run;
 }
 
-static void choose_optimizer(tn_recipe *recipe, forecast run, bool is_fine_tuning)
+/* Muon is at its best from weights of unit variance, and then needs no warm-up. A model that norms
+ * after each sum, or that has been trained already, gets the usual cautious recipe. */
+static void choose_method(tn_recipe *recipe, forecast run, bool is_fine_tuning)
 {
-    TN_DEFAULT(recipe->optimizer, TN_ADAMW);
-    TN_DEFAULT(recipe->schedule, TN_SCHEDULE_COSINE);
-
-    /* Adam moves every weight by about the rate, and a wider layer sums more of them. */
-    double rate = recipe->optimizer == TN_SGD ? 0.1 : fmin(0.4 / (double)recipe->width, 0.01);
-    rate = tidy(is_fine_tuning ? rate / 10 : rate, 1);
-    TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
-    TN_DEFAULT(recipe->embed_lr, recipe->lr);
-    if (recipe->optimizer == TN_MUON)
-        TN_DEFAULT(recipe->muon_lr, is_fine_tuning ? 0.002 : 0.02);
-    bool has_floor = recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->lr > 1e-30;
-    TN_DEFAULT(recipe->min_lr, has_floor ? tidy(recipe->lr / 10, 12) : 0);
-    TN_DEFAULT(recipe->warmup, (uint64_t)fmin(run.steps / 20, 2000));
-
+    bool is_new_decoder = !is_fine_tuning && recipe->architecture != TN_ENCDEC;
+    TN_DEFAULT(recipe->optimizer, is_new_decoder ? TN_MUON : TN_ADAMW);
+    bool is_muon = recipe->optimizer == TN_MUON;
+    if (!is_fine_tuning)
+        TN_DEFAULT(recipe->weight_init, is_muon && is_new_decoder ? TN_INIT_UNIT : TN_INIT_CLASSIC);
+    TN_DEFAULT(recipe->schedule, is_muon ? TN_SCHEDULE_WSD : TN_SCHEDULE_COSINE);
+    if (recipe->schedule == TN_SCHEDULE_WSD)
+        TN_DEFAULT(recipe->cooldown, 0.7);
+    bool starts_at_once = is_muon && recipe->weight_init == TN_INIT_UNIT &&
+                          recipe->schedule != TN_SCHEDULE_INVERSE_SQRT;
+    TN_DEFAULT(recipe->warmup, starts_at_once ? 0 : (uint64_t)fmin(run.steps / 20, 2000));
     TN_DEFAULT(recipe->momentum, 0.9);
     TN_DEFAULT(recipe->beta1, 0.9);
     TN_DEFAULT(recipe->beta2, 0.99);
-    /* Adam and SGD add the decay to the gradient, which so much of it would swamp. */
-    TN_DEFAULT(recipe->weight_decay, recipe->optimizer == TN_ADAMW && !is_fine_tuning ? 0.1 : 0);
     TN_DEFAULT(recipe->clip, 1);
+}
+
+/* Adam moves every weight by about the rate, and a wider layer sums more of them. */
+static double usual_rate(const tn_recipe *recipe)
+{
+    if (recipe->optimizer == TN_SGD)
+        return 0.1;
+    double scale = recipe->weight_init == TN_INIT_UNIT ? 2 : 1;
+    return tidy(scale * fmin(0.4 / (double)recipe->width, 0.01), 1);
+}
+
+/* The other rates keep their proportion to --lr, so that it alone can be swept. */
+static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
+{
+    double usual = usual_rate(recipe), rate = is_fine_tuning ? tidy(usual / 10, 1) : usual;
+    TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
+    bool has_unit_tables = recipe->weight_init == TN_INIT_UNIT && !recipe->tied &&
+                           recipe->architecture != TN_ENCDEC && recipe->optimizer != TN_SGD;
+    TN_DEFAULT(recipe->embed_lr,
+               has_unit_tables ? in_proportion(UNIT_TABLE_RATE, recipe->lr / usual) : recipe->lr);
+    if (recipe->optimizer == TN_MUON)
+        TN_DEFAULT(recipe->muon_lr, in_proportion(MUON_RATE, recipe->lr / usual));
+    bool has_floor =
+        recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->schedule != TN_SCHEDULE_WSD;
+    TN_DEFAULT(recipe->min_lr, has_floor && recipe->lr > 1e-30 ? tidy(recipe->lr / 10, 12) : 0);
+}
+
+/* Decay forgets a step after 1 / (rate * decay) more. Under Muon that is best at about a third of
+ * the run, and sooner if the data is repeated. Adam and SGD add the decay to the gradient, which so
+ * much of it would swamp. */
+static double usual_decay(const tn_recipe *recipe, forecast run)
+{
+    if (recipe->optimizer == TN_MUON)
+        return tidy(fmin((3 + run.epochs / 4) / (MUON_RATE * run.steps), 0.1), 1);
+    return recipe->optimizer == TN_ADAMW ? 0.1 : 0;
+}
+
+/* Muon's stronger decay does part of dropout's work. */
+static double usual_dropout(const tn_recipe *recipe, forecast run)
+{
+    if (recipe->optimizer == TN_MUON && recipe->architecture != TN_ENCDEC)
+        return run.epochs > 28 ? 0.2 : run.epochs > 14 ? 0.1 : run.epochs > 6 ? 0.05 : 0;
+    return run.epochs > 16 ? 0.2 : run.epochs > 4 ? 0.1 : 0;
+}
+
+static void choose_regularization(tn_recipe *recipe, forecast run, bool is_fine_tuning)
+{
+    TN_DEFAULT(recipe->weight_decay, is_fine_tuning ? 0 : usual_decay(recipe, run));
     TN_DEFAULT(recipe->label_smoothing, recipe->architecture == TN_ENCDEC ? 0.1 : 0);
-    TN_DEFAULT(recipe->dropout, run.epochs > 16 ? 0.2 : run.epochs > 4 ? 0.1 : 0);
+    TN_DEFAULT(recipe->dropout, usual_dropout(recipe, run));
 }
 
 /* A validation reads up to a quarter as many tokens as the run, or four seconds' worth if that is
@@ -233,7 +280,9 @@ static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast ru
 void defaults_for_training(tn_plan *plan, const tn_data *data, bool is_fine_tuning)
 {
     forecast run = choose_length(plan, data, is_fine_tuning);
-    choose_optimizer(&plan->recipe, run, is_fine_tuning);
+    choose_method(&plan->recipe, run, is_fine_tuning);
+    choose_rates(&plan->recipe, is_fine_tuning);
+    choose_regularization(&plan->recipe, run, is_fine_tuning);
     choose_intervals(&plan->recipe, data, run);
     TN_DEFAULT(plan->recipe.seed, 1);
 }

@@ -13,9 +13,15 @@ typedef enum tn_schedule {
     TN_SCHEDULE_INVERSE_SQRT,
 } tn_schedule;
 
+typedef enum tn_weight_init {
+    TN_INIT_CLASSIC,
+    TN_INIT_UNIT,
+} tn_weight_init;
+
 /* In the order of their enums; each ends with NULL. */
 extern const char *const tn_schedule_names[];
 extern const char *const tn_optimizer_names[];
+extern const char *const tn_weight_init_names[];
 
 /* train(1) says what each member means. One with all its bits set has not been chosen. */
 typedef struct tn_recipe {
@@ -23,6 +29,7 @@ typedef struct tn_recipe {
     size_t layers, heads, kv_heads, width, ffn;
     size_t context; /* of the examples; a model being fine-tuned may have a longer one */
     int tied;
+    tn_weight_init weight_init;
     double dropout;
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen, */
@@ -36,6 +43,7 @@ typedef struct tn_recipe {
     tn_optimizer_kind optimizer;
     tn_schedule schedule;
     uint64_t warmup;
+    double cooldown;
     double lr, min_lr, embed_lr, muon_lr;
     double momentum, beta1, beta2, weight_decay, clip, label_smoothing;
 } tn_recipe;

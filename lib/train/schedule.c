@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-static const double WSD_DECAY = 0.2; /* the part of the run, at its end, in which the rate falls */
-
 /* How much of the run after the warm-up lies behind this step: from 0, and short of 1 even at the
  * last, so that no step is wasted on a rate of 0. */
 static double progress_before(const tn_plan *plan, uint64_t step, double seconds)
@@ -26,7 +24,7 @@ static double decayed_share(const tn_plan *plan, uint64_t step, double seconds)
     case TN_SCHEDULE_LINEAR:
         return least + (1 - least) * (1 - progress);
     case TN_SCHEDULE_WSD:
-        return least + (1 - least) * fmin((1 - progress) / WSD_DECAY, 1);
+        return least + (1 - least) * fmin((1 - progress) / recipe->cooldown, 1);
     case TN_SCHEDULE_INVERSE_SQRT:
         return fmax(sqrt(fmax((double)recipe->warmup, 1) / (double)step), least);
     case TN_SCHEDULE_CONSTANT:

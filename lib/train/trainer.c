@@ -83,6 +83,8 @@ tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device 
     trainer->ranks = ranks;
     tn_runner_options options = runner_options(plan, ranks->place);
     TN_TRY(tn_model_create(&plan->config, &trainer->model));
+    if (plan->recipe.weight_init == TN_INIT_UNIT)
+        tn_model_use_unit_variance(trainer->model);
     TN_TRY(tn_model_place(trainer->model, device, TN_FOR_TRAINING));
     TN_TRY(tn_runner_create(trainer->model, &options, &trainer->runner));
     TN_TRY(tn_exchange_open(&trainer->exchange, ranks, trainer->model, &plan->recipe));

@@ -80,7 +80,7 @@ load train
     fails 2 'cannot be used together' train --resume --force shards
     fails 2 '--lr: expected a number' train --lr nan shards
     fails 2 '--dropout: expected a number from 0 to 0.99' train --dropout 1 shards
-    fails 2 '--preset: expected nanogpt-cpu' train --preset huge shards
+    fails 2 '--preset: expected quick, nanogpt-cpu' train --preset huge shards
     fails 2 'width of 30 cannot be shared among 4 heads' train --width 30 --heads 4 shards
     fails 2 '--min-lr 0.1 is above --lr 0.01' train --lr 0.01 --min-lr 0.1 shards
     fails 2 '--accumulate 5 is more parts' tiny --accumulate 5 shards
@@ -94,4 +94,32 @@ load train
         train --print-config "$@" shards | grep -vE '^(threads|precision|# memory)'
     }
     diff <(choices --threads 1 --precision fp32) <(choices --threads 64 --precision bf16)
+}
+
+@test "the presets have the parameters of the models that they name" {
+    parameters() {
+        train --print-config --preset "$1" shards | sed -n 's/^# parameters: //p'
+    }
+    # With GPT-2's vocabulary, each table has this many more rows, and so has a head's bias.
+    more=$((50257 - 259))
+    (($(parameters quadtrix-cpu) + more * (2 * 64 + 1) == 6684497))
+    ((($(parameters quadtrix-gpu) + more * (2 * 96 + 1) + 5000) / 10000 == 1084))
+    (($(parameters gpt2-124m) + more * 768 == 124439808))
+}
+
+@test "a new decoder gets Muon, whose rates follow --lr, and fine-tuning is gentler" {
+    rates() {
+        setting '(optimizer|lr|embed-lr|muon-lr)' --width 80 "$@" shards | xargs
+    }
+    [[ $(rates) == 'muon 0.01 0.1 0.02' ]]
+    [[ $(rates --lr 0.005) == 'muon 0.005 0.05 0.01' ]]
+    [[ $(rates --lr 0 --tie) == 'muon 0 0 0' ]]
+    [[ $(rates --optimizer adamw) == 'adamw 0.005 0.005' ]]
+    tiny --width 80 --steps 1 -o base shards
+    [[ $(rates --init base/best.safetensors) == 'adamw 0.0005 0.0005' ]]
+}
+
+@test "dropout grows with the epochs" {
+    [[ $(for epochs in 1 10 20 40; do setting dropout --epochs $epochs shards; done | xargs) == \
+        '0 0.05 0.1 0.2' ]]
 }

@@ -91,8 +91,9 @@ TEST(a_place_holds_the_same_window_whatever_was_read_before)
 
 static double share(tn_schedule schedule, uint64_t warmup, uint64_t steps, uint64_t step)
 {
-    tn_plan plan = {.recipe = {.schedule = schedule, .warmup = warmup, .lr = 10, .min_lr = 1},
-                    .steps = steps};
+    tn_plan plan = {
+        .recipe = {.schedule = schedule, .warmup = warmup, .cooldown = 0.2, .lr = 10, .min_lr = 1},
+        .steps = steps};
     return tn_rate_share(&plan, step, 0);
 }
 
@@ -122,8 +123,9 @@ TEST(every_rate_is_positive_at_any_warm_up)
         for (uint64_t steps = 1; steps <= 4; steps++)
             for (uint64_t warmup = 0; warmup <= 6; warmup++)
                 for (uint64_t step = 1; step <= steps; step++) {
-                    tn_plan plan = {{.schedule = schedule, .warmup = warmup, .lr = 1},
-                                    .steps = steps};
+                    tn_plan plan = {
+                        {.schedule = schedule, .warmup = warmup, .cooldown = 0.2, .lr = 1},
+                        .steps = steps};
                     double rate = tn_rate_share(&plan, step, 0);
                     assert_true(rate > 0 && rate <= 1);
                 }
@@ -164,6 +166,7 @@ static void fixture_release(fixture *tiny)
 TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
 {
     tn_recipe recipe = open_recipe();
+    recipe.optimizer = TN_ADAMW;
     recipe.lr = 0.2;
     recipe.embed_lr = 0.6;
     recipe.weight_decay = 0.5;
@@ -193,6 +196,28 @@ TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
         assert_true(range.count > 0);
         for (size_t i = range.start; i < range.start + range.count; i++)
             assert_near(model->weights[i], i >= gap && i < gap + 128 ? 1 : expected[group]);
+    }
+}
+
+TEST(unit_weights_have_the_variance_that_their_inputs_call_for)
+{
+    TN_SCOPED(fixture) tiny = {0};
+    fixture_open(&tiny, open_recipe());
+    const tn_model *model = tiny.trainer->model;
+    const struct {
+        const tn_parameter *parameter;
+        double variance;
+    } cases[] = {{model->tokens, 1},
+                 {model->blocks->mlp_in.weight, 1.0 / 16},
+                 {model->blocks->mlp_out.weight, 1.0 / (2 * 64)},
+                 {model->head.weight, 1.0 / 16}};
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        const float *values = model->weights + cases[i].parameter->offset;
+        size_t count = tn_parameter_size(cases[i].parameter);
+        double squares = 0;
+        for (size_t j = 0; j < count; j++)
+            squares += values[j] * values[j];
+        assert_true(fabs(squares / (double)count / cases[i].variance - 1) < 0.15);
     }
 }
 

@@ -15,10 +15,15 @@ enum {
 
 static const double STEP_LIMIT = 1e11;
 
-static const char *const preset_names[] = {"nanogpt-cpu", "quadtrix-cpu", NULL};
+static const char *const preset_names[] = {"quick",        "nanogpt-cpu", "quadtrix-cpu",
+                                           "quadtrix-gpu", "gpt2-124m",   NULL};
 
 /* In the order of their names, as configuration files. */
 static const char *const presets[] = {
+    "arch = llama\n layers = 2\n heads = 2\n width = 64\n ffn = 192\n context = 64\n dropout = 0\n"
+    "batch = 12\n steps = 600\n optimizer = muon\n lr = 6e-3\n embed-lr = 0.1\n muon-lr = 0.025\n"
+    "beta1 = 0.8\n beta2 = 0.95\n weight-decay = 0.05\n eval-every = 600\n save-every = 600\n",
+
     "arch = gpt2\n layers = 4\n heads = 4\n width = 128\n context = 64\n dropout = 0\n"
     "batch = 12\n steps = 2000\n optimizer = adamw\n schedule = cosine\n lr = 1e-3\n"
     "warmup = 100\n beta2 = 0.99\n weight-decay = 0.1\n clip = 1\n",
@@ -26,6 +31,15 @@ static const char *const presets[] = {
     "arch = quadtrix\n layers = 4\n heads = 4\n width = 64\n context = 32\n dropout = 0.1\n"
     "batch = 16\n steps = 7000\n optimizer = adamw\n schedule = constant\n lr = 1e-3\n"
     "warmup = 0\n beta2 = 0.999\n weight-decay = 0.01\n clip = 0\n",
+
+    "arch = quadtrix\n layers = 10\n heads = 4\n width = 96\n context = 256\n dropout = 0.1\n"
+    "batch = 48\n steps = 7000\n optimizer = adamw\n schedule = constant\n lr = 1e-3\n"
+    "warmup = 0\n beta2 = 0.999\n weight-decay = 0.01\n clip = 0\n",
+
+    "arch = gpt2\n layers = 12\n heads = 12\n width = 768\n context = 1024\n dropout = 0\n"
+    "batch = 512\n accumulate = 16\n steps = 18865\n optimizer = adamw\n schedule = cosine\n"
+    "lr = 6e-4\n min-lr = 0\n warmup = 700\n beta2 = 0.95\n weight-decay = 0.1\n clip = 1\n"
+    "eval-every = 250\n",
 };
 
 /* Options that say one thing in different ways. Each list ends with NULL. */
@@ -142,7 +156,7 @@ static const option_spec options[] = {
     {FLAG("force", force), .help = "replace the run in RUN"},
     {{.name = "config"}, 'c', "FILE", "read settings, as key = value", read_config_file,
      .marks = ONLY_A_FLAG, .reads_file = true},
-    {{.name = "preset"}, 0, "NAME", "nanogpt-cpu or quadtrix-cpu", set_preset},
+    {{.name = "preset"}, 0, "NAME", "quick, nanogpt-cpu, quadtrix-cpu, quadtrix-gpu, gpt2-124m", set_preset},
     {FLAG("print-config", print_config), .help = "show every setting, and do not train"},
 
     {CHOICE("arch", architecture, tn_architecture_names), .marks = FIXED, .heading = "Model",
@@ -159,6 +173,8 @@ static const option_spec options[] = {
      .help = "use the table of tokens as the output layer"},
     {{.name = "no-tie"}, .help = "give the output layer its own weights", set_no_tie,
      .marks = ONLY_A_FLAG},
+    {CHOICE("weight-init", weight_init, tn_weight_init_names), .marks = FIXED,
+     .help = "starting weights: classic, or of unit variance"},
     {PATH("init", init, "CHECKPOINT"), .marks = FREE, .help = "fine-tune this model"},
 
     {COUNT("batch", batch, 1, BATCH_LIMIT), .action = set_batch, .marks = FIXED, .heading = "Batch",
@@ -194,18 +210,20 @@ static const option_spec options[] = {
     {FLAG("profile", profile), .help = "show the time by operation at the end"},
 
     {CHOICE("optimizer", optimizer, tn_optimizer_names), .marks = FIXED, .heading = "Optimizer",
-     .help = "adamw, adam, sgd or muon (default: adamw)"},
+     .help = "muon, adamw, adam or sgd"},
     {CHOICE("schedule", schedule, tn_schedule_names), .marks = FIXED,
-     .help = "constant, cosine (default), linear, wsd, inverse-sqrt"},
+     .help = "constant, cosine, linear, wsd or inverse-sqrt"},
     {REAL("lr", lr, 0, 1e38), .marks = FIXED, .help = "peak learning rate"},
     {REAL("min-lr", min_lr, 0, 1e38), .marks = FIXED,
-     .help = "rate to decay to (default: a tenth of --lr)"},
+     .help = "rate to decay to"},
     {REAL("embed-lr", embed_lr, 0, 1e38), .marks = FIXED,
-     .help = "peak rate of the embeddings (default: --lr)"},
+     .help = "peak rate of the embeddings"},
     {REAL("muon-lr", muon_lr, 0, 1e38), .marks = FIXED,
      .help = "peak rate of the blocks' matrices under Muon"},
     {COUNT("warmup", warmup, 0, STEP_LIMIT), .marks = FIXED,
      .help = "steps over which the rate rises"},
+    {REAL("cooldown", cooldown, 1e-9, 1), .marks = FIXED,
+     .help = "share of wsd in which the rate falls (default: 0.7)"},
     {REAL("momentum", momentum, 0, 0.999999), .marks = FIXED, .help = "of SGD and Muon (default: 0.9)"},
     {REAL("beta1", beta1, 0, 0.999999), .marks = FIXED, .help = "of Adam (default: 0.9)"},
     {REAL("beta2", beta2, 0, 0.999999), .marks = FIXED, .help = "of Adam (default: 0.99)"},

@@ -25,6 +25,7 @@ from models.record import record_case
 
 SHAPE = dict(layers=2, width=48, heads=4, context=70)
 SMALL_RUN = "--layers 2 --width 32 --heads 4 --context 32 --batch 6 --steps 20 --dropout 0"
+SMALL_RUN += " --optimizer adamw"
 
 
 def compare_gradients(shards, **settings):
@@ -74,7 +75,9 @@ def twenty_steps_of_adamw_give_the_references_log_for_each_architecture():
 def so_do_the_other_optimizers_and_schedules():
     make_shards(shakespeare(20000), ["--split", "blank"], ["--by-hash"])
     compare_runs("--optimizer sgd --schedule linear --weight-decay 0.01 --clip 0 --seed 7")
-    compare_runs("--optimizer adam --schedule wsd --weight-decay 0.001 --kv-heads 2 --tie")
+    compare_runs("--optimizer adam --schedule wsd --cooldown 0.4 --weight-decay 0.001 --kv-heads 2 --tie")
+    compare_runs("--weight-init unit --lr 0.002 --embed-lr 0.01 --arch quadtrix")
+    compare_runs("--weight-init unit --lr 0.002 --tie")
     compare_runs("--schedule inverse-sqrt --label-smoothing 0.1 --embed-lr 0.02 --eval-tokens 500")
 
 
