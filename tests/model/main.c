@@ -10,7 +10,7 @@ static const model_shape shapes[] = {
     {"gpt2", TN_GPT2, 64, CONTEXT, 2, 32, 48, 1, 1, 32, .tied = true},
     {"quadtrix", TN_QUADTRIX, 37, CONTEXT, 2, 24, 40, 3, 3, 8},
     {"llama, grouped", TN_LLAMA, 37, CONTEXT, 2, 32, 24, 4, 2, 8},
-    {"encdec", TN_ENCDEC, 37, CONTEXT, 2, 12, 10, 2, 2, 8, .sinusoidal = true},
+    {"encdec", TN_ENCDEC, 37, CONTEXT, 2, 24, 8, 2, 2, 8, .sinusoidal = true},
     {"encdec, tied, grouped", TN_ENCDEC, 37, CONTEXT, 1, 14, 10, 2, 1, 7, true, true},
     {"gpt2, untied", TN_GPT2, 37, CONTEXT, 1, 21, 30, 3, 3, 7},
     {"quadtrix, tied, sinusoidal", TN_QUADTRIX, 37, CONTEXT, 1, 16, 30, 2, 2, 8, true, true},

@@ -107,6 +107,12 @@ static void declare_block(oracle *model, int block)
     double *bias = find(model, block, "mlp_in", "bias");
     for (size_t i = 0; i < ffn && d->activation == TN_RELU; i++)
         bias[i] = i % 2 ? 3 : -3;
+
+    /* Those biases add the same to every token. Normed in, they would make a source's tokens so
+     * alike that the gradients of cross-attention's queries were mostly rounding. */
+    double *weight = find(model, block, "mlp_out", "weight");
+    for (size_t i = 0; i < width * ffn && d->of_2017; i++)
+        weight[i] /= 4;
 }
 
 static double *make_position_table(const model_shape *shape)

@@ -164,27 +164,34 @@ void no_targets_give_no_gradient(fixture *f)
     expect_same_results(f, of_nothing, zeros, 0);
 }
 
-/* The first shape is run twice, so that a backend that replays steps has recorded it. Each of the
- * others differs from it in one way, and must give what a runner that has seen nothing gives. */
+/* Two translations' lengths, and their sources'. The first shape comes twice, so that a backend
+ * that replays steps records it. Each of the others differs from it in one way. */
+static const size_t changing_shapes[][4] = {{3, 5, 4, 8}, {3, 5, 4, 8},  {5, 3, 8, 4},
+                                            {3, 5, 5, 8}, {3, 5, 1, 11}, {4, 5, 4, 8}};
+
+static float *run_shape(const fixture *f, tn_runner *runner, uint32_t step)
+{
+    const size_t *lengths = changing_shapes[step];
+    text texts[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        texts[i] = make_text(f, 2 * step + i, lengths[i], lengths[i]);
+        texts[i].source_count = lengths[2 + i];
+    }
+    run_part(f, runner, texts, 2, 8, true);
+    return fetch_results(f, runner);
+}
+
+/* The fresh runners come afterwards, since freeing memory makes a backend forget its recordings. */
 void changing_shapes_leave_no_trace(fixture *f)
 {
-    static const size_t lengths[][4] = {/* two translations, and their sources */
-                                        {3, 5, 4, 8}, {3, 5, 4, 8},  {5, 3, 8, 4},
-                                        {3, 5, 5, 8}, {3, 5, 1, 11}, {4, 5, 4, 8}};
     TN_OWNED(tn_runner) *runner = make_runner(f, NULL);
-    for (uint32_t step = 0; step < TN_COUNT(lengths); step++) {
-        text texts[2];
-        for (uint32_t i = 0; i < 2; i++) {
-            texts[i] = make_text(f, 2 * step + i, lengths[step][i], lengths[step][i]);
-            texts[i].source_count = lengths[step][2 + i];
-        }
-        run_part(f, runner, texts, 2, 8, true);
-        if (step < 2)
-            continue;
-        TN_FREED float *results = fetch_results(f, runner);
+    float *results[TN_COUNT(changing_shapes)];
+    for (uint32_t step = 0; step < TN_COUNT(results); step++)
+        results[step] = run_shape(f, runner, step);
+    for (uint32_t step = 0; step < TN_COUNT(results); step++) {
         TN_OWNED(tn_runner) *fresh = make_runner(f, NULL);
-        run_part(f, fresh, texts, 2, 8, true);
-        TN_FREED float *expected = fetch_results(f, fresh);
-        expect_same_results(f, results, expected, 0);
+        TN_FREED float *expected = run_shape(f, fresh, step);
+        expect_same_results(f, results[step], expected, 0);
+        free(results[step]);
     }
 }
