@@ -1,95 +1,89 @@
-/* Functions of one element at a time. */
+/* Functions of one element at a time, and dropout. The arithmetic is in cpu/vector/. */
 #include "api/graph.h"
 
-#include <math.h>
+#include "cpu/general.h"
 
-typedef enum curve {
-    RELU,
-    GELU,
-    SIGMOID,
-    TANH,
-} curve;
+#include <tensor/nn.h>
 
-/* The standard normal distribution. With erfc, its lower tail keeps its precision. */
-static float normal_below(float x)
+static tn_curve_args curve_args(const api_tensor *y)
 {
-    return 0.5f * erfcf(-x * (float)M_SQRT1_2);
+    return (tn_curve_args){(tn_curve)y->settings.kind, api_count(y),
+                           .x = y->inputs[0].tensor->array.data, .y = y->array.data};
 }
 
-static float normal_density(float x)
+static tn_status curve_backward(tn_graph *graph, const api_tensor *y)
 {
-    return (float)(0.5 * M_2_SQRTPI * M_SQRT1_2) * expf(-0.5f * x * x);
-}
-
-static float value_of(curve kind, float x)
-{
-    switch (kind) {
-    case RELU:
-        return x < 0 ? 0 : x; /* so that NaN stays NaN */
-    case GELU:
-        return x * normal_below(x);
-    case SIGMOID:
-        return 1 / (1 + expf(-x));
-    default:
-        return tanhf(x);
-    }
-}
-
-/* dy/dx. Only GELU's needs more than y. */
-static float slope_of(curve kind, float x, float y)
-{
-    switch (kind) {
-    case RELU:
-        return (float)(y > 0);
-    case GELU:
-        return normal_below(x) + x * normal_density(x);
-    case SIGMOID:
-        return y * (1 - y);
-    default:
-        return 1 - y * y;
-    }
-}
-
-static tn_status backward(tn_graph *graph, const api_tensor *y)
-{
-    (void)graph;
-    const api_tensor *x = y->inputs[0].tensor;
-    const float *dy = api_gradient(y);
-    float *dx = api_gradient(x);
-    for (size_t i = 0, count = api_count(y); i < count; i++)
-        dx[i] += dy[i] * slope_of((curve)y->settings.kind, x->array.data[i], y->array.data[i]);
+    tn_curve_args args = curve_args(y);
+    args.dy = api_gradient(y);
+    args.dx = api_gradient(y->inputs[0].tensor);
+    tn_cpu_curve(graph->device, &args);
     return TN_OK;
 }
 
-static tn_status apply(tn_graph *graph, curve kind, tn_tensor *handle)
+static tn_status apply(tn_graph *graph, tn_curve kind, tn_tensor *handle)
 {
-    static const api_rule from_result = {backward}, from_input = {backward, .reads_inputs = true};
+    static const api_rule from_result = {curve_backward};
+    static const api_rule from_input = {curve_backward, .reads_inputs = true};
     api_tensor *x, *y;
     TN_TRY(api_take_dense(graph, handle, &x));
-    const api_rule *rule = kind == GELU ? &from_input : &from_result;
+    const api_rule *rule = kind == TN_CURVE_GELU ? &from_input : &from_result;
     TN_TRY(api_append(graph, (api_request){rule, &x->array, {x}}, &y));
     y->settings.kind = kind;
-    for (size_t i = 0, count = api_count(y); i < count; i++)
-        y->array.data[i] = value_of(kind, x->array.data[i]);
+    tn_curve_args args = curve_args(y);
+    tn_cpu_curve(graph->device, &args);
     return TN_OK;
 }
 
 tn_tensor *tn_relu(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, RELU, x));
+    return API_OPERATION(graph, apply(graph, TN_CURVE_RELU, x));
 }
 
 tn_tensor *tn_gelu(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, GELU, x));
+    return API_OPERATION(graph, apply(graph, TN_CURVE_GELU, x));
 }
 
 tn_tensor *tn_sigmoid(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, SIGMOID, x));
+    return API_OPERATION(graph, apply(graph, TN_CURVE_SIGMOID, x));
 }
 
 tn_tensor *tn_tanh(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, TANH, x));
+    return API_OPERATION(graph, apply(graph, TN_CURVE_TANH, x));
+}
+
+/* The mask is computed again for backward, never stored. */
+static void add_dropped(const api_tensor *y, float *to, const float *from)
+{
+    tn_add_dropped_args args = {to, from, api_count(y), y->settings.factor, y->settings.key};
+    tn_cpu_add_dropped(y->graph->device, &args);
+}
+
+static tn_status dropout_backward(tn_graph *graph, const api_tensor *y)
+{
+    (void)graph;
+    add_dropped(y, api_gradient(y->inputs[0].tensor), api_gradient(y));
+    return TN_OK;
+}
+
+static tn_status dropout(tn_graph *graph, tn_tensor *handle, float rate)
+{
+    static const api_rule rule = {dropout_backward};
+    api_tensor *x, *y;
+    TN_TRY(api_check_share("the rate", rate));
+    TN_TRY(api_take_dense(graph, handle, &x));
+    TN_TRY(api_append(graph, (api_request){&rule, &x->array, {x}}, &y));
+    y->settings.factor = rate;
+    /* A rate of 0 draws nothing, so an evaluation leaves later masks as they were. */
+    y->settings.key = rate > 0 ? api_draw_key(graph) : 0;
+    memset(y->array.data, 0, api_count(y) * sizeof(float));
+    add_dropped(y, y->array.data, x->array.data);
+    return TN_OK;
+}
+
+tn_tensor *tn_nn_dropout(tn_graph *graph, tn_tensor *x, float rate)
+{
+    return API_OPERATION(graph, dropout(graph, x, rate));
 }

@@ -1,8 +1,7 @@
-/* The public embedding, linear, norm and dropout layers. Linear and norm are the backend's, as in
+/* The public embedding, linear and norm layers. Linear and norm are the backend's, as in
  * the models, but with nothing fused: a fused backward writes over what it saved. */
 #include "api/graph.h"
 
-#include "base/random.h"
 #include "base/size.h"
 
 #include <string.h>
@@ -171,42 +170,4 @@ tn_tensor *tn_nn_rms_norm(tn_graph *graph, tn_tensor *x, tn_tensor *weight, floa
 {
     tn_tensor *handles[] = {x, weight, NULL};
     return API_OPERATION(graph, norm(graph, TN_RMS_NORM, handles, epsilon));
-}
-
-/* What an element is multiplied by, forward and backward. The mask is computed, never stored. */
-static float dropout_factor(const api_tensor *y, size_t index)
-{
-    float rate = y->settings.factor;
-    return (float)(tn_random_uniform(y->settings.key, index) >= rate) / (1 - rate);
-}
-
-static tn_status dropout_backward(tn_graph *graph, const api_tensor *y)
-{
-    (void)graph;
-    const float *dy = api_gradient(y);
-    float *dx = api_gradient(y->inputs[0].tensor);
-    for (size_t i = 0, count = api_count(y); i < count; i++)
-        dx[i] += dy[i] * dropout_factor(y, i);
-    return TN_OK;
-}
-
-static tn_status dropout(tn_graph *graph, tn_tensor *handle, float rate)
-{
-    static const api_rule rule = {dropout_backward};
-    api_tensor *x, *y;
-    TN_TRY(api_check_share("the rate", rate));
-    TN_TRY(api_take_dense(graph, handle, &x));
-    if (rate == 0) /* draws nothing, so an evaluation leaves later masks as they were */
-        return api_copy(graph, &x);
-    TN_TRY(api_append(graph, (api_request){&rule, &x->array, {x}}, &y));
-    y->settings.factor = rate;
-    y->settings.key = api_draw_key(graph);
-    for (size_t i = 0, count = api_count(y); i < count; i++)
-        y->array.data[i] = x->array.data[i] * dropout_factor(y, i);
-    return TN_OK;
-}
-
-tn_tensor *tn_nn_dropout(tn_graph *graph, tn_tensor *x, float rate)
-{
-    return API_OPERATION(graph, dropout(graph, x, rate));
 }

@@ -1,7 +1,7 @@
 /* The matrix product of the last two axes, with the others broadcast. */
-#include "cpu/matmul.h"
-
 #include "api/graph.h"
+
+#include "cpu/general.h"
 
 static tn_strided transposed(const tn_strided *stack)
 {

@@ -109,14 +109,25 @@ void tn_strided_add(const tn_strided *to, const tn_strided *from, float factor)
     }
 }
 
+static double sum_run(const float *x, size_t step, size_t length)
+{
+    double sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += x[i * step];
+    return sum;
+}
+
 void tn_strided_sum(double *sums, const tn_strided *places, const tn_strided *from)
 {
     tn_runs runs = tn_strided_runs(places, from);
     for (size_t run = 0; run < runs.count; run++) {
         double *y = sums + tn_strided_offset(places, runs.axes, run);
         const float *x = from->data + tn_strided_offset(from, runs.axes, run);
-        for (size_t i = 0; i < runs.length; i++)
-            y[i * runs.steps[0]] += x[i * runs.steps[1]];
+        if (runs.steps[0] == 0)
+            *y += sum_run(x, runs.steps[1], runs.length);
+        else
+            for (size_t i = 0; i < runs.length; i++)
+                y[i * runs.steps[0]] += x[i * runs.steps[1]];
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include "backend/dropout.h"
 #include "base/size.h"
+#include "cpu/general.h"
 #include "cpu/q8_kernels.h"
 
 /* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
@@ -135,6 +136,9 @@ typedef struct cpu_kernels {
     /* vector/linear.h */
     void (*finish_linear)(const cpu_linear_sums *, cpu_tile);
     void (*linear_gradient)(const tn_linear_args *, const float *dy, float *dz, size_t row);
+
+    /* vector/curves.h */
+    void (*apply_curve)(const tn_curve_args *, size_t first, size_t end);
 
     /* vector/norm.h */
     void (*norm)(const tn_norm_args *, size_t row);

@@ -1,6 +1,5 @@
 /* Products of stacks of matrices, read in place by their strides. */
-#include "cpu/matmul.h"
-
+#include "cpu/general.h"
 #include "cpu/product.h"
 
 static cpu_factor factor_of(const tn_strided *stack, size_t index, size_t line_axis,

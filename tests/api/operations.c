@@ -1,4 +1,4 @@
-/* What random programs cannot show: views, large shapes, and dropout. */
+/* What random programs cannot show: views, large shapes, accuracy and dropout. */
 #include "api/support.h"
 
 #include <math.h>
@@ -76,10 +76,34 @@ GRAPH_TEST(large_products_equal_sums_of_products_however_their_factors_lie)
     }
 }
 
+/* Relative to the true value, but for GELU, whose lower tail is only absolutely small. */
+GRAPH_TEST(activations_are_accurate_from_tiny_to_large_and_keep_nan)
+{
+    enum {
+        SIZE = 40001 /* several tasks, and a ragged end */
+    };
+    static float x[SIZE], tanhs[SIZE], sigmoids[SIZE], gelus[SIZE];
+    for (size_t i = 0; i < SIZE; i++)
+        x[i] = (i % 2 ? -1e-6f : 1e-6f) * powf(2e7f, (float)i / SIZE);
+    tn_tensor *all = tn_constant(g, SHAPE(SIZE), x), *nan = tn_scalar(g, NAN);
+    assert_ok(tn_tensor_read(g, tn_tanh(g, all), tanhs, SIZE));
+    assert_ok(tn_tensor_read(g, tn_sigmoid(g, all), sigmoids, SIZE));
+    assert_ok(tn_tensor_read(g, tn_gelu(g, all), gelus, SIZE));
+    for (size_t i = 0; i < SIZE; i++) {
+        double exact = x[i];
+        assert_true(fabs(tanhs[i] / tanh(exact) - 1) < 1e-6);
+        assert_true(fabs(sigmoids[i] * (1 + exp(-exact)) - 1) < 2e-6);
+        assert_true(fabs(gelus[i] / exact - erfc(-exact / M_SQRT2) / 2) < 1e-6);
+    }
+    tn_tensor *results[] = {tn_relu(g, nan), tn_gelu(g, nan), tn_sigmoid(g, nan), tn_tanh(g, nan)};
+    for (size_t i = 0; i < COUNT(results); i++)
+        assert_true(isnan(value_of(g, results[i])));
+}
+
 GRAPH_TEST(dropout_keeps_its_share_and_its_mask_serves_backward)
 {
     enum {
-        SIZE = 10000
+        SIZE = 1 << 15
     };
     static float first[SIZE], second[SIZE], gradient[SIZE];
     tn_tensor *x = tn_variable(g, SHAPE(SIZE), NULL), *ones = tn_add(g, x, tn_scalar(g, 1));
@@ -91,7 +115,8 @@ GRAPH_TEST(dropout_keeps_its_share_and_its_mask_serves_backward)
     assert_memory_equal(first, gradient, sizeof first);
     for (size_t i = 0; i < SIZE; i++)
         assert_true(first[i] == 0 || first[i] == 4);
-    assert_true(fabsf(value_of(g, tn_mean_all(g, y)) - 1) < 0.07); /* four deviations */
+    assert_true(fabsf(value_of(g, tn_mean_all(g, y)) - 1) < 0.04); /* four deviations */
+    assert_memory_not_equal(first, first + SIZE / 2, sizeof first / 2);
 
     assert_ok(tn_tensor_read(g, tn_nn_dropout(g, ones, 0.75f), second, SIZE));
     assert_memory_not_equal(first, second, sizeof first);
@@ -132,6 +157,7 @@ int test_operations(void)
         GRAPH_CASE(many_parts_are_concatenated),
         GRAPH_CASE(long_sums_keep_their_precision_in_both_directions),
         GRAPH_CASE(large_products_equal_sums_of_products_however_their_factors_lie),
+        GRAPH_CASE(activations_are_accurate_from_tiny_to_large_and_keep_nan),
         GRAPH_CASE(dropout_keeps_its_share_and_its_mask_serves_backward),
         GRAPH_CASE(attention_drops_the_same_probabilities_in_both_directions),
         GRAPH_CASE(random_variables_have_their_deviation_and_are_unrelated),

@@ -2,6 +2,7 @@
 #ifndef CPU_VECTOR_TABLE_H
 #define CPU_VECTOR_TABLE_H
 
+#include "cpu/vector/curves.h"
 #include "cpu/vector/linear.h"
 #include "cpu/vector/lone_query.h"
 #include "cpu/vector/multiply.h"
@@ -20,7 +21,7 @@
         .norm = norm, .norm_backward = norm_backward, .raise_maxima = raise_maxima,                \
         .exponentiate = exponentiate, .score_gradients = score_gradients,                          \
         .sum_squares = sum_squares, .update = update, .q8 = Q8_KERNELS, .score_keys = score_keys,  \
-        .weigh_values = weigh_values,                                                              \
+        .weigh_values = weigh_values, .apply_curve = apply_curve,                                  \
     }
 
 #endif
