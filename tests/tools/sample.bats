@@ -9,7 +9,8 @@ setup_file() {
     export model=$BATS_FILE_TMPDIR/run/best.safetensors
     cd "$BATS_FILE_TMPDIR" || return
     for _ in {1..100}; do printf '%s\n=\n' "$document"; done | tok --separator = | shard -q --val 0 |
-        xargs train -q --layers 1 --width 32 --context 16 --batch 8 --steps 150 --lr 0.01 --threads 1
+        xargs train -q --layers 1 --width 32 --context 16 --batch 8 --steps 150 --threads 1 \
+            --optimizer adamw --lr 0.01
     # What tok took for the document, with or without its last newline.
     printf '%s\n=\n' "$document" | tok --separator = | tok -d >document
 }

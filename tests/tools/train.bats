@@ -8,13 +8,14 @@ load train
     [[ $(<out) == run/best.safetensors ]]
     [[ $(cd run && echo *) == 'best.safetensors config final.safetensors last.safetensors log.tsv' ]]
     grep -q '^train: model: llama, .* parameters (layers 1, width 16' err
-    grep -q '^train: recipe: 3 steps .* adamw' err
+    grep -q '^train: recipe: 3 steps .* muon' err
     grep -q '^train: device: cpu.*, fp32' err
     [[ $(tiny --steps 1 -o 'a b/c/' shards 2>&1) == 'a b/c/best.safetensors' ]]
 }
 
 @test "the log has a row a step, with totals, and validations where they were asked for" {
-    tiny --steps 10 --eval-every 4 --warmup 4 --lr 0.01 --schedule constant shards
+    tiny --steps 10 --eval-every 4 --warmup 4 --lr 0.01 --schedule constant \
+        --weight-init classic shards
     [[ $(head -1 run/log.tsv) == $'step\ttokens\tseconds\tstep_ms\tlr\tloss\tgrad_norm\tval_loss\ttrain_eval_loss' ]]
     awk -F'\t' 'NR > 1 && (NF != 9 || $1 != NR - 1 || $2 != 64 * $1 || $3 < seconds || $4 <= 0 ||
         $7 <= 0 || ($8 == "") != ($9 == "")) { exit 1 } NR > 1 { seconds = $3 }' run/log.tsv
@@ -24,7 +25,8 @@ load train
 }
 
 @test "each architecture and optimizer learns" {
-    for choice in '--arch gpt2' '--arch quadtrix --optimizer adam' \
+    for choice in '--arch llama' '--arch gpt2 --optimizer adamw' \
+        '--arch quadtrix --optimizer adam' \
         '--arch llama --kv-heads 1 --tie --optimizer sgd --lr 0.3'; do
         # shellcheck disable=SC2086
         tiny --force --steps 60 $choice shards
@@ -103,7 +105,7 @@ load train
 @test "step 1 changes the weights at any warm-up" {
     tiny --steps 1 --lr 0 -o still shards
     for warmup in 0 1 50; do
-        tiny --force --steps 1 --warmup $warmup --min-lr 0 shards
+        tiny --force --steps 1 --warmup $warmup --lr 0.01 shards
         near "$(column lr run)" 0.0051 0.005
         run ! cmp -s run/final.safetensors still/final.safetensors
     done
@@ -191,7 +193,7 @@ load train
 }
 
 @test "--init validates the model at step 0, and goes on gently from it" {
-    tiny --steps 30 --arch gpt2 -o base shards
+    tiny --steps 30 --arch gpt2 --optimizer adamw -o base shards
     train -q --init base/final.safetensors --steps 3 shards
     [[ $(column step run | xargs) == '0 1 2 3' ]]
     near "$(column val_loss run | head -1)" "$(column val_loss base | tail -1)" 1e-5

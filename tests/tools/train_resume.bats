@@ -106,7 +106,7 @@ stop() {
     tiny --steps 6 --eval-every 2 -o whole shards
     tiny --steps 6 --eval-every 2 --stop-after 3 shards
     rm run/last.safetensors
-    fails 2 'run: has lr = 0.01, and cannot be resumed with lr = 0.5' train --resume --lr 0.5
+    fails 2 'run: has lr = 0.02, and cannot be resumed with lr = 0.5' train --resume --lr 0.5
     train -q --resume
     same_run whole run
     rm run/*.safetensors

@@ -278,7 +278,7 @@ TEST(the_defaults_suit_any_size_that_is_given)
     }
 }
 
-/* A minute of two cores is about 3.6e12 operations, and a token costs 6 for each weight. */
+/* A minute of two cores is about 9e12 operations, and a token costs 6 for each weight. */
 TEST(the_default_run_takes_about_a_minute_on_any_amount_of_data)
 {
     TN_SCOPED(tn_data) data = counting_text(100);
@@ -293,8 +293,8 @@ TEST(the_default_run_takes_about_a_minute_on_any_amount_of_data)
         uint64_t validations = plan.steps / plan.recipe.eval_every + 1;
         uint64_t cap = plan.recipe.eval_tokens;
         double validated = (double)(validations * (cap ? cap : data.val_tokens));
-        assert_in_range((6 * tokens + 2 * validated) * (double)model->weight_count, 5e11, 4.5e12);
-        assert_true(plan.recipe.dropout > 0 || tokens < 5 * (double)data.tokens);
+        assert_in_range((6 * tokens + 2 * validated) * (double)model->weight_count, 5e11, 11e12);
+        assert_true(plan.recipe.dropout > 0 || tokens < 7 * (double)data.tokens);
     }
 }
 
@@ -306,6 +306,7 @@ int main(void)
         cmocka_unit_test(the_schedules_follow_their_formulas),
         cmocka_unit_test(every_rate_is_positive_at_any_warm_up),
         cmocka_unit_test(each_group_has_its_rate_and_decay_and_only_the_ranges_change),
+        cmocka_unit_test(unit_weights_have_the_variance_that_their_inputs_call_for),
         cmocka_unit_test(a_steady_step_allocates_nothing_and_downloads_two_numbers),
         cmocka_unit_test(the_defaults_suit_any_size_that_is_given),
         cmocka_unit_test(the_default_run_takes_about_a_minute_on_any_amount_of_data),
