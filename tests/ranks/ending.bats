@@ -73,6 +73,13 @@ saved_its_last_step() {
     near "$alone" "$(column val_loss run | tail -n 1)" 1e-4
 }
 
+@test "a run by the clock resumes with another number of processes, and spends the rest of its time" {
+    job 2 run --time 1 --stop-after 1 shards
+    job 3 run --resume
+    [[ -e run/final.safetensors ]]
+    column seconds run | awk '$1 < last { exit 1 } { last = $1 } END { if (last < 1) exit 1 }'
+}
+
 @test "a save that the leader cannot write fails in all, with one message" {
     job 2 run --steps 20 --stop-after 10 --eval-every 0 shards
     before=$(cksum <run/last.safetensors)
@@ -88,6 +95,19 @@ saved_its_last_step() {
     ends_with 1
     [[ $(grep '^train:' messages) == 'train: run/last.safetensors: '*'too large' ]]
     [[ $(cksum <run/last.safetensors) == "$before" ]]
+}
+
+# mpirun reports the first status other than 0, and a script takes 138 to mean that the run is saved.
+@test "after SIGUSR1 only the leader has a status, since only it knows whether the save held" {
+    # shellcheck disable=SC2016 # for the processes to expand
+    mpirun -n 2 sh -c 'trap : USR1; "$@"; echo $? >"status.$OMPI_COMM_WORLD_RANK"' sh \
+        train "${JOB[@]}" --steps 1000000 --save-every 0 shards >out 2>messages 3>&- &
+    launcher=$!
+    await has_rows run 2
+    mkdir -p run/last.safetensors/obstacle
+    kill -USR1 "$launcher"
+    ends_with 0
+    [[ $(<status.0) == 1 && $(<status.1) == 0 ]]
 }
 
 @test "a process that loses its data ends the job, and says which it is" {

@@ -364,14 +364,17 @@ static tn_status do_job(train_job *job)
     return print_best(job);
 }
 
-/* A launcher kills the rest when one exits with a status other than 0. So they leave that to the
- * leader, which has yet to say what went wrong. */
+/* A launcher kills the rest when one exits with a status other than 0, and reports that status. So
+ * they leave it to the leader, even after a signal: it may have yet to say that the save failed. */
+static bool leaves_status_to_leader;
+
 static tn_status end_job(train_job *job, tn_status status)
 {
     tn_ranks *ranks = &job->ranks;
     status = tn_ranks_settle(ranks, status == TN_OK ? flush_output() : status);
     if (ranks->is_torn)
         tn_ranks_abort(ranks, tn_ranks_must_speak(ranks) ? report_failure(status) : 1);
+    leaves_status_to_leader = !leads(job);
     return leads(job) ? status : TN_OK;
 }
 
@@ -388,5 +391,6 @@ static tn_status run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return tool_main(argc, argv, run);
+    int exit_status = tool_main(argc, argv, run);
+    return leaves_status_to_leader ? 0 : exit_status;
 }

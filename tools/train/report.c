@@ -52,7 +52,7 @@ static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
          megabytes(footprint));
     int processes = trainer->ranks->place.count;
     if (processes > 1)
-        note("processes: %d such, at ZeRO stage %zu, with %sB of optimizer state in this one",
+        note("processes: %d, at ZeRO stage %zu, with %sB of optimizer state in process 0",
              processes, recipe->zero, abbreviated((double)footprint->optimizer_bytes).text);
     if (plan->batch < (size_t)processes)
         warn("a batch of %zu leaves some of the %d processes idle", plan->batch, processes);
