@@ -20,7 +20,7 @@ resumes_with_any() {
     job 2 saved --force --steps 20 --stop-after 9 "$@"
     for processes in 0 1 3; do
         cp -r saved "resumed-$processes"
-        job "$processes" "resumed-$processes" --resume
+        job "$processes" "resumed-$processes" --resume "$@"
         same_curve alone "resumed-$processes"
     done
 }

@@ -37,7 +37,7 @@ setup() {
 @test "buckets leave during the backward pass; 4 bytes a parameter go out, and 2 come back" {
     local options=(--device cuda --precision bf16 --layers 4 --width 64 --context 8 --batch 2 --steps 2
         --eval-every 0 shards)
-    EMULATED_NCCL_TRACE=$PWD/trace job 2 run "${options[@]}"
+    EMULATED_NCCL_PACE=early EMULATED_NCCL_TRACE=$PWD/trace job 2 run "${options[@]}"
     parameters=$(train "${JOB[@]}" --print-config "${options[@]}" | sed -n 's/^# parameters: //p')
     read -r moments out back < <(awk '
         /Reduce/ && back { exit }
@@ -47,6 +47,15 @@ setup() {
     ((moments >= 5))
     near "$out" $((4 * parameters)) $((parameters / 10))
     near "$back" $((2 * parameters)) $((parameters / 10))
+}
+
+@test "Muon's whole matrices go to their keepers and back" {
+    local options=(--device cuda --precision bf16 --clip 0 --optimizer muon --arch llama --width 24 "${SHORT[@]}")
+    job 2 common --zero 0 "${options[@]}"
+    for pace in early late; do
+        EMULATED_NCCL_PACE=$pace job 2 "$pace" "${options[@]}"
+        cmp common/last.safetensors "$pace/last.safetensors"
+    done
 }
 
 @test "more processes than GPUs are refused, and so are two on one GPU" {

@@ -12,7 +12,7 @@
  *             stale numbers if it should have waited longer
  *
  * EMULATED_NCCL_TRACE names a file to which rank 0 appends a line a call: its name, its bytes, and
- * the kernels launched before it. */
+ * the kernels that have run. Only at the early pace are those all that were launched before it. */
 #include "emulator.h"
 
 #include <nccl.h>
