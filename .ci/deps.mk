@@ -2,27 +2,29 @@
 # second make, which finds the compilers that were not there for this one.
 
 PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjansson-dev libedit-dev
-PACKAGES += openmpi-bin libopenmpi-dev
+OPEN_MPI := openmpi-bin libopenmpi-dev
+PACKAGES_all := $(OPEN_MPI)
+PACKAGES_install := $(OPEN_MPI)
 PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
 PACKAGES_check-emulated := $(PACKAGES_check)
-PACKAGES_check-ranks := $(PACKAGES_check) iproute2 procps
+PACKAGES_check-ranks := $(PACKAGES_check) $(OPEN_MPI) iproute2 procps
 PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 PACKAGES_check-peers := python3-venv curl bzip2 ca-certificates
 PACKAGES_bench := $(PACKAGES_check-peers) time
 PACKAGES_bench-tok := $(PACKAGES_bench)
-PACKAGES_bench-ranks := $(PACKAGES_bench)
+PACKAGES_bench-ranks := $(OPEN_MPI) python3
 PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
 PACKAGES_bench-q8 := $(PACKAGES_bench)
 PACKAGES_fuzz := clang libclang-rt-dev libomp-dev
 PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
-	python3-venv
+	python3-venv $(OPEN_MPI)
 
 GOALS := $(filter-out deps,$(MAKECMDGOALS))
 
 .PHONY: deps goals $(GOALS)
 deps: ## install missing system packages; `make deps check` and the like install what that needs
-	@.ci/install-packages $(sort $(PACKAGES) $(foreach goal,$(or $(GOALS),check),$(PACKAGES_$(goal))))
+	@.ci/install-packages $(sort $(PACKAGES) $(foreach goal,$(or $(GOALS),all check),$(PACKAGES_$(goal))))
 
 goals: deps
 	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) $(GOALS)

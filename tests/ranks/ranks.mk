@@ -4,5 +4,5 @@ SUITES += tests/ranks/quick.bats
 
 .PHONY: check-ranks
 check-ranks: all $(EMULATED_NCCL) ## train with several processes: curves, saves, signals, failures
-	@BUILD='$(abspath $(BUILD))' ONLY='$(ONLY)' tests/run \
-		$(filter-out %/quick.bats,$(wildcard tests/ranks/*.bats))
+	$(if $(MPI_PLUGIN),,$(error this needs Open MPI; try: make deps check-ranks))
+	@BUILD='$(abspath $(BUILD))' ONLY='$(ONLY)' tests/run $(wildcard tests/ranks/*.bats)
