@@ -74,3 +74,18 @@ state() {
     run -1 mpirun -n 1 bare/bin/train "${JOB[@]}" --force shards
     [[ $output == *"cannot load the MPI plug-in"*"mpicc"* ]]
 }
+
+@test "the plug-in is installed, and works wherever the installation is moved" {
+    local repository=$BATS_TEST_DIRNAME/../..
+    env -u MAKEFLAGS -u SANITIZE make -s -C "$repository" -o all NVCC= PREFIX="$PWD/prefix" \
+        BUILD="$(realpath --relative-to "$repository" "$BUILD")" install
+    mv prefix moved
+    env -u LD_LIBRARY_PATH mpirun -n 2 moved/bin/train "${JOB[@]}" --steps 2 shards
+    [[ -e run/final.safetensors && -e moved/share/man/man7/lmpipe-ranks.7 ]]
+}
+
+@test "mpirun starts separate runs if they are not told of each other" {
+    local command=(env -u OMPI_COMM_WORLD_SIZE train "${JOB[@]}" --steps 2 shards)
+    mpirun -n 1 "${command[@]}" -o first : -n 1 "${command[@]}" -o second --seed 2
+    [[ -e first/final.safetensors && -e second/final.safetensors ]]
+}
