@@ -2,9 +2,11 @@
 """Trains as train(1) does, from the same starting weights and on the same batches."""
 
 import argparse
+import codecs
 import itertools
 import math
-import shlex
+import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -25,6 +27,12 @@ IGNORED_KEYS = {
     *("device", "precision", "threads"),
 }
 
+# Flags that describe a new model.
+NEW_MODEL_FLAGS = {
+    *("--arch", "--layers", "--heads", "--kv-heads", "--width", "--ffn"),
+    *("--tie", "--no-tie", "--weight-init"),
+}
+
 DEFAULTS = {
     **{"layers": 4, "heads": 4, "width": 128, "context": 64, "dropout": 0.0},
     **{"batch": 12, "steps": 2000, "eval-every": 250, "eval-tokens": 0, "seed": 1},
@@ -35,15 +43,26 @@ DEFAULTS = {
 Settings = argparse.Namespace
 
 
+def config_value(text: bytes) -> bytes:
+    r"""Bare, up to a comment, or in quotes with the escapes \\, \" and \xHH."""
+    if quoted := re.match(rb'"((?:[^"\\]|\\.)*)"', text):
+        return quoted[1].decode("unicode_escape").encode("latin-1")
+    return re.split(rb"(?:^|\s)#", text)[0].rstrip()
+
+
 def config_flags(path: Path) -> list[str]:
     """The lines `key = value` of a run's config, as flags."""
     flags = []
-    for line in path.read_text("utf-8-sig").splitlines():
-        key, _, text = (word.strip() for word in line.partition("="))
-        value = " ".join(shlex.split(text, comments=True)) if key[:1] not in "#" else ""
+    for line in path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines():
+        name, _, text = (word.strip() for word in line.partition(b"="))
+        if not line.strip() or name.startswith(b"#"):
+            continue
+        key, value = os.fsdecode(name), os.fsdecode(config_value(text))
+        if not key or not value:
+            raise ValueError(f"{path}: expected 'key = value', not {os.fsdecode(line[:64])!r}")
         if key == "tie":
             flags.append("--tie" if value.lower() == "true" else "--no-tie")
-        elif value and key not in IGNORED_KEYS:
+        elif key not in IGNORED_KEYS:
             flags.append(f"--{key}={value}")
     return flags
 
@@ -86,6 +105,10 @@ def parse(arguments: list[str]) -> Settings:
                 raise ValueError(f"{path}: the setting '{key}' is not implemented")
             if not typed & {"--steps", "--epochs"}:
                 raise ValueError(f"{path}: training by the clock is not implemented; give --steps")
+    if settings.init and (idle := typed & NEW_MODEL_FLAGS):
+        raise ValueError(f"{min(idle)} does not go with --init, whose checkpoint is the model")
+    if not 0 < settings.cooldown <= 1:
+        raise ValueError("--cooldown must be above 0, and at most 1")
     if "--steps" in typed:
         settings.epochs = None
     settings.data = settings.folder or settings.data or parser.error("name a shard directory")
@@ -173,7 +196,8 @@ class Trainer:
         if epoch_size < 1:
             raise ValueError(f"{settings.data}: too few tokens for a context of {settings.context}")
         if settings.epochs:
-            settings.steps = math.ceil(settings.epochs * epoch_size / settings.batch)
+            examples = max(1, math.floor(settings.epochs * epoch_size + 0.5))
+            settings.steps = math.ceil(examples / settings.batch)
         torch.manual_seed(settings.seed)
         self.model = starting_model(settings, self.shards).to(settings.device)
         self.optimizers = make_optimizers(settings, self.model)

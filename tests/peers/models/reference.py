@@ -32,6 +32,10 @@ def compare_gradients(shards, **settings):
     run(BUILD / "tests/compare", *record_case("case", shards, 3, **SHAPE | settings))
 
 
+def column(folder, name):
+    return torch.tensor([float(row[name] or -1) for row in read_log(folder)])
+
+
 def compare_runs(options):
     """The reference repeats a run from its config. Returns the path of its best checkpoint."""
     run("train", "--force", *FP32, *SMALL_RUN.split(), *options.split(), "shards")
@@ -41,8 +45,7 @@ def compare_runs(options):
     assert list(ours[0]) == list(theirs[0]) and len(ours) >= 20
     tolerances = dict(step=0, tokens=0, lr=1e-8, loss=1e-3, val_loss=1e-3, train_eval_loss=1e-3)
     for name, tolerance in (tolerances | {"grad_norm": 1e-2}).items():
-        columns = (torch.tensor([float(row[name] or -1) for row in log]) for log in (ours, theirs))
-        assert_close(*columns, tolerance, f"{options}: {name}")
+        assert_close(column("run", name), column("theirs", name), tolerance, f"{options}: {name}")
     return best
 
 
@@ -75,10 +78,20 @@ def twenty_steps_of_adamw_give_the_references_log_for_each_architecture():
 def so_do_the_other_optimizers_and_schedules():
     make_shards(shakespeare(20000), ["--split", "blank"], ["--by-hash"])
     compare_runs("--optimizer sgd --schedule linear --weight-decay 0.01 --clip 0 --seed 7")
-    compare_runs("--optimizer adam --schedule wsd --cooldown 0.4 --weight-decay 0.001 --kv-heads 2 --tie")
+    compare_runs(
+        "--optimizer adam --schedule wsd --cooldown 0.4 --weight-decay 0.001 --kv-heads 2 --tie"
+    )
     compare_runs("--weight-init unit --lr 0.002 --embed-lr 0.01 --arch quadtrix")
     compare_runs("--weight-init unit --lr 0.002 --tie")
     compare_runs("--schedule inverse-sqrt --label-smoothing 0.1 --embed-lr 0.02 --eval-tokens 500")
+
+
+@check
+def so_do_conversations_and_fine_tuning_the_references_checkpoint():
+    make_shards(contents(data("chat/instruction-data.json")), ["--chat"], ["--val", 0.01])
+    common = "--eval-tokens 600 --batch 4 --accumulate 2 --schedule constant"
+    compare_runs(f"--context 150 {common}").rename("base.safetensors")
+    compare_runs(f"--context 128 {common} --init base.safetensors")
 
 
 @check
@@ -103,11 +116,38 @@ def muon_moves_each_parameter_as_torchs_does():
 
 
 @check
-def so_do_conversations_and_fine_tuning_the_references_checkpoint():
-    make_shards(contents(data("chat/instruction-data.json")), ["--chat"], ["--val", 0.01])
-    common = "--eval-tokens 600 --batch 4 --accumulate 2 --schedule constant"
-    compare_runs(f"--context 150 {common}").rename("base.safetensors")
-    compare_runs(f"--context 128 {common} --init base.safetensors")
+def the_default_recipe_gives_nearly_the_references_losses():
+    """That is Muon, so only the first step is free of the error of torch's bf16."""
+    make_shards(shakespeare(20000))
+    run("train", *FP32, "--threads", 1, "--steps", 20, "shards")
+    settings = train.parse(["-c", "run/config", "-o", "theirs"])
+    assert (settings.optimizer, settings.weight_init, settings.schedule) == ("muon", "unit", "wsd")
+    with contextlib.redirect_stderr(io.StringIO()):
+        train.run(settings)
+    assert_close(column("run", "lr"), column("theirs", "lr"), 1e-8, "lr")
+    ours, theirs = column("run", "loss"), column("theirs", "loss")
+    assert_close(ours[:1], theirs[:1], 1e-4, "the first loss")
+    assert_close(ours, theirs, 5e-3, "loss")
+
+
+@check
+def a_fraction_of_epochs_comes_to_the_same_steps():
+    make_shards(shakespeare(32 * 50 + 1), shard=["--val", 0])
+    for epochs, steps in {0.14: 7, 0.024: 1, 0.001: 1}.items():  # 0.14 * 50 > 7 in floating point
+        options = ["--width", 8, "--context", 32, "--batch", 1, "--epochs", epochs]
+        run("train", "--force", *options, "shards")
+        assert len(read_log("run")) == steps
+        assert train.Trainer(train.parse(["-c", "run/config"])).settings.steps == steps
+
+
+@check
+def the_reference_finds_the_data_that_a_config_names():
+    for name in ["o'brien", "back\\slash", 'a "b" #c\\', "tab\there", "é\x85 日本"]:
+        make_shards(shakespeare(1000), folder=name)
+        config = run("train", "--print-config", name)
+        for text in [config, b"\xef\xbb\xbf" + config.replace(b"\n", b"  # a note\r\n\r\n")]:
+            Path("config").write_bytes(text)
+            assert train.parse(["-c", "config"]).data.samefile(name)
 
 
 @check
@@ -133,16 +173,22 @@ def the_reference_refuses_runs_that_it_cannot_repeat():
     run("shard", "-o", "pairs", stdin=run("tok", "--pairs", "lines", "lines"))
     run("train", *SMALL_RUN.split(), "--steps", 1, "pairs")
     assert_refused("a decoder alone", repeat, "run/config")
+    assert_refused("a decoder alone", checkpoint.load, Path("run/best.safetensors"))
 
     make_shards(shakespeare(2000))
     assert_refused("give --steps", repeat, printed("--time", 1, "shards"))
     base = repeat("printed", "--steps", "1", "--context", "8", "--eval-every", "0")
     assert_refused("at most --context 8", repeat, printed("shards"), "--init", str(base))
+    for flag in ["--weight-init=unit", "--layers=9"]:
+        assert_refused("does not go with --init", repeat, "printed", "--init", str(base), flag)
+    assert_refused("--cooldown must be above 0", repeat, "printed", "--cooldown", "0")
     Path("chars.json").write_bytes(run("tok", "--train", "chars", "lines"))
     make_shards(b"a b c", ["-v", "chars.json"], ["--val", 0], "chars")
     assert_refused("another tokenizer", repeat, "printed", "--val-data", "chars")
     Path("printed").write_text("novelty = 1")
     assert_refused("'novelty' is not implemented", repeat, "printed")
+    Path("printed").write_text("lr 0.1")
+    assert_refused("expected 'key = value'", repeat, "printed")
 
 
 @check
