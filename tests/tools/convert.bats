@@ -204,6 +204,8 @@ edit_config() {
     fails 1 'its header claims 1099511627776 bytes' ckpt-convert boastful out
     ckpt-convert gpt2.st model.gguf
     fails 1 'GGUF is written, but not read' ckpt-convert model.gguf out
+    printf 'PK\3\4%020d' 0 >ckpt.pt
+    fails 1 'pickles are never read; .*export.py' ckpt-convert ckpt.pt out
     fails 1 "a run's folder" ckpt-convert "$BATS_FILE_TMPDIR/gpt2" out
     ckpt-convert --to hf gpt2.st folder
     fails 1 'name its folder' ckpt-convert folder/model.safetensors out

@@ -166,6 +166,12 @@ static tn_status take_record(void *context, const json_t *record, uint64_t line)
 /* A failure is the only way to end the reading early, and the one at --limit is no error. */
 static tn_status take_records(benchmark *work)
 {
+    bool is_stream;
+    TN_TRY(tn_stream_detect(work->input, &is_stream));
+    if (is_stream)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: a token stream; a benchmark is read as JSON, without tok",
+                       tn_input_name(work->input));
     tn_status status = tn_read_records(work->input, take_record, work);
     return work->is_at_limit ? TN_OK : status;
 }

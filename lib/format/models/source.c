@@ -49,6 +49,11 @@ static tn_status recognise(tn_source *source, const char *path)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: GGUF is written, but not read; name the model that it was made from",
                        path);
+    if (tn_span_starts_with(bytes, tn_span_of("PK\3\4")))
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "%s: a zip archive, as torch.save writes, and pickles are never read; for "
+                       "nanoGPT's or Quadtrix's, use examples/pytorch/export.py",
+                       path);
     if (!llmc_recognises(bytes)) {
         tn_mapping_release(&source->mapping);
         return native_open(source, path);
