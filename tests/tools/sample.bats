@@ -39,14 +39,38 @@ greedy() {
     [[ $(wc -c <text) == 2000 && $(grep -c '<|endoftext|>one two' text) -gt 40 && ! -s errors ]]
 }
 
-@test "-n inf takes no more memory after a thousand more contexts" {
+# keeps_its_memory BYTES OPTION...: while endless output gets that much longer.
+keeps_its_memory() {
     [[ -z ${SANITIZE:-} ]] || skip "the sanitizer holds on to freed memory"
     mkfifo text
-    sample "$model" -p one -n inf --ignore-eot --ids --threads 1 >text 3>&- &
+    sample "$model" -n inf --ignore-eot --ids --threads 1 "${@:2}" <&0 >text 3>&- &
     resident() { head -c "$1" >/dev/null && awk '$1 == "VmHWM:" { print $2 }' "/proc/$!/status"; }
-    { resident 1000 && resident 150000; } <text >kilobytes
+    { resident 1000 && resident "$1"; } <text >kilobytes
     near "$(head -n 1 kilobytes)" "$(tail -n 1 kilobytes)" 64
     [[ $(wc -l <kilobytes) == 2 ]]
+}
+
+@test "-n inf takes no more memory after a thousand more contexts" {
+    keeps_its_memory 150000 -p one </dev/null
+}
+
+# A line whose echo, as ids, is more than the 8 MiB of output that may wait.
+long_line() {
+    head -c 2200000 /dev/zero | tr '\0' o && echo ne
+}
+
+@test "lines behind an endless one take no more memory once enough of their output waits" {
+    { yes one | head -n 31 && long_line; } >prompts
+    keeps_its_memory 30000 --lines --echo <prompts
+    fails 2 '-n cannot be inf' greedy --lines --logprobs -n inf <prompts
+}
+
+@test "lines that had to wait go on as if they had not" {
+    { printf 'one\ntwo\n' && long_line && echo three; } >prompts
+    hot() { sample "$model" --lines -t 3 -n 20 --seed 5 --ids --ignore-eot --precision fp32 "$@"; }
+    hot --echo <prompts >echoed
+    for row in 1 2 3 4; do sed -n "${row}p" echoed | tail -c 200 | xargs -n 1 | tail -n 20 | xargs; done >waited
+    hot <prompts | cmp - waited
 }
 
 @test "the frequencies of 3000 lines' tokens fit the probabilities that --logprobs gives" {

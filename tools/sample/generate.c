@@ -1,5 +1,6 @@
 /* The loop. Each prompt is a job in a queue. It holds a slot of the generator until it ends, when
  * the next prompt takes the slot over, and it stays in the queue until all before it are written.
+ * While too much output waits so, only the first job goes on, since that one may never end.
  * With --beam each of these slots is the first of `width` in the generator. */
 #include "sample/generate.h"
 
@@ -18,13 +19,16 @@
 enum {
     SLOT_LIMIT = 32,
     QUEUE_SIZE = 1024,
-    CACHE_BUDGET = 1 << 30, /* bytes; fewer slots are used where a model's would take more */
+    CACHE_BUDGET = 1 << 30,   /* bytes; fewer slots are used where a model's would take more */
+    WAITING_BUDGET = 8 << 20, /* bytes of output */
 };
 
 typedef struct job {
     output_record record;
     uint64_t key; /* of its random numbers, which depend on the seed and its place alone */
     size_t token_count;
+    uint32_t chosen; /* its latest token, */
+    bool is_paused;  /* which its slot has yet to be given */
 } job;
 
 typedef struct session {
@@ -125,6 +129,14 @@ static tn_status begin_job(session *work, size_t slot)
     return TN_OK;
 }
 
+static bool has_room_for_output(const session *work)
+{
+    size_t waiting = 0;
+    for (uint64_t n = work->written; n < work->begun; n++)
+        waiting += record_bytes(&work->queue[n % QUEUE_SIZE].record);
+    return waiting < WAITING_BUDGET;
+}
+
 /* Waits for input only when there is nothing else to do. */
 static tn_status begin_jobs(session *work)
 {
@@ -132,7 +144,7 @@ static tn_status begin_jobs(session *work)
         if (work->owners[slot])
             continue;
         uint64_t queued = work->begun - work->written;
-        if (work->prompts->has_ended || queued == QUEUE_SIZE ||
+        if (work->prompts->has_ended || queued == QUEUE_SIZE || !has_room_for_output(work) ||
             (queued > 0 && tn_input_would_wait(work->prompts->input)))
             break;
         TN_TRY(begin_job(work, slot));
@@ -171,8 +183,22 @@ static tn_status choose_token(session *work, size_t index)
     if (owner->record.reply.has_stopped || owner->token_count == settings->tokens ||
         caught_signal())
         return end_job(work, index);
-    tn_generator_append(work->generator, slot, &id, 1);
+    owner->chosen = id;
+    owner->is_paused = true;
     return TN_OK;
+}
+
+static void resume_jobs(session *work)
+{
+    bool has_room = has_room_for_output(work);
+    for (size_t slot = 0; slot < work->slot_count; slot++) {
+        job *owner = work->owners[slot];
+        bool is_first = owner == &work->queue[work->written % QUEUE_SIZE];
+        if (!owner || !owner->is_paused || !(has_room || is_first))
+            continue;
+        tn_generator_append(work->generator, slot_at(work, slot), &owner->chosen, 1);
+        owner->is_paused = false;
+    }
 }
 
 static tn_status search(session *work, size_t slot)
@@ -188,9 +214,10 @@ static tn_status search(session *work, size_t slot)
 static tn_status step(session *work)
 {
     double started = tn_seconds();
+    resume_jobs(work);
     TN_TRY(tn_generator_run(work->generator));
     for (size_t slot = 0; slot < work->slot_count; slot++)
-        if (work->owners[slot])
+        if (work->owners[slot] && !work->owners[slot]->is_paused)
             TN_TRY(work->beams[slot] ? search(work, slot) : choose_token(work, slot));
     double *seconds =
         work->has_new_prompt ? &work->totals->prompt_seconds : &work->totals->step_seconds;

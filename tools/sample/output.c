@@ -92,6 +92,11 @@ tn_status end_record(const printer *out, output_record *record)
     return TN_OK;
 }
 
+size_t record_bytes(const output_record *record)
+{
+    return record->text.size + record->ids.count * sizeof *record->ids.data + record->logprobs.size;
+}
+
 void record_release(output_record *record)
 {
     tn_reply_release(&record->reply);

@@ -44,6 +44,9 @@ tn_status add_token(const printer *out, output_record *record, uint32_t id,
 tn_status end_record(const printer *out, output_record *record) TN_CHECKED;
 void record_release(output_record *record);
 
+/* How much it has gathered that is not yet written. */
+size_t record_bytes(const output_record *record);
+
 /* Writes what the record has gathered since the last call, in one piece. */
 tn_status write_record(printer *out, output_record *record) TN_CHECKED;
 tn_status finish_output(printer *out) TN_CHECKED;

@@ -63,6 +63,8 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(&line, exclusive[i]));
     TN_TRY(check_beam_options(&line, &settings->sampling, settings->tokens));
+    if (settings->lines && settings->logprobs && settings->tokens == SIZE_MAX)
+        return usage_error("--lines holds --logprobs until a line ends, so -n cannot be inf");
     settings->given.prompt = was_given(&line, "prompt");
     settings->given.tokens = was_given(&line, "tokens");
     settings->given.randomness = random_option_given(&line) != NULL;
