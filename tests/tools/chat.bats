@@ -107,6 +107,8 @@ get_up() {
     ask() { sample "$model" --chat -t 0 "$@"; }
     [[ $(printf 'hi\n?\n' | ask --lines) == $'hello\nwhat' && $(ask -p hi --system F) == salut ]]
     [[ $(echo hi | ask --echo) == $'<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\nhello' ]]
+    [[ $(printf '\xef\xbb\xbfhi\r\n' | ask --echo) == "$(ask -p hi --echo)" ]]
+    [[ $(printf 'hi\r\n \r\n\n?' | ask --lines) == $'hello\n\n\nwhat' ]]
     fails 2 'apply only with --chat' sample "$model" --system F -p hi
 }
 

@@ -170,6 +170,19 @@ long_line() {
     tail -n 1 screen | cmp - <(printf '\xf0\x9f\x98\x80 \\x1b[2J f\r\n')
 }
 
+@test "a long text that goes to a file shows its progress" {
+    command -v script >/dev/null || skip "script(1) is not installed"
+    script -qec "sample '$model' -p one -n inf --ignore-eot --threads 1 >text & echo \$! >pid; wait" \
+        /dev/null </dev/null >screen 3>&- &
+    # The line is due after a second, for most of which it need not compute.
+    until [[ -s text && -s pid ]]; do kill -0 $! && sleep 0.05; done
+    kill -STOP "$(<pid)" && sleep 1 && kill -CONT "$(<pid)"
+    for _ in {1..200}; do [[ -s screen ]] || sleep 0.05; done
+    kill "$(<pid)"
+    wait $!
+    grep -qE 'sample: [0-9]+ tokens, .* tokens/s' screen
+}
+
 @test "a signal ends endless text, after the statistics" {
     sample "$model" -p one -n inf --ignore-eot --stats >text 2>stats 3>&- &
     until [[ -s text ]]; do kill -0 $! && sleep 0.05; done

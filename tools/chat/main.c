@@ -6,14 +6,6 @@
 
 #include <unistd.h>
 
-static bool is_blank(tn_span text)
-{
-    for (size_t at = 0; at < text.size; at++)
-        if (text.data[at] != ' ' && text.data[at] != '\t')
-            return false;
-    return true;
-}
-
 /* A message that is refused does not end a person's conversation. */
 static tn_status take_message(session *talk, tn_span message)
 {

@@ -242,6 +242,11 @@ static tn_status write_jobs(session *work)
 static void show_progress(const session *work)
 {
     double tokens = (double)work->totals->new_tokens;
+    if (!has_many_prompts(work->settings)) {
+        progress_set_total((double)work->settings->tokens);
+        progress_update(tokens, "%" PRIu64 " tokens", work->totals->new_tokens);
+        return;
+    }
     double prompts = expected_in_all(work->prompts->input, (double)work->begun);
     if (work->settings->lines && work->written > 0)
         progress_set_total(tokens * prompts / (double)work->written);
@@ -258,7 +263,8 @@ static tn_status advance(session *work)
     bool has_last_words = work->out->on_terminal || work->settings->stats;
     if (takes_prompt && has_last_words && !has_many_prompts(work->settings))
         catch_stop_signals();
-    if (has_many_prompts(work->settings) && !work->out->on_terminal)
+    /* One text in a pipe is likely on its way to the screen, where progress would break into it. */
+    if (has_many_prompts(work->settings) ? !work->out->on_terminal : work->out->to_file)
         show_progress(work);
     return write_jobs(work);
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "common/escape.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 static output_form form_of(const sample_settings *settings)
@@ -18,6 +19,8 @@ static output_form form_of(const sample_settings *settings)
 tn_status open_printer(printer *out, const sample_settings *settings, const tn_vocab *vocab)
 {
     *out = (printer){settings, vocab, form_of(settings), .on_terminal = isatty(STDOUT_FILENO)};
+    struct stat about;
+    out->to_file = fstat(STDOUT_FILENO, &about) == 0 && S_ISREG(about.st_mode);
     out->escapes =
         (settings->lines ? ESCAPE_SEPARATORS : 0) | (out->on_terminal ? ESCAPE_UNPRINTABLE : 0);
     if (out->form != FORM_STREAM)

@@ -19,7 +19,7 @@ typedef struct printer {
     const tn_vocab *vocab;
     output_form form;
     unsigned escapes;
-    bool on_terminal, is_mid_line;
+    bool on_terminal, to_file, is_mid_line;
     tn_stream_writer *stream;
     const tn_chat_style *style; /* with --chat */
 } printer;

@@ -93,11 +93,20 @@ static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *tex
     return TN_OK;
 }
 
-/* The newline that ends a file, or echo's output, is no part of a message. */
+/* A file's byte-order mark and last newline are no part of its message. */
+static tn_span message_in_file(tn_span text)
+{
+    if (tn_span_starts_with(text, tn_span_of("\xef\xbb\xbf")))
+        text = (tn_span){text.data + 3, text.size - 3};
+    if (text.size > 0 && text.data[text.size - 1] == '\n')
+        text.size -= 1 + (text.size > 1 && text.data[text.size - 2] == '\r');
+    return text;
+}
+
 static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids)
 {
-    if (source->input && text.size > 0 && text.data[text.size - 1] == '\n')
-        text.size -= 1 + (text.size > 1 && text.data[text.size - 2] == '\r');
+    if (source->input)
+        text = message_in_file(text);
     TN_TRY(tn_ids_append(ids, source->head.data, source->head.count));
     TN_TRY(tn_chat_encode_turn(&source->style, source->encoder, (tn_turn){TN_USER, text}, ids));
     return tn_chat_open_reply(&source->style, source->encoder, ids);
@@ -105,6 +114,9 @@ static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids
 
 static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *ids, bool *skip)
 {
+    *skip = source->settings->chat && source->settings->lines && is_blank(text);
+    if (*skip)
+        return TN_OK;
     if (source->settings->chat)
         TN_TRY(encode_message(source, text, ids));
     else if (!source->stream)
