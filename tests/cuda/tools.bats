@@ -126,14 +126,14 @@ trains_as_the_cpu_does() {
     (($(counted launches) > 0))
 }
 
-@test "chat gives the CPU's replies, by --beam too, with a cache that is kept and turns that are dropped" {
+@test "chat gives the CPU's replies, by --beam too, as its cache is kept and turns are dropped" {
     fit run cpu fp32 --arch llama --context 24 --steps 150
     printf '%s\n' 'the k' 'a f' 'spoke t' 'at d' >turns
     for device in cpu cuda; do
         chat -q run/final.safetensors --system of --device "$device" --precision fp32 -t 0 -n 6 \
             <turns >"$device.txt"
-        chat -q run/final.safetensors --system of --device "$device" --precision fp32 --beam 3 -n 6 \
-            <turns >"$device-beam.txt"
+        chat -q run/final.safetensors --system of --device "$device" --precision fp32 --beam 3 \
+            -n 6 <turns >"$device-beam.txt"
     done
     (($(sort -u cpu.txt | wc -l) > 2 && $(counted launches) > 0))
     cmp cpu.txt cuda.txt
