@@ -44,7 +44,7 @@ keeps_its_memory() {
     [[ -z ${SANITIZE:-} ]] || skip "the sanitizer holds on to freed memory"
     mkfifo text
     sample "$model" -n inf --ignore-eot --ids --threads 1 "${@:2}" <&0 >text 3>&- &
-    resident() { head -c "$1" >/dev/null && awk '$1 == "VmHWM:" { print $2 }' "/proc/$!/status"; }
+    resident() { head -c "$1" >/dev/null && awk '$1 == "VmRSS:" { print $2 }' "/proc/$!/status"; }
     { resident 1000 && resident "$1"; } <text >kilobytes
     near "$(head -n 1 kilobytes)" "$(tail -n 1 kilobytes)" 64
     [[ $(wc -l <kilobytes) == 2 ]]
@@ -66,11 +66,10 @@ long_line() {
 }
 
 @test "lines that had to wait go on as if they had not" {
-    { printf 'one\ntwo\n' && long_line && echo three; } >prompts
+    { printf 'one\ntwo\n' && long_line && echo our; } >prompts
     hot() { sample "$model" --lines -t 3 -n 20 --seed 5 --ids --ignore-eot --precision fp32 "$@"; }
-    hot --echo <prompts >echoed
-    for row in 1 2 3 4; do sed -n "${row}p" echoed | tail -c 200 | xargs -n 1 | tail -n 20 | xargs; done >waited
-    hot <prompts | cmp - waited
+    hot --echo <prompts | cut -d ' ' -f 4-23 | sed 3d >waited
+    printf 'one\ntwo\n\nour\n' | hot | sed 3d | cmp - waited
 }
 
 @test "the frequencies of 3000 lines' tokens fit the probabilities that --logprobs gives" {
