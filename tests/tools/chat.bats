@@ -65,6 +65,8 @@ get_up() {
     [[ $(echo hi | greedy --stop lo) == hel && $(echo hi | greedy -n 2) == he ]]
     fails 0 '^chat: using ChatML$' chat "$model" </dev/null >output
     [[ ! -s output ]]
+    echo hi | tok >stream
+    fails 1 'stdin: a token stream, not text' greedy <stream
 }
 
 @test "a reply to a pipe is one line, with no control character" {
@@ -107,7 +109,8 @@ get_up() {
     ask() { sample "$model" --chat -t 0 "$@"; }
     [[ $(printf 'hi\n?\n' | ask --lines) == $'hello\nwhat' && $(ask -p hi --system F) == salut ]]
     [[ $(echo hi | ask --echo) == $'<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\nhello' ]]
-    [[ $(printf '\xef\xbb\xbfhi\r\n' | ask --echo) == "$(ask -p hi --echo)" ]]
+    [[ $(printf '\xef\xbb\xbfh\r\n\r\ni\r\n' | ask --echo) == "$(ask -p $'h\n\ni' --echo)" ]]
+    printf '\xff\xfeh\0i\0' | fails 1 'stdin:1: the text is UTF-16' ask
     [[ $(printf 'hi\r\n \r\n\n?' | ask --lines) == $'hello\n\n\nwhat' ]]
     fails 2 'apply only with --chat' sample "$model" --system F -p hi
 }

@@ -78,6 +78,21 @@ static tn_status read_document(prompt_source *source, tn_ids *ids)
     return TN_OK;
 }
 
+/* A message is its lines, whatever ends them, with newlines between. */
+static tn_status read_message(tn_input *input, tn_buffer *message)
+{
+    for (;;) {
+        tn_span line;
+        TN_TRY(tn_input_line(input, &line));
+        if (!line.data)
+            return TN_OK;
+        if (tn_input_offset(input) > PROMPT_LIMIT)
+            return tn_fail(TN_ERROR_DATA, "stdin: larger than the limit of %d bytes", PROMPT_LIMIT);
+        TN_TRY(tn_buffer_append(message, "\n", tn_input_line_number(input) > 1));
+        TN_TRY(tn_buffer_append(message, line.data, line.size));
+    }
+}
+
 /* `space` holds the text if nothing else does. */
 static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *text)
 {
@@ -87,26 +102,15 @@ static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *tex
     } else if (source->settings->prompt) {
         *text = tn_span_of(source->settings->prompt);
     } else {
-        TN_TRY(tn_input_rest(source->input, PROMPT_LIMIT, space));
+        TN_TRY(source->settings->chat ? read_message(source->input, space)
+                                      : tn_input_rest(source->input, PROMPT_LIMIT, space));
         *text = tn_buffer_span(space);
     }
     return TN_OK;
 }
 
-/* A file's byte-order mark and last newline are no part of its message. */
-static tn_span message_in_file(tn_span text)
-{
-    if (tn_span_starts_with(text, tn_span_of("\xef\xbb\xbf")))
-        text = (tn_span){text.data + 3, text.size - 3};
-    if (text.size > 0 && text.data[text.size - 1] == '\n')
-        text.size -= 1 + (text.size > 1 && text.data[text.size - 2] == '\r');
-    return text;
-}
-
 static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids)
 {
-    if (source->input)
-        text = message_in_file(text);
     TN_TRY(tn_ids_append(ids, source->head.data, source->head.count));
     TN_TRY(tn_chat_encode_turn(&source->style, source->encoder, (tn_turn){TN_USER, text}, ids));
     return tn_chat_open_reply(&source->style, source->encoder, ids);
