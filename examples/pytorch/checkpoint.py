@@ -125,7 +125,7 @@ def read_checked(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 def dequantize(tensor: Tensor) -> Tensor:
     """q8_0: each row is blocks of a 16-bit float and the 32 signed bytes that it scales."""
-    blocks = tensor.unflatten(-1, (-1, 34))
+    blocks = torch.unflatten(tensor, -1, (-1, 34))
     scales = blocks[..., :2].contiguous().view(torch.float16).float()
     return (scales * blocks[..., 2:].view(torch.int8)).flatten(-2)
 

@@ -173,7 +173,7 @@ def rate_share(settings: Settings, step: int) -> float:
     if settings.schedule == "inverse-sqrt":
         return max(math.sqrt(max(warmup, 1) / step), least)
     progress: float = (step - 1 - warmup) / (settings.steps - warmup)
-    heights = {
+    heights: dict[str, float] = {
         "constant": 1,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "linear": 1 - progress,
