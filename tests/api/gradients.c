@@ -165,6 +165,15 @@ GRAPH_TEST(huge_and_masked_logits_give_a_finite_loss_and_no_targets_give_zero)
     assert_gradient(g, x, EXPECTED(0.5f, 0, -0.5f));
 }
 
+GRAPH_TEST(a_row_without_a_target_may_be_masked_or_hold_nan)
+{
+    tn_tensor *x = tn_variable(g, SHAPE(3, 2), FLOATS(-INFINITY, -INFINITY, 7, 7, NAN, 0));
+    tn_tensor *loss = tn_nn_cross_entropy(g, x, (int32_t[]){-1, 0, -1}, 3, 0.5f);
+    assert_ok(tn_backward(g, loss));
+    assert_values(g, loss, EXPECTED((float)M_LN2));
+    assert_gradient(g, x, EXPECTED(0, 0, -0.25f, 0.25f, 0, 0));
+}
+
 int test_gradients(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +187,7 @@ int test_gradients(void)
         GRAPH_CASE(a_changed_constant_and_an_optimizer_step_count_as_changes),
         GRAPH_CASE(saturated_functions_have_exact_slopes),
         GRAPH_CASE(huge_and_masked_logits_give_a_finite_loss_and_no_targets_give_zero),
+        GRAPH_CASE(a_row_without_a_target_may_be_masked_or_hold_nan),
     };
     return cmocka_run_group_tests_name("gradients", tests, NULL, NULL);
 }

@@ -57,6 +57,7 @@ GRAPH_TEST(arguments_out_of_range_are_refused)
     assert_refused(tn_nn_cross_entropy(g, ZEROS(3), (int32_t[]){3}, 1, 0), "target 0 is 3");
     assert_refused(tn_nn_cross_entropy(g, ZEROS(3), (int32_t[]){-2}, 1, 0), "target 0 is -2");
     assert_refused(tn_nn_cross_entropy(g, ZEROS(2, 3), (int32_t[]){0}, 1, 0), "2 targets, not 1");
+    assert_refused(tn_nn_cross_entropy(g, tn_scalar(g, 1), (int32_t[]){0}, 1, 0), "not []");
     assert_refused(tn_nn_rotary(g, ZEROS(2, 6), 2, 0, 100), "in pairs");
     assert_refused(tn_nn_rotary(g, ZEROS(2, 6), 0, 0, 100), "into 0 heads");
 
