@@ -19,14 +19,13 @@ int main(int argc, char **argv)
     }
     tn_lm_generate_options options = TN_LM_GENERATE_OPTIONS_INIT;
     options.tokens = 100;
-    options.top_k = 40;
     options.seed = 1;
 
     tn_lm *lm;
     tn_status status = tn_lm_load(argv[1], NULL, &lm);
     for (int i = 2; i < argc && status == TN_OK; i++) {
         status = tn_lm_generate(lm, argv[i], strlen(argv[i]), &options, print, stdout);
-        putchar('\n');
+        puts(status == TN_OK && !tn_lm_reached_end(lm) ? " [cut off]" : "");
     }
     if (status != TN_OK)
         fprintf(stderr, "generate: %s\n", tn_error_message());

@@ -19,6 +19,7 @@ struct tn_lm {
     tn_device *device;
     tn_model *model;
     tn_generator *generator;
+    bool reached_end;
 };
 
 void tn_lm_free(tn_lm *lm)
@@ -97,6 +98,13 @@ static tn_status set_prompt(const tn_lm *lm, tn_span text)
     return TN_OK;
 }
 
+/* As in sample: a translation is greedy, unless an option that narrows a draw asks for one. */
+static double default_temperature(const tn_lm *lm, const tn_lm_generate_options *options)
+{
+    bool asks_to_draw = options->top_k > 0 || options->top_p < 1 || options->min_p > 0;
+    return lm->model->config.has_encoder && !asks_to_draw ? 0 : 0.8;
+}
+
 static tn_status create_sampler(const tn_lm *lm, const tn_lm_generate_options *options,
                                 tn_sampler **sampler)
 {
@@ -112,8 +120,8 @@ static tn_status create_sampler(const tn_lm *lm, const tn_lm_generate_options *o
     return tn_sampler_create(&sampling, tn_vocab_size(lm->vocab), sampler);
 }
 
-static tn_status write_tokens(const tn_lm *lm, const tn_lm_generate_options *options,
-                              tn_sampler *sampler, tn_lm_writer *writer, void *state)
+static tn_status write_tokens(tn_lm *lm, const tn_lm_generate_options *options, tn_sampler *sampler,
+                              tn_lm_writer *writer, void *state)
 {
     tn_slot *slot = lm->generator->slots;
     size_t limit = lm->model->config.has_encoder ? lm->generator->context : SIZE_MAX;
@@ -126,7 +134,8 @@ static tn_status write_tokens(const tn_lm *lm, const tn_lm_generate_options *opt
         TN_TRY(tn_generator_run(lm->generator));
         tn_draw draw = {slot->logits, slot->tokens, slot->count, tn_random_uniform(key, count)};
         TN_TRY(tn_sample(sampler, &draw, &id));
-        if (tn_is_end_token(lm->vocab, id))
+        lm->reached_end = tn_is_end_token(lm->vocab, id);
+        if (lm->reached_end)
             break;
         TN_TRY(tn_reply_add(&reply, tn_vocab_piece(lm->vocab, id), &ready));
         if (ready.size > 0 && writer(state, ready.data, ready.size) != 0)
@@ -143,8 +152,13 @@ static tn_status generate(tn_lm *lm, tn_span prompt, const tn_lm_generate_option
     if (!lm || !prompt.data || !writer)
         return api_refuse("the model, the prompt or the writer is NULL");
     TN_TRY(API_READ_OPTIONS(options, given, seed));
+    if (options.temperature == -1)
+        options.temperature = default_temperature(lm, &options);
     TN_OWNED(tn_sampler) *sampler = NULL;
     TN_TRY(create_sampler(lm, &options, &sampler));
+    lm->reached_end = lm->model->config.has_encoder && prompt.size == 0;
+    if (lm->reached_end) /* a model that is asked to translate nothing makes something up */
+        return TN_OK;
     TN_TRY(set_prompt(lm, prompt));
     return write_tokens(lm, &options, sampler, writer, state);
 }
@@ -152,6 +166,13 @@ static tn_status generate(tn_lm *lm, tn_span prompt, const tn_lm_generate_option
 tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
                          const tn_lm_generate_options *options, tn_lm_writer *writer, void *state)
 {
+    if (lm)
+        lm->reached_end = false;
     TN_TRY_AT(generate(lm, (tn_span){prompt, size}, options, writer, state), "%s", __func__);
     return TN_OK;
+}
+
+int tn_lm_reached_end(const tn_lm *lm)
+{
+    return lm && lm->reached_end;
 }

@@ -74,7 +74,7 @@ pinned_names() {
 @test "the example that generates writes what sample does, for each prompt afresh" {
     prompts=('the king' '' 'a prompt that is longer than the context' 'the king')
     for prompt in "${prompts[@]}"; do
-        sample "$model" -p "$prompt" -n 100 --top-k 40 --seed 1 && echo
+        sample "$model" -p "$prompt" -n 100 --seed 1 && echo ' [cut off]'
     done >expected
     "$BATS_FILE_TMPDIR/generate" "$model" "${prompts[@]}" | cmp - expected
     (($(wc -c <expected) > 200))
@@ -86,9 +86,17 @@ pinned_names() {
     tok --pairs source.txt target.txt | shard -q |
         xargs train -q --arch encdec --layers 1 --width 32 --context 8 --dropout 0 --batch 4 \
             --label-smoothing 0 --schedule constant --warmup 10 --lr 0.01 --steps 150
-    [[ $("$BATS_FILE_TMPDIR/generate" run/final.safetensors two one) == $'zwei\neins' ]]
+    [[ $("$BATS_FILE_TMPDIR/generate" run/final.safetensors two '' one) == $'zwei\n\neins' ]]
     fails 1 'the source has 8 tokens, and the context holds 7' \
         "$BATS_FILE_TMPDIR/generate" run/final.safetensors 12345678
+}
+
+@test "by default it translates greedily, and tells of a translation that did not end" {
+    tok --pairs <(yes a | head -40) <(yes $'abcde\nfghij\nklmno\npqrst\npqrst' | head -40) |
+        shard -q | xargs train -q --arch encdec --layers 1 --width 16 --context 4 --dropout 0 \
+        --batch 12 --schedule constant --warmup 5 --lr 0.01 --steps 60
+    [[ $(sample -q run/final.safetensors -p a -t 0.8 --seed 1) != pqrs ]]
+    [[ $("$BATS_FILE_TMPDIR/generate" run/final.safetensors a) == 'pqrs [cut off]' ]]
 }
 
 @test "a missing or damaged checkpoint is an error that names it" {
@@ -101,6 +109,6 @@ pinned_names() {
 @test "a C++ program uses every header, stops the model, and is told of bad options" {
     build "${CXX:-c++}" "$BATS_TEST_DIRNAME/user.cpp"
     ./program "$model" | diff - <(printf '%s\n' ok ok ok \
-        'tn_lm_load: the context must be from 0 to 16, not 1000' ok ok '3 pieces' \
+        'tn_lm_load: the context must be from 0 to 16, not 1000' ok ok '3 pieces, stopped' \
         'tn_lm_generate: top_p must be from 0 to 1, not 2')
 }

@@ -43,7 +43,7 @@ int main(int, char **argv)
     int count = 0;
     writing.temperature = 0;
     report(tn_lm_generate(lm, "the king", 8, &writing, count_to_three, &count));
-    std::printf("%d pieces\n", count);
+    std::printf("%d pieces, %s\n", count, tn_lm_reached_end(lm) ? "ended" : "stopped");
     writing.top_p = 2;
     report(tn_lm_generate(lm, "", 0, &writing, count_to_three, &count));
     tn_lm_free(lm);

@@ -24,8 +24,8 @@ typedef struct tn_lm_options {
 /* As the options of sample(1) with these names. */
 typedef struct tn_lm_generate_options {
     size_t size;
-    size_t tokens; /* at most */
-    double temperature;
+    size_t tokens;      /* at most */
+    double temperature; /* -1 for sample's default, which depends on the model */
     size_t top_k;
     double top_p, min_p, repeat_penalty;
     uint64_t seed;
@@ -33,7 +33,7 @@ typedef struct tn_lm_generate_options {
 
 /* clang-format off */
 #define TN_LM_OPTIONS_INIT {sizeof(tn_lm_options), NULL, 0, 0}
-#define TN_LM_GENERATE_OPTIONS_INIT {sizeof(tn_lm_generate_options), 256, 0.8, 0, 1, 0, 1, 0}
+#define TN_LM_GENERATE_OPTIONS_INIT {sizeof(tn_lm_generate_options), 256, -1, 0, 1, 0, 1, 0}
 /* clang-format on */
 
 /* Takes the next bytes of the text, which no NUL follows. Returns 0 for more, or else to stop. */
@@ -46,6 +46,9 @@ void tn_lm_free(tn_lm *lm);
 /* Continues the prompt; an encoder-decoder translates it. */
 tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
                          const tn_lm_generate_options *options, tn_lm_writer *writer, void *state);
+
+/* 1 if the model itself ended the latest text; 0 if that was cut off, stopped, or failed. */
+int tn_lm_reached_end(const tn_lm *lm);
 
 #ifdef __cplusplus
 }
