@@ -64,6 +64,14 @@ pinned_names() {
         "${CC:-cc}" -std=c11 -D_GNU_SOURCE -Werror -fsyntax-only -Iinclude -I. -x c -
 }
 
+@test "the programs in the manual print what it says" {
+    for page in 'libtensor:2 4 6' 'tn_optim_create:y = 2.00 x + 1.00'; do
+        sed -n '/^#include/,/^\.Ed/{ /^\.Ed/d; s/\\e/\\/g; p; }' "$repository/man/${page%:*}.3" >page.c
+        build "${CC:-cc}" page.c -std=c99
+        [[ $(./program) == "${page#*:}" ]]
+    done
+}
+
 @test "the example that defines a network trains it" {
     build "${CC:-cc}" "$repository/examples/spirals.c" -std=c99
     ./program >log

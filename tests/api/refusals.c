@@ -146,6 +146,20 @@ GRAPH_TEST(options_that_are_unset_too_new_or_senseless_are_refused)
     assert_fails(tn_optim_create(g, &x, 1, &options, &optim), TN_ERROR_ARGUMENT, "kind 3");
 }
 
+GRAPH_TEST(the_message_outlasts_cleaning_up)
+{
+    void *other;
+    tn_optim *optim;
+    open_graph(&other);
+    tn_tensor *x = tn_variable(other, 0, NULL, NULL);
+    assert_ok(tn_optim_create(other, &x, 1, NULL, &optim));
+    assert_null(tn_add(other, x, NULL));
+    tn_status status = tn_backward(g, x);
+    tn_optim_free(optim);
+    close_graph(&other);
+    assert_fails(status, TN_ERROR_ARGUMENT, "tn_backward: a tensor belongs to another graph");
+}
+
 int test_refusals(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +170,7 @@ int test_refusals(void)
         GRAPH_CASE(a_tensor_that_is_null_stale_or_of_another_graph_is_refused),
         GRAPH_CASE(reading_writing_and_backward_refuse_without_spoiling_the_graph),
         GRAPH_CASE(options_that_are_unset_too_new_or_senseless_are_refused),
+        GRAPH_CASE(the_message_outlasts_cleaning_up),
     };
     return cmocka_run_group_tests_name("refusals", tests, NULL, NULL);
 }

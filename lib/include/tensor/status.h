@@ -16,7 +16,8 @@ typedef enum tn_status {
     TN_ERROR_UNSUPPORTED = 6, /* valid, but not implemented */
 } tn_status;
 
-/* The cause of the calling thread's latest failure. Valid until its next call into the library. */
+/* The cause of the calling thread's latest failure. Valid until its next call into the library,
+ * other than one that frees. */
 const char *tn_error_message(void);
 
 /* The library's version, such as "0.1.0". */
