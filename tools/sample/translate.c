@@ -29,6 +29,7 @@ tn_status settle_translation(const loaded_model *loaded, sample_settings *settin
 void warn_of_unfinished(const sample_settings *settings, const statistics *totals)
 {
     if (settings->translates && !settings->ignore_eot && totals->unfinished > 0)
-        warn("cut off %" PRIu64 " translation%s that had not ended after %zu tokens",
-             totals->unfinished, totals->unfinished == 1 ? "" : "s", settings->tokens);
+        warn("cut off %" PRIu64 " translation%s that had not ended after %zu token%s",
+             totals->unfinished, totals->unfinished == 1 ? "" : "s", settings->tokens,
+             settings->tokens == 1 ? "" : "s");
 }
