@@ -139,8 +139,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.dropout(self.attention_out(self.attend(self.attention_norm(x))))
         hidden = ACTIVATIONS[self.config.activation](self.mlp_in(self.mlp_norm(x)))
-        added: Tensor = self.dropout(self.mlp_out(hidden))
-        return x + added
+        output: Tensor = x + self.dropout(self.mlp_out(hidden))
+        return output
 
 
 def unit_deviation(config: Config, name: str, inputs: int) -> float:
