@@ -41,7 +41,7 @@ class Bench:
         names = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
         self.folder = Path(snapshot_download("openai-community/gpt2", allow_patterns=names))
         subprocess.check_output(["ckpt-convert", "-q", self.folder, "gpt2.safetensors"])
-        converter = Path(__file__).with_name("hellaswag-jsonl")
+        converter = Path(__file__).parents[2] / "examples/gpt2/hellaswag-jsonl"
         self.inputs = {
             "lambada": gzip.decompress((data / "eval/lambada_test.jsonl.gz").read_bytes()),
             "hellaswag": subprocess.check_output(

@@ -1,7 +1,7 @@
 # Checks against other programs. Each tests/peers/NAME_check.py is a suite, written with peer.py;
 # what it imports goes in requirements.txt.
 #
-# DATA names a folder of corpora, laid out as in data.list; without it they are downloaded.
+# DATA names a folder of corpora, laid out as in examples/data.list; without it they are downloaded.
 # PEER_PYTHON names an interpreter that has the requirements; without it one is set up.
 # Benchmarks get both by depending on `peer-setup` and starting their commands with $(WITH_PEERS).
 
@@ -13,7 +13,7 @@ WITH_PEERS = BUILD='$(abspath $(BUILD))' DATA='$(PEER_DATA)' PEER_PYTHON='$(PEER
 
 .PHONY: peer-setup check-peers
 peer-setup: $(if $(PEER_PYTHON),,$(PEER_HOME)/venv/installed)
-	@$(if $(DATA),test -d '$(DATA)' || ! echo 'DATA is not a folder' >&2,tests/peers/fetch-data $(PEER_DATA))
+	@$(if $(DATA),test -d '$(DATA)' || ! echo 'DATA is not a folder' >&2,examples/fetch-data $(PEER_DATA))
 
 # uv unpacks PyTorch's 6 GB in a fraction of pip's time.
 $(PEER_HOME)/venv/installed: tests/peers/requirements.txt

@@ -1,10 +1,10 @@
 #!/usr/bin/env bats
-# The script that downloads the peer checks' corpora, against a mirror in a local folder.
+# The script that downloads corpora, against a mirror in a local folder.
 
 load helpers
 
 fetch() {
-    MIRROR=file://$PWD/mirror LIST=list "$BATS_TEST_DIRNAME/../peers/fetch-data" data
+    MIRROR=file://$PWD/mirror LIST=list "$BATS_TEST_DIRNAME/../../examples/fetch-data" data "$@"
 }
 
 @test "files are stored as their names say, once, and only with the right checksum" {
@@ -13,13 +13,17 @@ fetch() {
     echo text >mirror/plain
     gzip <mirror/plain >mirror/packed.gz
     sum=$(sha256sum <mirror/plain | cut -c 1-64)
-    printf '%s\n' '# a comment' "a/one.gz $sum plain" "b/two $sum packed.gz" >list
+    printf '%s\n' '# a comment' "a/one.gz $sum github/plain" "b/two $sum github/packed.gz" \
+        "d/model $sum hub/plain" >list
     fetch
-    [[ $(gzip -d <data/a/one.gz) == text && $(<data/b/two) == text ]]
+    [[ $(gzip -d <data/a/one.gz) == text && $(<data/b/two) == text && ! -e data/d ]]
+    fetch d/
+    [[ $(<data/d/model) == text ]]
+    fails 1 'no source is known for e/' fetch e/
 
     echo changed >mirror/plain
     fetch
-    echo "c/three $sum plain" >>list
+    echo "c/three $sum github/plain" >>list
     fails 1 'plain: wrong SHA-256' fetch
     [[ ! -e data/c/three ]]
 }

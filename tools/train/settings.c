@@ -15,8 +15,8 @@ enum {
 
 static const double STEP_LIMIT = 1e11;
 
-static const char *const preset_names[] = {"quick",        "nanogpt-cpu", "quadtrix-cpu",
-                                           "quadtrix-gpu", "gpt2-124m",   NULL};
+static const char *const preset_names[] = {
+    "quick", "nanogpt-cpu", "quadtrix-cpu", "quadtrix-gpu", "gpt2-124m", "multi30k", NULL};
 
 /* In the order of their names, as configuration files. */
 static const char *const presets[] = {
@@ -40,6 +40,11 @@ static const char *const presets[] = {
     "batch = 512\n accumulate = 16\n steps = 18865\n optimizer = adamw\n schedule = cosine\n"
     "lr = 6e-4\n min-lr = 0\n warmup = 700\n beta2 = 0.95\n weight-decay = 0.1\n clip = 1\n"
     "eval-every = 250\n",
+
+    "arch = encdec\n layers = 3\n heads = 4\n width = 128\n ffn = 256\n tie = true\n dropout = "
+    "0.2\n"
+    "batch-tokens = 3072\n epochs = 20\n optimizer = muon\n lr = 5e-3\n muon-lr = 0.01\n warmup = "
+    "100\n",
 };
 
 /* Options that say one thing in different ways. Each list ends with NULL. */
