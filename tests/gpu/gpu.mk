@@ -11,8 +11,7 @@ test-programs: $(BUILD)/tests/gpu-device
 
 .PHONY: check-gpu carry-packages
 check-gpu: ## check and time the CUDA backend on a GPU (EMULATED=1 rehearses that without one)
-	+@BUILD='$(BUILD)' EMULATED='$(EMULATED)' CUDA_HOME='$(CUDA_HOME)' \
-		LINKS='$(MPI_PLUGIN) $(if $(EMULATED),$(EMULATED_NCCL),$(NCCL_PLUGIN))' tests/gpu/check
+	+@BUILD='$(BUILD)' EMULATED='$(EMULATED)' CUDA_HOME='$(CUDA_HOME)' tests/gpu/check
 
 carry-packages: ## unpack into .carried/ what check-gpu needs on a machine with no network
 	@tests/gpu/carry-packages .carried

@@ -1,0 +1,38 @@
+/* Takes the place of mpi.so in a job of one process, so that NCCL can be tested on a machine that
+ * has a GPU but no MPI. */
+#include "ranks/collectives.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void join(tn_place *place)
+{
+    *place = (tn_place){.count = 1, .local_count = 1, .core_sharers = 1};
+}
+
+static void leave(void)
+{
+}
+
+static bool gather(void *all, const void *own, size_t bytes, double patience)
+{
+    (void)patience;
+    memcpy(all, own, bytes);
+    return true;
+}
+
+static void broadcast(void *data, size_t bytes, int from)
+{
+    (void)data;
+    (void)bytes;
+    (void)from;
+}
+
+const tn_launcher tn_plugin_launcher = {
+    .version = TN_COLLECTIVES_VERSION,
+    .join = join,
+    .leave = leave,
+    .abort = _Exit,
+    .gather = gather,
+    .broadcast = broadcast,
+};
