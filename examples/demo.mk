@@ -4,7 +4,9 @@ DEMO := $(BUILD)/demo
 DEMO_TEXT = $(if $(INPUT),-- $(call quoted,$(INPUT)),README.md man lib tools)
 PROMPT ?= $(if $(INPUT),The,static tn_status)
 
-.PHONY: demo
+.PHONY: demo recipes
+recipes: all ## with deps: prepare for the recipes in examples/
+
 demo: $(PROGRAMS) ## train for about a minute on our own sources (or INPUT=file), and print a sample
 	@mkdir -p $(DEMO)
 	$(BUILD)/bin/tok $(DEMO_TEXT) | $(BUILD)/bin/shard -o $(DEMO)/shards

@@ -7,12 +7,13 @@ load samples
 setup_file() {
     mkdir -p "$BATS_FILE_TMPDIR"/{bin,files}
     cd "$BATS_FILE_TMPDIR" || return
+    echo 'steps = 3' >short
     cat >bin/train <<END
 #!/bin/sh
 case " \$* " in
-*' --resume '*) exec '$BUILD/bin/train' "\$@" --steps 3 ;;
-*' --init '*) exec '$BUILD/bin/train' "\$@" --steps 3 \$FORCE ;;
-*) exec '$BUILD/bin/train' "\$@" --steps 3 \$FORCE --layers 1 --width 32 --heads 2 --batch 2 ;;
+*' --resume '*) exec '$BUILD/bin/train' "\$@" -c '$PWD/short' ;;
+*' --init '*) exec '$BUILD/bin/train' "\$@" -c '$PWD/short' \$FORCE ;;
+*) exec '$BUILD/bin/train' "\$@" -c '$PWD/short' \$FORCE --layers 1 --width 32 --heads 2 --batch 2 ;;
 esac
 END
     ln -s "$(command -v cat)" bin/less
@@ -36,9 +37,12 @@ add_earlier_results() {
     cp -r gpt2 SmolLM2-135M-Instruct
     ckpt-convert -q gpt2 gpt2.safetensors | xargs -I{} cp {} smol.safetensors
     for name in shards books news; do tok input.txt | shard -q -o $name; done
+    cp -r corpus library
+    cp corpus/a.jsonl web.jsonl
     tok -v gpt2 input.txt | shard -q -o pieces | xargs shard -q --to llmc -o fineweb10B
     train -q --layers 1 --width 32 --context 64 --steps 12 --save-every 6 --keep 2 shards
     cp -r run tuned
+    tok --pairs train.en train.de | train -q -o translator --layers 1 --width 16 --steps 3 -
 }
 
 # Writes each example on standard input to a numbered file in ./examples.
@@ -97,6 +101,7 @@ run_apart() {
 @test "the examples of the tools and the formats run" {
     for page in "$repository"/man/*.[15]; do sed -n '/^\.Sh EXAMPLES/,/^\.Sh /p' "$page"; done |
         from_manual
+    grep -lE '^(from |path = )' examples/* | xargs rm # Python
     (($(find examples -type f | wc -l) > 30))
     run_apart
 }

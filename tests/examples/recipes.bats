@@ -1,47 +1,7 @@
 #!/usr/bin/env bats
 # Each recipe in examples/, at a tiny size.
 
-load samples
-
-TINY='-q --layers 1 --width 16 --heads 2 --ffn 16 --context 16 --batch 4 --accumulate 1 --warmup 0'
-
-setup_file() {
-    mkdir "$BATS_FILE_TMPDIR/data"
-    cd "$BATS_FILE_TMPDIR/data" || return
-    mkdir tinyshakespeare tinystories multi30k eval wikitext-2-raw chat gpt2
-    prose 4000 | gzip | tee tinyshakespeare/input.txt.gz >wikitext-2-raw/wiki.test.raw.gz
-    prose 4000 | sed 'a <|endoftext|>' | gzip >tinystories/tinystories.txt.gz
-    sentences 900 | gzip >multi30k/train.en.gz
-    sentences 900 | translate | gzip >multi30k/train.de.gz
-    for part in val test_2016_flickr; do
-        sentences 200 | tee multi30k/$part.en | translate >multi30k/$part.de
-    done
-    sentences 200 | grep ' [a-z]' | as_json '{"text":"%s land"}' | gzip >eval/lambada_test.jsonl.gz
-    sentences 200 | sed 'a 2\nthe\nking\nand\nqueen' | gzip >eval/hellaswag_val_full.txt.gz
-    conversations >chat/instruction-data.json
-    tiny_gpt2 gpt2-model
-    # The recipes ask for GPT-2's two files, but tok reads a tokenizer.json first.
-    cp gpt2-model/tokenizer.json gpt2
-    touch gpt2/{encoder.json,vocab.bpe}.gz
-}
-
-# recipe NAME ARGUMENT...
-recipe() {
-    env -u MAKEFLAGS make --no-print-directory -C "$repository/examples/$1" BIN="$BUILD/bin" \
-        OUT="$PWD/out" DATA="$BATS_FILE_TMPDIR/data" DOWNLOADS="$PWD/downloads" \
-        MIRROR="file://$PWD/mirror" "${@:2}"
-}
-
-# made NAME ARGUMENT...: it succeeds, and leaves nothing to do.
-made() {
-    recipe "$@"
-    recipe "$@" --question
-}
-
-# redone NAME ARGUMENT...: makes it, and prints the tools that this ran.
-redone() {
-    recipe "$@" | grep -oE '^(tok|train|train-plot|sample|ckpt-eval|ckpt-convert) ' | xargs
-}
+load recipes
 
 @test "shakespeare redoes only what a setting touches, and keeps the run that it replaces" {
     made shakespeare TRAIN="$TINY --steps 3"
@@ -100,14 +60,6 @@ redone() {
     [[ $(redone tinystories TRAIN="$TINY --steps 3" SIZE=gpu) == 'train ckpt-eval sample' ]]
     grep -q ^loss out/cpu-score.tsv
     [[ $(<out/gpu-story.txt) == 'Once upon a time'* ]]
-}
-
-@test "tinystories runs the PyTorch reference beside train" {
-    "${PYTHON:-python3}" -c 'import torch' || skip "PyTorch is missing; make check-peers has it"
-    made tinystories beside-pytorch TRAIN="$TINY --steps 5 --dropout 0 --precision fp32"
-    near "$(sed -n 's/^loss\t//p' out/cpu-score.tsv)" \
-        "$(sed -n 's/^loss\t//p' out/cpu-pytorch-score.tsv)" 1e-3
-    [[ -s out/cpu-both.png ]]
 }
 
 @test "multi30k translates each line, and a new beam trains nothing" {

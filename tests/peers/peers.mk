@@ -23,4 +23,4 @@ $(PEER_HOME)/venv/installed: tests/peers/requirements.txt
 	touch $@
 
 check-peers: all peer-setup ## compare with other programs (DATA=folder; needs Python)
-	@$(WITH_PEERS) ONLY='$(ONLY)' tests/run $(wildcard tests/peers/*_check.py)
+	@$(WITH_PEERS) ONLY='$(ONLY)' tests/run $(wildcard tests/peers/*_check.py tests/peers/*.bats)

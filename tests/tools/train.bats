@@ -199,6 +199,7 @@ load train
     near "$(column val_loss run | head -1)" "$(column val_loss base | tail -1)" 1e-5
     grep -qx 'lr = 0.001' run/config
     grep -qx 'lr = 0.01' base/config
+    [[ $(setting embed-lr --init base/final.safetensors --weight-init unit shards) == 0.001 ]]
 
     train -q --init base/final.safetensors --steps 3 --context 8 --batch 2 -o short shards
     [[ $(column tokens short | tail -1) == 48 ]]

@@ -1,0 +1,52 @@
+#!/usr/bin/env bats
+# Version 1 of each format. The losses are those that the version which wrote the files gave.
+
+load ../tools/helpers
+
+setup() {
+    cp -r "$BATS_TEST_DIRNAME"/1/* "$BATS_TEST_TMPDIR"
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+loss() {
+    ckpt-eval --precision fp32 "$@" | sed -n 's/^loss\t//p'
+}
+
+@test "streams decode, with their roles" {
+    tok -d <text.tok | cmp - text
+    tok -d <pairs.tok | cmp - <(paste source target)
+    tok -d <chats.tok | cmp - <(tok --chat chats.jsonl | tok -d)
+    [[ $(loss run/best.safetensors text.tok) == "$(loss run/best.safetensors text)" ]]
+}
+
+@test "shard directories are sound, and hold what their streams do" {
+    for name in text pairs chats; do
+        shard --check $name.shards
+        shard --cat $name.shards | cmp - <(shard -q -o again <$name.tok | xargs shard --cat)
+    done
+}
+
+@test "the tokenizer gives the stored ids, from its file and from a checkpoint" {
+    for vocabulary in tokenizer.json run/best.safetensors; do
+        tok -v $vocabulary --ids text | cmp - ids
+    done
+}
+
+@test "checkpoints of each type compute what they did" {
+    near "$(loss run/best.safetensors text.shards)" 5.674688 1e-4
+    near "$(loss gpt2-q8.safetensors text)" 2.952658 1e-3
+    near "$(loss encdec-bf16.safetensors pairs.tok)" 4.080610 1e-4
+}
+
+@test "a stopped run goes on along its curve" {
+    train -q --resume
+    paste <(cut -f 1,6,8 run/log.tsv) curve.tsv | awk -F'\t' '
+        function far(a, b) { return a - b > 1e-3 || b - a > 1e-3 }
+        NR > 1 && ($1 != $4 || far($2, $5) || far($3, $6)) { failed = 1 }
+        END { exit failed || NR != 9 }'
+}
+
+@test "a run's config is read" {
+    train -q -c run/config -o again
+    [[ $(cut -f 1 again/log.tsv | tail -1) == 8 ]]
+}

@@ -1,0 +1,3 @@
+# Files that every later version must open. Each folder is one version of the formats.
+
+SUITES += tests/stored/stored.bats
