@@ -82,9 +82,12 @@ static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
     size_t factor = tn_max(activations, weights);
     size_t floats[CPU_BUFFER_COUNT] = {[CPU_PACKED_LEFT] = factor,
                                        [CPU_PACKED_RIGHT] = factor,
+                                       [CPU_PACKED_DZ] = activations,
+                                       [CPU_PACKED_X] = activations,
                                        [CPU_INTERMEDIATE] = activations,
-                                       [CPU_PARTIAL_SUMS] = tn_product(8 * CPU_TASKS, widest)};
-    cpu_classifier_needs(workload, floats);
+                                       [CPU_PARTIAL_SUMS] =
+                                           tn_product(8 * CPU_TASKS + workload->rows / 32, widest)};
+    cpu_classifier_needs(cpu_of(device), workload, floats);
 
     size_t bytes = (size_t)cpu_of(device)->threads * sizeof(cpu_worker);
     for (size_t i = 0; i < CPU_BUFFER_COUNT; i++)

@@ -77,7 +77,8 @@ static bool is_large_fp32(const cpu_device *device, const cpu_product *product)
     size_t largest =
         tn_max(tn_max(product->rows, product->depth),
                tn_max(product->stride, tn_max(product->left.stride, product->right.stride)));
-    return !device->round && product->right.dtype == TN_F32 && side >= LEAST_SIDE &&
+    return !device->round && !cpu_is_packed(product->left) && !cpu_is_packed(product->right) &&
+           product->right.dtype == TN_F32 && side >= LEAST_SIDE &&
            product->rows * product->columns >= CPU_TASKS * LEAST_SIDE * LEAST_SIDE &&
            product->depth >= LEAST_DEPTH && largest <= INT_MAX;
 }

@@ -7,7 +7,7 @@ CPU_SETS := portable $(if $(filter x86_64-%,$(CPU_MACHINE)),avx2 avx512 avx512-b
 CPU_SET_SOURCES := $(CPU_SETS:%=lib/cpu/%/kernels.c)
 LIB_OBJECTS += $(call objects_of,$(CPU_SET_SOURCES))
 
-AVX512_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+AVX512_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprfchw
 
 # A multiplication and an addition are fused only where the source says so.
 $(BUILD)/obj/lib/cpu/%.o: ALL_CFLAGS += -ffp-contract=off $(if $(SANITIZE),-DCPU_COMPACT)

@@ -55,14 +55,17 @@ static size_t share_start(const cpu_device *device, size_t count, int thread)
 static void work(cpu_device *device, cpu_task *task, const void *job, size_t count, int thread)
 {
     uint64_t mode = swap_float_mode(TASK_MODE);
+    cpu_worker *worker = &device->workers[thread];
+    worker->kept.data = NULL;
     for (int i = 0; i < device->threads; i++) {
         int owner = (thread + i) % device->threads;
         atomic_size_t *next = &device->workers[owner].next_task;
         size_t end = share_start(device, count, owner + 1);
         while (atomic_load_explicit(next, memory_order_relaxed) < end) {
             size_t index = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
+            cpu_forget(&worker->ahead);
             if (index < end)
-                task(&device->workers[thread], job, index);
+                task(worker, job, index);
         }
     }
     swap_float_mode(mode);

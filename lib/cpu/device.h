@@ -20,7 +20,8 @@ enum {
     CPU_BLOCK_COLUMNS = 128,
     CPU_BLOCK_CELLS = 256,
 
-    CPU_SCRATCH_FLOATS = 1 << 17,
+    CPU_KEPT_FLOATS = 1 << 16,
+    CPU_SCRATCH_FLOATS = 9 << 14,
     CPU_LINE_FLOATS = 16, /* in a cache line */
 };
 
@@ -31,15 +32,20 @@ typedef struct cpu_worker {
     _Alignas(128) atomic_size_t next_task; /* of its share of the running loop */
     _Alignas(128) const cpu_device *device;
     const cpu_kernels *kernels;
+    cpu_lookahead ahead; /* empty when a task begins */
+    cpu_factor kept; /* packed in `kept_cells` by an earlier task of this loop, or without data */
     _Alignas(128) float left[CPU_BLOCK_ROWS * (CPU_BLOCK_CELLS + CPU_LINE_FLOATS)];
     float right[CPU_BLOCK_COLUMNS * CPU_BLOCK_CELLS];
-    float scratch[CPU_SCRATCH_FLOATS]; /* for the task; products use only the two above */
+    float kept_cells[CPU_KEPT_FLOATS];
+    float scratch[CPU_SCRATCH_FLOATS]; /* for the task; products use only the three above */
 } cpu_worker;
 
 /* Memory that all threads share during one operation. */
 typedef enum cpu_buffer {
     CPU_PACKED_LEFT,
     CPU_PACKED_RIGHT,
+    CPU_PACKED_DZ,
+    CPU_PACKED_X,
     CPU_INTERMEDIATE,
     CPU_PARTIAL_SUMS,
     CPU_BUFFER_COUNT,

@@ -8,6 +8,7 @@
 #include "backend/dropout.h"
 #include "base/size.h"
 #include "cpu/general.h"
+#include "cpu/lookahead.h"
 #include "cpu/q8_kernels.h"
 
 /* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
@@ -26,6 +27,12 @@ typedef struct cpu_factor {
     size_t stride;
     tn_dtype dtype; /* of numbers; fp32 if left out */
 } cpu_factor;
+
+/* q8_0 counts, since it is packed only by its own product. */
+static inline bool cpu_is_packed(cpu_factor factor)
+{
+    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS || factor.dtype == TN_Q8_0;
+}
 
 /*     c[i][j] = sum_k left(line i, depth k) * right(line j, depth k) */
 typedef struct cpu_product {
@@ -51,7 +58,7 @@ typedef struct cpu_multiplier {
     void (*pack_cells)(const cpu_packing *); /* from CPU_BY_LINE */
     void (*pack_panels)(const cpu_packing *);
     /* The left factor is in cells or panels, and the right one in panels. */
-    void (*multiply)(const cpu_product *);
+    void (*multiply)(const cpu_product *, cpu_lookahead *);
     /* The left factor is a few rows of cells, and the right one numbers by line. */
     void (*multiply_streaming)(const cpu_product *, bool round);
 } cpu_multiplier;
@@ -125,6 +132,7 @@ typedef struct cpu_kernels {
 
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
+    void (*widen_scaled)(float *to, tn_matrix from, float factor, float offset, size_t count);
     void (*add)(float *to, const float *from, size_t count);
     void (*scale)(float *to, const float *from, float factor, float offset, size_t count);
     void (*add_dropped)(float *to, const float *from, float factor, const cpu_mask *, size_t count);

@@ -3,12 +3,6 @@
 
 #include "cpu/q8.h"
 
-static bool is_packed(cpu_factor factor)
-{
-    /* q8_0 is packed only by its own product. */
-    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS || factor.dtype == TN_Q8_0;
-}
-
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
 {
     const cpu_multiplier *multiplier = device->multiplier;
@@ -33,13 +27,36 @@ cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t l
     return factor;
 }
 
+cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand)
+{
+    const cpu_multiplier *multiplier = device->multiplier;
+    cpu_factor factor = operand->factor;
+    size_t lines = operand->lines, cells = tn_divide_up(operand->depth, multiplier->cell_depth);
+    size_t size = sizeof(float), stride = tn_dtype_bytes(factor.dtype, factor.stride);
+    switch (factor.layout) {
+    case CPU_BY_LINE:
+        return (cpu_region){factor.data, lines, tn_dtype_bytes(factor.dtype, operand->depth),
+                            stride};
+    case CPU_BY_DEPTH:
+        return (cpu_region){factor.data, operand->depth, tn_dtype_bytes(factor.dtype, lines),
+                            stride};
+    case CPU_PANELS:
+        lines = tn_divide_up(lines, multiplier->panel_lines);
+        size *= multiplier->panel_lines;
+        break;
+    case CPU_CELLS:
+        break;
+    }
+    return (cpu_region){factor.data, lines, cells * size, factor.stride * size};
+}
+
 /* The micro-kernel takes the left factor's cells one by one, so they keep the order that they came
  * in. Floats by line are cells already. */
 static cpu_factor packed_form(const cpu_device *device, const cpu_operand *operand,
                               const float *cells)
 {
     cpu_factor factor = operand->factor;
-    if (is_packed(factor))
+    if (cpu_is_packed(factor))
         return factor;
     size_t count = tn_divide_up(operand->depth, device->multiplier->cell_depth);
     if (!operand->is_left || factor.layout == CPU_BY_DEPTH)
@@ -94,20 +111,26 @@ static void pack_piece(cpu_worker *worker, const void *state, size_t index)
                   cpu_factor_from(worker->device, job->packed, line, depth));
 }
 
+tn_status cpu_reserve_packed(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
+                             cpu_factor *packed)
+{
+    float *cells;
+    TN_TRY(cpu_reserve(device, buffer, cpu_packed_floats(device, operand), &cells));
+    *packed = packed_form(device, operand, cells);
+    return TN_OK;
+}
+
 tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
                           cpu_factor *packed)
 {
-    size_t floats = cpu_packed_floats(device, operand);
-    float *cells;
-    TN_TRY(cpu_reserve(device, buffer, floats, &cells));
     /* A piece is a band of the source's rows. */
-    shared_packing job = {operand, packed_form(device, operand, cells), operand->lines,
-                          operand->depth};
+    shared_packing job = {operand, .lines = operand->lines, .depth = operand->depth};
+    TN_TRY(cpu_reserve_packed(device, operand, buffer, &job.packed));
     if (operand->factor.layout == CPU_BY_LINE)
         job.lines = CPU_PANEL_GRAIN;
     else
         job.depth = CPU_PANEL_GRAIN;
-    if (floats)
+    if (job.packed.data != operand->factor.data)
         cpu_run(device, pack_piece, &job,
                 tn_divide_up(operand->lines, job.lines) * tn_divide_up(operand->depth, job.depth));
     *packed = job.packed;
@@ -127,7 +150,7 @@ static void multiply_block(cpu_worker *worker, const cpu_product *product)
         cpu_operand left = {cpu_factor_from(device, product->left, row, 0), block.rows, block.depth,
                             .is_left = true};
         block.left = cpu_pack(device, &left, worker->left);
-        device->multiplier->multiply(&block);
+        device->multiplier->multiply(&block, &worker->ahead);
     }
 }
 
@@ -179,7 +202,7 @@ void cpu_multiply(cpu_worker *worker, const cpu_product *product)
     if (product->right.dtype == TN_Q8_0) {
         cpu_q8_multiply(worker, product);
     } else if (product->rows > CPU_FEW_ROWS || product->left.layout != CPU_BY_LINE ||
-               is_packed(product->right)) {
+               cpu_is_packed(product->right)) {
         cpu_multiply_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
     } else if (product->right.layout == CPU_BY_LINE) {
         /* As deep as the worker can hold the rows, so that lines are read whole if possible. */

@@ -27,13 +27,20 @@ typedef struct cpu_operand {
     bool is_left;
 } cpu_operand;
 
+/* The memory that it lies in. */
+cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand);
+
 /* The room that it takes when packed; 0 if the micro-kernel can read it as it is. */
 size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand);
 
 /* Packs it into `cells`, on the calling thread. */
 cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells);
 
-/* The same, for a piece of a larger factor: `packed` is its place there. */
+/* Makes room for it in one of the device's buffers, to be filled in parts by cpu_pack_into. */
+tn_status cpu_reserve_packed(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
+                             cpu_factor *packed) TN_CHECKED;
+
+/* Packs it into the part of a packed factor that begins at `packed`, on the calling thread. */
 void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed);
 
 /* Packs it into one of the device's buffers, on all threads. */
@@ -46,5 +53,28 @@ typedef void cpu_finish(cpu_worker *worker, const void *state, cpu_tile tile);
 /* One product, on all threads. `finish` may be NULL. */
 tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
                               const void *state) TN_CHECKED;
+
+/* What a caller does around each tile of a product. Any of them may be NULL. */
+typedef struct cpu_hooks {
+    cpu_finish *begin;   /* makes the tile's rows of the left factor; see cpu_tile_rows */
+    cpu_finish *foresee; /* adds to the worker's lookahead what the other two will need */
+    cpu_finish *finish;
+    const void *state;
+} cpu_hooks;
+
+tn_status cpu_multiply_with(cpu_device *device, const cpu_product *product,
+                            const cpu_hooks *hooks) TN_CHECKED;
+
+/* If the product's tiles are bands of whole rows, as `begin` requires, the rows in one; else 0. */
+size_t cpu_tile_rows(const cpu_device *device, const cpu_product *product);
+
+/* A tile of a matrix of floats. */
+static inline cpu_region cpu_tile_region(const float *matrix, size_t stride, cpu_tile tile,
+                                         bool is_written)
+{
+    const float *start = matrix ? matrix + tile.row * stride + tile.column : NULL;
+    return (cpu_region){(const char *)start, tile.rows, tile.columns * sizeof(float),
+                        stride * sizeof(float), is_written};
+}
 
 #endif

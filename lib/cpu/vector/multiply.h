@@ -8,11 +8,16 @@
 #include "cpu/vector/pack.h"
 #include "cpu/vector/streaming.h"
 
+enum {
+    RUN_CELLS = 2048 / (TILE_ROWS * PANEL_LINES) /* between two looks ahead; about 128 cycles */
+};
+
 /* A few rows of a product. Their cell (i, k) is left[i * left_line + k * left_step]. */
 typedef struct strip {
     float *c;
     const float *left;
     size_t left_line, left_step, cells;
+    cpu_lookahead *ahead;
 } strip;
 
 /* The micro-kernel: `rows` rows of c, in the columns of the panel that starts at `column`.
@@ -39,13 +44,17 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
     }
 
     const float *end = right + from->cells * PANEL_LINES;
-    for (; right != end; right += PANEL_LINES, left += from->left_step) {
-        UNROLLED
-        for (size_t i = 0; i < rows; i++) {
-            vector cell = splat(left[i * from->left_line]);
+    while (right != end) {
+        cpu_look_ahead(from->ahead);
+        const float *pause = right + tn_min(RUN_CELLS * PANEL_LINES, (size_t)(end - right));
+        for (; right != pause; right += PANEL_LINES, left += from->left_step) {
             UNROLLED
-            for (size_t j = 0; j < vectors; j++)
-                sums[i][j] = multiply_cells(cell, load(right + j * LANES, LANES), sums[i][j]);
+            for (size_t i = 0; i < rows; i++) {
+                vector cell = splat(left[i * from->left_line]);
+                UNROLLED
+                for (size_t j = 0; j < vectors; j++)
+                    sums[i][j] = multiply_cells(cell, load(right + j * LANES, LANES), sums[i][j]);
+            }
         }
     }
 
@@ -83,16 +92,18 @@ static size_t multiply_rows(const cpu_product *product, strip from, size_t rows)
     return multiply_strip(product, &from, 1);
 }
 
-static void multiply(const cpu_product *product)
+static void multiply(const cpu_product *product, cpu_lookahead *ahead)
 {
     const float *left = product->left.data;
     size_t stride = product->left.stride, cells = tn_divide_up(product->depth, CELL_DEPTH);
     for (size_t row = 0; row < product->rows;) {
-        strip from = {product->c + row * product->stride, left + row * stride, stride, 1, cells};
+        strip from = {
+            product->c + row * product->stride, left + row * stride, stride, 1, cells, ahead};
         size_t rows = product->rows - row;
         if (product->left.layout == CPU_PANELS) {
             size_t lane = row % PANEL_LINES;
-            from = (strip){from.c, left + (row - lane) * stride + lane, 1, PANEL_LINES, cells};
+            from =
+                (strip){from.c, left + (row - lane) * stride + lane, 1, PANEL_LINES, cells, ahead};
             rows = tn_min(rows, PANEL_LINES - lane);
         }
         row += multiply_rows(product, from, rows);

@@ -29,6 +29,19 @@ static void scale(float *to, const float *from, float factor, float offset, size
     }
 }
 
+/* The same from fp32 or bf16. */
+static void widen_scaled(float *to, tn_matrix from, float factor, float offset, size_t count)
+{
+    if (from.dtype == TN_F32) {
+        scale(to, from.data, factor, offset, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i += LANES) {
+        vector x = load_numbers(from.data, TN_BF16, i, count - i);
+        store(to + i, fused(x, splat(factor), splat(offset)), count - i);
+    }
+}
+
 /* to += factor * dropout(from) */
 static void add_dropped(float *to, const float *from, float factor, const cpu_mask *row_mask,
                         size_t count)
