@@ -41,7 +41,7 @@ add_earlier_results() {
     cp corpus/a.jsonl web.jsonl
     tok -v gpt2 input.txt | shard -q -o pieces | xargs shard -q --to llmc -o fineweb10B
     train -q --layers 1 --width 32 --context 64 --steps 12 --save-every 6 --keep 2 shards
-    cp -r run tuned
+    tok --chat chats.jsonl | train -q -o tuned --init run/best.safetensors --steps 1 -
     tok --pairs train.en train.de | train -q -o translator --layers 1 --width 16 --steps 3 -
 }
 
