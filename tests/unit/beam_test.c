@@ -180,7 +180,7 @@ static void expect_text(const tn_hypothesis *actual, text expected)
         assert_int_equal(actual->tokens[i].id, expected.ids[i]);
         total += actual->tokens[i].logprob;
     }
-    assert_float_equal(total, expected.total, 1e-3);
+    assert_near(total, expected.total, 1e-3);
 }
 
 /* Two searches share the generator, and whichever ends first takes the next prompt. */
@@ -254,7 +254,7 @@ TEST(the_shortlist_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
         assert_int_equal(next.parent, 1);
         assert_int_equal(next.id * 37 % 500, 499 - i / 2);
         assert_int_equal(next.id / 500, i % 2);
-        assert_float_equal(next.total, logits[next.id] - tn_log_sum_exp(logits, PADDED) - 2, 1e-5);
+        assert_near(next.total, logits[next.id] - tn_log_sum_exp(logits, PADDED) - 2, 1e-5);
     }
     const float damage[] = {NAN, INFINITY};
     for (size_t i = 0; i < TN_COUNT(damage); i++) {

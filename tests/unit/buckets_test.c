@@ -97,9 +97,8 @@ static void check_epoch(tn_loader *loader, const tn_plan *plan, uint64_t epoch)
     assert_true(spread < LONGEST); /* so the batches' ranges of length do not overlap */
 }
 
-static void an_epoch_has_each_pair_once_in_full_batches_of_like_lengths(void **state)
+TEST(an_epoch_has_each_pair_once_in_full_batches_of_like_lengths)
 {
-    (void)state;
     for (uint64_t seed = 0; seed < 12; seed++) {
         TN_SCOPED(tn_data) data = random_pairs(seed);
         size_t context = 2 + 2 * seed;
@@ -115,9 +114,8 @@ static bool have_same_pairs(batch a, batch b)
     return a.count == b.count && memcmp(a.pairs, b.pairs, sizeof a.pairs) == 0;
 }
 
-static void a_batch_depends_on_the_seed_and_the_step_alone(void **state)
+TEST(a_batch_depends_on_the_seed_and_the_step_alone)
 {
-    (void)state;
     TN_SCOPED(tn_data) data = random_pairs(1);
     tn_plan plan = plan_for(&data, 32, 64);
     TN_SCOPED(tn_loader) loader = loader_for(&data, &plan, 1);

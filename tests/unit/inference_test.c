@@ -84,8 +84,7 @@ static tn_status check_token(void *state, const tn_scored_token *token)
     size_t start = 0;
     while (start + shape->context < token->position)
         start += shape->stride;
-    assert_float_equal(-token->loss, logprob_after(text + start, token->position - start),
-                       TOLERANCE);
+    assert_near(-token->loss, logprob_after(text + start, token->position - start), TOLERANCE);
     return TN_OK;
 }
 
@@ -175,7 +174,7 @@ TEST(continuations_score_as_they_would_alone)
             double logprob = 0;
             for (size_t at = next.given; at < next.count; at++)
                 logprob += logprob_after(next.ids, at);
-            assert_float_equal(results[i].logprob, logprob, TOLERANCE);
+            assert_near(results[i].logprob, logprob, TOLERANCE);
             assert_int_equal(results[i].tokens, next.count - next.given);
             assert_int_equal(results[i].is_greedy, results[i].tokens < 2);
         }
@@ -186,7 +185,7 @@ static void expect_logits_of_its_tokens(const tn_slot *slot)
 {
     const float *expected = logits_after(slot->tokens, slot->count);
     for (size_t id = 0; id < VOCABULARY; id++)
-        assert_float_equal(slot->logits[id], expected[id], TOLERANCE);
+        assert_near(slot->logits[id], expected[id], TOLERANCE);
 }
 
 TEST(full_slots_slide_and_keep_what_is_pinned)

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#define assert_near(actual, expected) assert_true(fabs((actual) - (expected)) < 1e-6)
+static const double TOLERANCE = 1e-6;
 
 /* Text whose token at position i is i modulo 256, all of it for training. */
 static tn_data counting_text(size_t count)
@@ -99,22 +99,23 @@ static double share(tn_schedule schedule, uint64_t warmup, uint64_t steps, uint6
 
 TEST(the_schedules_follow_their_formulas)
 {
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 5), 0.5);
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 11), 1);
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 51), 0.1 + 0.9 * 0.75); /* cos 60 degrees */
-    assert_near(share(TN_SCHEDULE_LINEAR, 10, 130, 41), 0.1 + 0.9 * 0.75);
-    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 81), 1);
-    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 91), 0.1 + 0.9 * 0.5);
-    assert_near(share(TN_SCHEDULE_CONSTANT, 10, 100, 100), 1);
-    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 40), 0.5);
-    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 4000), 0.1);
+    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 5), 0.5, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 11), 1, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 51), 0.1 + 0.9 * 0.75,
+                TOLERANCE); /* cos 60 degrees */
+    assert_near(share(TN_SCHEDULE_LINEAR, 10, 130, 41), 0.1 + 0.9 * 0.75, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 81), 1, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 91), 0.1 + 0.9 * 0.5, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_CONSTANT, 10, 100, 100), 1, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 40), 0.5, TOLERANCE);
+    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 4000), 0.1, TOLERANCE);
 
     tn_plan timed = {.recipe = {.schedule = TN_SCHEDULE_LINEAR, .time = 8, .lr = 1}};
-    assert_near(tn_rate_share(&timed, 1000, 2), 0.75);
-    assert_near(tn_rate_share(&timed, 1000, 9), 0);
+    assert_near(tn_rate_share(&timed, 1000, 2), 0.75, TOLERANCE);
+    assert_near(tn_rate_share(&timed, 1000, 9), 0, TOLERANCE);
     timed.recipe.warmup = 2000;
-    assert_near(tn_rate_share(&timed, 1000, 2), 0.5);
-    assert_near(tn_rate_share(&timed, 1000, 6), 0.25);
+    assert_near(tn_rate_share(&timed, 1000, 2), 0.5, TOLERANCE);
+    assert_near(tn_rate_share(&timed, 1000, 6), 0.25, TOLERANCE);
 }
 
 TEST(every_rate_is_positive_at_any_warm_up)
@@ -184,7 +185,7 @@ TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
     double norm;
     assert_ok(tn_optimizer_measure(optimizer, model->gradients, ranges));
     assert_ok(tn_optimizer_norm(optimizer, &norm));
-    assert_near(norm, 2 * sqrt((double)model->flat_size - 128));
+    assert_near(norm, 2 * sqrt((double)model->flat_size - 128), TOLERANCE);
     assert_ok(tn_optimizer_update(optimizer, ranges, 1, 0.5));
 
     const double expected[] = {[TN_GROUP_EMBEDDING] = 0.55,
@@ -195,7 +196,8 @@ TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
         tn_range range = model->groups[group];
         assert_true(range.count > 0);
         for (size_t i = range.start; i < range.start + range.count; i++)
-            assert_near(model->weights[i], i >= gap && i < gap + 128 ? 1 : expected[group]);
+            assert_near(model->weights[i], i >= gap && i < gap + 128 ? 1 : expected[group],
+                        TOLERANCE);
     }
 }
 

@@ -1,7 +1,8 @@
-/* cmocka, and two assertions about statuses. */
+/* cmocka, and assertions about statuses and real numbers. */
 #ifndef UNIT_UNIT_H
 #define UNIT_UNIT_H
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -23,6 +24,14 @@
         assert_int_equal(call, status);                                                            \
         if (!strstr(tn_error_message(), words))                                                    \
             fail_msg("'%s' is not in '%s'", words, tn_error_message());                            \
+    } while (0)
+
+/* Unlike cmocka's assert_float_equal, this fails on NaN and on infinities. */
+#define assert_near(actual, expected, tolerance)                                                   \
+    do {                                                                                           \
+        double near_found = (actual), near_wanted = (expected);                                    \
+        if (!(fabs(near_found - near_wanted) <= (tolerance)))                                      \
+            fail_msg("%s is %.9g, not %.9g", #actual, near_found, near_wanted);                    \
     } while (0)
 
 /* Declares a test. Its name states the behaviour. */
