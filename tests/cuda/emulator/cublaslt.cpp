@@ -19,7 +19,7 @@ namespace
 struct Algorithm {
     uint64_t problem; /* its fingerprint */
     uint64_t workspace_bytes;
-    uint32_t alignments[4], bias_alignment, auxiliary_alignment;
+    uint32_t alignments[4], bias_alignment;
 };
 
 } // namespace
@@ -108,10 +108,6 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
         return set(operation.bias, attribute, value, bytes);
     case CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE:
         return set(operation.bias_type, attribute, value, bytes);
-    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER:
-        return set(operation.auxiliary, attribute, value, bytes);
-    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD:
-        return set(operation.auxiliary_stride, attribute, value, bytes);
     default:
         fail("product attribute %d is not emulated", attribute);
     }
@@ -184,18 +180,12 @@ static bool same_shape(const Layout &a, const Layout &b)
 static void check_epilogue(const Problem &problem)
 {
     const Operation &operation = problem.operation;
-    if (operation.epilogue & epilogue_uses_bias) {
-        EMULATOR_REQUIRE(operation.bias, "the bias pointer is not set");
-        EMULATOR_REQUIRE(operation.bias_type == -1 || operation.bias_type == problem.d.type,
-                         "the bias must have D's type");
-    }
-    if (operation.epilogue & epilogue_auxiliary) {
-        EMULATOR_REQUIRE(operation.epilogue & (epilogue_gelu | epilogue_gelu_gradient),
-                         "ReLU's bit mask is not emulated");
-        EMULATOR_REQUIRE(operation.auxiliary, "the auxiliary pointer is not set");
-        if (operation.auxiliary_stride % 8 != 0 || operation.auxiliary_stride < problem.d.rows)
-            fail("AUX_LD must be a multiple of 8, and at least D's rows");
-    }
+    if (operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT)
+        return;
+    EMULATOR_REQUIRE(problem.has_bias(), "epilogue %u is not emulated", operation.epilogue);
+    EMULATOR_REQUIRE(operation.bias, "the bias pointer is not set");
+    EMULATOR_REQUIRE(operation.bias_type == -1 || operation.bias_type == problem.d.type,
+                     "the bias must have D's type");
 }
 
 static Problem checked_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
@@ -218,15 +208,15 @@ static Problem checked_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t des
     return problem;
 }
 
-/* Of everything but the pointers. */
+/* Of everything but the bias's address. */
 static uint64_t fingerprint(Problem problem)
 {
     static_assert(std::has_unique_object_representations_v<Problem>);
-    problem.operation.bias = problem.operation.auxiliary = nullptr;
+    problem.operation.bias = nullptr;
     return std::hash<std::string_view>{}({reinterpret_cast<char *>(&problem), sizeof problem});
 }
 
-/* The heuristic reads alignment off the bias and auxiliary pointers. No access is wider than 16. */
+/* The heuristic reads alignment off the bias pointer. No access is wider than 16. */
 static uint32_t alignment_of(const void *pointer)
 {
     return 1u << __builtin_ctzl(reinterpret_cast<uintptr_t>(pointer) | 16);
@@ -243,7 +233,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     const Preference &preference = inside<Preference>(opaque);
     EMULATOR_REQUIRE(wanted > 0, "the heuristic was asked for no algorithm");
     *found = 0;
-    if (!settings.epilogues && problem.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+    if (!settings.epilogues && problem.has_bias()) {
         /* The library says so in both ways. */
         static bool with_error;
         with_error = !with_error;
@@ -258,7 +248,6 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     algorithm.workspace_bytes = preference.workspace_bytes;
     std::copy_n(preference.alignments, 4, algorithm.alignments);
     algorithm.bias_alignment = alignment_of(problem.operation.bias);
-    algorithm.auxiliary_alignment = alignment_of(problem.operation.auxiliary);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -296,11 +285,8 @@ static void check_operands(const Problem &problem, const Operands &operands,
     if (operands.c || operands.beta != 0)
         check_matrix("cuBLASLt's C", operands.c, problem.c, algorithm.alignments[2]);
     check_matrix("cuBLASLt's D", operands.d, problem.d, algorithm.alignments[3]);
-    if (operation.epilogue & epilogue_uses_bias)
+    if (problem.has_bias())
         check_matrix("cuBLASLt's bias", operation.bias, problem.bias(), algorithm.bias_alignment);
-    if (operation.epilogue & epilogue_auxiliary)
-        check_matrix("cuBLASLt's auxiliary matrix", operation.auxiliary, problem.auxiliary(),
-                     algorithm.auxiliary_alignment);
 
     bool in_place = operands.c == operands.d && problem.c.stride == problem.d.stride;
     EMULATOR_REQUIRE(in_place || settings.epilogues, "the algorithm needs C to be D");

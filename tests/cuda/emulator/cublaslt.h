@@ -29,8 +29,7 @@ struct Operation {
     int32_t transpose_a = CUBLAS_OP_N, transpose_b = CUBLAS_OP_N;
     uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
     int32_t bias_type = -1;
-    void *bias = nullptr, *auxiliary = nullptr;
-    int64_t auxiliary_stride = 0;
+    void *bias = nullptr;
 };
 
 struct Preference {
@@ -39,20 +38,7 @@ struct Preference {
     uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
-/* The epilogues are sums of these bits. */
-enum : uint32_t {
-    epilogue_relu = CUBLASLT_EPILOGUE_RELU,
-    epilogue_bias = CUBLASLT_EPILOGUE_BIAS,
-    epilogue_gelu = CUBLASLT_EPILOGUE_GELU,
-    epilogue_auxiliary = CUBLASLT_EPILOGUE_GELU_AUX - CUBLASLT_EPILOGUE_GELU,
-    epilogue_gelu_gradient = CUBLASLT_EPILOGUE_DGELU - epilogue_auxiliary,
-    epilogue_sum_d = CUBLASLT_EPILOGUE_DGELU_BGRAD - CUBLASLT_EPILOGUE_DGELU,
-    epilogue_sum_a = CUBLASLT_EPILOGUE_BGRADA,
-    epilogue_sum_b = CUBLASLT_EPILOGUE_BGRADB,
-    epilogue_uses_bias = epilogue_bias | epilogue_sum_d | epilogue_sum_a | epilogue_sum_b,
-};
-
-/*     D[m, n] = epilogue(alpha op(A)[m, k] op(B)[k, n] + beta C[m, n]) */
+/*     D[m, n] = alpha op(A)[m, k] op(B)[k, n] + beta C[m, n] + bias[m] */
 struct Problem {
     Operation operation;
     Layout a, b, c, d;
@@ -62,15 +48,14 @@ struct Problem {
         return operation.transpose_a ? a.rows : a.columns;
     }
 
-    Layout bias() const
+    bool has_bias() const
     {
-        int64_t length = operation.epilogue & epilogue_sum_b ? d.columns : d.rows;
-        return {d.type, length, 1, length};
+        return operation.epilogue == CUBLASLT_EPILOGUE_BIAS;
     }
 
-    Layout auxiliary() const
+    Layout bias() const
     {
-        return {d.type, d.rows, d.columns, operation.auxiliary_stride};
+        return {d.type, d.rows, 1, d.rows};
     }
 };
 

@@ -185,11 +185,6 @@ inline uint32_t __float_as_uint(float value)
 
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-inline float rsqrtf(float x)
-{
-    return 1 / sqrtf(x);
-}
-
 /* Both sides have one type here, since nvcc's overloads would make a negative int unsigned. */
 template <typename T>
 T min(T a, T b)

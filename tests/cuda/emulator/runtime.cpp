@@ -93,14 +93,20 @@ cudaError_t cudaGetDeviceCount(int *count)
     return record_error(settings.absence);
 }
 
-cudaError_t cudaSetDevice(int index)
+static cudaError_t check_index(int index)
 {
     if (settings.absence)
         return record_error(settings.absence);
-    if (index < 0 || index >= settings.device_count)
-        return record_error(cudaErrorInvalidDevice);
-    current_device = index;
-    return cudaSuccess;
+    return record_error(index >= 0 && index < settings.device_count ? cudaSuccess
+                                                                    : cudaErrorInvalidDevice);
+}
+
+cudaError_t cudaSetDevice(int index)
+{
+    cudaError_t error = check_index(index);
+    if (error == cudaSuccess)
+        current_device = index;
+    return error;
 }
 
 cudaError_t cudaGetDevice(int *index)
@@ -115,13 +121,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int index)
     snprintf(properties->name, sizeof properties->name, "emulated sm_%d", settings.capability);
     properties->major = settings.capability / 10;
     properties->minor = settings.capability % 10;
-    properties->totalGlobalMem = settings.memory;
     properties->multiProcessorCount = multiprocessors;
-    properties->warpSize = 32;
-    properties->maxThreadsPerBlock = 1024;
-    properties->maxThreadsPerMultiProcessor = 1536;
-    properties->sharedMemPerBlock = default_shared_bytes;
     properties->sharedMemPerBlockOptin = shared_memory_limit();
-    properties->l2CacheSize = 4 << 20;
-    return cudaSetDevice(index);
+    return check_index(index);
 }

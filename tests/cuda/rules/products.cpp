@@ -66,14 +66,11 @@ TEST(matrices_are_column_major_and_the_bias_runs_down_the_rows)
     EXPECT(product.run() == std::vector<float>{117, 239, 123, 253});
 }
 
-TEST(a_bias_gradient_overwrites)
+REFUSES(any_epilogue_but_the_bias, "is not emulated")
 {
     Product product;
-    float *gradient = upload<float>({100, 200});
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BGRADB);
-    product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gradient);
-    product.run();
-    EXPECT(download(gradient, 2) == std::vector<float>{11, 15});
+    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_BIAS);
+    product.choose();
 }
 
 REFUSES(row_order, "stay column-major")
@@ -123,18 +120,9 @@ REFUSES(a_short_bias, "bias (8 bytes")
     product.run();
 }
 
-REFUSES(a_32_bit_auxiliary_stride, "has 8 bytes, not 4")
+REFUSES(a_32_bit_workspace_size, "has 8 bytes, not 4")
 {
-    Product().set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, 8);
-}
-
-REFUSES(an_auxiliary_stride_that_is_no_multiple_of_8, "multiple of 8")
-{
-    Product product;
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_AUX);
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, allocate<float>(8));
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t{4});
-    product.choose();
+    Product().prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1024);
 }
 
 REFUSES(less_workspace_than_was_promised, "workspace is too small")
