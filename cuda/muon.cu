@@ -3,6 +3,8 @@
 #include "product.cuh"
 #include "reduce.cuh"
 
+#include <utility>
+
 /* Where one matrix's intermediate results lie in the scratch buffer. */
 struct muon_layout : scratch_layout {
     size_t partials, ahead, x, next, gram, square, z;
@@ -86,16 +88,40 @@ static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scrat
     T *gram = (T *)(scratch + at.gram), *z = (T *)(scratch + at.z);
     float *square = (float *)(scratch + at.square);
     cuda_factor x = as_is(scratch + at.x, columns), turned = transposed(scratch + at.x, columns);
-
-    TN_TRY(cuda_multiply(device, {gram, type, side, is_tall ? turned : x, is_tall ? x : turned,
-                                  nullptr, nullptr, side, side, tn_max(rows, columns)}));
-    TN_TRY(cuda_multiply(device, {square, TN_F32, side, as_is(gram, side), as_is(gram, side),
-                                  nullptr, nullptr, side, side, side}));
-    CUDA_TRY(device, launch_items(device, polynomial<T>, side * side, z, (const T *)gram,
-                                  (const float *)square, side));
-    return cuda_multiply(device,
-                         {scratch + at.next, type, columns, is_tall ? x : as_is(z, side),
-                          is_tall ? as_is(z, side) : x, nullptr, nullptr, rows, columns, side});
+    cuda_product to_gram = {
+        .out = gram,
+        .out_type = type,
+        .out_stride = side,
+        .left = is_tall ? turned : x,
+        .right = is_tall ? x : turned,
+        .rows = side,
+        .columns = side,
+        .depth = tn_max(rows, columns),
+    };
+    cuda_product to_square = {
+        .out = square,
+        .out_type = TN_F32,
+        .out_stride = side,
+        .left = as_is(gram, side),
+        .right = as_is(gram, side),
+        .rows = side,
+        .columns = side,
+        .depth = side,
+    };
+    cuda_product to_next = {
+        .out = scratch + at.next,
+        .out_type = type,
+        .out_stride = columns,
+        .left = is_tall ? x : as_is(z, side),
+        .right = is_tall ? as_is(z, side) : x,
+        .rows = rows,
+        .columns = columns,
+        .depth = side,
+    };
+    TN_TRY(cuda_multiply(device, to_gram));
+    TN_TRY(cuda_multiply(device, to_square));
+    CUDA_TRY(device, launch_items(device, polynomial<T>, side * side, z, gram, square, side));
+    return cuda_multiply(device, to_next);
 }
 
 template <typename T>
@@ -109,14 +135,11 @@ static tn_status update_matrix(cuda_device *device, const tn_muon_args &args, tn
     double *partials = (double *)(scratch + at.partials);
     CUDA_TRY(device, launch(look_ahead, blocks, BLOCK, shared, device->stream, args, matrix, ahead,
                             partials));
-    CUDA_TRY(device,
-             launch(normalize<T>, blocks, BLOCK, shared, device->stream, (T *)(scratch + at.x),
-                    (const float *)ahead, (const double *)partials, count));
+    CUDA_TRY(device, launch(normalize<T>, blocks, BLOCK, shared, device->stream,
+                            (T *)(scratch + at.x), ahead, partials, count));
     for (int step = 0; step < TN_MUON_STEPS; step++) {
         TN_TRY(iterate<T>(device, matrix, scratch, at));
-        size_t used = at.x;
-        at.x = at.next;
-        at.next = used;
+        std::swap(at.x, at.next);
     }
     CUDA_TRY(device, launch_items(device, move_weights<T>, count, args, matrix,
                                   (const T *)(scratch + at.x), tn_muon_rate(&args, matrix)));
@@ -138,7 +161,7 @@ tn_status cuda_muon(tn_device *base, const tn_muon_args *args)
     void *scratch;
     TN_TRY(cuda_scratch(device, cuda_muon_bytes(base, args), &scratch));
     tn_muon_args for_kernels = *args;
-    for_kernels.matrices = nullptr;
+    for_kernels.matrices = nullptr; /* no address on the host is passed to a kernel */
     for (size_t i = 0; i < args->count; i++)
         TN_TRY(update(device, for_kernels, args->matrices[i], (char *)scratch));
     return TN_OK;
