@@ -64,10 +64,9 @@ trains_as_the_cpu_does() {
 }
 
 @test "odd shapes train as on the CPU: width 30, and head size 24" {
-    for shape in '--width 30' '--width 48'; do
-        read -ra options <<<"$shape"
-        fit cpu cpu fp32 --force "${options[@]}"
-        fit gpu cuda bf16 --force "${options[@]}"
+    for width in 30 48; do
+        fit cpu cpu fp32 --force --width "$width"
+        fit gpu cuda bf16 --force --width "$width"
         same_run cpu gpu 0.03
     done
 }
@@ -89,7 +88,7 @@ trains_as_the_cpu_does() {
     cmp whole/final.safetensors parts/final.safetensors
 }
 
-@test "eval scores a checkpoint from the GPU as the CPU does" {
+@test "ckpt-eval scores a checkpoint from the GPU as the CPU does" {
     fit run cuda bf16 --arch llama --kv-heads 1
     prose 100 >text
     loss() {

@@ -32,8 +32,8 @@ enum {
     ADD_ALL = ADD_X | ADD_WEIGHT | ADD_BIAS,
     /* In bf16, operands that the device keeps as fp32 are left for it to round. */
     UNROUNDED = 1 << 13,
-    Q8_WEIGHTS = 1 << 15, /* as F16_WEIGHTS; rows are whole blocks */
-    OWN_FLAG = 1 << 16,   /* the first that an operation may define for itself */
+    Q8_WEIGHTS = 1 << 14, /* as F16_WEIGHTS; rows are whole blocks */
+    OWN_FLAG = 1 << 15,   /* the first that an operation may define for itself */
 };
 
 /* The first member of each operation's struct for a case. A case is named by its own text. */

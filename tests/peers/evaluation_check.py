@@ -1,5 +1,5 @@
 #!/usr/bin/env -S ${PEER_PYTHON}
-"""eval and sample on GPT-2 124M, against lm-evaluation-harness and transformers.
+"""ckpt-eval and sample on GPT-2 124M, against lm-evaluation-harness and transformers.
 
 The whole benchmarks, which take hours on a small machine, are left to `make bench-eval`.
 """

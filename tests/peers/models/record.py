@@ -16,6 +16,7 @@ from models import ROOT, encoder_decoder
 from models.common import make_shards, read_log, scramble
 
 RECORDED = ROOT / "tests/recorded"
+SHAPE = dict(layers=2, width=8, heads=2, ffn=12, context=8)
 
 
 def record_case(stem, shards, sequences, **settings):
@@ -37,17 +38,14 @@ def record_all():
     Path("characters.json").write_bytes(run("tok", "--train", "chars", stdin=text))
     folder = make_shards(text, ["-v", "characters.json"], ["--val", 0])
     for arch in ARCHITECTURES:
-        shape = dict(layers=2, width=8, heads=2, ffn=12, context=8)
-        if arch == "llama":
-            shape["kv_heads"] = 1
+        shape = SHAPE | ({"kv_heads": 1} if arch == "llama" else {})
         start, _ = record_case(RECORDED / arch, Shards(folder), 2, arch=arch, **shape)
         arguments = ["-c", RECORDED / "config", "--init", start, "-o", arch, folder]
         train.run(train.parse([str(word) for word in arguments]))
         losses = "".join(row["loss"] + "\n" for row in read_log(arch))
         (RECORDED / f"{arch}-losses").write_text(losses)
-    shape = dict(layers=2, width=8, heads=2, ffn=12, context=8)
     encoder_decoder.record_case(
-        RECORDED / "encdec", Shards(folder), [(7, 2), (1, 8), (4, 3)], **shape
+        RECORDED / "encdec", Shards(folder), [(7, 2), (1, 8), (4, 3)], **SHAPE
     )
 
 
