@@ -1,11 +1,15 @@
-# The training step beside PyTorch. PEER is a program that is given a shape's letter and prints
-# PyTorch's best tokens a second for it; lmpipe-performance(7) has the shapes and the method.
+# The training step beside PyTorch. BENCH_TRAIN takes training.py's options, and
+# lmpipe-performance(7) has the shapes and the method.
 
 SHAPES ?= A B C D
 ROUNDS ?= 5
 
+$(BUILD)/bench/peak: tests/bench/peak.c
+	@mkdir -p $(@D)
+	$(BENCH_CC) -march=native -ffp-contract=fast -o $@ $<
+
 .PHONY: bench
-bench: all peer-setup ## time training beside PyTorch (PEER=program, DATA=folder, SHAPES='A B')
-	$(if $(PEER),,$(error name the peer with PEER=program; see lmpipe-performance(7)))
-	@PATH='$(abspath $(BUILD))/bin':"$$PATH" PYTHON='$(PEER_INTERPRETER)' '$(PEER_INTERPRETER)' -B \
-		tests/bench/training.py --peer '$(PEER)' --data '$(PEER_DATA)' --rounds $(ROUNDS) $(SHAPES)
+bench: all peer-setup $(BUILD)/bench/peak ## time training beside PyTorch (DATA=folder, SHAPES='A B')
+	@PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench':"$$PATH" PYTHONPATH=tests/gpu \
+		PYTHON='$(PEER_INTERPRETER)' '$(PEER_INTERPRETER)' -B tests/bench/training.py \
+		--data '$(PEER_DATA)' --rounds $(ROUNDS) $(if $(PEER),--peer '$(PEER)') $(BENCH_TRAIN) $(SHAPES)

@@ -1,7 +1,7 @@
-"""Training speed on the CPU beside PyTorch's best mode, and peak memory.
+"""Training speed on the CPU beside PyTorch's best mode and the arithmetic peak, and peak memory.
 
 The two sides take turns, because a core's speed can change by half for seconds at a time.
-The peer is a program that is given a shape's letter and prints tokens a second.
+A ratio is taken within a round, and its median is shown.
 """
 
 import argparse
@@ -17,6 +17,20 @@ from pathlib import Path
 THREADS = 2
 WARMUP_STEPS = 3
 
+# PyTorch is run with and without these, which spare it page faults.
+TUNED_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "OMP_PROC_BIND": "true",
+}
+HELD_TO_AVX2 = {
+    "LMPIPE_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -28,6 +42,16 @@ class Shape:
     batch: int
     uses_gpt2_vocabulary: bool
     steps: int
+
+    @property
+    def vocabulary(self) -> int:
+        return 50257 if self.uses_gpt2_vocabulary else 259
+
+    @property
+    def token_operations(self) -> int:
+        """Of the products, forward and backward, with half of attention's masked away."""
+        weights = (12 * self.layers * self.width + self.vocabulary) * self.width
+        return 6 * (weights + self.layers * self.width * self.context)
 
     def flags(self) -> list[str]:
         sizes = ("layers", "heads", "width", "context", "batch", "steps")
@@ -49,48 +73,78 @@ def make_shards(shape: Shape, data: Path, shards: Path) -> None:
     subprocess.check_output(["shard", "-q", "-o", str(shards)], input=stream)
 
 
-def run_ours(shape: Shape, shards: Path, run: Path) -> tuple[float, float]:
+def run_ours(shape: Shape, folder: str, *flags: str) -> tuple[float, float]:
     """Tokens a second at the median step, and the whole process's peak memory in MB."""
     recipe = ["--optimizer=adamw", "--clip=1", "--dropout=0", "--eval-tokens=4096"]
-    where = ["--device=cpu", f"--threads={THREADS}", "--force", "-q", "-o", str(run), str(shards)]
-    train = subprocess.Popen(["train", *shape.flags(), *recipe, *where], stdout=subprocess.DEVNULL)
+    where = ["--device=cpu", f"--threads={THREADS}", "--force", "-q", "shards"]
+    command = ["train", *shape.flags(), *recipe, *where, *flags]
+    train = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(train.pid, 0)
     if status != 0:
         sys.exit("train failed")
-    with open(run / "log.tsv") as log:
+    with open(Path(folder, "run", "log.tsv")) as log:
         times = [float(row["step_ms"]) for row in csv.DictReader(log, delimiter="\t")]
     seconds = statistics.median(times[WARMUP_STEPS:]) / 1000
     return shape.batch * shape.context / seconds, usage.ru_maxrss * 1024 / 1e6
 
 
-def compare(name: str, peer: Path, data: Path, rounds: int) -> None:
-    ours, theirs, memory = [], [], []
-    with tempfile.TemporaryDirectory() as folder:
-        shards = Path(folder, "shards")
-        make_shards(SHAPES[name], data, shards)
-        for _ in range(rounds):
-            rate, peak = run_ours(SHAPES[name], shards, Path(folder, "run"))
-            ours.append(rate)
-            memory.append(peak)
-            theirs.append(float(subprocess.check_output([peer, name])))
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    print(
-        f"{name}\t{statistics.median(ours):.0f}\t{statistics.median(theirs):.0f}"
-        f"\t{statistics.median(ratios):.2f}\t{min(ratios):.2f}-{max(ratios):.2f}\t{max(memory):.1f}",
-        flush=True,
+def number_from(*command: str | Path, settings: dict[str, str] | None = None) -> float:
+    return float(subprocess.check_output(command, env=os.environ | (settings or {})))
+
+
+def run_pytorch(name: str, precision: str) -> float:
+    """Tokens a second in the best of its modes."""
+    program = Path(__file__).with_name("training_peer.py")
+    return max(
+        number_from(sys.executable, "-B", program, name, mode, settings=allocator)
+        for mode in {"fp32", precision}
+        for allocator in ({}, TUNED_ALLOCATOR)
     )
+
+
+def one_round(name: str, folder: str, args: argparse.Namespace) -> dict[str, float]:
+    shape, precision = SHAPES[name], f"--precision={args.precision}"
+    ours, memory = run_ours(shape, folder, precision)
+    figures = {"ours": ours, "peak_mb": memory}
+    figures["of_peak"] = (
+        ours * shape.token_operations / number_from("peak", str(THREADS), args.precision)
+    )
+    if args.costs:
+        figures["dropout_cost"] = ours / run_ours(shape, folder, precision, "--dropout=0.1")[0] - 1
+        figures["over_one_thread"] = ours / run_ours(shape, folder, precision, "--threads=1")[0]
+    theirs = number_from(args.peer, name) if args.peer else run_pytorch(name, args.precision)
+    return figures | {"pytorch": theirs, "ratio": ours / theirs}
+
+
+def compare(name: str, args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        make_shards(SHAPES[name], args.data, Path(folder, "shards"))
+        rounds = [one_round(name, folder, args) for _ in range(args.rounds)]
+    for key in rounds[0]:
+        values = [figures[key] for figures in rounds]
+        summary = (statistics.median(values), min(values), max(values))
+        print(name, key, *(f"{value:.2f}" for value in summary), sep="\t", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, required=True)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--peer", help="a program that prints tokens a second for a shape's letter")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--hold-to", choices=["fp32", "avx2"], help="both sides")
+    parser.add_argument("--costs", action="store_true", help="also dropout 0.1, and one thread")
     parser.add_argument("shapes", nargs="+", choices=SHAPES)
     args = parser.parse_args()
-    print("shape\tours\tpytorch\tratio\trange\tpeak_mb")
+    if args.peer and args.hold_to == "fp32":
+        parser.error("another peer cannot be held to fp32")
+    if args.hold_to == "avx2":
+        os.environ.update(HELD_TO_AVX2)
+    # Without the instructions, bf16 gains us nothing and costs PyTorch many times its fp32 time.
+    has_bf16 = "bf16" in Path("/proc/cpuinfo").read_text()
+    args.precision = "bf16" if has_bf16 and not args.hold_to else "fp32"
+    print("shape\tfigure\tmedian\tleast\tmost")
     for name in args.shapes:
-        compare(name, args.peer, args.data, args.rounds)
+        compare(name, args)
 
 
 if __name__ == "__main__":
