@@ -3,30 +3,35 @@
 #     make CORPUS=/data/fineweb
 #
 # CORPUS names files or folders of JSON Lines, gzipped or not, with no space in any name. The preset
-# reads ten billion tokens, about 45 GB of text. After an interruption, run the same command again.
+# reads ten billion tokens, about 45 GB of text.
+include ../recipe.mk
 
 CORPUS ?= corpus
 DOCUMENTS ?= --jsonl text
 # GPT-2's own tokenizer, if you name it. Otherwise one of its size is learned from the corpus.
-VOCAB ?= tokenizer.json
+VOCAB ?= $(OUT)/tokenizer.json
 GPUS ?= 8
 LAUNCH ?= mpirun -n $(GPUS) --bind-to none
 # The preset's GPUs take 32 sequences at a time; --accumulate 64 makes that 8.
-TRAIN_FLAGS ?=
+TRAIN ?=
 
-TEXTS := $(CORPUS) $(shell find -L $(CORPUS) -type f ! -name '.*' 2>/dev/null)
+TEXTS := $(CORPUS) $(shell find -L $(CORPUS) -mindepth 1 -name '.*' -prune -o -print 2>/dev/null) \
+	$(call setting,CORPUS DOCUMENTS)
 
-.DELETE_ON_ERROR:
-
-# A run that is already finished is left as it is, hence the touch.
-run/final.safetensors: shards/manifest
-	$(LAUNCH) train --resume --preset gpt2-124m --device cuda $(TRAIN_FLAGS) shards
-	@touch -c $@
-
-shards/manifest: $(VOCAB) $(TEXTS)
-	tok -v $(VOCAB) $(DOCUMENTS) $(CORPUS) | shard --val 0.01 -o shards
+.PHONY: shards
+all: $(OUT)/run/final.safetensors
+shards: $(OUT)/shards/manifest
 
 # Renamed when whole, so that not even a kill leaves half of it.
-tokenizer.json: $(TEXTS)
+$(OUT)/tokenizer.json: $(TEXTS)
 	tok --train 50257 $(DOCUMENTS) $(CORPUS) >$@.partial
 	mv $@.partial $@
+
+$(OUT)/shards/manifest: $(VOCAB) $(TEXTS) $(call setting,VOCAB)
+	tok -v $(VOCAB) $(DOCUMENTS) $(CORPUS) | shard --val 0.01 -o $(@D)
+
+# This run is never moved aside: train goes on with it, or refuses what has changed. One that is
+# already finished is left as it is, hence the touch.
+$(OUT)/run/final.safetensors: $(OUT)/shards/manifest $(call setting,TRAIN)
+	$(LAUNCH) train --resume -o $(@D) --preset gpt2-124m --device cuda $(TRAIN) $(<D)
+	@touch -c $@

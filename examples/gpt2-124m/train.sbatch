@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # The Makefile's run as a Slurm job. Five minutes before its time is up it saves, and queues again.
-# It has not yet run under Slurm; see lmpipe-ranks(7). In a folder that every host sees:
+# It has not yet run under Slurm; see lmpipe-ranks(7). In this folder, which every host must see:
 #
-#     make shards/manifest CORPUS=/data/fineweb
-#     sbatch [--nodes 8] train.sbatch [train's options]
+#     make shards CORPUS=/data/fineweb [OUT=folder]
+#     [OUT=folder] sbatch [--nodes 8] train.sbatch [train's options]
 #
 #SBATCH --job-name=gpt2-124m
 #SBATCH --nodes=1
@@ -16,7 +16,10 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun --mpi=pmix --kill-on-bad-exit=1 train --resume --preset gpt2-124m --device cuda "$@" shards
+PATH=$PWD/../../build/bin:$PATH
+out=${OUT:-out}
+srun --mpi=pmix --kill-on-bad-exit=1 \
+    train --resume -o "$out/run" --preset gpt2-124m --device cuda "$@" "$out/shards"
 status=$?
 if ((status == 128 + $(kill -l USR1))); then
     exec scontrol requeue "$SLURM_JOB_ID"

@@ -8,10 +8,11 @@ SMALL=(-q --device cpu --threads 1 --layers 1 --width 16 --heads 2 --context 8 -
 
 # make_recipe OPTIONS [ARGUMENT...]
 make_recipe() {
-    env -u MAKEFLAGS make -f "$recipe/Makefile" CORPUS=texts GPUS=2 TRAIN_FLAGS="${SMALL[*]} $1" "${@:2}"
+    env -u MAKEFLAGS make -C "$recipe" BIN="$BUILD/bin" OUT="$PWD" CORPUS="$PWD/texts" GPUS=2 \
+        TRAIN="${SMALL[*]} $1" "${@:2}"
 }
 
-@test "the Makefile resumes, does nothing twice, and keeps its run when the corpus changes" {
+@test "the Makefile resumes, does nothing twice, and keeps its run whatever changes" {
     rm -r shards
     mkdir texts
     prose 20000 | sed 's/.*/{"text": "&"}/' >texts/first.jsonl
@@ -19,16 +20,23 @@ make_recipe() {
     [[ $(note step run/last.safetensors) == 3 && ! -e run/final.safetensors ]]
     run -0 make_recipe '--steps 6'
     [[ $output != *'tok '* && $(note step run/final.safetensors) == 6 ]]
-    make_recipe '' --question
+    make_recipe '--steps 6' --question
 
+    before=$(snapshot run)
     touch texts/first.jsonl
-    run -1 make_recipe '' --question
+    run -1 make_recipe '--steps 6' --question
     make_recipe '--steps 6'
-    make_recipe '' --question
+    make_recipe '--steps 6' --question
+    [[ $(snapshot run) == "$before" ]]
+
+    run -2 make_recipe '--steps 6 --seed 2'
+    [[ $output == *'cannot be resumed with seed = 2'* && $(snapshot run) == "$before" ]]
+    make_recipe '--steps 8'
+    [[ $(note step run/final.safetensors) == 8 ]]
 
     before=$(snapshot run)
     echo '{"text": "more"}' >texts/second.jsonl
-    run -2 make_recipe '--steps 6'
+    run -2 make_recipe '--steps 8'
     [[ $output == *'not the data that'* && $(snapshot run) == "$before" ]]
 }
 
@@ -39,7 +47,7 @@ make_recipe() {
     printf '%s\n' '#!/bin/sh' 'echo $$ >pid && shift 2 && exec mpirun -n 2 "$@"' >slurm/srun
     printf '%s\n' '#!/bin/sh' 'echo "$@" >>asked' >slurm/scontrol
     chmod +x slurm/*
-    export PATH=$PWD/slurm:$PATH SLURM_JOB_ID=7
+    export PATH=$PWD/slurm:$PATH SLURM_JOB_ID=7 OUT=.
     timeout 100 "$recipe/train.sbatch" "${SMALL[@]}" --steps 1000000 3>&- &
     await has_rows run 2
     kill -USR1 "$(<pid)"
