@@ -36,8 +36,18 @@ $(OUT)/settings/%: $$(call differs,$$($$*),$$(shell cat $$@ 2>/dev/null))
 	@mkdir -p $(@D)
 	@printf '%s\n' $(call quoted,$($*)) >$@
 
-# A run's final.safetensors depends on RUN.begun, which depends on its data and settings. While they
-# stay the same, train resumes the run. When they change, the run is moved aside, never deleted.
-$(OUT)/%.begun:
-	@[ ! -e $(OUT)/$* ] || mv -v -T --backup=numbered $(OUT)/$* $(OUT)/$*.old
+# RUN.checked depends on a run's data and settings, and its final.safetensors on RUN.begun, which has
+# their checksum. While that stays the same, whatever the files' dates, train resumes the run. When
+# it changes, the run is moved aside, never deleted.
+$(OUT)/%.checked:
+	@run=$(OUT)/$*; sum=$$(cat $^ | cksum); \
+	if ! cmp -s $$run.begun <(echo $$sum); then \
+		[ ! -e $$run ] || flock -n $$run/.lock mv -v -T --backup=numbered $$run $$run.old || \
+			{ echo "cannot move $$run aside; is it still training?" >&2; exit 1; }; \
+		echo $$sum >$$run.begun; \
+	fi
 	@touch $@
+
+# Nothing to do but look at its date again, which the + has even `make --question` do.
+$(OUT)/%.begun: $(OUT)/%.checked
+	+@:

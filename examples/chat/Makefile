@@ -14,7 +14,7 @@ $(OUT)/base.safetensors: $(MODEL) $(call setting,MODEL)
 $(OUT)/shards/manifest: $(OUT)/base.safetensors $(CHATS) $(call setting,CHATS)
 	tok --chat -v $< $(CHATS) | shard -o $(@D)
 
-$(OUT)/run.begun: $(OUT)/shards/manifest $(call setting,TRAIN)
+$(OUT)/run.checked: $(OUT)/base.safetensors $(OUT)/shards/manifest $(call setting,TRAIN)
 $(OUT)/run/final.safetensors: $(OUT)/run.begun
 	train --resume -o $(@D) --init $(OUT)/base.safetensors $(TRAIN) $(OUT)/shards
 

@@ -21,7 +21,7 @@ $(OUT)/train/manifest: $(OUT)/tokenizer.json
 $(OUT)/val/manifest: $(OUT)/tokenizer.json $(VALIDATION)
 	tok -v $< --pairs $(VALIDATION) | shard --val 0 -o $(@D)
 
-$(OUT)/run.begun: $(OUT)/train/manifest $(OUT)/val/manifest $(call setting,TRAIN)
+$(OUT)/run.checked: $(OUT)/train/manifest $(OUT)/val/manifest $(call setting,TRAIN)
 $(OUT)/run/final.safetensors: $(OUT)/run.begun
 	train --resume -o $(@D) --preset multi30k --val-data $(OUT)/val $(TRAIN) $(OUT)/train
 

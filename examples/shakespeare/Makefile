@@ -10,7 +10,7 @@ all: $(OUT)/score.tsv $(OUT)/chart.png $(OUT)/sample.txt
 $(OUT)/shards/manifest: $(INPUT) $(call setting,INPUT)
 	tok $(INPUT) | shard -o $(@D)
 
-$(OUT)/run.begun: $(OUT)/shards/manifest $(call setting,TRAIN)
+$(OUT)/run.checked: $(OUT)/shards/manifest $(call setting,TRAIN)
 $(OUT)/run/final.safetensors: $(OUT)/run.begun
 	train --resume -o $(@D) $(TRAIN) $(OUT)/shards
 

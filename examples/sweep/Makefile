@@ -12,8 +12,8 @@ all: $(OUT)/table.tsv $(OUT)/chart.png
 $(OUT)/shards/manifest: $(INPUT) $(call setting,INPUT)
 	tok $(INPUT) | shard -o $(@D)
 
-$(RUNS:%=$(OUT)/%.begun): $(OUT)/shards/manifest $(call setting,TRAIN)
-$(OUT)/lr-%/final.safetensors: $(OUT)/lr-%.begun
+$(RUNS:%=$(OUT)/%.checked): $(OUT)/shards/manifest $(call setting,TRAIN)
+$(RUNS:%=$(OUT)/%/final.safetensors): $(OUT)/lr-%/final.safetensors: $(OUT)/lr-%.begun
 	train -q --resume -o $(@D) --threads 1 $(TRAIN) --lr $* $(OUT)/shards
 
 $(OUT)/table.tsv: $(FINISHED)

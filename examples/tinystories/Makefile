@@ -21,7 +21,7 @@ beside-pytorch: $(RUN)-score.tsv $(RUN)-pytorch-score.tsv $(RUN)-both.png
 $(OUT)/shards/manifest: $(STORIES) $(VOCABULARY) $(call setting,STORIES)
 	tok -v $(dir $(word 2,$^)) --separator '<|endoftext|>' $(STORIES) | shard -o $(@D)
 
-$(RUN).begun: $(OUT)/shards/manifest $(call setting,TRAIN)
+$(RUN).checked: $(OUT)/shards/manifest $(call setting,TRAIN)
 $(RUN)/final.safetensors: $(RUN).begun
 	train --resume -o $(@D) --preset quadtrix-$(SIZE) $(TRAIN) $(OUT)/shards
 

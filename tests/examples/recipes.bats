@@ -18,6 +18,26 @@ load recipes
     [[ -f out/run.old/final.safetensors ]]
 }
 
+@test "a text that is only touched keeps its run, and one that is changed does not" {
+    prose 4000 >text
+    set -- shakespeare TRAIN="$TINY --steps 3" INPUT="$PWD/text"
+    made "$@"
+    touch text
+    [[ $(redone "$@") == tok && ! -e out/run.old ]]
+    recipe "$@" --question
+    echo more >>text
+    [[ $(redone "$@") == 'tok train ckpt-eval train-plot sample' && -e out/run.old ]]
+}
+
+@test "a run that is still training is not moved aside" {
+    made shakespeare TRAIN="$TINY --steps 3"
+    exec {lock}<out/run/.lock
+    flock "$lock"
+    run ! recipe shakespeare TRAIN="$TINY --steps 4"
+    [[ $output == *'still training'* && ! -e out/run.old ]]
+    [[ -z $(redone shakespeare TRAIN="$TINY --steps 3") ]]
+}
+
 @test "a dry run with other settings changes nothing" {
     made shakespeare TRAIN="$TINY --steps 3"
     recipe shakespeare TRAIN="$TINY --steps 4" --dry-run
@@ -35,7 +55,7 @@ load recipes
     done
     kill -TERM -- -$!
     wait $! || true
-    flock out/run true
+    flock out/run/.lock true
     [[ -f out/run/last.safetensors && ! -e out/run/final.safetensors ]]
     head -2 out/run/log.tsv >begun
 
@@ -77,9 +97,12 @@ load recipes
     grep -q ^perplexity out/wikitext.tsv
 }
 
-@test "chat lowers the loss on replies" {
-    made chat TRAIN='-q --steps 20 --batch 4 --lr 0.01'
+@test "chat lowers the loss on replies, and starts again from another model" {
+    set -- chat TRAIN='-q --steps 20 --batch 4 --lr 0.01'
+    made "$@"
     paste out/{before,after}.tsv | awk '$1 == "loss" { fell = $4 < $2 } END { exit !fell }'
+    ckpt-convert --to hf out/run/best.safetensors other
+    [[ $(redone "$@" MODEL="$PWD/other/model.safetensors") == *' train '* ]]
 }
 
 @test "sweep runs side by side, and a new rate adds one run" {
