@@ -60,6 +60,21 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
     grep -q '^ *steps tokens' run.txt
 }
 
+@test "smoothed throughput is tokens over time, however uneven the steps" {
+    # 100 tokens in 10 ms and 100 in 90 are 2000 a second.
+    { echo step,loss,tokens,step_ms && seq 400 | awk '{ print $1 ",1," 100 * $1 "," 10 + $1 % 2 * 80 }'; } >log
+    mkdir bin
+    printf '#!/bin/sh\ncat /dev/stdin >script && exec %s "$@"\n' "$(command -v gnuplot)" >bin/gnuplot
+    chmod +x bin/gnuplot
+    PATH=$PWD/bin:$PATH train-plot --charts throughput log
+    near "$(awk '$1 == 200 && NF == 3 { print $2 }' script)" 2 0.05 # the axis counts thousands
+}
+
+@test "in a terminal the axis does not hide the best validation" {
+    printf '%s\n' step,loss,val_loss 1,6, 2,3,3 3,2.5,2.01 4,2.5,2.5 >log
+    train-plot log | grep -v best | grep -qF '*'
+}
+
 @test "a run's name stays text" {
     # shellcheck disable=SC2016
     local name=$'`>ran`";system(">ran")#\'@a<b>&_^{\e[2J\nz'

@@ -32,6 +32,15 @@ static size_t add_point(point *points, size_t count, point next)
     return count + (isfinite(next.x) && isfinite(next.y));
 }
 
+/* Throughput is tokens over time. A mean of the steps' own rates would all but hide the slow ones.
+ */
+static double smooth_value(const series *from, quantity which, size_t index, double share)
+{
+    if (which != THROUGHPUT)
+        return smoothed(from, which, index, share);
+    return 1000 * smoothed(from, STEP_TOKENS, index, share) / smoothed(from, STEP_MS, index, share);
+}
+
 size_t trace(const history *run, quantity x, curve line, double smoothing,
              point points[POINT_LIMIT])
 {
@@ -54,7 +63,7 @@ size_t trace(const history *run, quantity x, curve line, double smoothing,
             count = add_point(points, count, (point){next.x, values[line.y].most, next.step});
             next.y = values[line.y].least;
         } else if (line.kind == SMOOTH) {
-            next.y = smoothed(from, line.y, i, smoothing);
+            next.y = smooth_value(from, line.y, i, smoothing);
         } else if (line.kind == CLOUD) {
             next = (point){first[x], first[line.y], first[STEP]};
         }

@@ -21,6 +21,7 @@ static void derive(history *run, log_row *row)
                         : (now[TOKENS] - before[TOKENS]) / (now[STEP] - before[STEP]);
     double throughput = 1000 * tokens / now[STEP_MS];
     if (isfinite(throughput)) {
+        now[STEP_TOKENS] = tokens;
         now[THROUGHPUT] = throughput;
         tally_add(&run->step_tokens, tokens);
     }

@@ -188,7 +188,7 @@ static tn_status write_text(const figure *page, tn_buffer *data, tn_buffer *to)
                            tn_min(tn_max(window.ws_col, 60), 200) - 1,
                            tn_min(tn_max(spare, 18), 32)));
     for (size_t i = 0; i < page->chart_count; i++) {
-        TN_TRY(tn_buffer_print(to, "reset\nset border 3\nset tics nomirror scale 0\n"));
+        TN_TRY(tn_buffer_print(to, "reset\nset border 3 back\nset tics nomirror scale 0\n"));
         TN_TRY(write_panel(page, page->charts[i], data, to));
     }
     return TN_OK;

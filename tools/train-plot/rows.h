@@ -16,7 +16,8 @@ typedef enum quantity {
     VAL_LOSS,
     TRAIN_EVAL_LOSS,
     LOGGED_COUNT,
-    THROUGHPUT = LOGGED_COUNT,
+    STEP_TOKENS = LOGGED_COUNT,
+    THROUGHPUT,
     GAP,
     CHANGE,
     QUANTITY_COUNT
