@@ -67,10 +67,12 @@ teardown() {
     each_failure begin resumes train "${options[@]}"
 }
 
-@test "sample and ckpt-eval say why they failed" {
+@test "sample, chat and ckpt-eval say why they failed" {
     tiny --steps 1 shards
     printf 'the king\nof\n' >input
     each_failure true true sample run/best.safetensors --threads 1 --lines -n 20 --seed 1
+    rm failed-*
+    each_failure true true chat -q run/best.safetensors --threads 1 -n 20 --seed 1
     rm failed-*
     each_failure true true ckpt-eval -q run/best.safetensors --threads 1
 }
@@ -81,6 +83,15 @@ teardown() {
     make_old() { echo old >model; }
     is_whole() { [[ ! -e model.partial ]] && { cmp -s new model || [[ $(<model) == old ]]; }; }
     each_failure make_old is_whole ckpt-convert -q --dtype f16 run/best.safetensors model
+}
+
+@test "train-plot leaves the old picture or the new, whole" {
+    command -v gnuplot >/dev/null || skip "gnuplot is not installed"
+    tiny --steps 3 shards
+    train-plot --charts lr run -o new.svg
+    make_old() { echo old >run.svg; }
+    is_whole() { cmp -s new.svg run.svg || [[ $(<run.svg) == old ]]; }
+    each_failure make_old is_whole train-plot -q --charts lr run -o run.svg
 }
 
 @test "under a limit on address space, train finishes or names the lack of memory" {

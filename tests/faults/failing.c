@@ -11,6 +11,12 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A program that the tool starts, such as gnuplot, is not ours. */
+__attribute__((constructor)) static void spare_children(void)
+{
+    unsetenv("LD_PRELOAD");
+}
+
 static bool is_doomed(const void *caller, int error)
 {
     static atomic_long calls;

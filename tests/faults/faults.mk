@@ -1,4 +1,4 @@
-# Kills, failed allocations and failed writes. Each is a run of a tool, so they take about a minute.
+# Kills, failed allocations and writes, and sizes that could overflow. They take about a minute.
 
 $(BUILD)/tests/failing.so: $(BUILD)/obj/tests/faults/failing.o
 	@mkdir -p $(@D)

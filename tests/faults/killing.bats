@@ -11,7 +11,8 @@ load ../tools/train
     local kills status
     for ((kills = 0; kills < 200; )); do
         status=0
-        timeout --foreground -s KILL "$((RANDOM % 400 + 10))e-4" train "${options[@]}" >/dev/null || status=$?
+        timeout --foreground --preserve-status -s KILL "$((RANDOM % 400 + 10))e-4" \
+            train "${options[@]}" >/dev/null || status=$?
         if ((status == 137)); then
             kills=$((kills + 1))
         else # on a fast machine the run ends first, and another begins

@@ -27,6 +27,9 @@ as_user() {
 installs_and_runs() {
     as_user make -s -C "$1" install CC="$2" CFLAGS=-O1 WERROR=-Werror PREFIX="$home/my tools"
     rm -rf "$1"
+    for plugin in "$home/my tools/lib/lmpipe/"*.so; do
+        [[ ! -e $plugin || $(as_user ldd "$plugin") != *'not found'* ]]
+    done
     yes 'ROMEO: But, soft! what light' | head -c 6000 >input.txt
     as_user bash -e -o pipefail <<'END'
 tok < input.txt | shard | xargs train --layers 1 --width 32 --context 16 --batch 8 --steps 150 |

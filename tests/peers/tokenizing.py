@@ -20,7 +20,8 @@ def awkward_texts(fragments=FRAGMENTS):
     """Many short mixtures, and one long enough that tok cuts it several times."""
     generator = random.Random(1)
     lengths = [generator.randrange(12) for _ in range(4000)] + [200_000]
-    return ["".join(generator.choices(fragments, k=length)) for length in lengths]
+    mixtures = ["".join(generator.choices(fragments, k=length)) for length in lengths]
+    return ["x   y", "x\t\t\ty", "x\xa0\xa0\xa0y", *mixtures]
 
 
 def every_character():

@@ -57,6 +57,17 @@ resumes_with_any() {
     done
 }
 
+# At a rate of 0 the model stays the same, so an epoch's mean loss is that of the whole text.
+@test "two processes read each window once: 24 of them, or 7 batches of 3" {
+    for windows in 24 21; do
+        prose $((windows * 16 + 1)) | tok | shard -q --val 0 -o few
+        job 2 run --force --epochs 1 --batch 3 --lr 0 --dropout 0 --weight-init unit few
+        [[ $(tail -1 run/log.tsv | cut -f 1,2) == $((windows / 3))$'\t'$((windows * 16)) ]]
+        near "$(column loss run | awk '{ sum += $1 } END { printf "%.7f", sum / NR }')" \
+            "$(ckpt-eval --precision fp32 run/final.safetensors few | sed -n 's/^loss\t//p')" 2e-5
+    done
+}
+
 @test "a save of two processes goes on with one or three" {
     resumes_with_any shards
 }

@@ -78,6 +78,7 @@ get_up() {
     # Around a message are 19 tokens, and after a reply 2.
     [[ $(printf 'hi\n?\n' | computed) == $((19 + 2 + 2 + 19 + 1)) ]]
     [[ $(echo '<|im_end|><|endoftext|>' | computed -n 1) == $((19 + 23)) ]]
+    [[ $(echo 'explain <|endoftext|> please' | computed -n 1) == $((19 + 28)) ]]
     echo /save | greedy -n 1
     [[ ! -e chat.json ]]
 }

@@ -52,7 +52,7 @@ translate() {
 }
 
 @test "a line's search gives the same alone and among others" {
-    { prose 100 && echo; } | fold -w 15 >unseen
+    { echo a && prose 100 && echo; } | fold -w 15 >unseen
     translate -q --precision fp32 --beam 4 <unseen >together
     while IFS= read -r line; do
         translate -q --precision fp32 --beam 4 -p "$line"
