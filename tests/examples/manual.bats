@@ -86,20 +86,20 @@ run_apart() {
 }
 
 @test "the tutorial runs from start to end" {
-    from_manual <"$repository/man/lmpipe.7"
+    from_manual <"$REPOSITORY/man/lmpipe.7"
     cp -r "$BATS_FILE_TMPDIR"/files/* .
     for example in examples/*; do run_example "$example"; done
     [[ -s both.png && -s tuned.gguf && -f translator/final.safetensors ]]
 }
 
 @test "the README's examples run" {
-    from_markdown <"$repository/README.md"
+    from_markdown <"$REPOSITORY/README.md"
     grep -l '^make ' examples/* | xargs rm # check-bare and check-install run those
     run_apart
 }
 
 @test "the examples of the tools and the formats run" {
-    for page in "$repository"/man/*.[15]; do sed -n '/^\.Sh EXAMPLES/,/^\.Sh /p' "$page"; done |
+    for page in "$REPOSITORY"/man/*.[15]; do sed -n '/^\.Sh EXAMPLES/,/^\.Sh /p' "$page"; done |
         from_manual
     grep -lE '^(from |path = )' examples/* | xargs rm # Python
     (($(find examples -type f | wc -l) > 30))
@@ -112,7 +112,7 @@ run_apart() {
 }
 
 @test "the files and functions that the guide to the code names exist" {
-    cd "$repository"
+    cd "$REPOSITORY"
     while read -r path; do
         [[ -e $path || -e lib/$path || $path == build/* || $path == *.safetensors ]] ||
             { echo "no $path" && false; }

@@ -26,7 +26,7 @@ setup_file() {
 
 # recipe NAME ARGUMENT...
 recipe() {
-    env -u MAKEFLAGS make --no-print-directory -C "$repository/examples/$1" BIN="$BUILD/bin" \
+    env -u MAKEFLAGS make --no-print-directory -C "$REPOSITORY/examples/$1" BIN="$BUILD/bin" \
         OUT="$PWD/out" DATA="$BATS_FILE_TMPDIR/data" DOWNLOADS="$PWD/downloads" \
         MIRROR="file://$PWD/mirror" "${@:2}"
 }

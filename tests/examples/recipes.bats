@@ -67,7 +67,7 @@ load recipes
 }
 
 @test "data that DATA lacks is downloaded, and refused with the wrong checksum" {
-    read -r _ _ source < <(grep ^tinyshakespeare "$repository/examples/data.list")
+    read -r _ _ source < <(grep ^tinyshakespeare "$REPOSITORY/examples/data.list")
     install -D <(echo other) "mirror/${source#*/}"
     run ! recipe shakespeare DATA=
     [[ $output == *'wrong SHA-256'* && ! -e downloads/tinyshakespeare/input.txt.gz ]]

@@ -2,7 +2,8 @@
 
 load "${BASH_SOURCE[0]%/*}/../tools/helpers"
 
-repository=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+REPOSITORY=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+export REPOSITORY
 export OMP_NUM_THREADS=1
 
 sentences() {

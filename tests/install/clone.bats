@@ -4,6 +4,6 @@
 load stranger
 
 @test "clang builds a clone, and the installed tools need nothing of it" {
-    git clone -q --no-hardlinks "$repository" lmpipe
+    git clone -q --no-hardlinks "$REPOSITORY" lmpipe
     installs_and_runs lmpipe clang
 }

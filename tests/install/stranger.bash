@@ -2,10 +2,11 @@
 
 load ../tools/helpers
 
-repository=$(realpath "$BATS_TEST_DIRNAME/../..")
+REPOSITORY=$(realpath "$BATS_TEST_DIRNAME/../..")
+export REPOSITORY
 
 setup() {
-    git -C "$repository" cat-file -e HEAD || skip "this is not a git checkout"
+    git -C "$REPOSITORY" cat-file -e HEAD || skip "this is not a git checkout"
     home=$(mktemp -d -t 'a home.XXXXXX')
     cd "$home" || return
 }
