@@ -51,6 +51,23 @@ static inline bool tn_span_equal(tn_span a, tn_span b)
     return a.size == b.size && tn_span_starts_with(a, b);
 }
 
+/* Drops the prefix, if the span starts with it, and says whether it did. */
+static inline bool tn_span_skip(tn_span *span, tn_span prefix)
+{
+    if (!tn_span_starts_with(*span, prefix))
+        return false;
+    *span = (tn_span){span->data + prefix.size, span->size - prefix.size};
+    return true;
+}
+
+static inline bool tn_span_is_blank(tn_span line)
+{
+    for (size_t at = 0; at < line.size; at++)
+        if (line.data[at] != ' ' && line.data[at] != '\t')
+            return false;
+    return true;
+}
+
 /* zlib's CRC-32 of `data`, continuing from `crc` (0 to begin). */
 uint32_t tn_crc32(uint32_t crc, const void *data, size_t size);
 

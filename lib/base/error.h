@@ -24,6 +24,14 @@ void tn_set_system_error(const char *format, ...) TN_PRINTF(1);
 /* Likewise, with ": " and the description of errno appended. */
 #define tn_fail_errno(...) (tn_set_system_error(__VA_ARGS__), TN_ERROR_SYSTEM)
 
+#define tn_fail_memory() tn_fail(TN_ERROR_MEMORY, "out of memory")
+
+/* For a setting read from a file: what would be bad usage on a command line is bad data there. */
+static inline tn_status tn_as_bad_data(tn_status status)
+{
+    return status == TN_ERROR_ARGUMENT ? TN_ERROR_DATA : status;
+}
+
 #define TN_TRY(call)                                                                               \
     do {                                                                                           \
         tn_status tried_ = (call);                                                                 \

@@ -1,4 +1,4 @@
-/* Binary files. */
+/* Files and folders. */
 #include "base/file.h"
 
 #include "base/memory.h"
@@ -11,6 +11,29 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+bool tn_file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool tn_is_folder(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+static bool is_named(const struct stat *file, const char *path)
+{
+    struct stat named;
+    return stat(path, &named) == 0 && named.st_dev == file->st_dev && named.st_ino == file->st_ino;
+}
+
+bool tn_is_same_file(const char *path, const char *other_path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && is_named(&about, other_path);
+}
 
 tn_status tn_read_fully(int fd, const char *name, void *data, size_t size, size_t *got)
 {
@@ -71,24 +94,19 @@ void tn_mapping_release(tn_mapping *mapping)
     *mapping = (tn_mapping){0};
 }
 
+bool tn_claim(int fd, const char *path)
+{
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return false;
+    struct stat opened;
+    return fstat(fd, &opened) == 0 && is_named(&opened, path);
+}
+
 struct tn_output {
     char *path, *partial_path;
     int fd;
     bool owns_partial;
 };
-
-/* Whether this process is the only writer of the partial file. Where the file system has no
- * locks, it is taken to be. */
-static bool claim_partial(const tn_output *output)
-{
-    if (flock(output->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return false;
-    /* Between our open and our lock, another writer may have renamed the file into place. */
-    struct stat opened;
-    struct stat named;
-    return fstat(output->fd, &opened) == 0 && stat(output->partial_path, &named) == 0 &&
-           opened.st_ino == named.st_ino;
-}
 
 tn_status tn_output_create(const char *path, tn_output **result)
 {
@@ -103,7 +121,7 @@ tn_status tn_output_create(const char *path, tn_output **result)
     output->fd = open(output->partial_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (output->fd < 0)
         return tn_fail_errno("%s: cannot create", path);
-    if (!claim_partial(output))
+    if (!tn_claim(output->fd, output->partial_path))
         return tn_fail(TN_ERROR_SYSTEM, "%s: another process is writing it", path);
     output->owns_partial = true;
     if (ftruncate(output->fd, 0) != 0)
@@ -147,6 +165,13 @@ tn_status tn_write_file(const char *path, const void *data, size_t size)
     return tn_output_commit(output);
 }
 
+tn_status tn_remove_file(const char *path)
+{
+    if (unlink(path) == 0)
+        return tn_sync_parent(path);
+    return errno == ENOENT ? TN_OK : tn_fail_errno("%s: cannot remove", path);
+}
+
 tn_status tn_sync_parent(const char *path)
 {
     TN_FREED char *copy = NULL;
@@ -169,8 +194,7 @@ tn_status tn_make_folders(const char *path)
             return tn_fail_errno("%s: cannot create the folder", prefix);
         *slash = '/';
     }
-    struct stat about;
-    if (stat(path, &about) != 0 || !S_ISDIR(about.st_mode))
+    if (!tn_is_folder(path))
         return tn_fail(TN_ERROR_SYSTEM, "%s: not a folder", path);
     return TN_OK;
 }

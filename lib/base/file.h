@@ -1,8 +1,13 @@
-/* Binary files: whole reads and writes, mapping, and replacing a file without ever tearing it. */
+/* Files and folders: whole reads and writes, mapping, and replacing a file without tearing it. */
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
 #include "base/bytes.h"
+
+/* All three follow links, and are false for a path that cannot be reached. */
+bool tn_file_exists(const char *path);
+bool tn_is_folder(const char *path);
+bool tn_is_same_file(const char *path, const char *other_path);
 
 /* Both retry after signals and partial transfers. `name` is for messages. A read gives fewer than
  * `size` bytes only at the end of the file. */
@@ -22,6 +27,10 @@ typedef struct tn_mapping {
 tn_status tn_mapping_open(tn_mapping *mapping, const char *path) TN_CHECKED;
 void tn_mapping_release(tn_mapping *mapping);
 
+/* Locks the file or folder that was just opened as `path`. False if another process has the lock,
+ * or finished with it and moved it away. Where the file system has no locks, it is ours. */
+bool tn_claim(int fd, const char *path);
+
 /* A file being written beside its name, as PATH.partial. Committing syncs it and renames it into
  * place; freeing it uncommitted removes it. Either way PATH is only ever the old file or the new,
  * and the next write to PATH takes over what a killed process left. A second process writing the
@@ -36,6 +45,9 @@ TN_OWNABLE(tn_output);
 
 /* Creates, writes and commits in one call. */
 tn_status tn_write_file(const char *path, const void *data, size_t size) TN_CHECKED;
+
+/* A file that is not there is no error. */
+tn_status tn_remove_file(const char *path) TN_CHECKED;
 
 /* Makes the latest changes to the folder that holds `path` survive a power cut. */
 tn_status tn_sync_parent(const char *path) TN_CHECKED;

@@ -2,6 +2,7 @@
  * whole one and holds back a line that is waiting in a pipe. */
 #include "base/input.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -123,7 +124,7 @@ tn_status tn_input_open(const char *path, tn_input_mode mode, tn_input **result)
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(TN_ALLOC(input, 1));
     input->fd = -1;
-    TN_TRY(tn_format(&input->name, "%s", is_stdin ? "stdin" : path));
+    TN_TRY(tn_format(&input->name, "%s", tn_name_of_path(path)));
     input->fd =
         is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (input->fd < 0)
@@ -140,12 +141,16 @@ void tn_input_free(tn_input *input)
         return;
     if (input->is_gzip)
         inflateEnd(&input->inflater);
-    if (input->fd >= 0)
-        close(input->fd);
+    tn_close_descriptor(&input->fd);
     tn_buffer_release(&input->text);
     tn_buffer_release(&input->compressed);
     free(input->name);
     free(input);
+}
+
+const char *tn_name_of_path(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "stdin" : path;
 }
 
 const char *tn_input_name(const tn_input *input)
@@ -186,6 +191,15 @@ void tn_input_skip(tn_input *input, size_t count)
     input->consumed += count;
 }
 
+tn_status tn_input_skip_mark(tn_input *input)
+{
+    tn_span start;
+    TN_TRY(tn_input_peek(input, TN_BYTE_ORDER_MARK.size, &start));
+    if (tn_span_starts_with(start, TN_BYTE_ORDER_MARK))
+        tn_input_skip(input, TN_BYTE_ORDER_MARK.size);
+    return TN_OK;
+}
+
 tn_status tn_input_block(tn_input *input, tn_span *block)
 {
     TN_TRY(tn_input_peek(input, 1, block));
@@ -198,8 +212,7 @@ static tn_status drop_byte_order_mark(const tn_input *input, tn_span *line)
     if (tn_span_starts_with(*line, tn_span_of("\xff\xfe")) ||
         tn_span_starts_with(*line, tn_span_of("\xfe\xff")))
         return tn_fail(TN_ERROR_DATA, "%s:1: the text is UTF-16; save it as UTF-8", input->name);
-    if (tn_span_starts_with(*line, tn_span_of("\xef\xbb\xbf")))
-        *line = (tn_span){line->data + 3, line->size - 3};
+    tn_span_skip(line, TN_BYTE_ORDER_MARK);
     return TN_OK;
 }
 

@@ -9,6 +9,8 @@ enum {
     TN_LINE_LIMIT = 64 << 20 /* bytes */
 };
 
+#define TN_BYTE_ORDER_MARK ((tn_span){"\xef\xbb\xbf", 3})
+
 typedef enum tn_input_mode {
     TN_INPUT_TEXT, /* gzip is recognised and undone */
     TN_INPUT_RAW,
@@ -22,6 +24,7 @@ void tn_input_free(tn_input *input);
 TN_OWNABLE(tn_input);
 
 /* For messages: the path or "stdin", and the number of the line last returned, from 1. */
+const char *tn_name_of_path(const char *path);
 const char *tn_input_name(const tn_input *input);
 uint64_t tn_input_line_number(const tn_input *input);
 
@@ -37,6 +40,8 @@ tn_status tn_input_peek(tn_input *input, size_t count, tn_span *bytes) TN_CHECKE
 /* Consumes `count` of the bytes just peeked at. */
 void tn_input_skip(tn_input *input, size_t count);
 
+/* Consumes a byte-order mark, if one comes next. */
+tn_status tn_input_skip_mark(tn_input *input) TN_CHECKED;
 /* The next bytes, however many have arrived. None means the end. */
 tn_status tn_input_block(tn_input *input, tn_span *block) TN_CHECKED;
 

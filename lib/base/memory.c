@@ -54,7 +54,7 @@ tn_status tn_format(char **text, const char *format, ...)
     if (length >= 0)
         return TN_OK;
     *text = NULL;
-    return tn_fail(TN_ERROR_MEMORY, "out of memory");
+    return tn_fail_memory();
 }
 
 tn_status tn_alloc_block(size_t bytes, void **block)

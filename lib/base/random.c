@@ -1,20 +1,13 @@
 /* Random numbers without state. */
 #include "base/random.h"
 
-#include <math.h>
+#include "base/hash.h"
 
-/* SplitMix64's output function (Steele, Lea and Flood, 2014): a bijection in which every bit of
- * the input reaches every bit of the output. */
-static uint64_t mix(uint64_t x)
-{
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-    return x ^ (x >> 31);
-}
+#include <math.h>
 
 uint64_t tn_random(uint64_t key, uint64_t index)
 {
-    return mix(mix(key) + (index + 1) * 0x9e3779b97f4a7c15);
+    return tn_split_mix(tn_split_mix(key) + (index + 1) * 0x9e3779b97f4a7c15);
 }
 
 double tn_random_uniform(uint64_t key, uint64_t index)

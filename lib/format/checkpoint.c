@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "format/checkpoint_layout.h"
 
-#include <sys/stat.h>
-
 struct tn_checkpoint {
     tn_safetensors *file;
     tn_span checksums;
@@ -62,12 +60,6 @@ static tn_status refuse_unknown_settings(const tn_safetensors *file)
     return TN_OK;
 }
 
-/* What would be bad usage on a command line is bad data here. */
-static tn_status as_bad_data(tn_status status)
-{
-    return status == TN_ERROR_ARGUMENT ? TN_ERROR_DATA : status;
-}
-
 tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
 {
     TN_TRY(refuse_unknown_settings(file));
@@ -78,11 +70,11 @@ tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
             continue;
         if (!value)
             return tn_fail(TN_ERROR_DATA, "the setting '%s' is missing", key.text);
-        TN_TRY_AT(as_bad_data(tn_field_parse(field, value, config)), "%s", key.text);
+        TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, value, config)), "%s", key.text);
         if (field == tn_config_field("arch"))
             *config = tn_config_of(config->architecture);
     }
-    return as_bad_data(tn_config_complete(config));
+    return tn_as_bad_data(tn_config_complete(config));
 }
 
 static tn_status read_vocab(tn_checkpoint *checkpoint)
@@ -124,8 +116,7 @@ static tn_status check_shapes(const tn_checkpoint *checkpoint)
 
 tn_status tn_checkpoint_open(const char *path, tn_checkpoint **result)
 {
-    struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+    if (tn_is_folder(path))
         return tn_fail(TN_ERROR_DATA,
                        "%s: is a folder; name a checkpoint, such as run/best.safetensors "
                        "(ckpt-convert makes one of a Hugging Face model)",

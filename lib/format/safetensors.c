@@ -168,7 +168,7 @@ static tn_status list_tensors(tn_safetensors *file)
         /* The parsed header doubles as the table of names. */
         if (json_object_set_new(json_object_get(file->json, tensor->name), "index",
                                 json_integer((json_int_t)i)) != 0)
-            return tn_fail(TN_ERROR_MEMORY, "out of memory");
+            return tn_fail_memory();
     }
     if (end != file->file.size)
         return tn_fail(TN_ERROR_DATA, "damaged: %zu bytes follow the last tensor",

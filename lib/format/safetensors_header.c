@@ -57,7 +57,7 @@ tn_status tn_header_encode(const tn_header *header, tn_buffer *bytes)
 {
     TN_FREED char *text = json_dumps(header->json, JSON_COMPACT);
     if (!text)
-        return tn_fail(TN_ERROR_MEMORY, "out of memory");
+        return tn_fail_memory();
     uint64_t size = tn_round_up(sizeof size + strlen(text), DATA_ALIGNMENT) - sizeof size;
     TN_TRY(tn_buffer_append(bytes, &size, sizeof size));
     return tn_buffer_print(bytes, "%-*s", (int)size, text);

@@ -20,7 +20,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -102,11 +101,6 @@ static tn_status check_contents(const shard_folder *folder)
     return TN_OK;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool is_mount_point(const char *path)
 {
     struct statx about;
@@ -115,10 +109,9 @@ static bool is_mount_point(const char *path)
 }
 
 /* Some folders cannot be replaced; and replacing the current one would strand the user's shell. */
-static tn_status check_movable(const shard_folder *folder, const struct stat *about)
+static tn_status check_movable(const shard_folder *folder)
 {
-    struct stat current;
-    bool is_current = stat(".", &current) == 0 && same_file(about, &current);
+    bool is_current = tn_is_same_file(folder->path, ".");
     if (is_current || is_mount_point(folder->path))
         return tn_fail(TN_ERROR_SYSTEM,
                        "%s: is %s, which cannot be replaced; name a folder inside it, as in -o "
@@ -154,7 +147,7 @@ static tn_status survey(const char *path, shard_folder **result)
             return tn_fail_errno("%s: cannot follow the link", folder->name);
         if (!S_ISDIR(about.st_mode))
             return tn_fail(TN_ERROR_SYSTEM, "%s: exists, and is not a folder", folder->name);
-        TN_TRY(check_movable(folder, &about));
+        TN_TRY(check_movable(folder));
         TN_TRY(check_contents(folder));
     }
     TN_TRY(tn_format(&folder->partial_path, "%s.partial", folder->path));
@@ -168,7 +161,6 @@ tn_status tn_shards_check_destination(const char *path)
     return survey(path, &folder);
 }
 
-/* Where the file system has no locks, this process is taken to be the only writer. */
 static tn_status lock_partial(shard_folder *folder)
 {
     if (mkdir(folder->partial_path, 0777) != 0 && errno != EEXIST)
@@ -176,12 +168,7 @@ static tn_status lock_partial(shard_folder *folder)
     folder->partial = open_folder(AT_FDCWD, folder->partial_path);
     if (folder->partial < 0)
         return tn_fail_errno("%s", folder->partial_path);
-    /* Between our open and our lock, another writer may have finished and removed the folder. */
-    struct stat opened;
-    struct stat named;
-    if ((flock(folder->partial, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
-        fstat(folder->partial, &opened) != 0 || stat(folder->partial_path, &named) != 0 ||
-        !same_file(&opened, &named))
+    if (!tn_claim(folder->partial, folder->partial_path))
         return tn_fail(TN_ERROR_SYSTEM, "%s: another process is writing it", folder->name);
     folder->locked = true;
     return TN_OK;
@@ -191,7 +178,7 @@ static void clear_partial(const shard_folder *folder)
 {
     /* `old` is the only copy if PATH is absent. A rename never replaces a folder that has files. */
     if (renameat(folder->partial, "old", AT_FDCWD, folder->path) == 0 ||
-        access(folder->path, F_OK) == 0)
+        tn_file_exists(folder->path))
         remove_ours(folder->partial, "old");
     remove_ours(folder->partial, "new");
 }

@@ -65,7 +65,7 @@ tn_status shard_holder_add(shard_holder *holder, const tn_run *run)
 
 double shard_holder_lot(const shard_holder *holder)
 {
-    return (double)(shard_mix(holder->hash) >> 11) * 0x1p-53;
+    return (double)(tn_split_mix(holder->hash) >> 11) * 0x1p-53;
 }
 
 /* Strips the roles from the tokens as it goes. */

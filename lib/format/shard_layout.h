@@ -16,7 +16,7 @@
 #ifndef FORMAT_SHARD_LAYOUT_H
 #define FORMAT_SHARD_LAYOUT_H
 
-#include <stdint.h>
+#include "base/hash.h"
 
 #define SHARD_MAGIC "\x89LMSHRD\n"
 #define SHARD_MANIFEST "manifest"
@@ -66,20 +66,12 @@ typedef struct column_header {
 
 _Static_assert(sizeof(shard_manifest) == 176 && sizeof(column_header) == 64, "no padding");
 
-/* SplitMix64's output function. */
-static inline uint64_t shard_mix(uint64_t x)
-{
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-    return x ^ (x >> 31);
-}
-
 /* A range's digest is a sum of terms: one for each token, and one for each document's start.
  * Being a sum, the training part's is the whole sequence's less that of the rest, so it can be had
  * without reading the training part again. */
 static inline uint64_t shard_token_term(uint64_t position, uint32_t id, uint64_t role)
 {
-    return shard_mix(position * 0x9e3779b97f4a7c15 + (role << 32) + id);
+    return tn_split_mix(position * 0x9e3779b97f4a7c15 + (role << 32) + id);
 }
 
 static inline uint64_t shard_start_term(uint64_t position)

@@ -178,7 +178,7 @@ static tn_status seal_sequences(shard_writer *writer)
     manifest->identity = manifest->file_items << 32 | tn_crc32(0, tokenizer.data, tokenizer.size);
     for (size_t i = 0; i < TN_COUNT(writer->sequences); i++) {
         const sequence_writer *sequence = &writer->sequences[i];
-        manifest->identity = shard_mix(manifest->identity) + sequence->digest;
+        manifest->identity = tn_split_mix(manifest->identity) + sequence->digest;
         manifest->sequences[i] = sequence->counts;
         manifest->parts[i] = (shard_range){
             .sequence = i,

@@ -172,7 +172,7 @@ uint64_t tn_shards_token_files(const tn_shards *shards)
 uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_part part)
 {
     uint64_t meaning = (uint64_t)shards->manifest.content << 32 | shards->tokenizer_sum;
-    return shard_mix(shards->manifest.parts[part].digest + shard_mix(meaning));
+    return tn_split_mix(shards->manifest.parts[part].digest + tn_split_mix(meaning));
 }
 
 tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t count,

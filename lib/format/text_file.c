@@ -14,9 +14,7 @@ tn_status format_open_text(const char *path, tn_input **input)
         return tn_fail(TN_ERROR_DATA, "%s: is " LFS_POINTER_ADVICE, path);
     if (memchr(start.data, '\0', tn_min(start.size, sizeof LFS_POINTER_START)))
         return tn_fail(TN_ERROR_DATA, "%s: is not UTF-8 text", path);
-    if (tn_span_starts_with(start, tn_span_of("\xef\xbb\xbf")))
-        tn_input_skip(*input, 3);
-    return TN_OK;
+    return tn_input_skip_mark(*input);
 }
 
 tn_status format_read_text(const char *path, tn_buffer *text)

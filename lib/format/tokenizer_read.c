@@ -3,15 +3,13 @@
 #include "format/tokenizer.h"
 #include "format/tokenizer_parts.h"
 
-#include "base/input.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "text/encoder.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct file_path {
     char text[PATH_MAX];
@@ -25,7 +23,7 @@ static bool find_file(const char *folder, const char *name, file_path *path)
 {
     for (int gzipped = 0; gzipped < 2; gzipped++) {
         int size = snprintf(path->text, PATH_MAX, "%s/%s%s", folder, name, gzipped ? ".gz" : "");
-        if (size < PATH_MAX && access(path->text, F_OK) == 0)
+        if (size < PATH_MAX && tn_file_exists(path->text))
             return true;
     }
     return false;
@@ -48,7 +46,7 @@ bool tn_tokenizer_is_in(const char *folder)
 
 static tn_status made(bool success)
 {
-    return success ? TN_OK : tn_fail(TN_ERROR_MEMORY, "out of memory");
+    return success ? TN_OK : tn_fail_memory();
 }
 
 static tn_status read_merges(const char *path, json_t *merges)
@@ -187,9 +185,8 @@ static tn_status read_files(const char *file, const char *folder, tn_vocab **voc
 
 tn_status tn_tokenizer_read(const char *path, tn_vocab **vocab)
 {
-    struct stat status;
     file_path file;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    if (tn_is_folder(path))
         return read_files(find_file(path, "tokenizer.json", &file) ? file.text : NULL, path, vocab);
     const char *name = basename(path);
     if (strcmp(name, "tokenizer.json") != 0 && strcmp(name, "tokenizer.json.gz") != 0)

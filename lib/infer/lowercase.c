@@ -43,7 +43,7 @@ tn_status tn_lowercaser_create(tn_lowercaser **result)
         return tn_fail(TN_ERROR_UNSUPPORTED, "lower case needs PCRE2 10.40 or later");
     lowercaser->match = pcre2_match_data_create(1, NULL);
     if (!lowercaser->match)
-        return tn_fail(TN_ERROR_MEMORY, "out of memory");
+        return tn_fail_memory();
     *result = TN_TAKE(lowercaser);
     return TN_OK;
 }

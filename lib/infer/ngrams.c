@@ -2,9 +2,9 @@
  * shorter, and by its last symbol; its own number is the place of that pair in a hash table. */
 #include "infer/ngrams.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "infer/spaces.h"
-#include "text/lookup.h"
 
 enum {
     EMPTY_RUN = 0
@@ -31,7 +31,7 @@ static tn_status make_table(run_table *table, const tn_ids *texts, size_t count,
 {
     for (size_t i = 0; i < count; i++)
         more += texts[i].count;
-    table->size = table_size(more);
+    table->size = hash_table_size(more);
     return TN_ALLOC(table->runs, table->size);
 }
 

@@ -11,22 +11,14 @@ const char *tn_speaker_name(tn_speaker speaker)
     return names[speaker];
 }
 
-static bool skip(tn_span *source, tn_span prefix)
-{
-    if (!tn_span_starts_with(*source, prefix))
-        return false;
-    *source = (tn_span){source->data + prefix.size, source->size - prefix.size};
-    return true;
-}
-
 /* Consumes the start of the source if it has this form. A space in the form is optional, and a
  * newline may be written \n. */
 static bool skip_form(tn_span *source, const char *form)
 {
     tn_span rest = *source;
     for (; *form; form++)
-        if (!skip(&rest, (tn_span){form, 1}) && *form != ' ' &&
-            !(*form == '\n' && skip(&rest, tn_span_of("\\n"))))
+        if (!tn_span_skip(&rest, (tn_span){form, 1}) && *form != ' ' &&
+            !(*form == '\n' && tn_span_skip(&rest, tn_span_of("\\n"))))
             return false;
     *source = rest;
     return true;
@@ -40,7 +32,7 @@ static bool skip_default_system(tn_span *source, tn_span *system)
     *system = (tn_span){source->data, 0};
     while (system->size < source->size && !strchr("<'\\", source->data[system->size]))
         system->size++;
-    return skip(source, *system) && skip_form(source, "<|im_end|>\n' }}{% endif %}");
+    return tn_span_skip(source, *system) && skip_form(source, "<|im_end|>\n' }}{% endif %}");
 }
 
 /* Jinja drops a last newline. */
@@ -51,7 +43,7 @@ static bool has_ended(tn_span source)
 
 static bool is_transcript(tn_span source)
 {
-    return skip(&source, tn_span_of(TN_TRANSCRIPT_TEMPLATE)) && has_ended(source);
+    return tn_span_skip(&source, tn_span_of(TN_TRANSCRIPT_TEMPLATE)) && has_ended(source);
 }
 
 static bool is_chatml(tn_span source, tn_span *default_system)
@@ -219,6 +211,6 @@ tn_status tn_chat_open_reply(const tn_chat_style *style, tn_encoder *encoder, tn
 tn_span tn_chat_first_piece(const tn_chat_style *style, tn_span piece)
 {
     if (style->format == TN_CHAT_TRANSCRIPT)
-        skip(&piece, tn_span_of(" "));
+        tn_span_skip(&piece, tn_span_of(" "));
     return piece;
 }

@@ -17,7 +17,7 @@ typedef struct open_file {
 
 static tn_status open_file_init(open_file *file, tn_document_reader *reader, const char *path)
 {
-    *file = (open_file){reader, .name = strcmp(path, "-") == 0 ? "stdin" : path};
+    *file = (open_file){reader, .name = tn_name_of_path(path)};
     return tn_input_open(path, reader->mode, &file->input);
 }
 
@@ -53,14 +53,6 @@ static tn_status next_line(open_file *file, tn_span *line)
     return TN_OK;
 }
 
-static bool is_blank(tn_span line)
-{
-    for (size_t at = 0; at < line.size; at++)
-        if (line.data[at] != ' ' && line.data[at] != '\t')
-            return false;
-    return true;
-}
-
 static tn_status read_whole(open_file *file)
 {
     tn_span block;
@@ -84,7 +76,7 @@ static tn_status read_each_line(open_file *file)
 
 static bool is_separator(const tn_document_reader *reader, tn_span line)
 {
-    return reader->layout == TN_LAYOUT_BLANK ? is_blank(line)
+    return reader->layout == TN_LAYOUT_BLANK ? tn_span_is_blank(line)
                                              : tn_span_equal(line, tn_span_of(reader->key));
 }
 
@@ -155,7 +147,7 @@ static tn_status check_alignment(open_file *source, open_file *target, tn_span l
     open_file *longer = source->line > target->line ? source : target;
     bool has_text = false;
     while (line.data) {
-        has_text |= !is_blank(line);
+        has_text |= !tn_span_is_blank(line);
         TN_TRY(next_line(longer, &line));
     }
     if (!has_text)
@@ -180,9 +172,9 @@ tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,
         TN_TRY(next_line(&target, &wanted));
         if (!given.data || !wanted.data)
             return check_alignment(&source, &target, given.data ? given : wanted);
-        if (is_blank(given) && is_blank(wanted))
+        if (tn_span_is_blank(given) && tn_span_is_blank(wanted))
             continue;
-        reader->one_sided += is_blank(given) || is_blank(wanted);
+        reader->one_sided += tn_span_is_blank(given) || tn_span_is_blank(wanted);
         TN_TRY(send_placed(&source, &(tn_text_part){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
         TN_TRY(send_text(&target, wanted, TN_DOCUMENT_ENDS));
     }

@@ -55,8 +55,7 @@ static tn_status add_to_list(json_t *list, tn_turn turn)
     TN_TRY(append_as_utf8(&text, turn.content));
     json_t *message = json_pack("{ss ss%}", "role", tn_speaker_name(turn.speaker), "content",
                                 tn_buffer_span(&text).data, text.size);
-    return json_array_append_new(list, message) == 0 ? TN_OK
-                                                     : tn_fail(TN_ERROR_MEMORY, "out of memory");
+    return json_array_append_new(list, message) == 0 ? TN_OK : tn_fail_memory();
 }
 
 tn_status tn_history_save(const tn_history *history, const char *path)
@@ -68,7 +67,7 @@ tn_status tn_history_save(const tn_history *history, const char *path)
         TN_TRY(add_to_list(list, tn_history_turn(history, i)));
     TN_FREED char *messages = json_dumps(list, 0);
     if (!messages)
-        return tn_fail(TN_ERROR_MEMORY, "out of memory");
+        return tn_fail_memory();
     TN_SCOPED(tn_buffer) line = {0};
     TN_TRY(tn_buffer_print(&line, "{\"messages\": %s}\n", messages));
     return tn_write_file(path, line.data, line.size);

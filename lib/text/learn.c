@@ -7,8 +7,8 @@
  * one that is out of date is corrected when it reaches the top. */
 #include "text/learn.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
-#include "text/lookup.h"
 
 static const uint32_t TAIL = 1U << 31, GAP = UINT32_MAX, NONE = UINT32_MAX;
 

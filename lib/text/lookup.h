@@ -2,6 +2,7 @@
 #ifndef TEXT_LOOKUP_H
 #define TEXT_LOOKUP_H
 
+#include "base/hash.h"
 #include "text/blob.h"
 
 #define NO_RANK UINT32_MAX
@@ -31,28 +32,6 @@ struct tn_vocab {
     size_t added_count;
 };
 
-static inline uint64_t hash_mix(uint64_t value)
-{
-    value *= 0x9e3779b97f4a7c15;
-    return value ^ value >> 32;
-}
-
-static inline uint64_t hash_span(tn_span text)
-{
-    uint64_t hash = text.size, tail = 0;
-    size_t at = 0;
-    for (; at + 8 <= text.size; at += 8)
-        hash = hash_mix(hash ^ tn_load_u64(text.data + at));
-    for (; at < text.size; at++)
-        tail = tail << 8 | (uint8_t)text.data[at];
-    return hash_mix(hash_mix(hash) ^ tail);
-}
-
-static inline uint64_t hash_pair(uint32_t left, uint32_t right)
-{
-    return hash_mix((uint64_t)left << 24 ^ right) >> 32;
-}
-
 static inline size_t piece_size(const tn_vocab *vocab, uint32_t id)
 {
     return vocab->starts[id + 1] - vocab->starts[id];
@@ -76,15 +55,6 @@ static inline uint32_t *lookup_piece(const tn_vocab *vocab, tn_span piece)
         if (*slot == TN_NO_TOKEN || tn_span_equal(tn_vocab_piece(vocab, *slot), piece))
             return slot;
     }
-}
-
-/* The size of a hash table for `count` entries. */
-static inline size_t table_size(size_t count)
-{
-    size_t size = 2;
-    while (size < 2 * count)
-        size *= 2;
-    return size;
 }
 
 #endif

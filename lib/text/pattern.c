@@ -149,7 +149,7 @@ tn_status text_pattern_compile(const char *source, text_pattern **result)
     pattern->match = pcre2_match_data_create(1, NULL);
     pattern->context = pcre2_match_context_create(NULL);
     if (!pattern->match || !pattern->context)
-        return tn_fail(TN_ERROR_MEMORY, "out of memory");
+        return tn_fail_memory();
     pcre2_set_match_limit(pattern->context, MATCH_LIMIT);
     *result = TN_TAKE(pattern);
     return TN_OK;

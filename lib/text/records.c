@@ -10,8 +10,6 @@ enum {
     END_OF_INPUT = -1,
 };
 
-static const tn_span BYTE_ORDER_MARK = {"\xef\xbb\xbf", 3};
-
 typedef struct record_reader {
     tn_input *input;
     tn_record_handler handler;
@@ -51,8 +49,7 @@ static bool is_space(int byte)
 
 static tn_status read_line_record(record_reader *reader, tn_span line)
 {
-    if (tn_span_starts_with(line, BYTE_ORDER_MARK)) /* from files joined by cat */
-        line = (tn_span){line.data + BYTE_ORDER_MARK.size, line.size - BYTE_ORDER_MARK.size};
+    tn_span_skip(&line, TN_BYTE_ORDER_MARK); /* from files joined by cat */
     while (line.size > 0 && is_space(line.data[line.size - 1]))
         line.size--;
     if (line.size == 0)
@@ -161,8 +158,8 @@ static tn_status read_array(record_reader *reader)
 static tn_status find_start(tn_input *input, size_t *at, int *byte)
 {
     tn_span bytes;
-    TN_TRY(tn_input_peek(input, BYTE_ORDER_MARK.size, &bytes));
-    *at = tn_span_starts_with(bytes, BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.size : 0;
+    TN_TRY(tn_input_peek(input, TN_BYTE_ORDER_MARK.size, &bytes));
+    *at = tn_span_starts_with(bytes, TN_BYTE_ORDER_MARK) ? TN_BYTE_ORDER_MARK.size : 0;
     for (;; ++*at) {
         TN_TRY(tn_input_peek(input, *at + 1, &bytes));
         *byte = *at < bytes.size ? (uint8_t)bytes.data[*at] : END_OF_INPUT;

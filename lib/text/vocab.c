@@ -114,7 +114,7 @@ static tn_status refuse_special(const tn_vocab *vocab, uint32_t id)
 
 static tn_status index_merges(tn_vocab *vocab)
 {
-    size_t size = table_size(vocab->rules.merge_count);
+    size_t size = hash_table_size(vocab->rules.merge_count);
     TN_TRY(TN_ALLOC(vocab->ranks, size));
     memset(vocab->ranks, 0xff, size * sizeof *vocab->ranks);
     vocab->rank_mask = size - 1;
@@ -134,7 +134,7 @@ static tn_status index_pieces(tn_vocab *vocab)
 {
     memset(vocab->byte_ids, 0xff, sizeof vocab->byte_ids);
     if (vocab->rules.flags) {
-        size_t size = table_size(tn_vocab_size(vocab));
+        size_t size = hash_table_size(tn_vocab_size(vocab));
         TN_TRY(TN_ALLOC(vocab->piece_ids, size));
         memset(vocab->piece_ids, 0xff, size * sizeof *vocab->piece_ids);
         vocab->piece_mask = size - 1;

@@ -1,8 +1,8 @@
 /* Counting words, in an open-addressed table that is at most half full. */
 #include "text/word_counts.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
-#include "text/lookup.h"
 
 static tn_status grow(word_counts *counts)
 {

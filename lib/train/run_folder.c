@@ -82,18 +82,6 @@ void tn_run_folder_free(tn_run_folder *folder)
     free(folder);
 }
 
-bool tn_file_exists(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
-
-tn_status tn_remove_file(const char *path)
-{
-    if (unlink(path) == 0)
-        return tn_sync_parent(path);
-    return errno == ENOENT ? TN_OK : tn_fail_errno("%s: cannot remove", path);
-}
-
 tn_status tn_run_folder_step_path(const tn_run_folder *folder, uint64_t step, char **path)
 {
     return tn_format(path, "%s/" STEP_NAME, folder->path, step);

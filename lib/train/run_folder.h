@@ -26,11 +26,6 @@ tn_status tn_run_folder_lock(tn_run_folder *folder) TN_CHECKED;
 void tn_run_folder_free(tn_run_folder *folder);
 TN_OWNABLE(tn_run_folder);
 
-bool tn_file_exists(const char *path);
-
-/* A file that is not there is no error. */
-tn_status tn_remove_file(const char *path) TN_CHECKED;
-
 /* Removes a shard directory, if it is there. It serves on the way out from a failure too, so it
  * sets errno and no message. */
 bool tn_remove_spool(const char *path);

@@ -27,7 +27,7 @@ static tn_status talk_with_person(session *talk)
     for (bool has_ended = false; !has_ended;) {
         TN_TRY(read_message(&keyboard, &typed, &has_ended));
         tn_span text = tn_buffer_span(&typed);
-        if (is_blank(text))
+        if (tn_span_is_blank(text))
             continue;
         bool has_slash = text.data[0] == '/';
         if (!has_slash || text.data[1] == '/')
@@ -52,7 +52,7 @@ static tn_status talk_with_pipe(session *talk)
         TN_TRY(read_record_line(input, &line));
         if (!line.data)
             return TN_OK;
-        bool skip = is_blank(line);
+        bool skip = tn_span_is_blank(line);
         if (!skip)
             TN_TRY_AT(check_message(talk, line, &skip), "stdin:%" PRIu64,
                       tn_input_line_number(input));

@@ -15,14 +15,6 @@ static inline tn_status read_record_line(tn_input *input, tn_span *line)
     return TN_OK;
 }
 
-static inline bool is_blank(tn_span line)
-{
-    for (size_t at = 0; at < line.size; at++)
-        if (line.data[at] != ' ' && line.data[at] != '\t')
-            return false;
-    return true;
-}
-
 /* How many the whole input should give, if what has been read gave `count`; 0 if unknown. */
 static inline double expected_in_all(const tn_input *input, double count)
 {

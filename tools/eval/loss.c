@@ -7,8 +7,6 @@
 #include "eval/text.h"
 #include "infer/score.h"
 
-#include <sys/stat.h>
-
 enum {
     BATCH_ROWS = 2048
 };
@@ -173,7 +171,7 @@ static tn_status report(const eval_settings *settings, const tn_score *score)
 {
     if (score->tokens == 0)
         return tn_fail(TN_ERROR_DATA, "%s: has no token to predict",
-                       strcmp(settings->data, "-") == 0 ? "stdin" : settings->data);
+                       tn_name_of_path(settings->data));
     warn_of_lengths(&(length_check){TOO_LONG_TRUNCATE, settings->context, score->cut_pairs},
                     "pair");
     double loss = score->loss_sum / (double)score->tokens;
@@ -199,9 +197,7 @@ tn_status measure_loss(const eval_settings *settings, const loaded_model *loaded
     size_t rows = tn_max(BATCH_ROWS, settings->context);
     TN_TRY(tn_runner_create(loaded->model, &(tn_runner_options){rows, BATCH_ROWS}, &work.runner));
 
-    struct stat file;
-    bool is_folder = strcmp(settings->data, "-") != 0 && stat(settings->data, &file) == 0 &&
-                     S_ISDIR(file.st_mode);
+    bool is_folder = strcmp(settings->data, "-") != 0 && tn_is_folder(settings->data);
     tn_score score;
     TN_TRY(is_folder ? score_shards(&work, &score) : score_file(&work, &score));
     return report(settings, &score);

@@ -118,7 +118,7 @@ static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids
 
 static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *ids, bool *skip)
 {
-    *skip = source->settings->chat && source->settings->lines && is_blank(text);
+    *skip = source->settings->chat && source->settings->lines && tn_span_is_blank(text);
     if (*skip)
         return TN_OK;
     if (source->settings->chat)

@@ -71,9 +71,9 @@ static tn_status add_operand(corpus *text, char *path)
     struct stat file;
     bool is_stdin = strcmp(path, "-") == 0;
     if (is_stdin ? fstat(STDIN_FILENO, &file) : stat(path, &file))
-        return tn_fail_errno("%s", is_stdin ? "stdin" : path);
+        return tn_fail_errno("%s", tn_name_of_path(path));
     if (is_our_output(&file))
-        return tn_fail(TN_ERROR_DATA, "%s: is also the output", is_stdin ? "stdin" : path);
+        return tn_fail(TN_ERROR_DATA, "%s: is also the output", tn_name_of_path(path));
     if (S_ISDIR(file.st_mode) && !is_stdin && !text->chosen->pairs)
         return add_folder(text, path);
     return add_file(text, path, &file);

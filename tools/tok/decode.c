@@ -84,9 +84,7 @@ static tn_status decode_ids(tn_input *input, text_printer *printer)
 {
     id_reader reader = {printer, tn_input_name(input), .line = 1};
     tn_span block;
-    TN_TRY(tn_input_peek(input, 3, &block));
-    if (tn_span_starts_with(block, tn_span_of("\xef\xbb\xbf")))
-        tn_input_skip(input, 3);
+    TN_TRY(tn_input_skip_mark(input));
     do {
         TN_TRY(tn_input_block(input, &block));
         for (size_t at = 0; at < block.size; at++)

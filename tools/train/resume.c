@@ -126,8 +126,8 @@ static tn_status read_kept(const tn_checkpoint *last, train_settings *kept)
         const char *name = option->field.name;
         const char *value =
             marks_of(option) & IN_CHECKPOINT ? tn_checkpoint_note(last, name) : NULL;
-        if (value && tn_field_parse(&option->field, value, kept) != TN_OK)
-            return tn_fail(TN_ERROR_DATA, "%s: %s", name, tn_error_message());
+        if (value)
+            TN_TRY_AT(tn_as_bad_data(tn_field_parse(&option->field, value, kept)), "%s", name);
     }
     return TN_OK;
 }

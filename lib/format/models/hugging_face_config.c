@@ -94,11 +94,9 @@ static tn_status read_settings(const json_t *json, const setting *settings, tn_c
             continue;
         TN_FREED char *text = json_dumps(value, JSON_ENCODE_ANY);
         if (!text)
-            return tn_fail(TN_ERROR_MEMORY, "out of memory");
-        if (tn_field_parse(tn_config_field(settings->field), text, config) != TN_OK) {
-            tn_prefix_error("%s", settings->key);
-            return TN_ERROR_DATA;
-        }
+            return tn_fail_memory();
+        const tn_field *field = tn_config_field(settings->field);
+        TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, text, config)), "%s", settings->key);
     }
     return TN_OK;
 }
@@ -189,8 +187,7 @@ tn_status hugging_face_read_config(const json_t *json, tn_config *config)
 
 static tn_status put(json_t *json, const char *key, json_t *value)
 {
-    return json_object_set_new(json, key, value) == 0 ? TN_OK
-                                                      : tn_fail(TN_ERROR_MEMORY, "out of memory");
+    return json_object_set_new(json, key, value) == 0 ? TN_OK : tn_fail_memory();
 }
 
 static tn_status put_settings(json_t *json, const setting *settings, const tn_config *config)
@@ -250,6 +247,5 @@ tn_status hugging_face_print_config(const conversion *job, tn_architecture famil
     TN_TRY(put(json, "eos_token_id", stop_ids(job->source->vocab)));
     TN_TRY(put(json, "torch_dtype", json_string(dtypes[job->target->dtype])));
     TN_FREED char *dumped = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    return dumped ? tn_buffer_print(text, "%s\n", dumped)
-                  : tn_fail(TN_ERROR_MEMORY, "out of memory");
+    return dumped ? tn_buffer_print(text, "%s\n", dumped) : tn_fail_memory();
 }

@@ -6,12 +6,11 @@
 #include "format/tokenizer.h"
 
 #include <fnmatch.h>
-#include <unistd.h>
 
 static bool has_file(const char *folder, const char *name)
 {
     TN_FREED char *path = NULL;
-    return tn_format(&path, "%s/%s", folder, name) == TN_OK && access(path, F_OK) == 0;
+    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_file_exists(path);
 }
 
 static tn_status add_file(tn_source *source, const char *folder, const char *name)
@@ -85,7 +84,7 @@ static tn_status list_tensors(const tn_source *source, json_t *unused)
                 return tn_fail(TN_ERROR_DATA, "%s: '%.100s' is there twice", file->path, name);
             if (!is_buffer(file->tensors[j].name) &&
                 json_object_set_new(unused, name, json_pack("[ii]", (int)i, (int)j)) != 0)
-                return tn_fail(TN_ERROR_MEMORY, "out of memory");
+                return tn_fail_memory();
         }
     }
     return TN_OK;
@@ -116,7 +115,7 @@ static tn_status settle_tying(const tn_source *source, json_t *unused, tn_config
         config->tied =
             tn_span_equal(tensor_at(source, tokens)->bytes, tensor_at(source, head)->bytes);
     else if (json_object_set(unused, name, head) != 0)
-        return tn_fail(TN_ERROR_MEMORY, "out of memory");
+        return tn_fail_memory();
     if (config->tied)
         json_object_del(unused, "lm_head.weight");
     return TN_OK;

@@ -3,8 +3,6 @@
 
 #include "base/memory.h"
 
-#include <sys/stat.h>
-
 tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **file)
 {
     TN_TRY(TN_RESERVE(source->files, source->file_capacity, source->file_count + 1));
@@ -15,9 +13,7 @@ tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **
 
 tn_status source_set_config(tn_source *source, const tn_config *config)
 {
-    tn_status status = tn_model_create(config, &source->model);
-    if (status != TN_OK) /* bad sizes in a file are not the user's bad usage */
-        return status == TN_ERROR_ARGUMENT ? TN_ERROR_DATA : status;
+    TN_TRY(tn_as_bad_data(tn_model_create(config, &source->model)));
     return TN_ALLOC(source->parameters, source->model->parameter_count);
 }
 
@@ -39,8 +35,7 @@ static tn_status check_vocab_fits(const tn_source *source, const tn_vocab *vocab
 
 static tn_status recognise(tn_source *source, const char *path)
 {
-    struct stat about;
-    source->is_folder = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+    source->is_folder = tn_is_folder(path);
     if (source->is_folder)
         return hugging_face_open(source, path);
     TN_TRY(tn_mapping_open(&source->mapping, path));
@@ -162,19 +157,12 @@ tn_status tn_source_average_with(tn_source *source, const char *path)
     return TN_OK;
 }
 
-static bool is_same_file(const char *path, const char *other)
-{
-    struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 /* Weights of another format in their place would leave a folder that nothing can load. */
 static tn_status spare_folders(const tn_source *source, const char *path)
 {
     for (; source; source = source->next)
         for (size_t i = 0; source->is_folder && i < source->file_count; i++)
-            if (is_same_file(source->files[i]->path, path))
+            if (tn_is_same_file(source->files[i]->path, path))
                 return tn_fail(TN_ERROR_DATA,
                                "%s: holds the weights of the %s being read; name another file",
                                path, source->kind);
