@@ -102,7 +102,7 @@ static tn_status set_prompt(const tn_lm *lm, tn_span text)
 static double default_temperature(const tn_lm *lm, const tn_lm_generate_options *options)
 {
     bool asks_to_draw = options->top_k > 0 || options->top_p < 1 || options->min_p > 0;
-    return lm->model->config.has_encoder && !asks_to_draw ? 0 : 0.8;
+    return lm->model->config.has_encoder && !asks_to_draw ? 0 : TN_DEFAULT_TEMPERATURE;
 }
 
 static tn_status create_sampler(const tn_lm *lm, const tn_lm_generate_options *options,
@@ -125,8 +125,7 @@ static tn_status write_tokens(tn_lm *lm, const tn_lm_generate_options *options, 
 {
     tn_slot *slot = lm->generator->slots;
     size_t limit = lm->model->config.has_encoder ? lm->generator->context : SIZE_MAX;
-    /* The random numbers of sample's first prompt, so that a seed gives the same text here. */
-    uint64_t key = tn_random(tn_random(options->seed, TN_RANDOM_SAMPLING), 0);
+    uint64_t key = tn_sampling_key(options->seed, 0);
     TN_SCOPED(tn_reply) reply = {0};
     for (size_t count = 0; count < tn_min(options->tokens, limit); count++) {
         uint32_t id;

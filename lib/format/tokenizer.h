@@ -20,4 +20,8 @@ tn_status tn_tokenizer_config_json(const tn_vocab *vocab, tn_buffer *text) TN_CH
 /* Appends a token as tokenizer.json and GGUF spell it: " the" is "Ġthe". */
 tn_status tn_tokenizer_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text) TN_CHECKED;
 
+/* Likewise a merge, as "left right". No byte is spelled with a space. */
+tn_status tn_tokenizer_spell_merge(const tn_vocab *vocab, tn_merge merge,
+                                   tn_buffer *text) TN_CHECKED;
+
 #endif

@@ -42,6 +42,13 @@ tn_status tn_tokenizer_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text
     return TN_OK;
 }
 
+tn_status tn_tokenizer_spell_merge(const tn_vocab *vocab, tn_merge merge, tn_buffer *text)
+{
+    TN_TRY(tn_tokenizer_spell(vocab, merge.left, text));
+    TN_TRY(tn_buffer_append(text, " ", 1));
+    return tn_tokenizer_spell(vocab, merge.right, text);
+}
+
 tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece)
 {
     for (size_t at = 0; at < spelling.size; at++) {

@@ -96,7 +96,7 @@ static json_t *ids_by_spelling(const tn_vocab *vocab)
     return json_object_size(ids) == tn_vocab_size(vocab) ? json_incref(ids) : NULL;
 }
 
-/* As "left right", which every version of tokenizers reads. No byte is spelled with a space. */
+/* As strings, not as pairs, since every version of tokenizers reads those. */
 static json_t *merge_lines(const tn_vocab *vocab)
 {
     const tn_rules *rules = tn_vocab_rules(vocab);
@@ -104,9 +104,7 @@ static json_t *merge_lines(const tn_vocab *vocab)
     TN_SCOPED(tn_buffer) line = {0};
     for (size_t i = 0; i < rules->merge_count; i++) {
         line.size = 0;
-        if (tn_tokenizer_spell(vocab, rules->merges[i].left, &line) != TN_OK ||
-            tn_buffer_append(&line, " ", 1) != TN_OK ||
-            tn_tokenizer_spell(vocab, rules->merges[i].right, &line) != TN_OK ||
+        if (tn_tokenizer_spell_merge(vocab, rules->merges[i], &line) != TN_OK ||
             json_array_append_new(lines, json_stringn(line.data, line.size)) != 0)
             return NULL;
     }

@@ -2,7 +2,8 @@
 #ifndef INFER_LOWERCASE_H
 #define INFER_LOWERCASE_H
 
-#include "text/encoder.h"
+#include "base/bytes.h"
+#include "text/ids.h"
 
 typedef struct tn_lowercaser tn_lowercaser;
 

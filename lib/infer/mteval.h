@@ -2,7 +2,7 @@
 #ifndef INFER_MTEVAL_H
 #define INFER_MTEVAL_H
 
-#include "text/encoder.h"
+#include "text/ids.h"
 
 /* Rewrites code points so that white space parts the tokens. */
 tn_status tn_tokenize_13a(tn_ids *text) TN_CHECKED;

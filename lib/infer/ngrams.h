@@ -2,7 +2,7 @@
 #ifndef INFER_NGRAMS_H
 #define INFER_NGRAMS_H
 
-#include "text/encoder.h"
+#include "text/ids.h"
 
 enum {
     TN_ORDER_LIMIT = 6

@@ -3,6 +3,7 @@
 #include "infer/sampler.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 
 #include <float.h>
 #include <math.h>
@@ -29,6 +30,11 @@ struct tn_sampler {
     candidate *candidates; /* [tokens] */
     size_t count;          /* of candidates */
 };
+
+uint64_t tn_sampling_key(uint64_t seed, uint64_t index)
+{
+    return tn_random(tn_random(seed, TN_RANDOM_SAMPLING), index);
+}
 
 tn_status tn_sampler_create(const tn_sampling *sampling, size_t tokens, tn_sampler **result)
 {

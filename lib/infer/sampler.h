@@ -16,12 +16,18 @@ typedef struct tn_sampling {
     double min_p;          /* keeps those at least this likely, relative to the likeliest */
 } tn_sampling;
 
+#define TN_DEFAULT_TEMPERATURE 0.8
+
 typedef struct tn_draw {
     const float *logits;
     const uint32_t *history;
     size_t history_count;
     double uniform; /* a random number in [0, 1) */
 } tn_draw;
+
+/* The key to the random numbers of a run's text number `index`. Token i takes the i-th of them. So
+ * a seed gives the same text in every program. */
+uint64_t tn_sampling_key(uint64_t seed, uint64_t index);
 
 typedef struct tn_sampler tn_sampler;
 

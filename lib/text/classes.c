@@ -3,10 +3,6 @@
 
 #include "base/memory.h"
 
-enum {
-    CODE_POINTS = 0x110000
-};
-
 static character_class ask_patterns(classifier *classes, tn_span spelling)
 {
     for (character_class class = CLASS_LETTER; class < CLASS_OTHER; class ++) {
@@ -26,7 +22,7 @@ tn_status classifier_init(classifier *classes)
         char spelling[16] = {(char)byte};
         classes->of_byte[byte] = (uint8_t)ask_patterns(classes, (tn_span){spelling, 1});
     }
-    return TN_ALLOC(classes->of_code, CODE_POINTS);
+    return TN_ALLOC(classes->of_code, UTF8_CODE_POINTS);
 }
 
 void classifier_release(classifier *classes)

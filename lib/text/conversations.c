@@ -2,17 +2,7 @@
 #include "text/conversations.h"
 
 #include "base/memory.h"
-
-tn_status record_string(const json_t *record, const char *key, tn_span *text)
-{
-    const json_t *value = json_object_get(record, key);
-    *text = json_span(value);
-    if (!value)
-        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", key);
-    if (!json_is_string(value))
-        return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string", key);
-    return TN_OK;
-}
+#include "text/records.h"
 
 static tn_status optional_string(const json_t *record, const char *key, tn_span *text)
 {

@@ -21,7 +21,4 @@ void conversation_release(conversation *talk);
 tn_status conversation_send(const conversation *talk, const tn_chat_style *style,
                             tn_part_sink sink) TN_CHECKED;
 
-/* A member that must be a string. */
-tn_status record_string(const json_t *record, const char *key, tn_span *text) TN_CHECKED;
-
 #endif

@@ -39,21 +39,6 @@ struct tn_encoder {
     tn_ids *ids;
 };
 
-tn_status tn_ids_append(tn_ids *ids, const uint32_t *more, size_t count)
-{
-    TN_TRY(TN_RESERVE(ids->data, ids->capacity, ids->count + count));
-    if (count > 0)
-        memcpy(ids->data + ids->count, more, count * sizeof *more);
-    ids->count += count;
-    return TN_OK;
-}
-
-void tn_ids_release(tn_ids *ids)
-{
-    free(ids->data);
-    *ids = (tn_ids){0};
-}
-
 tn_status tn_encoder_create(const tn_vocab *vocab, tn_spelled_specials specials,
                             tn_encoder **result)
 {

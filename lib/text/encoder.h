@@ -2,16 +2,8 @@
 #ifndef TEXT_ENCODER_H
 #define TEXT_ENCODER_H
 
+#include "text/ids.h"
 #include "text/vocab.h"
-
-/* A list of ids that grows. Starts as {0}. */
-typedef struct tn_ids {
-    uint32_t *data;
-    size_t count, capacity;
-} tn_ids;
-
-tn_status tn_ids_append(tn_ids *ids, const uint32_t *more, size_t count) TN_CHECKED;
-void tn_ids_release(tn_ids *ids);
 
 typedef enum tn_spelled_specials {
     TN_SPECIALS_ARE_TEXT, /* the only safe choice for text that a user typed */

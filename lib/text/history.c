@@ -44,7 +44,7 @@ static tn_status append_as_utf8(tn_buffer *to, tn_span text)
         TN_TRY(tn_buffer_append(to, text.data, valid));
         if (valid == text.size)
             return TN_OK;
-        TN_TRY(tn_buffer_print(to, "\xef\xbf\xbd"));
+        TN_TRY(tn_buffer_print(to, UTF8_REPLACEMENT));
         text = (tn_span){text.data + valid + 1, text.size - valid - 1};
     }
 }

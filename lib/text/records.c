@@ -179,3 +179,14 @@ tn_status tn_read_records(tn_input *input, tn_record_handler handler, void *cont
     TN_TRY(consume(&reader, start + 1));
     return read_array(&reader);
 }
+
+tn_status record_string(const json_t *record, const char *key, tn_span *text)
+{
+    const json_t *value = json_object_get(record, key);
+    *text = json_span(value);
+    if (!value)
+        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", key);
+    if (!json_is_string(value))
+        return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string", key);
+    return TN_OK;
+}

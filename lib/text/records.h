@@ -11,4 +11,7 @@ typedef tn_status (*tn_record_handler)(void *context, const json_t *record, uint
 /* Blank lines are passed over. A record is at most TN_LINE_LIMIT bytes. */
 tn_status tn_read_records(tn_input *input, tn_record_handler handler, void *context) TN_CHECKED;
 
+/* A member that must be a string. */
+tn_status record_string(const json_t *record, const char *key, tn_span *text) TN_CHECKED;
+
 #endif

@@ -4,6 +4,13 @@
 
 #include "base/bytes.h"
 
+enum {
+    UTF8_CODE_POINTS = 0x110000
+};
+
+/* U+FFFD, which stands for a byte that is part of no character. */
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
+
 static inline bool utf8_is_continuation(char byte)
 {
     return (byte & 0xc0) == 0x80;
@@ -28,7 +35,7 @@ static inline size_t utf8_decode(tn_span text, size_t at, uint32_t *code)
         *code = *code << 6 | (text.data[at + i] & 0x3f);
     }
     bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < least[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
+    return *code < least[size] || *code >= UTF8_CODE_POINTS || is_surrogate ? 0 : size;
 }
 
 /* How many bytes at the start of the text are well-formed. */

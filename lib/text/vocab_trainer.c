@@ -5,10 +5,6 @@
 #include "text/learn.h"
 #include "text/splitter.h"
 
-enum {
-    CODE_POINTS = 0x110000
-};
-
 typedef struct counting_thread {
     word_counts words;
     text_splitter splitter;
@@ -110,7 +106,7 @@ tn_status tn_train_characters(tn_vocab_trainer *trainer, tn_vocab **vocab, uint6
     TN_TRY(gather_words(trainer));
     const word_counts *words = &trainer->threads[0].words;
     TN_FREED tn_span *seen = NULL;
-    TN_TRY(TN_ALLOC(seen, CODE_POINTS));
+    TN_TRY(TN_ALLOC(seen, UTF8_CODE_POINTS));
     *left_out = 0;
     for (size_t i = 0; i < words->slot_count; i++) {
         tn_span word = word_counts_text(words, &words->slots[i]);
@@ -124,7 +120,7 @@ tn_status tn_train_characters(tn_vocab_trainer *trainer, tn_vocab **vocab, uint6
         }
     }
     TN_SCOPED(tn_draft) draft = {TN_VOCAB_CHARACTERS};
-    for (size_t code = 0; code < CODE_POINTS; code++)
+    for (size_t code = 0; code < UTF8_CODE_POINTS; code++)
         if (seen[code].data)
             TN_TRY(tn_draft_add_token(&draft, seen[code], 0));
     TN_TRY(tn_draft_add_specials(&draft));

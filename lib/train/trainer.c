@@ -160,15 +160,6 @@ typedef struct step_totals {
     double tokens, loss, squared_norm;
 } step_totals;
 
-/* A batch may have fewer examples than there are processes. */
-static tn_status contribute_nothing(const tn_trainer *trainer)
-{
-    const tn_model *model = trainer->model;
-    tn_device *device = model->device;
-    TN_TRY(device->backend->zero(device, trainer->runner->loss_total, sizeof(double)));
-    return device->backend->zero(device, model->gradients, model->flat_size * sizeof(float));
-}
-
 /* Leaves the gradient of the next batch's mean loss in the model's kept ranges, and sets one over
  * its targets. */
 static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_totals *totals)
@@ -183,9 +174,8 @@ static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_tot
         tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), trainer->step);
 
     tn_range own = piece_of((tn_range){0, places.count}, (size_t)place.rank, (size_t)place.count);
-    size_t parts = tn_min(most_parts(plan, place), own.count);
-    if (parts == 0)
-        TN_TRY(contribute_nothing(trainer));
+    /* A process that gets no example runs one empty part, which zeroes its gradient. */
+    size_t parts = tn_min(most_parts(plan, place), tn_max(own.count, 1));
     for (size_t i = 0; i < parts; i++) {
         tn_micro_batch part = {dropout_key, (float)*loss_scale, i == 0};
         if (i + 1 == parts)

@@ -114,7 +114,7 @@ tn_status answer(session *talk, tn_span message)
     size_t first = dialogue->first;
     TN_TRY(tn_dialogue_ask(dialogue, message));
 
-    uint64_t key = tn_random(tn_random(settings->seed, TN_RANDOM_SAMPLING), talk->replies++);
+    uint64_t key = tn_sampling_key(settings->seed, talk->replies++);
     TN_SCOPED(draft) reply = {{settings->stops.texts, settings->stops.count}, .key = key};
     if (settings->tokens > 0)
         TN_TRY(make_reply(talk, &reply));

@@ -7,7 +7,7 @@
 #include "infer/sampler.h"
 
 /* clang-format off */
-#define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = 0.8, .top_p = 1}
+#define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = TN_DEFAULT_TEMPERATURE, .top_p = 1}
 
 /* `sampling` is a tn_sampling in the settings, and `seed` a uint64_t. */
 #define SAMPLING_OPTIONS(type, sampling, seed) \

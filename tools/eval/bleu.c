@@ -66,7 +66,7 @@ static tn_status restore_translation(comparison *work, tn_span *line)
             size = 2;
         } else if (size == 0) {
             is_damaged = true;
-            character = tn_span_of("\xef\xbf\xbd");
+            character = tn_span_of(UTF8_REPLACEMENT);
             size = 1;
         }
         TN_TRY(tn_buffer_append(&work->translation, character.data, character.size));

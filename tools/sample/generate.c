@@ -109,8 +109,7 @@ static tn_status begin_job(session *work, size_t slot)
         return TN_OK;
 
     job *next = &work->queue[work->begun % QUEUE_SIZE];
-    uint64_t key = tn_random(work->settings->seed, TN_RANDOM_SAMPLING);
-    *next = (job){.key = tn_random(key, work->begun++)};
+    *next = (job){.key = tn_sampling_key(work->settings->seed, work->begun++)};
     TN_TRY(begin_record(work->out, &next->record, &prompt));
     if (kind == PROMPT_SKIPPED || work->settings->tokens == 0)
         return end_record(work->out, &next->record);

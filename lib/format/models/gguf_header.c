@@ -2,6 +2,7 @@
 #include "format/models/gguf.h"
 
 #include "format/tokenizer.h"
+#include "text/pattern.h"
 
 void gguf_put_bytes(gguf_header *header, const void *data, size_t size)
 {
@@ -78,12 +79,9 @@ static const char TOKENIZER[] = "tokenizer.ggml";
  * has built in. With no merges, any will do. */
 static const char *pre_tokenizer_name(const tn_rules *rules)
 {
-    static const char llama3[] =
-        "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}{1,3}|"
-        " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
     const tn_step *steps = rules->steps;
     if (rules->flags == TN_VOCAB_WHOLE_WORDS && rules->step_count == 1 &&
-        steps[0].kind == TN_STEP_PATTERN && strcmp(steps[0].pattern, llama3) == 0)
+        steps[0].kind == TN_STEP_PATTERN && strcmp(steps[0].pattern, PATTERN_LLAMA("{1,3}")) == 0)
         return "llama-bpe";
     if (rules->flags != 0)
         return NULL;
@@ -129,9 +127,7 @@ static tn_status set_merges(gguf_header *header, const tn_vocab *vocab)
     gguf_set_array(header, TOKENIZER, "merges", GGUF_STRING, rules->merge_count);
     for (size_t i = 0; i < rules->merge_count; i++) {
         line.size = 0;
-        TN_TRY(tn_tokenizer_spell(vocab, rules->merges[i].left, &line));
-        TN_TRY(tn_buffer_append(&line, " ", 1));
-        TN_TRY(tn_tokenizer_spell(vocab, rules->merges[i].right, &line));
+        TN_TRY(tn_tokenizer_spell_merge(vocab, rules->merges[i], &line));
         gguf_put_string(header, tn_buffer_span(&line));
     }
     return TN_OK;

@@ -6,6 +6,7 @@
 
 #include "format/checkpoint_layout.h"
 #include "text/draft.h"
+#include "text/utf8.h"
 
 static tn_status find_parameters(tn_source *source, const tn_safetensors *file)
 {
@@ -34,7 +35,7 @@ static tn_status vocab_of_characters(const char *text, tn_vocab **vocab)
     TN_SCOPED(tn_draft) draft = {.flags = TN_VOCAB_CHARACTERS};
     while (*text) {
         size_t size = 1;
-        while ((text[size] & 0xc0) == 0x80)
+        while (utf8_is_continuation(text[size]))
             size++;
         TN_TRY(tn_draft_add_token(&draft, (tn_span){text, size}, 0));
         text += size;
