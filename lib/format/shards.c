@@ -12,10 +12,11 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+const char *const tn_part_names[] = {"train", "val", NULL};
+
 struct tn_shards {
     char *path;
-    int folder; /* files are opened through this, so a directory that replaces it is never mixed in
-                 */
+    int folder; /* files are opened through this, so its replacement is never mixed in */
     shard_manifest manifest;
     tn_vocab *vocab;
     uint32_t tokenizer_sum;

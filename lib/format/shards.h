@@ -12,6 +12,9 @@ typedef enum tn_part {
     TN_PART_VAL,
 } tn_part;
 
+/* "train", "val"; ends with NULL. */
+extern const char *const tn_part_names[];
+
 /* One thread at a time may use it. */
 typedef struct tn_shards tn_shards;
 

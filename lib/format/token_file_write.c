@@ -141,7 +141,7 @@ static tn_status refuse_earlier_files(const char *folder, tn_token_format format
 static tn_status export_part(exporter *to, tn_part part, const char *folder, uint64_t file_tokens,
                              written_files *written)
 {
-    const char *stem = part == TN_PART_VAL ? "val" : "train";
+    const char *stem = tn_part_names[part];
     uint64_t tokens = tn_shards_tokens(to->shards, part);
     uint64_t files = tn_divide_up(tokens, file_tokens);
     for (uint64_t number = 0, first = 0; number < files; number++) {

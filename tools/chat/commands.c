@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "common/tool.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 static const char DEFAULT_FILE[] = "chat.json";

@@ -3,8 +3,9 @@
 #include "chat/commands.h"
 #include "chat/terminal.h"
 #include "common/lines.h"
-#include "format/stream.h"
+#include "common/tool.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 /* A message that is refused does not end a person's conversation. */
@@ -43,10 +44,7 @@ static tn_status talk_with_pipe(session *talk)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &input));
-    bool is_stream;
-    TN_TRY(tn_stream_detect(input, &is_stream));
-    if (is_stream)
-        return tn_fail(TN_ERROR_DATA, "stdin: a token stream, not text; leave out tok");
+    TN_TRY(refuse_token_stream(input, "a token stream, not text; leave out tok"));
     for (;;) {
         tn_span line;
         TN_TRY(read_record_line(input, &line));

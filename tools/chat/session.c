@@ -4,6 +4,7 @@
 #include "common/escape.h"
 #include "common/tool.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 

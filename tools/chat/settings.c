@@ -6,8 +6,7 @@
 
 static const option_spec options[] = {
     TEMPLATE_OPTIONS(chat_settings, template),
-    {TN_COUNT_FIELD("context", chat_settings, context, 1, INFINITY), .value_name = "N",
-     .help = "tokens that the model sees (default: all it can)"},
+    CONTEXT_OPTION(chat_settings, context),
     TOO_LONG_OPTION(chat_settings, too_long),
     {TN_FLAG_FIELD("stats", chat_settings, stats), .help = "report counts, rates and the seed"},
     LENGTH_OPTIONS(chat_settings, tokens, stops),

@@ -3,20 +3,24 @@
 
 #include "text/utf8.h"
 
+static const struct {
+    const char *plain, *escaped;
+} separators[] = {{"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}, {"\\", "\\\\"}};
+
 static const char *separator_escape(char byte)
 {
-    switch (byte) {
-    case '\n':
-        return "\\n";
-    case '\r':
-        return "\\r";
-    case '\t':
-        return "\\t";
-    case '\\':
-        return "\\\\";
-    default:
-        return NULL;
-    }
+    for (size_t i = 0; i < TN_COUNT(separators); i++)
+        if (byte == separators[i].plain[0])
+            return separators[i].escaped;
+    return NULL;
+}
+
+const char *unescape_separator(tn_span text)
+{
+    for (size_t i = 0; i < TN_COUNT(separators) && text.data[0] == '\\'; i++)
+        if (tn_span_starts_with(text, tn_span_of(separators[i].escaped)))
+            return separators[i].plain;
+    return NULL;
 }
 
 tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes)

@@ -16,4 +16,7 @@ static inline bool is_control(uint32_t code)
 
 tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes) TN_CHECKED;
 
+/* The separator whose two-byte escape begins the text, which is not empty; or NULL. */
+const char *unescape_separator(tn_span text);
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef COMMON_MODEL_H
 #define COMMON_MODEL_H
 
+#include "common/options.h"
 #include "format/checkpoint.h"
 
 typedef struct loaded_model {
@@ -20,6 +21,12 @@ typedef enum verification {
 tn_status load_model(const char *path, const tn_device_request *request, verification verify,
                      loaded_model *loaded) TN_CHECKED;
 void loaded_model_release(loaded_model *loaded);
+
+/* clang-format off */
+#define CONTEXT_OPTION(type, member, ...) \
+    {TN_COUNT_FIELD("context", type, member, 1, INFINITY), .value_name = "N", \
+     .help = "tokens that the model sees (default: all it can)", __VA_ARGS__}
+/* clang-format on */
 
 /* Replaces a --context of 0 with the model's, and refuses a longer one. */
 tn_status settle_context(const loaded_model *loaded, size_t *context) TN_CHECKED;

@@ -20,22 +20,10 @@ typedef struct template_request {
      .value_name = "NAME", .help = "auto (the model's), chatml, transcript or none"}
 /* clang-format on */
 
-static inline tn_span system_prompt(const template_request *request)
-{
-    return request->system ? tn_span_of(request->system) : (tn_span){0};
-}
+tn_span system_prompt(const template_request *request);
 
 /* `auto` is the model's own template, and fails if it has none, or one that cannot be followed. */
-static inline tn_status choose_style(const loaded_model *loaded, tn_chat_format format,
-                                     tn_chat_style *style)
-{
-    if (format == TN_CHAT_AUTO && tn_vocab_chat_template(loaded->vocab).size == 0)
-        return tn_fail(
-            TN_ERROR_UNSUPPORTED,
-            "%s: has no chat template; train it on conversations, or choose a --template",
-            loaded->path);
-    TN_TRY_AT(tn_chat_style_of(loaded->vocab, format, style), "%s", loaded->path);
-    return TN_OK;
-}
+tn_status choose_style(const loaded_model *loaded, tn_chat_format format,
+                       tn_chat_style *style) TN_CHECKED;
 
 #endif

@@ -1,9 +1,10 @@
 /* --task bleu: translations against references, line by line. */
+#include "common/escape.h"
 #include "common/lines.h"
 #include "common/progress.h"
+#include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
-#include "format/stream.h"
 #include "text/utf8.h"
 
 #include <inttypes.h>
@@ -29,24 +30,8 @@ static void comparison_release(comparison *work)
 static tn_status open_text(comparison *work, const char *path)
 {
     tn_input **input = &work->inputs[work->count++];
-    bool is_stream;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    TN_TRY(tn_stream_detect(*input, &is_stream));
-    if (is_stream)
-        return tn_fail(TN_ERROR_DATA, "%s: a token stream, not text; pass it through 'tok -d'",
-                       tn_input_name(*input));
-    return TN_OK;
-}
-
-/* What the escape at the start of the text stands for, or NULL if there is none. */
-static const char *unescaped(tn_span text)
-{
-    static const char *const escapes[][2] = {
-        {"\\n", "\n"}, {"\\r", "\r"}, {"\\t", "\t"}, {"\\\\", "\\"}};
-    for (size_t i = 0; i < TN_COUNT(escapes) && text.data[0] == '\\'; i++)
-        if (tn_span_starts_with(text, tn_span_of(escapes[i][0])))
-            return escapes[i][1];
-    return NULL;
+    return refuse_token_stream(*input, "a token stream, not text; pass it through 'tok -d'");
 }
 
 /* Undoes sample's escapes. A model may write bytes that are part of no character; each becomes
@@ -58,7 +43,7 @@ static tn_status restore_translation(comparison *work, tn_span *line)
     for (size_t at = 0, size; at < line->size; at += size) {
         uint32_t code;
         tn_span rest = {line->data + at, line->size - at};
-        const char *plain = work->settings->raw ? NULL : unescaped(rest);
+        const char *plain = work->settings->raw ? NULL : unescape_separator(rest);
         tn_span character = {rest.data, size = utf8_decode(rest, 0, &code)};
         if (plain) {
             is_escaped = true;

@@ -34,9 +34,6 @@ typedef struct eval_settings {
 
 tn_status read_settings(int argc, char **argv, eval_settings *settings) TN_CHECKED;
 
-/* Tells the progress line how much work there is: this (0 if unknown), or less under --limit. */
-void expect_total(const eval_settings *settings, double total);
-
 tn_status measure_loss(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;
 tn_status measure_lines(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;
 tn_status measure_task(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;

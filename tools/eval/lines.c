@@ -73,11 +73,7 @@ static tn_status answer_lines(line_filter *filter)
 static tn_status read_lines(line_filter *filter)
 {
     tn_input *input = filter->input;
-    bool is_stream;
-    TN_TRY(tn_stream_detect(input, &is_stream));
-    if (is_stream)
-        return tn_fail(TN_ERROR_DATA, "%s: a token stream, and --lines reads text",
-                       tn_input_name(input));
+    TN_TRY(refuse_token_stream(input, "a token stream, and --lines reads text"));
     for (;;) {
         tn_span line;
         TN_TRY(read_record_line(input, &line));

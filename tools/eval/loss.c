@@ -35,7 +35,7 @@ static bool show_progress(void *state, const tn_score *score)
     const measurement *work = state;
     double tokens = (double)score->tokens;
     if (work->text_bytes > 0 && score->bytes > 0)
-        expect_total(work->settings, tokens * work->text_bytes / (double)score->bytes);
+        expect_total(work->settings->limit, tokens * work->text_bytes / (double)score->bytes);
     progress_update(tokens, "%s tokens, loss %.4f", abbreviated(tokens).text,
                     score->loss_sum / tokens);
     return true;

@@ -67,3 +67,9 @@ void warn_of_divergence(const char *checkpoint)
 {
     warn("%s: the loss is not finite; its weights are damaged or diverged", checkpoint);
 }
+
+void expect_total(uint64_t limit, double total)
+{
+    double most = (double)limit;
+    progress_set_total(most > 0 && (total == 0 || total > most) ? most : total);
+}

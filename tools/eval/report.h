@@ -25,4 +25,7 @@ tn_status print_row(const figure *figures, size_t count, bool as_json) TN_CHECKE
 
 void warn_of_divergence(const char *checkpoint);
 
+/* Tells the progress line how much work there is: this (0 if unknown), or less under --limit. */
+void expect_total(uint64_t limit, double total);
+
 #endif

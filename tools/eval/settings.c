@@ -1,13 +1,11 @@
 /* eval's command line. */
 #include "common/compute.h"
-#include "common/progress.h"
 #include "eval/eval.h"
 
 #include <unistd.h>
 
 static const char *const task_names[] = {"loss", "lambada", "choice", "bleu", NULL};
 static const char *const tokenization_names[] = {"13a", "none", NULL};
-static const char *const part_names[] = {"train", "val", NULL};
 
 /* An option's marks are the measurements that it means nothing to. */
 enum {
@@ -37,12 +35,11 @@ static const option_spec options[] = {
      .marks = NOT_LINES},
     {TN_FLAG_FIELD("lines", eval_settings, lines),
      .help = "score each line alone, and write a row for it"},
-    {TN_COUNT_FIELD("context", eval_settings, context, 1, INFINITY), .value_name = "N",
-     .help = "tokens that the model sees (default: all it can)", .marks = NOT_BLEU},
+    CONTEXT_OPTION(eval_settings, context, .marks = NOT_BLEU),
     {TN_COUNT_FIELD("stride", eval_settings, stride, 1, INFINITY), .value_name = "N",
      .help = "tokens between windows (default: the context)", .marks = ONLY_LOSS},
 
-    {TN_CHOICE_FIELD("part", eval_settings, part, part_names), .value_name = "NAME",
+    {TN_CHOICE_FIELD("part", eval_settings, part, tn_part_names), .value_name = "NAME",
      .help = "train or val, of a shard directory", .heading = "Data", .marks = ONLY_LOSS},
     {TN_COUNT_FIELD("limit", eval_settings, limit, 1, INFINITY), .value_name = "N",
      .help = "score only this many tokens, or examples", .marks = NOT_LINES | NOT_BLEU},
@@ -50,11 +47,10 @@ static const option_spec options[] = {
      .help = "between a context and a choice (default: a space)", .marks = ONLY_CHOICE},
     TOO_LONG_OPTION(eval_settings, too_long, .marks = NOT_LOSS | NOT_BLEU),
 
-    {{.name = "ref"},
-     0,
-     "FILE",
-     "reference translations; may be repeated",
-     add_reference,
+    {.field.name = "ref",
+     .value_name = "FILE",
+     .help = "reference translations; may be repeated",
+     .action = add_reference,
      .heading = "Translations",
      .marks = ONLY_BLEU},
     {TN_FLAG_FIELD("lowercase", eval_settings, bleu.lowercase), .help = "ignore case",
@@ -128,10 +124,4 @@ tn_status read_settings(int argc, char **argv, eval_settings *settings)
     settings->data = line.operand_count == 2 ? line.operands[1] : "-";
     settings->has_part = was_given(&line, "part");
     return TN_OK;
-}
-
-void expect_total(const eval_settings *settings, double total)
-{
-    double limit = (double)settings->limit;
-    progress_set_total(limit > 0 && (total == 0 || total > limit) ? limit : total);
 }

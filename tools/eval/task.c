@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "common/lines.h"
 #include "common/progress.h"
+#include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
 #include "infer/continuations.h"
@@ -104,7 +105,7 @@ static tn_status mark_waiting(benchmark *work)
             add_to(&work->loss, -results[i].logprob);
         }
     }
-    expect_total(work->settings, expected_in_all(work->input, work->right.count));
+    expect_total(work->settings->limit, expected_in_all(work->input, work->right.count));
     progress_update(work->right.count, "%.0f examples, accuracy %.4f", work->right.count,
                     mean(work->right));
     return TN_OK;
@@ -166,12 +167,8 @@ static tn_status take_record(void *context, const json_t *record, uint64_t line)
 /* A failure is the only way to end the reading early, and the one at --limit is no error. */
 static tn_status take_records(benchmark *work)
 {
-    bool is_stream;
-    TN_TRY(tn_stream_detect(work->input, &is_stream));
-    if (is_stream)
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: a token stream; a benchmark is read as JSON, without tok",
-                       tn_input_name(work->input));
+    TN_TRY(refuse_token_stream(work->input,
+                               "a token stream; a benchmark is read as JSON, without tok"));
     tn_status status = tn_read_records(work->input, take_record, work);
     return work->is_at_limit ? TN_OK : status;
 }

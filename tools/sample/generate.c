@@ -10,6 +10,7 @@
 #include "common/lines.h"
 #include "common/progress.h"
 #include "common/signals.h"
+#include "common/tool.h"
 #include "infer/generator.h"
 #include "infer/prompt.h"
 #include "sample/search.h"

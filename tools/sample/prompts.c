@@ -2,6 +2,7 @@
 #include "sample/prompts.h"
 
 #include "common/lines.h"
+#include "common/tool.h"
 #include "infer/dialogue.h"
 #include "infer/prompt.h"
 
@@ -48,11 +49,7 @@ tn_status open_prompts(prompt_source *source, const sample_settings *settings,
             return tn_fail(TN_ERROR_DATA, "stdin: holds pairs, which are not prompts");
         return check_tokenizer(loaded, tn_stream_vocab(source->stream), "stdin");
     }
-    bool is_stream;
-    TN_TRY(tn_stream_detect(source->input, &is_stream));
-    if (is_stream)
-        return tn_fail(TN_ERROR_DATA, "stdin: a token stream, not text; use --stream");
-    return TN_OK;
+    return refuse_token_stream(source->input, "a token stream, not text; use --stream");
 }
 
 void prompt_source_release(prompt_source *source)

@@ -14,8 +14,7 @@ static const option_spec options[] = {
      .help = "one prompt a line, and one line of output each"},
     {TN_FLAG_FIELD("chat", sample_settings, chat), .help = "wrap each prompt in the chat template"},
     TEMPLATE_OPTIONS(sample_settings, template),
-    {TN_COUNT_FIELD("context", sample_settings, context, 1, INFINITY), .value_name = "N",
-     .help = "tokens that the model sees (default: all it can)"},
+    CONTEXT_OPTION(sample_settings, context),
     TOO_LONG_OPTION(sample_settings, too_long),
 
     LENGTH_OPTIONS(sample_settings, tokens, stops),

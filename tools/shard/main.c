@@ -19,7 +19,6 @@ typedef struct settings {
     tn_token_format format;
 } settings;
 
-static const char *const part_names[] = {"train", "val", NULL};
 static const char *const format_names[] = {"llmc", "nanogpt", NULL};
 
 /* What the tool can be asked to do. An option's marks are the jobs that it applies to. */
@@ -43,7 +42,7 @@ static const option_spec options[] = {
      "TOKENS", "tokens a file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
     {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
      .heading = "Reading", .marks = CAT},
-    {TN_CHOICE_FIELD("part", settings, part, part_names), 0, "train|val",
+    {TN_CHOICE_FIELD("part", settings, part, tn_part_names), 0, "train|val",
      "only that part, with --cat or --to", .marks = CAT | EXPORT},
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print what DIR holds", .marks = INFO},
     {TN_FLAG_FIELD("check", settings, check), 0, NULL, "verify all of DIR's checksums",
@@ -193,7 +192,7 @@ static tn_status print_info(const tn_shards *shards)
     TN_TRY(print("files\t%" PRIu64 "\n", tn_shards_token_files(shards)));
     TN_TRY(print("tokens\t%" PRIu64 "\n", all_tokens(shards)));
     for (tn_part part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
-        const char *name = part_names[part];
+        const char *name = tn_part_names[part];
         TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, part)));
         TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, part)));
         TN_TRY(
