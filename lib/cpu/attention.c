@@ -22,10 +22,9 @@ typedef struct query_tile {
     const tn_attention_args *args;
     tn_sequence sequence;
     size_t head, row, rows;
-    ptrdiff_t
-        visible; /* keys that the first one sees; each next one sees one more, if there is one */
-    size_t keys; /* that the last one sees */
-    size_t q, y; /* where they begin in q and in y */
+    ptrdiff_t visible; /* keys that the first one sees; each next one sees one more, if any */
+    size_t keys;       /* that the last one sees */
+    size_t q, y;       /* where they begin in q and in y */
 } query_tile;
 
 static query_tile query_tile_at(const tn_attention_args *args, tn_sequence sequence, size_t head,

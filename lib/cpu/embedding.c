@@ -86,20 +86,20 @@ static tn_status scatter_table(tn_device *device, const scatter *job)
 tn_status cpu_embedding_backward(tn_device *device, const tn_embedding_args *args,
                                  const tn_embedding_gradients *gradients)
 {
-    scatter tokens = {args,
-                      gradients->y,
-                      gradients->token_table,
-                      args->vocabulary,
-                      args->tokens,
-                      gradients->token_order,
-                      args->scale};
-    scatter positions = {args,
-                         gradients->y,
-                         gradients->position_table,
-                         args->context,
-                         args->positions,
-                         gradients->position_order,
-                         1};
+    scatter tokens = {.args = args,
+                      .dy = gradients->y,
+                      .table = gradients->token_table,
+                      .entries = args->vocabulary,
+                      .ids = args->tokens,
+                      .order = gradients->token_order,
+                      .scale = args->scale};
+    scatter positions = {.args = args,
+                         .dy = gradients->y,
+                         .table = gradients->position_table,
+                         .entries = args->context,
+                         .ids = args->positions,
+                         .order = gradients->position_order,
+                         .scale = 1};
     TN_TRY(scatter_table(device, &tokens));
     return scatter_table(device, &positions);
 }

@@ -36,7 +36,7 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     };
     if (args->activation == TN_SWIGLU) {
         /* All the gates first, so that each tile of values can be finished at once. */
-        TN_TRY(cpu_multiply_shared(cpu, &product, NULL, NULL));
+        TN_TRY(cpu_multiply_shared(cpu, &product, NULL));
         if (keeps_z)
             sums.values = sums.sums + args->outputs;
         else
@@ -47,7 +47,7 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     bool is_bare = args->activation == TN_IDENTITY && !args->bias && !args->residual &&
                    args->dropout.rate == 0;
     cpu_hooks hooks = {NULL, foresee_outputs, is_bare ? NULL : finish_tile, &sums};
-    return cpu_multiply_with(cpu, &product, &hooks);
+    return cpu_multiply_shared(cpu, &product, &hooks);
 }
 
 typedef struct backward {
@@ -166,11 +166,11 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
     if (gradients->bias.data)
         TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job.bias_parts));
     if (tile_rows) {
-        TN_TRY(cpu_multiply_with(cpu, &dx, &(cpu_hooks){prepare_tile, foresee_rows, NULL, &job}));
+        TN_TRY(cpu_multiply_shared(cpu, &dx, &(cpu_hooks){prepare_tile, foresee_rows, NULL, &job}));
     } else {
         cpu_run_ranges(cpu, prepare_rows, &job, args->rows, job.step);
-        TN_TRY(cpu_multiply_shared(cpu, &dx, NULL, NULL));
+        TN_TRY(cpu_multiply_shared(cpu, &dx, NULL));
     }
     cpu_sum_parts(cpu, gradients->bias, (cpu_parts){job.bias_parts, ranges, columns, columns});
-    return cpu_multiply_shared(cpu, &dweight, NULL, NULL);
+    return cpu_multiply_shared(cpu, &dweight, NULL);
 }

@@ -45,7 +45,7 @@ tn_status tn_cpu_matmul(tn_device *device, const tn_matmul_args *args)
     }
     for (size_t index = 0; index < count; index++) {
         product = product_of(args, index);
-        TN_TRY(cpu_multiply_shared(cpu_of(device), &product, NULL, NULL));
+        TN_TRY(cpu_multiply_shared(cpu_of(device), &product, NULL));
     }
     return TN_OK;
 }

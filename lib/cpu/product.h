@@ -47,23 +47,19 @@ void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_fac
 tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
                           cpu_factor *packed) TN_CHECKED;
 
-/* Called on each tile of c as soon as it is complete, while it is still in cache. */
-typedef void cpu_finish(cpu_worker *worker, const void *state, cpu_tile tile);
-
-/* One product, on all threads. `finish` may be NULL. */
-tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
-                              const void *state) TN_CHECKED;
+typedef void cpu_hook(cpu_worker *worker, const void *state, cpu_tile tile);
 
 /* What a caller does around each tile of a product. Any of them may be NULL. */
 typedef struct cpu_hooks {
-    cpu_finish *begin;   /* makes the tile's rows of the left factor; see cpu_tile_rows */
-    cpu_finish *foresee; /* adds to the worker's lookahead what the other two will need */
-    cpu_finish *finish;
+    cpu_hook *begin;   /* makes the tile's rows of the left factor; see cpu_tile_rows */
+    cpu_hook *foresee; /* adds to the worker's lookahead what the other two will need */
+    cpu_hook *finish;  /* gets each part of c once it is complete, while it is still in cache */
     const void *state;
 } cpu_hooks;
 
-tn_status cpu_multiply_with(cpu_device *device, const cpu_product *product,
-                            const cpu_hooks *hooks) TN_CHECKED;
+/* One product, on all threads. `hooks` may be NULL. */
+tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product,
+                              const cpu_hooks *hooks) TN_CHECKED;
 
 /* If the product's tiles are bands of whole rows, as `begin` requires, the rows in one; else 0. */
 size_t cpu_tile_rows(const cpu_device *device, const cpu_product *product);

@@ -161,18 +161,14 @@ size_t cpu_tile_rows(const cpu_device *device, const cpu_product *product)
     return job.columns >= product->columns ? job.rows : 0;
 }
 
-tn_status cpu_multiply_with(cpu_device *device, const cpu_product *product, const cpu_hooks *hooks)
+tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product,
+                              const cpu_hooks *hooks)
 {
     tiling job = tiling_of(device, product);
-    job.hooks = *hooks;
+    if (hooks)
+        job.hooks = *hooks;
     if (!job.uses_blas)
         TN_TRY(pack_what_is_shared(device, &job));
     cpu_run(device, multiply_tile, &job, tile_count(&job));
     return TN_OK;
-}
-
-tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product, cpu_finish *finish,
-                              const void *state)
-{
-    return cpu_multiply_with(device, product, &(cpu_hooks){.finish = finish, .state = state});
 }

@@ -30,8 +30,8 @@ typedef enum tn_positions {
 } tn_positions;
 
 typedef struct tn_config {
-    tn_architecture
-        architecture; /* a name and a way to initialise; the rest says what it computes */
+    /* A name and a way to initialise. The other members say what it computes. */
+    tn_architecture architecture;
     size_t vocabulary, context, layers, width, ffn, heads, kv_heads, head_size;
     tn_norm_kind norm;
     double norm_epsilon;

@@ -18,8 +18,7 @@ typedef struct tn_data {
     uint64_t tokens, val_tokens;
     bool is_chat, is_pairs;
     uint64_t conversations;
-    uint64_t
-        longest; /* tokens, among the first TN_SURVEY_LIMIT conversations; or the longest pair's */
+    uint64_t longest; /* tokens, among the pairs or the first TN_SURVEY_LIMIT conversations */
     tn_buckets pairs;
 } tn_data;
 

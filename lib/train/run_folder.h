@@ -8,8 +8,8 @@
 typedef struct tn_run_folder {
     char *path;
     char *best, *last, *final, *config, *log;
-    char *spool,
-        *new_spool; /* a stream's shard directory, and where the next one is put together */
+    char *spool;     /* a stream's shard directory */
+    char *new_spool; /* where the next one is put together */
     char *lock;
     int lock_fd;
     bool is_locked, was_created;

@@ -21,8 +21,17 @@ enum {
 
 /* The file has no names; these are for messages. */
 static const layer_names names = {
-    "wte",   "wpe",     "h",   "lnf",  NULL,     "ln1",
-    {"qkv"}, "attproj", "ln2", {"fc"}, "fcproj", .always_biased = true,
+    .tokens = "wte",
+    .positions = "wpe",
+    .blocks = "h",
+    .norm = "lnf",
+    .attention_norm = "ln1",
+    .qkv = {"qkv"},
+    .attention_out = "attproj",
+    .mlp_norm = "ln2",
+    .mlp_in = {"fc"},
+    .mlp_out = "fcproj",
+    .always_biased = true,
 };
 
 /* The index'th slice in the file's order, from a list that has them block by block. */

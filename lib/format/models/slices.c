@@ -60,11 +60,10 @@ static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_ra
     TN_TRY(add(to, weight, name, "weight"));
     if (!layer.bias && !to->names->always_biased)
         return TN_OK;
-    model_slice bias = {"",
-                        layer.bias,
-                        outputs.start,
-                        outputs.count,
-                        1,
+    model_slice bias = {.parameter = layer.bias,
+                        .first_row = outputs.start,
+                        .rows = outputs.count,
+                        .columns = 1,
                         .is_vector = true,
                         .paired_head = paired_head};
     return add(to, bias, name, "bias");
