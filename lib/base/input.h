@@ -23,9 +23,10 @@ tn_status tn_input_open(const char *path, tn_input_mode mode, tn_input **input) 
 void tn_input_free(tn_input *input);
 TN_OWNABLE(tn_input);
 
-/* For messages: the path or "stdin", and the number of the line last returned, from 1. */
+/* For messages: the path, or "stdin". */
 const char *tn_name_of_path(const char *path);
 const char *tn_input_name(const tn_input *input);
+/* Of the line last returned, from 1. */
 uint64_t tn_input_line_number(const tn_input *input);
 
 /* For progress: the bytes of text consumed, and about how many there are in all. The second is 0

@@ -1,6 +1,5 @@
 /* Muon. One thread takes a matrix through all its steps, so nothing waits and a small one stays in
- * cache. Of the three products in a step, two are symmetric, and only their lower halves are made.
- */
+ * cache. Of the three products in a step, two are symmetric, so only a half of each is made. */
 #include "cpu/operations.h"
 #include "cpu/product.h"
 

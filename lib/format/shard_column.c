@@ -52,7 +52,7 @@ bool column_is_file_name(const char *name)
     return false;
 }
 
-size_t column_item_size(const column_place *place)
+static size_t column_item_size(const column_place *place)
 {
     const size_t sizes[] = {place->manifest->id_width, sizeof(uint8_t), sizeof(uint64_t)};
     return sizes[place->kind];

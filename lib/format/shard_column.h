@@ -22,7 +22,6 @@ typedef struct column_name {
 column_name column_file_of(const column_place *place, uint64_t item);
 bool column_is_file_name(const char *name);
 
-size_t column_item_size(const column_place *place);
 uint64_t column_files(const column_place *place);
 
 typedef struct column_writer column_writer;

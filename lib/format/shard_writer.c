@@ -1,5 +1,4 @@
-/* Writing a shard directory: choosing the parts, and the manifest. shard_layout.h has the layout.
- */
+/* Writing a shard directory: its parts and its manifest. shard_layout.h has the layout. */
 #include "format/shard_writer.h"
 
 #include "base/file.h"

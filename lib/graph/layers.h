@@ -1,6 +1,5 @@
 /* The operations that a model is written in. Each runs the backend's forward function at once and
- * leaves on the tape what its backward function will need. backend/operations.h has the formulas.
- */
+ * leaves on the tape what backward will need. backend/operations.h has the formulas. */
 #ifndef GRAPH_LAYERS_H
 #define GRAPH_LAYERS_H
 

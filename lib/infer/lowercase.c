@@ -17,8 +17,7 @@ enum {
     FINAL_SIGMA = 0x3c2,
 };
 
-/* A capital sigma with a cased letter before it and none after, not counting accents and the like.
- */
+/* A capital sigma with a cased letter before it and none after, ignoring accents and the like. */
 static const char last_sigma[] = "(?!\\p{Case_Ignorable})\\p{Cased}\\p{Case_Ignorable}*+\\K\\x{3a3}"
                                  "(?!\\p{Case_Ignorable}*+\\p{Cased})";
 

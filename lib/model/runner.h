@@ -42,8 +42,8 @@ typedef struct tn_micro_batch {
     tn_watcher watcher;   /* may be left 0 */
 } tn_micro_batch;
 
-/* Forward and backward, into model->gradients. Does not wait for the device. A part may be empty.
- */
+/* Forward and backward, into model->gradients. Does not wait for the device.
+ * An empty part adds nothing, but still starts them again if it is the first. */
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part) TN_CHECKED;
 
 /* The sum of the targets' losses since the first part. */

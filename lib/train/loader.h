@@ -41,8 +41,7 @@ typedef struct tn_places {
     size_t count;
 } tn_places;
 
-/* The places of a step's batch: `size` of them, or if bucketed, as many as fit. Steps are from 0.
- */
+/* The places of a step's batch: `size`, or if bucketed, as many as fit. Steps are from 0. */
 tn_places tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
 
 tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded) TN_CHECKED;

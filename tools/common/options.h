@@ -56,8 +56,7 @@ bool was_given(const command_line *line, const char *name);
 /* Fails if more than one of the named options was given. The list ends with NULL. */
 tn_status refuse_together(const command_line *line, const char *const *names) TN_CHECKED;
 
-/* For an -o that names a folder. "-" cannot: the next tool would take the printed path for stdin.
- */
+/* An -o that names a folder cannot be "-": the next tool would take that path for stdin. */
 tn_status check_output_folder(const char *path) TN_CHECKED;
 
 /* A message about bad usage, which ends by pointing at --help. */

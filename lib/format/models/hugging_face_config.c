@@ -211,8 +211,7 @@ static const char *activation_name(tn_activation activation)
     return activations[i].name;
 }
 
-/* Generation ends at the tokenizer's own stop token, at the end of a turn, or at the end of text.
- */
+/* Generation ends at the tokenizer's own stop token, the end of a turn, or the end of text. */
 static json_t *stop_ids(const tn_vocab *vocab)
 {
     uint32_t ids[TN_STOP_TOKEN_LIMIT];

@@ -1,5 +1,4 @@
-/* Moving a slice's numbers from a source to an output: gathering, averaging, reordering, rounding.
- */
+/* A slice's numbers, from a source to an output: gathered, averaged, reordered and rounded. */
 #include "format/models/source.h"
 
 #include "base/memory.h"

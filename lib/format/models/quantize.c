@@ -2,8 +2,7 @@
  *
  * The usual scale makes the largest magnitude 127. But a few channels of GPT-2's last layer are
  * hundreds of times the rest, so that rounding their weights in the head adds 1% to the perplexity.
- * Among a few slightly coarser scales, there is nearly always one that holds those almost exactly.
- */
+ * Among a few slightly coarser scales, one nearly always holds those almost exactly. */
 #include "format/models/quantize.h"
 
 #include "base/dtype.h"
