@@ -49,7 +49,6 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
 {
     tn_recipe *recipe = &plan->recipe;
     plan->config = *base;
-    tn_unchoose(&recipe->weight_init, sizeof recipe->weight_init); /* none are drawn */
     TN_DEFAULT(recipe->architecture, base->architecture);
     if (recipe->architecture != base->architecture)
         return tn_fail(TN_ERROR_ARGUMENT, "--arch is %s, but the checkpoint's model is %s",

@@ -165,6 +165,10 @@ tn_status make_plan(train_job *job)
         TN_TRY(tn_check_same_data(job->base, job->folder->last, &job->data));
     else if (settings->init)
         TN_TRY(open_model_to_fine_tune(job));
+    /* Fine-tuning draws no weights. A run that drew its own keeps saying how, even once resumed. */
+    if (settings->init)
+        tn_unchoose(&settings->recipe.weight_init, sizeof settings->recipe.weight_init);
+
     const tn_config *base = job->base ? tn_checkpoint_config(job->base) : NULL;
     TN_TRY(tn_plan_make(&settings->recipe, &job->data, base, &job->plan));
     if (job->plan.steps > 0 && job->plan.steps < job->step)
