@@ -41,10 +41,9 @@ static const char *const presets[] = {
     "lr = 6e-4\n min-lr = 0\n warmup = 700\n beta2 = 0.95\n weight-decay = 0.1\n clip = 1\n"
     "eval-every = 250\n",
 
-    "arch = encdec\n layers = 3\n heads = 4\n width = 128\n ffn = 256\n tie = true\n dropout = "
-    "0.2\n"
-    "batch-tokens = 3072\n epochs = 20\n optimizer = muon\n lr = 5e-3\n muon-lr = 0.01\n warmup = "
-    "100\n",
+    "arch = encdec\n layers = 3\n heads = 4\n width = 128\n ffn = 256\n tie = true\n"
+    "dropout = 0.2\n batch-tokens = 3072\n epochs = 12\n optimizer = muon\n lr = 0.015\n"
+    "muon-lr = 0.015\n warmup = 100\n",
 };
 
 /* Options that say one thing in different ways. Each list ends with NULL. */
@@ -161,7 +160,7 @@ static const option_spec options[] = {
     {FLAG("force", force), .help = "replace the run in RUN"},
     {{.name = "config"}, 'c', "FILE", "read settings, as key = value", read_config_file,
      .marks = ONLY_A_FLAG, .reads_file = true},
-    {{.name = "preset"}, 0, "NAME", "quick, nanogpt-cpu, quadtrix-cpu, quadtrix-gpu, gpt2-124m", set_preset},
+    {{.name = "preset"}, 0, "NAME", "quick, nanogpt-cpu, quadtrix-cpu, quadtrix-gpu, gpt2-124m or multi30k", set_preset},
     {FLAG("print-config", print_config), .help = "show every setting, and do not train"},
 
     {CHOICE("arch", architecture, tn_architecture_names), .marks = FIXED, .heading = "Model",
