@@ -32,7 +32,7 @@ only_the_earlier_directory_is_here() {
 # Starts a shard that has written some tokens and waits for more. Sets `pid`; descriptor 7 feeds it.
 start_stalled() {
     mkfifo ../pipe
-    shard -q --size 1000 <../pipe >../printed 3>&- &
+    env --default-signal=HUP shard -q --size 1000 <../pipe >../printed 3>&- &
     pid=$!
     exec 7>../pipe
     head -c 140000 "$stream" >&7
