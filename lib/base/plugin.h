@@ -5,8 +5,8 @@
 #include "base/error.h"
 
 typedef struct tn_plugin {
-    const char *title;      /* for messages */
-    const char *file;       /* in the folder lmpipe beside the library, wherever that has been put */
+    const char *title; /* for messages */
+    const char *file;  /* in the folder lmpipe beside the library, wherever that has been put */
     const char *other_path; /* to load instead, unless NULL or empty */
     const char *toolkit;    /* what make must find, to build it */
     const char *symbol;     /* of the table, */

@@ -43,11 +43,11 @@ kernels_with_local_memory() {
 }
 
 @test "the NCCL plug-in exports its table alone, and finds its library" {
-    plugin=$BUILD/lib/lmpipe/nccl.so
-    [[ -f $plugin ]] || skip "the NCCL plug-in was not built: there is no nccl.h"
-    run -0 nm -D --defined-only --format=just-symbols "$plugin"
+    local nccl=$BUILD/lib/lmpipe/nccl.so
+    [[ -f $nccl ]] || skip "the NCCL plug-in was not built: there is no nccl.h"
+    run -0 nm -D --defined-only --format=just-symbols "$nccl"
     [[ $output == tn_plugin_collectives ]]
-    run -0 env -u LD_LIBRARY_PATH ldd "$plugin"
+    run -0 env -u LD_LIBRARY_PATH ldd "$nccl"
     [[ $output == *libnccl* && $output != *'not found'* && $output != *libtensor* ]]
 }
 
