@@ -40,7 +40,8 @@ static plan make_plan(const cpu_device *cpu, size_t rows, size_t vocabulary)
     cut.stride = cut.tile_words | CPU_LINE_FLOATS;
     cut.cells = cut.tile_words / cpu->multiplier->cell_depth;
     cut.spans = tn_min(cut.tiles, MOST_SPANS);
-    cut.blocks = tn_min(tn_divide_up(CPU_TASKS, cut.spans), tn_divide_up(rows, LEAST_BLOCK_ROWS));
+    size_t most_blocks = tn_divide_up(rows, LEAST_BLOCK_ROWS);
+    cut.blocks = tn_max(tn_min(tn_divide_up(CPU_TASKS, cut.spans), most_blocks), 1);
     size_t chunks = tn_divide_up(rows, cut.blocks * MOST_BLOCK_ROWS);
     cut.block_rows = tn_round_up(tn_divide_up(rows, chunks * cut.blocks), 8);
     return cut;

@@ -75,7 +75,9 @@ static const float *penalize(tn_sampler *sampler, const tn_draw *draw)
 static float largest(const float *logits, size_t count)
 {
     float most = -FLT_MAX, zero_if_finite = 0;
+#ifndef __clang__ /* which cannot vectorize a maximum, and warns of that */
 #pragma omp simd reduction(max : most) reduction(+ : zero_if_finite)
+#endif
     for (size_t i = 0; i < count; i++) {
         most = logits[i] > most ? logits[i] : most;
         zero_if_finite += logits[i] * 0;

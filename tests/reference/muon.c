@@ -12,8 +12,9 @@ static void orthogonalize(double *x, size_t side, size_t length, double *room)
         x[i] /= norm;
     double *gram = room, *old = room + side * side;
     for (int step = 0; step < 5; step++) {
-        for (size_t i = 0; i < side * side; i++)
-            gram[i] = reference_dot(x + i / side * length, x + i % side * length, length);
+        for (size_t i = 0; i < side; i++)
+            for (size_t j = 0; j < side; j++)
+                gram[i * side + j] = reference_dot(x + i * length, x + j * length, length);
         for (size_t i = 0; i < side * length; i++) {
             old[i] = x[i];
             x[i] *= 3.4445;

@@ -92,8 +92,9 @@ static tn_status read_lines(comparison *work)
         TN_TRY(read_record_line(input, &work->lines[i]));
         if (!work->lines[i].data != !work->lines[0].data)
             return refuse_unequal(work->inputs[0], input);
-        TN_TRY_AT(check_line(work->lines[i], i > 0), "%s:%" PRIu64, tn_input_name(input),
-                  tn_input_line_number(input));
+        if (work->lines[i].data)
+            TN_TRY_AT(check_line(work->lines[i], i > 0), "%s:%" PRIu64, tn_input_name(input),
+                      tn_input_line_number(input));
     }
     return TN_OK;
 }
