@@ -200,9 +200,9 @@ static tn_status infer(tn_runner *runner, tn_tensor **picked)
 {
     TN_TRY(check_and_upload(runner));
     tn_tape_begin(runner->tape, false);
-    tn_forward forward = {runner->model, runner->tape, runner->batch, runner->options.cache};
-    tn_tensor *x = tn_decoder(&forward);
-    *picked = runner->batch->picked_count ? tn_pick_rows(runner->tape, x, runner->batch) : NULL;
+    tn_forward forward = {runner->model, runner->tape, runner->batch, runner->options.cache,
+                          .only_picked = true};
+    *picked = tn_decoder(&forward);
     return runner->tape->status;
 }
 

@@ -82,11 +82,9 @@ static tn_tensor *cross_attention(tn_forward *forward, tn_tensor *x, const tn_bl
     return attend(forward, queries, cache ? cache : source_keys_values(forward, block), true);
 }
 
-/* Self-attention; cross-attention, if the block has it; and the MLP. For each part f:
- *
- *     x = x + f(norm(x)),    or under post_norm    x = norm(x + f(x)) */
-static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                            tn_tensor *cache)
+/* Self-attention, and cross-attention if the block has it. */
+static tn_tensor *run_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                                tn_tensor *cache)
 {
     tn_tensor *h = read_stream(forward, x, block->attention_norm);
     h = self_attention(forward, h, block->qkv, cache);
@@ -97,11 +95,34 @@ static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *b
         h = cross_attention(forward, h, block, cache);
         x = add_to_stream(forward, x, h, block->cross_out, block->cross_norm);
     }
+    return x;
+}
 
-    h = read_stream(forward, x, block->mlp_norm);
+static tn_tensor *run_mlp(tn_forward *forward, tn_tensor *x, const tn_block *block)
+{
+    tn_tensor *h = read_stream(forward, x, block->mlp_norm);
     h = tn_linear(forward->tape, h, block->mlp_in,
                   (tn_epilogue){.activation = forward->model->config.activation});
     return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
+}
+
+/* Attention, then the MLP. For each part f:
+ *
+ *     x = x + f(norm(x)),    or under post_norm    x = norm(x + f(x)) */
+static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                            tn_tensor *cache)
+{
+    return run_mlp(forward, run_attention(forward, x, block, cache), block);
+}
+
+/* After the last attention no row reads another, so those that nobody wants can be dropped. */
+static tn_tensor *run_block_and_pick(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                                     tn_tensor *cache)
+{
+    x = run_attention(forward, x, block, cache);
+    if (forward->batch->picked_count == 0)
+        return NULL;
+    return run_mlp(forward, tn_pick_rows(forward->tape, x, forward->batch), block);
 }
 
 /* Recomputing: a block keeps only its output, and runs again when backward comes to it. Dropout is
@@ -146,13 +167,16 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
                             next_dropout(forward, config->embedding_dropout));
     for (size_t i = 0; i < config->layers; i++) {
         tn_tensor *cache = forward->cache ? &forward->cache->layers[i] : NULL;
-        if (forward->recompute && i + 1 < config->layers)
+        bool is_last = i + 1 == config->layers;
+        if (forward->recompute && !is_last)
             x = run_block_and_forget(forward, x, &blocks[i]);
+        else if (forward->only_picked && is_last && !forward->is_encoding)
+            x = run_block_and_pick(forward, x, &blocks[i], cache);
         else
             x = run_block(forward, x, &blocks[i], cache);
         tn_tape_keep_only(tape, mark, x);
     }
-    return config->post_norm ? x : normalize(forward, x, final_norm);
+    return config->post_norm || !x ? x : normalize(forward, x, final_norm);
 }
 
 static void encode_sources(tn_forward *forward)

@@ -13,13 +13,14 @@ typedef struct tn_forward {
     const tn_cache *cache; /* or NULL */
     float dropout;
     bool recompute;         /* in backward, to save memory */
+    bool only_picked;       /* the other rows' outputs are not wanted, nor any gradient */
     uint32_t dropout_sites; /* how many it has passed */
     bool is_encoding;       /* the batch is of sources, whose tokens see later ones too */
     tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL if the cache serves */
 } tn_forward;
 
-/* From the batch's tokens to what the head reads: [rows, width]. If there is an encoder and no
- * cache, the encoder runs first. */
+/* From the batch's tokens to what the head reads: [rows, width]. With only_picked, the rows are
+ * those, and it is NULL if there are none. With an encoder and no cache, the encoder runs first. */
 tn_tensor *tn_decoder(tn_forward *forward);
 
 /* Encodes the batch's sources, and keeps in the cache what each decoder block reads of them. */
