@@ -57,7 +57,7 @@ typedef struct cpu_multiplier {
     size_t cell_depth;                       /* numbers in a cell */
     void (*pack_cells)(const cpu_packing *); /* from CPU_BY_LINE */
     void (*pack_panels)(const cpu_packing *);
-    /* The left factor is in cells or panels, and the right one in panels. */
+    /* The left factor is cells, panels, or floats by depth; the right one is panels. */
     void (*multiply)(const cpu_product *, cpu_lookahead *);
     /* The left factor is a few rows of cells, and the right one numbers by line. */
     void (*multiply_streaming)(const cpu_product *, bool round);

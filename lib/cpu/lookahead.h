@@ -41,11 +41,12 @@ static inline void cpu_foresee(cpu_lookahead *ahead, cpu_region region)
         *ahead->end++ = region;
 }
 
-static inline __attribute__((always_inline)) void cpu_look_ahead(cpu_lookahead *ahead)
+/* Fetches the next few lines, or says that there are none. */
+static inline __attribute__((always_inline)) bool cpu_look_ahead(cpu_lookahead *ahead)
 {
     cpu_region *region = ahead->region;
     if (region == ahead->end)
-        return;
+        return false;
     const char *next = region->start + ahead->done;
     if (region->is_written)
         _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_LOOKAHEAD_LINES; i++)
@@ -55,11 +56,12 @@ static inline __attribute__((always_inline)) void cpu_look_ahead(cpu_lookahead *
             __builtin_prefetch(next + i * CPU_LINE_BYTES, 0, 2);
     ahead->done += CPU_LOOKAHEAD_LINES * CPU_LINE_BYTES;
     if (ahead->done < region->bytes)
-        return;
+        return true;
     ahead->done = 0;
     region->start += region->stride;
     if (--region->rows == 0)
         ahead->region++;
+    return true;
 }
 
 #endif

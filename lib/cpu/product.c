@@ -51,7 +51,7 @@ cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand)
 }
 
 /* The micro-kernel takes the left factor's cells one by one, so they keep the order that they came
- * in. Floats by line are cells already. */
+ * in. Floats by line are cells already, and floats by depth will do if their rows are spread. */
 static cpu_factor packed_form(const cpu_device *device, const cpu_operand *operand,
                               const float *cells)
 {
@@ -59,12 +59,14 @@ static cpu_factor packed_form(const cpu_device *device, const cpu_operand *opera
     if (cpu_is_packed(factor))
         return factor;
     size_t count = tn_divide_up(operand->depth, device->multiplier->cell_depth);
+    if (operand->is_left && factor.layout == CPU_BY_DEPTH && !device->round &&
+        factor.stride == cpu_spread_stride(factor.stride))
+        return factor;
     if (!operand->is_left || factor.layout == CPU_BY_DEPTH)
         return (cpu_factor){cells, CPU_PANELS, count};
     if (!device->round)
         return (cpu_factor){factor.data, CPU_CELLS, factor.stride};
-    /* An odd number of cache lines apart, the rows of a strip do not compete for a cache set. */
-    return (cpu_factor){cells, CPU_CELLS, tn_round_up(count, CPU_LINE_FLOATS) | CPU_LINE_FLOATS};
+    return (cpu_factor){cells, CPU_CELLS, cpu_spread_stride(count)};
 }
 
 size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand)

@@ -9,8 +9,15 @@ enum {
     CPU_PANEL_GRAIN = 32 /* a packed factor may be entered at multiples of this line and depth */
 };
 
+/* A stride for rows of so many floats. An odd number of cache lines apart, they do not compete for
+ * a cache set. */
+static inline size_t cpu_spread_stride(size_t floats)
+{
+    return tn_round_up(floats, CPU_LINE_FLOATS) | CPU_LINE_FLOATS;
+}
+
 /* One product, on the calling thread. Factors that are not packed yet are packed a block at a
- * time. The left one is fp32. */
+ * time. The left one is fp32 if it is by line. */
 void cpu_multiply(cpu_worker *worker, const cpu_product *product);
 
 /* The same as a sum of products no deeper than `most_depth`, a multiple of CPU_PANEL_GRAIN. */

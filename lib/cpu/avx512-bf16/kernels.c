@@ -32,6 +32,8 @@ INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth
     vector first = load_numbers(from.data, from.dtype, index, lines), second = splat(0);
     if (depth > 1)
         second = load_numbers(from.data, from.dtype, index + from.stride, lines);
+    if (from.dtype == TN_BF16)
+        return (vector)((words)first >> 16 | (words)second);
     /* Cell i takes halves i and 16 + i. */
     integers order = lane_numbers() | (lane_numbers() + LANES) << 16;
     return (vector)_mm512_permutexvar_epi16((__m512i)order, narrow(first, second));

@@ -18,6 +18,12 @@ typedef struct source {
     bool round;
 } source;
 
+/* The same numbers, known to be of this type and to need no rounding. */
+INLINE source plain_source(source from, tn_dtype dtype)
+{
+    return (source){from.data, from.stride, dtype, false};
+}
+
 /* Asks for numbers that will be read soon. Rows are too short and too far apart for the processor
  * to foresee. The numbers may lie past the end of the array. */
 INLINE void prefetch(source from, size_t index, size_t count)

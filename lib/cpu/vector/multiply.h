@@ -20,33 +20,33 @@ typedef struct strip {
     cpu_lookahead *ahead;
 } strip;
 
-/* The micro-kernel: `rows` rows of c, in the columns of the panel that starts at `column`.
+/* The micro-kernel: `rows` rows of c, in up to `columns` columns, which are those of one panel.
  *
  * Each sum starts at 0, takes the cells in order of depth, and is then added to c or stored. So an
  * element's bits do not depend on which tile it falls in. The panel's padding is read, but nothing
- * beyond the product's columns is written. `rows` and `vectors` are constants. */
-INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t column, size_t rows,
-                          size_t vectors)
+ * beyond the columns is written. `rows` and `vectors` are constants. */
+INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t column,
+                          size_t columns, size_t rows, size_t vectors)
 {
     const float *left = from->left;
     const float *right = (const float *)product->right.data + column * product->right.stride;
-    size_t stride = product->stride, columns = product->columns - column;
-    float *c = from->c + column;
 
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
     for (size_t i = 0; i < rows; i++) {
         UNROLLED
         for (size_t j = 0; j < vectors; j++) {
-            __builtin_prefetch(c + i * stride + j * LANES, 1);
+            if (j * sizeof(vector) % CPU_LINE_BYTES == 0)
+                __builtin_prefetch(from->c + column + i * product->stride + j * LANES, 1);
             sums[i][j] = splat(0);
         }
     }
 
     const float *end = right + from->cells * PANEL_LINES;
     while (right != end) {
-        cpu_look_ahead(from->ahead);
-        const float *pause = right + tn_min(RUN_CELLS * PANEL_LINES, (size_t)(end - right));
+        const float *pause = end;
+        if (cpu_look_ahead(from->ahead))
+            pause = right + tn_min(RUN_CELLS * PANEL_LINES, (size_t)(end - right));
         for (; right != pause; right += PANEL_LINES, left += from->left_step) {
             UNROLLED
             for (size_t i = 0; i < rows; i++) {
@@ -59,12 +59,14 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
     }
 
     bool accumulate = product->accumulate;
+    size_t stride = product->stride;
+    float *c = from->c + column;
     UNROLLED
-    for (size_t j = 0; j < vectors; j++) {
-        size_t count = columns - tn_min(j * LANES, columns);
+    for (size_t i = 0; i < rows; i++, c += stride) {
         UNROLLED
-        for (size_t i = 0; i < rows; i++) {
-            float *to = c + i * stride + j * LANES;
+        for (size_t j = 0; j < vectors; j++) {
+            size_t count = columns - tn_min(j * LANES, columns);
+            float *to = c + j * LANES;
             store(to, accumulate ? sums[i][j] + load(to, count) : sums[i][j], count);
         }
     }
@@ -74,10 +76,13 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
 INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size_t rows)
 {
     size_t column = 0;
-    for (; column + PANEL_LINES / 2 < product->columns; column += PANEL_LINES)
-        multiply_tile(product, from, column, rows, TILE_VECTORS);
-    if (column < product->columns)
-        multiply_tile(product, from, column, rows, TILE_VECTORS / 2);
+    for (; column + PANEL_LINES <= product->columns; column += PANEL_LINES)
+        multiply_tile(product, from, column, PANEL_LINES, rows, TILE_VECTORS);
+    size_t rest = product->columns - column;
+    if (rest > PANEL_LINES / 2)
+        multiply_tile(product, from, column, rest, rows, TILE_VECTORS);
+    else if (rest > 0)
+        multiply_tile(product, from, column, rest, rows, TILE_VECTORS / 2);
     return rows;
 }
 
@@ -105,6 +110,8 @@ static void multiply(const cpu_product *product, cpu_lookahead *ahead)
             from =
                 (strip){from.c, left + (row - lane) * stride + lane, 1, PANEL_LINES, cells, ahead};
             rows = tn_min(rows, PANEL_LINES - lane);
+        } else if (product->left.layout == CPU_BY_DEPTH) {
+            from = (strip){from.c, left + row, 1, stride, cells, ahead};
         }
         row += multiply_rows(product, from, rows);
     }

@@ -20,11 +20,6 @@ static bool is_plain(source from)
     return !from.round || from.dtype == TN_BF16 || CELL_DEPTH > 1;
 }
 
-INLINE source plain_source(source from, tn_dtype dtype)
-{
-    return (source){from.data, from.stride, dtype, false};
-}
-
 static void pack_cells(const cpu_packing *packing)
 {
     source from = source_of(packing);
@@ -91,7 +86,6 @@ static void pack_panels_by_line(cpu_packing packing)
 
 INLINE void pack_panel_row(float *to, source from, size_t index, size_t lines, size_t depth)
 {
-
     UNROLLED
     for (size_t i = 0; i < PANEL_LINES; i += LANES)
         store(to + i, i < lines ? cells_across(from, index + i, lines - i, depth) : splat(0),
@@ -101,19 +95,22 @@ INLINE void pack_panel_row(float *to, source from, size_t index, size_t lines, s
 /* A few rows at a time go to each panel, so that both sides move in runs of whole cache lines. */
 static void pack_panels_by_depth(cpu_packing packing)
 {
-    source from = source_of(&packing), floats = plain_source(from, TN_F32);
-    bool plain = is_plain(from) && from.dtype == TN_F32;
+    source from = source_of(&packing);
+    source floats = plain_source(from, TN_F32), bf16 = plain_source(from, TN_BF16);
     for (size_t first = 0; first < packing.depth; first += RUN_DEPTH) {
         size_t end = tn_min(first + RUN_DEPTH, packing.depth);
         for (size_t line = 0; line < packing.lines; line += PANEL_LINES) {
             float *to = packing.cells + line * packing.stride + first / CELL_DEPTH * PANEL_LINES;
             size_t lines = packing.lines - line;
-            bool whole = plain && lines >= PANEL_LINES && end - first == RUN_DEPTH;
+            bool whole = is_plain(from) && lines >= PANEL_LINES && end - first == RUN_DEPTH;
             for (size_t k = first; k < end; k += CELL_DEPTH, to += PANEL_LINES) {
-                if (whole)
-                    pack_panel_row(to, floats, k * from.stride + line, PANEL_LINES, CELL_DEPTH);
+                size_t index = k * from.stride + line;
+                if (whole && from.dtype == TN_F32)
+                    pack_panel_row(to, floats, index, PANEL_LINES, CELL_DEPTH);
+                else if (whole && from.dtype == TN_BF16)
+                    pack_panel_row(to, bf16, index, PANEL_LINES, CELL_DEPTH);
                 else
-                    pack_panel_row(to, from, k * from.stride + line, lines, end - k);
+                    pack_panel_row(to, from, index, lines, end - k);
             }
         }
     }

@@ -6,18 +6,17 @@
 #include "cpu/vector/cells.h"
 
 enum {
-    STREAMS = 4 /* vectors read side by side, so that several sums are in flight */
+    STREAMS = 8 /* vectors read side by side, so that several sums are in flight */
 };
 
 /* One row of c in up to STREAMS vectors of columns. */
-static void combine_rows(const cpu_product *product, source left, size_t row, size_t column)
+INLINE void combine_rows(const cpu_product *product, source right, bool round, size_t row,
+                         size_t column, size_t columns)
 {
-    source right = {product->right.data, product->right.stride, product->right.dtype, left.round};
-    const float *weights = (const float *)left.data + row * left.stride;
-    size_t columns = product->columns - column;
+    const float *weights = (const float *)product->left.data + row * product->left.stride;
     vector sums[STREAMS] = {0};
     for (size_t k = 0; k < product->depth; k++) {
-        vector x = left.round ? round_to_bf16(splat(weights[k])) : splat(weights[k]);
+        vector x = round ? round_to_bf16(splat(weights[k])) : splat(weights[k]);
         size_t index = k * right.stride + column;
         UNROLLED
         for (size_t j = 0; j < STREAMS; j++)
@@ -26,19 +25,30 @@ static void combine_rows(const cpu_product *product, source left, size_t row, si
                     fused(x, cells_along(right, index + j * LANES, columns - j * LANES), sums[j]);
     }
     float *c = product->c + row * product->stride + column;
-    for (size_t j = 0; j < tn_min(columns, STREAMS * LANES); j += LANES) {
-        vector sum = sums[j / LANES];
-        store(c + j, product->accumulate ? sum + load(c + j, columns - j) : sum, columns - j);
+    UNROLLED
+    for (size_t j = 0; j < STREAMS; j++) {
+        size_t count = columns - tn_min(j * LANES, columns);
+        float *to = c + j * LANES;
+        store(to, product->accumulate ? sums[j] + load(to, count) : sums[j], count);
     }
 }
 
 /* The left factor is fp32 and CPU_BY_LINE; the right one is numbers of any type. */
 static void multiply_unpacked(const cpu_product *product, bool round)
 {
-    source left = {product->left.data, product->left.stride, TN_F32, round};
-    for (size_t row = 0; row < product->rows; row++)
-        for (size_t column = 0; column < product->columns; column += STREAMS * LANES)
-            combine_rows(product, left, row, column);
+    source right = {product->right.data, product->right.stride, product->right.dtype, round};
+    size_t whole = STREAMS * LANES;
+    for (size_t row = 0; row < product->rows; row++) {
+        for (size_t column = 0; column < product->columns; column += whole) {
+            size_t columns = product->columns - column;
+            if (columns >= whole && right.dtype == TN_F32 && !round)
+                combine_rows(product, plain_source(right, TN_F32), false, row, column, whole);
+            else if (columns >= whole && right.dtype == TN_BF16)
+                combine_rows(product, plain_source(right, TN_BF16), round, row, column, whole);
+            else
+                combine_rows(product, right, round, row, column, columns);
+        }
+    }
 }
 
 #endif
