@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "cpu/classifier_plan.h"
 #include "cpu/operations.h"
 #include "cpu/product.h"
 

@@ -28,10 +28,6 @@ size_t cpu_muon_bytes(tn_device *, const tn_muon_args *);
 /* The factor on the gradient. A norm of NaN gives NaN. */
 float cpu_clipping(float clip, const double *squared_norm);
 
-/* Raises floats[b] to a bound on what the classifier reserves of buffer b. */
-void cpu_classifier_needs(const cpu_device *cpu, const tn_workload *workload,
-                          size_t floats[CPU_BUFFER_COUNT]);
-
 /* A sum that several tasks contribute to. Each writes a part of its own, and the parts are then
  * added in order. */
 typedef struct cpu_parts {

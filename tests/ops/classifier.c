@@ -11,7 +11,9 @@ enum {
     LOW_LOGITS = OWN_FLAG << 6,   /* near -100, as GPT-2's are */
     NOT_A_NUMBER = OWN_FLAG << 7, /* in the first row of x */
     FROZEN_WEIGHT = OWN_FLAG << 8,
-    PERIODIC = OWN_FLAG << 9, /* the rows repeat, so that the reference can afford very many */
+    PERIODIC = OWN_FLAG << 9,     /* the rows repeat, so that the reference can afford very many */
+    MANY_LEVELS = OWN_FLAG << 10, /* rows' logits, and parts of a row's, lie far apart */
+    CERTAIN = OWN_FLAG << 11,     /* the bias gives each target a probability near 0.999 */
 };
 
 enum {
@@ -53,6 +55,9 @@ static const classifier_case cases[] = {
     CASE(BIAS | SOME_TARGETS | ADD_ALL, 200, 96, 259),
     CASE(BIAS | LOW_LOGITS, 33, 128, 500),
     CASE(TIES, 40, 104, 130),
+    CASE(MANY_LEVELS | BIAS | SOME_TARGETS, 256, 8, 770),
+    CASE(MANY_LEVELS | SMOOTHED, 256, 8, 770),
+    CASE(CERTAIN | BIAS, 17, 30, 259),
 
     CASE(FORWARD | BEST | BIAS | SMOOTHED, 300, 30, 259),
     CASE(FORWARD | BEST | SOME_TARGETS | REPEAT, 17, 64, 512),
@@ -124,6 +129,17 @@ static void make_inputs(trial *t, const classifier_case *c, classifier_buffers *
         for (size_t token = 0; token < c->vocabulary; token++)
             b->weight->values[token * c->width + c->width - 1] = -1;
     }
+    if (has(t, MANY_LEVELS)) {
+        for (size_t r = 0; r < c->rows; r++)
+            b->x->values[r * c->width] = (double)r - (double)c->rows / 2;
+        for (size_t token = 0; token < c->vocabulary; token++)
+            b->weight->values[token * c->width] = 3 * token < 2 * c->vocabulary ? 1 : 0.5;
+    }
+    if (has(t, CERTAIN)) {
+        b->bias->values[c->vocabulary - 1] = 14;
+        for (size_t r = 0; r < c->rows; r++)
+            b->targets->integers[r] = c->vocabulary - 1;
+    }
     if (has(t, NOT_A_NUMBER))
         b->x->values[c->width / 2] = NAN;
     if (has(t, PERIODIC)) {
@@ -152,10 +168,15 @@ static void make_outputs(trial *t, const classifier_case *c, classifier_buffers 
         if (wanted)
             allow_rounded_operands(t, results[i]);
         /* Floats near 100 are 8e-6 apart; and the errors of equal terms in a sum do not cancel. */
-        if (has(t, LOW_LOGITS | PERIODIC) && i >= 2)
+        if (has(t, LOW_LOGITS | MANY_LEVELS | PERIODIC) && i >= 2)
             allow_fp32_error(results[i], has(t, LARGE) ? 1e-3 : 1e-4);
-        /* The contract lets training round its logits, which here would leave steps of 0.5. */
-        if (has(t, LOW_LOGITS) && wanted && t->device->precision == TN_PRECISION_BF16)
+        /* These results are a thousandth of the numbers that they are differences of. */
+        if (has(t, CERTAIN))
+            allow_fp32_error(results[i], 2e-3);
+        /* The contract lets training round its logits, which here would leave steps of up to 0.5.
+         */
+        if (has(t, LOW_LOGITS | MANY_LEVELS | CERTAIN) && wanted &&
+            t->device->precision == TN_PRECISION_BF16)
             results[i]->tolerance = 0.3;
         if (has(t, NOT_A_NUMBER) && i >= 2)
             results[i]->role = SCRATCH;
