@@ -13,6 +13,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 THREADS = 2
 WARMUP_STEPS = 3
@@ -73,47 +74,70 @@ def make_shards(shape: Shape, data: Path, shards: Path) -> None:
     subprocess.check_output(["shard", "-q", "-o", str(shards)], input=stream)
 
 
-def run_ours(shape: Shape, folder: str, *flags: str) -> tuple[float, float]:
-    """Tokens a second at the median step, and the whole process's peak memory in MB."""
+class Speed(NamedTuple):
+    tokens_per_second: float
+    peak_mb: float  # of the whole process
+
+
+def run_measured(
+    *command: str | Path, folder: str | None = None, settings: dict[str, str] | None = None
+) -> tuple[bytes, float]:
+    """What the command prints, and its peak memory in MB."""
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(
+            command, cwd=folder, stdout=output, env=os.environ | (settings or {})
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            sys.exit(f"{command[0]} failed")
+        output.seek(0)
+        return output.read(), usage.ru_maxrss * 1024 / 1e6
+
+
+def run_ours(shape: Shape, folder: str, *flags: str) -> Speed:
+    """At the median step."""
     recipe = ["--optimizer=adamw", "--clip=1", "--dropout=0", "--eval-tokens=4096"]
     where = ["--device=cpu", f"--threads={THREADS}", "--force", "-q", "shards"]
-    command = ["train", *shape.flags(), *recipe, *where, *flags]
-    train = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(train.pid, 0)
-    if status != 0:
-        sys.exit("train failed")
+    _, memory = run_measured("train", *shape.flags(), *recipe, *where, *flags, folder=folder)
     with open(Path(folder, "run", "log.tsv")) as log:
         times = [float(row["step_ms"]) for row in csv.DictReader(log, delimiter="\t")]
     seconds = statistics.median(times[WARMUP_STEPS:]) / 1000
-    return shape.batch * shape.context / seconds, usage.ru_maxrss * 1024 / 1e6
+    return Speed(shape.batch * shape.context / seconds, memory)
 
 
-def number_from(*command: str | Path, settings: dict[str, str] | None = None) -> float:
-    return float(subprocess.check_output(command, env=os.environ | (settings or {})))
-
-
-def run_pytorch(name: str, precision: str) -> float:
-    """Tokens a second in the best of its modes."""
+def run_pytorch(name: str, precision: str) -> Speed:
+    """The speed of its fastest mode, and the memory of its smallest."""
     program = Path(__file__).with_name("training_peer.py")
-    return max(
-        number_from(sys.executable, "-B", program, name, mode, settings=allocator)
+    runs = [
+        run_measured(sys.executable, "-B", program, name, mode, settings=allocator)
         for mode in {"fp32", precision}
         for allocator in ({}, TUNED_ALLOCATOR)
-    )
+    ]
+    return Speed(max(float(rate) for rate, _ in runs), min(memory for _, memory in runs))
+
+
+def number_from(*command: str) -> float:
+    return float(subprocess.check_output(command))
 
 
 def one_round(name: str, folder: str, args: argparse.Namespace) -> dict[str, float]:
+    """Runs whose ratio is wanted follow each other as closely as they can."""
     shape, precision = SHAPES[name], f"--precision={args.precision}"
+    figures = {}
+    if args.peer:
+        figures["pytorch"] = number_from(args.peer, name)
+    else:
+        figures["pytorch"], figures["pytorch_mb"] = run_pytorch(name, args.precision)
     ours, memory = run_ours(shape, folder, precision)
-    figures = {"ours": ours, "peak_mb": memory}
-    figures["of_peak"] = (
-        ours * shape.token_operations / number_from("peak", str(THREADS), args.precision)
-    )
+    figures |= {"ours": ours, "peak_mb": memory, "ratio": ours / figures["pytorch"]}
+    peak = number_from("peak", str(THREADS), args.precision)
+    figures["of_peak"] = ours * shape.token_operations / peak
     if args.costs:
-        figures["dropout_cost"] = ours / run_ours(shape, folder, precision, "--dropout=0.1")[0] - 1
-        figures["over_one_thread"] = ours / run_ours(shape, folder, precision, "--threads=1")[0]
-    theirs = number_from(args.peer, name) if args.peer else run_pytorch(name, args.precision)
-    return figures | {"pytorch": theirs, "ratio": ours / theirs}
+        with_dropout = run_ours(shape, folder, precision, "--dropout=0.1").tokens_per_second
+        plain = run_ours(shape, folder, precision).tokens_per_second
+        alone = run_ours(shape, folder, precision, "--threads=1").tokens_per_second
+        figures |= {"dropout_cost": plain / with_dropout - 1, "over_one_thread": plain / alone}
+    return figures
 
 
 def compare(name: str, args: argparse.Namespace) -> None:
