@@ -17,7 +17,8 @@
 enum {
     BAND_ROWS = 16, /* go through the elementwise steps together, in the first-level cache */
     /* In training a shift is the tile's maximum rounded to a multiple of this. Then the tiles of a
-     * row nearly always have the same one, and e stays under exp(32). */
+     * row nearly always have the same one. A row's sum may be as far from 1 as exp(32), which
+     * leaves the gradients' scale a range from 1e-20 to 1e20. */
     SHIFT_STEP = 64,
 };
 _Static_assert((CPU_MOST_TILE_WORDS + CPU_LINE_FLOATS) * CPU_MOST_BLOCK_ROWS <= CPU_SCRATCH_FLOATS,
@@ -237,12 +238,21 @@ static cpu_factor by_word(const cpu_device *cpu, const chunk *job, const place *
                         depth == 2 ? TN_BF16 : TN_F32};
 }
 
+/* The target's e, to the bit as it went into the sum, which for a likely target is nearly equal. */
+static float exact_target(cpu_worker *worker, const cpu_row_summary *row)
+{
+    float logit = row->target_logit, e;
+    worker->kernels->exponentiate(&(cpu_scores){&logit, 1, 1, 1, .visible = 1, .scale = 1},
+                                  &row->shift, &e);
+    return e;
+}
+
 /* The derivative of log_sum is p = e / sum, so with factor = scale / sum:
  *
  *     dlogit = scale * (p - smoothing / vocabulary - (1 - smoothing) [word is the target])
  *            = factor * (e - sum * (smoothing / vocabulary + (1 - smoothing) [word is the target]))
  *
- * This puts the last bracket in place of e, in the rare row of a tile where they differ. */
+ * This puts the last bracket in place of e. Without smoothing, few rows of a tile need it. */
 static void amend_row(cpu_worker *worker, const chunk *job, const place *at, size_t i)
 {
     const tn_classifier_args *args = job->args;
@@ -256,10 +266,8 @@ static void amend_row(cpu_worker *worker, const chunk *job, const place *at, siz
     float offset = -row->sum * args->smoothing / (float)args->vocabulary;
     cpu_factor kept = cpu_factor_from(worker->device, by_word(worker->device, job, at), 0, i);
     worker->kernels->widen_scaled(e, (tn_matrix){kept.data, kept.dtype}, share, offset, at->words);
-    /* The target's is made anew: one kept in bf16 would lose the digits of a small difference. */
     if (target < at->words)
-        e[target] =
-            expf(row->target_logit - row->shift) - row->sum * (1 - args->smoothing) + offset;
+        e[target] = exact_target(worker, row) - row->sum * (1 - args->smoothing) + offset;
     keep_rows(worker->device, job, at, i, e, 1);
 }
 

@@ -29,7 +29,7 @@ typedef struct cpu_classifier_plan {
     size_t tile_words, tiles, spans;
     size_t block_rows, blocks, chunk_rows; /* chunk_rows = blocks * block_rows */
     size_t stride;                         /* of a tile's logits */
-    size_t cells;                          /* the stride of its exponentials */
+    size_t cells;                          /* the same of its exponentials; equal in fp32 */
 
     cpu_tile_summary *tile_summaries; /* [tiles, chunk_rows] */
     cpu_row_summary *row_summaries;   /* [chunk_rows] */

@@ -13,7 +13,7 @@ enum {
     FROZEN_WEIGHT = OWN_FLAG << 8,
     PERIODIC = OWN_FLAG << 9,     /* the rows repeat, so that the reference can afford very many */
     MANY_LEVELS = OWN_FLAG << 10, /* rows' logits, and parts of a row's, lie far apart */
-    CERTAIN = OWN_FLAG << 11,     /* the bias gives each target a probability near 0.999 */
+    LIKELY = OWN_FLAG << 11,      /* the bias gives each target a probability near 0.999 */
 };
 
 enum {
@@ -57,7 +57,7 @@ static const classifier_case cases[] = {
     CASE(TIES, 40, 104, 130),
     CASE(MANY_LEVELS | BIAS | SOME_TARGETS, 256, 8, 770),
     CASE(MANY_LEVELS | SMOOTHED, 256, 8, 770),
-    CASE(CERTAIN | BIAS, 17, 30, 259),
+    CASE(LIKELY | BIAS, 17, 30, 259),
 
     CASE(FORWARD | BEST | BIAS | SMOOTHED, 300, 30, 259),
     CASE(FORWARD | BEST | SOME_TARGETS | REPEAT, 17, 64, 512),
@@ -135,7 +135,7 @@ static void make_inputs(trial *t, const classifier_case *c, classifier_buffers *
         for (size_t token = 0; token < c->vocabulary; token++)
             b->weight->values[token * c->width] = 3 * token < 2 * c->vocabulary ? 1 : 0.5;
     }
-    if (has(t, CERTAIN)) {
+    if (has(t, LIKELY)) {
         b->bias->values[c->vocabulary - 1] = 14;
         for (size_t r = 0; r < c->rows; r++)
             b->targets->integers[r] = c->vocabulary - 1;
@@ -171,11 +171,11 @@ static void make_outputs(trial *t, const classifier_case *c, classifier_buffers 
         if (has(t, LOW_LOGITS | MANY_LEVELS | PERIODIC) && i >= 2)
             allow_fp32_error(results[i], has(t, LARGE) ? 1e-3 : 1e-4);
         /* These results are a thousandth of the numbers that they are differences of. */
-        if (has(t, CERTAIN))
+        if (has(t, LIKELY))
             allow_fp32_error(results[i], 2e-3);
         /* The contract lets training round its logits, which here would leave steps of up to 0.5.
          */
-        if (has(t, LOW_LOGITS | MANY_LEVELS | CERTAIN) && wanted &&
+        if (has(t, LOW_LOGITS | MANY_LEVELS | LIKELY) && wanted &&
             t->device->precision == TN_PRECISION_BF16)
             results[i]->tolerance = 0.3;
         if (has(t, NOT_A_NUMBER) && i >= 2)
