@@ -12,18 +12,30 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Allowances, in bytes. A large block can lose a huge page of addresses to its alignment, and a run
+ * has about a dozen. */
+enum {
+    SMALL_BLOCKS = 8 << 20,
+    ALIGNMENT_GAPS = 24 << 20,
+};
+
+/* A file's first line; empty if it cannot be read. */
+static void read_line(const char *path, char *text, int size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(text, size, file))
+        text[0] = '\0';
+    if (file)
+        fclose(file);
+}
+
 /* The limit in a cgroup file that holds "LIMIT" or "LIMIT PERIOD", in periods, rounded up.
  * A missing file and "max" both mean no limit. */
 static size_t read_limit(const char *path)
 {
-    char text[64] = "";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return SIZE_MAX;
-    const char *line = fgets(text, sizeof text, file);
-    fclose(file);
-    char *rest = text;
-    size_t limit = line ? strtoull(line, &rest, 10) : 0;
+    char text[64], *rest;
+    read_line(path, text, sizeof text);
+    size_t limit = strtoull(text, &rest, 10);
     size_t period = tn_max(strtoull(rest, NULL, 10), 1);
     return limit > 0 ? tn_divide_up(limit, period) : SIZE_MAX;
 }
@@ -62,13 +74,32 @@ int tn_share_of_threads(int core_sharers, int processes)
     return (int)tn_max(tn_min(threads, (size_t)tn_default_threads()), 1);
 }
 
-size_t tn_host_memory(void)
+static size_t physical_limit(void)
 {
     size_t bytes = tn_product((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
-    struct rlimit address_space;
-    if (getrlimit(RLIMIT_AS, &address_space) == 0)
-        bytes = tn_min(bytes, address_space.rlim_cur);
     return tn_min(bytes, cgroup_limit("memory.max"));
+}
+
+static size_t address_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
+size_t tn_host_memory(void)
+{
+    return tn_min(physical_limit(), address_limit());
+}
+
+size_t tn_host_memory_left(void)
+{
+    char text[128], *rest;
+    read_line("/proc/self/statm", text, sizeof text);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t mapped = strtoull(text, &rest, 10) * page + SMALL_BLOCKS + ALIGNMENT_GAPS;
+    size_t resident = strtoull(rest, NULL, 10) * page + SMALL_BLOCKS;
+    size_t physical = physical_limit(), addresses = address_limit();
+    return tn_min(physical - tn_min(resident, physical), addresses - tn_min(mapped, addresses));
 }
 
 double tn_seconds(void)

@@ -17,6 +17,10 @@ int tn_share_of_threads(int core_sharers, int processes);
 /* Bytes of physical memory, or fewer if the cgroup's limit or `ulimit -v` says so. */
 size_t tn_host_memory(void);
 
+/* The same, less what this process holds already, and an allowance for what is too small to count.
+ */
+size_t tn_host_memory_left(void);
+
 /* Seconds since an arbitrary moment, on a clock that never goes back. */
 double tn_seconds(void);
 

@@ -68,7 +68,7 @@ static void release(tn_device *device, void *memory)
 static tn_status available(tn_device *device, size_t *bytes)
 {
     (void)device;
-    *bytes = tn_host_memory();
+    *bytes = tn_host_memory_left();
     return TN_OK;
 }
 

@@ -51,6 +51,17 @@ tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
 }
 
+static const char *batch_advice(const tn_plan *plan, tn_place place)
+{
+    bool can_part = runner_options(plan, place).rows > plan->recipe.context;
+    if (plan->recipe.recompute)
+        return can_part ? "take the batch in more parts with --accumulate, or use a smaller --batch"
+                        : "use a smaller --context or model";
+    return can_part ? "take the batch in parts with --accumulate, add --recompute, or use a "
+                      "smaller --batch"
+                    : "add --recompute, or use a smaller --context";
+}
+
 /* Left to itself, a host promises memory that it does not have, and later kills the process. */
 static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *ranks)
 {
@@ -62,14 +73,11 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *
     size_t needed = tn_product(sharers, tn_sum(footprint.model_bytes, footprint.batch_bytes));
     if (needed <= available)
         return TN_OK;
-    bool is_batch_to_blame = footprint.model_bytes < available / sharers;
-    return tn_fail(
-        TN_ERROR_MEMORY, "too little memory: this run needs %zu MB, and %s has %zu MB; %s",
-        tn_divide_up(needed, 1000000), device->description, available / 1000000,
-        is_batch_to_blame
-            ? "take the batch in parts with --accumulate, add --recompute, or use a smaller "
-              "--batch or --context"
-            : "use a smaller model");
+    return tn_fail(TN_ERROR_MEMORY,
+                   "too little memory: this run needs %zu MB, and %s has %zu MB to spare; %s",
+                   tn_divide_up(needed, 1000000), device->description, available / 1000000,
+                   footprint.model_bytes < available / sharers ? batch_advice(plan, ranks->place)
+                                                               : "use a smaller model");
 }
 
 tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,

@@ -52,6 +52,37 @@ megabytes() {
     done
 }
 
+@test "under any limit on address space, --force either trains or refuses with the old run whole" {
+    [[ ! $SANITIZE ]] || skip 'the sanitizers need all the address space'
+    flags=(-q --force --device cpu --threads 2 --layers 1 --width 128 --context 64 --batch 48
+        --steps 1 --eval-tokens 64 shards)
+    train "${flags[@]}"
+    cp -r run old
+    limit=$(($(megabytes "${flags[@]}") * 1000 + 10000)) refusals=0
+    until (ulimit -v "$limit" && train "${flags[@]}" 2>error); do
+        grep -qE 'too little memory: this run needs [0-9]+ MB' error
+        diff -r old run
+        ((++refusals < 50 && (limit += 4000)))
+    done
+    ((refusals > 0))
+}
+
+@test "a run that cannot fit is advised only of what it has not tried" {
+    [[ ! $SANITIZE ]] || skip 'the sanitizers need all the address space'
+    flags=(--device cpu --threads 1 --layers 2 --width 512 --context 4096 --steps 1 shards)
+    ulimit -v 250000
+    fails 1 '; add --recompute, or use a smaller --context$' train --batch 1 "${flags[@]}"
+    fails 1 '; use a smaller --context or model$' train --batch 1 --recompute "${flags[@]}"
+    fails 1 '--accumulate, or use a smaller --batch$' train --batch 2 --recompute "${flags[@]}"
+}
+
+@test "a model that is certain of its data has almost no gradient left" {
+    printf 'ab%.0s' {1..2000} | tok | shard -q -o repeated
+    train -q --device cpu --precision fp32 --threads 1 --layers 1 --width 32 --context 8 --batch 4 \
+        --steps 300 --optimizer adamw --lr 0.05 --beta2 0.9 --weight-decay 0 --eval-every 0 repeated
+    column grad_norm run | tail -n 20 | awk '$1 > 1e-9 { exit 1 }'
+}
+
 @test "--profile counts each operation's calls, and changes no result" {
     flags=(--arch llama --optimizer muon --layers 2 --steps 3 --eval-every 0 shards)
     tiny "${flags[@]}" -o plain
