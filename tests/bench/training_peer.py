@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from dataclasses import replace
 
 import torch
 from torch_step import Model, Settings
@@ -17,7 +18,8 @@ def main() -> None:
     shape = SHAPES[args.shape]
     sizes = (shape.layers, shape.heads, shape.width, shape.context, shape.batch, shape.vocabulary)
     torch.set_num_threads(THREADS)
-    model = Model(Settings(shape.architecture, *sizes, shape.steps, "cpu"))
+    settings = Settings(shape.architecture, *sizes, shape.steps, "cpu")
+    model = Model(replace(settings, vocabulary_multiple=1, gelu_approximation="none"))
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
 
     def seconds_of_step() -> float:

@@ -29,6 +29,9 @@ class Settings:
     vocabulary: int
     steps: int
     device: str
+    # What is fastest on a GPU; a CPU is faster with 1 and "none".
+    vocabulary_multiple: int = 64
+    gelu_approximation: str = "tanh"
 
 
 def make_block(settings: Settings) -> nn.ModuleDict:
@@ -37,7 +40,7 @@ def make_block(settings: Settings) -> nn.ModuleDict:
     feed_forward = nn.Sequential(
         nn.LayerNorm(width),
         nn.Linear(width, 4 * width),
-        nn.GELU(approximate="tanh") if is_gpt2 else nn.ReLU(),
+        nn.GELU(approximate=settings.gelu_approximation) if is_gpt2 else nn.ReLU(),
         nn.Linear(4 * width, width),
     )
     qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=is_gpt2))
@@ -49,7 +52,7 @@ class Model(nn.Module):  # type: ignore[misc, unused-ignore]
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        vocabulary = -(-settings.vocabulary // 64) * 64
+        vocabulary = settings.vocabulary + -settings.vocabulary % settings.vocabulary_multiple
         self.heads = settings.heads
         self.tokens = nn.Embedding(vocabulary, settings.width)
         self.positions = nn.Embedding(settings.context, settings.width)
