@@ -3,6 +3,10 @@
  * has VNNI too, which does the same for two 16-bit integers. */
 #define CELL_DEPTH 2
 
+/* The instruction takes longer than its loads, so a tile of 8 x 32 is enough to keep it busy. */
+#define TILE_ROWS 8
+#define TILE_VECTORS 2
+
 #include "cpu/avx512/vector.h"
 
 #include "cpu/vector/multiply.h"

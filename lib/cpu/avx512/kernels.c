@@ -1,4 +1,10 @@
-/* The kernels for AVX-512. */
+/* The kernels for AVX-512.
+ *
+ * With two multipliers of full width, loads are the limit. A tile of 6 x 64 spans two panels and
+ * needs only 10 loads for 24 multiplications. */
+#define TILE_ROWS 6
+#define TILE_VECTORS 4
+
 #include "cpu/avx512/vector.h"
 
 #include "cpu/vector/table.h"

@@ -1,13 +1,11 @@
 /* AVX-512: 32 registers of 16 floats.
  *
- * A tile of 8 x 32 divides the usual widths and head sizes. Its 16 sums are enough to hide the
- * latency of two multipliers, and it needs 10 loads for 16 multiplications. */
+ * A panel of 32 lines divides the usual widths and head sizes. Each product chooses its own tile. */
 #ifndef CPU_AVX512_VECTOR_H
 #define CPU_AVX512_VECTOR_H
 
 #define LANES 16
-#define TILE_ROWS 8
-#define TILE_VECTORS 2
+#define PANEL_VECTORS 2
 
 #include "cpu/vector/vector.h"
 

@@ -6,8 +6,14 @@
 
 #include "cpu/vector/vector.h"
 
+/* A tile of the micro-kernel is one panel wide, unless the instruction set says otherwise. */
+#ifndef PANEL_VECTORS
+#define PANEL_VECTORS TILE_VECTORS
+#endif
+
 enum {
-    PANEL_LINES = TILE_VECTORS * LANES
+    PANEL_LINES = PANEL_VECTORS * LANES,
+    TILE_COLUMNS = TILE_VECTORS * LANES,
 };
 
 /* A factor's numbers. Passed by value, so that a constant type or rounding specialises a loop. */

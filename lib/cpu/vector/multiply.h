@@ -1,7 +1,7 @@
 /* The micro-kernel, and the loops that take it across a block of packed cells.
  *
- * The instruction set chooses TILE_ROWS and TILE_VECTORS, so that a tile of sums, one row of a
- * panel and a broadcast cell all fit in its registers. */
+ * The instruction set chooses TILE_ROWS and TILE_VECTORS, so that a tile of sums, one row of its
+ * panels and a broadcast cell all fit in its registers. */
 #ifndef CPU_VECTOR_MULTIPLY_H
 #define CPU_VECTOR_MULTIPLY_H
 
@@ -9,7 +9,7 @@
 #include "cpu/vector/streaming.h"
 
 enum {
-    RUN_CELLS = 2048 / (TILE_ROWS * PANEL_LINES) /* between two looks ahead; about 128 cycles */
+    RUN_CELLS = 2048 / (TILE_ROWS * TILE_COLUMNS) /* between two looks ahead; about 128 cycles */
 };
 
 /* A few rows of a product. Their cell (i, k) is left[i * left_line + k * left_step]. */
@@ -20,16 +20,17 @@ typedef struct strip {
     cpu_lookahead *ahead;
 } strip;
 
-/* The micro-kernel: `rows` rows of c, in up to `columns` columns, which are those of one panel.
+/* The micro-kernel: `rows` rows of c, in up to `columns` columns, which begin with a panel.
  *
  * Each sum starts at 0, takes the cells in order of depth, and is then added to c or stored. So an
- * element's bits do not depend on which tile it falls in. The panel's padding is read, but nothing
+ * element's bits do not depend on which tile it falls in. A panel's padding is read, but nothing
  * beyond the columns is written. `rows` and `vectors` are constants. */
 INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t column,
                           size_t columns, size_t rows, size_t vectors)
 {
     const float *left = from->left;
     const float *right = (const float *)product->right.data + column * product->right.stride;
+    size_t panel = PANEL_LINES * product->right.stride;
 
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
@@ -48,12 +49,18 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
         if (cpu_look_ahead(from->ahead))
             pause = right + tn_min(RUN_CELLS * PANEL_LINES, (size_t)(end - right));
         for (; right != pause; right += PANEL_LINES, left += from->left_step) {
+            vector cells[TILE_VECTORS];
+            UNROLLED
+            for (size_t j = 0; j < vectors; j++) {
+                const float *row = right + j / PANEL_VECTORS * panel;
+                cells[j] = load(row + j % PANEL_VECTORS * LANES, LANES);
+            }
             UNROLLED
             for (size_t i = 0; i < rows; i++) {
                 vector cell = splat(left[i * from->left_line]);
                 UNROLLED
                 for (size_t j = 0; j < vectors; j++)
-                    sums[i][j] = multiply_cells(cell, load(right + j * LANES, LANES), sums[i][j]);
+                    sums[i][j] = multiply_cells(cell, cells[j], sums[i][j]);
             }
         }
     }
@@ -76,13 +83,15 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
 INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size_t rows)
 {
     size_t column = 0;
-    for (; column + PANEL_LINES <= product->columns; column += PANEL_LINES)
-        multiply_tile(product, from, column, PANEL_LINES, rows, TILE_VECTORS);
+    for (; column + TILE_COLUMNS <= product->columns; column += TILE_COLUMNS)
+        multiply_tile(product, from, column, TILE_COLUMNS, rows, TILE_VECTORS);
     size_t rest = product->columns - column;
-    if (rest > PANEL_LINES / 2)
+    if (rest > TILE_COLUMNS / 2)
         multiply_tile(product, from, column, rest, rows, TILE_VECTORS);
+    else if (rest > PANEL_LINES / 2)
+        multiply_tile(product, from, column, rest, rows, PANEL_VECTORS);
     else if (rest > 0)
-        multiply_tile(product, from, column, rest, rows, TILE_VECTORS / 2);
+        multiply_tile(product, from, column, rest, rows, PANEL_VECTORS / 2);
     return rows;
 }
 
