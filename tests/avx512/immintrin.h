@@ -6,6 +6,7 @@
 #define AVX512_IMMINTRIN_H
 
 #include <math.h>
+#include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/max.h>
@@ -21,6 +22,7 @@
 #define __m512i simde__m512i
 #define __m512bh simde__m512bh
 #define __mmask16 simde__mmask16
+#define _mm512_castsi256_si512 simde_mm512_castsi256_si512
 #define _mm512_dpbf16_ps simde_mm512_dpbf16_ps
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
 #define _mm512_max_ps simde_mm512_max_ps
@@ -89,6 +91,13 @@ STAND_IN simde__m512i _mm512_dpwssd_epi32(simde__m512i sum, simde__m512i a, simd
 STAND_IN simde__m512i _mm512_madd_epi16(simde__m512i a, simde__m512i b)
 {
     return _mm512_dpwssd_epi32((simde__m512i){0}, a, b);
+}
+
+STAND_IN simde__m512i _mm512_inserti64x4(simde__m512i a, simde__m256i half, int which)
+{
+    for (int i = 0; i < 4; i++)
+        a[4 * which + i] = half[i];
+    return a;
 }
 
 STAND_IN simde__m512 _mm512_maskz_loadu_ps(simde__mmask16 mask, const float *from)

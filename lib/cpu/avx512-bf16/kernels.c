@@ -31,16 +31,28 @@ INLINE vector cells_along(source from, size_t index, size_t depth)
     return (vector)narrow(first, second);
 }
 
+/* Cell i takes halves i and 16 + i. */
+INLINE vector pair_up(__m512i numbers)
+{
+    integers order = lane_numbers() | (lane_numbers() + LANES) << 16;
+    return (vector)_mm512_permutexvar_epi16((__m512i)order, numbers);
+}
+
 INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth)
 {
+    if (from.dtype == TN_BF16 && lines >= LANES && depth > 1) {
+        const uint16_t *first = (const uint16_t *)from.data + index;
+        __m256i low, high;
+        memcpy(&low, first, sizeof low);
+        memcpy(&high, first + from.stride, sizeof high);
+        return pair_up(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+    }
     vector first = load_numbers(from.data, from.dtype, index, lines), second = splat(0);
     if (depth > 1)
         second = load_numbers(from.data, from.dtype, index + from.stride, lines);
     if (from.dtype == TN_BF16)
         return (vector)((words)first >> 16 | (words)second);
-    /* Cell i takes halves i and 16 + i. */
-    integers order = lane_numbers() | (lane_numbers() + LANES) << 16;
-    return (vector)_mm512_permutexvar_epi16((__m512i)order, narrow(first, second));
+    return pair_up(narrow(first, second));
 }
 
 INLINE vector multiply_cells(vector left, vector right, vector sum)

@@ -20,16 +20,25 @@ static bool is_plain(source from)
     return !from.round || from.dtype == TN_BF16 || CELL_DEPTH > 1;
 }
 
+INLINE void pack_line(float *to, source from, size_t index, size_t depth)
+{
+    size_t k = 0;
+    for (; k + SQUARE_DEPTH <= depth; k += SQUARE_DEPTH, to += LANES)
+        store(to, cells_along(from, index + k, SQUARE_DEPTH), LANES);
+    if (k < depth)
+        store(to, cells_along(from, index + k, depth - k), tn_divide_up(depth - k, CELL_DEPTH));
+}
+
 static void pack_cells(const cpu_packing *packing)
 {
     source from = source_of(packing);
-    size_t depth = packing->depth, cells = tn_divide_up(depth, CELL_DEPTH);
-    for (size_t line = 0; line < packing->lines; line++) {
-        float *to = packing->cells + line * packing->stride;
-        for (size_t cell = 0; cell < cells; cell += LANES) {
-            size_t k = cell * CELL_DEPTH;
-            store(to + cell, cells_along(from, line * from.stride + k, depth - k), cells - cell);
-        }
+    size_t lines = packing->lines, depth = packing->depth, stride = packing->stride;
+    float *to = packing->cells;
+    for (size_t line = 0; line < lines; line++, to += stride) {
+        if (from.dtype == TN_F32 && is_plain(from))
+            pack_line(to, plain_source(from, TN_F32), line * from.stride, depth);
+        else
+            pack_line(to, from, line * from.stride, depth);
     }
 }
 
@@ -92,26 +101,37 @@ INLINE void pack_panel_row(float *to, source from, size_t index, size_t lines, s
               LANES);
 }
 
+INLINE void pack_whole_run(float *to, source from, size_t index)
+{
+    UNROLLED
+    for (size_t k = 0; k < RUN_DEPTH; k += CELL_DEPTH, to += PANEL_LINES)
+        pack_panel_row(to, from, index + k * from.stride, PANEL_LINES, CELL_DEPTH);
+}
+
+/* The same for ragged edges, and for numbers that have to be rounded first. */
+static __attribute__((noinline)) void pack_any_run(float *to, source from, size_t index,
+                                                   size_t lines, size_t depth)
+{
+    for (size_t k = 0; k < depth; k += CELL_DEPTH, to += PANEL_LINES)
+        pack_panel_row(to, from, index + k * from.stride, lines, depth - k);
+}
+
 /* A few rows at a time go to each panel, so that both sides move in runs of whole cache lines. */
 static void pack_panels_by_depth(cpu_packing packing)
 {
     source from = source_of(&packing);
-    source floats = plain_source(from, TN_F32), bf16 = plain_source(from, TN_BF16);
-    for (size_t first = 0; first < packing.depth; first += RUN_DEPTH) {
-        size_t end = tn_min(first + RUN_DEPTH, packing.depth);
+    for (size_t k = 0; k < packing.depth; k += RUN_DEPTH) {
+        size_t depth = tn_min(RUN_DEPTH, packing.depth - k);
         for (size_t line = 0; line < packing.lines; line += PANEL_LINES) {
-            float *to = packing.cells + line * packing.stride + first / CELL_DEPTH * PANEL_LINES;
-            size_t lines = packing.lines - line;
-            bool whole = is_plain(from) && lines >= PANEL_LINES && end - first == RUN_DEPTH;
-            for (size_t k = first; k < end; k += CELL_DEPTH, to += PANEL_LINES) {
-                size_t index = k * from.stride + line;
-                if (whole && from.dtype == TN_F32)
-                    pack_panel_row(to, floats, index, PANEL_LINES, CELL_DEPTH);
-                else if (whole && from.dtype == TN_BF16)
-                    pack_panel_row(to, bf16, index, PANEL_LINES, CELL_DEPTH);
-                else
-                    pack_panel_row(to, from, index, lines, end - k);
-            }
+            float *to = packing.cells + line * packing.stride + k / CELL_DEPTH * PANEL_LINES;
+            size_t index = k * from.stride + line, lines = packing.lines - line;
+            bool whole = is_plain(from) && lines >= PANEL_LINES && depth == RUN_DEPTH;
+            if (whole && from.dtype == TN_F32)
+                pack_whole_run(to, plain_source(from, TN_F32), index);
+            else if (whole && from.dtype == TN_BF16)
+                pack_whole_run(to, plain_source(from, TN_BF16), index);
+            else
+                pack_any_run(to, from, index, lines, depth);
         }
     }
 }
