@@ -30,7 +30,7 @@ static const char *const presets[] = {
 
     "arch = quadtrix\n layers = 4\n heads = 4\n width = 64\n context = 32\n dropout = 0.1\n"
     "batch = 16\n steps = 7000\n optimizer = adamw\n schedule = constant\n lr = 1e-3\n"
-    "warmup = 0\n beta2 = 0.999\n weight-decay = 0.01\n clip = 0\n",
+    "warmup = 0\n beta2 = 0.999\n weight-decay = 0.01\n clip = 0\n eval-every = 3500\n",
 
     "arch = quadtrix\n layers = 10\n heads = 4\n width = 96\n context = 256\n dropout = 0.1\n"
     "batch = 48\n steps = 7000\n optimizer = adamw\n schedule = constant\n lr = 1e-3\n"
