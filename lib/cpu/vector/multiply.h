@@ -86,12 +86,14 @@ INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size
     for (; column + TILE_COLUMNS <= product->columns; column += TILE_COLUMNS)
         multiply_tile(product, from, column, TILE_COLUMNS, rows, TILE_VECTORS);
     size_t rest = product->columns - column;
+    /* NOLINTBEGIN(bugprone-branch-clone): two are alike where a tile is one panel wide. */
     if (rest > TILE_COLUMNS / 2)
         multiply_tile(product, from, column, rest, rows, TILE_VECTORS);
     else if (rest > PANEL_LINES / 2)
         multiply_tile(product, from, column, rest, rows, PANEL_VECTORS);
     else if (rest > 0)
         multiply_tile(product, from, column, rest, rows, PANEL_VECTORS / 2);
+    /* NOLINTEND(bugprone-branch-clone) */
     return rows;
 }
 
