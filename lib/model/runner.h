@@ -65,7 +65,7 @@ tn_status tn_run_logits(tn_runner *runner, float *logits) TN_CHECKED;
  *  3. Decode as with any model, in other rows of the cache. Each example names its source's rows
  *     by `source_start` and `source_count`.
  *
- * More sources may be encoded between any two steps. infer/pair.h says which tokens start and end
+ * More sources may be encoded between any two steps. data/pair.h says which tokens start and end
  * the two sides. */
 tn_status tn_run_encoder(tn_runner *runner) TN_CHECKED;
 

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "infer/pair.h"
+#include "data/pair.h"
 #include "model/config.h"
 
 enum {

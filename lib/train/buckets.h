@@ -10,7 +10,7 @@
 #ifndef TRAIN_BUCKETS_H
 #define TRAIN_BUCKETS_H
 
-#include "format/shards.h"
+#include "data/shards.h"
 
 /* Starts as {0}. */
 typedef struct tn_buckets {

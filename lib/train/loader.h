@@ -5,7 +5,7 @@
 #ifndef TRAIN_LOADER_H
 #define TRAIN_LOADER_H
 
-#include "infer/pair.h"
+#include "data/pair.h"
 #include "train/data.h"
 
 /* Starts as {0}. The data must outlive it. */

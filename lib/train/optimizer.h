@@ -3,7 +3,7 @@
 #ifndef TRAIN_OPTIMIZER_H
 #define TRAIN_OPTIMIZER_H
 
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "train/ranges.h"
 #include "train/recipe.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "graph/batch.h"
-#include "infer/score.h"
+#include "score/score.h"
 #include "train/defaults.h"
 
 #include <inttypes.h>

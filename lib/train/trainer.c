@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "infer/score.h"
+#include "score/score.h"
 #include "train/schedule.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Checkpoints, and the other models that ckpt-convert reads. Converting one reads every weight. */
 #include "fuzz/fuzz.h"
 
-#include "format/models/convert.h"
+#include "checkpoint/convert.h"
 
 tn_status fuzz(tn_span input)
 {

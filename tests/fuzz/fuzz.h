@@ -3,7 +3,7 @@
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
-#include "text/vocab.h"
+#include "tokenizer/vocab.h"
 
 #include <stdlib.h>
 

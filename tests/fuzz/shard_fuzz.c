@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "format/shards.h"
+#include "data/shards.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 /* Token streams. */
 #include "fuzz/fuzz.h"
 
-#include "format/stream.h"
+#include "data/stream.h"
 
 tn_status fuzz(tn_span input)
 {

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "text/encoder.h"
+#include "tokenizer/encoder.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Other programs' tokenizer files. What we accept must also survive our own packed form. */
 #include "fuzz/fuzz.h"
 
-#include "format/tokenizer.h"
+#include "tokenizer/files.h"
 
 tn_status fuzz(tn_span input)
 {

@@ -11,8 +11,8 @@
  * A row of ids or sources may end early, with -1. The metadata may give the loss's "smoothing".
  * Prints a line for each of those that is off, and fails if any is. */
 #include "base/memory.h"
-#include "format/checkpoint.h"
-#include "format/safetensors.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/safetensors.h"
 #include "model/runner.h"
 
 #include <math.h>

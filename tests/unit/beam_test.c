@@ -1,9 +1,9 @@
 /* Beam search through the cache, against searches that make one plain pass for each hypothesis. */
 #include "base/memory.h"
 #include "base/random.h"
-#include "infer/beam.h"
-#include "infer/sampler.h"
-#include "infer/shortlist.h"
+#include "generate/beam.h"
+#include "generate/sampler.h"
+#include "generate/shortlist.h"
 #include "model/weights.h"
 #include "unit/unit.h"
 

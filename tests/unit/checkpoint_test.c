@@ -1,5 +1,5 @@
 /* Checkpoints: what is saved comes back, the manual is true, and damage never passes. */
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "text/draft.h"
+#include "tokenizer/draft.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"
 

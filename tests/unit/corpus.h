@@ -3,7 +3,7 @@
 #ifndef UNIT_CORPUS_H
 #define UNIT_CORPUS_H
 
-#include "format/shard_writer.h"
+#include "data/shard_writer.h"
 
 typedef struct corpus {
     tn_content content;

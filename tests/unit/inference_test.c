@@ -1,11 +1,11 @@
 /* Windows, shared contexts and sliding slots, each against one plain pass a token. */
 #include "base/memory.h"
 #include "base/random.h"
-#include "infer/continuations.h"
-#include "infer/dialogue.h"
-#include "infer/sampler.h"
-#include "infer/score.h"
+#include "generate/dialogue.h"
+#include "generate/sampler.h"
 #include "model/weights.h"
+#include "score/continuations.h"
+#include "score/score.h"
 #include "unit/unit.h"
 
 #include <math.h>

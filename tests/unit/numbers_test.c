@@ -3,7 +3,7 @@
 #include "base/field.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "format/models/quantize.h"
+#include "checkpoint/quantize.h"
 #include "unit/unit.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Reading and encoding the examples of benchmarks. */
-#include "infer/question.h"
-#include "text/draft.h"
+#include "score/question.h"
+#include "tokenizer/draft.h"
 #include "unit/unit.h"
 
 static tn_status parse(const char *json, bool is_lambada, tn_question *question)

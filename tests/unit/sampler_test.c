@@ -1,7 +1,7 @@
 /* Choosing tokens from logits, and holding back a reply's text. */
 #include "base/random.h"
-#include "infer/reply.h"
-#include "infer/sampler.h"
+#include "generate/reply.h"
+#include "generate/sampler.h"
 #include "unit/unit.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Which tokens of a conversation are targets, and which templates are followed. */
-#include "text/bulk.h"
-#include "text/chat.h"
-#include "text/draft.h"
+#include "chat/chat.h"
+#include "tokenizer/bulk.h"
+#include "tokenizer/draft.h"
 #include "unit/unit.h"
 
 /* The bytes, and one merge: a newline with the space after it. */

@@ -1,9 +1,9 @@
 /* Splitting, merging, cutting and threads, each against a plainer way of doing the same. */
 #include "base/memory.h"
 #include "base/random.h"
-#include "text/bulk.h"
-#include "text/cuts.h"
-#include "text/merge.h"
+#include "tokenizer/bulk.h"
+#include "tokenizer/cuts.h"
+#include "tokenizer/merge.h"
 #include "unit/texts.h"
 #include "unit/unit.h"
 

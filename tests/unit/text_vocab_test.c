@@ -1,7 +1,7 @@
 /* The tokenizer's binary form, and its way out to other programs' files and back. */
 #include "base/random.h"
-#include "format/tokenizer.h"
-#include "text/encoder.h"
+#include "tokenizer/encoder.h"
+#include "tokenizer/files.h"
 #include "unit/scratch.h"
 #include "unit/texts.h"
 #include "unit/unit.h"

@@ -2,8 +2,8 @@
 #include "unit/texts.h"
 
 #include "base/random.h"
-#include "text/learn.h"
-#include "text/pattern.h"
+#include "tokenizer/learn.h"
+#include "tokenizer/pattern.h"
 #include "unit/unit.h"
 
 tn_buffer awkward_text(uint64_t seed, size_t count)

@@ -1,7 +1,7 @@
 /* The token files of llm.c and nanoGPT. The expected bytes follow their scripts that write them:
  * dev/data/data_common.py, and data/openwebtext/prepare.py. */
 #include "base/file.h"
-#include "format/token_file.h"
+#include "data/token_file.h"
 #include "unit/corpus.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"

@@ -1,6 +1,6 @@
 /* The parts of training that a run's files do not show: the loader, the schedules, the optimizer's
  * groups and ranges, the defaults, and what a step asks of its device. */
-#include "format/shard_writer.h"
+#include "data/shard_writer.h"
 #include "train/schedule.h"
 #include "train/trainer.h"
 #include "unit/scratch.h"

@@ -7,8 +7,8 @@
 #include "chat/terminal.h"
 #include "common/escape.h"
 #include "common/tool.h"
-#include "infer/prompt.h"
-#include "infer/reply.h"
+#include "generate/reply.h"
+#include "tokenizer/prompt.h"
 
 #include <unistd.h>
 

@@ -4,8 +4,8 @@
 
 #include "chat/settings.h"
 #include "common/statistics.h"
-#include "infer/beam.h"
-#include "infer/dialogue.h"
+#include "generate/beam.h"
+#include "generate/dialogue.h"
 
 /* Starts as {0}. */
 typedef struct session {

@@ -5,7 +5,7 @@
 #include "common/length.h"
 #include "common/template.h"
 #include "common/too_long.h"
-#include "infer/sampler.h"
+#include "generate/sampler.h"
 
 typedef struct chat_settings {
     const char *checkpoint;

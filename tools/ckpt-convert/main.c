@@ -1,10 +1,10 @@
 /* ckpt-convert: models in and out of other programs' formats, in other types, or averaged. */
+#include "checkpoint/convert.h"
 #include "common/options.h"
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
 #include "common/vocab.h"
-#include "format/models/convert.h"
 
 #include <fnmatch.h>
 

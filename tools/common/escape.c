@@ -1,7 +1,7 @@
 /* Backslash escapes. */
 #include "common/escape.h"
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 static const struct {
     const char *plain, *escaped;

@@ -2,7 +2,7 @@
 #include "common/lines.h"
 
 #include "common/tool.h"
-#include "format/stream.h"
+#include "data/stream.h"
 
 tn_status refuse_token_stream(tn_input *input, const char *complaint)
 {

@@ -2,8 +2,8 @@
 #ifndef COMMON_MODEL_H
 #define COMMON_MODEL_H
 
+#include "checkpoint/checkpoint.h"
 #include "common/options.h"
-#include "format/checkpoint.h"
 
 typedef struct loaded_model {
     const char *path;

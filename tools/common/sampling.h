@@ -3,8 +3,8 @@
 #define COMMON_SAMPLING_H
 
 #include "common/options.h"
-#include "infer/beam.h"
-#include "infer/sampler.h"
+#include "generate/beam.h"
+#include "generate/sampler.h"
 
 /* clang-format off */
 #define DEFAULT_SAMPLING {.repeat_penalty = 1, .temperature = TN_DEFAULT_TEMPERATURE, .top_p = 1}

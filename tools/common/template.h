@@ -2,9 +2,9 @@
 #ifndef COMMON_TEMPLATE_H
 #define COMMON_TEMPLATE_H
 
+#include "chat/chat.h"
 #include "common/model.h"
 #include "common/options.h"
-#include "text/chat.h"
 
 typedef struct template_request {
     const char *system; /* or NULL */

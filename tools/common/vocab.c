@@ -2,8 +2,8 @@
 #include "common/vocab.h"
 
 #include "base/file.h"
-#include "format/checkpoint.h"
-#include "format/tokenizer.h"
+#include "checkpoint/checkpoint.h"
+#include "tokenizer/files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

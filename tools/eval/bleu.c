@@ -1,11 +1,11 @@
 /* --task bleu: translations against references, line by line. */
+#include "base/utf8.h"
 #include "common/escape.h"
 #include "common/lines.h"
 #include "common/progress.h"
 #include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
-#include "text/utf8.h"
 
 #include <inttypes.h>
 

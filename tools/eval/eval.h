@@ -4,8 +4,8 @@
 
 #include "common/model.h"
 #include "common/too_long.h"
-#include "format/shards.h"
-#include "infer/bleu.h"
+#include "data/shards.h"
+#include "score/bleu.h"
 
 typedef enum eval_task {
     TASK_LOSS,

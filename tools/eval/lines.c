@@ -5,8 +5,8 @@
 #include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
-#include "infer/continuations.h"
-#include "infer/prompt.h"
+#include "score/continuations.h"
+#include "tokenizer/prompt.h"
 
 #include <inttypes.h>
 

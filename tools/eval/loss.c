@@ -5,7 +5,7 @@
 #include "eval/eval.h"
 #include "eval/report.h"
 #include "eval/text.h"
-#include "infer/score.h"
+#include "score/score.h"
 
 enum {
     BATCH_ROWS = 2048

@@ -1,10 +1,10 @@
 /* Printing figures. */
 #include "eval/report.h"
 
+#include "base/utf8.h"
 #include "common/escape.h"
 #include "common/progress.h"
 #include "common/tool.h"
-#include "text/utf8.h"
 
 #include <math.h>
 

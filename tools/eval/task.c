@@ -1,13 +1,13 @@
 /* --task lambada and --task choice: benchmarks of one JSON record an example. */
+#include "base/json_records.h"
 #include "base/memory.h"
 #include "common/lines.h"
 #include "common/progress.h"
 #include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
-#include "infer/continuations.h"
-#include "infer/question.h"
-#include "text/records.h"
+#include "score/continuations.h"
+#include "score/question.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Encoding a text as it is read. */
 #include "eval/text.h"
 
-#include "text/bulk.h"
+#include "tokenizer/bulk.h"
 
 /* The encoder calls this inside its own parallel region, which is no place to run a model. */
 static tn_status keep_ids(void *ids, const tn_encoded *encoded)

@@ -3,7 +3,7 @@
 #define EVAL_TEXT_H
 
 #include "base/input.h"
-#include "text/encoder.h"
+#include "tokenizer/encoder.h"
 
 /* Starts as {input, vocab}. */
 typedef struct text_reader {

@@ -11,9 +11,9 @@
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
-#include "infer/generator.h"
-#include "infer/prompt.h"
+#include "generate/generator.h"
 #include "sample/search.h"
+#include "tokenizer/prompt.h"
 
 #include <inttypes.h>
 

@@ -2,10 +2,10 @@
 #ifndef SAMPLE_OUTPUT_H
 #define SAMPLE_OUTPUT_H
 
-#include "format/stream.h"
-#include "infer/reply.h"
+#include "data/stream.h"
+#include "generate/reply.h"
 #include "sample/settings.h"
-#include "text/encoder.h"
+#include "tokenizer/encoder.h"
 
 typedef enum output_form {
     FORM_TEXT,

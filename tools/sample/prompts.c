@@ -3,8 +3,8 @@
 
 #include "common/lines.h"
 #include "common/tool.h"
-#include "infer/dialogue.h"
-#include "infer/prompt.h"
+#include "generate/dialogue.h"
+#include "tokenizer/prompt.h"
 
 #include <inttypes.h>
 

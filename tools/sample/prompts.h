@@ -3,9 +3,9 @@
 #define SAMPLE_PROMPTS_H
 
 #include "common/model.h"
-#include "format/stream.h"
+#include "data/stream.h"
 #include "sample/settings.h"
-#include "text/encoder.h"
+#include "tokenizer/encoder.h"
 
 typedef struct prompt_source {
     const sample_settings *settings;

@@ -1,7 +1,7 @@
 /* From sample's settings to a beam search, and from its result to sample's output. */
 #include "sample/search.h"
 
-#include "infer/prompt.h"
+#include "tokenizer/prompt.h"
 
 tn_status create_search(const printer *out, tn_generator *generator, size_t first_slot,
                         tn_beam **beam)

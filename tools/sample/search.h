@@ -2,7 +2,7 @@
 #ifndef SAMPLE_SEARCH_H
 #define SAMPLE_SEARCH_H
 
-#include "infer/beam.h"
+#include "generate/beam.h"
 #include "sample/generate.h"
 
 tn_status create_search(const printer *out, tn_generator *generator, size_t first_slot,

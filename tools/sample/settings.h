@@ -5,8 +5,8 @@
 #include "common/length.h"
 #include "common/template.h"
 #include "common/too_long.h"
+#include "generate/sampler.h"
 #include "graph/device.h"
-#include "infer/sampler.h"
 
 typedef struct sample_settings {
     const char *checkpoint;

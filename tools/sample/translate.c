@@ -2,7 +2,7 @@
 #include "sample/translate.h"
 
 #include "common/tool.h"
-#include "infer/pair.h"
+#include "data/pair.h"
 
 #include <inttypes.h>
 

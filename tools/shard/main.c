@@ -5,7 +5,7 @@
 #include "common/signals.h"
 #include "common/tool.h"
 #include "common/vocab.h"
-#include "format/token_file.h"
+#include "data/token_file.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef TOK_CORPUS_H
 #define TOK_CORPUS_H
 
-#include "text/documents.h"
+#include "data/documents.h"
 #include "tok/tok.h"
 
 /* Starts as {0}. It must outlive the sink that it is read into. */

@@ -1,11 +1,11 @@
 /* Text to a token stream, or to decimal ids. */
 #include "tok/corpus.h"
 
+#include "chat/chat.h"
 #include "common/tool.h"
 #include "common/vocab.h"
-#include "format/stream.h"
-#include "text/bulk.h"
-#include "text/chat.h"
+#include "data/stream.h"
+#include "tokenizer/bulk.h"
 
 #include <inttypes.h>
 #include <unistd.h>

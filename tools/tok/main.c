@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "common/options.h"
 #include "common/tool.h"
-#include "text/vocab_trainer.h"
+#include "tokenizer/vocab_trainer.h"
 
 static tn_status choose_training(command_line *line, const char *value)
 {

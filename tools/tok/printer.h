@@ -2,7 +2,7 @@
 #ifndef TOK_PRINTER_H
 #define TOK_PRINTER_H
 
-#include "format/stream.h"
+#include "data/stream.h"
 #include "tok/tok.h"
 
 /* Set the first three members; the rest start as zero. */

@@ -3,8 +3,8 @@
 
 #include "common/progress.h"
 #include "common/tool.h"
-#include "format/tokenizer.h"
-#include "text/vocab_trainer.h"
+#include "tokenizer/files.h"
+#include "tokenizer/vocab_trainer.h"
 
 #include <inttypes.h>
 

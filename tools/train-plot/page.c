@@ -2,8 +2,8 @@
 #include "train-plot/figure.h"
 
 #include "base/size.h"
+#include "base/utf8.h"
 #include "common/escape.h"
-#include "text/utf8.h"
 #include "train-plot/table.h"
 
 #include <sys/ioctl.h>

@@ -3,7 +3,7 @@
 
 #include "agreement.h"
 #include "config_file.h"
-#include "format/shard_writer.h"
+#include "data/shard_writer.h"
 #include "train/defaults.h"
 
 #include <inttypes.h>

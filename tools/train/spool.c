@@ -5,7 +5,7 @@
 #include "common/options.h"
 #include "common/progress.h"
 #include "common/signals.h"
-#include "format/shard_writer.h"
+#include "data/shard_writer.h"
 #include "train/run_folder.h"
 
 #include <unistd.h>

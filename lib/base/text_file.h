@@ -1,0 +1,14 @@
+/* The text files that come with other programs' models and tokenizers. Each may be gzipped or start
+ * with a byte-order mark, and a Git LFS pointer in its place is named as such. */
+#ifndef BASE_TEXT_FILE_H
+#define BASE_TEXT_FILE_H
+
+#include "base/input.h"
+
+#include <jansson.h>
+
+tn_status format_open_text(const char *path, tn_input **input) TN_CHECKED;
+tn_status format_read_text(const char *path, tn_buffer *text) TN_CHECKED;
+tn_status format_read_json(const char *path, json_t **root) TN_CHECKED;
+
+#endif

@@ -1,0 +1,103 @@
+/* Keeping, saving and loading a conversation. */
+#include "chat/history.h"
+
+#include "base/file.h"
+#include "base/json_records.h"
+#include "base/memory.h"
+#include "base/utf8.h"
+#include "chat/conversations.h"
+
+#include <inttypes.h>
+
+void tn_history_release(tn_history *history)
+{
+    tn_history_forget(history, history->count);
+    free(history->messages);
+    tn_buffer_release(&history->system);
+    *history = (tn_history){0};
+}
+
+tn_status tn_history_add(tn_history *history, tn_turn turn)
+{
+    if (turn.speaker == TN_SYSTEM && history->count == 0 && !history->system.data)
+        return tn_buffer_append(&history->system, turn.content.data, turn.content.size);
+    tn_message message = {turn.speaker};
+    TN_TRY(TN_RESERVE(history->messages, history->capacity, history->count + 1));
+    TN_TRY(tn_buffer_append(&message.content, turn.content.data, turn.content.size));
+    history->messages[history->count++] = message;
+    return TN_OK;
+}
+
+void tn_history_forget(tn_history *history, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        tn_buffer_release(&history->messages[i].content);
+    history->count -= count;
+    for (size_t i = 0; i < history->count; i++)
+        history->messages[i] = history->messages[i + count];
+}
+
+static tn_status append_as_utf8(tn_buffer *to, tn_span text)
+{
+    for (;;) {
+        size_t valid = utf8_valid_size(text);
+        TN_TRY(tn_buffer_append(to, text.data, valid));
+        if (valid == text.size)
+            return TN_OK;
+        TN_TRY(tn_buffer_print(to, UTF8_REPLACEMENT));
+        text = (tn_span){text.data + valid + 1, text.size - valid - 1};
+    }
+}
+
+static tn_status add_to_list(json_t *list, tn_turn turn)
+{
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_TRY(append_as_utf8(&text, turn.content));
+    json_t *message = json_pack("{ss ss%}", "role", tn_speaker_name(turn.speaker), "content",
+                                tn_buffer_span(&text).data, text.size);
+    return json_array_append_new(list, message) == 0 ? TN_OK : tn_fail_memory();
+}
+
+tn_status tn_history_save(const tn_history *history, const char *path)
+{
+    json_auto_t *list = json_array();
+    if (history->system.data)
+        TN_TRY(add_to_list(list, (tn_turn){TN_SYSTEM, tn_buffer_span(&history->system)}));
+    for (size_t i = 0; i < history->count; i++)
+        TN_TRY(add_to_list(list, tn_history_turn(history, i)));
+    TN_FREED char *messages = json_dumps(list, 0);
+    if (!messages)
+        return tn_fail_memory();
+    TN_SCOPED(tn_buffer) line = {0};
+    TN_TRY(tn_buffer_print(&line, "{\"messages\": %s}\n", messages));
+    return tn_write_file(path, line.data, line.size);
+}
+
+typedef struct loading {
+    tn_history *history;
+    const char *name;
+    bool has_record;
+} loading;
+
+static tn_status take_record(void *context, const json_t *record, uint64_t line)
+{
+    loading *file = context;
+    if (file->has_record)
+        return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": a second conversation; only one can go on",
+                       file->name, line);
+    file->has_record = true;
+    TN_SCOPED(conversation) talk = {0};
+    TN_TRY_AT(conversation_read(&talk, record), "%s:%" PRIu64, file->name, line);
+    for (size_t i = 0; i < talk.count; i++)
+        TN_TRY(tn_history_add(file->history, talk.turns[i]));
+    return TN_OK;
+}
+
+tn_status tn_history_load(tn_history *history, const char *path)
+{
+    TN_OWNED(tn_input) *input = NULL;
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    loading file = {history, tn_input_name(input)};
+    TN_TRY(tn_read_records(input, take_record, &file));
+    return file.has_record ? TN_OK : tn_fail(TN_ERROR_DATA, "%s: holds no conversation", file.name);
+}

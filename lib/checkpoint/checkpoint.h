@@ -1,0 +1,74 @@
+/* Checkpoints: safetensors files that hold a configuration, a tokenizer and weights.
+ * lmpipe-checkpoint(5) has the layout. */
+#ifndef CHECKPOINT_CHECKPOINT_H
+#define CHECKPOINT_CHECKPOINT_H
+
+#include "checkpoint/safetensors.h"
+#include "model/weights.h"
+#include "tokenizer/vocab.h"
+
+/* A text that a checkpoint keeps for its writer, such as the step that a run had reached. */
+typedef struct tn_note {
+    const char *key, *value;
+} tn_note;
+
+/* A buffer on the device in the model's flat layout, such as an optimizer's moments. */
+typedef struct tn_state {
+    const char *name;
+    float *values;
+} tn_state;
+
+/* Weights that come from somewhere other than a device. */
+typedef struct tn_weight_writer {
+    tn_dtype dtype; /* for the matrices */
+    /* Writes one parameter in the type given, and adds its bytes to *crc. */
+    tn_status (*write)(const void *state, const tn_parameter *parameter, tn_dtype dtype,
+                       tn_output *output, uint32_t *crc);
+    const void *state;
+} tn_weight_writer;
+
+typedef struct tn_checkpoint_contents {
+    const tn_model *model; /* placed for training, unless there is a writer */
+    const tn_vocab *vocab;
+    const tn_note *notes;
+    size_t note_count;
+    const tn_state *states;
+    size_t state_count;
+    tn_weight_writer writer; /* may be left 0 */
+    /* Unless NULL, is called before each state is written, to fill its buffer. */
+    tn_status (*fetch_state)(void *context, size_t index);
+    void *context;
+} tn_checkpoint_contents;
+
+/* Replaces the file only once the new one is whole and synced. */
+tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents) TN_CHECKED;
+
+typedef struct tn_checkpoint tn_checkpoint;
+
+/* Maps the file, and checks its header, its size and its tokenizer, but not its weights. */
+tn_status tn_checkpoint_open(const char *path, tn_checkpoint **checkpoint) TN_CHECKED;
+void tn_checkpoint_free(tn_checkpoint *checkpoint);
+TN_OWNABLE(tn_checkpoint);
+
+/* Checks every tensor against its checksum, which reads the whole file. */
+tn_status tn_checkpoint_verify(const tn_checkpoint *checkpoint) TN_CHECKED;
+
+const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint);
+size_t tn_checkpoint_bytes(const tn_checkpoint *checkpoint);
+const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint);
+/* It may have fewer tokens than the model has rows for, but never more. */
+const tn_vocab *tn_checkpoint_vocab(const tn_checkpoint *checkpoint);
+/* NULL if there is no such note. */
+const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key);
+
+/* Sets every parameter of a placed model of the checkpoint's configuration. A model placed for
+ * inference may go on reading the file, so the checkpoint must outlive it. */
+tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model) TN_CHECKED;
+tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
+                                   tn_state state) TN_CHECKED;
+
+/* Creates a model, places it for inference and loads its weights. */
+tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *device,
+                                   tn_model **model) TN_CHECKED;
+
+#endif

@@ -1,0 +1,66 @@
+/* The layout of a checkpoint, which is a safetensors file with these contents.
+ *
+ * Metadata:
+ *     lmpipe.version    the format's version
+ *     model.KEY         each of tn_config_fields
+ *     note.KEY          whatever else the writer keeps; a reader may ignore these
+ *
+ * Tensors, in this order:
+ *     NAME              each parameter: F32, BF16 or F16, [rows, columns] or [columns];
+ *                       or a matrix of q8_0 blocks, as U8 [rows, bytes in a row]
+ *     STATE.NAME        for each state buffer, each parameter's part of it, in F32
+ *     tokenizer         U8: the vocabulary's binary form
+ *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
+#ifndef CHECKPOINT_CHECKPOINT_LAYOUT_H
+#define CHECKPOINT_CHECKPOINT_LAYOUT_H
+
+#include "checkpoint/safetensors.h"
+#include "model/model.h"
+
+#include <stdio.h>
+
+#define CHECKPOINT_VERSION "1"
+#define CHECKPOINT_VERSION_KEY "lmpipe.version"
+#define CHECKPOINT_MODEL "model"
+#define CHECKPOINT_NOTE "note"
+#define CHECKPOINT_TOKENIZER "tokenizer"
+#define CHECKPOINT_CHECKSUMS "checksums"
+
+typedef struct checkpoint_name {
+    char text[128];
+} checkpoint_name;
+
+/* "PREFIX.NAME", or "NAME" if the prefix is NULL. */
+static inline checkpoint_name checkpoint_join(const char *prefix, const char *name)
+{
+    checkpoint_name joined;
+    snprintf(joined.text, sizeof joined.text, "%s%s%s", prefix ? prefix : "", prefix ? "." : "",
+             name);
+    return joined;
+}
+
+static inline tn_shape checkpoint_shape(const tn_parameter *parameter, tn_dtype dtype)
+{
+    size_t columns = parameter->columns;
+    if (parameter->group == TN_GROUP_VECTOR)
+        return (tn_shape){1, {columns}};
+    return (tn_shape){
+        2, {parameter->rows, dtype == TN_Q8_0 ? tn_dtype_bytes(dtype, columns) : columns}};
+}
+
+/* The type in which a file of `dtype` keeps a parameter. Vectors and positions are small and lose
+ * the most by rounding, so they stay fp32. */
+static inline tn_dtype checkpoint_type(const tn_model *model, const tn_parameter *parameter,
+                                       tn_dtype dtype)
+{
+    if (parameter->group == TN_GROUP_VECTOR || parameter == model->positions)
+        return TN_F32;
+    return dtype == TN_Q8_0 && parameter->columns % TN_Q8_BLOCK != 0 ? TN_F16 : dtype;
+}
+
+/* These serve the PyTorch reference's exports too, which have no tokenizer and no checksums. */
+tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config) TN_CHECKED;
+tn_status checkpoint_find(const tn_safetensors *file, const char *state,
+                          const tn_parameter *parameter, tn_matrix *numbers) TN_CHECKED;
+
+#endif

@@ -1,0 +1,55 @@
+/* Models in and out of other programs' formats.
+ *
+ * A source maps its files and knows where in them each of our parameters lies. A writer then asks
+ * for rows in the order of its own format, so no more than one tensor is ever in memory. */
+#ifndef CHECKPOINT_CONVERT_H
+#define CHECKPOINT_CONVERT_H
+
+#include "model/model.h"
+#include "tokenizer/vocab.h"
+
+typedef enum tn_model_format {
+    TN_FORMAT_NATIVE,
+    TN_FORMAT_HUGGING_FACE,
+    TN_FORMAT_GGUF,
+    TN_FORMAT_LLMC,
+} tn_model_format;
+
+typedef struct tn_source tn_source;
+
+/* Recognises, by content: a checkpoint, a Hugging Face folder, the PyTorch reference's export, or
+ * an llm.c model. Checksums are verified where there are any. */
+tn_status tn_source_open(const char *path, tn_source **source) TN_CHECKED;
+void tn_source_free(tn_source *source);
+TN_OWNABLE(tn_source);
+
+/* For people: "Hugging Face folder". */
+const char *tn_source_kind(const tn_source *source);
+/* The table of parameters; it is on no device. */
+const tn_model *tn_source_model(const tn_source *source);
+/* NULL if it has none. */
+const tn_vocab *tn_source_vocab(const tn_source *source);
+tn_dtype tn_source_parameter_type(const tn_source *source, const tn_parameter *parameter);
+/* The type that most of its weights have. */
+tn_dtype tn_source_type(const tn_source *source);
+
+/* Gives it a copy of a tokenizer. If it has one already, the two must be equal. */
+tn_status tn_source_set_vocab(tn_source *source, const tn_vocab *vocab) TN_CHECKED;
+
+/* Opens another model of the same configuration and tokenizer. The source's weights are from then
+ * on the mean of all that have been opened. */
+tn_status tn_source_average_with(tn_source *source, const char *path) TN_CHECKED;
+
+typedef struct tn_target {
+    const char *path;
+    tn_model_format format;
+    tn_dtype dtype;
+    /* Called now and then, if not NULL, with the weights written since the last call. If it
+     * fails, so does the writing. */
+    tn_status (*progress)(size_t weights);
+} tn_target;
+
+/* What the format cannot express is TN_ERROR_UNSUPPORTED. A failure leaves nothing behind. */
+tn_status tn_source_write(const tn_source *source, const tn_target *target) TN_CHECKED;
+
+#endif

@@ -1,0 +1,168 @@
+/* Reading a Hugging Face folder: config.json, one safetensors file or several, and a tokenizer. */
+#include "checkpoint/hugging_face.h"
+
+#include "base/memory.h"
+#include "base/text_file.h"
+#include "tokenizer/files.h"
+
+#include <fnmatch.h>
+
+static bool has_file(const char *folder, const char *name)
+{
+    TN_FREED char *path = NULL;
+    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_file_exists(path);
+}
+
+static tn_status add_file(tn_source *source, const char *folder, const char *name)
+{
+    TN_FREED char *path = NULL;
+    TN_TRY(tn_format(&path, "%s/%s", folder, name));
+    for (size_t i = 0; i < source->file_count; i++)
+        if (strcmp(source->files[i]->path, path) == 0)
+            return TN_OK;
+    tn_safetensors *file;
+    return source_add_file(source, path, &file);
+}
+
+static tn_status add_indexed_files(tn_source *source, const char *folder)
+{
+    TN_FREED char *path = NULL;
+    json_auto_t *index = NULL;
+    TN_TRY(tn_format(&path, "%s/model.safetensors.index.json", folder));
+    TN_TRY(format_read_json(path, &index));
+    const char *tensor;
+    json_t *file;
+    json_object_foreach(json_object_get(index, "weight_map"), tensor, file)
+    {
+        const char *name = json_string_value(file);
+        if (!name || strchr(name, '/'))
+            return tn_fail(TN_ERROR_DATA, "%s: '%.100s' is not in a file of this folder", path,
+                           tensor);
+        TN_TRY(add_file(source, folder, name));
+    }
+    return TN_OK;
+}
+
+static tn_status add_files(tn_source *source, const char *folder)
+{
+    if (has_file(folder, "model.safetensors"))
+        return add_file(source, folder, "model.safetensors");
+    if (has_file(folder, "model.safetensors.index.json"))
+        return add_indexed_files(source, folder);
+    return tn_fail(TN_ERROR_DATA,
+                   "%s: has no model.safetensors; pickles such as pytorch_model.bin are never "
+                   "read, so save the model again with transformers",
+                   folder);
+}
+
+/* Wrappers put their own names before a model's. */
+static const char *bare_name(const char *name)
+{
+    static const char *const wrappers[] = {"module.", "_orig_mod.", "transformer.", "model."};
+    for (size_t i = 0; i < TN_COUNT(wrappers);) {
+        bool matches = tn_span_starts_with(tn_span_of(name), tn_span_of(wrappers[i]));
+        name += matches ? strlen(wrappers[i]) : 0;
+        i = matches ? 0 : i + 1;
+    }
+    return name;
+}
+
+/* Masks and tables that older versions saved, and that are not learned. */
+static bool is_buffer(const char *name)
+{
+    return fnmatch("*.@(attn.bias|attn.masked_bias|rotary_emb.inv_freq)", name, FNM_EXTMATCH) == 0;
+}
+
+/* Fills `unused` with each tensor's bare name, and the numbers of its file and of itself. */
+static tn_status list_tensors(const tn_source *source, json_t *unused)
+{
+    for (size_t i = 0; i < source->file_count; i++) {
+        const tn_safetensors *file = source->files[i];
+        for (size_t j = 0; j < file->count; j++) {
+            const char *name = bare_name(file->tensors[j].name);
+            if (json_object_get(unused, name))
+                return tn_fail(TN_ERROR_DATA, "%s: '%.100s' is there twice", file->path, name);
+            if (!is_buffer(file->tensors[j].name) &&
+                json_object_set_new(unused, name, json_pack("[ii]", (int)i, (int)j)) != 0)
+                return tn_fail_memory();
+        }
+    }
+    return TN_OK;
+}
+
+static const tn_safetensors *file_at(const tn_source *source, const json_t *place)
+{
+    return source->files[json_integer_value(json_array_get(place, 0))];
+}
+
+static const tn_stored_tensor *tensor_at(const tn_source *source, const json_t *place)
+{
+    return &file_at(source, place)->tensors[json_integer_value(json_array_get(place, 1))];
+}
+
+/* A tied matrix may have been saved under either of its names, or both. If the two differ, the
+ * model was not really tied, and transformers too keeps them apart. */
+static tn_status settle_tying(const tn_source *source, json_t *unused, tn_config *config)
+{
+    TN_FREED char *name = NULL;
+    TN_TRY(
+        tn_format(&name, "%s.weight", bare_name(hugging_face_names(config->architecture)->tokens)));
+    json_t *tokens = json_object_get(unused, name);
+    json_t *head = json_object_get(unused, "lm_head.weight");
+    if (!config->tied || !head)
+        return TN_OK;
+    if (tokens)
+        config->tied =
+            tn_span_equal(tensor_at(source, tokens)->bytes, tensor_at(source, head)->bytes);
+    else if (json_object_set(unused, name, head) != 0)
+        return tn_fail_memory();
+    if (config->tied)
+        json_object_del(unused, "lm_head.weight");
+    return TN_OK;
+}
+
+static tn_status find_slices(tn_source *source, const char *folder, json_t *unused)
+{
+    TN_SCOPED(slice_list) list = {0};
+    const tn_model *model = source->model;
+    TN_TRY(slices_of_model(model, hugging_face_names(model->config.architecture), &list));
+    for (size_t i = 0; i < list.count; i++) {
+        const model_slice *slice = &list.slices[i];
+        const json_t *place = json_object_get(unused, bare_name(slice->name));
+        if (!place)
+            return tn_fail(TN_ERROR_DATA, "%s: tensor '%s' is missing", folder, slice->name);
+        tn_matrix numbers;
+        TN_TRY(tn_safetensors_numbers(file_at(source, place), tensor_at(source, place)->name,
+                                      slice_shape(slice), &numbers));
+        source_set_slice(source, slice, numbers);
+        json_object_del(unused, bare_name(slice->name));
+    }
+    if (json_object_size(unused) > 0)
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "%s: tensor '%.100s' has no place in the model that config.json describes",
+                       folder, json_object_iter_key(json_object_iter(unused)));
+    return TN_OK;
+}
+
+tn_status hugging_face_open(tn_source *source, const char *folder)
+{
+    source->kind = "Hugging Face folder";
+    if (!has_file(folder, "config.json"))
+        return tn_fail(TN_ERROR_DATA, "%s: %s", folder,
+                       has_file(folder, "log.tsv")
+                           ? "is a run's folder; name a checkpoint in it, such as best.safetensors"
+                           : "has no config.json, so it is not a Hugging Face model");
+    TN_FREED char *path = NULL;
+    json_auto_t *json = NULL;
+    json_auto_t *unused = json_object();
+    tn_config config;
+    TN_TRY(tn_format(&path, "%s/config.json", folder));
+    TN_TRY(format_read_json(path, &json));
+    TN_TRY_AT(hugging_face_read_config(json, &config), "%s", path);
+    TN_TRY(add_files(source, folder));
+    TN_TRY(list_tensors(source, unused));
+    TN_TRY(settle_tying(source, unused, &config));
+    TN_TRY_AT(source_set_config(source, &config), "%s", path);
+    TN_TRY(find_slices(source, folder, unused));
+    return tn_tokenizer_is_in(folder) ? tn_tokenizer_read(folder, &source->vocab) : TN_OK;
+}

@@ -1,0 +1,122 @@
+/* Writing a Hugging Face folder. No file is put in place until all have been written. */
+#include "checkpoint/hugging_face.h"
+
+#include "base/memory.h"
+#include "tokenizer/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    WEIGHTS,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    CONFIG,
+    FILE_COUNT
+};
+
+static const char *const file_names[FILE_COUNT] = {"model.safetensors", "tokenizer.json",
+                                                   "tokenizer_config.json", "config.json"};
+
+static int is_foreign(const struct dirent *entry)
+{
+    for (size_t i = 0; i < FILE_COUNT; i++) {
+        size_t size = strlen(file_names[i]);
+        const char *rest = entry->d_name + size;
+        if (strncmp(entry->d_name, file_names[i], size) == 0 &&
+            (*rest == '\0' || strcmp(rest, ".partial") == 0))
+            return false;
+    }
+    return entry->d_name[0] != '.' && strcmp(entry->d_name, "README.md") != 0;
+}
+
+/* transformers would mix another model's leftovers, such as its chat template, with ours. */
+static tn_status refuse_foreign_files(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return tn_fail_errno("%s", folder);
+    const struct dirent *entry = readdir(listing);
+    while (entry && !is_foreign(entry))
+        entry = readdir(listing);
+    tn_status status = entry ? tn_fail(TN_ERROR_DATA, "%s: already holds '%s'; name a new folder",
+                                       folder, entry->d_name)
+                             : TN_OK;
+    closedir(listing);
+    return status;
+}
+
+static tn_status write_weights(const conversion *job, tn_architecture family, tn_output *output)
+{
+    tn_dtype dtype = job->target->dtype;
+    TN_SCOPED(slice_list) list = {0};
+    TN_SCOPED(tn_header) header = {0};
+    TN_SCOPED(tn_buffer) bytes = {0};
+    TN_TRY(slices_of_model(job->source->model, hugging_face_names(family), &list));
+    TN_TRY(tn_header_add_text(&header, "format", "pt"));
+    for (size_t i = 0; i < list.count; i++)
+        TN_TRY(tn_header_add_tensor(&header, list.slices[i].name, tn_safetensors_type_name(dtype),
+                                    slice_shape(&list.slices[i])));
+    TN_TRY(tn_header_encode(&header, &bytes));
+    TN_TRY(tn_output_write(output, bytes.data, bytes.size));
+    for (size_t i = 0; i < list.count; i++)
+        TN_TRY(write_slice(job, &list.slices[i], dtype, output, NULL));
+    return TN_OK;
+}
+
+static tn_status write_one(const conversion *job, tn_architecture family, size_t which,
+                           tn_output **output)
+{
+    TN_FREED char *path = NULL;
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_TRY(tn_format(&path, "%s/%s", job->target->path, file_names[which]));
+    TN_TRY(tn_output_create(path, output));
+    if (which == WEIGHTS)
+        return write_weights(job, family, *output);
+    if (which == CONFIG)
+        TN_TRY(hugging_face_print_config(job, family, &text));
+    else if (which == TOKENIZER)
+        TN_TRY(tn_tokenizer_json(job->source->vocab, &text));
+    else
+        TN_TRY(tn_tokenizer_config_json(job->source->vocab, &text));
+    return tn_output_write(*output, text.data, text.size);
+}
+
+typedef struct output_set {
+    tn_output *files[FILE_COUNT];
+} output_set;
+
+static void output_set_release(output_set *outputs)
+{
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        tn_output_free(outputs->files[i]);
+}
+
+static tn_status write_files(const conversion *job, tn_architecture family)
+{
+    TN_SCOPED(output_set) outputs = {0};
+    TN_TRY(refuse_foreign_files(job->target->path));
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        TN_TRY(write_one(job, family, i, &outputs.files[i]));
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        TN_TRY(tn_output_commit(outputs.files[i]));
+    return TN_OK;
+}
+
+tn_status hugging_face_write(const conversion *job)
+{
+    const char *folder = job->target->path;
+    tn_architecture family;
+    TN_TRY(family_of(&job->source->model->config, "transformers", &family));
+    if (job->target->dtype == TN_Q8_0)
+        return tn_fail(TN_ERROR_UNSUPPORTED, "transformers cannot express q8_0; use --dtype");
+    bool is_new = mkdir(folder, 0777) == 0;
+    if (!is_new && errno != EEXIST)
+        return tn_fail_errno("%s: cannot create the folder", folder);
+    tn_status status = write_files(job, family);
+    if (status != TN_OK && is_new)
+        rmdir(folder);
+    return status;
+}

@@ -1,0 +1,135 @@
+/* A slice's numbers, from a source to an output: gathered, averaged, reordered and rounded. */
+#include "checkpoint/source.h"
+
+#include "base/memory.h"
+#include "checkpoint/quantize.h"
+
+#include <math.h>
+
+enum {
+    BAND = 1 << 18 /* numbers written at a time, unless the slice is to be transposed */
+};
+
+static void read_row(const source_pieces *parameter, size_t row, size_t columns, float *values)
+{
+    const source_piece *piece = parameter->pieces;
+    while (row >= piece->first_row + piece->rows)
+        piece++;
+    row -= piece->first_row;
+    const char *data = piece->numbers.data;
+    tn_dtype dtype = piece->numbers.dtype;
+    if (!piece->transposed) {
+        tn_convert(values, TN_F32, data + row * tn_dtype_bytes(dtype, columns), dtype, columns);
+        return;
+    }
+    for (size_t i = 0; i < columns; i++)
+        tn_convert(&values[i], TN_F32, data + tn_dtype_bytes(dtype, i * piece->rows + row), dtype,
+                   1);
+}
+
+/* The mean over the chain of sources. `sums` is working space. */
+static void read_mean_row(const tn_source *first, const model_slice *slice, size_t row,
+                          double *sums, float *values)
+{
+    size_t index = (size_t)(slice->parameter - first->model->parameters);
+    size_t count = 0;
+    for (const tn_source *source = first; source; source = source->next, count++) {
+        read_row(&source->parameters[index], row, slice->columns, values);
+        for (size_t i = 0; first->next && i < slice->columns; i++)
+            sums[i] = count ? sums[i] + values[i] : values[i];
+    }
+    for (size_t i = 0; count > 1 && i < slice->columns; i++)
+        values[i] = (float)(sums[i] / (double)count);
+}
+
+/* The parameter's row that is stored as the slice's row `row`. */
+static size_t parameter_row(const model_slice *slice, size_t row)
+{
+    size_t head = slice->paired_head;
+    if (head)
+        row = row - row % head + row % head / 2 + row % 2 * (head / 2);
+    return slice->first_row + row;
+}
+
+static tn_status gather(const tn_source *source, const model_slice *slice, tn_range rows,
+                        float *band)
+{
+    size_t columns = slice->columns;
+    TN_FREED double *sums = NULL;
+    TN_FREED float *values = NULL;
+    TN_TRY(TN_ALLOC(sums, columns));
+    TN_TRY(TN_ALLOC(values, columns));
+    for (size_t i = 0; i < rows.count; i++) {
+        size_t row = rows.start + i;
+        if (slice->parameter && row < slice->rows)
+            read_mean_row(source, slice, parameter_row(slice, row), sums, values);
+        else
+            memset(values, 0, columns * sizeof *values);
+        for (size_t j = 0; j < columns; j++)
+            band[slice->transposed ? j * rows.count + i : i * columns + j] = values[j];
+    }
+    return TN_OK;
+}
+
+static tn_status check_range(const model_slice *slice, const float *band, size_t count,
+                             tn_dtype dtype)
+{
+    static const float LARGEST_F16 = 65504;
+    float largest = dtype == TN_F16 ? LARGEST_F16 : dtype == TN_Q8_0 ? 127 * LARGEST_F16 : INFINITY;
+    for (size_t i = 0; i < count; i++)
+        if (fabsf(band[i]) > largest)
+            return tn_fail(TN_ERROR_UNSUPPORTED, "'%s' holds %g, too large for %s; use bf16 or f32",
+                           slice->name, band[i], tn_dtype_names[dtype]);
+    return TN_OK;
+}
+
+/* For the head, the mean square of each of its inputs. They come from a norm, so without any data
+ * it can be put at weight^2 + bias^2. NULL for another matrix. */
+static tn_status find_importance(const tn_source *source, const model_slice *slice,
+                                 float **importance)
+{
+    const tn_model *model = source->model;
+    if (slice->parameter != model->head.weight || slice->transposed || !model->final_norm.weight)
+        return TN_OK;
+    TN_FREED float *values = NULL;
+    TN_TRY(TN_ALLOC(values, slice->columns));
+    TN_TRY(TN_ALLOC(*importance, slice->columns));
+    const tn_parameter *vectors[] = {model->final_norm.weight, model->final_norm.bias};
+    for (size_t i = 0; i < TN_COUNT(vectors) && vectors[i]; i++) {
+        model_slice whole = {.parameter = vectors[i], .rows = 1, .columns = slice->columns};
+        TN_TRY(gather(source, &whole, (tn_range){0, 1}, values));
+        for (size_t j = 0; j < slice->columns; j++)
+            (*importance)[j] += values[j] * values[j];
+    }
+    return TN_OK;
+}
+
+tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype dtype,
+                      tn_output *output, uint32_t *crc)
+{
+    size_t rows = slice->rows + slice->padding;
+    size_t band_rows = slice->transposed ? rows : tn_min(rows, tn_divide_up(BAND, slice->columns));
+    TN_FREED float *band = NULL;
+    TN_FREED char *bytes = NULL;
+    TN_FREED float *importance = NULL;
+    if (dtype == TN_Q8_0)
+        TN_TRY(find_importance(job->source, slice, &importance));
+    TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
+    TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));
+    for (size_t row = 0; row < rows; row += band_rows) {
+        tn_range part = {row, tn_min(band_rows, rows - row)};
+        size_t count = part.count * slice->columns;
+        TN_TRY(gather(job->source, slice, part, band));
+        TN_TRY(check_range(slice, band, count, dtype));
+        if (!importance)
+            tn_convert(bytes, dtype, band, TN_F32, count);
+        for (size_t i = 0; importance && i < count; i += slice->columns)
+            quantize_row(bytes + tn_dtype_bytes(dtype, i), band + i, importance, slice->columns);
+        TN_TRY(tn_output_write(output, bytes, tn_dtype_bytes(dtype, count)));
+        if (crc)
+            *crc = tn_crc32(*crc, bytes, tn_dtype_bytes(dtype, count));
+        if (job->target->progress)
+            TN_TRY(job->target->progress(count));
+    }
+    return TN_OK;
+}

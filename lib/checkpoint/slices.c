@@ -1,0 +1,154 @@
+/* Our parameters under another program's names. */
+#include "checkpoint/slices.h"
+
+#include "base/memory.h"
+
+#include <stdio.h>
+
+model_slice slice_of_whole(const tn_parameter *parameter)
+{
+    bool is_vector = parameter->group == TN_GROUP_VECTOR;
+    model_slice slice = {
+        .parameter = parameter,
+        .rows = is_vector ? parameter->columns : parameter->rows,
+        .columns = is_vector ? 1 : parameter->columns,
+        .is_vector = is_vector,
+    };
+    snprintf(slice.name, sizeof slice.name, "%s", parameter->name);
+    return slice;
+}
+
+tn_shape slice_shape(const model_slice *slice)
+{
+    if (slice->is_vector)
+        return (tn_shape){1, {slice->rows}};
+    return slice->transposed ? (tn_shape){2, {slice->columns, slice->rows}}
+                             : (tn_shape){2, {slice->rows, slice->columns}};
+}
+
+void slice_list_release(slice_list *list)
+{
+    free(list->slices);
+    *list = (slice_list){0};
+}
+
+typedef struct lister {
+    const tn_config *config;
+    const layer_names *names;
+    slice_list *list;
+    char prefix[48];
+} lister;
+
+static tn_status add(lister *to, model_slice slice, const char *name, const char *suffix)
+{
+    slice_list *list = to->list;
+    snprintf(slice.name, sizeof slice.name, "%s%s.%s", to->prefix, name, suffix);
+    TN_TRY(TN_RESERVE(list->slices, list->capacity, list->count + 1));
+    list->slices[list->count++] = slice;
+    return TN_OK;
+}
+
+/* Some of a layer's outputs: the weight's rows, and the bias's. */
+static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_range outputs,
+                             size_t paired_head)
+{
+    model_slice weight = slice_of_whole(layer.weight);
+    weight.first_row = outputs.start;
+    weight.rows = outputs.count;
+    weight.transposed = to->names->transposed && layer.weight->group == TN_GROUP_MATRIX;
+    weight.paired_head = paired_head;
+    TN_TRY(add(to, weight, name, "weight"));
+    if (!layer.bias && !to->names->always_biased)
+        return TN_OK;
+    model_slice bias = {.parameter = layer.bias,
+                        .first_row = outputs.start,
+                        .rows = outputs.count,
+                        .columns = 1,
+                        .is_vector = true,
+                        .paired_head = paired_head};
+    return add(to, bias, name, "bias");
+}
+
+static tn_status add_layer(lister *to, tn_layer layer, const char *name)
+{
+    return add_outputs(to, layer, name, (tn_range){0, slice_of_whole(layer.weight).rows}, 0);
+}
+
+static tn_status add_qkv(lister *to, tn_layer layer)
+{
+    const char *const *names = to->names->qkv;
+    if (!names[1])
+        return add_layer(to, layer, names[0]);
+    size_t queries = to->config->heads * to->config->head_size;
+    size_t keys = tn_config_kv_width(to->config);
+    size_t paired_head = to->names->paired ? to->config->head_size : 0;
+    TN_TRY(add_outputs(to, layer, names[0], (tn_range){0, queries}, paired_head));
+    TN_TRY(add_outputs(to, layer, names[1], (tn_range){queries, keys}, paired_head));
+    return add_outputs(to, layer, names[2], (tn_range){queries + keys, keys}, 0);
+}
+
+static tn_status add_block(lister *to, const tn_block *block)
+{
+    const layer_names *names = to->names;
+    size_t ffn = to->config->ffn;
+    TN_TRY(add_layer(to, block->attention_norm, names->attention_norm));
+    TN_TRY(add_qkv(to, block->qkv));
+    TN_TRY(add_layer(to, block->attention_out, names->attention_out));
+    TN_TRY(add_layer(to, block->mlp_norm, names->mlp_norm));
+    for (size_t i = 0; i < TN_COUNT(names->mlp_in) && names->mlp_in[i]; i++)
+        TN_TRY(add_outputs(to, block->mlp_in, names->mlp_in[i], (tn_range){i * ffn, ffn}, 0));
+    return add_layer(to, block->mlp_out, names->mlp_out);
+}
+
+tn_status slices_of_model(const tn_model *model, const layer_names *names, slice_list *list)
+{
+    lister to = {&model->config, names, list};
+    TN_TRY(add(&to, slice_of_whole(model->tokens), names->tokens, "weight"));
+    if (model->positions)
+        TN_TRY(add(&to, slice_of_whole(model->positions), names->positions, "weight"));
+    for (size_t i = 0; i < model->config.layers; i++) {
+        snprintf(to.prefix, sizeof to.prefix, "%s.%zu.", names->blocks, i);
+        TN_TRY(add_block(&to, &model->blocks[i]));
+    }
+    to.prefix[0] = '\0';
+    TN_TRY(add_layer(&to, model->final_norm, names->norm));
+    if (!model->config.tied)
+        TN_TRY(add(&to, slice_of_whole(model->head.weight), names->head, "weight"));
+    return TN_OK;
+}
+
+static const char *unlike_gpt2(const tn_config *config)
+{
+    if (config->positions != TN_POSITIONS_LEARNED)
+        return "sinusoidal positions";
+    if (config->norm != TN_LAYER_NORM || config->activation == TN_SWIGLU)
+        return "RMSNorm or SwiGLU with learned positions";
+    if (config->kv_heads != config->heads)
+        return "grouped KV heads with learned positions";
+    if (config->heads * config->head_size != config->width)
+        return "heads that do not add up to the width";
+    return NULL;
+}
+
+static const char *unlike_llama(const tn_config *config)
+{
+    if (config->norm != TN_RMS_NORM || config->norm_bias || config->activation != TN_SWIGLU)
+        return "rotary positions without plain RMSNorm and SwiGLU";
+    return config->qkv_bias != config->linear_bias ? "biases in only some of a block's layers"
+                                                   : NULL;
+}
+
+tn_status family_of(const tn_config *config, const char *format, tn_architecture *family)
+{
+    *family = config->positions == TN_POSITIONS_ROTARY ? TN_LLAMA : TN_GPT2;
+    const char *obstacle = *family == TN_LLAMA ? unlike_llama(config) : unlike_gpt2(config);
+    if (config->head_bias)
+        obstacle = "a bias in the head, as quadtrix has";
+    if (config->post_norm || config->scaled_embeddings)
+        obstacle = "norms after the residual sums, or scaled embeddings";
+    if (config->has_encoder)
+        obstacle = "an encoder and cross-attention, as encdec has";
+    if (obstacle)
+        return tn_fail(TN_ERROR_UNSUPPORTED, "%s cannot express %s", format, obstacle);
+    return TN_OK;
+}

@@ -1,0 +1,38 @@
+/* Reading users' files as documents. Each reader sends parts to a sink, and holds at most a line or
+ * a record in memory. "-" is standard input. A path must outlive the sink. */
+#ifndef DATA_DOCUMENTS_H
+#define DATA_DOCUMENTS_H
+
+#include "base/input.h"
+#include "chat/chat.h"
+
+typedef enum tn_layout {
+    TN_LAYOUT_FILE,      /* the whole file, byte for byte */
+    TN_LAYOUT_LINE,      /* each line, even an empty one */
+    TN_LAYOUT_BLANK,     /* the lines between blank ones */
+    TN_LAYOUT_SEPARATOR, /* the lines between those equal to `key` */
+    TN_LAYOUT_FIELD,     /* the string `key` of each JSON record */
+    TN_LAYOUT_CHAT,      /* each JSON record, as a conversation */
+} tn_layout;
+
+typedef struct tn_document_reader {
+    tn_layout layout;
+    tn_input_mode mode;
+    const char *key;
+    tn_chat_style style;
+    tn_part_sink sink;
+
+    /* Counted while reading. */
+    uint64_t unanswered;      /* conversations with no reply */
+    uint64_t separators;      /* lines that ended a document, or would have */
+    uint64_t one_sided;       /* pairs with one empty line */
+    const char *bare_cr_file; /* one that was a single line with CRs in it, or NULL */
+} tn_document_reader;
+
+tn_status tn_read_documents(tn_document_reader *reader, const char *path) TN_CHECKED;
+
+/* Each line of one file is given, and that line of the other is its target. */
+tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,
+                        const char *target_path) TN_CHECKED;
+
+#endif

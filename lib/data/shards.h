@@ -1,0 +1,67 @@
+/* Reading a shard directory; lmpipe-shards(5) has the layout.
+ *
+ * Each part is one run of tokens, however many files hold it. In plain text the end-of-text id
+ * stands between documents, and counts as a token. */
+#ifndef DATA_SHARDS_H
+#define DATA_SHARDS_H
+
+#include "data/stream.h"
+
+typedef enum tn_part {
+    TN_PART_TRAIN,
+    TN_PART_VAL,
+} tn_part;
+
+/* "train", "val"; ends with NULL. */
+extern const char *const tn_part_names[];
+
+/* One thread at a time may use it. */
+typedef struct tn_shards tn_shards;
+
+/* Takes no longer for a large directory than a small one: tokens are checked when first read. */
+tn_status tn_shards_open(const char *path, tn_shards **shards) TN_CHECKED;
+void tn_shards_free(tn_shards *shards);
+TN_OWNABLE(tn_shards);
+
+const tn_vocab *tn_shards_vocab(const tn_shards *shards);
+tn_content tn_shards_content(const tn_shards *shards);
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_part part);
+uint64_t tn_shards_documents(const tn_shards *shards, tn_part part);
+
+/* Tells one part's contents from another's, wherever they lie and however they are cut in files. */
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_part part);
+
+/* Copies `count` ids from token `first` on, and their tn_role values unless `roles` is NULL. */
+tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t count,
+                         uint32_t *ids, uint8_t *roles) TN_CHECKED;
+
+/* Where a document's own tokens lie. */
+tn_status tn_shards_document(tn_shards *shards, tn_part part, uint64_t index, uint64_t *first,
+                             uint64_t *count) TN_CHECKED;
+
+/* Whether the validation part was chosen by hash, rather than being the end of the input. */
+bool tn_shards_split_by_hash(const tn_shards *shards);
+uint64_t tn_shards_token_files(const tn_shards *shards);
+const char *tn_shards_path(const tn_shards *shards);
+
+/* Called every so often with the tokens done so far. A status other than TN_OK stops the work,
+ * which is undone, and is passed up. */
+typedef struct tn_shard_progress {
+    tn_status (*report)(void *context, uint64_t tokens); /* may be NULL */
+    void *context;
+} tn_shard_progress;
+
+static inline tn_status tn_shard_report(const tn_shard_progress *progress, uint64_t tokens)
+{
+    return progress && progress->report ? progress->report(progress->context, tokens) : TN_OK;
+}
+
+/* Writes the documents of one part to a stream, or of both if `part` is NULL; a document that
+ * lies across the two is then whole again. Does not finish the stream. */
+tn_status tn_shards_copy(tn_shards *shards, const tn_part *part, tn_stream_writer *stream,
+                         const tn_shard_progress *progress) TN_CHECKED;
+
+/* Reads every byte, and fails at the first fault. */
+tn_status tn_shards_verify(tn_shards *shards, const tn_shard_progress *progress) TN_CHECKED;
+
+#endif

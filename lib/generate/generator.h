@@ -1,0 +1,58 @@
+/* Sequences that grow a token at a time, each in its own slot of a KV cache.
+ *
+ * Append to any of the slots, run, and read each one's logits. A run computes only what was
+ * appended since the last, for all slots in one batch. */
+#ifndef GENERATE_GENERATOR_H
+#define GENERATE_GENERATOR_H
+
+#include "model/runner.h"
+
+typedef struct tn_slot {
+    uint32_t *tokens; /* [count], what the model sees now */
+    size_t count;
+    size_t cached;       /* how many of them the cache holds */
+    size_t pinned;       /* so many first tokens are never dropped; the caller's to set */
+    const float *logits; /* [config.vocabulary], if the latest run computed anything for it */
+
+    /* An encoder-decoder's source: its rows of the cache and of the generator's tokens. */
+    size_t source_start, source_count;
+    bool has_new_source; /* which the next run encodes */
+} tn_slot;
+
+typedef struct tn_generator {
+    tn_slot *slots;
+    size_t slot_count;
+    size_t context; /* the most tokens that a slot holds */
+    tn_cache *cache;
+    tn_runner *runner;
+    uint32_t *tokens; /* [slot_count, context], and as many again for sources */
+    float *logits;    /* [slot_count, config.vocabulary] */
+} tn_generator;
+
+/* The context is no more than the model's. The model must outlive the generator. */
+tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context,
+                              tn_generator **generator) TN_CHECKED;
+void tn_generator_free(tn_generator *generator);
+TN_OWNABLE(tn_generator);
+
+/* Lengthens a slot. If that would overflow it, the oldest tokens are dropped until it is half
+ * full, or holds only the new ones; what is left is then computed again, at its new positions.
+ * So a token of an endless sequence costs one step of its own and one row of a batched pass. */
+void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
+                         size_t count);
+
+/* Forgets all but a slot's first `count` tokens. */
+void tn_slot_truncate(tn_slot *slot, size_t count);
+
+/* Starts a slot of an encoder-decoder on the translation of a text, as pair.h lays that out. */
+void tn_generator_set_source(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
+                             size_t count, uint32_t mark);
+
+/* Makes a slot the same as another, whose source it then shares. Unless it is empty it must have
+ * that source already. The cache is copied only from where their tokens differ. */
+tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to,
+                            const tn_slot *from) TN_CHECKED;
+
+tn_status tn_generator_run(tn_generator *generator) TN_CHECKED;
+
+#endif

@@ -1,0 +1,202 @@
+/* Sampling. Candidates stay in the order of their ids, and are never sorted: so a change in the
+ * logits as small as rounding changes a draw only as often as it moves probability. */
+#include "generate/sampler.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* Tokens e^30 times less likely than the best are left out: a million of them hold 1e-7. */
+static const float NEGLIGIBLE = -30;
+
+enum {
+    DIGIT_BITS = 10,
+    DIGITS = 3, /* a float from 0 to 1 has 30 bits that vary */
+};
+
+typedef struct candidate {
+    float weight; /* its probability, relative to the likeliest's */
+    uint32_t id;
+} candidate;
+
+struct tn_sampler {
+    tn_sampling settings;
+    size_t tokens;
+    float *penalized;      /* [tokens] */
+    candidate *candidates; /* [tokens] */
+    size_t count;          /* of candidates */
+};
+
+uint64_t tn_sampling_key(uint64_t seed, uint64_t index)
+{
+    return tn_random(tn_random(seed, TN_RANDOM_SAMPLING), index);
+}
+
+tn_status tn_sampler_create(const tn_sampling *sampling, size_t tokens, tn_sampler **result)
+{
+    TN_OWNED(tn_sampler) *sampler = NULL;
+    TN_TRY(TN_ALLOC(sampler, 1));
+    *sampler = (tn_sampler){*sampling, tokens};
+    TN_TRY(TN_ALLOC(sampler->penalized, tokens));
+    TN_TRY(TN_ALLOC(sampler->candidates, tokens));
+    *result = TN_TAKE(sampler);
+    return TN_OK;
+}
+
+void tn_sampler_free(tn_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    free(sampler->penalized);
+    free(sampler->candidates);
+    free(sampler);
+}
+
+/* A token is penalized once, however often it has appeared. */
+static const float *penalize(tn_sampler *sampler, const tn_draw *draw)
+{
+    float penalty = (float)sampler->settings.repeat_penalty;
+    if (penalty == 1)
+        return draw->logits;
+    memcpy(sampler->penalized, draw->logits, sampler->tokens * sizeof *draw->logits);
+    for (size_t i = 0; i < draw->history_count; i++) {
+        uint32_t id = draw->history[i];
+        float logit = draw->logits[id];
+        sampler->penalized[id] = logit > 0 ? logit / penalty : logit * penalty;
+    }
+    return sampler->penalized;
+}
+
+/* NaN if any of them is not finite. */
+static float largest(const float *logits, size_t count)
+{
+    float most = -FLT_MAX, zero_if_finite = 0;
+#ifndef __clang__ /* which cannot vectorize a maximum, and warns of that */
+#pragma omp simd reduction(max : most) reduction(+ : zero_if_finite)
+#endif
+    for (size_t i = 0; i < count; i++) {
+        most = logits[i] > most ? logits[i] : most;
+        zero_if_finite += logits[i] * 0;
+    }
+    return most + zero_if_finite;
+}
+
+/* weight = exp((logit - most) / temperature) */
+static void weigh(tn_sampler *sampler, const float *logits, float most)
+{
+    float sharpness = (float)fmin(1 / sampler->settings.temperature, FLT_MAX);
+    size_t count = 0;
+    for (uint32_t id = 0; id < sampler->tokens; id++) {
+        float exponent = (logits[id] - most) * sharpness;
+        if (exponent > NEGLIGIBLE)
+            sampler->candidates[count++] = (candidate){expf(exponent), id};
+    }
+    sampler->count = count;
+}
+
+static double total_weight(const tn_sampler *sampler)
+{
+    double total = 0;
+    for (size_t i = 0; i < sampler->count; i++)
+        total += sampler->candidates[i].weight;
+    return total;
+}
+
+/* Positive floats are in the order of their bits. */
+static uint32_t bits_of(float weight)
+{
+    uint32_t bits;
+    memcpy(&bits, &weight, sizeof bits);
+    return bits;
+}
+
+/* Keeps the fewest of the heaviest candidates that make up `amount`, by weight or by number.
+ *
+ * The weight of the lightest one kept is found a digit at a time: tally the candidates that share
+ * the digits found so far by their next one, and go down the tallies until the amount is met. */
+static void keep_heaviest(tn_sampler *sampler, double amount, bool by_weight)
+{
+    candidate *candidates = sampler->candidates;
+    uint32_t least = 0;
+    for (int shift = (DIGITS - 1) * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
+        double tallies[1 << DIGIT_BITS] = {0};
+        least <<= DIGIT_BITS;
+        for (size_t i = 0; i < sampler->count; i++) {
+            uint32_t digit = (bits_of(candidates[i].weight) >> shift) - least;
+            if (digit < TN_COUNT(tallies))
+                tallies[digit] += by_weight ? candidates[i].weight : 1;
+        }
+        uint32_t digit = TN_COUNT(tallies) - 1;
+        for (; digit > 0 && tallies[digit] < amount; digit--)
+            amount -= tallies[digit];
+        least += digit;
+    }
+
+    /* What is left of the amount falls to those of exactly that weight. */
+    size_t kept = 0;
+    for (size_t i = 0; i < sampler->count; i++) {
+        uint32_t bits = bits_of(candidates[i].weight);
+        if (bits > least || (bits == least && amount > 0))
+            candidates[kept++] = candidates[i];
+        if (bits == least)
+            amount -= by_weight ? candidates[i].weight : 1;
+    }
+    sampler->count = kept;
+}
+
+static void keep_at_least(tn_sampler *sampler, double weight)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < sampler->count; i++)
+        if (sampler->candidates[i].weight >= weight)
+            sampler->candidates[kept++] = sampler->candidates[i];
+    sampler->count = kept;
+}
+
+static uint32_t pick(const tn_sampler *sampler, double uniform)
+{
+    double left = uniform * total_weight(sampler);
+    size_t i = 0;
+    for (; i + 1 < sampler->count && left >= sampler->candidates[i].weight; i++)
+        left -= sampler->candidates[i].weight;
+    return sampler->candidates[i].id;
+}
+
+tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
+{
+    const tn_sampling *settings = &sampler->settings;
+    const float *logits = penalize(sampler, draw);
+    float most = largest(logits, sampler->tokens);
+    if (isnan(most))
+        return tn_fail(TN_ERROR_DATA,
+                       "the model's output is not finite; its weights are damaged or diverged");
+    if (settings->temperature == 0) {
+        for (*id = 0; logits[*id] != most;)
+            ++*id;
+        return TN_OK;
+    }
+
+    /* The likeliest weighs 1, and always stays. */
+    weigh(sampler, logits, most);
+    if (settings->top_k > 0 && settings->top_k < sampler->count)
+        keep_heaviest(sampler, (double)settings->top_k, false);
+    if (settings->top_p < 1)
+        keep_heaviest(sampler, fmax(1, settings->top_p * total_weight(sampler)), true);
+    if (settings->min_p > 0)
+        keep_at_least(sampler, settings->min_p);
+    *id = pick(sampler, draw->uniform);
+    return TN_OK;
+}
+
+double tn_log_sum_exp(const float *logits, size_t count)
+{
+    float most = largest(logits, count);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += expf(logits[i] - most);
+    return most + log(sum);
+}

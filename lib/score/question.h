@@ -1,0 +1,37 @@
+/* The examples of benchmarks: read from JSON records, and encoded. Both follow EleutherAI's
+ * lm-evaluation-harness, so that scores can be compared with published ones. */
+#ifndef SCORE_QUESTION_H
+#define SCORE_QUESTION_H
+
+#include "base/json.h"
+#include "tokenizer/encoder.h"
+
+enum {
+    TN_CHOICE_LIMIT = 1024
+};
+
+/* Starts as {0}, and may be read into again and again. */
+typedef struct tn_question {
+    tn_buffer context;
+    tn_buffer choices[TN_CHOICE_LIMIT];
+    size_t choice_count;
+    size_t label; /* the right choice */
+} tn_question;
+
+void tn_question_release(tn_question *question);
+
+/* {"text": ...}. The context is what precedes the last space, and the one choice what follows. */
+tn_status tn_question_of_lambada(const json_t *record, tn_question *question) TN_CHECKED;
+
+/* {"context", "choices", "label"} as they stand, or HellaSwag's fields, cleaned of its markup. */
+tn_status tn_question_of_choices(const json_t *record, tn_question *question) TN_CHECKED;
+
+/* What a choice's log-probability is divided by, to normalise it: its length in characters. */
+size_t tn_choice_length(const tn_question *question, size_t choice);
+
+/* Replaces `ids` with the tokens of the context, the delimiter and a choice. The first *given of
+ * them are the context's: at least one, and never all. */
+tn_status tn_encode_choice(tn_encoder *encoder, const tn_vocab *vocab, const tn_question *question,
+                           size_t choice, tn_span delimiter, tn_ids *ids, size_t *given) TN_CHECKED;
+
+#endif

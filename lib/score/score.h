@@ -1,0 +1,78 @@
+/* Scoring runs of tokens of any length, in constant memory.
+ *
+ * A run is seen through windows of `context` tokens that start at multiples of `stride`. Each token
+ * but the first is scored once, in the first window that predicts it. With context 4, stride 2:
+ *
+ *     tokens     0 1 2 3 4 5 6 7
+ *     window 0   . x x x x             . is only read
+ *     window 1       . . . x x         x is scored, from the tokens before it in the window
+ *     window 2           . . . x
+ *
+ * For an encoder-decoder a run is a pair, and one window: its translation and the mark that ends it
+ * are scored, as far as the context goes. */
+#ifndef SCORE_SCORE_H
+#define SCORE_SCORE_H
+
+#include "data/shards.h"
+#include "model/runner.h"
+
+typedef struct tn_score {
+    uint64_t tokens; /* the targets that were scored */
+    uint64_t bytes;  /* of text that they stand for; a special token stands for none */
+    double loss_sum; /* in nats */
+    bool was_stopped;
+    uint64_t cut_pairs; /* that did not fit the context */
+} tn_score;
+
+typedef struct tn_scored_token {
+    uint64_t run, position; /* both from 0 */
+    uint32_t id;
+    float loss;
+} tn_scored_token;
+
+/* All may be left 0. */
+typedef struct tn_score_options {
+    size_t context; /* 0 for the model's; no more than that, nor than the runner's rows */
+    size_t stride;  /* 0 for the context; no more than that */
+    /* Called after each batch, with the totals so far. Returns false to stop the scoring. */
+    bool (*progress)(void *state, const tn_score *score);
+    /* Called for each target, in order. */
+    tn_status (*observe)(void *state, const tn_scored_token *token);
+    void *state;
+    /* With shares other than 0, of every so many windows only number `share` is scored. */
+    size_t share, shares;
+} tn_score_options;
+
+/* Scores a part: plain text as one run, and each conversation as a run of its own, in which only
+ * replies are targets; pairs likewise. With a `cap` other than 0, it reads only about that many
+ * tokens, in windows or documents that are spread evenly and are always the same ones.
+ *
+ * The runner has no cache, and its batch is overwritten. A part may have no targets at all. */
+tn_status tn_score_part(tn_runner *runner, tn_shards *shards, tn_part part, uint64_t cap,
+                        const tn_score_options *options, tn_score *score) TN_CHECKED;
+
+/* An encoder-decoder takes pairs and nothing else, and no other model takes them. `name` is the
+ * data's. */
+tn_status tn_check_content(const tn_config *config, tn_content content,
+                           const char *name) TN_CHECKED;
+
+/* Scoring tokens that arrive piece by piece. */
+typedef struct tn_scorer tn_scorer;
+
+/* The runner and the vocabulary must outlive it, and the runner's batch is its own till then. */
+tn_status tn_scorer_create(tn_runner *runner, const tn_vocab *vocab,
+                           const tn_score_options *options, tn_scorer **scorer) TN_CHECKED;
+void tn_scorer_free(tn_scorer *scorer);
+TN_OWNABLE(tn_scorer);
+
+/* Lengthens the current run. Only tokens whose role is TN_ROLE_TARGET are scored. */
+tn_status tn_scorer_add(tn_scorer *scorer, const uint32_t *ids, size_t count,
+                        tn_role role) TN_CHECKED;
+tn_status tn_scorer_end_run(tn_scorer *scorer) TN_CHECKED;
+
+/* Windows wait until they fill a batch. This scores those that are waiting, so that the totals
+ * cover every run that has ended. */
+tn_status tn_scorer_flush(tn_scorer *scorer) TN_CHECKED;
+const tn_score *tn_scorer_totals(const tn_scorer *scorer);
+
+#endif

@@ -1,0 +1,44 @@
+/* Sharing documents of any size among threads, in bounded memory and in order. */
+#ifndef TOKENIZER_BATCHER_H
+#define TOKENIZER_BATCHER_H
+
+#include "tokenizer/encoder.h"
+#include "tokenizer/parts.h"
+
+enum {
+    TN_TEXT_THREAD_LIMIT = 32, /* more would only wait for the one that reads */
+    /* A text that goes on for longer with no safe place to cut is cut anyway. */
+    TN_STRETCH_LIMIT = 8 << 20,
+};
+
+/* A job is some consecutive parts, each of which can be split into words alone. */
+typedef struct text_job {
+    const tn_text_part *parts;
+    size_t count;
+    int thread; /* below the batcher's number of threads */
+} text_job;
+
+typedef struct job_handler {
+    tn_status (*work)(void *context, text_job job);
+    /* If present, called after `work` by the same thread, for one job at a time and in order. */
+    tn_status (*deliver)(void *context, text_job job);
+    void *context;
+} job_handler;
+
+typedef struct text_batcher text_batcher;
+
+/* Where texts are cut depends on them alone: not on how they arrive, nor on the threads. */
+tn_status text_batcher_create(const tn_vocab *vocab, tn_spelled_specials specials, int threads,
+                              job_handler handler, text_batcher **batcher) TN_CHECKED;
+void text_batcher_free(text_batcher *batcher);
+TN_OWNABLE(text_batcher);
+
+tn_part_sink text_batcher_sink(text_batcher *batcher);
+
+/* Handles every part that has ended. */
+tn_status text_batcher_flush(text_batcher *batcher) TN_CHECKED;
+
+/* How often TN_STRETCH_LIMIT was passed. */
+uint64_t text_batcher_forced_cuts(const text_batcher *batcher);
+
+#endif

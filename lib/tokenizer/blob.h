@@ -1,0 +1,40 @@
+/* The binary form of a tokenizer; lmpipe-tokenizer(5) has the rules. After the header come:
+ *
+ *     uint32_t starts[token_count + 1]    where each piece begins among the piece bytes
+ *     tn_merge merges[merge_count]
+ *     uint8_t  flags[token_count]
+ *     the piece bytes
+ *     the steps, each a letter, its pattern and a NUL
+ *     the chat template
+ *
+ * Everything from `flags` in the header up to the template, less the template's size, decides the
+ * ids of a text. One tokenizer has one encoding, so comparing those bytes compares tokenizers. */
+#ifndef TOKENIZER_BLOB_H
+#define TOKENIZER_BLOB_H
+
+#include "tokenizer/vocab.h"
+
+#define BLOB_MAGIC "lmpVOCAB"
+
+enum {
+    BLOB_VERSION = 1
+};
+
+typedef struct blob_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t crc; /* of all that follows it */
+    uint32_t jobs[TN_SPECIAL_JOBS];
+    uint32_t flags;
+    uint64_t token_count, merge_count, piece_bytes, step_bytes, template_bytes;
+} blob_header;
+
+_Static_assert(sizeof(blob_header) == 80 && sizeof(tn_merge) == 12, "the layout has no padding");
+
+static inline uint32_t blob_crc(tn_span blob)
+{
+    size_t start = offsetof(blob_header, jobs);
+    return tn_crc32(0, blob.data + start, blob.size - start);
+}
+
+#endif

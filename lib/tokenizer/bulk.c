@@ -1,0 +1,122 @@
+/* The batcher's jobs, encoded: each thread has an encoder and holds the ids of its latest job. */
+#include "tokenizer/bulk.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+
+enum {
+    KEPT_IDS = 1 << 20 /* a larger list served one huge word, and is given back */
+};
+
+typedef struct bulk_thread {
+    tn_encoder *encoder;
+    tn_ids ids;
+    tn_ids counts;     /* how many of them each part gave */
+    char padding[128]; /* keeps the threads' counts on different cache lines */
+} bulk_thread;
+
+struct tn_bulk {
+    const tn_vocab *vocab;
+    tn_bulk_options options;
+    text_batcher *batcher;
+    bulk_thread threads[TN_TEXT_THREAD_LIMIT];
+};
+
+static tn_status encode_part(bulk_thread *thread, const tn_text_part *part)
+{
+    if (part->is_token)
+        return tn_ids_append(&thread->ids, &part->token, 1);
+    tn_status status = tn_encode(thread->encoder, part->text, &thread->ids);
+    if (status != TN_OK && part->line > 0)
+        tn_prefix_error("%s:%" PRIu64, part->file, part->line);
+    else if (status != TN_OK && part->file)
+        tn_prefix_error("%s", part->file);
+    return status;
+}
+
+static tn_status encode_job(void *context, text_job job)
+{
+    tn_bulk *bulk = context;
+    bulk_thread *thread = &bulk->threads[job.thread];
+    if (!thread->encoder)
+        TN_TRY(tn_encoder_create(bulk->vocab, bulk->options.specials, &thread->encoder));
+    if (bulk->options.skip_unknown)
+        tn_encoder_skip_unknown(thread->encoder);
+    thread->ids.count = thread->counts.count = 0;
+    TN_TRY(TN_RESERVE(thread->ids.data, thread->ids.capacity, 1));
+    for (size_t i = 0; i < job.count; i++) {
+        size_t before = thread->ids.count;
+        TN_TRY(encode_part(thread, &job.parts[i]));
+        TN_TRY(tn_ids_append(&thread->counts, &(uint32_t){thread->ids.count - before}, 1));
+    }
+    return TN_OK;
+}
+
+static tn_status deliver_part(const tn_bulk *bulk, const tn_text_part *part, const uint32_t *ids,
+                              size_t count)
+{
+    const tn_bulk_options *options = &bulk->options;
+    bool ends = part->end == TN_DOCUMENT_ENDS;
+    if (part->given == TN_ALL_GIVEN)
+        return options->take(options->context, &(tn_encoded){ids, count, true, ends});
+    size_t given = 0;
+    for (size_t bytes = 0; given < count; given++)
+        if ((bytes += tn_vocab_piece(bulk->vocab, ids[given]).size) > part->given)
+            break;
+    if (given > 0)
+        TN_TRY(options->take(options->context, &(tn_encoded){ids, given, true, false}));
+    return options->take(options->context, &(tn_encoded){ids + given, count - given, false, ends});
+}
+
+static tn_status deliver_job(void *context, text_job job)
+{
+    tn_bulk *bulk = context;
+    bulk_thread *thread = &bulk->threads[job.thread];
+    const uint32_t *ids = thread->ids.data;
+    for (size_t i = 0; i < job.count; ids += thread->counts.data[i++])
+        TN_TRY(deliver_part(bulk, &job.parts[i], ids, thread->counts.data[i]));
+    if (thread->ids.capacity > KEPT_IDS)
+        tn_ids_release(&thread->ids);
+    return TN_OK;
+}
+
+tn_status tn_bulk_create(const tn_vocab *vocab, const tn_bulk_options *options, tn_bulk **result)
+{
+    TN_OWNED(tn_bulk) *bulk = NULL;
+    TN_TRY(TN_ALLOC(bulk, 1));
+    bulk->vocab = vocab;
+    bulk->options = *options;
+    TN_TRY(text_batcher_create(vocab, options->specials, options->threads,
+                               (job_handler){encode_job, deliver_job, bulk}, &bulk->batcher));
+    *result = TN_TAKE(bulk);
+    return TN_OK;
+}
+
+void tn_bulk_free(tn_bulk *bulk)
+{
+    if (!bulk)
+        return;
+    for (size_t i = 0; i < TN_TEXT_THREAD_LIMIT; i++) {
+        tn_encoder_free(bulk->threads[i].encoder);
+        tn_ids_release(&bulk->threads[i].ids);
+        tn_ids_release(&bulk->threads[i].counts);
+    }
+    text_batcher_free(bulk->batcher);
+    free(bulk);
+}
+
+tn_part_sink tn_bulk_sink(tn_bulk *bulk)
+{
+    return text_batcher_sink(bulk->batcher);
+}
+
+tn_status tn_bulk_finish(tn_bulk *bulk, tn_bulk_totals *totals)
+{
+    TN_TRY(text_batcher_flush(bulk->batcher));
+    *totals = (tn_bulk_totals){.forced_cuts = text_batcher_forced_cuts(bulk->batcher)};
+    for (size_t i = 0; i < TN_TEXT_THREAD_LIMIT; i++)
+        if (bulk->threads[i].encoder)
+            totals->skipped_bytes += tn_encoder_skipped(bulk->threads[i].encoder);
+    return TN_OK;
+}

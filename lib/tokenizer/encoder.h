@@ -1,0 +1,29 @@
+/* Text to token ids. */
+#ifndef TOKENIZER_ENCODER_H
+#define TOKENIZER_ENCODER_H
+
+#include "base/ids.h"
+#include "tokenizer/vocab.h"
+
+typedef enum tn_spelled_specials {
+    TN_SPECIALS_ARE_TEXT, /* the only safe choice for text that a user typed */
+    TN_SPECIALS_ARE_TOKENS,
+} tn_spelled_specials;
+
+/* One thread's working state. The vocabulary must outlive it. */
+typedef struct tn_encoder tn_encoder;
+
+tn_status tn_encoder_create(const tn_vocab *vocab, tn_spelled_specials specials,
+                            tn_encoder **encoder) TN_CHECKED;
+void tn_encoder_free(tn_encoder *encoder);
+TN_OWNABLE(tn_encoder);
+
+/* Appends the ids of a whole text, which may be any bytes. */
+tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids) TN_CHECKED;
+
+/* Some vocabularies lack some bytes or characters, and tn_encode then fails, naming one. After this
+ * call it leaves them out instead, as the original tokenizers do, and counts their bytes. */
+void tn_encoder_skip_unknown(tn_encoder *encoder);
+uint64_t tn_encoder_skipped(const tn_encoder *encoder);
+
+#endif

@@ -1,0 +1,17 @@
+/* What the readers and the writer of tokenizer files share. */
+#ifndef TOKENIZER_FILES_INTERNAL_H
+#define TOKENIZER_FILES_INTERNAL_H
+
+#include "base/json.h"
+#include "tokenizer/draft.h"
+
+/* Appends the bytes that a byte-level spelling stands for. */
+tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece) TN_CHECKED;
+
+/* Fills a draft from the contents of a tokenizer.json. */
+tn_status tokenizer_draft(const json_t *root, tn_draft *draft) TN_CHECKED;
+
+/* The part of that which is the tokens and the merges. The draft's flags must be set. */
+tn_status tokenizer_draft_tokens(const json_t *root, tn_draft *draft) TN_CHECKED;
+
+#endif
