@@ -3,7 +3,7 @@
  * A product writes the chunk's logits, one kernel reads them and leaves their gradient in their
  * place, and two more products take that back to x and to the weights. */
 #include "classifier_narrow.cuh"
-#include "product.cuh"
+#include "gemm.cuh"
 #include "sums.cuh"
 
 constexpr size_t LOGITS_LIMIT = (size_t)2 << 30; /* bytes */

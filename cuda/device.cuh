@@ -10,8 +10,8 @@
 
 #include <new>
 
-struct cuda_products;   /* product.cu */
-struct cuda_recordings; /* repeat.cu */
+struct cuda_products;   /* gemm.cu */
+struct cuda_recordings; /* graph.cu */
 struct cuda_staging;    /* memory.cu */
 
 struct cuda_device : tn_device {

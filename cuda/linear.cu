@@ -1,6 +1,6 @@
 /* The linear layer: cuBLASLt's products, and at most one pass of our own for what follows them. */
 #include "activation.cuh"
-#include "product.cuh"
+#include "gemm.cuh"
 #include "sums.cuh"
 
 /* Up to this many rows, as in decoding, the time goes to reading the weights and to launches. */

@@ -1,6 +1,6 @@
 /* Muon, one matrix after another, by operations.h's formulas. T is the device's activation_type. */
+#include "gemm.cuh"
 #include "items.cuh"
-#include "product.cuh"
 #include "reduce.cuh"
 
 #include <utility>

@@ -3,7 +3,6 @@
 
 #include "base/lfs.h"
 #include "base/size.h"
-#include "tokenizer/vocab.h"
 
 tn_status format_open_text(const char *path, tn_input **input)
 {

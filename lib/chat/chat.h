@@ -10,8 +10,8 @@
 #ifndef CHAT_CHAT_H
 #define CHAT_CHAT_H
 
+#include "tokenizer/chunks.h"
 #include "tokenizer/encoder.h"
-#include "tokenizer/parts.h"
 
 /* The same in Jinja, for other programs. */
 #define TN_CHATML_TEMPLATE                                                                         \

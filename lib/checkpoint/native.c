@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "checkpoint/checkpoint_layout.h"
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 
 static tn_status find_parameters(tn_source *source, const tn_safetensors *file)
 {

@@ -1,8 +1,8 @@
 /* Attention, a tile of queries against a tile of keys at a time. Heads are read where they lie,
  * and tiles that the causal mask hides are skipped. */
-#include "cpu/lone_query.h"
+#include "cpu/attention_decode.h"
+#include "cpu/gemm.h"
 #include "cpu/operations.h"
-#include "cpu/product.h"
 
 #include <float.h>
 #include <math.h>

@@ -4,8 +4,8 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "cpu/classifier_plan.h"
+#include "cpu/gemm.h"
 #include "cpu/operations.h"
-#include "cpu/product.h"
 
 #include <stdio.h>
 

@@ -8,8 +8,8 @@
  * The logits' gradient is never formed. It is e times a factor for the row, but for a few words, so
  * the products take e as it lies, and the factor goes on the far smaller x and dx. */
 #include "cpu/classifier_plan.h"
+#include "cpu/gemm.h"
 #include "cpu/operations.h"
-#include "cpu/product.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Cutting the classifier's work, and finding it memory. */
 #include "cpu/classifier_plan.h"
 
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 
 enum {
     LEAST_BLOCK_ROWS = 64,

@@ -6,7 +6,7 @@
 #define CPU_DEVICE_H
 
 #include "backend/backend.h"
-#include "cpu/sets.h"
+#include "cpu/isa.h"
 
 #include <stdatomic.h>
 

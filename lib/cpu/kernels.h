@@ -8,7 +8,7 @@
 #include "backend/dropout.h"
 #include "base/size.h"
 #include "cpu/general.h"
-#include "cpu/lookahead.h"
+#include "cpu/prefetch.h"
 #include "cpu/q8_kernels.h"
 
 /* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
@@ -145,7 +145,7 @@ typedef struct cpu_kernels {
     void (*finish_linear)(const cpu_linear_sums *, cpu_tile);
     void (*linear_gradient)(const tn_linear_args *, const float *dy, float *dz, size_t row);
 
-    /* vector/curves.h */
+    /* vector/activations.h */
     void (*apply_curve)(const tn_curve_args *, size_t first, size_t end);
 
     /* vector/norm.h */
@@ -158,7 +158,7 @@ typedef struct cpu_kernels {
     void (*exponentiate)(const cpu_scores *, const float *maxima, float *sums);
     void (*score_gradients)(const cpu_score_gradients *);
 
-    /* vector/lone_query.h */
+    /* vector/attention_decode.h */
     void (*score_keys)(const cpu_key_span *);
     void (*weigh_values)(const cpu_key_span *);
 

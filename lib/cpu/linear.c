@@ -1,7 +1,7 @@
 /* The linear layer: its three products. The elementwise part is in vector/linear.h. */
-#include "cpu/few_rows.h"
+#include "cpu/gemm.h"
+#include "cpu/gemv.h"
 #include "cpu/operations.h"
-#include "cpu/product.h"
 
 static void finish_tile(cpu_worker *worker, const void *sums, cpu_tile tile)
 {

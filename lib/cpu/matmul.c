@@ -1,6 +1,6 @@
 /* Products of stacks of matrices, read in place by their strides. */
+#include "cpu/gemm.h"
 #include "cpu/general.h"
-#include "cpu/product.h"
 
 static cpu_factor factor_of(const tn_strided *stack, size_t index, size_t line_axis,
                             size_t depth_axis)

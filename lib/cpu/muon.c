@@ -1,7 +1,7 @@
 /* Muon. One thread takes a matrix through all its steps, so nothing waits and a small one stays in
  * cache. Of the three products in a step, two are symmetric, so only a half of each is made. */
+#include "cpu/gemm.h"
 #include "cpu/operations.h"
-#include "cpu/product.h"
 
 #include <math.h>
 

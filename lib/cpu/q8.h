@@ -2,7 +2,7 @@
 #ifndef CPU_Q8_H
 #define CPU_Q8_H
 
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 
 enum {
     CPU_Q8_STREAMED_ROWS = 6 /* up to here, a panel is not worth packing */

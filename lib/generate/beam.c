@@ -4,7 +4,7 @@
 #include "generate/beam.h"
 
 #include "base/memory.h"
-#include "generate/shortlist.h"
+#include "generate/top_k.h"
 #include "tokenizer/prompt.h"
 
 #include <math.h>

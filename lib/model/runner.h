@@ -4,7 +4,7 @@
 #ifndef MODEL_RUNNER_H
 #define MODEL_RUNNER_H
 
-#include "model/cache.h"
+#include "model/kv_cache.h"
 
 typedef struct tn_runner_options {
     size_t rows, sequences; /* the most that one batch will hold, and of sources too */

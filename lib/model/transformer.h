@@ -3,7 +3,7 @@
 #define MODEL_TRANSFORMER_H
 
 #include "graph/layers.h"
-#include "model/cache.h"
+#include "model/kv_cache.h"
 
 /* What one forward pass works with. */
 typedef struct tn_forward {

@@ -2,7 +2,7 @@
 #include "tokenizer/batcher.h"
 
 #include "base/memory.h"
-#include "tokenizer/cuts.h"
+#include "tokenizer/split_points.h"
 
 #include <omp.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef TOKENIZER_BATCHER_H
 #define TOKENIZER_BATCHER_H
 
+#include "tokenizer/chunks.h"
 #include "tokenizer/encoder.h"
-#include "tokenizer/parts.h"
 
 enum {
     TN_TEXT_THREAD_LIMIT = 32, /* more would only wait for the one that reads */

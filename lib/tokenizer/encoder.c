@@ -2,9 +2,9 @@
 #include "tokenizer/encoder.h"
 
 #include "base/memory.h"
+#include "tokenizer/bpe.h"
 #include "tokenizer/lookup.h"
-#include "tokenizer/merge.h"
-#include "tokenizer/splitter.h"
+#include "tokenizer/pretokenizer.h"
 
 enum {
     CACHED_BYTES = 15,

@@ -3,7 +3,7 @@
 #define TOKENIZER_FILES_INTERNAL_H
 
 #include "base/json.h"
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 
 /* Appends the bytes that a byte-level spelling stands for. */
 tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece) TN_CHECKED;

@@ -2,8 +2,8 @@
 #include "tokenizer/vocab_trainer.h"
 
 #include "base/memory.h"
-#include "tokenizer/learn.h"
-#include "tokenizer/splitter.h"
+#include "tokenizer/bpe_train.h"
+#include "tokenizer/pretokenizer.h"
 
 typedef struct counting_thread {
     word_counts words;

@@ -8,7 +8,7 @@
 
 #include "graph/tape.h"
 #include "ranks/ranks.h"
-#include "train/deal.h"
+#include "train/partition.h"
 #include "train/recipe.h"
 
 /* Starts as {0}. The ranks and the model must outlive it. */

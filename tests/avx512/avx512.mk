@@ -2,11 +2,11 @@
 # immintrin.h in this folder. So they are tested on a processor that could not run them.
 
 ifneq ($(filter x86_64-%,$(CPU_MACHINE)),)
-AVX512_SOURCES := lib/cpu/sets.c $(filter lib/cpu/avx512%,$(CPU_SET_SOURCES))
+AVX512_SOURCES := lib/cpu/isa.c $(filter lib/cpu/avx512%,$(CPU_SET_SOURCES))
 AVX512_OBJECTS := $(AVX512_SOURCES:%.c=$(BUILD)/obj/avx512/%.o)
 
 # The pretended processor has every feature whose name begins "avx5", and no other.
-$(BUILD)/obj/avx512/lib/cpu/sets.o: AVX512_EMULATION := \
+$(BUILD)/obj/avx512/lib/cpu/isa.o: AVX512_EMULATION := \
 	'-D__builtin_cpu_supports(name)=((name)[3] == "avx5"[3])'
 $(BUILD)/obj/avx512/%/kernels.o: AVX512_EMULATION := -Itests/avx512 -DCPU_COMPACT -Wno-psabi -O1 -g0
 

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "generate/beam.h"
 #include "generate/sampler.h"
-#include "generate/shortlist.h"
+#include "generate/top_k.h"
 #include "model/weights.h"
 #include "unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"
 

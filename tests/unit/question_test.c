@@ -1,6 +1,6 @@
 /* Reading and encoding the examples of benchmarks. */
 #include "score/question.h"
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 #include "unit/unit.h"
 
 static tn_status parse(const char *json, bool is_lambada, tn_question *question)

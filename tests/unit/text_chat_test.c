@@ -1,7 +1,7 @@
 /* Which tokens of a conversation are targets, and which templates are followed. */
 #include "chat/chat.h"
 #include "tokenizer/bulk.h"
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 #include "unit/unit.h"
 
 /* The bytes, and one merge: a newline with the space after it. */

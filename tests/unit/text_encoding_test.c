@@ -1,9 +1,9 @@
 /* Splitting, merging, cutting and threads, each against a plainer way of doing the same. */
 #include "base/memory.h"
 #include "base/random.h"
+#include "tokenizer/bpe.h"
 #include "tokenizer/bulk.h"
-#include "tokenizer/cuts.h"
-#include "tokenizer/merge.h"
+#include "tokenizer/split_points.h"
 #include "unit/texts.h"
 #include "unit/unit.h"
 

@@ -1,6 +1,6 @@
 /* Byte-pair training, against recounting every pair before each merge. */
 #include "base/random.h"
-#include "tokenizer/learn.h"
+#include "tokenizer/bpe_train.h"
 #include "unit/unit.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "unit/texts.h"
 
 #include "base/random.h"
-#include "tokenizer/learn.h"
+#include "tokenizer/bpe_train.h"
 #include "tokenizer/pattern.h"
 #include "unit/unit.h"
 

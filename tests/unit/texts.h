@@ -2,7 +2,7 @@
 #ifndef UNIT_TEXTS_H
 #define UNIT_TEXTS_H
 
-#include "tokenizer/draft.h"
+#include "tokenizer/vocab_builder.h"
 
 /* `count` fragments: letters, digits, spaces, contractions, special tokens, bytes that are not
  * UTF-8. The caller releases the buffer. */

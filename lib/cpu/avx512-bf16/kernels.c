@@ -9,7 +9,7 @@
 
 #include "cpu/avx512/vector.h"
 
-#include "cpu/vector/multiply.h"
+#include "cpu/vector/microkernel.h"
 #include "cpu/vector/q8.h"
 
 /* Rounds the 16 floats of `first` and then the 16 of `second` to 32 bf16. */

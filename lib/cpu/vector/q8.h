@@ -3,7 +3,7 @@
 #define CPU_VECTOR_Q8_H
 
 #include "cpu/q8_kernels.h"
-#include "cpu/vector/streaming.h"
+#include "cpu/vector/gemv.h"
 
 enum {
     Q8_PARTS = CPU_Q8_CELLS / LANES, /* vectors in a block */

@@ -2,15 +2,15 @@
 #ifndef CPU_VECTOR_TABLE_H
 #define CPU_VECTOR_TABLE_H
 
-#include "cpu/vector/curves.h"
+#include "cpu/vector/activations.h"
+#include "cpu/vector/attention_decode.h"
+#include "cpu/vector/gemv_transposed.h"
 #include "cpu/vector/linear.h"
-#include "cpu/vector/lone_query.h"
-#include "cpu/vector/multiply.h"
+#include "cpu/vector/microkernel.h"
 #include "cpu/vector/norm.h"
 #include "cpu/vector/q8.h"
 #include "cpu/vector/rows.h"
 #include "cpu/vector/softmax.h"
-#include "cpu/vector/unpacked.h"
 #include "cpu/vector/update.h"
 
 #define KERNELS                                                                                    \

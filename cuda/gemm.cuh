@@ -1,0 +1,45 @@
+/* Matrix products, by cuBLASLt. */
+#ifndef CUDA_GEMM_CUH
+#define CUDA_GEMM_CUH
+
+#include "device.cuh"
+
+/* A row-major matrix in the device's activation_type, to be taken as it is or transposed. */
+struct cuda_factor {
+    const void *data;
+    size_t stride;
+    bool transposed;
+};
+
+static inline cuda_factor as_is(const void *data, size_t stride)
+{
+    return {data, stride, false};
+}
+
+static inline cuda_factor transposed(const void *data, size_t stride)
+{
+    return {data, stride, true};
+}
+
+/*     out[rows, columns] = left[rows, depth] right[depth, columns] + bias + addend
+ *
+ * with sums in fp32. The bias is first rounded to out's type. */
+struct cuda_product {
+    void *out;
+    tn_dtype out_type; /* the activation_type, or fp32 */
+    size_t out_stride;
+    cuda_factor left, right;
+    const float *bias;  /* [columns], or NULL */
+    const void *addend; /* stored as out is, and may be out; or NULL */
+    size_t rows, columns, depth;
+};
+
+/* Leaves the scratch buffer alone. */
+TN_CHECKED tn_status cuda_multiply(cuda_device *device, const cuda_product &product);
+
+static inline const void *addend_of(tn_gradient gradient)
+{
+    return gradient.accumulate ? gradient.data : nullptr;
+}
+
+#endif

@@ -1,0 +1,148 @@
+/* Attention for a sequence with one query, which sees all its keys.
+ *
+ * Its time goes in reading the cache, so a task takes a span of whole rows, with all their heads,
+ * rather than one head of every row. Nothing is rounded. For each head, a span yields
+ *
+ *     maximum = max s,    sum = sum exp(s - maximum),    y = sum exp(s - maximum) v
+ *
+ * and the spans are then added in order, each times exp(its maximum - the largest). */
+#include "cpu/attention_decode.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    SPAN_KEYS = 32,
+    ROUND_FLOATS = 1 << 19, /* sequences go in rounds, whose spans yield about this much at most */
+};
+
+typedef struct round_of_queries {
+    const tn_attention_args *args;
+    const tn_sequence *sequences;
+    size_t spans;  /* that each sequence has room for */
+    float *yields; /* [sequences, spans, yield_floats] */
+} round_of_queries;
+
+typedef struct yield {
+    float *y, *maxima, *sums; /* [heads, head_size], [heads], [heads] */
+} yield;
+
+static size_t yield_floats(const tn_attention_args *args)
+{
+    return tn_round_up(args->heads * (args->head_size + 2), CPU_LINE_FLOATS);
+}
+
+static yield yield_of(const round_of_queries *job, size_t sequence, size_t span)
+{
+    const tn_attention_args *args = job->args;
+    float *y = job->yields + (sequence * job->spans + span) * yield_floats(args);
+    float *maxima = y + args->heads * args->head_size;
+    return (yield){y, maxima, maxima + args->heads};
+}
+
+bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence)
+{
+    return sequence.query_count == 1 && sequence.key_count > 0 && !args->log_sums &&
+           args->dropout.rate == 0 && args->heads <= CPU_SCRATCH_FLOATS / SPAN_KEYS;
+}
+
+bool cpu_has_only_lone_queries(const tn_attention_args *args)
+{
+    for (size_t i = 0; i < args->sequence_count; i++)
+        if (!cpu_is_lone_query(args, args->sequences[i]))
+            return false;
+    return true;
+}
+
+static float score_scale(const tn_attention_args *args)
+{
+    return 1 / sqrtf((float)args->head_size);
+}
+
+static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
+{
+    const round_of_queries *job = state;
+    const tn_attention_args *args = job->args;
+    tn_sequence sequence = job->sequences[index / job->spans];
+    size_t key = index % job->spans * SPAN_KEYS;
+    if (!cpu_is_lone_query(args, sequence) || key >= (size_t)sequence.key_count)
+        return;
+    yield result = yield_of(job, index / job->spans, index % job->spans);
+    size_t offset = ((size_t)sequence.key_start + key) * args->key_stride;
+    cpu_key_span span = {
+        .y = result.y,
+        .weights = worker->scratch,
+        .q = (const float *)args->q + (size_t)sequence.query_start * args->query_stride,
+        .k = (const float *)args->k + offset,
+        .v = (const float *)args->v + offset,
+        .keys = tn_min(SPAN_KEYS, (size_t)sequence.key_count - key),
+        .stride = args->key_stride,
+        .kv_heads = args->kv_heads,
+        .group = args->heads / args->kv_heads,
+        .head_size = args->head_size,
+    };
+    cpu_scores scores = {span.weights,        args->heads,          span.keys,
+                         .stride = span.keys, .visible = SPAN_KEYS, .scale = score_scale(args)};
+    for (size_t head = 0; head < args->heads; head++)
+        result.maxima[head] = -FLT_MAX;
+    worker->kernels->score_keys(&span);
+    worker->kernels->raise_maxima(&scores, result.maxima);
+    worker->kernels->exponentiate(&scores, result.maxima, result.sums);
+    worker->kernels->weigh_values(&span);
+}
+
+static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, size_t number,
+                              size_t head)
+{
+    const tn_attention_args *args = job->args;
+    tn_sequence sequence = job->sequences[number];
+    size_t size = args->head_size;
+    size_t spans = tn_divide_up((size_t)sequence.key_count, SPAN_KEYS);
+    float largest = -FLT_MAX, sum = 0;
+    for (size_t span = 0; span < spans; span++)
+        largest = fmaxf(largest, yield_of(job, number, span).maxima[head]);
+
+    float *y = (float *)args->y + ((size_t)sequence.query_start * args->heads + head) * size;
+    memset(y, 0, size * sizeof *y);
+    for (size_t span = 0; span < spans; span++) {
+        yield part = yield_of(job, number, span);
+        float factor = expf(score_scale(args) * (part.maxima[head] - largest));
+        sum += factor * part.sums[head];
+        worker->kernels->add_dropped(y, part.y + head * size, factor, &(cpu_mask){0}, size);
+    }
+    worker->kernels->scale(y, y, 1 / sum, 0, size);
+}
+
+/* The items are the heads of all the sequences. */
+static void add_spans(cpu_worker *worker, const void *state, size_t first, size_t end)
+{
+    const round_of_queries *job = state;
+    size_t heads = job->args->heads;
+    for (size_t i = first; i < end; i++)
+        if (cpu_is_lone_query(job->args, job->sequences[i / heads]))
+            add_spans_of_head(worker, job, i / heads, i % heads);
+}
+
+tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args)
+{
+    size_t most_keys = 0;
+    for (size_t i = 0; i < args->sequence_count; i++)
+        if (cpu_is_lone_query(args, args->sequences[i]))
+            most_keys = tn_max(most_keys, (size_t)args->sequences[i].key_count);
+    if (most_keys == 0)
+        return TN_OK;
+
+    round_of_queries job = {args, .spans = tn_divide_up(most_keys, SPAN_KEYS)};
+    size_t each = job.spans * yield_floats(args);
+    size_t step = tn_min(tn_divide_up(ROUND_FLOATS, each), args->sequence_count);
+    TN_TRY(cpu_reserve(device, CPU_PARTIAL_SUMS, step * each, &job.yields));
+    for (size_t first = 0; first < args->sequence_count; first += step) {
+        size_t count = tn_min(step, args->sequence_count - first);
+        job.sequences = args->sequences + first;
+        cpu_run(device, attend_to_span, &job, count * job.spans);
+        size_t heads = count * args->heads;
+        cpu_run_ranges(device, add_spans, &job, heads,
+                       cpu_row_step(heads, job.spans * args->head_size));
+    }
+    return TN_OK;
+}

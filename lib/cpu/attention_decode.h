@@ -1,0 +1,14 @@
+/* Attention for the sequences that have one query, as in decoding. */
+#ifndef CPU_ATTENTION_DECODE_H
+#define CPU_ATTENTION_DECODE_H
+
+#include "cpu/device.h"
+
+/* Whether a sequence is left to cpu_attend_lone_queries. That does not depend on the other
+ * sequences, so neither does its result. */
+bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence);
+bool cpu_has_only_lone_queries(const tn_attention_args *args);
+
+tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args) TN_CHECKED;
+
+#endif

@@ -1,0 +1,75 @@
+/* Which instruction sets this processor can run. */
+#include "cpu/isa.h"
+
+#include "cpu/cpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool always(void)
+{
+    return true;
+}
+
+#ifdef __x86_64__
+/* The compiler's test also asks whether the system saves the registers. Every processor with AVX2
+ * has F16C. */
+static bool has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void)
+{
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+static bool has_avx512_bf16(void)
+{
+    return has_avx512() && __builtin_cpu_supports("avx512bf16") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+/* Best first. */
+static const cpu_set sets[] = {
+#ifdef __x86_64__
+    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier,
+     .outruns_blas = true, .vnni = &cpu_avx512_vnni_kernels},
+    {"avx512", has_avx512, &cpu_avx512_kernels, .outruns_blas = true},
+    {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
+#endif
+#ifdef __aarch64__
+    {"neon", always, &cpu_neon_kernels},
+#endif
+    {"portable", always, &cpu_portable_kernels},
+};
+
+const char *tn_cpu_instruction_set(size_t index)
+{
+    for (size_t i = 0; i < TN_COUNT(sets); i++)
+        if (sets[i].is_available() && index-- == 0)
+            return sets[i].name;
+    return NULL;
+}
+
+tn_status cpu_choose_set(const cpu_set **set)
+{
+    const char *wanted = getenv("LMPIPE_ISA");
+    char choices[80] = "";
+    for (size_t i = 0; i < TN_COUNT(sets); i++) {
+        if (!sets[i].is_available())
+            continue;
+        if (!wanted || !*wanted || strcmp(wanted, sets[i].name) == 0) {
+            *set = &sets[i];
+            return TN_OK;
+        }
+        size_t length = strlen(choices);
+        snprintf(choices + length, sizeof choices - length, "%s%s", length ? ", " : "",
+                 sets[i].name);
+    }
+    return tn_fail(TN_ERROR_DEVICE,
+                   "LMPIPE_ISA: '%s' is not an instruction set of this processor; use one of: %s",
+                   wanted, choices);
+}

@@ -1,0 +1,20 @@
+/* The instruction sets, and the choice among them. */
+#ifndef CPU_ISA_H
+#define CPU_ISA_H
+
+#include "base/error.h"
+#include "cpu/kernels.h"
+
+typedef struct cpu_set {
+    const char *name;
+    bool (*is_available)(void);
+    const cpu_kernels *kernels;
+    const cpu_multiplier *bf16; /* NULL without bf16 instructions */
+    bool outruns_blas;          /* our product has been measured the faster on large tiles too */
+    const cpu_q8_kernels *vnni; /* NULL if those of `kernels` serve */
+} cpu_set;
+
+/* The one that LMPIPE_ISA names, or else the best that this processor has. */
+tn_status cpu_choose_set(const cpu_set **set) TN_CHECKED;
+
+#endif

@@ -1,0 +1,67 @@
+/* Memory that a thread will need soon, fetched a few cache lines at a time while it multiplies.
+ *
+ * Packing and elementwise loops do too little with each number to hide a wait for main memory or
+ * for another core's cache, whereas the micro-kernel leaves the memory system nearly idle. So a
+ * task lists what comes after its product, and the micro-kernel works through the list. This is
+ * only a hint: no result depends on it, and the addresses need not be valid. */
+#ifndef CPU_PREFETCH_H
+#define CPU_PREFETCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    CPU_LINE_BYTES = 64,
+    CPU_LOOKAHEAD_LINES = 4, /* fetched at a time */
+    CPU_LOOKAHEAD_REGIONS = 8,
+};
+
+typedef struct cpu_region {
+    const char *start;
+    size_t rows, bytes, stride; /* the last two are of a row, in bytes */
+    bool is_written;
+} cpu_region;
+
+typedef struct cpu_lookahead {
+    cpu_region *region, *end; /* the one being fetched, less its finished rows; the list's end */
+    size_t done;              /* bytes of its first row */
+    cpu_region list[CPU_LOOKAHEAD_REGIONS];
+} cpu_lookahead;
+
+static inline void cpu_forget(cpu_lookahead *ahead)
+{
+    ahead->region = ahead->end = ahead->list;
+    ahead->done = 0;
+}
+
+/* Adds to the list, if there is room. */
+static inline void cpu_foresee(cpu_lookahead *ahead, cpu_region region)
+{
+    if (region.start && region.rows && ahead->end < ahead->list + CPU_LOOKAHEAD_REGIONS)
+        *ahead->end++ = region;
+}
+
+/* Fetches the next few lines, or says that there are none. */
+static inline __attribute__((always_inline)) bool cpu_look_ahead(cpu_lookahead *ahead)
+{
+    cpu_region *region = ahead->region;
+    if (region == ahead->end)
+        return false;
+    const char *next = region->start + ahead->done;
+    if (region->is_written)
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_LOOKAHEAD_LINES; i++)
+            __builtin_prefetch(next + i * CPU_LINE_BYTES, 1, 2);
+    else
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_LOOKAHEAD_LINES; i++)
+            __builtin_prefetch(next + i * CPU_LINE_BYTES, 0, 2);
+    ahead->done += CPU_LOOKAHEAD_LINES * CPU_LINE_BYTES;
+    if (ahead->done < region->bytes)
+        return true;
+    ahead->done = 0;
+    region->start += region->stride;
+    if (--region->rows == 0)
+        ahead->region++;
+    return true;
+}
+
+#endif

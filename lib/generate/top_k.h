@@ -1,0 +1,36 @@
+/* The likeliest few ways to lengthen any of several sequences by a token. */
+#ifndef GENERATE_TOP_K_H
+#define GENERATE_TOP_K_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+typedef struct tn_candidate {
+    size_t parent; /* the caller's number for the sequence */
+    uint32_t id;
+    double logprob; /* of this token, */
+    double total;   /* and of the sequence with it */
+} tn_candidate;
+
+/* Set `count` to 0 to start again. */
+typedef struct tn_shortlist {
+    tn_candidate *best; /* [count], likeliest first; of equals, the one that was offered first */
+    size_t count, capacity;
+    size_t tokens, logit_count;
+    float *maxima; /* of each block of the logits at hand */
+    const struct cpu_kernels *kernels;
+} tn_shortlist;
+
+/* Only ids below `tokens` are listed, though all of a padded model's logits take their share of the
+ * probability. */
+tn_status tn_shortlist_init(tn_shortlist *list, size_t capacity, size_t tokens,
+                            size_t logit_count) TN_CHECKED;
+void tn_shortlist_release(tn_shortlist *list);
+
+/* Offers every token after a sequence whose log-probability so far is `total`. Fails if the logits
+ * give no probabilities. */
+tn_status tn_shortlist_offer(tn_shortlist *list, size_t parent, double total,
+                             const float *logits) TN_CHECKED;
+
+#endif

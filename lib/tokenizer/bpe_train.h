@@ -1,0 +1,13 @@
+/* Learning byte-pair merges from counted words. */
+#ifndef TOKENIZER_BPE_TRAIN_H
+#define TOKENIZER_BPE_TRAIN_H
+
+#include "tokenizer/vocab_builder.h"
+#include "tokenizer/word_counts.h"
+
+/* Adds tokens and merges to a draft whose first 256 tokens are the bytes, until it has `size`
+ * tokens or no word has two. Each merge is of the most frequent pair; of equals, the one with the
+ * lower ids. So the result does not depend on the order of the words. */
+tn_status learn_merges(const word_counts *words, size_t size, tn_draft *draft) TN_CHECKED;
+
+#endif

@@ -1,0 +1,39 @@
+/* Documents on their way from a reader to whatever encodes them or learns from them. */
+#ifndef TOKENIZER_CHUNKS_H
+#define TOKENIZER_CHUNKS_H
+
+#include "base/bytes.h"
+
+#define TN_ALL_GIVEN SIZE_MAX
+
+typedef enum tn_part_end {
+    TN_TEXT_GOES_ON, /* the next part is more of the same text; a word may span the two */
+    TN_TEXT_ENDS,
+    TN_DOCUMENT_ENDS,
+} tn_part_end;
+
+/* Some text of any length, or one special token. */
+typedef struct tn_text_part {
+    tn_span text;
+    tn_part_end end;
+    /* How many bytes at the start of the text are a prompt or a source, or TN_ALL_GIVEN. A token
+     * that reaches past them is a target. Of parts that are one text, the first says this. */
+    size_t given;
+    bool is_token;
+    uint32_t token;
+    /* For messages. The name must outlive the sink; the line may be 0. */
+    const char *file;
+    uint64_t line;
+} tn_text_part;
+
+typedef struct tn_part_sink {
+    tn_status (*take)(void *context, const tn_text_part *part);
+    void *context;
+} tn_part_sink;
+
+static inline tn_status tn_send_part(tn_part_sink sink, tn_text_part part)
+{
+    return sink.take(sink.context, &part);
+}
+
+#endif

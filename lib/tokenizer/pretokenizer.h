@@ -1,0 +1,35 @@
+/* Cutting text into added tokens and words, as a vocabulary's rules say. */
+#ifndef TOKENIZER_PRETOKENIZER_H
+#define TOKENIZER_PRETOKENIZER_H
+
+#include "tokenizer/classes.h"
+#include "tokenizer/encoder.h"
+
+/* Receives the parts of a text, in order. */
+typedef struct word_sink {
+    tn_status (*take_word)(void *context, tn_span word);
+    tn_status (*take_token)(void *context, uint32_t id);
+    void *context;
+} word_sink;
+
+/* One thread's. Starts as {0}. */
+typedef struct text_splitter {
+    const tn_vocab *vocab;
+    const tn_rules *rules;
+    tn_spelled_specials specials;
+    bool starts_added[256]; /* the first bytes of the added tokens that are looked for */
+    bool has_added;
+    classifier classes;
+    text_pattern *patterns[TN_STEP_LIMIT];
+} text_splitter;
+
+tn_status text_splitter_init(text_splitter *splitter, const tn_vocab *vocab,
+                             tn_spelled_specials specials) TN_CHECKED;
+void text_splitter_release(text_splitter *splitter);
+
+tn_status text_split(text_splitter *splitter, tn_span text, const word_sink *sink) TN_CHECKED;
+
+/* The longest added token spelled at text[at] whose TN_TOKEN_LATE flag is `late`, if any. */
+uint32_t text_added_at(const text_splitter *splitter, tn_span text, size_t at, unsigned late);
+
+#endif

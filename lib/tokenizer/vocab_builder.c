@@ -1,0 +1,133 @@
+/* Writing a tokenizer's binary form. */
+#include "tokenizer/vocab_builder.h"
+
+#include "tokenizer/blob.h"
+
+static const char *const usual_spellings[TN_USUAL_SPECIALS] = {
+    [TN_END_OF_TEXT] = "<|endoftext|>",
+    [TN_TURN_START] = "<|im_start|>",
+    [TN_TURN_END] = "<|im_end|>",
+};
+
+tn_status tn_draft_add_token(tn_draft *draft, tn_span piece, unsigned flags)
+{
+    if (draft->pieces.size + piece.size > TN_VOCAB_BLOB_LIMIT)
+        return tn_fail(TN_ERROR_DATA, "the tokenizer is larger than the limit of %d MiB",
+                       TN_VOCAB_BLOB_LIMIT >> 20);
+    uint32_t end = (uint32_t)(draft->pieces.size + piece.size);
+    TN_TRY(tn_buffer_append(&draft->pieces, piece.data, piece.size));
+    TN_TRY(tn_buffer_append(&draft->ends, &end, sizeof end));
+    TN_TRY(tn_buffer_append(&draft->token_flags, &(uint8_t){(uint8_t)flags}, 1));
+    draft->token_count++;
+    return TN_OK;
+}
+
+tn_status tn_draft_add_merge(tn_draft *draft, tn_merge merge)
+{
+    return tn_buffer_append(&draft->merges, &merge, sizeof merge);
+}
+
+tn_status tn_draft_add_step(tn_draft *draft, tn_step step)
+{
+    return tn_buffer_print(&draft->steps, "%c%s%c", step.kind, step.pattern ? step.pattern : "", 0);
+}
+
+tn_status tn_draft_add_bytes(tn_draft *draft)
+{
+    for (int byte = 0; byte < 256; byte++)
+        TN_TRY(tn_draft_add_token(draft, (tn_span){&(char){(char)byte}, 1}, 0));
+    return TN_OK;
+}
+
+tn_status tn_draft_add_specials(tn_draft *draft)
+{
+    for (size_t i = 0; i < TN_USUAL_SPECIALS; i++)
+        TN_TRY(tn_draft_add_token(draft, tn_span_of(usual_spellings[i]),
+                                  TN_TOKEN_ADDED | TN_TOKEN_SPECIAL));
+    return TN_OK;
+}
+
+tn_span tn_draft_piece(const tn_draft *draft, uint32_t id)
+{
+    const uint32_t *ends = (const uint32_t *)draft->ends.data;
+    uint32_t start = id > 0 ? ends[id - 1] : 0;
+    return (tn_span){draft->pieces.data + start, ends[id] - start};
+}
+
+static uint32_t find_special(const tn_draft *draft, tn_span spelling)
+{
+    for (uint32_t id = 0; id < draft->token_count; id++)
+        if ((draft->token_flags.data[id] & TN_TOKEN_SPECIAL) &&
+            tn_span_equal(tn_draft_piece(draft, id), spelling))
+            return id;
+    return TN_NO_TOKEN;
+}
+
+static void assign_jobs(const tn_draft *draft, uint32_t jobs[TN_SPECIAL_JOBS])
+{
+    static const char *const other_ends[] = {"<|end_of_text|>", "</s>"};
+    for (size_t job = 0; job < TN_USUAL_SPECIALS; job++)
+        jobs[job] = find_special(draft, tn_span_of(usual_spellings[job]));
+    jobs[TN_BEGIN_TEXT] = find_special(draft, tn_buffer_span(&draft->begin_text));
+    jobs[TN_STOP] = find_special(draft, tn_buffer_span(&draft->stop));
+    for (size_t i = 0; i < TN_COUNT(other_ends) && jobs[TN_END_OF_TEXT] == TN_NO_TOKEN; i++)
+        jobs[TN_END_OF_TEXT] = find_special(draft, tn_span_of(other_ends[i]));
+    if (jobs[TN_END_OF_TEXT] == TN_NO_TOKEN)
+        jobs[TN_END_OF_TEXT] = jobs[TN_STOP];
+    if (jobs[TN_STOP] == jobs[TN_END_OF_TEXT])
+        jobs[TN_STOP] = TN_NO_TOKEN;
+}
+
+/* When every added token is late, none is later than another. */
+static void drop_needless_lateness(tn_buffer *flags)
+{
+    for (size_t id = 0; id < flags->size; id++)
+        if (flags->data[id] && !(flags->data[id] & TN_TOKEN_LATE))
+            return;
+    for (size_t id = 0; id < flags->size; id++)
+        flags->data[id] &= ~TN_TOKEN_LATE;
+}
+
+tn_status tn_draft_finish(tn_draft *draft, tn_vocab **vocab)
+{
+    blob_header header = {
+        .version = BLOB_VERSION,
+        .flags = draft->flags,
+        .token_count = draft->token_count,
+        .merge_count = draft->merges.size / sizeof(tn_merge),
+        .piece_bytes = draft->pieces.size,
+        .step_bytes = draft->steps.size,
+        .template_bytes = draft->chat_template.size,
+    };
+    memcpy(header.magic, BLOB_MAGIC, sizeof header.magic);
+    assign_jobs(draft, header.jobs);
+    drop_needless_lateness(&draft->token_flags);
+
+    const tn_buffer *sections[] = {&draft->ends,   &draft->merges, &draft->token_flags,
+                                   &draft->pieces, &draft->steps,  &draft->chat_template};
+    const uint32_t first_start = 0;
+    TN_SCOPED(tn_buffer) blob = {0};
+    TN_TRY(tn_buffer_append(&blob, &header, sizeof header));
+    TN_TRY(tn_buffer_append(&blob, &first_start, sizeof first_start));
+    for (size_t i = 0; i < TN_COUNT(sections); i++)
+        TN_TRY(tn_buffer_append(&blob, tn_buffer_span(sections[i]).data, sections[i]->size));
+    tn_store_u32(blob.data + offsetof(blob_header, crc), blob_crc(tn_buffer_span(&blob)));
+    return tn_vocab_parse(tn_buffer_span(&blob), vocab);
+}
+
+void tn_draft_release(tn_draft *draft)
+{
+    tn_buffer *buffers[] = {&draft->ends,       &draft->token_flags, &draft->pieces,
+                            &draft->merges,     &draft->steps,       &draft->chat_template,
+                            &draft->begin_text, &draft->stop};
+    for (size_t i = 0; i < TN_COUNT(buffers); i++)
+        tn_buffer_release(buffers[i]);
+}
+
+tn_status tn_vocab_of_bytes(tn_vocab **vocab)
+{
+    TN_SCOPED(tn_draft) draft = {0};
+    TN_TRY(tn_draft_add_bytes(&draft));
+    TN_TRY(tn_draft_add_specials(&draft));
+    return tn_draft_finish(&draft, vocab);
+}
