@@ -34,7 +34,8 @@ tn_status attention_launch(cuda_device *device, void (*kernel)(attention_job), a
 {
     bool by_keys = side == owning::keys;
     size_t tiles = tn_divide_up(by_keys ? job.max_keys : job.max_queries, tile_rows);
-    size_t blocks = tn_product(tiles, job.sequence_count * (by_keys ? job.kv_heads : job.heads));
+    size_t blocks =
+        tn_size_product(tiles, job.sequence_count * (by_keys ? job.kv_heads : job.heads));
     if (blocks > INT32_MAX)
         return cuda_fail(device, TN_ERROR_ARGUMENT,
                          "attention over %zu sequences is too large for a GPU; use a smaller batch",
@@ -47,7 +48,7 @@ tn_status attention_launch(cuda_device *device, void (*kernel)(attention_job), a
 
 size_t cuda_attention_scratch(const cuda_device *, const tn_workload *workload)
 {
-    return tn_product(tn_product(workload->rows, workload->heads), sizeof(query_summary));
+    return tn_size_product(tn_size_product(workload->rows, workload->heads), sizeof(query_summary));
 }
 
 tn_status cuda_attention(tn_device *base, const tn_attention_args *args)

@@ -19,7 +19,7 @@ static size_t stride_for(size_t vocabulary)
 /* A tile of rows for each multiprocessor, which makes the products come out in whole waves. */
 static size_t chunk_rows(const cuda_device *device, size_t rows, size_t vocabulary, tn_dtype dtype)
 {
-    size_t fitting = LOGITS_LIMIT / tn_product(stride_for(vocabulary), tn_dtype_size(dtype));
+    size_t fitting = LOGITS_LIMIT / tn_size_product(stride_for(vocabulary), tn_dtype_size(dtype));
     size_t tiles = tn_min(fitting / TILE_ROWS, (size_t)device->multiprocessors);
     return tn_min(rows, tiles > 0 ? tiles * TILE_ROWS : tn_max(fitting, 1));
 }
@@ -183,7 +183,7 @@ static tn_status compute_logits(cuda_device *device, const chunk &part)
     for (slice tokens : slices(args.vocabulary)) {
         const void *weight =
             advance(args.weight.data, tokens.first * args.width, device->weight_type);
-        cuda_product logits = {
+        cuda_gemm_args logits = {
             .out = advance(part.logits, tokens.first, part.dtype),
             .out_type = part.dtype,
             .out_stride = part.stride,
@@ -194,7 +194,7 @@ static tn_status compute_logits(cuda_device *device, const chunk &part)
             .columns = tokens.count,
             .depth = args.width,
         };
-        TN_TRY(cuda_multiply(device, logits));
+        TN_TRY(cuda_gemm(device, logits));
     }
     return TN_OK;
 }
@@ -208,7 +208,7 @@ static tn_status propagate(cuda_device *device, const chunk &part,
     for (slice tokens : slices(args.vocabulary)) {
         const void *dlogits = advance(part.logits, tokens.first, part.dtype);
         size_t offset = tokens.first * args.width;
-        cuda_product dweight = {
+        cuda_gemm_args dweight = {
             .out = gradients.weight.data ? (float *)gradients.weight.data + offset : nullptr,
             .out_type = TN_F32,
             .out_stride = args.width,
@@ -219,7 +219,7 @@ static tn_status propagate(cuda_device *device, const chunk &part,
             .depth = args.rows,
         };
         dweight.addend = gradients.weight.accumulate ? dweight.out : nullptr;
-        cuda_product dx = {
+        cuda_gemm_args dx = {
             .out = gradients.x,
             .out_type = part.dtype,
             .out_stride = args.width,
@@ -231,8 +231,8 @@ static tn_status propagate(cuda_device *device, const chunk &part,
             .depth = tokens.count,
         };
         if (dweight.out)
-            TN_TRY(cuda_multiply(device, dweight));
-        TN_TRY(cuda_multiply(device, dx));
+            TN_TRY(cuda_gemm(device, dweight));
+        TN_TRY(cuda_gemm(device, dx));
         earlier_dx = gradients.x;
     }
     if (!gradients.bias.data)
@@ -247,7 +247,7 @@ static size_t lay_out(scratch_layout *layout, const cuda_device *device, size_t 
 {
     layout->take(cuda_partial_count(device, vocabulary), sizeof(float));
     return layout->take(
-        tn_product(chunk_rows(device, rows, vocabulary, dtype), stride_for(vocabulary)),
+        tn_size_product(chunk_rows(device, rows, vocabulary, dtype), stride_for(vocabulary)),
         tn_dtype_size(dtype));
 }
 

@@ -60,7 +60,7 @@ static tn_status start(cuda_device *device)
     CUDA_TRY(device, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking));
     TN_TRY(cuda_open_recordings(device));
     TN_TRY(cuda_open_staging(device));
-    return cuda_open_products(device);
+    return cuda_open_gemm(device);
 }
 
 static void close_device(tn_device *base)
@@ -71,7 +71,7 @@ static void close_device(tn_device *base)
         (void)cudaStreamSynchronize(device->stream);
         cuda_close_recordings(device);
         cuda_close_staging(device);
-        cuda_close_products(device);
+        cuda_close_gemm(device);
         (void)cudaFree(device->scratch);
         (void)cudaStreamDestroy(device->stream);
     }
@@ -106,7 +106,7 @@ static size_t scratch_bytes(tn_device *base, const tn_workload *workload)
     most = tn_max(most, cuda_linear_scratch(device, workload));
     most = tn_max(most, cuda_attention_scratch(device, workload));
     most = tn_max(most, cuda_classifier_scratch(device, workload));
-    return tn_sum(most, DRIVER_ALLOWANCE);
+    return tn_size_sum(most, DRIVER_ALLOWANCE);
 }
 
 /* The runtime works on the calling thread's current GPU, so every call first selects its own. */
@@ -135,7 +135,7 @@ const tn_backend tn_plugin_backend = {
     .norm_backward = on_gpu<cuda_norm_backward>,
     .linear = on_gpu<cuda_linear>,
     .linear_backward = on_gpu<cuda_linear_backward>,
-    .rotary = on_gpu<cuda_rotary>,
+    .rope = on_gpu<cuda_rope>,
     .attention = on_gpu<cuda_attention>,
     .attention_backward = on_gpu<cuda_attention_backward>,
     .classifier = on_gpu<cuda_classifier>,

@@ -10,7 +10,7 @@
 
 #include <new>
 
-struct cuda_products;   /* gemm.cu */
+struct cuda_gemm_plans; /* gemm.cu */
 struct cuda_recordings; /* graph.cu */
 struct cuda_staging;    /* memory.cu */
 
@@ -22,7 +22,7 @@ struct cuda_device : tn_device {
     cudaStream_t stream; /* everything runs here, in order */
     void *scratch;
     size_t scratch_size;
-    cuda_products *products;
+    cuda_gemm_plans *products;
     cuda_recordings *recordings;
     cuda_staging *staging;
 };
@@ -60,16 +60,16 @@ struct scratch_layout {
     size_t take(size_t count, size_t element_size)
     {
         size_t offset = size;
-        size = tn_sum(size, tn_round_up(tn_product(count, element_size), 256));
+        size = tn_size_sum(size, tn_round_up(tn_size_product(count, element_size), 256));
         return offset;
     }
 };
 
 /* The parts of a device's state. Each `close` accepts what a failed `open` left. */
-TN_CHECKED tn_status cuda_open_products(cuda_device *device);
+TN_CHECKED tn_status cuda_open_gemm(cuda_device *device);
 TN_CHECKED tn_status cuda_open_recordings(cuda_device *device);
 TN_CHECKED tn_status cuda_open_staging(cuda_device *device);
-void cuda_close_products(cuda_device *device);
+void cuda_close_gemm(cuda_device *device);
 void cuda_close_recordings(cuda_device *device);
 void cuda_close_staging(cuda_device *device);
 
@@ -100,7 +100,7 @@ tn_status cuda_norm(tn_device *, const tn_norm_args *);
 tn_status cuda_norm_backward(tn_device *, const tn_norm_args *, const tn_norm_gradients *);
 tn_status cuda_linear(tn_device *, const tn_linear_args *);
 tn_status cuda_linear_backward(tn_device *, const tn_linear_args *, const tn_linear_gradients *);
-tn_status cuda_rotary(tn_device *, const tn_rotary_args *);
+tn_status cuda_rope(tn_device *, const tn_rope_args *);
 tn_status cuda_attention(tn_device *, const tn_attention_args *);
 tn_status cuda_attention_backward(tn_device *, const tn_attention_args *,
                                   const tn_attention_gradients *);

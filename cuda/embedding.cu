@@ -164,6 +164,6 @@ tn_status cuda_embedding_backward(tn_device *base, const tn_embedding_args *args
 
 size_t cuda_embedding_scratch(const tn_workload *workload)
 {
-    return tn_product(tn_divide_up(workload->rows, SPAN),
-                      tn_product(workload->width, sizeof(float)));
+    return tn_size_product(tn_divide_up(workload->rows, SPAN),
+                           tn_size_product(workload->width, sizeof(float)));
 }

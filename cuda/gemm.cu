@@ -27,7 +27,7 @@ struct plan {
     cublasLtMatmulAlgo_t algorithm;
 };
 
-struct cuda_products {
+struct cuda_gemm_plans {
     cublasLtHandle_t library;
     void *workspace;
     void *rounded_bias;     /* [ROUNDED_BIAS_LIMIT] bf16 */
@@ -64,18 +64,18 @@ static tn_status check(cuda_device *device, cublasStatus_t status)
 
 #define LIBRARY_TRY(call) TN_TRY(check(device, call))
 
-tn_status cuda_open_products(cuda_device *device)
+tn_status cuda_open_gemm(cuda_device *device)
 {
     TN_TRY(cuda_new(device, &device->products));
-    cuda_products *products = device->products;
+    cuda_gemm_plans *products = device->products;
     LIBRARY_TRY(cublasLtCreate(&products->library));
     TN_TRY(cuda_allocate(device, WORKSPACE_BYTES, &products->workspace));
     return cuda_allocate(device, ROUNDED_BIAS_LIMIT * sizeof(bf16), &products->rounded_bias);
 }
 
-void cuda_close_products(cuda_device *device)
+void cuda_close_gemm(cuda_device *device)
 {
-    cuda_products *products = device->products;
+    cuda_gemm_plans *products = device->products;
     if (!products)
         return;
     if (products->library)
@@ -93,7 +93,7 @@ static uint32_t alignment(const void *address)
     return (uint32_t)(bits & -bits);
 }
 
-static const void *addend_or_out(const cuda_product &product)
+static const void *addend_or_out(const cuda_gemm_args &product)
 {
     return product.addend ? product.addend : product.out;
 }
@@ -124,7 +124,7 @@ static int32_t operation_on(cuda_factor matrix)
 }
 
 /* CUBLAS_COMPUTE_32F on fp32 factors is true fp32: TF32 is a compute type of its own. */
-static tn_status describe(cuda_device *device, const cuda_product &product, const void *bias,
+static tn_status describe(cuda_device *device, const cuda_gemm_args &product, const void *bias,
                           description *about)
 {
     tn_dtype factor_type = device->activation_type;
@@ -143,7 +143,7 @@ static tn_status describe(cuda_device *device, const cuda_product &product, cons
 }
 
 /* Where a sum is split among blocks, the parts must be kept in fp32 and added in a second pass. */
-static tn_status state_preferences(cuda_device *device, const cuda_product &product,
+static tn_status state_preferences(cuda_device *device, const cuda_gemm_args &product,
                                    description *about)
 {
     LIBRARY_TRY(cublasLtMatmulPreferenceCreate(&about->preference));
@@ -160,7 +160,7 @@ static tn_status state_preferences(cuda_device *device, const cuda_product &prod
     return TN_OK;
 }
 
-static tn_status choose(cuda_device *device, const cuda_product &product, description *about,
+static tn_status choose(cuda_device *device, const cuda_gemm_args &product, description *about,
                         plan *chosen)
 {
     TN_TRY(state_preferences(device, product, about));
@@ -187,7 +187,7 @@ static tn_status choose(cuda_device *device, const cuda_product &product, descri
     return TN_OK;
 }
 
-static plan_key key_of(const cuda_product &product, const void *bias)
+static plan_key key_of(const cuda_gemm_args &product, const void *bias)
 {
     return {{product.rows, product.columns, product.depth, product.left.stride,
              product.left.transposed, alignment(product.left.data), product.right.stride,
@@ -196,7 +196,7 @@ static plan_key key_of(const cuda_product &product, const void *bias)
              addend_or_out(product) == product.out, bias ? alignment(bias) : 0}};
 }
 
-static plan *place_of(cuda_products *products, const plan_key &key)
+static plan *place_of(cuda_gemm_plans *products, const plan_key &key)
 {
     uint64_t hash = 0;
     for (uint64_t field : key.fields)
@@ -206,10 +206,10 @@ static plan *place_of(cuda_products *products, const plan_key &key)
 
 /* The product with `bias`, of out's type, in place of its own. The library may have no algorithm
  * for it; then nothing is done. */
-static tn_status attempt(cuda_device *device, const cuda_product &product, const void *bias,
+static tn_status attempt(cuda_device *device, const cuda_gemm_args &product, const void *bias,
                          bool *done)
 {
-    cuda_products *products = device->products;
+    cuda_gemm_plans *products = device->products;
     description about;
     TN_TRY(describe(device, product, bias, &about));
     plan chosen = {.key = key_of(product, bias)};
@@ -236,7 +236,7 @@ static __global__ void round_bias(bf16 *rounded, const float *bias, size_t count
         store(rounded + this_item(), bias[this_item()]);
 }
 
-static tn_status attempt_fused(cuda_device *device, const cuda_product &product, bool *done)
+static tn_status attempt_fused(cuda_device *device, const cuda_gemm_args &product, bool *done)
 {
     if (!product.bias || product.out_type == TN_F32)
         return attempt(device, product, product.bias, done);
@@ -250,7 +250,7 @@ static tn_status attempt_fused(cuda_device *device, const cuda_product &product,
 
 /* out = bias + addend */
 template <typename T>
-static __global__ void begin_sums(cuda_product product)
+static __global__ void begin_sums(cuda_gemm_args product)
 {
     cell at = this_cell<1>(product.columns);
     if (at.row >= product.rows)
@@ -262,7 +262,7 @@ static __global__ void begin_sums(cuda_product product)
     store((T *)product.out + offset, sum);
 }
 
-tn_status cuda_multiply(cuda_device *device, const cuda_product &product)
+tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &product)
 {
     bool done = false;
     TN_TRY(attempt_fused(device, product, &done));
@@ -274,7 +274,7 @@ tn_status cuda_multiply(cuda_device *device, const cuda_product &product)
              launch_items(device,
                           product.out_type == TN_F32 ? &begin_sums<float> : &begin_sums<bf16>,
                           product.rows * product.columns, product));
-    cuda_product plain = product;
+    cuda_gemm_args plain = product;
     plain.addend = product.out;
     TN_TRY(attempt(device, plain, nullptr, &done));
     if (!done)

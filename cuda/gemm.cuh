@@ -24,7 +24,7 @@ static inline cuda_factor transposed(const void *data, size_t stride)
 /*     out[rows, columns] = left[rows, depth] right[depth, columns] + bias + addend
  *
  * with sums in fp32. The bias is first rounded to out's type. */
-struct cuda_product {
+struct cuda_gemm_args {
     void *out;
     tn_dtype out_type; /* the activation_type, or fp32 */
     size_t out_stride;
@@ -35,7 +35,7 @@ struct cuda_product {
 };
 
 /* Leaves the scratch buffer alone. */
-TN_CHECKED tn_status cuda_multiply(cuda_device *device, const cuda_product &product);
+TN_CHECKED tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &product);
 
 static inline const void *addend_of(tn_gradient gradient)
 {

@@ -81,8 +81,8 @@ static __global__ void few_rows(tn_linear_args args)
         store((T *)args.y + at.row * args.outputs + at.column, y);
 }
 
-static cuda_product forward_product(const cuda_device *device, const tn_linear_args *args,
-                                    void *out)
+static cuda_gemm_args forward_product(const cuda_device *device, const tn_linear_args *args,
+                                      void *out)
 {
     return {
         .out = out,
@@ -104,12 +104,12 @@ static tn_status multiply_and_finish(cuda_device *device, tn_linear_args args, b
         TN_TRY(cuda_scratch(device, args.rows * 2 * args.outputs * tn_dtype_size(dtype), &args.z));
     else if (!keeps_z)
         args.z = args.y;
-    cuda_product product = forward_product(device, &args, args.z);
+    cuda_gemm_args product = forward_product(device, &args, args.z);
     if (keeps_z) {
         product.bias = args.bias;
         args.bias = nullptr;
     }
-    TN_TRY(cuda_multiply(device, product));
+    TN_TRY(cuda_gemm(device, product));
 
     bool packed = can_pack({args.outputs}, {args.y, args.z, args.bias, args.residual});
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(finish, dtype, packed),
@@ -130,10 +130,10 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
     if (!is_plain(args))
         return multiply_and_finish(device, *args, keeps_z);
 
-    cuda_product product = forward_product(device, args, args->y);
+    cuda_gemm_args product = forward_product(device, args, args->y);
     product.bias = args->bias;
     product.addend = args->residual;
-    return cuda_multiply(device, product);
+    return cuda_gemm(device, product);
 }
 
 /* Writes z's gradient over z, and sums its bands for the bias if there are `partials`:
@@ -216,7 +216,7 @@ tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
     size_t columns = tn_linear_columns(args);
     const void *dz;
     TN_TRY(gradient_of_z(device, *args, gradients, &dz));
-    cuda_product dweight = {
+    cuda_gemm_args dweight = {
         .out = gradients->weight.data,
         .out_type = TN_F32,
         .out_stride = args->inputs,
@@ -227,7 +227,7 @@ tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
         .columns = args->inputs,
         .depth = args->rows,
     };
-    cuda_product dx = {
+    cuda_gemm_args dx = {
         .out = gradients->x.data,
         .out_type = device->activation_type,
         .out_stride = args->inputs,
@@ -238,8 +238,8 @@ tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
         .columns = args->inputs,
         .depth = columns,
     };
-    TN_TRY(cuda_multiply(device, dweight));
-    return cuda_multiply(device, dx);
+    TN_TRY(cuda_gemm(device, dweight));
+    return cuda_gemm(device, dx);
 }
 
 size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workload)
@@ -247,6 +247,6 @@ size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workloa
     size_t columns = tn_max(workload->columns, workload->width);
     scratch_layout layout;
     layout.take(cuda_partial_count(device, columns), 2 * sizeof(float));
-    layout.take(tn_product(workload->rows, columns), tn_dtype_size(device->activation_type));
+    layout.take(tn_size_product(workload->rows, columns), tn_dtype_size(device->activation_type));
     return layout.size;
 }

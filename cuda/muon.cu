@@ -88,7 +88,7 @@ static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scrat
     T *gram = (T *)(scratch + at.gram), *z = (T *)(scratch + at.z);
     float *square = (float *)(scratch + at.square);
     cuda_factor x = as_is(scratch + at.x, columns), turned = transposed(scratch + at.x, columns);
-    cuda_product to_gram = {
+    cuda_gemm_args to_gram = {
         .out = gram,
         .out_type = type,
         .out_stride = side,
@@ -98,7 +98,7 @@ static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scrat
         .columns = side,
         .depth = tn_max(rows, columns),
     };
-    cuda_product to_square = {
+    cuda_gemm_args to_square = {
         .out = square,
         .out_type = TN_F32,
         .out_stride = side,
@@ -108,7 +108,7 @@ static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scrat
         .columns = side,
         .depth = side,
     };
-    cuda_product to_next = {
+    cuda_gemm_args to_next = {
         .out = scratch + at.next,
         .out_type = type,
         .out_stride = columns,
@@ -118,10 +118,10 @@ static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scrat
         .columns = columns,
         .depth = side,
     };
-    TN_TRY(cuda_multiply(device, to_gram));
-    TN_TRY(cuda_multiply(device, to_square));
+    TN_TRY(cuda_gemm(device, to_gram));
+    TN_TRY(cuda_gemm(device, to_square));
     CUDA_TRY(device, launch_items(device, polynomial<T>, side * side, z, gram, square, side));
-    return cuda_multiply(device, to_next);
+    return cuda_gemm(device, to_next);
 }
 
 template <typename T>

@@ -167,5 +167,5 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
 
 size_t cuda_norm_scratch(const cuda_device *device, const tn_workload *workload)
 {
-    return tn_product(block_limit(device) * 2 * sizeof(float), workload->width);
+    return tn_size_product(block_limit(device) * 2 * sizeof(float), workload->width);
 }

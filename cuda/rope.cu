@@ -3,7 +3,7 @@
 
 /* A thread turns a pack from the first half of a head with its partner in the second. */
 template <typename T, int N>
-static __global__ void rotate(tn_rotary_args args)
+static __global__ void rotate(tn_rope_args args)
 {
     size_t half = args.head_size / 2;
     cell at = this_cell<N>(args.heads * half);
@@ -26,7 +26,7 @@ static __global__ void rotate(tn_rotary_args args)
     store(x + half, turned_b);
 }
 
-tn_status cuda_rotary(tn_device *base, const tn_rotary_args *args)
+tn_status cuda_rope(tn_device *base, const tn_rope_args *args)
 {
     cuda_device *device = cuda_of(base);
     size_t half = args->head_size / 2;

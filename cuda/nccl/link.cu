@@ -19,7 +19,7 @@ static_assert(sizeof(ncclUniqueId) <= sizeof(tn_link_options::token), "a token h
 
 struct tn_link {
     cuda_device *device;
-    tn_place place;
+    tn_rank place;
     ncclComm_t all;
     cudaStream_t stream;
     cudaEvent_t ready, done;
@@ -106,37 +106,37 @@ static tn_status order(tn_link *link, cudaStream_t first, cudaEvent_t event, cud
     return check(link->device, cudaStreamWaitEvent(second, event, 0));
 }
 
-static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int keeper)
+static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int owner)
 {
     size_t share = count / link->place.count;
-    if (keeper == TN_EVERY_RANK)
+    if (owner == TN_EVERY_RANK)
         return ncclAllReduce(values, values, count, ncclFloat, ncclSum, link->all, link->stream);
-    if (keeper == TN_EQUAL_SHARES)
+    if (owner == TN_EQUAL_SHARES)
         return ncclReduceScatter(values, values + link->place.rank * share, share, ncclFloat,
                                  ncclSum, link->all, link->stream);
-    return ncclReduce(values, values, count, ncclFloat, ncclSum, keeper, link->all, link->stream);
+    return ncclReduce(values, values, count, ncclFloat, ncclSum, owner, link->all, link->stream);
 }
 
-static tn_status sum(tn_link *link, float *values, size_t count, int keeper)
+static tn_status sum(tn_link *link, float *values, size_t count, int owner)
 {
     TN_TRY(order(link, link->device->stream, link->ready, link->stream));
-    return check(link->device, start_sum(link, values, count, keeper));
+    return check(link->device, start_sum(link, values, count, owner));
 }
 
 static ncclResult_t start_spread(tn_link *link, void *values, const void *kept, size_t bytes,
-                                 int keeper)
+                                 int owner)
 {
-    if (keeper == TN_EQUAL_SHARES)
+    if (owner == TN_EQUAL_SHARES)
         return ncclAllGather(kept, values, bytes / link->place.count, ncclUint8, link->all,
                              link->stream);
-    return ncclBroadcast(keeper == link->place.rank ? kept : values, values, bytes, ncclUint8,
-                         keeper, link->all, link->stream);
+    return ncclBroadcast(owner == link->place.rank ? kept : values, values, bytes, ncclUint8, owner,
+                         link->all, link->stream);
 }
 
-static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int keeper)
+static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int owner)
 {
     TN_TRY(order(link, link->device->stream, link->ready, link->stream));
-    return check(link->device, start_spread(link, values, kept, bytes, keeper));
+    return check(link->device, start_spread(link, values, kept, bytes, owner));
 }
 
 static void advance(tn_link *)

@@ -174,16 +174,16 @@ tn_tensor *tn_nn_attention(tn_graph *graph, tn_tensor *q, tn_tensor *k, tn_tenso
     return API_OPERATION(graph, attention(graph, q, k, v, options));
 }
 
-static tn_status rotary_backward(tn_graph *graph, const api_tensor *y)
+static tn_status rope_backward(tn_graph *graph, const api_tensor *y)
 {
     tn_device *device = graph->device;
     size_t count = api_count(y);
     TN_SCOPED(api_scratch) scratch = {0};
     TN_TRY(api_scratch_take(graph, count * sizeof(float), &scratch));
-    tn_rotary_args args = y->node->args.rotary;
+    tn_rope_args args = y->node->args.rope;
     args.x = memcpy(scratch.memory.data, api_gradient(y), count * sizeof(float));
     args.inverse = true;
-    TN_TRY(device->backend->rotary(device, &args));
+    TN_TRY(device->backend->rope(device, &args));
     return device->backend->add(device, api_gradient(y->inputs[0].tensor), args.x, count);
 }
 
@@ -204,7 +204,7 @@ static void list_angles(float *angles, size_t first, size_t count, size_t head_s
 static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t first_position,
                         float base)
 {
-    static const api_rule rule = {rotary_backward};
+    static const api_rule rule = {rope_backward};
     api_tensor *x, *y;
     sequences all;
     TN_TRY(take_sequences(graph, handle, &x, &all));
@@ -222,7 +222,7 @@ static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t
     float *angles = (float *)(positions + all.rows);
     list_positions(all, positions);
     list_angles(angles, first_position, all.length, head_size, base);
-    y->node->args.rotary = (tn_rotary_args){
+    y->node->args.rope = (tn_rope_args){
         .x = memcpy(y->array.data, x->array.data, api_count(x) * sizeof(float)),
         .positions = positions,
         .angles = angles,
@@ -231,7 +231,7 @@ static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t
         .heads = heads,
         .head_size = head_size,
     };
-    return graph->device->backend->rotary(graph->device, &y->node->args.rotary);
+    return graph->device->backend->rope(graph->device, &y->node->args.rope);
 }
 
 tn_tensor *tn_nn_rotary(tn_graph *graph, tn_tensor *x, size_t heads, size_t first_position,

@@ -38,7 +38,7 @@ static tn_status embedding(tn_graph *graph, tn_tensor *handle, size_t rank, cons
         return api_refuse("the array of ids is NULL");
     size_t rows = tn_strided_count(&shape), width = api_width(table);
     shape.lengths[shape.rank++] = width;
-    size_t bytes = tn_product(rows, sizeof *ids);
+    size_t bytes = tn_size_product(rows, sizeof *ids);
     TN_TRY(api_append(graph, (api_request){&rule, &shape, {table}, .saved_bytes = bytes}, &y));
     memcpy(api_saved(y), ids, bytes);
     for (size_t row = 0; row < rows; row++) {

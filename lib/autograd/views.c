@@ -128,7 +128,7 @@ static tn_status slice(tn_graph *graph, tn_tensor *handle, int number, size_t st
     size_t axis;
     TN_TRY(api_take(graph, handle, &x));
     TN_TRY(api_take_axis(x, number, &axis));
-    if (length == 0 || tn_sum(start, length) > x->array.lengths[axis])
+    if (length == 0 || tn_size_sum(start, length) > x->array.lengths[axis])
         return api_refuse("axis %d of %s has no slice of %zu from %zu", number, API_SHAPE(x),
                           length, start);
     tn_strided view = slice_of(x->array, axis, start, length);
@@ -173,7 +173,7 @@ static tn_status joined_shape(tn_graph *graph, tn_tensor *const *parts, size_t c
         if (!tn_strided_same_shape(&but_for_axis, &first->array))
             return api_refuse("%s and %s must agree in all but axis %d", API_SHAPE(first),
                               API_SHAPE(x), number);
-        shape->lengths[*axis] = tn_sum(shape->lengths[*axis], x->array.lengths[*axis]);
+        shape->lengths[*axis] = tn_size_sum(shape->lengths[*axis], x->array.lengths[*axis]);
     }
     return TN_OK;
 }

@@ -78,7 +78,7 @@ struct tn_backend {
     tn_status (*norm_backward)(tn_device *, const tn_norm_args *, const tn_norm_gradients *);
     tn_status (*linear)(tn_device *, const tn_linear_args *);
     tn_status (*linear_backward)(tn_device *, const tn_linear_args *, const tn_linear_gradients *);
-    tn_status (*rotary)(tn_device *, const tn_rotary_args *);
+    tn_status (*rope)(tn_device *, const tn_rope_args *);
     tn_status (*attention)(tn_device *, const tn_attention_args *);
     tn_status (*attention_backward)(tn_device *, const tn_attention_args *,
                                     const tn_attention_gradients *);

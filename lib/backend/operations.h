@@ -126,13 +126,13 @@ typedef struct tn_linear_gradients {
  *     (a, b) = (a cos - b sin, b cos + a sin)
  *
  * A rotation's transpose is its inverse, so backward is `inverse` applied to the gradient. */
-typedef struct tn_rotary_args {
+typedef struct tn_rope_args {
     void *x;                  /* [rows, stride]; the first heads * head_size columns turn */
     const int32_t *positions; /* [rows] */
     const float *angles;      /* [context, head_size] a position's cosines, then its sines */
     bool inverse;
     size_t rows, stride, heads, head_size;
-} tn_rotary_args;
+} tn_rope_args;
 
 /* Which rows of the queries attend to which rows of the keys and values. */
 typedef struct tn_sequence {

@@ -9,7 +9,7 @@
 
 tn_status tn_buffer_reserve(tn_buffer *buffer, size_t extra)
 {
-    size_t needed = tn_sum(buffer->size + 1, extra);
+    size_t needed = tn_size_sum(buffer->size + 1, extra);
     return TN_RESERVE(buffer->data, buffer->capacity, needed);
 }
 

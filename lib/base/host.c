@@ -76,7 +76,7 @@ int tn_share_of_threads(int core_sharers, int processes)
 
 static size_t physical_limit(void)
 {
-    size_t bytes = tn_product((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
+    size_t bytes = tn_size_product((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
     return tn_min(bytes, cgroup_limit("memory.max"));
 }
 

@@ -17,7 +17,7 @@ static tn_status out_of_memory(size_t bytes)
 
 void *tn_alloc(size_t count, size_t element_size)
 {
-    size_t bytes = tn_max(tn_product(count, element_size), 1);
+    size_t bytes = tn_max(tn_size_product(count, element_size), 1);
     void *memory = bytes <= PTRDIFF_MAX ? calloc(1, bytes) : NULL;
     if (!memory)
         out_of_memory(bytes);
@@ -26,8 +26,8 @@ void *tn_alloc(size_t count, size_t element_size)
 
 tn_status tn_grow(void *array_address, size_t *capacity, size_t count, size_t element_size)
 {
-    size_t larger = tn_max(tn_max(count, 16), tn_product(*capacity, 2));
-    size_t bytes = tn_max(tn_product(larger, element_size), 1);
+    size_t larger = tn_max(tn_max(count, 16), tn_size_product(*capacity, 2));
+    size_t bytes = tn_max(tn_size_product(larger, element_size), 1);
     void *array;
     memcpy(&array, array_address, sizeof array);
     void *grown = bytes <= PTRDIFF_MAX ? realloc(array, bytes) : NULL;

@@ -16,13 +16,13 @@ static inline size_t tn_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-static inline size_t tn_sum(size_t a, size_t b)
+static inline size_t tn_size_sum(size_t a, size_t b)
 {
     size_t sum;
     return __builtin_add_overflow(a, b, &sum) ? SIZE_MAX : sum;
 }
 
-static inline size_t tn_product(size_t a, size_t b)
+static inline size_t tn_size_product(size_t a, size_t b)
 {
     size_t product;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
@@ -35,7 +35,7 @@ static inline size_t tn_divide_up(size_t count, size_t step)
 
 static inline size_t tn_round_up(size_t count, size_t step)
 {
-    return tn_product(tn_divide_up(count, step), step);
+    return tn_size_product(tn_divide_up(count, step), step);
 }
 
 #endif

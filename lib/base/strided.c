@@ -10,7 +10,7 @@ size_t tn_strided_count(const tn_strided *array)
 {
     size_t count = 1;
     for (size_t axis = 0; axis < array->rank; axis++)
-        count = tn_product(count, array->lengths[axis]);
+        count = tn_size_product(count, array->lengths[axis]);
     return count;
 }
 

@@ -4,7 +4,11 @@
 #include "base/lfs.h"
 #include "base/size.h"
 
-tn_status format_open_text(const char *path, tn_input **input)
+enum {
+    TEXT_FILE_LIMIT = 1 << 28 /* bytes */
+};
+
+tn_status text_file_open(const char *path, tn_input **input)
 {
     tn_span start;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
@@ -16,17 +20,17 @@ tn_status format_open_text(const char *path, tn_input **input)
     return tn_input_skip_mark(*input);
 }
 
-tn_status format_read_text(const char *path, tn_buffer *text)
+tn_status text_file_read(const char *path, tn_buffer *text)
 {
     TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(format_open_text(path, &input));
-    return tn_input_rest(input, TN_VOCAB_BLOB_LIMIT, text);
+    TN_TRY(text_file_open(path, &input));
+    return tn_input_rest(input, TEXT_FILE_LIMIT, text);
 }
 
-tn_status format_read_json(const char *path, json_t **root)
+tn_status text_file_json(const char *path, json_t **root)
 {
     TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(format_read_text(path, &text));
+    TN_TRY(text_file_read(path, &text));
     json_error_t error;
     *root = json_loadb(tn_buffer_span(&text).data, text.size, JSON_ALLOW_NUL, &error);
     if (!*root)

@@ -7,8 +7,8 @@
 
 #include <jansson.h>
 
-tn_status format_open_text(const char *path, tn_input **input) TN_CHECKED;
-tn_status format_read_text(const char *path, tn_buffer *text) TN_CHECKED;
-tn_status format_read_json(const char *path, json_t **root) TN_CHECKED;
+tn_status text_file_open(const char *path, tn_input **input) TN_CHECKED;
+tn_status text_file_read(const char *path, tn_buffer *text) TN_CHECKED;
+tn_status text_file_json(const char *path, json_t **root) TN_CHECKED;
 
 #endif

@@ -133,13 +133,13 @@ tn_status tn_chat_adopt_template(tn_vocab **vocab)
     return tn_vocab_parse(tn_buffer_span(&blob), vocab);
 }
 
-static tn_status send_marker(tn_part_sink sink, uint32_t token, size_t given)
+static tn_status send_marker(tn_chunk_sink sink, uint32_t token, size_t given)
 {
     if (token == TN_NO_TOKEN)
         return TN_OK;
-    return tn_send_part(
+    return tn_send_chunk(
         sink,
-        (tn_text_part){.end = TN_TEXT_ENDS, .given = given, .is_token = true, .token = token});
+        (tn_text_chunk){.end = TN_TEXT_ENDS, .given = given, .is_token = true, .token = token});
 }
 
 static tn_status print_label(const tn_chat_style *style, tn_speaker speaker, tn_buffer *text)
@@ -152,8 +152,8 @@ static tn_status print_label(const tn_chat_style *style, tn_speaker speaker, tn_
 
 /* What lies between two markers is one text, as it is to a tokenizer given the rendered template.
  * A transcript's space belongs to the reply, whose first token usually includes it. */
-tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_part_end last,
-                            tn_part_sink sink)
+tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_chunk_end last,
+                            tn_chunk_sink sink)
 {
     bool is_reply = turn.speaker == TN_ASSISTANT;
     TN_SCOPED(tn_buffer) text = {0};
@@ -164,13 +164,13 @@ tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_part_en
     TN_TRY(send_marker(sink, style->turn_start, TN_ALL_GIVEN));
 
     if (style->format == TN_CHAT_CHATML || (style->format == TN_CHAT_TRANSCRIPT && is_reply)) {
-        TN_TRY(tn_send_part(sink, (tn_text_part){tn_buffer_span(&text), TN_TEXT_ENDS, given}));
+        TN_TRY(tn_send_chunk(sink, (tn_text_chunk){tn_buffer_span(&text), TN_TEXT_ENDS, given}));
         TN_TRY(send_marker(sink, style->turn_end, is_reply ? 0 : TN_ALL_GIVEN));
-        return tn_send_part(sink, (tn_text_part){tn_span_of("\n"), last, TN_ALL_GIVEN});
+        return tn_send_chunk(sink, (tn_text_chunk){tn_span_of("\n"), last, TN_ALL_GIVEN});
     }
     bool is_continued = style->format == TN_CHAT_NONE && turn.speaker == TN_USER;
     TN_TRY(tn_buffer_append(&text, "\n", !is_continued));
-    return tn_send_part(sink, (tn_text_part){tn_buffer_span(&text), last, given});
+    return tn_send_chunk(sink, (tn_text_chunk){tn_buffer_span(&text), last, given});
 }
 
 typedef struct id_list {
@@ -178,7 +178,7 @@ typedef struct id_list {
     tn_ids *ids;
 } id_list;
 
-static tn_status append_part(void *context, const tn_text_part *part)
+static tn_status append_part(void *context, const tn_text_chunk *part)
 {
     const id_list *list = context;
     return part->is_token ? tn_ids_append(list->ids, &part->token, 1)
@@ -189,7 +189,7 @@ tn_status tn_chat_encode_turn(const tn_chat_style *style, tn_encoder *encoder, t
                               tn_ids *ids)
 {
     id_list list = {encoder, ids};
-    return tn_chat_send_turn(style, turn, TN_TEXT_ENDS, (tn_part_sink){append_part, &list});
+    return tn_chat_send_turn(style, turn, TN_TEXT_ENDS, (tn_chunk_sink){append_part, &list});
 }
 
 tn_status tn_chat_encode_head(const tn_chat_style *style, tn_encoder *encoder, tn_span system,

@@ -68,8 +68,8 @@ typedef struct tn_turn {
 } tn_turn;
 
 /* Sends a turn's parts. `last` is how the final one ends. */
-tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_part_end last,
-                            tn_part_sink sink) TN_CHECKED;
+tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_chunk_end last,
+                            tn_chunk_sink sink) TN_CHECKED;
 
 /* These append ids. The encoder should have been made with TN_SPECIALS_ARE_TEXT. */
 

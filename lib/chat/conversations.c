@@ -68,7 +68,8 @@ void conversation_release(conversation *talk)
     tn_buffer_release(&talk->prompt);
 }
 
-tn_status conversation_send(const conversation *talk, const tn_chat_style *style, tn_part_sink sink)
+tn_status conversation_send(const conversation *talk, const tn_chat_style *style,
+                            tn_chunk_sink sink)
 {
     tn_turn system = {TN_SYSTEM, style->default_system};
     if (system.content.data && talk->turns[0].speaker != TN_SYSTEM)

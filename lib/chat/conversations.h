@@ -19,6 +19,6 @@ void conversation_release(conversation *talk);
 
 /* Sends it as one document. */
 tn_status conversation_send(const conversation *talk, const tn_chat_style *style,
-                            tn_part_sink sink) TN_CHECKED;
+                            tn_chunk_sink sink) TN_CHECKED;
 
 #endif

@@ -29,7 +29,7 @@ static tn_status add_indexed_files(tn_source *source, const char *folder)
     TN_FREED char *path = NULL;
     json_auto_t *index = NULL;
     TN_TRY(tn_format(&path, "%s/model.safetensors.index.json", folder));
-    TN_TRY(format_read_json(path, &index));
+    TN_TRY(text_file_json(path, &index));
     const char *tensor;
     json_t *file;
     json_object_foreach(json_object_get(index, "weight_map"), tensor, file)
@@ -157,7 +157,7 @@ tn_status hugging_face_open(tn_source *source, const char *folder)
     json_auto_t *unused = json_object();
     tn_config config;
     TN_TRY(tn_format(&path, "%s/config.json", folder));
-    TN_TRY(format_read_json(path, &json));
+    TN_TRY(text_file_json(path, &json));
     TN_TRY_AT(hugging_face_read_config(json, &config), "%s", path);
     TN_TRY(add_files(source, folder));
     TN_TRY(list_tensors(source, unused));

@@ -32,15 +32,15 @@ static tn_status open_checkpoint(tn_source *source, const char *path)
 /* Jansson has checked that the text is UTF-8. */
 static tn_status vocab_of_characters(const char *text, tn_vocab **vocab)
 {
-    TN_SCOPED(tn_draft) draft = {.flags = TN_VOCAB_CHARACTERS};
+    TN_SCOPED(tn_vocab_builder) builder = {.flags = TN_VOCAB_CHARACTERS};
     while (*text) {
         size_t size = 1;
         while (utf8_is_continuation(text[size]))
             size++;
-        TN_TRY(tn_draft_add_token(&draft, (tn_span){text, size}, 0));
+        TN_TRY(tn_vocab_builder_add_token(&builder, (tn_span){text, size}, 0));
         text += size;
     }
-    return tn_draft_finish(&draft, vocab);
+    return tn_vocab_builder_finish(&builder, vocab);
 }
 
 static tn_status open_export(tn_source *source, const tn_safetensors *file, const char *version)

@@ -47,7 +47,7 @@ size_t tn_safetensors_tensor_bytes(const char *type, tn_shape shape)
         return SIZE_MAX;
     size_t bytes = types[index].size;
     for (size_t i = 0; i < shape.rank; i++)
-        bytes = tn_product(bytes, shape.sizes[i]);
+        bytes = tn_size_product(bytes, shape.sizes[i]);
     return bytes;
 }
 

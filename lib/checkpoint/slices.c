@@ -140,7 +140,7 @@ static const char *unlike_llama(const tn_config *config)
 
 tn_status family_of(const tn_config *config, const char *format, tn_architecture *family)
 {
-    *family = config->positions == TN_POSITIONS_ROTARY ? TN_LLAMA : TN_GPT2;
+    *family = config->positions == TN_POSITIONS_ROPE ? TN_LLAMA : TN_GPT2;
     const char *obstacle = *family == TN_LLAMA ? unlike_llama(config) : unlike_gpt2(config);
     if (config->head_bias)
         obstacle = "a bias in the head, as quadtrix has";

@@ -68,8 +68,8 @@ static cpu_scores scores_at(const query_tile *tile, size_t key, float *data)
 static void multiply_heads(cpu_worker *worker, const cpu_scores *shape, float *to, cpu_factor a,
                            cpu_factor b, size_t head_size)
 {
-    cpu_multiply(worker, &(cpu_product){to, shape->stride, false, a, b, shape->rows, shape->columns,
-                                        head_size});
+    cpu_gemm(worker, &(cpu_gemm_args){to, shape->stride, false, a, b, shape->rows, shape->columns,
+                                      head_size});
 }
 
 static void zero_heads(float *first, size_t stride, size_t rows, size_t floats)
@@ -115,7 +115,7 @@ static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t ke
         worker->kernels->drop(scores.data + i * scores.stride, &mask, cpu_visible(&scores, i));
     }
     cpu_factor p = {scores.data, CPU_BY_LINE, scores.stride};
-    cpu_multiply(worker, &(cpu_product){y, width, key > 0, p, v, tile->rows, size, scores.columns});
+    cpu_gemm(worker, &(cpu_gemm_args){y, width, key > 0, p, v, tile->rows, size, scores.columns});
 }
 
 static void forward_tile(cpu_worker *worker, const void *job, size_t index)
@@ -124,7 +124,7 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
     size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
     tn_sequence sequence = args->sequences[index / tiles / args->heads];
     size_t head = index / tiles % args->heads, query = index % tiles * QUERY_TILE;
-    if (query >= (size_t)sequence.query_count || cpu_is_lone_query(args, sequence))
+    if (query >= (size_t)sequence.query_count || cpu_is_decoding(args, sequence))
         return;
     query_tile tile = query_tile_at(args, sequence, head, query);
     size_t size = args->head_size, width = args->heads * size;
@@ -151,9 +151,9 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
 tn_status cpu_attention(tn_device *device, const tn_attention_args *args)
 {
     size_t tiles = tn_divide_up(args->max_queries, QUERY_TILE);
-    if (!cpu_has_only_lone_queries(args))
+    if (!cpu_is_all_decoding(args))
         cpu_run(cpu_of(device), forward_tile, args, args->sequence_count * args->heads * tiles);
-    return cpu_attend_lone_queries(cpu_of(device), args);
+    return cpu_attention_decode(cpu_of(device), args);
 }
 
 typedef struct backward {
@@ -218,7 +218,7 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
         worker->kernels->score_gradients(&row);
     }
 
-    cpu_product dv = {
+    cpu_gemm_args dv = {
         (float *)gradients->v + keys->offset,
         stride,
         .accumulate = true,
@@ -228,11 +228,11 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
         .columns = size,
         .depth = tile->rows,
     };
-    cpu_product dk = dv;
+    cpu_gemm_args dk = dv;
     dk.c = (float *)gradients->k + keys->offset;
     dk.left.data = ds;
     dk.right = (cpu_factor){q, CPU_BY_DEPTH, args->query_stride};
-    cpu_product dq = {
+    cpu_gemm_args dq = {
         (float *)gradients->q + tile->q,
         args->query_stride,
         .accumulate = true,
@@ -242,9 +242,9 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
         .columns = size,
         .depth = scores.columns,
     };
-    cpu_multiply(worker, &dv);
-    cpu_multiply(worker, &dk);
-    cpu_multiply(worker, &dq);
+    cpu_gemm(worker, &dv);
+    cpu_gemm(worker, &dk);
+    cpu_gemm(worker, &dq);
 }
 
 /* A task is one sequence's KV head with the query heads that share it. It alone adds to their

@@ -40,16 +40,16 @@ static yield yield_of(const round_of_queries *job, size_t sequence, size_t span)
     return (yield){y, maxima, maxima + args->heads};
 }
 
-bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence)
+bool cpu_is_decoding(const tn_attention_args *args, tn_sequence sequence)
 {
     return sequence.query_count == 1 && sequence.key_count > 0 && !args->log_sums &&
            args->dropout.rate == 0 && args->heads <= CPU_SCRATCH_FLOATS / SPAN_KEYS;
 }
 
-bool cpu_has_only_lone_queries(const tn_attention_args *args)
+bool cpu_is_all_decoding(const tn_attention_args *args)
 {
     for (size_t i = 0; i < args->sequence_count; i++)
-        if (!cpu_is_lone_query(args, args->sequences[i]))
+        if (!cpu_is_decoding(args, args->sequences[i]))
             return false;
     return true;
 }
@@ -65,7 +65,7 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
     const tn_attention_args *args = job->args;
     tn_sequence sequence = job->sequences[index / job->spans];
     size_t key = index % job->spans * SPAN_KEYS;
-    if (!cpu_is_lone_query(args, sequence) || key >= (size_t)sequence.key_count)
+    if (!cpu_is_decoding(args, sequence) || key >= (size_t)sequence.key_count)
         return;
     yield result = yield_of(job, index / job->spans, index % job->spans);
     size_t offset = ((size_t)sequence.key_start + key) * args->key_stride;
@@ -119,15 +119,15 @@ static void add_spans(cpu_worker *worker, const void *state, size_t first, size_
     const round_of_queries *job = state;
     size_t heads = job->args->heads;
     for (size_t i = first; i < end; i++)
-        if (cpu_is_lone_query(job->args, job->sequences[i / heads]))
+        if (cpu_is_decoding(job->args, job->sequences[i / heads]))
             add_spans_of_head(worker, job, i / heads, i % heads);
 }
 
-tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args)
+tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args)
 {
     size_t most_keys = 0;
     for (size_t i = 0; i < args->sequence_count; i++)
-        if (cpu_is_lone_query(args, args->sequences[i]))
+        if (cpu_is_decoding(args, args->sequences[i]))
             most_keys = tn_max(most_keys, (size_t)args->sequences[i].key_count);
     if (most_keys == 0)
         return TN_OK;

@@ -4,11 +4,11 @@
 
 #include "cpu/device.h"
 
-/* Whether a sequence is left to cpu_attend_lone_queries. That does not depend on the other
+/* Whether a sequence is left to cpu_attention_decode. That does not depend on the other
  * sequences, so neither does its result. */
-bool cpu_is_lone_query(const tn_attention_args *args, tn_sequence sequence);
-bool cpu_has_only_lone_queries(const tn_attention_args *args);
+bool cpu_is_decoding(const tn_attention_args *args, tn_sequence sequence);
+bool cpu_is_all_decoding(const tn_attention_args *args);
 
-tn_status cpu_attend_lone_queries(cpu_device *device, const tn_attention_args *args) TN_CHECKED;
+tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args) TN_CHECKED;
 
 #endif

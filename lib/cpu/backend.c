@@ -25,8 +25,8 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
     if (options->threads < 1 || options->threads > TN_THREAD_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT, "cannot run %d threads; use 1 to %d", options->threads,
                        TN_THREAD_LIMIT);
-    const cpu_set *set;
-    TN_TRY(cpu_choose_set(&set));
+    const cpu_isa *set;
+    TN_TRY(cpu_choose_isa(&set));
     bool bf16 = options->precision == TN_PRECISION_BF16 ||
                 (options->precision == TN_PRECISION_AUTO && set->bf16);
 
@@ -76,23 +76,23 @@ static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
 {
     /* A packed factor is a linear layer's activations or its weights, with padding. An output
      * layer's weights are packed whole only if they are too few to make CPU_TASKS tiles. */
-    size_t widest = tn_sum(tn_max(workload->columns, workload->width), 64);
-    size_t activations = tn_product(tn_sum(workload->rows, 64), widest);
-    size_t weights =
-        tn_product(tn_sum(workload->width, 64), tn_max(widest, CPU_TASKS * CPU_PANEL_GRAIN));
+    size_t widest = tn_size_sum(tn_max(workload->columns, workload->width), 64);
+    size_t activations = tn_size_product(tn_size_sum(workload->rows, 64), widest);
+    size_t weights = tn_size_product(tn_size_sum(workload->width, 64),
+                                     tn_max(widest, CPU_TASKS * CPU_PANEL_GRAIN));
     size_t factor = tn_max(activations, weights);
-    size_t floats[CPU_BUFFER_COUNT] = {[CPU_PACKED_LEFT] = factor,
-                                       [CPU_PACKED_RIGHT] = factor,
-                                       [CPU_PACKED_DZ] = activations,
-                                       [CPU_PACKED_X] = activations,
-                                       [CPU_INTERMEDIATE] = activations,
-                                       [CPU_PARTIAL_SUMS] =
-                                           tn_product(8 * CPU_TASKS + workload->rows / 32, widest)};
+    size_t floats[CPU_BUFFER_COUNT] = {
+        [CPU_PACKED_LEFT] = factor,
+        [CPU_PACKED_RIGHT] = factor,
+        [CPU_PACKED_DZ] = activations,
+        [CPU_PACKED_X] = activations,
+        [CPU_INTERMEDIATE] = activations,
+        [CPU_PARTIAL_SUMS] = tn_size_product(8 * CPU_TASKS + workload->rows / 32, widest)};
     cpu_classifier_needs(cpu_of(device), workload, floats);
 
     size_t bytes = (size_t)cpu_of(device)->threads * sizeof(cpu_worker);
     for (size_t i = 0; i < CPU_BUFFER_COUNT; i++)
-        bytes = tn_sum(bytes, tn_product(floats[i], sizeof(float)));
+        bytes = tn_size_sum(bytes, tn_size_product(floats[i], sizeof(float)));
     return bytes;
 }
 
@@ -128,7 +128,7 @@ const tn_backend tn_cpu_backend = {
     .norm_backward = cpu_norm_backward,
     .linear = cpu_linear,
     .linear_backward = cpu_linear_backward,
-    .rotary = cpu_rotary,
+    .rope = cpu_rope,
     .attention = cpu_attention,
     .attention_backward = cpu_attention_backward,
     .classifier = cpu_classifier,

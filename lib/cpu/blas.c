@@ -38,7 +38,7 @@ static bool has_room(void)
     struct rlimit space, data;
     return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur == RLIM_INFINITY &&
            getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_cur == RLIM_INFINITY &&
-           cpu_has_address_space(tn_product(2 * CPU_TASKS, BUFFER_BYTES));
+           cpu_has_address_space(tn_size_product(2 * CPU_TASKS, BUFFER_BYTES));
 }
 
 /* It reads its number of threads as it is loaded. The environment is then put back. */
@@ -71,7 +71,7 @@ static void load(void)
     blas.sgemm = (__typeof__(blas.sgemm))dlsym(library, "cblas_sgemm");
 }
 
-static bool is_large_fp32(const cpu_device *device, const cpu_product *product)
+static bool is_large_fp32(const cpu_device *device, const cpu_gemm_args *product)
 {
     size_t side = tn_min(product->rows, product->columns);
     size_t largest =
@@ -83,7 +83,7 @@ static bool is_large_fp32(const cpu_device *device, const cpu_product *product)
            product->depth >= LEAST_DEPTH && largest <= INT_MAX;
 }
 
-bool cpu_blas_takes(const cpu_device *device, const cpu_product *product)
+bool cpu_blas_takes(const cpu_device *device, const cpu_gemm_args *product)
 {
     if (device->set->outruns_blas || !is_large_fp32(device, product))
         return false;
@@ -92,7 +92,7 @@ bool cpu_blas_takes(const cpu_device *device, const cpu_product *product)
     return blas.sgemm != NULL;
 }
 
-void cpu_blas_multiply(const cpu_product *product)
+void cpu_blas_gemm(const cpu_gemm_args *product)
 {
     cpu_factor left = product->left, right = product->right;
     blas.sgemm(ROW_MAJOR, left.layout == CPU_BY_LINE ? AS_IT_IS : TRANSPOSED,

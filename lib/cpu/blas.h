@@ -7,9 +7,9 @@
 /* Whether this product should go to OpenBLAS, which is loaded the first time that one should. The
  * answer depends on the shape, the instruction set and what is installed, and never on the number
  * of threads. Cut it into fewer than 2 * CPU_TASKS tiles: OpenBLAS may have only 50 buffers. */
-bool cpu_blas_takes(const cpu_device *device, const cpu_product *product);
+bool cpu_blas_takes(const cpu_device *device, const cpu_gemm_args *product);
 
 /* One tile of such a product, on the calling thread. */
-void cpu_blas_multiply(const cpu_product *product);
+void cpu_blas_gemm(const cpu_gemm_args *product);
 
 #endif

@@ -59,7 +59,7 @@ static void visit_tiles(cpu_worker *worker, const chunk *job, size_t task,
         if (plan->exponentials)
             at.exponentials = plan->exponentials +
                               (at.block * plan->tiles + tile) * plan->block_rows * plan->cells;
-        cpu_forget(&worker->ahead);
+        cpu_prefetch_clear(&worker->ahead);
         visit(worker, job, &at);
         at.begins_span = false;
     }
@@ -87,18 +87,19 @@ static cpu_factor words_from(const cpu_device *cpu, const chunk *job, size_t wor
     return cpu_factor_from(cpu, all, word, 0);
 }
 
-static void foresee_floats(cpu_worker *worker, const float *start, size_t count, bool is_written)
+static void prefetch_floats(cpu_worker *worker, const float *start, size_t count, bool is_written)
 {
-    cpu_foresee(&worker->ahead, cpu_tile_region(start, 0, (cpu_tile){0, 1, 0, count}, is_written));
+    cpu_prefetch_later(&worker->ahead,
+                       cpu_tile_region(start, 0, (cpu_tile){0, 1, 0, count}, is_written));
 }
 
-static void foresee_next_words(cpu_worker *worker, const chunk *job, const place *at)
+static void prefetch_next_words(cpu_worker *worker, const chunk *job, const place *at)
 {
     size_t word = at->word + at->words;
     cpu_operand next = {words_from(worker->device, job, word),
                         tn_min(job->plan.tile_words, job->args->vocabulary - word),
                         job->args->width};
-    cpu_foresee(&worker->ahead, cpu_region_of(worker->device, &next));
+    cpu_prefetch_later(&worker->ahead, cpu_region_of(worker->device, &next));
 }
 
 /* Stores rows of floats as the tile's exponentials, from row `first` on. */
@@ -146,7 +147,7 @@ static void forward_tile(cpu_worker *worker, const chunk *job, const place *at)
 {
     const cpu_device *cpu = worker->device;
     bool is_in_place = at->exponentials && !cpu->round;
-    cpu_product logits = {
+    cpu_gemm_args logits = {
         .c = is_in_place ? at->exponentials : worker->scratch,
         .stride = job->plan.stride,
         .left = cpu_factor_from(cpu, job->x, at->local_row, 0),
@@ -156,10 +157,10 @@ static void forward_tile(cpu_worker *worker, const chunk *job, const place *at)
         .depth = job->args->width,
     };
     size_t tile_floats = job->plan.block_rows * job->plan.cells;
-    foresee_floats(worker, is_in_place ? logits.c + tile_floats : at->exponentials, tile_floats,
-                   true);
-    foresee_next_words(worker, job, at);
-    cpu_multiply(worker, &logits);
+    prefetch_floats(worker, is_in_place ? logits.c + tile_floats : at->exponentials, tile_floats,
+                    true);
+    prefetch_next_words(worker, job, at);
+    cpu_gemm(worker, &logits);
     for (size_t first = 0; first < at->rows; first += BAND_ROWS) {
         cpu_scores band = {logits.c + first * logits.stride,
                            tn_min(BAND_ROWS, at->rows - first),
@@ -295,11 +296,11 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
         tile_gradient(job, at, job->gradients->bias, 1, job->args->vocabulary * width);
     for (size_t i = 0; i < at->rows; i++)
         amend_row(worker, job, at, i);
-    foresee_floats(worker, weight.data, at->words * width, true);
-    foresee_floats(worker, at->exponentials + tile_floats, tile_floats, false);
-    foresee_next_words(worker, job, at);
+    prefetch_floats(worker, weight.data, at->words * width, true);
+    prefetch_floats(worker, at->exponentials + tile_floats, tile_floats, false);
+    prefetch_next_words(worker, job, at);
 
-    cpu_product dx = {
+    cpu_gemm_args dx = {
         .c = at->span == 0 ? (float *)job->gradients->x + at->row * width
                            : plan->dx_parts + ((at->span - 1) * job->rows + at->local_row) * width,
         .stride = width,
@@ -311,16 +312,16 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
         .depth = at->words,
     };
     dx.right.layout = CPU_BY_DEPTH;
-    cpu_multiply(worker, &dx);
+    cpu_gemm(worker, &dx);
 
     cpu_factor e = by_word(cpu, job, at), x = cpu_factor_from(cpu, job->scaled_x, 0, at->local_row);
     cpu_factor factors = {plan->factors + at->local_row, CPU_BY_LINE};
     if (weight.data)
-        cpu_multiply(worker, &(cpu_product){weight.data, width, weight.accumulate, e, x, at->words,
-                                            width, at->rows});
+        cpu_gemm(worker, &(cpu_gemm_args){weight.data, width, weight.accumulate, e, x, at->words,
+                                          width, at->rows});
     if (bias.data)
-        cpu_multiply(worker, &(cpu_product){bias.data, 0, bias.accumulate, factors, e, 1, at->words,
-                                            at->rows});
+        cpu_gemm(worker, &(cpu_gemm_args){bias.data, 0, bias.accumulate, factors, e, 1, at->words,
+                                          at->rows});
 }
 
 static void backward_task(cpu_worker *worker, const void *job, size_t task)
@@ -348,7 +349,7 @@ static tn_status run_chunk(cpu_device *cpu, chunk *job)
     size_t row_step = cpu_row_step(job->rows, width + 32 * job->plan.tiles);
     job->x = (cpu_factor){(const float *)job->args->x + start, CPU_BY_LINE, width};
     cpu_operand x = {job->x, job->rows, width, .is_left = true};
-    if (job->rows > CPU_FEW_ROWS && job->args->weight.dtype != TN_Q8_0)
+    if (job->rows > CPU_GEMV_ROWS && job->args->weight.dtype != TN_Q8_0)
         TN_TRY(cpu_pack_shared(cpu, &x, CPU_PACKED_LEFT, &job->x));
     cpu_run(cpu, forward_task, job, tasks);
     cpu_run_ranges(cpu, judge_rows, job, job->rows, row_step);

@@ -63,7 +63,7 @@ static void work(cpu_device *device, cpu_task *task, const void *job, size_t cou
         size_t end = share_start(device, count, owner + 1);
         while (atomic_load_explicit(next, memory_order_relaxed) < end) {
             size_t index = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
-            cpu_forget(&worker->ahead);
+            cpu_prefetch_clear(&worker->ahead);
             if (index < end)
                 task(worker, job, index);
         }
@@ -139,7 +139,7 @@ tn_status cpu_start_team(cpu_device *device)
     }
     /* OpenMP ends the process if it cannot make a thread, so see that the stacks fit, and have
      * them made now, before anything else takes the room. */
-    if (threads > 1 && !cpu_has_address_space(tn_product(threads - 1, stack_bytes())))
+    if (threads > 1 && !cpu_has_address_space(tn_size_product(threads - 1, stack_bytes())))
         return tn_fail(TN_ERROR_MEMORY,
                        "out of memory: no room for the stacks of %zu threads; use fewer", threads);
     cpu_run(device, do_nothing, NULL, threads);
@@ -152,7 +152,7 @@ tn_status cpu_reserve(cpu_device *device, cpu_buffer buffer, size_t floats, floa
         void *larger;
         free(TN_TAKE(device->buffers[buffer].data));
         device->buffers[buffer].floats = 0;
-        TN_TRY(tn_alloc_block(tn_product(floats, sizeof(float)), &larger));
+        TN_TRY(tn_alloc_block(tn_size_product(floats, sizeof(float)), &larger));
         device->buffers[buffer].data = larger;
         device->buffers[buffer].floats = floats;
     }

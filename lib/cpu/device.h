@@ -32,7 +32,7 @@ typedef struct cpu_worker {
     _Alignas(128) atomic_size_t next_task; /* of its share of the running loop */
     _Alignas(128) const cpu_device *device;
     const cpu_kernels *kernels;
-    cpu_lookahead ahead; /* empty when a task begins */
+    cpu_prefetcher ahead; /* empty when a task begins */
     cpu_factor kept; /* packed in `kept_cells` by an earlier task of this loop, or without data */
     _Alignas(128) float left[CPU_BLOCK_ROWS * (CPU_BLOCK_CELLS + CPU_LINE_FLOATS)];
     float right[CPU_BLOCK_COLUMNS * CPU_BLOCK_CELLS];
@@ -53,8 +53,8 @@ typedef enum cpu_buffer {
 
 struct cpu_device {
     tn_device base;
-    const cpu_set *set;
-    const cpu_multiplier *multiplier;
+    const cpu_isa *set;
+    const cpu_gemm_kernels *multiplier;
     bool round; /* the factors of products, to bf16 */
     int threads;
     cpu_worker *workers;

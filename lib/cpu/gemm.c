@@ -5,7 +5,7 @@
 
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
 {
-    const cpu_multiplier *multiplier = device->multiplier;
+    const cpu_gemm_kernels *multiplier = device->multiplier;
     size_t index = line * factor.stride, size = sizeof(float);
     switch (factor.layout) {
     case CPU_BY_LINE:
@@ -29,7 +29,7 @@ cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t l
 
 cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand)
 {
-    const cpu_multiplier *multiplier = device->multiplier;
+    const cpu_gemm_kernels *multiplier = device->multiplier;
     cpu_factor factor = operand->factor;
     size_t lines = operand->lines, cells = tn_divide_up(operand->depth, multiplier->cell_depth);
     size_t size = sizeof(float), stride = tn_dtype_bytes(factor.dtype, factor.stride);
@@ -140,10 +140,10 @@ tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_bu
 }
 
 /* A product whose right factor is one block. */
-static void multiply_block(cpu_worker *worker, const cpu_product *product)
+static void multiply_block(cpu_worker *worker, const cpu_gemm_args *product)
 {
     const cpu_device *device = worker->device;
-    cpu_product block = *product;
+    cpu_gemm_args block = *product;
     cpu_operand right = {product->right, product->columns, product->depth};
     block.right = cpu_pack(device, &right, worker->right);
     for (size_t row = 0; row < product->rows; row += CPU_BLOCK_ROWS) {
@@ -157,9 +157,9 @@ static void multiply_block(cpu_worker *worker, const cpu_product *product)
 }
 
 /* A product one block deep. A left factor that is one block is packed once for all columns. */
-static void multiply_slice(cpu_worker *worker, const cpu_product *product)
+static void multiply_slice(cpu_worker *worker, const cpu_gemm_args *product)
 {
-    cpu_product block = *product;
+    cpu_gemm_args block = *product;
     cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
     if (product->rows <= CPU_BLOCK_ROWS)
         block.left = cpu_pack(worker->device, &left, worker->left);
@@ -172,22 +172,22 @@ static void multiply_slice(cpu_worker *worker, const cpu_product *product)
 }
 
 /* A product of a few rows, whose right factor is numbers by line. */
-static void stream_slice(cpu_worker *worker, const cpu_product *product)
+static void stream_slice(cpu_worker *worker, const cpu_gemm_args *product)
 {
     const cpu_device *device = worker->device;
-    cpu_product packed = *product;
+    cpu_gemm_args packed = *product;
     cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
     packed.left = cpu_pack(device, &left, worker->left);
-    device->multiplier->multiply_streaming(&packed, device->round);
+    device->multiplier->gemv(&packed, device->round);
 }
 
 /* The slices are of equal depth, so that none is a thin remainder. */
-void cpu_multiply_slices(cpu_worker *worker, const cpu_product *product, size_t most_depth,
-                         void (*multiply)(cpu_worker *, const cpu_product *))
+void cpu_gemm_slices(cpu_worker *worker, const cpu_gemm_args *product, size_t most_depth,
+                     void (*multiply)(cpu_worker *, const cpu_gemm_args *))
 {
     size_t slices = tn_divide_up(product->depth, most_depth);
     size_t step = tn_round_up(tn_divide_up(product->depth, slices), CPU_PANEL_GRAIN);
-    cpu_product slice = *product;
+    cpu_gemm_args slice = *product;
     for (size_t depth = 0; depth < product->depth; depth += step) {
         slice.left = cpu_factor_from(worker->device, product->left, 0, depth);
         slice.right = cpu_factor_from(worker->device, product->right, 0, depth);
@@ -197,20 +197,20 @@ void cpu_multiply_slices(cpu_worker *worker, const cpu_product *product, size_t 
     }
 }
 
-void cpu_multiply(cpu_worker *worker, const cpu_product *product)
+void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *product)
 {
     const cpu_device *device = worker->device;
     size_t cell_depth = device->multiplier->cell_depth;
     if (product->right.dtype == TN_Q8_0) {
-        cpu_q8_multiply(worker, product);
-    } else if (product->rows > CPU_FEW_ROWS || product->left.layout != CPU_BY_LINE ||
+        cpu_q8_gemm(worker, product);
+    } else if (product->rows > CPU_GEMV_ROWS || product->left.layout != CPU_BY_LINE ||
                cpu_is_packed(product->right)) {
-        cpu_multiply_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
+        cpu_gemm_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
     } else if (product->right.layout == CPU_BY_LINE) {
         /* As deep as the worker can hold the rows, so that lines are read whole if possible. */
         size_t cells = CPU_BLOCK_ROWS / product->rows * CPU_BLOCK_CELLS;
-        cpu_multiply_slices(worker, product, cells * cell_depth, stream_slice);
+        cpu_gemm_slices(worker, product, cells * cell_depth, stream_slice);
     } else {
-        worker->kernels->multiply_unpacked(product, device->round);
+        worker->kernels->gemv_transposed(product, device->round);
     }
 }

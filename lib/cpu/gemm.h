@@ -5,7 +5,7 @@
 #include "cpu/device.h"
 
 enum {
-    CPU_FEW_ROWS = 8,    /* up to here, a product is not worth packing for */
+    CPU_GEMV_ROWS = 8,   /* up to here, a product is not worth packing for */
     CPU_PANEL_GRAIN = 32 /* a packed factor may be entered at multiples of this line and depth */
 };
 
@@ -18,11 +18,11 @@ static inline size_t cpu_spread_stride(size_t floats)
 
 /* One product, on the calling thread. Factors that are not packed yet are packed a block at a
  * time. The left one is fp32 if it is by line. */
-void cpu_multiply(cpu_worker *worker, const cpu_product *product);
+void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *product);
 
 /* The same as a sum of products no deeper than `most_depth`, a multiple of CPU_PANEL_GRAIN. */
-void cpu_multiply_slices(cpu_worker *worker, const cpu_product *product, size_t most_depth,
-                         void (*multiply)(cpu_worker *, const cpu_product *));
+void cpu_gemm_slices(cpu_worker *worker, const cpu_gemm_args *product, size_t most_depth,
+                     void (*multiply)(cpu_worker *, const cpu_gemm_args *));
 
 /* The part of a factor that begins at this line and depth. */
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth);
@@ -58,18 +58,18 @@ typedef void cpu_hook(cpu_worker *worker, const void *state, cpu_tile tile);
 
 /* What a caller does around each tile of a product. Any of them may be NULL. */
 typedef struct cpu_hooks {
-    cpu_hook *begin;   /* makes the tile's rows of the left factor; see cpu_tile_rows */
-    cpu_hook *foresee; /* adds to the worker's lookahead what the other two will need */
-    cpu_hook *finish;  /* gets each part of c once it is complete, while it is still in cache */
+    cpu_hook *begin;    /* makes the tile's rows of the left factor; see cpu_tile_rows */
+    cpu_hook *prefetch; /* adds to the worker's lookahead what the other two will need */
+    cpu_hook *finish;   /* gets each part of c once it is complete, while it is still in cache */
     const void *state;
 } cpu_hooks;
 
 /* One product, on all threads. `hooks` may be NULL. */
-tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product,
-                              const cpu_hooks *hooks) TN_CHECKED;
+tn_status cpu_gemm_parallel(cpu_device *device, const cpu_gemm_args *product,
+                            const cpu_hooks *hooks) TN_CHECKED;
 
 /* If the product's tiles are bands of whole rows, as `begin` requires, the rows in one; else 0. */
-size_t cpu_tile_rows(const cpu_device *device, const cpu_product *product);
+size_t cpu_tile_rows(const cpu_device *device, const cpu_gemm_args *product);
 
 /* A tile of a matrix of floats. */
 static inline cpu_region cpu_tile_region(const float *matrix, size_t stride, cpu_tile tile,

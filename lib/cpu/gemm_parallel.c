@@ -5,11 +5,11 @@
 
 enum {
     SPAN_COLUMNS = 4 * CPU_BLOCK_COLUMNS,
-    ROW_GRAIN = 16, /* more than CPU_FEW_ROWS, and even, so that no cell is split */
+    ROW_GRAIN = 16, /* more than CPU_GEMV_ROWS, and even, so that no cell is split */
 };
 
 typedef struct tiling {
-    cpu_product product;
+    cpu_gemm_args product;
     size_t rows, columns; /* of a tile; at first the whole */
     cpu_hooks hooks;
     bool uses_blas;
@@ -29,7 +29,7 @@ static size_t cut(size_t length, size_t pieces, size_t grain, size_t most)
  * to one tile, which packs it straight into its own cache; only the smaller factor is shared. */
 static void choose_tiles(tiling *job)
 {
-    const cpu_product *product = &job->product;
+    const cpu_gemm_args *product = &job->product;
     size_t rows = product->rows, columns = product->columns;
     size_t row_grain = product->left.layout == CPU_BY_LINE ? ROW_GRAIN : CPU_PANEL_GRAIN;
     if (rows * columns * product->depth <= 8 * CPU_TASK_FLOATS)
@@ -61,9 +61,9 @@ static cpu_tile tile_at(const tiling *job, size_t index)
                       tn_min(job->columns, job->product.columns - column)};
 }
 
-static cpu_product part_of(const cpu_device *device, const cpu_product *whole, cpu_tile tile)
+static cpu_gemm_args part_of(const cpu_device *device, const cpu_gemm_args *whole, cpu_tile tile)
 {
-    cpu_product part = *whole;
+    cpu_gemm_args part = *whole;
     part.c += tile.row * whole->stride + tile.column;
     part.left = cpu_factor_from(device, whole->left, tile.row, 0);
     part.right = cpu_factor_from(device, whole->right, tile.column, 0);
@@ -82,18 +82,18 @@ static void choose_blas_tiles(tiling *job)
 }
 
 /* A thread's next tile is most often the next in order. */
-static void foresee_tile(cpu_worker *worker, const tiling *job, cpu_tile tile, cpu_tile next)
+static void prefetch_tile(cpu_worker *worker, const tiling *job, cpu_tile tile, cpu_tile next)
 {
     const cpu_device *device = worker->device;
-    cpu_product part = part_of(device, &job->product, next);
+    cpu_gemm_args part = part_of(device, &job->product, next);
     cpu_operand left = {part.left, part.rows, part.depth};
     cpu_operand right = {part.right, part.columns, part.depth};
     if (next.row != tile.row && !job->hooks.begin)
-        cpu_foresee(&worker->ahead, cpu_region_of(device, &left));
+        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &left));
     if (next.column != tile.column && !job->keeps_right)
-        cpu_foresee(&worker->ahead, cpu_region_of(device, &right));
-    if (job->hooks.foresee)
-        job->hooks.foresee(worker, job->hooks.state, next);
+        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &right));
+    if (job->hooks.prefetch)
+        job->hooks.prefetch(worker, job->hooks.state, next);
 }
 
 /* A wide tile goes a span of columns at a time, so that a span is still in cache when finished. */
@@ -101,7 +101,7 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
 {
     const tiling *job = state;
     const cpu_hooks *hooks = &job->hooks;
-    cpu_product whole = job->product;
+    cpu_gemm_args whole = job->product;
     if (job->keeps_right) {
         cpu_operand right = {whole.right, whole.columns, whole.depth};
         if (!worker->kept.data)
@@ -112,15 +112,15 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
     if (hooks->begin)
         hooks->begin(worker, hooks->state, tile);
     if (index + 1 < tile_count(job))
-        foresee_tile(worker, job, tile, tile_at(job, index + 1));
+        prefetch_tile(worker, job, tile, tile_at(job, index + 1));
     size_t end = tile.column + tile.columns;
     for (; span.column < end; span.column += SPAN_COLUMNS) {
         span.columns = tn_min(SPAN_COLUMNS, end - span.column);
-        cpu_product part = part_of(worker->device, &whole, span);
+        cpu_gemm_args part = part_of(worker->device, &whole, span);
         if (job->uses_blas)
-            cpu_blas_multiply(&part);
+            cpu_blas_gemm(&part);
         else
-            cpu_multiply(worker, &part);
+            cpu_gemm(worker, &part);
         if (hooks->finish)
             hooks->finish(worker, hooks->state, span);
     }
@@ -129,12 +129,12 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
 /* A small right factor is packed sooner than it could be handed from one core to another. */
 static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
 {
-    cpu_product *product = &job->product;
+    cpu_gemm_args *product = &job->product;
     cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
     cpu_operand right = {product->right, product->columns, product->depth};
     if (product->right.dtype == TN_Q8_0)
         return cpu_q8_quantize_shared(device, product);
-    if (job->columns < product->columns && product->rows > CPU_FEW_ROWS)
+    if (job->columns < product->columns && product->rows > CPU_GEMV_ROWS)
         TN_TRY(cpu_pack_shared(device, &left, CPU_PACKED_LEFT, &product->left));
     if (job->rows >= product->rows || cpu_is_packed(product->right))
         return TN_OK;
@@ -144,7 +144,7 @@ static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
     return cpu_pack_shared(device, &right, CPU_PACKED_RIGHT, &product->right);
 }
 
-static tiling tiling_of(const cpu_device *device, const cpu_product *product)
+static tiling tiling_of(const cpu_device *device, const cpu_gemm_args *product)
 {
     tiling job = {*product, product->rows, product->columns,
                   .uses_blas = cpu_blas_takes(device, product)};
@@ -155,14 +155,14 @@ static tiling tiling_of(const cpu_device *device, const cpu_product *product)
     return job;
 }
 
-size_t cpu_tile_rows(const cpu_device *device, const cpu_product *product)
+size_t cpu_tile_rows(const cpu_device *device, const cpu_gemm_args *product)
 {
     tiling job = tiling_of(device, product);
     return job.columns >= product->columns ? job.rows : 0;
 }
 
-tn_status cpu_multiply_shared(cpu_device *device, const cpu_product *product,
-                              const cpu_hooks *hooks)
+tn_status cpu_gemm_parallel(cpu_device *device, const cpu_gemm_args *product,
+                            const cpu_hooks *hooks)
 {
     tiling job = tiling_of(device, product);
     if (hooks)

@@ -11,16 +11,16 @@ enum {
 };
 
 typedef struct few_rows {
-    cpu_product product;
+    cpu_gemm_args product;
     cpu_linear_sums sums;
 } few_rows;
 
-bool cpu_has_few_rows(const tn_linear_args *args)
+bool cpu_is_gemv(const tn_linear_args *args)
 {
-    return args->rows <= CPU_FEW_ROWS && !args->z;
+    return args->rows <= CPU_GEMV_ROWS && !args->z;
 }
 
-static void multiply_lines(cpu_worker *worker, cpu_product part, float *c, size_t line,
+static void multiply_lines(cpu_worker *worker, cpu_gemm_args part, float *c, size_t line,
                            size_t lines)
 {
     const cpu_device *device = worker->device;
@@ -28,9 +28,9 @@ static void multiply_lines(cpu_worker *worker, cpu_product part, float *c, size_
     part.right = cpu_factor_from(device, part.right, line, 0);
     part.columns = lines;
     if (part.right.dtype == TN_Q8_0)
-        cpu_q8_multiply(worker, &part);
+        cpu_q8_gemm(worker, &part);
     else
-        device->multiplier->multiply_streaming(&part, device->round);
+        device->multiplier->gemv(&part, device->round);
 }
 
 static void find_outputs(cpu_worker *worker, const void *state, size_t first, size_t end)
@@ -46,7 +46,7 @@ static void find_outputs(cpu_worker *worker, const void *state, size_t first, si
     worker->kernels->finish_linear(&job->sums, (cpu_tile){0, args->rows, first, end - first});
 }
 
-static tn_status pack_x(cpu_device *device, cpu_product *product)
+static tn_status pack_x(cpu_device *device, cpu_gemm_args *product)
 {
     if (product->right.dtype == TN_Q8_0)
         return cpu_q8_quantize_shared(device, product);
@@ -54,7 +54,7 @@ static tn_status pack_x(cpu_device *device, cpu_product *product)
     return cpu_pack_shared(device, &x, CPU_PACKED_LEFT, &product->left);
 }
 
-tn_status cpu_linear_few_rows(cpu_device *device, const tn_linear_args *args)
+tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args)
 {
     few_rows job = {
         .product = {.stride = args->outputs,

@@ -5,8 +5,8 @@
 #include "cpu/device.h"
 
 /* Whether the next function takes such a call. */
-bool cpu_has_few_rows(const tn_linear_args *args);
+bool cpu_is_gemv(const tn_linear_args *args);
 
-tn_status cpu_linear_few_rows(cpu_device *device, const tn_linear_args *args) TN_CHECKED;
+tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args) TN_CHECKED;
 
 #endif

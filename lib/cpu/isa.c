@@ -33,9 +33,9 @@ static bool has_avx512_bf16(void)
 #endif
 
 /* Best first. */
-static const cpu_set sets[] = {
+static const cpu_isa sets[] = {
 #ifdef __x86_64__
-    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_multiplier,
+    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_gemm_kernels,
      .outruns_blas = true, .vnni = &cpu_avx512_vnni_kernels},
     {"avx512", has_avx512, &cpu_avx512_kernels, .outruns_blas = true},
     {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
@@ -54,7 +54,7 @@ const char *tn_cpu_instruction_set(size_t index)
     return NULL;
 }
 
-tn_status cpu_choose_set(const cpu_set **set)
+tn_status cpu_choose_isa(const cpu_isa **set)
 {
     const char *wanted = getenv("LMPIPE_ISA");
     char choices[80] = "";

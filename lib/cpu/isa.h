@@ -5,16 +5,16 @@
 #include "base/error.h"
 #include "cpu/kernels.h"
 
-typedef struct cpu_set {
+typedef struct cpu_isa {
     const char *name;
     bool (*is_available)(void);
     const cpu_kernels *kernels;
-    const cpu_multiplier *bf16; /* NULL without bf16 instructions */
-    bool outruns_blas;          /* our product has been measured the faster on large tiles too */
-    const cpu_q8_kernels *vnni; /* NULL if those of `kernels` serve */
-} cpu_set;
+    const cpu_gemm_kernels *bf16; /* NULL without bf16 instructions */
+    bool outruns_blas;            /* our product has been measured the faster on large tiles too */
+    const cpu_q8_kernels *vnni;   /* NULL if those of `kernels` serve */
+} cpu_isa;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */
-tn_status cpu_choose_set(const cpu_set **set) TN_CHECKED;
+tn_status cpu_choose_isa(const cpu_isa **set) TN_CHECKED;
 
 #endif

@@ -35,13 +35,13 @@ static inline bool cpu_is_packed(cpu_factor factor)
 }
 
 /*     c[i][j] = sum_k left(line i, depth k) * right(line j, depth k) */
-typedef struct cpu_product {
+typedef struct cpu_gemm_args {
     float *c; /* [rows, stride] */
     size_t stride;
     bool accumulate;
     cpu_factor left, right;
     size_t rows, columns, depth;
-} cpu_product;
+} cpu_gemm_args;
 
 typedef struct cpu_packing {
     float *cells;
@@ -52,16 +52,16 @@ typedef struct cpu_packing {
 } cpu_packing;
 
 /* One kind of cell: how to make them, and how to multiply them. */
-typedef struct cpu_multiplier {
+typedef struct cpu_gemm_kernels {
     size_t panel_lines;                      /* divides 32 */
     size_t cell_depth;                       /* numbers in a cell */
     void (*pack_cells)(const cpu_packing *); /* from CPU_BY_LINE */
     void (*pack_panels)(const cpu_packing *);
     /* The left factor is cells, panels, or floats by depth; the right one is panels. */
-    void (*multiply)(const cpu_product *, cpu_lookahead *);
+    void (*multiply)(const cpu_gemm_args *, cpu_prefetcher *);
     /* The left factor is a few rows of cells, and the right one numbers by line. */
-    void (*multiply_streaming)(const cpu_product *, bool round);
-} cpu_multiplier;
+    void (*gemv)(const cpu_gemm_args *, bool round);
+} cpu_gemm_kernels;
 
 /* A part of a matrix. */
 typedef struct cpu_tile {
@@ -126,9 +126,9 @@ static inline size_t cpu_visible(const cpu_scores *scores, size_t row)
 
 /* Each is described where it is defined. */
 typedef struct cpu_kernels {
-    cpu_multiplier floats;
+    cpu_gemm_kernels floats;
     cpu_q8_kernels q8;
-    void (*multiply_unpacked)(const cpu_product *, bool round);
+    void (*gemv_transposed)(const cpu_gemm_args *, bool round);
 
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
@@ -169,6 +169,6 @@ typedef struct cpu_kernels {
 
 extern const cpu_kernels cpu_portable_kernels, cpu_avx2_kernels, cpu_avx512_kernels,
     cpu_neon_kernels;
-extern const cpu_multiplier cpu_avx512_bf16_multiplier;
+extern const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels;
 
 #endif

@@ -8,24 +8,24 @@ static void finish_tile(cpu_worker *worker, const void *sums, cpu_tile tile)
     worker->kernels->finish_linear(sums, tile);
 }
 
-static void foresee_outputs(cpu_worker *worker, const void *state, cpu_tile tile)
+static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile tile)
 {
     const cpu_linear_sums *sums = state;
     const tn_linear_args *args = sums->args;
-    cpu_foresee(&worker->ahead, cpu_tile_region(args->residual, args->outputs, tile, false));
+    cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->residual, args->outputs, tile, false));
     if (sums->sums != args->y)
-        cpu_foresee(&worker->ahead, cpu_tile_region(args->y, args->outputs, tile, true));
+        cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->y, args->outputs, tile, true));
 }
 
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
 {
     cpu_device *cpu = cpu_of(device);
-    if (cpu_has_few_rows(args))
-        return cpu_linear_few_rows(cpu, args);
+    if (cpu_is_gemv(args))
+        return cpu_linear_gemv(cpu, args);
     bool keeps_z = args->z && args->activation != TN_IDENTITY;
     cpu_linear_sums sums = {args, .sums = keeps_z ? args->z : args->y,
                             .stride = keeps_z ? tn_linear_columns(args) : args->outputs};
-    cpu_product product = {
+    cpu_gemm_args product = {
         .c = sums.sums,
         .stride = sums.stride,
         .left = {args->x, CPU_BY_LINE, args->inputs},
@@ -36,7 +36,7 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     };
     if (args->activation == TN_SWIGLU) {
         /* All the gates first, so that each tile of values can be finished at once. */
-        TN_TRY(cpu_multiply_shared(cpu, &product, NULL));
+        TN_TRY(cpu_gemm_parallel(cpu, &product, NULL));
         if (keeps_z)
             sums.values = sums.sums + args->outputs;
         else
@@ -46,8 +46,8 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     }
     bool is_bare = args->activation == TN_IDENTITY && !args->bias && !args->residual &&
                    args->dropout.rate == 0;
-    cpu_hooks hooks = {NULL, foresee_outputs, is_bare ? NULL : finish_tile, &sums};
-    return cpu_multiply_shared(cpu, &product, &hooks);
+    cpu_hooks hooks = {NULL, prefetch_outputs, is_bare ? NULL : finish_tile, &sums};
+    return cpu_gemm_parallel(cpu, &product, &hooks);
 }
 
 typedef struct backward {
@@ -94,20 +94,20 @@ static void prepare_tile(cpu_worker *worker, const void *job, cpu_tile tile)
     prepare_rows(worker, job, tile.row, tile.row + tile.rows);
 }
 
-static void foresee_rows(cpu_worker *worker, const void *state, cpu_tile tile)
+static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
 {
     const backward *job = state;
     const cpu_device *device = worker->device;
     tile.columns = job->args->outputs;
     if (job->dz)
-        cpu_foresee(&worker->ahead, cpu_tile_region(job->dy, tile.columns, tile, false));
+        cpu_prefetch_later(&worker->ahead, cpu_tile_region(job->dy, tile.columns, tile, false));
     for (size_t i = 0; i < 2; i++) {
         cpu_operand rows = rows_of(device, job->factors[i], tile.row, tile.row + tile.rows);
-        cpu_foresee(&worker->ahead, cpu_region_of(device, &rows));
+        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &rows));
         rows.factor = cpu_factor_from(device, job->packed[i], 0, tile.row);
         cpu_region cells = cpu_region_of(device, &rows);
         cells.is_written = true;
-        cpu_foresee(&worker->ahead, cells);
+        cpu_prefetch_later(&worker->ahead, cells);
     }
 }
 
@@ -138,7 +138,7 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
     size_t columns = tn_linear_columns(args);
     backward job = {args, gradients->y};
     TN_TRY(plan_backward(cpu, &job));
-    cpu_product dx = {
+    cpu_gemm_args dx = {
         .c = gradients->x.data,
         .stride = args->inputs,
         .accumulate = gradients->x.accumulate,
@@ -148,7 +148,7 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         .columns = args->inputs,
         .depth = columns,
     };
-    cpu_product dweight = {
+    cpu_gemm_args dweight = {
         .c = gradients->weight.data,
         .stride = args->inputs,
         .accumulate = gradients->weight.accumulate,
@@ -166,11 +166,11 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
     if (gradients->bias.data)
         TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job.bias_parts));
     if (tile_rows) {
-        TN_TRY(cpu_multiply_shared(cpu, &dx, &(cpu_hooks){prepare_tile, foresee_rows, NULL, &job}));
+        TN_TRY(cpu_gemm_parallel(cpu, &dx, &(cpu_hooks){prepare_tile, prefetch_rows, NULL, &job}));
     } else {
         cpu_run_ranges(cpu, prepare_rows, &job, args->rows, job.step);
-        TN_TRY(cpu_multiply_shared(cpu, &dx, NULL));
+        TN_TRY(cpu_gemm_parallel(cpu, &dx, NULL));
     }
     cpu_sum_parts(cpu, gradients->bias, (cpu_parts){job.bias_parts, ranges, columns, columns});
-    return cpu_multiply_shared(cpu, &dweight, NULL);
+    return cpu_gemm_parallel(cpu, &dweight, NULL);
 }

@@ -11,10 +11,10 @@ static cpu_factor factor_of(const tn_strided *stack, size_t index, size_t line_a
     return (cpu_factor){data, CPU_BY_DEPTH, stack->strides[depth_axis]};
 }
 
-static cpu_product product_of(const tn_matmul_args *args, size_t index)
+static cpu_gemm_args product_of(const tn_matmul_args *args, size_t index)
 {
     size_t down = args->c.rank - 2, across = down + 1;
-    return (cpu_product){
+    return (cpu_gemm_args){
         .c = args->c.data + tn_strided_offset(&args->c, down, index),
         .stride = args->c.lengths[across],
         .accumulate = args->accumulate,
@@ -29,15 +29,15 @@ static cpu_product product_of(const tn_matmul_args *args, size_t index)
 static void multiply_range(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
     for (size_t index = first; index < end; index++) {
-        cpu_product product = product_of(job, index);
-        cpu_multiply(worker, &product);
+        cpu_gemm_args product = product_of(job, index);
+        cpu_gemm(worker, &product);
     }
 }
 
 /* With many matrices, each thread takes whole ones. With few, all threads share each. */
 tn_status tn_cpu_matmul(tn_device *device, const tn_matmul_args *args)
 {
-    cpu_product product = product_of(args, 0);
+    cpu_gemm_args product = product_of(args, 0);
     size_t size = product.rows * product.columns, count = tn_strided_count(&args->c) / size;
     if (count >= CPU_TASKS) {
         cpu_run_ranges(cpu_of(device), multiply_range, args, count, cpu_row_step(count, size));
@@ -45,7 +45,7 @@ tn_status tn_cpu_matmul(tn_device *device, const tn_matmul_args *args)
     }
     for (size_t index = 0; index < count; index++) {
         product = product_of(args, index);
-        TN_TRY(cpu_multiply_shared(cpu_of(device), &product, NULL));
+        TN_TRY(cpu_gemm_parallel(cpu_of(device), &product, NULL));
     }
     return TN_OK;
 }

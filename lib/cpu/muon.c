@@ -54,14 +54,14 @@ static void multiply_by_itself(const iteration *it, float *to, cpu_factor f, siz
     size_t band = padded(tn_divide_up(it->side, 8));
     for (size_t row = 0; row < it->side; row += band) {
         size_t end = tn_min(row + band, it->side);
-        cpu_multiply(it->worker,
-                     &(cpu_product){.c = to + row * it->side,
-                                    .stride = it->side,
-                                    .left = cpu_factor_from(it->worker->device, f, row, 0),
-                                    .right = f,
-                                    .rows = end - row,
-                                    .columns = end,
-                                    .depth = depth});
+        cpu_gemm(it->worker,
+                 &(cpu_gemm_args){.c = to + row * it->side,
+                                  .stride = it->side,
+                                  .left = cpu_factor_from(it->worker->device, f, row, 0),
+                                  .right = f,
+                                  .rows = end - row,
+                                  .columns = end,
+                                  .depth = depth});
     }
 }
 
@@ -101,14 +101,14 @@ static void iterate(iteration *it)
 
     cpu_factor z = pack_symmetric(it, it->square);
     cpu_factor x = {it->x, is_tall ? CPU_BY_LINE : CPU_BY_DEPTH, it->columns};
-    cpu_product product = {.c = it->next,
-                           .stride = it->columns,
-                           .left = is_tall ? x : z,
-                           .right = is_tall ? z : x,
-                           .rows = it->rows,
-                           .columns = it->columns,
-                           .depth = side};
-    cpu_multiply(it->worker, &product);
+    cpu_gemm_args product = {.c = it->next,
+                             .stride = it->columns,
+                             .left = is_tall ? x : z,
+                             .right = is_tall ? z : x,
+                             .rows = it->rows,
+                             .columns = it->columns,
+                             .depth = side};
+    cpu_gemm(it->worker, &product);
     it->next = it->x;
     it->x = product.c;
 }
@@ -174,7 +174,7 @@ static muon_job plan_job(const cpu_device *device, const tn_muon_args *args)
 size_t cpu_muon_bytes(tn_device *device, const tn_muon_args *args)
 {
     muon_job job = plan_job(cpu_of(device), args);
-    return tn_product(job.tasks * sizeof(float), job.room);
+    return tn_size_product(job.tasks * sizeof(float), job.room);
 }
 
 tn_status cpu_muon(tn_device *device, const tn_muon_args *args)

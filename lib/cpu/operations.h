@@ -12,7 +12,7 @@ tn_status cpu_norm(tn_device *, const tn_norm_args *);
 tn_status cpu_norm_backward(tn_device *, const tn_norm_args *, const tn_norm_gradients *);
 tn_status cpu_linear(tn_device *, const tn_linear_args *);
 tn_status cpu_linear_backward(tn_device *, const tn_linear_args *, const tn_linear_gradients *);
-tn_status cpu_rotary(tn_device *, const tn_rotary_args *);
+tn_status cpu_rope(tn_device *, const tn_rope_args *);
 tn_status cpu_attention(tn_device *, const tn_attention_args *);
 tn_status cpu_attention_backward(tn_device *, const tn_attention_args *,
                                  const tn_attention_gradients *);

@@ -12,8 +12,8 @@
 
 enum {
     CPU_LINE_BYTES = 64,
-    CPU_LOOKAHEAD_LINES = 4, /* fetched at a time */
-    CPU_LOOKAHEAD_REGIONS = 8,
+    CPU_PREFETCH_LINES = 4, /* fetched at a time */
+    CPU_PREFETCH_REGIONS = 8,
 };
 
 typedef struct cpu_region {
@@ -22,39 +22,39 @@ typedef struct cpu_region {
     bool is_written;
 } cpu_region;
 
-typedef struct cpu_lookahead {
+typedef struct cpu_prefetcher {
     cpu_region *region, *end; /* the one being fetched, less its finished rows; the list's end */
     size_t done;              /* bytes of its first row */
-    cpu_region list[CPU_LOOKAHEAD_REGIONS];
-} cpu_lookahead;
+    cpu_region list[CPU_PREFETCH_REGIONS];
+} cpu_prefetcher;
 
-static inline void cpu_forget(cpu_lookahead *ahead)
+static inline void cpu_prefetch_clear(cpu_prefetcher *ahead)
 {
     ahead->region = ahead->end = ahead->list;
     ahead->done = 0;
 }
 
 /* Adds to the list, if there is room. */
-static inline void cpu_foresee(cpu_lookahead *ahead, cpu_region region)
+static inline void cpu_prefetch_later(cpu_prefetcher *ahead, cpu_region region)
 {
-    if (region.start && region.rows && ahead->end < ahead->list + CPU_LOOKAHEAD_REGIONS)
+    if (region.start && region.rows && ahead->end < ahead->list + CPU_PREFETCH_REGIONS)
         *ahead->end++ = region;
 }
 
 /* Fetches the next few lines, or says that there are none. */
-static inline __attribute__((always_inline)) bool cpu_look_ahead(cpu_lookahead *ahead)
+static inline __attribute__((always_inline)) bool cpu_prefetch_next(cpu_prefetcher *ahead)
 {
     cpu_region *region = ahead->region;
     if (region == ahead->end)
         return false;
     const char *next = region->start + ahead->done;
     if (region->is_written)
-        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_LOOKAHEAD_LINES; i++)
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_PREFETCH_LINES; i++)
             __builtin_prefetch(next + i * CPU_LINE_BYTES, 1, 2);
     else
-        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_LOOKAHEAD_LINES; i++)
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_PREFETCH_LINES; i++)
             __builtin_prefetch(next + i * CPU_LINE_BYTES, 0, 2);
-    ahead->done += CPU_LOOKAHEAD_LINES * CPU_LINE_BYTES;
+    ahead->done += CPU_PREFETCH_LINES * CPU_LINE_BYTES;
     if (ahead->done < region->bytes)
         return true;
     ahead->done = 0;

@@ -8,7 +8,7 @@ enum {
 
 static const cpu_q8_kernels *kernels_of(const cpu_worker *worker)
 {
-    const cpu_set *set = worker->device->set;
+    const cpu_isa *set = worker->device->set;
     return set->vnni ? set->vnni : &set->kernels->q8;
 }
 
@@ -34,7 +34,7 @@ static void round_rows(cpu_worker *worker, const void *state, size_t first, size
     }
 }
 
-tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_product *product)
+tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_gemm_args *product)
 {
     rounding job = {product->left, product->depth};
     size_t rows = product->rows, stride = rounded_stride(job.depth);
@@ -44,10 +44,10 @@ tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_product *product)
     return TN_OK;
 }
 
-static void multiply_rounded(cpu_worker *worker, const cpu_product *product)
+static void multiply_rounded(cpu_worker *worker, const cpu_gemm_args *product)
 {
     size_t blocks = product->depth / TN_Q8_BLOCK;
-    cpu_q8_product part = {
+    cpu_q8_gemm_args part = {
         .c = product->c,
         .stride = product->stride,
         .accumulate = product->accumulate,
@@ -61,7 +61,7 @@ static void multiply_rounded(cpu_worker *worker, const cpu_product *product)
         .blocks = blocks,
     };
     if (product->rows <= CPU_Q8_STREAMED_ROWS) {
-        kernels_of(worker)->multiply_streaming(&part);
+        kernels_of(worker)->gemv(&part);
         return;
     }
     size_t step = tn_divide_up(blocks, tn_divide_up(blocks, PANEL_BLOCKS));
@@ -75,10 +75,10 @@ static void multiply_rounded(cpu_worker *worker, const cpu_product *product)
 }
 
 /* A product no deeper than a panel, as many rows at a time as the worker can hold. */
-static void round_and_multiply(cpu_worker *worker, const cpu_product *product)
+static void round_and_multiply(cpu_worker *worker, const cpu_gemm_args *product)
 {
     size_t stride = rounded_stride(product->depth), step = LEFT_FLOATS / stride;
-    cpu_product part = *product;
+    cpu_gemm_args part = *product;
     part.left = (cpu_factor){worker->left, CPU_CELLS, stride};
     for (size_t row = 0; row < product->rows; row += step) {
         rounding job = {cpu_factor_from(worker->device, product->left, row, 0), product->depth,
@@ -90,10 +90,10 @@ static void round_and_multiply(cpu_worker *worker, const cpu_product *product)
     }
 }
 
-void cpu_q8_multiply(cpu_worker *worker, const cpu_product *product)
+void cpu_q8_gemm(cpu_worker *worker, const cpu_gemm_args *product)
 {
     if (product->left.layout == CPU_CELLS)
         multiply_rounded(worker, product);
     else
-        cpu_multiply_slices(worker, product, PANEL_BLOCKS * TN_Q8_BLOCK, round_and_multiply);
+        cpu_gemm_slices(worker, product, PANEL_BLOCKS * TN_Q8_BLOCK, round_and_multiply);
 }

@@ -9,9 +9,9 @@ enum {
 };
 
 /* On the calling thread. The left factor is fp32 by line, or has been through the next function. */
-void cpu_q8_multiply(cpu_worker *worker, const cpu_product *product);
+void cpu_q8_gemm(cpu_worker *worker, const cpu_gemm_args *product);
 
 /* Rounds a product's left factor to integers, once for all its tiles, on all threads. */
-tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_product *product) TN_CHECKED;
+tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_gemm_args *product) TN_CHECKED;
 
 #endif

@@ -21,7 +21,7 @@ enum {
     CPU_Q8_PANEL_FLOATS = (CPU_Q8_CELLS + 1) * CPU_Q8_PANEL_LINES, /* the most for one block */
 };
 
-typedef struct cpu_q8_product {
+typedef struct cpu_q8_gemm_args {
     float *c; /* [rows, stride] */
     size_t stride;
     bool accumulate;
@@ -30,13 +30,13 @@ typedef struct cpu_q8_product {
     const char *right; /* blocks, [columns, right_bytes] */
     size_t right_bytes;
     size_t rows, columns, blocks;
-} cpu_q8_product;
+} cpu_q8_gemm_args;
 
 /* Each is described in vector/q8.h. */
 typedef struct cpu_q8_kernels {
     float (*quantize)(float *cells, const float *row, size_t depth);
-    void (*multiply_streaming)(const cpu_q8_product *);
-    void (*multiply_packed)(const cpu_q8_product *, float *panel);
+    void (*gemv)(const cpu_q8_gemm_args *);
+    void (*multiply_packed)(const cpu_q8_gemm_args *, float *panel);
 } cpu_q8_kernels;
 
 extern const cpu_q8_kernels cpu_avx512_vnni_kernels;

@@ -28,18 +28,18 @@ static void open_file_release(open_file *file)
 }
 
 /* Passes a part on, with the place that it came from. */
-static tn_status send_placed(void *context, const tn_text_part *part)
+static tn_status send_placed(void *context, const tn_text_chunk *part)
 {
     const open_file *file = context;
-    tn_text_part placed = *part;
+    tn_text_chunk placed = *part;
     placed.file = file->name;
     placed.line = file->line;
-    return tn_send_part(file->reader->sink, placed);
+    return tn_send_chunk(file->reader->sink, placed);
 }
 
-static tn_status send_text(open_file *file, tn_span text, tn_part_end end)
+static tn_status send_text(open_file *file, tn_span text, tn_chunk_end end)
 {
-    return send_placed(file, &(tn_text_part){text, end});
+    return send_placed(file, &(tn_text_chunk){text, end});
 }
 
 static tn_status next_line(open_file *file, tn_span *line)
@@ -120,7 +120,7 @@ static tn_status take_conversation(void *context, const json_t *record, uint64_t
     file->line = line;
     TN_TRY_AT(conversation_read(&file->talk, record), "%s:%" PRIu64, file->name, line);
     file->reader->unanswered += !file->talk.has_reply;
-    return conversation_send(&file->talk, &file->reader->style, (tn_part_sink){send_placed, file});
+    return conversation_send(&file->talk, &file->reader->style, (tn_chunk_sink){send_placed, file});
 }
 
 tn_status tn_read_documents(tn_document_reader *reader, const char *path)
@@ -175,7 +175,7 @@ tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,
         if (tn_span_is_blank(given) && tn_span_is_blank(wanted))
             continue;
         reader->one_sided += tn_span_is_blank(given) || tn_span_is_blank(wanted);
-        TN_TRY(send_placed(&source, &(tn_text_part){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
+        TN_TRY(send_placed(&source, &(tn_text_chunk){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
         TN_TRY(send_text(&target, wanted, TN_DOCUMENT_ENDS));
     }
 }

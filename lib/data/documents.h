@@ -20,7 +20,7 @@ typedef struct tn_document_reader {
     tn_input_mode mode;
     const char *key;
     tn_chat_style style;
-    tn_part_sink sink;
+    tn_chunk_sink sink;
 
     /* Counted while reading. */
     uint64_t unanswered;      /* conversations with no reply */

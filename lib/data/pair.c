@@ -40,7 +40,7 @@ void tn_pair_add(tn_pair *pair, uint32_t id, tn_role role)
     ++*length;
 }
 
-tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_part part, uint64_t index)
+tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_split part, uint64_t index)
 {
     uint64_t first;
     uint64_t count;

@@ -39,7 +39,7 @@ void tn_pair_clear(tn_pair *pair);
 /* A token that is given joins the source; a target, the translation. */
 void tn_pair_add(tn_pair *pair, uint32_t id, tn_role role);
 /* Clears it, and adds a document. */
-tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_part part, uint64_t index) TN_CHECKED;
+tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_split part, uint64_t index) TN_CHECKED;
 
 /* The context that would hold it whole: its longer side, with the mark. */
 uint64_t tn_pair_length(const tn_pair *pair);

@@ -53,7 +53,7 @@ typedef struct shard_manifest {
     uint64_t file_items;
     uint64_t identity;
     shard_counts sequences[2];
-    shard_range parts[2]; /* by tn_part */
+    shard_range parts[2]; /* by tn_split */
     uint64_t tokenizer_size;
 } shard_manifest;
 

@@ -12,7 +12,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-const char *const tn_part_names[] = {"train", "val", NULL};
+const char *const tn_split_names[] = {"train", "val", NULL};
 
 struct tn_shards {
     char *path;
@@ -30,8 +30,8 @@ static bool range_fits(const shard_manifest *manifest, const shard_range *range)
     const shard_counts *counts = &manifest->sequences[range->sequence];
     uint64_t file_limit = manifest->file_items * SHARD_FILE_LIMIT;
     return counts->tokens <= file_limit && counts->documents <= file_limit &&
-           tn_sum(range->first_token, range->tokens) <= counts->tokens &&
-           tn_sum(range->first_document, range->documents) <= counts->documents;
+           tn_size_sum(range->first_token, range->tokens) <= counts->tokens &&
+           tn_size_sum(range->first_document, range->documents) <= counts->documents;
 }
 
 static bool manifest_is_possible(const shard_manifest *manifest, const tn_vocab *vocab)
@@ -147,12 +147,12 @@ tn_content tn_shards_content(const tn_shards *shards)
     return shards->manifest.content;
 }
 
-uint64_t tn_shards_tokens(const tn_shards *shards, tn_part part)
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_split part)
 {
     return shards->manifest.parts[part].tokens;
 }
 
-uint64_t tn_shards_documents(const tn_shards *shards, tn_part part)
+uint64_t tn_shards_documents(const tn_shards *shards, tn_split part)
 {
     return shards->manifest.parts[part].documents;
 }
@@ -170,17 +170,17 @@ uint64_t tn_shards_token_files(const tn_shards *shards)
     return files;
 }
 
-uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_part part)
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split part)
 {
     uint64_t meaning = (uint64_t)shards->manifest.content << 32 | shards->tokenizer_sum;
     return tn_split_mix(shards->manifest.parts[part].digest + tn_split_mix(meaning));
 }
 
-tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t count,
+tn_status tn_shards_read(tn_shards *shards, tn_split part, uint64_t first, size_t count,
                          uint32_t *ids, uint8_t *roles)
 {
     const shard_range *range = &shards->manifest.parts[part];
-    if (tn_sum(first, count) > range->tokens)
+    if (tn_size_sum(first, count) > range->tokens)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%s: %zu tokens from %" PRIu64 " on were asked of a part that has %" PRIu64,
                        shards->path, count, first, range->tokens);
@@ -188,7 +188,7 @@ tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t
                          ids, roles);
 }
 
-tn_status tn_shards_document(tn_shards *shards, tn_part part, uint64_t index, uint64_t *first,
+tn_status tn_shards_document(tn_shards *shards, tn_split part, uint64_t index, uint64_t *first,
                              uint64_t *count)
 {
     const shard_range *range = &shards->manifest.parts[part];
@@ -244,7 +244,7 @@ static tn_status copy_range(tn_shards *shards, const shard_range *range, tn_stre
     return TN_OK;
 }
 
-tn_status tn_shards_copy(tn_shards *shards, const tn_part *part, tn_stream_writer *stream,
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *part, tn_stream_writer *stream,
                          const tn_shard_progress *progress)
 {
     tally so_far = {progress};

@@ -7,13 +7,13 @@
 
 #include "data/stream.h"
 
-typedef enum tn_part {
+typedef enum tn_split {
     TN_PART_TRAIN,
     TN_PART_VAL,
-} tn_part;
+} tn_split;
 
 /* "train", "val"; ends with NULL. */
-extern const char *const tn_part_names[];
+extern const char *const tn_split_names[];
 
 /* One thread at a time may use it. */
 typedef struct tn_shards tn_shards;
@@ -25,18 +25,18 @@ TN_OWNABLE(tn_shards);
 
 const tn_vocab *tn_shards_vocab(const tn_shards *shards);
 tn_content tn_shards_content(const tn_shards *shards);
-uint64_t tn_shards_tokens(const tn_shards *shards, tn_part part);
-uint64_t tn_shards_documents(const tn_shards *shards, tn_part part);
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_split part);
+uint64_t tn_shards_documents(const tn_shards *shards, tn_split part);
 
 /* Tells one part's contents from another's, wherever they lie and however they are cut in files. */
-uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_part part);
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split part);
 
 /* Copies `count` ids from token `first` on, and their tn_role values unless `roles` is NULL. */
-tn_status tn_shards_read(tn_shards *shards, tn_part part, uint64_t first, size_t count,
+tn_status tn_shards_read(tn_shards *shards, tn_split part, uint64_t first, size_t count,
                          uint32_t *ids, uint8_t *roles) TN_CHECKED;
 
 /* Where a document's own tokens lie. */
-tn_status tn_shards_document(tn_shards *shards, tn_part part, uint64_t index, uint64_t *first,
+tn_status tn_shards_document(tn_shards *shards, tn_split part, uint64_t index, uint64_t *first,
                              uint64_t *count) TN_CHECKED;
 
 /* Whether the validation part was chosen by hash, rather than being the end of the input. */
@@ -58,7 +58,7 @@ static inline tn_status tn_shard_report(const tn_shard_progress *progress, uint6
 
 /* Writes the documents of one part to a stream, or of both if `part` is NULL; a document that
  * lies across the two is then whole again. Does not finish the stream. */
-tn_status tn_shards_copy(tn_shards *shards, const tn_part *part, tn_stream_writer *stream,
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *part, tn_stream_writer *stream,
                          const tn_shard_progress *progress) TN_CHECKED;
 
 /* Reads every byte, and fails at the first fault. */

@@ -22,7 +22,7 @@ tn_status tn_token_files_import(const tn_token_files *files, const char *path,
                                 const tn_shard_options *options) TN_CHECKED;
 
 /* Writes one token file: of one part, or of both if `part` is NULL. */
-tn_status tn_token_file_write(tn_shards *shards, const tn_part *part, tn_token_format format,
+tn_status tn_token_file_write(tn_shards *shards, const tn_split *part, tn_token_format format,
                               int fd, const char *name,
                               const tn_shard_progress *progress) TN_CHECKED;
 

@@ -64,7 +64,7 @@ static tn_status put_ids(const exporter *to, const uint32_t *ids, size_t count)
     return put(to, packed, count * to->width);
 }
 
-static tn_status put_tokens(exporter *to, tn_part part, uint64_t first, uint64_t end)
+static tn_status put_tokens(exporter *to, tn_split part, uint64_t first, uint64_t end)
 {
     for (; first < end; first += TOKEN_FILE_CHUNK) {
         uint32_t ids[TOKEN_FILE_CHUNK];
@@ -77,7 +77,7 @@ static tn_status put_tokens(exporter *to, tn_part part, uint64_t first, uint64_t
     return TN_OK;
 }
 
-tn_status tn_token_file_write(tn_shards *shards, const tn_part *part, tn_token_format format,
+tn_status tn_token_file_write(tn_shards *shards, const tn_split *part, tn_token_format format,
                               int fd, const char *name, const tn_shard_progress *progress)
 {
     exporter to;
@@ -138,10 +138,10 @@ static tn_status refuse_earlier_files(const char *folder, tn_token_format format
 }
 
 /* The files are of even size, because llm.c stops at one that is shorter than a batch. */
-static tn_status export_part(exporter *to, tn_part part, const char *folder, uint64_t file_tokens,
+static tn_status export_part(exporter *to, tn_split part, const char *folder, uint64_t file_tokens,
                              written_files *written)
 {
-    const char *stem = tn_part_names[part];
+    const char *stem = tn_split_names[part];
     uint64_t tokens = tn_shards_tokens(to->shards, part);
     uint64_t files = tn_divide_up(tokens, file_tokens);
     for (uint64_t number = 0, first = 0; number < files; number++) {

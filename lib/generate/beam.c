@@ -22,7 +22,7 @@ struct tn_beam {
     tn_slot *slots; /* [width] */
     lane *lanes;    /* [width] */
     size_t length;  /* of the candidates at hand */
-    tn_shortlist candidates;
+    tn_top_k candidates;
 
     double *scores; /* [result_count] of the best results, best first; at most `width` */
     size_t result_count;
@@ -40,8 +40,8 @@ tn_status tn_beam_create(tn_generator *generator, size_t first_slot, const tn_vo
     *beam = (tn_beam){*options, generator, vocab, generator->slots + first_slot};
     TN_TRY(TN_ALLOC(beam->lanes, options->width));
     TN_TRY(TN_ALLOC(beam->scores, options->width + 1));
-    TN_TRY(tn_shortlist_init(&beam->candidates, 2 * options->width, tn_vocab_size(vocab),
-                             generator->runner->model->config.vocabulary));
+    TN_TRY(tn_top_k_init(&beam->candidates, 2 * options->width, tn_vocab_size(vocab),
+                         generator->runner->model->config.vocabulary));
     for (size_t i = 0; i < options->stop_count; i++)
         beam->longest_stop = tn_max(beam->longest_stop, options->stops[i].size);
     *result = TN_TAKE(beam);
@@ -57,7 +57,7 @@ void tn_beam_free(tn_beam *beam)
     free(beam->lanes);
     free(beam->scores);
     free(beam->best.tokens);
-    tn_shortlist_release(&beam->candidates);
+    tn_top_k_release(&beam->candidates);
     tn_buffer_release(&beam->tail);
     free(beam);
 }
@@ -131,7 +131,7 @@ static tn_status add_result(tn_beam *beam, const tn_candidate *last)
 static tn_status take_results(tn_beam *beam)
 {
     const tn_beam_options *options = &beam->options;
-    tn_shortlist *list = &beam->candidates;
+    tn_top_k *list = &beam->candidates;
     size_t kept = 0;
     for (size_t rank = 0; rank < list->count && kept < options->width; rank++) {
         const tn_candidate *candidate = &list->best[rank];
@@ -177,7 +177,7 @@ static tn_status place(tn_beam *beam, size_t to, const tn_candidate *candidate)
  * hypotheses that have none. */
 static tn_status place_candidates(tn_beam *beam)
 {
-    const tn_shortlist *list = &beam->candidates;
+    const tn_top_k *list = &beam->candidates;
     size_t children[TN_BEAM_LIMIT] = {0}, vacant = 0;
     for (size_t i = 0; i < list->count; i++)
         children[list->best[i].parent]++;
@@ -201,8 +201,8 @@ tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
     beam->candidates.count = 0;
     for (size_t i = 0; i < beam->options.width; i++)
         if (beam->lanes[i].is_live)
-            TN_TRY(tn_shortlist_offer(&beam->candidates, i, beam->lanes[i].hypothesis.total,
-                                      beam->slots[i].logits));
+            TN_TRY(tn_top_k_offer(&beam->candidates, i, beam->lanes[i].hypothesis.total,
+                                  beam->slots[i].logits));
     TN_TRY(take_results(beam));
     *result = NULL;
     if (is_worth_going_on(beam))

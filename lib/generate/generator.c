@@ -14,15 +14,15 @@ tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context
                               tn_generator **result)
 {
     bool has_encoder = model->config.has_encoder;
-    size_t rows = tn_product(slot_count, has_encoder ? 2 * context : context);
+    size_t rows = tn_size_product(slot_count, has_encoder ? 2 * context : context);
     size_t batch_rows = tn_max(BATCH_ROWS, has_encoder ? context : 0); /* a source goes whole */
     TN_OWNED(tn_generator) *generator = NULL;
     TN_TRY(TN_ALLOC(generator, 1));
     *generator = (tn_generator){.slot_count = slot_count, .context = context};
-    TN_TRY(tn_cache_create(model, rows, &generator->cache));
+    TN_TRY(tn_kv_cache_create(model, rows, &generator->cache));
     tn_runner_options options = {tn_max(batch_rows, slot_count), slot_count, generator->cache};
     TN_TRY(tn_runner_create(model, &options, &generator->runner));
-    TN_TRY(TN_ALLOC(generator->logits, tn_product(slot_count, model->config.vocabulary)));
+    TN_TRY(TN_ALLOC(generator->logits, tn_size_product(slot_count, model->config.vocabulary)));
     TN_TRY(TN_ALLOC(generator->tokens, rows));
     TN_TRY(TN_ALLOC(generator->slots, slot_count));
     for (size_t i = 0; i < slot_count; i++)
@@ -36,7 +36,7 @@ void tn_generator_free(tn_generator *generator)
     if (!generator)
         return;
     tn_runner_free(generator->runner);
-    tn_cache_free(generator->cache);
+    tn_kv_cache_free(generator->cache);
     free(generator->slots);
     free(generator->tokens);
     free(generator->logits);
@@ -94,8 +94,8 @@ tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to, const tn
     memcpy(tokens + shared, from->tokens + shared, (from->count - shared) * sizeof *tokens);
     *to = *from;
     to->tokens = tokens;
-    return tn_cache_copy(generator->cache, first_row(generator, to) + shared,
-                         first_row(generator, from) + shared, from->cached - shared);
+    return tn_kv_cache_copy(generator->cache, first_row(generator, to) + shared,
+                            first_row(generator, from) + shared, from->cached - shared);
 }
 
 static tn_status encode_sources(tn_generator *generator)

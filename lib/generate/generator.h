@@ -23,7 +23,7 @@ typedef struct tn_generator {
     tn_slot *slots;
     size_t slot_count;
     size_t context; /* the most tokens that a slot holds */
-    tn_cache *cache;
+    tn_kv_cache *cache;
     tn_runner *runner;
     uint32_t *tokens; /* [slot_count, context], and as many again for sources */
     float *logits;    /* [slot_count, config.vocabulary] */

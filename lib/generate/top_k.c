@@ -12,16 +12,16 @@ enum {
     BLOCK = 256
 };
 
-tn_status tn_shortlist_init(tn_shortlist *list, size_t capacity, size_t tokens, size_t logit_count)
+tn_status tn_top_k_init(tn_top_k *list, size_t capacity, size_t tokens, size_t logit_count)
 {
-    const cpu_set *set;
-    TN_TRY(cpu_choose_set(&set));
-    *list = (tn_shortlist){.capacity = capacity, tokens, logit_count, .kernels = set->kernels};
+    const cpu_isa *set;
+    TN_TRY(cpu_choose_isa(&set));
+    *list = (tn_top_k){.capacity = capacity, tokens, logit_count, .kernels = set->kernels};
     TN_TRY(TN_ALLOC(list->best, capacity));
     return TN_ALLOC(list->maxima, tn_divide_up(logit_count, BLOCK));
 }
 
-void tn_shortlist_release(tn_shortlist *list)
+void tn_top_k_release(tn_top_k *list)
 {
     free(list->best);
     free(list->maxima);
@@ -30,7 +30,7 @@ void tn_shortlist_release(tn_shortlist *list)
 /* log(sum_i exp(logits[i])) = most + log(sum over blocks of sum * exp(maximum - most))
  *
  * where a block's sum is taken relative to its own maximum. */
-static double log_sum_exp(tn_shortlist *list, const float *logits)
+static double log_sum_exp(tn_top_k *list, const float *logits)
 {
     double most = -FLT_MAX, total = 0;
     float copy[BLOCK];
@@ -51,12 +51,12 @@ static double log_sum_exp(tn_shortlist *list, const float *logits)
     return most + log(total);
 }
 
-static bool admits(const tn_shortlist *list, double total)
+static bool admits(const tn_top_k *list, double total)
 {
     return list->count < list->capacity || total > list->best[list->count - 1].total;
 }
 
-static void insert(tn_shortlist *list, tn_candidate candidate)
+static void insert(tn_top_k *list, tn_candidate candidate)
 {
     list->count += list->count < list->capacity;
     size_t place = list->count - 1;
@@ -65,7 +65,7 @@ static void insert(tn_shortlist *list, tn_candidate candidate)
     list->best[place] = candidate;
 }
 
-tn_status tn_shortlist_offer(tn_shortlist *list, size_t parent, double total, const float *logits)
+tn_status tn_top_k_offer(tn_top_k *list, size_t parent, double total, const float *logits)
 {
     double log_sum = log_sum_exp(list, logits);
     if (!isfinite(log_sum))

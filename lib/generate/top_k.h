@@ -14,23 +14,23 @@ typedef struct tn_candidate {
 } tn_candidate;
 
 /* Set `count` to 0 to start again. */
-typedef struct tn_shortlist {
+typedef struct tn_top_k {
     tn_candidate *best; /* [count], likeliest first; of equals, the one that was offered first */
     size_t count, capacity;
     size_t tokens, logit_count;
     float *maxima; /* of each block of the logits at hand */
     const struct cpu_kernels *kernels;
-} tn_shortlist;
+} tn_top_k;
 
 /* Only ids below `tokens` are listed, though all of a padded model's logits take their share of the
  * probability. */
-tn_status tn_shortlist_init(tn_shortlist *list, size_t capacity, size_t tokens,
-                            size_t logit_count) TN_CHECKED;
-void tn_shortlist_release(tn_shortlist *list);
+tn_status tn_top_k_init(tn_top_k *list, size_t capacity, size_t tokens,
+                        size_t logit_count) TN_CHECKED;
+void tn_top_k_release(tn_top_k *list);
 
 /* Offers every token after a sequence whose log-probability so far is `total`. Fails if the logits
  * give no probabilities. */
-tn_status tn_shortlist_offer(tn_shortlist *list, size_t parent, double total,
-                             const float *logits) TN_CHECKED;
+tn_status tn_top_k_offer(tn_top_k *list, size_t parent, double total,
+                         const float *logits) TN_CHECKED;
 
 #endif

@@ -12,8 +12,9 @@ enum {
 
 size_t tn_batch_bytes(size_t rows, size_t sequences)
 {
-    return tn_sum(tn_sum(SCALAR_BYTES, tn_product(sequences, 2 * sizeof(tn_sequence))),
-                  tn_product(rows, ROW_ARRAYS * sizeof(int32_t)));
+    return tn_size_sum(
+        tn_size_sum(SCALAR_BYTES, tn_size_product(sequences, 2 * sizeof(tn_sequence))),
+        tn_size_product(rows, ROW_ARRAYS * sizeof(int32_t)));
 }
 
 static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count)

@@ -72,7 +72,7 @@ void tn_device_free(tn_device *device)
 tn_status tn_device_alloc(tn_device *device, void *pointer_address, size_t count,
                           size_t element_size)
 {
-    size_t bytes = tn_max(tn_product(count, element_size), 1);
+    size_t bytes = tn_max(tn_size_product(count, element_size), 1);
     void *memory;
     TN_TRY(device->backend->allocate(device, bytes, &memory));
     memcpy(pointer_address, &memory, sizeof memory);

@@ -142,21 +142,21 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
     return &node->output;
 }
 
-static void rotate_backward(tn_tape *tape, tn_node *node)
+static void rope_backward(tn_tape *tape, tn_node *node)
 {
-    tn_rotary_args args = node->args.rotary;
+    tn_rope_args args = node->args.rope;
     args.x = node->inputs[0]->gradient;
     args.inverse = true;
-    TN_TAPE_CALL(tape, rotary, &args);
+    TN_TAPE_CALL(tape, rope, &args);
 }
 
-void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles,
-               size_t heads, size_t head_size)
+void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles, size_t heads,
+             size_t head_size)
 {
     tn_node *node = tn_tape_append(tape);
-    node->backward = rotate_backward;
+    node->backward = rope_backward;
     node->inputs[0] = x;
-    node->args.rotary = (tn_rotary_args){
+    node->args.rope = (tn_rope_args){
         .x = x->data,
         .positions = batch->on_device.positions,
         .angles = angles,
@@ -165,7 +165,7 @@ void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *
         .heads = heads,
         .head_size = head_size,
     };
-    TN_TAPE_CALL(tape, rotary, &node->args.rotary);
+    TN_TAPE_CALL(tape, rope, &node->args.rope);
 }
 
 static void attention_backward(tn_tape *tape, tn_node *node)
@@ -256,8 +256,8 @@ tn_scores tn_classify(tn_tape *tape, const tn_tensor *picked, tn_layer layer, co
     return (tn_scores){args.losses, args.best};
 }
 
-void tn_remember(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
-                 const tn_batch *batch)
+void tn_kv_cache_store(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
+                       const tn_batch *batch)
 {
     tn_copy_rows_args args = {
         .to = cache->data,

@@ -22,8 +22,8 @@ typedef struct tn_epilogue {
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue);
 
 /* Turns the first `heads` heads of each row in place, so nothing else may have used x. */
-void tn_rotate(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles,
-               size_t heads, size_t head_size);
+void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles, size_t heads,
+             size_t head_size);
 
 typedef struct tn_attention_options {
     size_t heads, kv_heads, head_size;
@@ -46,8 +46,8 @@ void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
 /* The rest are for inference, and carry no gradient. */
 
 /* Copies the end of each row, its key and value, to its place in a KV cache. */
-void tn_remember(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
-                 const tn_batch *batch);
+void tn_kv_cache_store(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
+                       const tn_batch *batch);
 
 /* The batch's picked rows of x. */
 tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch);

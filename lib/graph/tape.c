@@ -68,7 +68,8 @@ tn_status tn_tape_join_blocks(tn_tape *tape)
 
 static size_t bytes_of(const tn_tensor *tensor)
 {
-    return tn_product(tn_product(tensor->rows, tensor->columns), tn_dtype_size(tensor->dtype));
+    return tn_size_product(tn_size_product(tensor->rows, tensor->columns),
+                           tn_dtype_size(tensor->dtype));
 }
 
 static tn_status take_or_grow(tn_tape *tape, size_t bytes, void **piece)

@@ -36,7 +36,7 @@ struct tn_node {
         tn_embedding_args embedding;
         tn_norm_args norm;
         tn_linear_args linear;
-        tn_rotary_args rotary;
+        tn_rope_args rope;
         tn_attention_args attention;
         unsigned char state[128]; /* of a folded node: whatever it needs to be made again */
     } args;

@@ -24,7 +24,7 @@ static const tn_config architectures[] = {
                      .attention_dropout = true},
     [TN_LLAMA] = {.norm = TN_RMS_NORM,
                   .activation = TN_SWIGLU,
-                  .positions = TN_POSITIONS_ROTARY,
+                  .positions = TN_POSITIONS_ROPE,
                   .attention_dropout = true},
     [TN_ENCDEC] = {.norm = TN_LAYER_NORM,
                    .activation = TN_RELU,
@@ -129,7 +129,7 @@ tn_status tn_config_complete(tn_config *config)
     if (config->heads % tn_max(config->kv_heads, 1) != 0)
         return tn_fail(TN_ERROR_ARGUMENT, "%zu heads cannot be shared among %zu KV heads",
                        config->heads, config->kv_heads);
-    if (config->positions == TN_POSITIONS_ROTARY && config->head_size % 2 != 0)
+    if (config->positions == TN_POSITIONS_ROPE && config->head_size % 2 != 0)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "rotary positions need heads of an even size, and these have %zu channels",
                        config->head_size);

@@ -26,7 +26,7 @@ extern const char *const tn_architecture_names[];
 typedef enum tn_positions {
     TN_POSITIONS_LEARNED,
     TN_POSITIONS_SINUSOIDAL,
-    TN_POSITIONS_ROTARY,
+    TN_POSITIONS_ROPE,
 } tn_positions;
 
 typedef struct tn_config {

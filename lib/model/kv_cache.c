@@ -3,25 +3,25 @@
 
 #include "base/memory.h"
 
-size_t tn_cache_row_bytes(const tn_model *model)
+size_t tn_kv_cache_row_bytes(const tn_model *model)
 {
     return model->config.layers * 2 * tn_config_kv_width(&model->config) *
            tn_dtype_size(model->device->activation_type);
 }
 
-tn_status tn_cache_create(const tn_model *model, size_t rows, tn_cache **result)
+tn_status tn_kv_cache_create(const tn_model *model, size_t rows, tn_kv_cache **result)
 {
     if (rows > INT32_MAX)
         return tn_fail(TN_ERROR_ARGUMENT, "a KV cache of %zu tokens is past the limit of %d", rows,
                        INT32_MAX);
     tn_device *device = model->device;
-    TN_OWNED(tn_cache) *cache = NULL;
+    TN_OWNED(tn_kv_cache) *cache = NULL;
     TN_TRY(TN_ALLOC(cache, 1));
     TN_TRY(TN_ALLOC(cache->layers, model->config.layers));
     cache->device = device;
     cache->rows = rows;
     cache->layer_count = model->config.layers;
-    size_t layer_bytes = tn_product(rows, tn_cache_row_bytes(model) / cache->layer_count);
+    size_t layer_bytes = tn_size_product(rows, tn_kv_cache_row_bytes(model) / cache->layer_count);
     for (size_t i = 0; i < cache->layer_count; i++) {
         tn_tensor *layer = &cache->layers[i];
         *layer = (tn_tensor){.rows = rows,
@@ -33,7 +33,7 @@ tn_status tn_cache_create(const tn_model *model, size_t rows, tn_cache **result)
     return TN_OK;
 }
 
-void tn_cache_free(tn_cache *cache)
+void tn_kv_cache_free(tn_kv_cache *cache)
 {
     if (!cache)
         return;
@@ -43,7 +43,7 @@ void tn_cache_free(tn_cache *cache)
     free(cache);
 }
 
-tn_status tn_cache_copy(tn_cache *cache, size_t to, size_t from, size_t count)
+tn_status tn_kv_cache_copy(tn_kv_cache *cache, size_t to, size_t from, size_t count)
 {
     for (size_t i = 0; i < cache->layer_count && count > 0; i++) {
         const tn_tensor *layer = &cache->layers[i];

@@ -7,7 +7,7 @@ size_t tn_position_table_width(const tn_config *config)
 {
     if (config->positions == TN_POSITIONS_LEARNED)
         return 0;
-    return config->positions == TN_POSITIONS_ROTARY ? config->head_size : config->width;
+    return config->positions == TN_POSITIONS_ROPE ? config->head_size : config->width;
 }
 
 /* The angles are rounded to fp32 because other programs' models were trained with them so. */
@@ -19,7 +19,7 @@ void tn_fill_position_table(const tn_config *config, float *table)
         for (size_t position = 0; position < config->context; position++) {
             float angle = (float)position * frequency;
             float *row = table + position * width;
-            if (config->positions == TN_POSITIONS_ROTARY) {
+            if (config->positions == TN_POSITIONS_ROPE) {
                 row[pair] = cosf(angle);
                 row[width / 2 + pair] = sinf(angle);
                 continue;

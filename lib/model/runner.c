@@ -65,7 +65,8 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
     size_t arena;
     TN_TRY(plan_arena(model, device, options, &arena));
     size_t batch = tn_batch_bytes(options->rows, options->sequences);
-    *bytes = tn_sum(tn_sum(arena, tn_product(batch, model->config.has_encoder ? 2 : 1)),
+    *bytes =
+        tn_size_sum(tn_size_sum(arena, tn_size_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
     return TN_OK;
 }
@@ -107,7 +108,7 @@ void tn_runner_free(tn_runner *runner)
 static tn_status check_rows(const tn_runner *runner, const tn_batch *batch)
 {
     const tn_config *config = &runner->model->config;
-    const tn_cache *cache = runner->options.cache;
+    const tn_kv_cache *cache = runner->options.cache;
     if (batch->rows == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "the batch is empty");
     if (batch->max_keys > config->context)
@@ -129,7 +130,7 @@ static tn_status check_rows(const tn_runner *runner, const tn_batch *batch)
 static tn_status check_sources(const tn_runner *runner)
 {
     const tn_batch *batch = runner->batch;
-    const tn_cache *cache = runner->options.cache;
+    const tn_kv_cache *cache = runner->options.cache;
     if (!cache)
         return check_rows(runner, batch->sources);
     for (size_t i = 0; i < batch->sequence_count; i++) {
@@ -241,7 +242,7 @@ tn_status tn_run_encoder(tn_runner *runner)
     TN_TRY(check_rows(runner, sources));
     TN_TRY(tn_batch_upload(sources));
     tn_tape_begin(runner->tape, false);
-    tn_remember_sources(
+    tn_cache_sources(
         &(tn_forward){runner->model, runner->tape, runner->batch, runner->options.cache});
     return runner->tape->status;
 }

@@ -8,7 +8,7 @@
 
 typedef struct tn_runner_options {
     size_t rows, sequences; /* the most that one batch will hold, and of sources too */
-    tn_cache *cache;        /* or NULL; it must outlive the runner */
+    tn_kv_cache *cache;     /* or NULL; it must outlive the runner */
     float dropout;          /* for gradients only, */
     float smoothing;        /* as are these */
     bool recompute;

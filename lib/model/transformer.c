@@ -61,11 +61,11 @@ static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, tn_layer pro
     tn_tape *tape = forward->tape;
 
     tn_tensor *qkv = tn_linear(tape, x, projection, (tn_epilogue){0});
-    if (config->positions == TN_POSITIONS_ROTARY)
-        tn_rotate(tape, qkv, forward->batch, forward->model->angles,
-                  config->heads + config->kv_heads, config->head_size);
+    if (config->positions == TN_POSITIONS_ROPE)
+        tn_rope(tape, qkv, forward->batch, forward->model->angles, config->heads + config->kv_heads,
+                config->head_size);
     if (cache)
-        tn_remember(tape, cache, qkv, forward->batch);
+        tn_kv_cache_store(tape, cache, qkv, forward->batch);
     return attend(forward, qkv, cache ? cache : qkv, false);
 }
 
@@ -199,14 +199,14 @@ tn_tensor *tn_decoder(tn_forward *forward)
     return run_stack(forward, model->tokens, model->blocks, model->final_norm);
 }
 
-void tn_remember_sources(tn_forward *forward)
+void tn_cache_sources(tn_forward *forward)
 {
     const tn_model *model = forward->model;
     encode_sources(forward);
     const tn_node *mark = forward->tape->last;
     for (size_t i = 0; i < model->config.layers; i++) {
-        tn_remember(forward->tape, &forward->cache->layers[i],
-                    source_keys_values(forward, &model->blocks[i]), forward->batch->sources);
+        tn_kv_cache_store(forward->tape, &forward->cache->layers[i],
+                          source_keys_values(forward, &model->blocks[i]), forward->batch->sources);
         tn_tape_keep_only(forward->tape, mark, NULL);
     }
 }

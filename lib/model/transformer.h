@@ -10,7 +10,7 @@ typedef struct tn_forward {
     const tn_model *model;
     tn_tape *tape;
     const tn_batch *batch;
-    const tn_cache *cache; /* or NULL */
+    const tn_kv_cache *cache; /* or NULL */
     float dropout;
     bool recompute;         /* in backward, to save memory */
     bool only_picked;       /* the other rows' outputs are not wanted, nor any gradient */
@@ -24,6 +24,6 @@ typedef struct tn_forward {
 tn_tensor *tn_decoder(tn_forward *forward);
 
 /* Encodes the batch's sources, and keeps in the cache what each decoder block reads of them. */
-void tn_remember_sources(tn_forward *forward);
+void tn_cache_sources(tn_forward *forward);
 
 #endif

@@ -22,7 +22,7 @@ size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
 {
     size_t each = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
     size_t angles = model->config.context * tn_position_table_width(&model->config);
-    return tn_sum(tn_product(model->flat_size, each), angles * sizeof(float));
+    return tn_size_sum(tn_size_product(model->flat_size, each), angles * sizeof(float));
 }
 
 static tn_status place_position_table(tn_model *model)

@@ -16,16 +16,16 @@
 #define TN_COLLECTIVES_SYMBOL "tn_plugin_collectives"
 
 /* Where a process stands among the others. */
-typedef struct tn_place {
+typedef struct tn_rank {
     int rank, count;
     int local_rank, local_count; /* on its host */
     int core_sharers;            /* those that may run on its cores, itself included */
-} tn_place;
+} tn_rank;
 
 /* If the transport itself fails, MPI ends the job. So none of these has a status. */
 typedef struct tn_launcher {
     int version;
-    void (*join)(tn_place *place);
+    void (*join)(tn_rank *place);
     /* Waits for all to do the same. */
     void (*leave)(void);
     /* Ends every process, this one too. */
@@ -44,7 +44,7 @@ enum {
 
 typedef struct tn_link_options {
     tn_device *device; /* it outlives the link */
-    tn_place place;
+    tn_rank place;
     char token[128]; /* made by rank 0, and the same in all: how they find each other */
     void (*set_error)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 } tn_link_options;
@@ -61,10 +61,10 @@ typedef struct tn_collectives {
 
     /* What a process keeps becomes the sum over all of them, and the rest is left as it was: a
      * reduce, an all-reduce or a reduce-scatter. */
-    tn_status (*sum)(tn_link *link, float *values, size_t count, int keeper);
-    /* Fills `values` in all from the keepers' `kept`, which may be that very part of `values`: a
+    tn_status (*sum)(tn_link *link, float *values, size_t count, int owner);
+    /* Fills `values` in all from the owners' `kept`, which may be that very part of `values`: a
      * broadcast or an all-gather. Not for TN_EVERY_RANK. */
-    tn_status (*spread)(tn_link *link, void *values, const void *kept, size_t bytes, int keeper);
+    tn_status (*spread)(tn_link *link, void *values, const void *kept, size_t bytes, int owner);
     /* Lends the calling thread to the transfers for a moment, if they need one. */
     void (*advance)(tn_link *link);
     /* Later calls on the device come after all the transfers. */

@@ -171,7 +171,7 @@ tn_status tn_ranks_follow(tn_ranks *ranks, void *data, size_t bytes)
 
 void tn_ranks_share_host(const tn_ranks *ranks, tn_device_request *request)
 {
-    const tn_place *place = &ranks->place;
+    const tn_rank *place = &ranks->place;
     request->gpu = place->local_rank;
     if (request->threads == 0 && place->local_count > 1)
         request->threads = tn_share_of_threads(place->core_sharers, place->local_count);

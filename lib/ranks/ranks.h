@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct tn_ranks {
-    tn_place place;
+    tn_rank place;
     const tn_launcher *launcher; /* NULL unless one started us */
     struct tn_voice *voices;     /* [place.count] what each said at the latest meeting */
     tn_status failure;           /* that all know of */

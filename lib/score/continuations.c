@@ -22,7 +22,7 @@ typedef struct group {
 } group;
 
 struct tn_continuations {
-    tn_cache *cache;
+    tn_kv_cache *cache;
     tn_runner *runner;
     int32_t *targets; /* [context] */
     float *losses;    /* for each of the runner's rows, */
@@ -46,7 +46,7 @@ tn_status tn_continuations_create(tn_model *model, size_t context, bool shares_c
     TN_OWNED(tn_continuations) *list = NULL;
     TN_TRY(TN_ALLOC(list, 1));
     if (shares_contexts)
-        TN_TRY(tn_cache_create(model, rows, &list->cache));
+        TN_TRY(tn_kv_cache_create(model, rows, &list->cache));
     TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, ENOUGH, list->cache}, &list->runner));
     TN_TRY(TN_ALLOC(list->targets, context));
     TN_TRY(TN_ALLOC(list->losses, rows));
@@ -60,7 +60,7 @@ void tn_continuations_free(tn_continuations *list)
     if (!list)
         return;
     tn_runner_free(list->runner);
-    tn_cache_free(list->cache);
+    tn_kv_cache_free(list->cache);
     free(list->targets);
     free(list->losses);
     free(list->best);

@@ -207,7 +207,7 @@ typedef struct excerpt {
     uint64_t first, count, given;
 } excerpt;
 
-static tn_status add_excerpt(tn_scorer *scorer, tn_shards *shards, tn_part part, excerpt run)
+static tn_status add_excerpt(tn_scorer *scorer, tn_shards *shards, tn_split part, excerpt run)
 {
     uint32_t ids[READ_SIZE];
     uint8_t roles[READ_SIZE];
@@ -227,7 +227,7 @@ static uint64_t scaled(uint64_t a, uint64_t b, uint64_t c)
     return (uint64_t)((unsigned __int128)a * b / c);
 }
 
-static tn_status add_text(tn_scorer *scorer, tn_shards *shards, tn_part part, uint64_t cap)
+static tn_status add_text(tn_scorer *scorer, tn_shards *shards, tn_split part, uint64_t cap)
 {
     size_t context = scorer->options.context, stride = scorer->options.stride;
     uint64_t tokens = tn_shards_tokens(shards, part);
@@ -247,7 +247,7 @@ static tn_status add_text(tn_scorer *scorer, tn_shards *shards, tn_part part, ui
     return TN_OK;
 }
 
-static tn_status add_documents(tn_scorer *scorer, tn_shards *shards, tn_part part, uint64_t cap)
+static tn_status add_documents(tn_scorer *scorer, tn_shards *shards, tn_split part, uint64_t cap)
 {
     uint64_t tokens = tn_shards_tokens(shards, part), documents = tn_shards_documents(shards, part);
     uint64_t chosen = documents;
@@ -263,8 +263,8 @@ static tn_status add_documents(tn_scorer *scorer, tn_shards *shards, tn_part par
     return TN_OK;
 }
 
-tn_status tn_score_part(tn_runner *runner, tn_shards *shards, tn_part part, uint64_t cap,
-                        const tn_score_options *options, tn_score *score)
+tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split part, uint64_t cap,
+                         const tn_score_options *options, tn_score *score)
 {
     tn_content content = tn_shards_content(shards);
     TN_TRY(tn_check_content(&runner->model->config, content, tn_shards_path(shards)));

@@ -48,8 +48,8 @@ typedef struct tn_score_options {
  * tokens, in windows or documents that are spread evenly and are always the same ones.
  *
  * The runner has no cache, and its batch is overwritten. A part may have no targets at all. */
-tn_status tn_score_part(tn_runner *runner, tn_shards *shards, tn_part part, uint64_t cap,
-                        const tn_score_options *options, tn_score *score) TN_CHECKED;
+tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split part, uint64_t cap,
+                         const tn_score_options *options, tn_score *score) TN_CHECKED;
 
 /* An encoder-decoder takes pairs and nothing else, and no other model takes them. `name` is the
  * data's. */

@@ -15,7 +15,7 @@ enum {
 };
 
 struct text_batcher {
-    text_splitter splitter;
+    pretokenizer splitter;
     job_handler handler;
     int threads;
     uint64_t forced_cuts;
@@ -23,11 +23,11 @@ struct text_batcher {
     /* The text of each closed part, end to end, and then that of the open part. The parts' own
      * pointers are set only when the batch is run, since the buffer moves as it grows. */
     tn_buffer text;
-    tn_text_part *parts;
+    tn_text_chunk *parts;
     size_t part_count, part_capacity, closed_bytes;
 
     bool is_open;
-    tn_text_part open;
+    tn_text_chunk open;
     size_t searched; /* the open part has no cut before this */
 };
 
@@ -38,7 +38,7 @@ tn_status text_batcher_create(const tn_vocab *vocab, tn_spelled_specials special
     TN_TRY(TN_ALLOC(batcher, 1));
     batcher->handler = handler;
     batcher->threads = (int)tn_min(tn_max((size_t)threads, 1), TN_TEXT_THREAD_LIMIT);
-    TN_TRY(text_splitter_init(&batcher->splitter, vocab, specials));
+    TN_TRY(pretokenizer_init(&batcher->splitter, vocab, specials));
     TN_TRY(tn_buffer_reserve(&batcher->text, JOB_WEIGHT));
     *result = TN_TAKE(batcher);
     return TN_OK;
@@ -48,7 +48,7 @@ void text_batcher_free(text_batcher *batcher)
 {
     if (!batcher)
         return;
-    text_splitter_release(&batcher->splitter);
+    pretokenizer_release(&batcher->splitter);
     tn_buffer_release(&batcher->text);
     free(batcher->parts);
     free(batcher);
@@ -64,7 +64,7 @@ static size_t plan_jobs(text_batcher *batcher, text_job jobs[JOB_LIMIT])
     size_t count = 0, weight = JOB_WEIGHT;
     const char *text = batcher->text.data;
     for (size_t i = 0; i < batcher->part_count; i++) {
-        tn_text_part *part = &batcher->parts[i];
+        tn_text_chunk *part = &batcher->parts[i];
         part->text.data = text;
         text += part->text.size;
         if (weight >= JOB_WEIGHT) {
@@ -116,10 +116,10 @@ static tn_span open_text(const text_batcher *batcher)
 }
 
 /* Closes the first `size` bytes of the open part, and runs the batch if that fills it. */
-static tn_status close_part(text_batcher *batcher, size_t size, tn_part_end end)
+static tn_status close_part(text_batcher *batcher, size_t size, tn_chunk_end end)
 {
     TN_TRY(TN_RESERVE(batcher->parts, batcher->part_capacity, batcher->part_count + 1));
-    tn_text_part *part = &batcher->parts[batcher->part_count++];
+    tn_text_chunk *part = &batcher->parts[batcher->part_count++];
     *part = batcher->open;
     part->text.size = size;
     part->end = end;
@@ -142,7 +142,7 @@ static tn_status cut_open_part(text_batcher *batcher)
         if (text.size <= batcher->searched + CUT_CONTEXT)
             return TN_OK;
         size_t bound = tn_min(text.size - CUT_CONTEXT, last_resort);
-        size_t cut = text_find_cut(&batcher->splitter, text, batcher->searched, bound);
+        size_t cut = find_split_point(&batcher->splitter, text, batcher->searched, bound);
         batcher->searched = cut;
         if (cut == bound && cut != last_resort)
             return TN_OK;
@@ -155,7 +155,7 @@ static tn_status cut_open_part(text_batcher *batcher)
     }
 }
 
-static tn_status take_part(void *context, const tn_text_part *part)
+static tn_status take_part(void *context, const tn_text_chunk *part)
 {
     text_batcher *batcher = context;
     if (!batcher->is_open) {
@@ -171,7 +171,7 @@ static tn_status take_part(void *context, const tn_text_part *part)
     return batcher->is_open ? TN_OK : close_part(batcher, open_text(batcher).size, part->end);
 }
 
-tn_part_sink text_batcher_sink(text_batcher *batcher)
+tn_chunk_sink text_batcher_sink(text_batcher *batcher)
 {
-    return (tn_part_sink){take_part, batcher};
+    return (tn_chunk_sink){take_part, batcher};
 }

@@ -13,7 +13,7 @@ enum {
 
 /* A job is some consecutive parts, each of which can be split into words alone. */
 typedef struct text_job {
-    const tn_text_part *parts;
+    const tn_text_chunk *parts;
     size_t count;
     int thread; /* below the batcher's number of threads */
 } text_job;
@@ -33,7 +33,7 @@ tn_status text_batcher_create(const tn_vocab *vocab, tn_spelled_specials special
 void text_batcher_free(text_batcher *batcher);
 TN_OWNABLE(text_batcher);
 
-tn_part_sink text_batcher_sink(text_batcher *batcher);
+tn_chunk_sink text_batcher_sink(text_batcher *batcher);
 
 /* Handles every part that has ended. */
 tn_status text_batcher_flush(text_batcher *batcher) TN_CHECKED;

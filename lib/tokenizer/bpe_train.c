@@ -35,7 +35,7 @@ typedef struct candidate {
 } candidate;
 
 typedef struct learner {
-    tn_draft *draft;
+    tn_vocab_builder *builder;
     word_slot *slots;
     uint64_t *weights; /* each word's count */
     pair_place *places;
@@ -165,7 +165,7 @@ static tn_status lay_out(learner *state, const word_counts *words)
 
 static uint32_t size_of(const learner *state, uint32_t id)
 {
-    return (uint32_t)tn_draft_piece(state->draft, id).size;
+    return (uint32_t)tn_vocab_builder_piece(state->builder, id).size;
 }
 
 /* Merges at one slot, if the pair is still there, and moves the neighbours' counts. */
@@ -193,24 +193,25 @@ static tn_status merge_place(learner *state, tn_merge merge, uint32_t start)
 
 static tn_status merge_pair(learner *state, token_pair pair)
 {
-    tn_draft *draft = state->draft;
-    tn_merge merge = {pair.left, pair.right, (uint32_t)draft->token_count};
-    tn_span left = tn_draft_piece(draft, pair.left), right = tn_draft_piece(draft, pair.right);
+    tn_vocab_builder *builder = state->builder;
+    tn_merge merge = {pair.left, pair.right, (uint32_t)builder->token_count};
+    tn_span left = tn_vocab_builder_piece(builder, pair.left),
+            right = tn_vocab_builder_piece(builder, pair.right);
     TN_SCOPED(tn_buffer) piece = {0};
     TN_TRY(tn_buffer_append(&piece, left.data, left.size));
     TN_TRY(tn_buffer_append(&piece, right.data, right.size));
-    TN_TRY(tn_draft_add_token(draft, tn_buffer_span(&piece), 0));
-    TN_TRY(tn_draft_add_merge(draft, merge));
+    TN_TRY(tn_vocab_builder_add_token(builder, tn_buffer_span(&piece), 0));
+    TN_TRY(tn_vocab_builder_add_merge(builder, merge));
     for (uint32_t place = pair.first_place; place != NONE; place = state->places[place].next)
         TN_TRY(merge_place(state, merge, state->places[place].slot));
     return TN_OK;
 }
 
-tn_status learn_merges(const word_counts *words, size_t size, tn_draft *draft)
+tn_status learn_merges(const word_counts *words, size_t size, tn_vocab_builder *builder)
 {
-    TN_SCOPED(learner) state = {draft};
+    TN_SCOPED(learner) state = {builder};
     TN_TRY(lay_out(&state, words));
-    while (draft->token_count < size) {
+    while (builder->token_count < size) {
         while (state.nominated < state.pair_count)
             TN_TRY(push(&state, &state.pairs[state.nominated++]));
         if (state.heap_count == 0)

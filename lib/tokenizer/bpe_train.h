@@ -5,9 +5,9 @@
 #include "tokenizer/vocab_builder.h"
 #include "tokenizer/word_counts.h"
 
-/* Adds tokens and merges to a draft whose first 256 tokens are the bytes, until it has `size`
+/* Adds tokens and merges to a builder whose first 256 tokens are the bytes, until it has `size`
  * tokens or no word has two. Each merge is of the most frequent pair; of equals, the one with the
  * lower ids. So the result does not depend on the order of the words. */
-tn_status learn_merges(const word_counts *words, size_t size, tn_draft *draft) TN_CHECKED;
+tn_status learn_merges(const word_counts *words, size_t size, tn_vocab_builder *builder) TN_CHECKED;
 
 #endif

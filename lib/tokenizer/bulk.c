@@ -23,7 +23,7 @@ struct tn_bulk {
     bulk_thread threads[TN_TEXT_THREAD_LIMIT];
 };
 
-static tn_status encode_part(bulk_thread *thread, const tn_text_part *part)
+static tn_status encode_part(bulk_thread *thread, const tn_text_chunk *part)
 {
     if (part->is_token)
         return tn_ids_append(&thread->ids, &part->token, 1);
@@ -53,7 +53,7 @@ static tn_status encode_job(void *context, text_job job)
     return TN_OK;
 }
 
-static tn_status deliver_part(const tn_bulk *bulk, const tn_text_part *part, const uint32_t *ids,
+static tn_status deliver_part(const tn_bulk *bulk, const tn_text_chunk *part, const uint32_t *ids,
                               size_t count)
 {
     const tn_bulk_options *options = &bulk->options;
@@ -106,7 +106,7 @@ void tn_bulk_free(tn_bulk *bulk)
     free(bulk);
 }
 
-tn_part_sink tn_bulk_sink(tn_bulk *bulk)
+tn_chunk_sink tn_bulk_sink(tn_bulk *bulk)
 {
     return text_batcher_sink(bulk->batcher);
 }

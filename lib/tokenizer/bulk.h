@@ -31,7 +31,7 @@ tn_status tn_bulk_create(const tn_vocab *vocab, const tn_bulk_options *options,
 void tn_bulk_free(tn_bulk *bulk);
 TN_OWNABLE(tn_bulk);
 
-tn_part_sink tn_bulk_sink(tn_bulk *bulk);
+tn_chunk_sink tn_bulk_sink(tn_bulk *bulk);
 tn_status tn_bulk_finish(tn_bulk *bulk, tn_bulk_totals *totals) TN_CHECKED;
 
 #endif

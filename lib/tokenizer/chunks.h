@@ -6,16 +6,16 @@
 
 #define TN_ALL_GIVEN SIZE_MAX
 
-typedef enum tn_part_end {
+typedef enum tn_chunk_end {
     TN_TEXT_GOES_ON, /* the next part is more of the same text; a word may span the two */
     TN_TEXT_ENDS,
     TN_DOCUMENT_ENDS,
-} tn_part_end;
+} tn_chunk_end;
 
 /* Some text of any length, or one special token. */
-typedef struct tn_text_part {
+typedef struct tn_text_chunk {
     tn_span text;
-    tn_part_end end;
+    tn_chunk_end end;
     /* How many bytes at the start of the text are a prompt or a source, or TN_ALL_GIVEN. A token
      * that reaches past them is a target. Of parts that are one text, the first says this. */
     size_t given;
@@ -24,14 +24,14 @@ typedef struct tn_text_part {
     /* For messages. The name must outlive the sink; the line may be 0. */
     const char *file;
     uint64_t line;
-} tn_text_part;
+} tn_text_chunk;
 
-typedef struct tn_part_sink {
-    tn_status (*take)(void *context, const tn_text_part *part);
+typedef struct tn_chunk_sink {
+    tn_status (*take)(void *context, const tn_text_chunk *part);
     void *context;
-} tn_part_sink;
+} tn_chunk_sink;
 
-static inline tn_status tn_send_part(tn_part_sink sink, tn_text_part part)
+static inline tn_status tn_send_chunk(tn_chunk_sink sink, tn_text_chunk part)
 {
     return sink.take(sink.context, &part);
 }

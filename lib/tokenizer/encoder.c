@@ -29,7 +29,7 @@ typedef struct cache_set {
 
 struct tn_encoder {
     const tn_vocab *vocab;
-    text_splitter splitter;
+    pretokenizer splitter;
     cache_set *cache_memory, *cache;
     bool skips_unknown;
     uint64_t skipped;
@@ -45,7 +45,7 @@ tn_status tn_encoder_create(const tn_vocab *vocab, tn_spelled_specials specials,
     TN_OWNED(tn_encoder) *encoder = NULL;
     TN_TRY(TN_ALLOC(encoder, 1));
     encoder->vocab = vocab;
-    TN_TRY(text_splitter_init(&encoder->splitter, vocab, specials));
+    TN_TRY(pretokenizer_init(&encoder->splitter, vocab, specials));
     if (vocab->rules.merge_count > 0) {
         TN_TRY(TN_ALLOC(encoder->cache_memory, CACHE_SETS + 1));
         char *memory = (char *)encoder->cache_memory;
@@ -59,7 +59,7 @@ void tn_encoder_free(tn_encoder *encoder)
 {
     if (!encoder)
         return;
-    text_splitter_release(&encoder->splitter);
+    pretokenizer_release(&encoder->splitter);
     free(encoder->cache_memory);
     free(encoder);
 }
@@ -151,8 +151,8 @@ static inline bool holds(const cached_word *entry, word_key key)
     return ((entry->key.low ^ key.low) | (entry->key.high ^ key.high)) == 0;
 }
 
-static tn_status encode_and_remember(tn_encoder *encoder, tn_span word, word_key key,
-                                     cached_word *entry)
+static tn_status encode_and_cache(tn_encoder *encoder, tn_span word, word_key key,
+                                  cached_word *entry)
 {
     tn_ids *ids = encoder->ids;
     size_t start = ids->count;
@@ -178,7 +178,7 @@ static tn_status take_word(void *context, tn_span word)
     cache_set *set = &encoder->cache[(hash_mix(key.low ^ hash_mix(key.high)) >> 48) % CACHE_SETS];
     if (!holds(&set->first, key)) {
         if (!holds(&set->second, key))
-            return encode_and_remember(encoder, word, key, &set->second);
+            return encode_and_cache(encoder, word, key, &set->second);
         *set = (cache_set){set->second, set->first};
     }
     uint32_t *next = ids->data + ids->count, head = set->first.ids[0];
@@ -203,5 +203,5 @@ tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids)
     TN_TRY(TN_RESERVE(ids->data, ids->capacity, ids->count + text.size + CACHED_IDS));
     encoder->text_end = text.data + text.size;
     encoder->ids = ids;
-    return text_split(&encoder->splitter, text, &(word_sink){take_word, take_token, encoder});
+    return pretokenize(&encoder->splitter, text, &(word_sink){take_word, take_token, encoder});
 }

@@ -8,10 +8,10 @@
 /* Appends the bytes that a byte-level spelling stands for. */
 tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece) TN_CHECKED;
 
-/* Fills a draft from the contents of a tokenizer.json. */
-tn_status tokenizer_draft(const json_t *root, tn_draft *draft) TN_CHECKED;
+/* Fills a builder from the contents of a tokenizer.json. */
+tn_status tokenizer_build(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
 
-/* The part of that which is the tokens and the merges. The draft's flags must be set. */
-tn_status tokenizer_draft_tokens(const json_t *root, tn_draft *draft) TN_CHECKED;
+/* The part of that which is the tokens and the merges. The builder's flags must be set. */
+tn_status tokenizer_build_tokens(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
 
 #endif

@@ -52,7 +52,7 @@ static tn_status made(bool success)
 static tn_status read_merges(const char *path, json_t *merges)
 {
     TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(format_open_text(path, &input));
+    TN_TRY(text_file_open(path, &input));
     for (;;) {
         tn_span line;
         TN_TRY(tn_input_line(input, &line));
@@ -112,10 +112,10 @@ static tn_status recast_pair(const char *folder, const json_t *config, json_t **
             class.data);
     json_auto_t *vocab = NULL, *extra = NULL, *merges = json_array(), *added = json_array();
     TN_TRY(made(merges && added));
-    TN_TRY(format_read_json(vocab_path.text, &vocab));
+    TN_TRY(text_file_json(vocab_path.text, &vocab));
     TN_TRY(read_merges(merges_path.text, merges));
     if (find_file(folder, "added_tokens.json", &added_path))
-        TN_TRY(format_read_json(added_path.text, &extra));
+        TN_TRY(text_file_json(added_path.text, &extra));
     TN_TRY(list_specials(vocab, false, added));
     TN_TRY(list_specials(extra, true, added));
     TN_TRY(list_configured(config, added));
@@ -136,7 +136,7 @@ static tn_status read_chat_template(const char *folder, const json_t *config, tn
 {
     file_path path;
     if (find_file(folder, "chat_template.jinja", &path))
-        return format_read_text(path.text, text);
+        return text_file_read(path.text, text);
     const json_t *listed = json_object_get(config, "chat_template");
     tn_span source = json_span(listed);
     for (size_t i = 0; i < json_array_size(listed); i++)
@@ -145,23 +145,23 @@ static tn_status read_chat_template(const char *folder, const json_t *config, tn
     return tn_buffer_append(text, source.data, source.size);
 }
 
-static tn_status apply_config(const json_t *config, tn_draft *draft)
+static tn_status apply_config(const json_t *config, tn_vocab_builder *builder)
 {
     if (json_true_at(config, "add_prefix_space"))
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "the option 'add_prefix_space' in tokenizer_config.json is not implemented");
-    if (json_true_at(config, "add_bos_token") && draft->begin_text.size == 0)
-        TN_TRY(copy_token_name(config, "bos_token", &draft->begin_text));
-    return copy_token_name(config, "eos_token", &draft->stop);
+    if (json_true_at(config, "add_bos_token") && builder->begin_text.size == 0)
+        TN_TRY(copy_token_name(config, "bos_token", &builder->begin_text));
+    return copy_token_name(config, "eos_token", &builder->stop);
 }
 
-static tn_status make_vocab(const json_t *root, const json_t *config, tn_draft *draft,
+static tn_status make_vocab(const json_t *root, const json_t *config, tn_vocab_builder *builder,
                             tn_vocab **result)
 {
     TN_OWNED(tn_vocab) *vocab = NULL;
-    TN_TRY(tokenizer_draft(root, draft));
-    TN_TRY(apply_config(config, draft));
-    TN_TRY(tn_draft_finish(draft, &vocab));
+    TN_TRY(tokenizer_build(root, builder));
+    TN_TRY(apply_config(config, builder));
+    TN_TRY(tn_vocab_builder_finish(builder, &vocab));
     TN_OWNED(tn_encoder) *trial = NULL; /* making one checks the patterns */
     TN_TRY(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &trial));
     *result = TN_TAKE(vocab);
@@ -172,14 +172,14 @@ static tn_status make_vocab(const json_t *root, const json_t *config, tn_draft *
 static tn_status read_files(const char *file, const char *folder, tn_vocab **vocab)
 {
     json_auto_t *root = NULL, *config = NULL;
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     file_path path;
     if (folder && find_file(folder, "tokenizer_config.json", &path))
-        TN_TRY(format_read_json(path.text, &config));
+        TN_TRY(text_file_json(path.text, &config));
     if (folder)
-        TN_TRY(read_chat_template(folder, config, &draft.chat_template));
-    TN_TRY(file ? format_read_json(file, &root) : recast_pair(folder, config, &root));
-    TN_TRY_AT(make_vocab(root, config, &draft, vocab), "%s", file ? file : folder);
+        TN_TRY(read_chat_template(folder, config, &builder.chat_template));
+    TN_TRY(file ? text_file_json(file, &root) : recast_pair(folder, config, &root));
+    TN_TRY_AT(make_vocab(root, config, &builder, vocab), "%s", file ? file : folder);
     return TN_OK;
 }
 

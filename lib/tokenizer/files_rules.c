@@ -17,29 +17,29 @@ static tn_status refuse(const char *what, const char *name)
     return tn_fail(TN_ERROR_UNSUPPORTED, "%s '%.60s' is not implemented", what, name);
 }
 
-typedef tn_status (*component_reader)(const json_t *component, tn_draft *draft);
+typedef tn_status (*component_reader)(const json_t *component, tn_vocab_builder *builder);
 
 /* Reads a component, or each member of a Sequence of them. */
 static tn_status read_each(const json_t *component, const char *members_key, component_reader read,
-                           tn_draft *draft)
+                           tn_vocab_builder *builder)
 {
     if (json_is_absent(component))
         return TN_OK;
     const json_t *members = json_object_get(component, members_key);
     if (!has_type(component, "Sequence") || !json_is_array(members))
-        return read(component, draft);
+        return read(component, builder);
     for (size_t i = 0; i < json_array_size(members); i++)
-        TN_TRY(read_each(json_array_get(members, i), members_key, read, draft));
+        TN_TRY(read_each(json_array_get(members, i), members_key, read, builder));
     return TN_OK;
 }
 
-static tn_status read_normalizer(const json_t *normalizer, tn_draft *draft)
+static tn_status read_normalizer(const json_t *normalizer, tn_vocab_builder *builder)
 {
-    (void)draft;
+    (void)builder;
     return refuse("the normalizer", type_of(normalizer));
 }
 
-static tn_status read_split(const json_t *split, tn_draft *draft)
+static tn_status read_split(const json_t *split, tn_vocab_builder *builder)
 {
     tn_span pattern = json_span_at(json_object_get(split, "pattern"), "Regex");
     if (pattern.size == 0 || strlen(pattern.data) != pattern.size)
@@ -48,32 +48,33 @@ static tn_status read_split(const json_t *split, tn_draft *draft)
         return refuse("the Split behavior", json_span_at(split, "behavior").data);
     if (json_true_at(split, "invert"))
         return refuse("the Split option", "invert");
-    return tn_draft_add_step(draft, (tn_step){TN_STEP_PATTERN, pattern.data});
+    return tn_vocab_builder_add_step(builder, (tn_step){TN_STEP_PATTERN, pattern.data});
 }
 
 /* A vocabulary is one of characters until its ByteLevel step is met. */
-static tn_status read_pre_tokenizer(const json_t *step, tn_draft *draft)
+static tn_status read_pre_tokenizer(const json_t *step, tn_vocab_builder *builder)
 {
-    if (!(draft->flags & TN_VOCAB_CHARACTERS))
+    if (!(builder->flags & TN_VOCAB_CHARACTERS))
         return refuse("after ByteLevel, the pre-tokenizer", type_of(step));
     if (has_type(step, "Split"))
-        return read_split(step, draft);
+        return read_split(step, builder);
     if (has_type(step, "Digits")) {
         bool each = json_true_at(step, "individual_digits");
-        return tn_draft_add_step(draft, (tn_step){each ? TN_STEP_EACH_DIGIT : TN_STEP_DIGIT_RUNS});
+        return tn_vocab_builder_add_step(builder,
+                                         (tn_step){each ? TN_STEP_EACH_DIGIT : TN_STEP_DIGIT_RUNS});
     }
     if (!has_type(step, "ByteLevel"))
         return refuse("the pre-tokenizer", type_of(step));
     if (json_true_at(step, "add_prefix_space"))
         return refuse("the ByteLevel option", "add_prefix_space");
-    draft->flags &= ~TN_VOCAB_CHARACTERS;
+    builder->flags &= ~TN_VOCAB_CHARACTERS;
     if (json_is_false(json_object_get(step, "use_regex")))
         return TN_OK;
-    return tn_draft_add_step(draft, (tn_step){TN_STEP_GPT2});
+    return tn_vocab_builder_add_step(builder, (tn_step){TN_STEP_GPT2});
 }
 
 /* A template may put one special token before the text. */
-static tn_status read_post_processor(const json_t *processor, tn_draft *draft)
+static tn_status read_post_processor(const json_t *processor, tn_vocab_builder *builder)
 {
     if (has_type(processor, "ByteLevel"))
         return TN_OK; /* it only adjusts offsets */
@@ -84,18 +85,18 @@ static tn_status read_post_processor(const json_t *processor, tn_draft *draft)
     if (count > 2 || !json_object_get(json_array_get(single, count - 1), "Sequence"))
         return refuse("adding more than a first token in", "TemplateProcessing");
     tn_span first = json_span_at(json_object_get(json_array_get(single, 0), "SpecialToken"), "id");
-    return tn_buffer_append(&draft->begin_text, first.data, first.size);
+    return tn_buffer_append(&builder->begin_text, first.data, first.size);
 }
 
-static tn_status read_decoder(const json_t *decoder, tn_draft *draft)
+static tn_status read_decoder(const json_t *decoder, tn_vocab_builder *builder)
 {
-    bool is_byte_level = !(draft->flags & TN_VOCAB_CHARACTERS);
+    bool is_byte_level = !(builder->flags & TN_VOCAB_CHARACTERS);
     if (has_type(decoder, "Fuse") || (is_byte_level && has_type(decoder, "ByteLevel")))
         return TN_OK;
     return refuse("the decoder", type_of(decoder));
 }
 
-static tn_status read_model_options(const json_t *model, tn_draft *draft)
+static tn_status read_model_options(const json_t *model, tn_vocab_builder *builder)
 {
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < TN_COUNT(affixes); i++)
@@ -105,25 +106,25 @@ static tn_status read_model_options(const json_t *model, tn_draft *draft)
         return refuse("the BPE option", "dropout");
     if (json_true_at(model, "byte_fallback"))
         return refuse("the BPE option", "byte_fallback");
-    if (!(draft->flags & TN_VOCAB_CHARACTERS))
-        draft->flags = json_true_at(model, "ignore_merges") ? TN_VOCAB_WHOLE_WORDS : 0;
-    else if (draft->steps.size > 0 || json_array_size(json_object_get(model, "merges")) > 0)
+    if (!(builder->flags & TN_VOCAB_CHARACTERS))
+        builder->flags = json_true_at(model, "ignore_merges") ? TN_VOCAB_WHOLE_WORDS : 0;
+    else if (builder->steps.size > 0 || json_array_size(json_object_get(model, "merges")) > 0)
         return refuse("BPE without the pre-tokenizer", "ByteLevel");
     return TN_OK;
 }
 
 /* The unknown token is never used by a vocabulary that has every byte. */
-static tn_status check_unknown_token(const json_t *model, const tn_draft *draft)
+static tn_status check_unknown_token(const json_t *model, const tn_vocab_builder *builder)
 {
     size_t bytes = 0;
-    for (uint32_t id = 0; id < draft->token_count; id++)
-        bytes += tn_draft_piece(draft, id).size == 1 && !draft->token_flags.data[id];
+    for (uint32_t id = 0; id < builder->token_count; id++)
+        bytes += tn_vocab_builder_piece(builder, id).size == 1 && !builder->token_flags.data[id];
     if (bytes < 256 && json_span_at(model, "unk_token").size > 0)
         return refuse("the BPE option", "unk_token");
     return TN_OK;
 }
 
-tn_status tokenizer_draft(const json_t *root, tn_draft *draft)
+tn_status tokenizer_build(const json_t *root, tn_vocab_builder *builder)
 {
     const json_t *model = json_object_get(root, "model");
     if (!json_is_object(model))
@@ -131,14 +132,14 @@ tn_status tokenizer_draft(const json_t *root, tn_draft *draft)
                                       "vocab.json or an encoder.json, name its folder");
     if (json_object_get(model, "type") && !has_type(model, "BPE"))
         return refuse("the model", type_of(model));
-    draft->flags = TN_VOCAB_CHARACTERS;
-    TN_TRY(read_each(json_object_get(root, "normalizer"), "normalizers", read_normalizer, draft));
+    builder->flags = TN_VOCAB_CHARACTERS;
+    TN_TRY(read_each(json_object_get(root, "normalizer"), "normalizers", read_normalizer, builder));
     TN_TRY(read_each(json_object_get(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer,
-                     draft));
-    TN_TRY(read_model_options(model, draft));
+                     builder));
+    TN_TRY(read_model_options(model, builder));
     TN_TRY(read_each(json_object_get(root, "post_processor"), "processors", read_post_processor,
-                     draft));
-    TN_TRY(read_each(json_object_get(root, "decoder"), "decoders", read_decoder, draft));
-    TN_TRY(tokenizer_draft_tokens(root, draft));
-    return check_unknown_token(model, draft);
+                     builder));
+    TN_TRY(read_each(json_object_get(root, "decoder"), "decoders", read_decoder, builder));
+    TN_TRY(tokenizer_build_tokens(root, builder));
+    return check_unknown_token(model, builder);
 }

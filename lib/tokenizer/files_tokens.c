@@ -45,27 +45,27 @@ static tn_status list_added_token(token_list *list, const json_t *added)
     return list_token(list, json_object_get(added, "id"), token);
 }
 
-static tn_status add_token(tn_draft *draft, listed_token token, tn_buffer *piece)
+static tn_status add_token(tn_vocab_builder *builder, listed_token token, tn_buffer *piece)
 {
     uint32_t code;
     if (!token.spelling.data)
-        return tn_fail(TN_ERROR_DATA, "no token has id %zu", draft->token_count);
+        return tn_fail(TN_ERROR_DATA, "no token has id %zu", builder->token_count);
     if (token.flags)
-        return tn_draft_add_token(draft, token.spelling, token.flags);
-    if (draft->flags & TN_VOCAB_CHARACTERS) {
+        return tn_vocab_builder_add_token(builder, token.spelling, token.flags);
+    if (builder->flags & TN_VOCAB_CHARACTERS) {
         if (utf8_decode(token.spelling, 0, &code) != token.spelling.size)
             return tn_fail(TN_ERROR_UNSUPPORTED,
                            "without the pre-tokenizer 'ByteLevel', a token of several characters "
                            "such as '%.60s' is not implemented",
                            token.spelling.data);
-        return tn_draft_add_token(draft, token.spelling, 0);
+        return tn_vocab_builder_add_token(builder, token.spelling, 0);
     }
     piece->size = 0;
     TN_TRY(tokenizer_unspell(token.spelling, piece));
-    return tn_draft_add_token(draft, tn_buffer_span(piece), 0);
+    return tn_vocab_builder_add_token(builder, tn_buffer_span(piece), 0);
 }
 
-static tn_status read_tokens(json_t *vocab, const json_t *added, tn_draft *draft)
+static tn_status read_tokens(json_t *vocab, const json_t *added, tn_vocab_builder *builder)
 {
     size_t most = json_object_size(vocab) + json_array_size(added);
     if (json_object_size(vocab) == 0)
@@ -81,7 +81,7 @@ static tn_status read_tokens(json_t *vocab, const json_t *added, tn_draft *draft
         TN_TRY(list_added_token(&list, json_array_get(added, i)));
     TN_SCOPED(tn_buffer) piece = {0};
     for (size_t id = 0; id < list.count; id++)
-        TN_TRY(add_token(draft, tokens[id], &piece));
+        TN_TRY(add_token(builder, tokens[id], &piece));
     return TN_OK;
 }
 
@@ -97,7 +97,7 @@ static tn_status find_id(const json_t *vocab, tn_span spelling, uint32_t *id)
 
 /* A merge is "left right", or ["left", "right"]. */
 static tn_status read_merge(const json_t *vocab, const json_t *listed, tn_buffer *joined,
-                            tn_draft *draft)
+                            tn_vocab_builder *builder)
 {
     tn_span left = json_span(json_array_get(listed, 0));
     tn_span right = json_span(json_array_get(listed, 1));
@@ -116,19 +116,20 @@ static tn_status read_merge(const json_t *vocab, const json_t *listed, tn_buffer
     TN_TRY(find_id(vocab, left, &merge.left));
     TN_TRY(find_id(vocab, right, &merge.right));
     TN_TRY(find_id(vocab, tn_buffer_span(joined), &merge.result));
-    return tn_draft_add_merge(draft, merge);
+    return tn_vocab_builder_add_merge(builder, merge);
 }
 
-tn_status tokenizer_draft_tokens(const json_t *root, tn_draft *draft)
+tn_status tokenizer_build_tokens(const json_t *root, tn_vocab_builder *builder)
 {
     const json_t *model = json_object_get(root, "model");
     const json_t *merges = json_object_get(model, "merges");
     json_t *vocab = json_object_get(model, "vocab");
-    TN_TRY(read_tokens(vocab, json_object_get(root, "added_tokens"), draft));
+    TN_TRY(read_tokens(vocab, json_object_get(root, "added_tokens"), builder));
     if (!json_is_array(merges))
         return tn_fail(TN_ERROR_DATA, "the model has no list of merges");
     TN_SCOPED(tn_buffer) joined = {0};
     for (size_t i = 0; i < json_array_size(merges); i++)
-        TN_TRY_AT(read_merge(vocab, json_array_get(merges, i), &joined, draft), "merge %zu", i + 1);
+        TN_TRY_AT(read_merge(vocab, json_array_get(merges, i), &joined, builder), "merge %zu",
+                  i + 1);
     return TN_OK;
 }

@@ -5,14 +5,14 @@
 #include "base/utf8.h"
 #include "tokenizer/lookup.h"
 
-static bool is_sought(const text_splitter *splitter, uint32_t id)
+static bool is_sought(const pretokenizer *splitter, uint32_t id)
 {
     return splitter->specials == TN_SPECIALS_ARE_TOKENS ||
            !tn_vocab_is_special(splitter->vocab, id);
 }
 
-tn_status text_splitter_init(text_splitter *splitter, const tn_vocab *vocab,
-                             tn_spelled_specials specials)
+tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
+                            tn_spelled_specials specials)
 {
     const tn_rules *rules = splitter->rules = &vocab->rules;
     splitter->vocab = vocab;
@@ -29,7 +29,7 @@ tn_status text_splitter_init(text_splitter *splitter, const tn_vocab *vocab,
     return rules->step_count > 0 ? classifier_init(&splitter->classes) : TN_OK;
 }
 
-void text_splitter_release(text_splitter *splitter)
+void pretokenizer_release(pretokenizer *splitter)
 {
     classifier_release(&splitter->classes);
     for (size_t i = 0; i < TN_STEP_LIMIT; i++)
@@ -95,11 +95,11 @@ static size_t end_of_digit_part(classifier *classes, tn_span text, size_t at, tn
     return at;
 }
 
-static tn_status run_steps(text_splitter *splitter, size_t step, tn_span text,
+static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text,
                            const word_sink *sink);
 
 /* Hands text[start..end), which step number `step` has cut out, to whatever comes next. */
-static inline tn_status pass_on(text_splitter *splitter, size_t step, tn_span text, size_t start,
+static inline tn_status pass_on(pretokenizer *splitter, size_t step, tn_span text, size_t start,
                                 size_t end, const word_sink *sink)
 {
     tn_span part = {text.data + start, end - start};
@@ -109,8 +109,7 @@ static inline tn_status pass_on(text_splitter *splitter, size_t step, tn_span te
                                                    : run_steps(splitter, step + 1, part, sink);
 }
 
-static tn_status run_steps(text_splitter *splitter, size_t step, tn_span text,
-                           const word_sink *sink)
+static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text, const word_sink *sink)
 {
     tn_step_kind kind = splitter->rules->steps[step].kind;
     for (size_t at = 0, end; at < text.size; at = end) {
@@ -131,7 +130,7 @@ static tn_status run_steps(text_splitter *splitter, size_t step, tn_span text,
 }
 
 /* The steps see only well-formed text. Each other byte is a word of its own. */
-static tn_status split_ordinary(text_splitter *splitter, tn_span text, const word_sink *sink)
+static tn_status split_ordinary(pretokenizer *splitter, tn_span text, const word_sink *sink)
 {
     if (splitter->rules->step_count == 0)
         return text.size > 0 ? sink->take_word(sink->context, text) : TN_OK;
@@ -160,7 +159,7 @@ static size_t first_reaching(const tn_vocab *vocab, size_t low, size_t high, siz
 }
 
 /* The sorted spellings serve as a trie: each byte of the text narrows the range that can match. */
-uint32_t text_added_at(const text_splitter *splitter, tn_span text, size_t at, unsigned late)
+uint32_t text_added_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late)
 {
     const tn_vocab *vocab = splitter->vocab;
     uint32_t longest = TN_NO_TOKEN;
@@ -180,7 +179,7 @@ uint32_t text_added_at(const text_splitter *splitter, tn_span text, size_t at, u
 }
 
 /* Takes out the early added tokens, and then the late ones from what is left between them. */
-static tn_status split_at_added(text_splitter *splitter, tn_span text, unsigned late,
+static tn_status split_at_added(pretokenizer *splitter, tn_span text, unsigned late,
                                 const word_sink *sink)
 {
     for (;;) {
@@ -201,7 +200,7 @@ static tn_status split_at_added(text_splitter *splitter, tn_span text, unsigned 
     }
 }
 
-tn_status text_split(text_splitter *splitter, tn_span text, const word_sink *sink)
+tn_status pretokenize(pretokenizer *splitter, tn_span text, const word_sink *sink)
 {
     return splitter->has_added ? split_at_added(splitter, text, 0, sink)
                                : split_ordinary(splitter, text, sink);

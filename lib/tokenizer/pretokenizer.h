@@ -13,7 +13,7 @@ typedef struct word_sink {
 } word_sink;
 
 /* One thread's. Starts as {0}. */
-typedef struct text_splitter {
+typedef struct pretokenizer {
     const tn_vocab *vocab;
     const tn_rules *rules;
     tn_spelled_specials specials;
@@ -21,15 +21,15 @@ typedef struct text_splitter {
     bool has_added;
     classifier classes;
     text_pattern *patterns[TN_STEP_LIMIT];
-} text_splitter;
+} pretokenizer;
 
-tn_status text_splitter_init(text_splitter *splitter, const tn_vocab *vocab,
-                             tn_spelled_specials specials) TN_CHECKED;
-void text_splitter_release(text_splitter *splitter);
+tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
+                            tn_spelled_specials specials) TN_CHECKED;
+void pretokenizer_release(pretokenizer *splitter);
 
-tn_status text_split(text_splitter *splitter, tn_span text, const word_sink *sink) TN_CHECKED;
+tn_status pretokenize(pretokenizer *splitter, tn_span text, const word_sink *sink) TN_CHECKED;
 
 /* The longest added token spelled at text[at] whose TN_TOKEN_LATE flag is `late`, if any. */
-uint32_t text_added_at(const text_splitter *splitter, tn_span text, size_t at, unsigned late);
+uint32_t text_added_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late);
 
 #endif

@@ -53,7 +53,7 @@ static bool is_line_break(char byte)
     return byte == '\r' || byte == '\n';
 }
 
-static bool words_part(text_splitter *splitter, pattern_family family, tn_span text, size_t at)
+static bool words_part(pretokenizer *splitter, pattern_family family, tn_span text, size_t at)
 {
     const tn_rules *rules = splitter->rules;
     if (start_of_character(text, at) != at)
@@ -77,7 +77,7 @@ static bool words_part(text_splitter *splitter, pattern_family family, tn_span t
     return true;
 }
 
-static size_t added_size_at(const text_splitter *splitter, tn_span text, size_t at, unsigned late)
+static size_t added_size_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late)
 {
     if (!splitter->starts_added[(uint8_t)text.data[at]])
         return 0;
@@ -85,7 +85,7 @@ static size_t added_size_at(const text_splitter *splitter, tn_span text, size_t 
     return id == TN_NO_TOKEN ? 0 : piece_size(splitter->vocab, id);
 }
 
-size_t text_find_cut(text_splitter *splitter, tn_span text, size_t from, size_t to)
+size_t find_split_point(pretokenizer *splitter, tn_span text, size_t from, size_t to)
 {
     pattern_family family = family_of(splitter->rules);
     size_t spelled_until = 0; /* the furthest end of an added token that begins before `at` */

@@ -10,6 +10,6 @@ enum {
 
 /* The first place in [from, to) where the two sides, split separately, give the words of the whole;
  * or `to`, if none is known. The text must extend CUT_CONTEXT bytes beyond both bounds. */
-size_t text_find_cut(text_splitter *splitter, tn_span text, size_t from, size_t to);
+size_t find_split_point(pretokenizer *splitter, tn_span text, size_t from, size_t to);
 
 #endif

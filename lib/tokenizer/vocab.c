@@ -25,9 +25,9 @@ static tn_status check_header(tn_span blob)
         return tn_fail(TN_ERROR_DATA, "the tokenizer is larger than the limit of %d MiB",
                        TN_VOCAB_BLOB_LIMIT >> 20);
     size_t size = sizeof header + 4 * (header.token_count + 1) + header.token_count;
-    size = tn_sum(size, tn_product(header.merge_count, sizeof(tn_merge)));
-    size = tn_sum(tn_sum(size, header.piece_bytes), header.step_bytes);
-    if (tn_sum(size, header.template_bytes) != blob.size)
+    size = tn_size_sum(size, tn_size_product(header.merge_count, sizeof(tn_merge)));
+    size = tn_size_sum(tn_size_sum(size, header.piece_bytes), header.step_bytes);
+    if (tn_size_sum(size, header.template_bytes) != blob.size)
         return damaged("its size is not what its header says");
     if (header.crc != blob_crc(blob))
         return damaged("its checksum is wrong");

@@ -9,69 +9,70 @@ static const char *const usual_spellings[TN_USUAL_SPECIALS] = {
     [TN_TURN_END] = "<|im_end|>",
 };
 
-tn_status tn_draft_add_token(tn_draft *draft, tn_span piece, unsigned flags)
+tn_status tn_vocab_builder_add_token(tn_vocab_builder *builder, tn_span piece, unsigned flags)
 {
-    if (draft->pieces.size + piece.size > TN_VOCAB_BLOB_LIMIT)
+    if (builder->pieces.size + piece.size > TN_VOCAB_BLOB_LIMIT)
         return tn_fail(TN_ERROR_DATA, "the tokenizer is larger than the limit of %d MiB",
                        TN_VOCAB_BLOB_LIMIT >> 20);
-    uint32_t end = (uint32_t)(draft->pieces.size + piece.size);
-    TN_TRY(tn_buffer_append(&draft->pieces, piece.data, piece.size));
-    TN_TRY(tn_buffer_append(&draft->ends, &end, sizeof end));
-    TN_TRY(tn_buffer_append(&draft->token_flags, &(uint8_t){(uint8_t)flags}, 1));
-    draft->token_count++;
+    uint32_t end = (uint32_t)(builder->pieces.size + piece.size);
+    TN_TRY(tn_buffer_append(&builder->pieces, piece.data, piece.size));
+    TN_TRY(tn_buffer_append(&builder->ends, &end, sizeof end));
+    TN_TRY(tn_buffer_append(&builder->token_flags, &(uint8_t){(uint8_t)flags}, 1));
+    builder->token_count++;
     return TN_OK;
 }
 
-tn_status tn_draft_add_merge(tn_draft *draft, tn_merge merge)
+tn_status tn_vocab_builder_add_merge(tn_vocab_builder *builder, tn_merge merge)
 {
-    return tn_buffer_append(&draft->merges, &merge, sizeof merge);
+    return tn_buffer_append(&builder->merges, &merge, sizeof merge);
 }
 
-tn_status tn_draft_add_step(tn_draft *draft, tn_step step)
+tn_status tn_vocab_builder_add_step(tn_vocab_builder *builder, tn_step step)
 {
-    return tn_buffer_print(&draft->steps, "%c%s%c", step.kind, step.pattern ? step.pattern : "", 0);
+    return tn_buffer_print(&builder->steps, "%c%s%c", step.kind, step.pattern ? step.pattern : "",
+                           0);
 }
 
-tn_status tn_draft_add_bytes(tn_draft *draft)
+tn_status tn_vocab_builder_add_bytes(tn_vocab_builder *builder)
 {
     for (int byte = 0; byte < 256; byte++)
-        TN_TRY(tn_draft_add_token(draft, (tn_span){&(char){(char)byte}, 1}, 0));
+        TN_TRY(tn_vocab_builder_add_token(builder, (tn_span){&(char){(char)byte}, 1}, 0));
     return TN_OK;
 }
 
-tn_status tn_draft_add_specials(tn_draft *draft)
+tn_status tn_vocab_builder_add_specials(tn_vocab_builder *builder)
 {
     for (size_t i = 0; i < TN_USUAL_SPECIALS; i++)
-        TN_TRY(tn_draft_add_token(draft, tn_span_of(usual_spellings[i]),
-                                  TN_TOKEN_ADDED | TN_TOKEN_SPECIAL));
+        TN_TRY(tn_vocab_builder_add_token(builder, tn_span_of(usual_spellings[i]),
+                                          TN_TOKEN_ADDED | TN_TOKEN_SPECIAL));
     return TN_OK;
 }
 
-tn_span tn_draft_piece(const tn_draft *draft, uint32_t id)
+tn_span tn_vocab_builder_piece(const tn_vocab_builder *builder, uint32_t id)
 {
-    const uint32_t *ends = (const uint32_t *)draft->ends.data;
+    const uint32_t *ends = (const uint32_t *)builder->ends.data;
     uint32_t start = id > 0 ? ends[id - 1] : 0;
-    return (tn_span){draft->pieces.data + start, ends[id] - start};
+    return (tn_span){builder->pieces.data + start, ends[id] - start};
 }
 
-static uint32_t find_special(const tn_draft *draft, tn_span spelling)
+static uint32_t find_special(const tn_vocab_builder *builder, tn_span spelling)
 {
-    for (uint32_t id = 0; id < draft->token_count; id++)
-        if ((draft->token_flags.data[id] & TN_TOKEN_SPECIAL) &&
-            tn_span_equal(tn_draft_piece(draft, id), spelling))
+    for (uint32_t id = 0; id < builder->token_count; id++)
+        if ((builder->token_flags.data[id] & TN_TOKEN_SPECIAL) &&
+            tn_span_equal(tn_vocab_builder_piece(builder, id), spelling))
             return id;
     return TN_NO_TOKEN;
 }
 
-static void assign_jobs(const tn_draft *draft, uint32_t jobs[TN_SPECIAL_JOBS])
+static void assign_jobs(const tn_vocab_builder *builder, uint32_t jobs[TN_SPECIAL_JOBS])
 {
     static const char *const other_ends[] = {"<|end_of_text|>", "</s>"};
     for (size_t job = 0; job < TN_USUAL_SPECIALS; job++)
-        jobs[job] = find_special(draft, tn_span_of(usual_spellings[job]));
-    jobs[TN_BEGIN_TEXT] = find_special(draft, tn_buffer_span(&draft->begin_text));
-    jobs[TN_STOP] = find_special(draft, tn_buffer_span(&draft->stop));
+        jobs[job] = find_special(builder, tn_span_of(usual_spellings[job]));
+    jobs[TN_BEGIN_TEXT] = find_special(builder, tn_buffer_span(&builder->begin_text));
+    jobs[TN_STOP] = find_special(builder, tn_buffer_span(&builder->stop));
     for (size_t i = 0; i < TN_COUNT(other_ends) && jobs[TN_END_OF_TEXT] == TN_NO_TOKEN; i++)
-        jobs[TN_END_OF_TEXT] = find_special(draft, tn_span_of(other_ends[i]));
+        jobs[TN_END_OF_TEXT] = find_special(builder, tn_span_of(other_ends[i]));
     if (jobs[TN_END_OF_TEXT] == TN_NO_TOKEN)
         jobs[TN_END_OF_TEXT] = jobs[TN_STOP];
     if (jobs[TN_STOP] == jobs[TN_END_OF_TEXT])
@@ -88,23 +89,23 @@ static void drop_needless_lateness(tn_buffer *flags)
         flags->data[id] &= ~TN_TOKEN_LATE;
 }
 
-tn_status tn_draft_finish(tn_draft *draft, tn_vocab **vocab)
+tn_status tn_vocab_builder_finish(tn_vocab_builder *builder, tn_vocab **vocab)
 {
     blob_header header = {
         .version = BLOB_VERSION,
-        .flags = draft->flags,
-        .token_count = draft->token_count,
-        .merge_count = draft->merges.size / sizeof(tn_merge),
-        .piece_bytes = draft->pieces.size,
-        .step_bytes = draft->steps.size,
-        .template_bytes = draft->chat_template.size,
+        .flags = builder->flags,
+        .token_count = builder->token_count,
+        .merge_count = builder->merges.size / sizeof(tn_merge),
+        .piece_bytes = builder->pieces.size,
+        .step_bytes = builder->steps.size,
+        .template_bytes = builder->chat_template.size,
     };
     memcpy(header.magic, BLOB_MAGIC, sizeof header.magic);
-    assign_jobs(draft, header.jobs);
-    drop_needless_lateness(&draft->token_flags);
+    assign_jobs(builder, header.jobs);
+    drop_needless_lateness(&builder->token_flags);
 
-    const tn_buffer *sections[] = {&draft->ends,   &draft->merges, &draft->token_flags,
-                                   &draft->pieces, &draft->steps,  &draft->chat_template};
+    const tn_buffer *sections[] = {&builder->ends,   &builder->merges, &builder->token_flags,
+                                   &builder->pieces, &builder->steps,  &builder->chat_template};
     const uint32_t first_start = 0;
     TN_SCOPED(tn_buffer) blob = {0};
     TN_TRY(tn_buffer_append(&blob, &header, sizeof header));
@@ -115,19 +116,19 @@ tn_status tn_draft_finish(tn_draft *draft, tn_vocab **vocab)
     return tn_vocab_parse(tn_buffer_span(&blob), vocab);
 }
 
-void tn_draft_release(tn_draft *draft)
+void tn_vocab_builder_release(tn_vocab_builder *builder)
 {
-    tn_buffer *buffers[] = {&draft->ends,       &draft->token_flags, &draft->pieces,
-                            &draft->merges,     &draft->steps,       &draft->chat_template,
-                            &draft->begin_text, &draft->stop};
+    tn_buffer *buffers[] = {&builder->ends,       &builder->token_flags, &builder->pieces,
+                            &builder->merges,     &builder->steps,       &builder->chat_template,
+                            &builder->begin_text, &builder->stop};
     for (size_t i = 0; i < TN_COUNT(buffers); i++)
         tn_buffer_release(buffers[i]);
 }
 
 tn_status tn_vocab_of_bytes(tn_vocab **vocab)
 {
-    TN_SCOPED(tn_draft) draft = {0};
-    TN_TRY(tn_draft_add_bytes(&draft));
-    TN_TRY(tn_draft_add_specials(&draft));
-    return tn_draft_finish(&draft, vocab);
+    TN_SCOPED(tn_vocab_builder) builder = {0};
+    TN_TRY(tn_vocab_builder_add_bytes(&builder));
+    TN_TRY(tn_vocab_builder_add_specials(&builder));
+    return tn_vocab_builder_finish(&builder, vocab);
 }

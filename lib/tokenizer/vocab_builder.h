@@ -1,11 +1,11 @@
-/* Making a tokenizer: gather its parts in a draft, then finish it. */
+/* Making a tokenizer: gather its parts in a builder, then finish it. */
 #ifndef TOKENIZER_VOCAB_BUILDER_H
 #define TOKENIZER_VOCAB_BUILDER_H
 
 #include "tokenizer/vocab.h"
 
 /* Starts as {0}. Tokens take their ids in the order that they are added. */
-typedef struct tn_draft {
+typedef struct tn_vocab_builder {
     uint32_t flags;
     size_t token_count;
     tn_buffer ends, token_flags, pieces, merges, steps;
@@ -13,25 +13,26 @@ typedef struct tn_draft {
     /* Spellings of special tokens, or empty. TN_BEGIN_TEXT and TN_STOP are known only from these;
      * the other jobs go by their usual spellings. */
     tn_buffer begin_text, stop;
-} tn_draft;
+} tn_vocab_builder;
 
-tn_status tn_draft_add_token(tn_draft *draft, tn_span piece, unsigned flags) TN_CHECKED;
-tn_status tn_draft_add_merge(tn_draft *draft, tn_merge merge) TN_CHECKED;
-tn_status tn_draft_add_step(tn_draft *draft, tn_step step) TN_CHECKED;
+tn_status tn_vocab_builder_add_token(tn_vocab_builder *builder, tn_span piece,
+                                     unsigned flags) TN_CHECKED;
+tn_status tn_vocab_builder_add_merge(tn_vocab_builder *builder, tn_merge merge) TN_CHECKED;
+tn_status tn_vocab_builder_add_step(tn_vocab_builder *builder, tn_step step) TN_CHECKED;
 
 /* The 256 bytes, in order. */
-tn_status tn_draft_add_bytes(tn_draft *draft) TN_CHECKED;
+tn_status tn_vocab_builder_add_bytes(tn_vocab_builder *builder) TN_CHECKED;
 
 /* <|endoftext|>, <|im_start|> and <|im_end|>. */
 enum {
     TN_USUAL_SPECIALS = 3
 };
-tn_status tn_draft_add_specials(tn_draft *draft) TN_CHECKED;
+tn_status tn_vocab_builder_add_specials(tn_vocab_builder *builder) TN_CHECKED;
 
 /* Valid until the next token is added. */
-tn_span tn_draft_piece(const tn_draft *draft, uint32_t id);
+tn_span tn_vocab_builder_piece(const tn_vocab_builder *builder, uint32_t id);
 
-tn_status tn_draft_finish(tn_draft *draft, tn_vocab **vocab) TN_CHECKED;
-void tn_draft_release(tn_draft *draft);
+tn_status tn_vocab_builder_finish(tn_vocab_builder *builder, tn_vocab **vocab) TN_CHECKED;
+void tn_vocab_builder_release(tn_vocab_builder *builder);
 
 #endif

@@ -7,7 +7,7 @@
 
 typedef struct counting_thread {
     word_counts words;
-    text_splitter splitter;
+    pretokenizer splitter;
 } counting_thread;
 
 struct tn_vocab_trainer {
@@ -35,28 +35,28 @@ static tn_status count_job(void *context, text_job job)
     counting_thread *thread = &trainer->threads[job.thread];
     word_sink sink = {count_word, pass_over_token, &thread->words};
     if (!thread->splitter.vocab)
-        TN_TRY(text_splitter_init(&thread->splitter, trainer->start, trainer->specials));
+        TN_TRY(pretokenizer_init(&thread->splitter, trainer->start, trainer->specials));
     for (size_t i = 0; i < job.count; i++)
-        TN_TRY(text_split(&thread->splitter, job.parts[i].text, &sink));
+        TN_TRY(pretokenize(&thread->splitter, job.parts[i].text, &sink));
     return TN_OK;
 }
 
-static tn_status begin_draft(tn_draft *draft)
+static tn_status begin_draft(tn_vocab_builder *builder)
 {
-    TN_TRY(tn_draft_add_bytes(draft));
-    TN_TRY(tn_draft_add_specials(draft));
-    return tn_draft_add_step(draft, (tn_step){TN_STEP_GPT2});
+    TN_TRY(tn_vocab_builder_add_bytes(builder));
+    TN_TRY(tn_vocab_builder_add_specials(builder));
+    return tn_vocab_builder_add_step(builder, (tn_step){TN_STEP_GPT2});
 }
 
 tn_status tn_vocab_trainer_create(tn_spelled_specials specials, int threads,
                                   tn_vocab_trainer **result)
 {
     TN_OWNED(tn_vocab_trainer) *trainer = NULL;
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     TN_TRY(TN_ALLOC(trainer, 1));
     trainer->specials = specials;
-    TN_TRY(begin_draft(&draft));
-    TN_TRY(tn_draft_finish(&draft, &trainer->start));
+    TN_TRY(begin_draft(&builder));
+    TN_TRY(tn_vocab_builder_finish(&builder, &trainer->start));
     TN_TRY(text_batcher_create(trainer->start, specials, threads,
                                (job_handler){count_job, NULL, trainer}, &trainer->batcher));
     *result = TN_TAKE(trainer);
@@ -69,14 +69,14 @@ void tn_vocab_trainer_free(tn_vocab_trainer *trainer)
         return;
     for (size_t i = 0; i < TN_TEXT_THREAD_LIMIT; i++) {
         word_counts_release(&trainer->threads[i].words);
-        text_splitter_release(&trainer->threads[i].splitter);
+        pretokenizer_release(&trainer->threads[i].splitter);
     }
     text_batcher_free(trainer->batcher);
     tn_vocab_free(trainer->start);
     free(trainer);
 }
 
-tn_part_sink tn_vocab_trainer_sink(tn_vocab_trainer *trainer)
+tn_chunk_sink tn_vocab_trainer_sink(tn_vocab_trainer *trainer)
 {
     return text_batcher_sink(trainer->batcher);
 }
@@ -94,11 +94,11 @@ static tn_status gather_words(tn_vocab_trainer *trainer)
 
 tn_status tn_train_bpe(tn_vocab_trainer *trainer, size_t size, tn_vocab **vocab)
 {
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     TN_TRY(gather_words(trainer));
-    TN_TRY(begin_draft(&draft));
-    TN_TRY(learn_merges(&trainer->threads[0].words, size, &draft));
-    return tn_draft_finish(&draft, vocab);
+    TN_TRY(begin_draft(&builder));
+    TN_TRY(learn_merges(&trainer->threads[0].words, size, &builder));
+    return tn_vocab_builder_finish(&builder, vocab);
 }
 
 tn_status tn_train_characters(tn_vocab_trainer *trainer, tn_vocab **vocab, uint64_t *left_out)
@@ -119,10 +119,10 @@ tn_status tn_train_characters(tn_vocab_trainer *trainer, tn_vocab **vocab, uint6
                 *left_out += words->slots[i].count;
         }
     }
-    TN_SCOPED(tn_draft) draft = {TN_VOCAB_CHARACTERS};
+    TN_SCOPED(tn_vocab_builder) builder = {TN_VOCAB_CHARACTERS};
     for (size_t code = 0; code < UTF8_CODE_POINTS; code++)
         if (seen[code].data)
-            TN_TRY(tn_draft_add_token(&draft, seen[code], 0));
-    TN_TRY(tn_draft_add_specials(&draft));
-    return tn_draft_finish(&draft, vocab);
+            TN_TRY(tn_vocab_builder_add_token(&builder, seen[code], 0));
+    TN_TRY(tn_vocab_builder_add_specials(&builder));
+    return tn_vocab_builder_finish(&builder, vocab);
 }

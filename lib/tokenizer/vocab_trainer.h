@@ -15,7 +15,7 @@ tn_status tn_vocab_trainer_create(tn_spelled_specials specials, int threads,
 void tn_vocab_trainer_free(tn_vocab_trainer *trainer);
 TN_OWNABLE(tn_vocab_trainer);
 
-tn_part_sink tn_vocab_trainer_sink(tn_vocab_trainer *trainer);
+tn_chunk_sink tn_vocab_trainer_sink(tn_vocab_trainer *trainer);
 
 /* Neither result depends on the number of threads. */
 

@@ -14,8 +14,8 @@ static tn_status open_validation(tn_data *data, const char *path)
     if (!tn_vocab_equal(tn_shards_vocab(data->shards), tn_shards_vocab(data->val_shards)))
         return tn_fail(TN_ERROR_DATA, "%s: made with another tokenizer than %s", path, data->name);
     if (tn_shards_tokens(data->val_shards, TN_PART_VAL) == 0)
-        data->val_part = TN_PART_TRAIN;
-    if (tn_shards_tokens(data->val_shards, data->val_part) < 2)
+        data->val_split = TN_PART_TRAIN;
+    if (tn_shards_tokens(data->val_shards, data->val_split) < 2)
         return tn_fail(TN_ERROR_DATA, "%s: too few tokens to validate on", path);
     return TN_OK;
 }
@@ -33,7 +33,7 @@ static tn_status find_longest(tn_data *data)
 
 tn_status tn_data_open(tn_data *data, const char *name, const char *path, const char *val_path)
 {
-    *data = (tn_data){.name = name, .val_part = TN_PART_VAL};
+    *data = (tn_data){.name = name, .val_split = TN_PART_VAL};
     TN_TRY(tn_shards_open(path, &data->shards));
     data->is_pairs = tn_shards_content(data->shards) == TN_CONTENT_PAIRS;
     data->tokens = tn_shards_tokens(data->shards, TN_PART_TRAIN);
@@ -43,7 +43,7 @@ tn_status tn_data_open(tn_data *data, const char *name, const char *path, const 
         TN_TRY(open_validation(data, val_path));
     else
         data->val_shards = data->shards;
-    data->val_tokens = tn_shards_tokens(data->val_shards, data->val_part);
+    data->val_tokens = tn_shards_tokens(data->val_shards, data->val_split);
     data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT;
     if (data->is_chat)
         data->conversations = tn_shards_documents(data->shards, TN_PART_TRAIN);

@@ -14,7 +14,7 @@ typedef struct tn_data {
     const char *name; /* for messages */
     tn_shards *shards;
     tn_shards *val_shards; /* may be `shards` */
-    tn_part val_part;
+    tn_split val_split;
     uint64_t tokens, val_tokens;
     bool is_chat, is_pairs;
     uint64_t conversations;

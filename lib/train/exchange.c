@@ -11,14 +11,15 @@ tn_status tn_exchange_open(tn_exchange *exchange, tn_ranks *ranks, tn_model *mod
                            const tn_recipe *recipe)
 {
     *exchange = (tn_exchange){ranks, model, .is_sharded = ranks->launcher && recipe->zero > 0};
-    tn_dealing dealing = recipe->optimizer == TN_MUON ? TN_DEAL_WHOLE_MATRICES : TN_DEAL_SLICES;
-    return tn_deal_make(&exchange->deal, model, ranks->place,
-                        exchange->is_sharded ? dealing : TN_DEAL_NOTHING);
+    tn_partitioning dealing =
+        recipe->optimizer == TN_MUON ? TN_PARTITION_WHOLE_MATRICES : TN_PARTITION_SLICES;
+    return tn_partition_make(&exchange->deal, model, ranks->place,
+                             exchange->is_sharded ? dealing : TN_PARTITION_NONE);
 }
 
 void tn_exchange_release(tn_exchange *exchange)
 {
-    tn_deal_release(&exchange->deal);
+    tn_partition_release(&exchange->deal);
 }
 
 static bool is_final(const tn_model *model, const tn_gradient_bucket *bucket)
@@ -38,13 +39,13 @@ static tn_status send_next(tn_exchange *exchange)
     const tn_gradient_bucket *bucket = &exchange->deal.buckets[exchange->sent++];
     ranks->is_busy = true;
     return ranks->collectives->sum(ranks->link, exchange->model->gradients + bucket->range.start,
-                                   bucket->range.count, bucket->keeper);
+                                   bucket->range.count, bucket->owner);
 }
 
 static tn_status send_final_buckets(void *state)
 {
     tn_exchange *exchange = state;
-    const tn_deal *deal = &exchange->deal;
+    const tn_partition *deal = &exchange->deal;
     while (exchange->sent < deal->count &&
            is_final(exchange->model, &deal->buckets[exchange->sent]))
         TN_TRY(send_next(exchange));
@@ -79,24 +80,24 @@ tn_status tn_exchange_sum(tn_exchange *exchange)
     return finish_transfers(exchange);
 }
 
-/* Fills a flat buffer in every process from the keepers' parts. Those lie in `packed`, or if that
+/* Fills a flat buffer in every process from the owners' parts. Those lie in `packed`, or if that
  * is NULL in the buffer itself. */
 static tn_status spread(const tn_exchange *exchange, void *flat, size_t size, const void *packed)
 {
     tn_ranks *ranks = exchange->ranks;
-    const tn_deal *deal = &exchange->deal;
+    const tn_partition *deal = &exchange->deal;
     ranks->is_busy = true;
     for (size_t i = 0; i < deal->count; i++) {
         const tn_gradient_bucket *bucket = &deal->buckets[i];
-        if (bucket->keeper == TN_EVERY_RANK && !packed)
+        if (bucket->owner == TN_EVERY_RANK && !packed)
             continue;
-        size_t start = tn_kept_part(bucket, ranks->place).start;
+        size_t start = tn_owned_range(bucket, ranks->place).start;
         const char *kept = (const char *)flat + start * size;
         if (packed)
             kept = (const char *)packed + tn_packed_offset(deal->kept, start) * size;
         TN_TRY(ranks->collectives->spread(ranks->link, (char *)flat + bucket->range.start * size,
                                           kept, bucket->range.count * size,
-                                          bucket->keeper == TN_EVERY_RANK ? 0 : bucket->keeper));
+                                          bucket->owner == TN_EVERY_RANK ? 0 : bucket->owner));
     }
     return finish_transfers(exchange);
 }

@@ -15,7 +15,7 @@
 typedef struct tn_exchange {
     tn_ranks *ranks;
     tn_model *model;
-    tn_deal deal;
+    tn_partition deal;
     bool is_sharded; /* the optimizer's state is dealt out */
     bool has_stale_masters;
     size_t sent; /* buckets of this step's gradient */
@@ -33,7 +33,7 @@ tn_watcher tn_exchange_watcher(tn_exchange *exchange);
 tn_status tn_exchange_sum(tn_exchange *exchange) TN_CHECKED;
 
 /* Gives all the updated weights that operations read. If those are bf16, the fp32 masters stay
- * with their keepers until tn_exchange_masters. */
+ * with their owners until tn_exchange_masters. */
 tn_status tn_exchange_weights(tn_exchange *exchange) TN_CHECKED;
 tn_status tn_exchange_masters(tn_exchange *exchange) TN_CHECKED;
 

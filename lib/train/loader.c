@@ -36,15 +36,15 @@ tn_status tn_loader_bucket(tn_loader *loader, size_t batch_tokens)
     return TN_OK;
 }
 
-tn_places tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size)
+tn_example_range tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size)
 {
     if (!loader->batch_starts)
-        return (tn_places){step * size, size};
+        return (tn_example_range){step * size, size};
     uint64_t epoch = step / loader->batch_count;
     uint64_t batch = tn_random_permutation(tn_random(~loader->key, epoch), loader->batch_count,
                                            step % loader->batch_count);
     const uint64_t *start = &loader->batch_starts[batch];
-    return (tn_places){epoch * loader->epoch_size + start[0], start[1] - start[0]};
+    return (tn_example_range){epoch * loader->epoch_size + start[0], start[1] - start[0]};
 }
 
 /* Makes an example of `count` tokens: all but the last are inputs, and each is the target of the

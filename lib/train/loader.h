@@ -36,13 +36,13 @@ void tn_loader_release(tn_loader *loader);
  * order: see buckets.h. */
 tn_status tn_loader_bucket(tn_loader *loader, size_t batch_tokens) TN_CHECKED;
 
-typedef struct tn_places {
+typedef struct tn_example_range {
     uint64_t first;
     size_t count;
-} tn_places;
+} tn_example_range;
 
 /* The places of a step's batch: `size`, or if bucketed, as many as fit. Steps are from 0. */
-tn_places tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
+tn_example_range tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
 
 tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded) TN_CHECKED;
 

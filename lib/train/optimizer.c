@@ -15,7 +15,7 @@ static size_t count_moments(tn_optimizer_kind kind)
 
 size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept)
 {
-    return tn_product(tn_packed_size(kept), count_moments(kind) * sizeof(float));
+    return tn_size_product(tn_packed_size(kept), count_moments(kind) * sizeof(float));
 }
 
 /* Lists the blocks' matrices that begin in `ranges`, and counts them. */

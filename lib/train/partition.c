@@ -12,16 +12,16 @@ enum {
 };
 
 typedef struct dealer_state {
-    tn_deal *deal;
+    tn_partition *deal;
     const tn_model *model;
-    tn_place place;
-    tn_dealing dealing;
+    tn_rank place;
+    tn_partitioning dealing;
     size_t *loads; /* [place.count] the numbers in the whole matrices that each has been dealt */
 } dealer_state;
 
-static void append(tn_deal *deal, tn_gradient_bucket bucket, int keeper)
+static void append(tn_partition *deal, tn_gradient_bucket bucket, int owner)
 {
-    bucket.keeper = keeper;
+    bucket.owner = owner;
     if (bucket.range.count > 0)
         deal->buckets[deal->count++] = bucket;
 }
@@ -53,7 +53,7 @@ static void deal_group(const dealer_state *dealer, tn_group group)
 {
     const tn_model *model = dealer->model;
     tn_range whole = model->groups[group];
-    bool goes_whole = dealer->dealing == TN_DEAL_WHOLE_MATRICES && group == TN_GROUP_MATRIX;
+    bool goes_whole = dealer->dealing == TN_PARTITION_WHOLE_MATRICES && group == TN_GROUP_MATRIX;
     size_t full = goes_whole ? 1 : tn_min(FULL_BUCKET, model->flat_size / FULL_PART);
     size_t end = whole.start + whole.count;
     size_t last = model->parameter_count - 1;
@@ -62,7 +62,7 @@ static void deal_group(const dealer_state *dealer, tn_group group)
         if (model->parameters[i].group != group || (end - start < full && start > whole.start))
             continue;
         tn_gradient_bucket bucket = {{start, end - start}, .first = i, .last = last};
-        if (dealer->dealing == TN_DEAL_NOTHING || group == TN_GROUP_VECTOR)
+        if (dealer->dealing == TN_PARTITION_NONE || group == TN_GROUP_VECTOR)
             append(dealer->deal, bucket, TN_EVERY_RANK);
         else if (goes_whole)
             deal_whole(dealer, bucket);
@@ -73,13 +73,13 @@ static void deal_group(const dealer_state *dealer, tn_group group)
     }
 }
 
-tn_range tn_kept_part(const tn_gradient_bucket *bucket, tn_place place)
+tn_range tn_owned_range(const tn_gradient_bucket *bucket, tn_rank place)
 {
     tn_range range = bucket->range;
-    if (bucket->keeper == TN_EQUAL_SHARES) {
+    if (bucket->owner == TN_EQUAL_SHARES) {
         range.count /= (size_t)place.count;
         range.start += (size_t)place.rank * range.count;
-    } else if (bucket->keeper != TN_EVERY_RANK && bucket->keeper != place.rank) {
+    } else if (bucket->owner != TN_EVERY_RANK && bucket->owner != place.rank) {
         range.count = 0;
     }
     return range;
@@ -90,20 +90,21 @@ static tn_status list_kept(const dealer_state *dealer, bool with_common, tn_rang
     tn_range *items;
     TN_TRY(TN_ALLOC(items, dealer->deal->count));
     *ranges = (tn_ranges){items, 0};
-    if (dealer->dealing == TN_DEAL_NOTHING && with_common) {
+    if (dealer->dealing == TN_PARTITION_NONE && with_common) {
         items[ranges->count++] = (tn_range){0, dealer->model->flat_size};
         return TN_OK;
     }
     for (size_t i = 0; i < dealer->deal->count; i++) {
         const tn_gradient_bucket *bucket = &dealer->deal->buckets[i];
-        tn_range part = tn_kept_part(bucket, dealer->place);
-        if (part.count > 0 && (with_common || bucket->keeper != TN_EVERY_RANK))
+        tn_range part = tn_owned_range(bucket, dealer->place);
+        if (part.count > 0 && (with_common || bucket->owner != TN_EVERY_RANK))
             items[ranges->count++] = part;
     }
     return TN_OK;
 }
 
-tn_status tn_deal_make(tn_deal *deal, const tn_model *model, tn_place place, tn_dealing dealing)
+tn_status tn_partition_make(tn_partition *deal, const tn_model *model, tn_rank place,
+                            tn_partitioning dealing)
 {
     static const tn_group order[] = {TN_GROUP_HEAD, TN_GROUP_MATRIX, TN_GROUP_EMBEDDING,
                                      TN_GROUP_VECTOR};
@@ -118,10 +119,10 @@ tn_status tn_deal_make(tn_deal *deal, const tn_model *model, tn_place place, tn_
     return list_kept(&dealer, place.rank == 0, &deal->counted);
 }
 
-void tn_deal_release(tn_deal *deal)
+void tn_partition_release(tn_partition *deal)
 {
     free(deal->buckets);
     free((tn_range *)deal->kept.items);
     free((tn_range *)deal->counted.items);
-    *deal = (tn_deal){0};
+    *deal = (tn_partition){0};
 }

@@ -62,7 +62,7 @@ static uint64_t train_fingerprint(const tn_data *data)
 
 static uint64_t val_fingerprint(const tn_data *data)
 {
-    return tn_shards_fingerprint(data->val_shards, data->val_part);
+    return tn_shards_fingerprint(data->val_shards, data->val_split);
 }
 
 static tn_status gather_moment(void *context, size_t index)

@@ -12,7 +12,7 @@
 
 /* A process takes a stretch of the batch, and its share of the parts that --accumulate asks for.
  * So none needs more memory than a lone one would. */
-static size_t most_parts(const tn_plan *plan, tn_place place)
+static size_t most_parts(const tn_plan *plan, tn_rank place)
 {
     return tn_divide_up(plan->recipe.accumulate, (size_t)place.count);
 }
@@ -24,7 +24,7 @@ static tn_range piece_of(tn_range whole, size_t index, size_t count)
     return (tn_range){whole.start + start, (index + 1) * whole.count / count - start};
 }
 
-static tn_runner_options runner_options(const tn_plan *plan, tn_place place)
+static tn_runner_options runner_options(const tn_plan *plan, tn_rank place)
 {
     size_t parts = (size_t)place.count * most_parts(plan, place);
     return (tn_runner_options){.rows = tn_plan_rows(plan, parts),
@@ -45,13 +45,13 @@ tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     footprint->optimizer_bytes = tn_optimizer_bytes(plan->recipe.optimizer, exchange.deal.kept);
     size_t scratch;
     TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
-    footprint->model_bytes =
-        tn_sum(tn_model_training_bytes(model, device), tn_sum(footprint->optimizer_bytes, scratch));
+    footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, device),
+                                         tn_size_sum(footprint->optimizer_bytes, scratch));
     tn_runner_options options = runner_options(plan, ranks->place);
     return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
 }
 
-static const char *batch_advice(const tn_plan *plan, tn_place place)
+static const char *batch_advice(const tn_plan *plan, tn_rank place)
 {
     bool can_part = runner_options(plan, place).rows > plan->recipe.context;
     if (plan->recipe.recompute)
@@ -70,7 +70,8 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *
     TN_TRY(tn_trainer_footprint(plan, device, ranks, &footprint));
     TN_TRY(device->backend->available(device, &available));
     size_t sharers = device->is_host ? (size_t)ranks->place.local_count : 1;
-    size_t needed = tn_product(sharers, tn_sum(footprint.model_bytes, footprint.batch_bytes));
+    size_t needed =
+        tn_size_product(sharers, tn_size_sum(footprint.model_bytes, footprint.batch_bytes));
     if (needed <= available)
         return TN_OK;
     return tn_fail(TN_ERROR_MEMORY,
@@ -117,7 +118,7 @@ void tn_trainer_free(tn_trainer *trainer)
     free(trainer);
 }
 
-static tn_places next_batch(const tn_trainer *trainer)
+static tn_example_range next_batch(const tn_trainer *trainer)
 {
     return tn_loader_batch(&trainer->loader, trainer->step, trainer->plan->batch);
 }
@@ -125,17 +126,17 @@ static tn_places next_batch(const tn_trainer *trainer)
 tn_status tn_trainer_check_data(tn_trainer *trainer)
 {
     const tn_data *data = trainer->data;
-    tn_places places = next_batch(trainer);
+    tn_example_range places = next_batch(trainer);
     tn_loaded loaded;
     for (size_t i = 0; i < places.count; i++)
         TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
     uint32_t id;
-    return tn_shards_read(data->val_shards, data->val_part, 0, tn_min(data->val_tokens, 1), &id,
+    return tn_shards_read(data->val_shards, data->val_split, 0, tn_min(data->val_tokens, 1), &id,
                           NULL);
 }
 
 /* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
-static tn_status count_targets(tn_trainer *trainer, tn_places places, size_t *targets)
+static tn_status count_targets(tn_trainer *trainer, tn_example_range places, size_t *targets)
 {
     bool is_text = !trainer->data->is_chat && !trainer->data->is_pairs;
     *targets = is_text ? places.count * trainer->plan->recipe.context : 0;
@@ -150,7 +151,7 @@ static tn_status count_targets(tn_trainer *trainer, tn_places places, size_t *ta
 }
 
 /* Puts those examples of the step's batch into the runner's. */
-static tn_status load_part(tn_trainer *trainer, tn_places places, tn_range part)
+static tn_status load_part(tn_trainer *trainer, tn_example_range places, tn_range part)
 {
     tn_batch *batch = trainer->runner->batch;
     tn_batch_clear(batch);
@@ -173,8 +174,8 @@ typedef struct step_totals {
 static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_totals *totals)
 {
     const tn_plan *plan = trainer->plan;
-    tn_place place = trainer->ranks->place;
-    tn_places places = next_batch(trainer);
+    tn_rank place = trainer->ranks->place;
+    tn_example_range places = next_batch(trainer);
     size_t targets;
     TN_TRY(count_targets(trainer, places, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
@@ -219,7 +220,7 @@ static tn_status share_totals(tn_trainer *trainer, step_totals *totals)
 static tn_status update_weights(tn_trainer *trainer, double rate_share, step_totals *totals)
 {
     tn_optimizer *optimizer = &trainer->optimizer;
-    const tn_deal *deal = &trainer->exchange.deal;
+    const tn_partition *deal = &trainer->exchange.deal;
     bool is_alone = trainer->ranks->place.count == 1;
     TN_TRY(tn_optimizer_measure(optimizer, trainer->model->gradients, deal->counted));
     if (!is_alone)
@@ -294,9 +295,9 @@ tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void), tn
         tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
     tn_score val;
     tn_score train;
-    TN_TRY(tn_score_part(trainer->runner, data->val_shards, data->val_part, cap, &options, &val));
+    TN_TRY(tn_score_split(trainer->runner, data->val_shards, data->val_split, cap, &options, &val));
     TN_TRY(
-        tn_score_part(trainer->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
+        tn_score_split(trainer->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
     TN_TRY(sum_scores(trainer->ranks, &val));
     TN_TRY(sum_scores(trainer->ranks, &train));
     if (val.was_stopped || train.was_stopped)

@@ -7,7 +7,7 @@
 
 #include <fcntl.h>
 
-static tn_status read_last_document(tn_shards *shards, tn_part part)
+static tn_status read_last_document(tn_shards *shards, tn_split part)
 {
     uint64_t documents = tn_shards_documents(shards, part), first, count;
     if (documents == 0)

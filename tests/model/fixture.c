@@ -85,7 +85,7 @@ tn_example example_of(const text *t)
                         t->number, .source = t->source, .source_count = t->source_count};
 }
 
-tn_runner *make_runner(const fixture *f, tn_cache *cache)
+tn_runner *make_runner(const fixture *f, tn_kv_cache *cache)
 {
     tn_runner_options options = {ROW_LIMIT, SEQUENCE_LIMIT, cache, f->oracle.dropout,
                                  f->oracle.smoothing};

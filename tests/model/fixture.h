@@ -42,7 +42,7 @@ text make_text(const fixture *f, uint32_t number, size_t count, size_t target_co
 tn_example example_of(const text *t);
 
 /* A runner with the oracle's dropout and smoothing. */
-tn_runner *make_runner(const fixture *f, tn_cache *cache);
+tn_runner *make_runner(const fixture *f, tn_kv_cache *cache);
 void fill_batch(tn_runner *runner, const text *texts, size_t count);
 
 /* The error is relative to the largest magnitude expected. */

@@ -13,7 +13,7 @@
 typedef struct design {
     tn_norm_kind norm;
     tn_activation activation;
-    bool rotary, biases, qkv_bias, head_bias, embedding_dropout;
+    bool rope, biases, qkv_bias, head_bias, embedding_dropout;
     bool of_2017; /* an encoder, norms last, scaled embeddings, no dropout inside attention */
 } design;
 
@@ -21,7 +21,7 @@ static const design designs[] = {
     [TN_GPT2] = {TN_LAYER_NORM, TN_GELU_TANH, .biases = true, .qkv_bias = true,
                  .embedding_dropout = true},
     [TN_QUADTRIX] = {TN_LAYER_NORM, TN_RELU, .biases = true, .head_bias = true},
-    [TN_LLAMA] = {TN_RMS_NORM, TN_SWIGLU, .rotary = true},
+    [TN_LLAMA] = {TN_RMS_NORM, TN_SWIGLU, .rope = true},
     [TN_ENCDEC] = {TN_LAYER_NORM, TN_RELU, .biases = true, .qkv_bias = true,
                    .embedding_dropout = true, .of_2017 = true},
 };
@@ -141,7 +141,7 @@ oracle oracle_create(const model_shape *shape)
         declare(&model, -1, "encoder.tokens", "weight", table_size, 0, deviation);
     for (size_t block = 0; block < shape->layers && d->of_2017; block++)
         declare_block(&model, ENCODER + block);
-    if (!d->rotary && !shape->sinusoidal)
+    if (!d->rope && !shape->sinusoidal)
         declare(&model, -1, "positions", "weight", shape->context * shape->width, 0, 0.3);
     for (size_t block = 0; block < shape->layers; block++)
         declare_block(&model, block);
@@ -250,15 +250,15 @@ static double *self_attention(pass *p, int block, double *x)
         project(p, block, "qkv", x, (tn_linear_args){.inputs = shape->width, .outputs = stride});
     double *k = q + q_width, *v = k + kv_width;
 
-    if (p->design->rotary) {
-        tn_rotary_args turn = {.positions = p->positions,
-                               .rows = p->rows,
-                               .stride = stride,
-                               .heads = shape->heads,
-                               .head_size = shape->head_size};
-        reference_rotary(&turn, q, p->model->position_table);
+    if (p->design->rope) {
+        tn_rope_args turn = {.positions = p->positions,
+                             .rows = p->rows,
+                             .stride = stride,
+                             .heads = shape->heads,
+                             .head_size = shape->head_size};
+        reference_rope(&turn, q, p->model->position_table);
         turn.heads = shape->kv_heads;
-        reference_rotary(&turn, k, p->model->position_table);
+        reference_rope(&turn, k, p->model->position_table);
     }
 
     tn_attention_args args = {

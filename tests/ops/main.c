@@ -6,7 +6,7 @@
 
 static const operation *const operations[] = {
     &memory_operation,     &add_operation,         &copy_rows_operation, &embedding_operation,
-    &norm_operation,       &linear_operation,      &rotary_operation,    &attention_operation,
+    &norm_operation,       &linear_operation,      &rope_operation,      &attention_operation,
     &classifier_operation, &sum_squares_operation, &update_operation,    &muon_operation,
 };
 

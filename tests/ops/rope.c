@@ -6,12 +6,12 @@ enum {
     CONTEXT = 70,
 };
 
-typedef struct rotary_case {
+typedef struct rope_case {
     case_head head;
     size_t rows, stride, heads, head_size;
-} rotary_case;
+} rope_case;
 
-static const rotary_case cases[] = {
+static const rope_case cases[] = {
     CASE(QUICK, 3, 96, 3, 24),
     CASE(QUICK | INVERSE | REPEAT, 5, 192, 2, 64),
     CASE(QUICK | MISALIGNED, 3, 64, 2, 32),
@@ -28,12 +28,12 @@ static const rotary_case cases[] = {
 static tn_status work(void *state)
 {
     const call *c = state;
-    return c->backend->rotary(c->device, c->args);
+    return c->backend->rope(c->device, c->args);
 }
 
 static void run(trial *t, const void *a_case)
 {
-    const rotary_case *c = a_case;
+    const rope_case *c = a_case;
     buffer *x = updated(t, "x", AS_ACTIVATION, c->rows * c->stride, 1);
     buffer *positions = indices(t, "positions", c->rows, CONTEXT);
     buffer *angles = input(t, "angles", AS_F32, CONTEXT * c->head_size, 2);
@@ -45,7 +45,7 @@ static void run(trial *t, const void *a_case)
             row[i] = cos(row[i]);
         }
     }
-    tn_rotary_args args = {
+    tn_rope_args args = {
         .x = x->device,
         .positions = positions->device,
         .angles = angles->device,
@@ -57,8 +57,8 @@ static void run(trial *t, const void *a_case)
     };
     launch(t, work, &args, NULL);
     args.positions = positions->integers;
-    reference_rotary(&args, x->values, angles->values);
+    reference_rope(&args, x->values, angles->values);
     judge(t);
 }
 
-OPERATION(rotary, run, cases);
+OPERATION(rope, run, cases);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void join(tn_place *place)
+static void join(tn_rank *place)
 {
-    *place = (tn_place){.count = 1, .local_count = 1, .core_sharers = 1};
+    *place = (tn_rank){.count = 1, .local_count = 1, .core_sharers = 1};
 }
 
 static void leave(void)

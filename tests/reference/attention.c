@@ -104,7 +104,7 @@ void reference_attention_backward(const tn_attention_args *args, const attention
     }
 }
 
-void reference_rotary(const tn_rotary_args *args, double *x, const double *angles)
+void reference_rope(const tn_rope_args *args, double *x, const double *angles)
 {
     size_t half = args->head_size / 2;
     for (size_t r = 0; r < args->rows; r++) {

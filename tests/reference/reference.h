@@ -34,7 +34,7 @@ void reference_linear(const tn_linear_args *args, const linear_tensors *values);
 void reference_linear_backward(const tn_linear_args *args, const linear_tensors *values,
                                const linear_tensors *gradients);
 
-void reference_rotary(const tn_rotary_args *args, double *x, const double *angles);
+void reference_rope(const tn_rope_args *args, double *x, const double *angles);
 
 typedef struct attention_tensors {
     double *y, *q, *k, *v, *log_sums;

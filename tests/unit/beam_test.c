@@ -244,10 +244,10 @@ TEST(the_shortlist_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
     float logits[PADDED];
     for (size_t id = 0; id < PADDED; id++)
         logits[id] = -100 + (float)(id * 37 % 500) / 64 + (id >= TOKENS ? 2.0f : 0);
-    TN_SCOPED(tn_shortlist) list = {0};
-    assert_ok(tn_shortlist_init(&list, 10, TOKENS, PADDED));
-    assert_ok(tn_shortlist_offer(&list, 0, -50, logits));
-    assert_ok(tn_shortlist_offer(&list, 1, -2, logits));
+    TN_SCOPED(tn_top_k) list = {0};
+    assert_ok(tn_top_k_init(&list, 10, TOKENS, PADDED));
+    assert_ok(tn_top_k_offer(&list, 0, -50, logits));
+    assert_ok(tn_top_k_offer(&list, 1, -2, logits));
     assert_int_equal(list.count, 10);
     for (size_t i = 0; i < list.count; i++) {
         tn_candidate next = list.best[i];
@@ -259,7 +259,7 @@ TEST(the_shortlist_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
     const float damage[] = {NAN, INFINITY};
     for (size_t i = 0; i < TN_COUNT(damage); i++) {
         logits[700] = damage[i];
-        assert_int_equal(tn_shortlist_offer(&list, 0, 0, logits), TN_ERROR_DATA);
+        assert_int_equal(tn_top_k_offer(&list, 0, 0, logits), TN_ERROR_DATA);
     }
 }
 

@@ -57,7 +57,7 @@ typedef struct batch {
 
 static batch batch_at(tn_loader *loader, uint64_t step)
 {
-    tn_places places = tn_loader_batch(loader, step, 0);
+    tn_example_range places = tn_loader_batch(loader, step, 0);
     batch b = {places.count, SIZE_MAX};
     for (size_t i = 0; i < places.count; i++) {
         tn_loaded loaded;

@@ -89,16 +89,16 @@ corpus corpus_of_text(const char *text)
 
 tn_vocab *corpus_vocab(size_t size)
 {
-    TN_SCOPED(tn_draft) draft = {0};
-    require(tn_draft_add_bytes(&draft));
-    require(tn_draft_add_specials(&draft));
-    while (draft.token_count < size) {
+    TN_SCOPED(tn_vocab_builder) builder = {0};
+    require(tn_vocab_builder_add_bytes(&builder));
+    require(tn_vocab_builder_add_specials(&builder));
+    while (builder.token_count < size) {
         char piece[32];
-        snprintf(piece, sizeof piece, "word%zu", draft.token_count);
-        require(tn_draft_add_token(&draft, tn_span_of(piece), 0));
+        snprintf(piece, sizeof piece, "word%zu", builder.token_count);
+        require(tn_vocab_builder_add_token(&builder, tn_span_of(piece), 0));
     }
     tn_vocab *vocab = NULL;
-    require(tn_draft_finish(&draft, &vocab));
+    require(tn_vocab_builder_finish(&builder, &vocab));
     return vocab;
 }
 
@@ -152,7 +152,7 @@ tn_status corpus_write_shards(const corpus *documents, const tn_vocab *vocab, co
     return tn_shards_write(reader, path, &options);
 }
 
-corpus corpus_of_shards(const char *path, const tn_part *part)
+corpus corpus_of_shards(const char *path, const tn_split *part)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_OWNED(tn_stream_writer) *writer = NULL;

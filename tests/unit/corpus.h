@@ -36,7 +36,7 @@ tn_status corpus_read_stream(const char *path, corpus *documents);
 tn_status corpus_write_shards(const corpus *documents, const tn_vocab *vocab, const char *path,
                               tn_shard_options options);
 /* The documents of one part, or of both if `part` is NULL. */
-corpus corpus_of_shards(const char *path, const tn_part *part);
+corpus corpus_of_shards(const char *path, const tn_split *part);
 
 void corpus_save_file(const char *path, const void *data, size_t size);
 /* A little-endian integer, read without the library's help. */

@@ -10,9 +10,9 @@
 
 TEST(sizes_saturate_rather_than_wrap)
 {
-    assert_int_equal(tn_product(48 * 1024, 50257), 2470232064);
-    assert_true(tn_product((size_t)1 << 32, (size_t)1 << 32) == SIZE_MAX);
-    assert_true(tn_sum(SIZE_MAX, 1) == SIZE_MAX);
+    assert_int_equal(tn_size_product(48 * 1024, 50257), 2470232064);
+    assert_true(tn_size_product((size_t)1 << 32, (size_t)1 << 32) == SIZE_MAX);
+    assert_true(tn_size_sum(SIZE_MAX, 1) == SIZE_MAX);
     assert_true(tn_round_up(SIZE_MAX - 1, 256) == SIZE_MAX);
 }
 

@@ -41,13 +41,13 @@ TEST(hellaswag_is_cleaned_and_other_choices_are_not)
 /* The bytes, the special tokens, and "ns" as id 259. */
 static tn_vocab *make_vocab(void)
 {
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     tn_vocab *vocab = NULL;
-    assert_ok(tn_draft_add_bytes(&draft));
-    assert_ok(tn_draft_add_specials(&draft));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("ns"), 0));
-    assert_ok(tn_draft_add_merge(&draft, (tn_merge){'n', 's', 259}));
-    assert_ok(tn_draft_finish(&draft, &vocab));
+    assert_ok(tn_vocab_builder_add_bytes(&builder));
+    assert_ok(tn_vocab_builder_add_specials(&builder));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("ns"), 0));
+    assert_ok(tn_vocab_builder_add_merge(&builder, (tn_merge){'n', 's', 259}));
+    assert_ok(tn_vocab_builder_finish(&builder, &vocab));
     return vocab;
 }
 

@@ -117,18 +117,18 @@ static void rotary(const void *args, tensor *in, double *y, tensor *d, double *d
     tensor angles;
     randomize(angles, 99);
     memcpy(y, in[0], sizeof(tensor));
-    reference_rotary(args, y, angles);
+    reference_rope(args, y, angles);
     if (!d)
         return;
-    tn_rotary_args back = *(const tn_rotary_args *)args;
+    tn_rope_args back = *(const tn_rope_args *)args;
     back.inverse = true;
     memcpy(d[0], dy, sizeof(tensor));
-    reference_rotary(&back, d[0], angles);
+    reference_rope(&back, d[0], angles);
 }
 
-TEST(rotary_gradients_are_slopes)
+TEST(rope_gradients_are_slopes)
 {
-    tn_rotary_args args = {
+    tn_rope_args args = {
         .positions = positions, .rows = ROWS, .stride = 15, .heads = 2, .head_size = WIDTH};
     confirm(rotary, &args);
 }
@@ -181,7 +181,7 @@ int main(void)
         cmocka_unit_test(embedding_gradients_are_slopes),
         cmocka_unit_test(norm_gradients_are_slopes),
         cmocka_unit_test(linear_gradients_are_slopes),
-        cmocka_unit_test(rotary_gradients_are_slopes),
+        cmocka_unit_test(rope_gradients_are_slopes),
         cmocka_unit_test(attention_gradients_are_slopes),
         cmocka_unit_test(classifier_gradients_are_slopes),
     };

@@ -60,7 +60,7 @@ static tn_buffer read_column(const tn_buffer *manifest, uint64_t sequence, uint6
     return column;
 }
 
-static corpus read_as_documented(const tn_buffer *manifest, tn_part part)
+static corpus read_as_documented(const tn_buffer *manifest, tn_split part)
 {
     corpus result = {corpus_integer(manifest, 12, 4)};
     uint64_t width = corpus_integer(manifest, 16, 4);
@@ -109,7 +109,7 @@ static void check_layout(const corpus *documents, const tn_vocab *vocab, tn_shar
     assert_int_equal(corpus_integer(&manifest, manifest.size - 4, 4),
                      sum_of(manifest.data, manifest.size - 4));
     size_t tokens = 0;
-    for (tn_part part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
+    for (tn_split part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
         TN_SCOPED(corpus) documented = read_as_documented(&manifest, part);
         TN_SCOPED(corpus) read = corpus_of_shards("d", &part);
         corpus_assert_equal(&documented, &read);
@@ -150,8 +150,8 @@ TEST(the_split_by_hash_is_the_documented_one)
         corpus_end_document(side);
     }
     assert_ok(corpus_write_shards(&documents, vocab, "d", (tn_shard_options){0.25, true, 5000}));
-    TN_SCOPED(corpus) read_train = corpus_of_shards("d", &(tn_part){TN_PART_TRAIN});
-    TN_SCOPED(corpus) read_val = corpus_of_shards("d", &(tn_part){TN_PART_VAL});
+    TN_SCOPED(corpus) read_train = corpus_of_shards("d", &(tn_split){TN_PART_TRAIN});
+    TN_SCOPED(corpus) read_val = corpus_of_shards("d", &(tn_split){TN_PART_VAL});
     corpus_assert_equal(&read_train, &train);
     corpus_assert_equal(&read_val, &val);
 }

@@ -19,7 +19,7 @@ static void write_text(const char *text, const char *path, double val, uint64_t 
         corpus_write_shards(&documents, bytes, path, (tn_shard_options){val, false, file_tokens}));
 }
 
-static void assert_holds(const char *path, const tn_part *part, const char *text)
+static void assert_holds(const char *path, const tn_split *part, const char *text)
 {
     TN_SCOPED(corpus) expected = corpus_of_text(text);
     TN_SCOPED(corpus) found = corpus_of_shards(path, part);
@@ -48,8 +48,8 @@ TEST(text_is_cut_at_the_exact_token_wherever_that_falls)
         assert_int_equal(tn_shards_tokens(shards, TN_PART_TRAIN), kept);
         assert_int_equal(tn_shards_tokens(shards, TN_PART_VAL), 10 - kept);
         assert_ok(tn_shards_verify(shards, NULL));
-        assert_holds("d", &(tn_part){TN_PART_TRAIN}, parts[kept][0]);
-        assert_holds("d", &(tn_part){TN_PART_VAL}, parts[kept][1]);
+        assert_holds("d", &(tn_split){TN_PART_TRAIN}, parts[kept][0]);
+        assert_holds("d", &(tn_split){TN_PART_VAL}, parts[kept][1]);
         assert_holds("d", NULL, "abc||de|f||");
     }
 }
@@ -61,7 +61,7 @@ static void check_documents(const corpus *documents, size_t train)
     assert_int_equal(tn_shards_documents(shards, TN_PART_TRAIN), train);
     assert_int_equal(tn_shards_documents(shards, TN_PART_VAL), documents->documents - train);
     for (size_t d = 0; d < documents->documents; d++) {
-        tn_part part = d < train ? TN_PART_TRAIN : TN_PART_VAL;
+        tn_split part = d < train ? TN_PART_TRAIN : TN_PART_VAL;
         size_t start = corpus_start(documents, d);
         uint64_t first;
         uint64_t count;
@@ -115,7 +115,7 @@ TEST(any_window_is_right_across_blocks_and_files_with_few_descriptors)
     setrlimit(RLIMIT_NOFILE, &usual);
 }
 
-static uint64_t fingerprint(const char *text, double val, uint64_t file_tokens, tn_part part)
+static uint64_t fingerprint(const char *text, double val, uint64_t file_tokens, tn_split part)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     write_text(text, "d", val, file_tokens);
@@ -143,7 +143,7 @@ TEST(by_hash_passes_long_documents_through_a_scratch_file_with_their_roles)
         corpus_end_document(&documents);
     }
     assert_ok(corpus_write_shards(&documents, bytes, "d", (tn_shard_options){1, true, 1 << 20}));
-    TN_SCOPED(corpus) found = corpus_of_shards("d", &(tn_part){TN_PART_VAL});
+    TN_SCOPED(corpus) found = corpus_of_shards("d", &(tn_split){TN_PART_VAL});
     corpus_assert_equal(&found, &documents);
     assert_ok(verify("d"));
 }

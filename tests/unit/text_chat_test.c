@@ -7,14 +7,14 @@
 /* The bytes, and one merge: a newline with the space after it. */
 static tn_vocab *vocab_with(const char *chat_template)
 {
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     tn_vocab *vocab = NULL;
-    assert_ok(tn_draft_add_bytes(&draft));
-    assert_ok(tn_draft_add_specials(&draft));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("\n "), 0));
-    assert_ok(tn_draft_add_merge(&draft, (tn_merge){'\n', ' ', 259}));
-    assert_ok(tn_buffer_print(&draft.chat_template, "%s", chat_template));
-    assert_ok(tn_draft_finish(&draft, &vocab));
+    assert_ok(tn_vocab_builder_add_bytes(&builder));
+    assert_ok(tn_vocab_builder_add_specials(&builder));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("\n "), 0));
+    assert_ok(tn_vocab_builder_add_merge(&builder, (tn_merge){'\n', ' ', 259}));
+    assert_ok(tn_buffer_print(&builder.chat_template, "%s", chat_template));
+    assert_ok(tn_vocab_builder_finish(&builder, &vocab));
     return vocab;
 }
 

@@ -18,10 +18,10 @@ static tn_status note_token(void *sizes, uint32_t id)
 }
 
 /* Appends the size of each word, or the complement of an added token's id. */
-static void split(text_splitter *splitter, const char *text, size_t size, tn_ids *sizes)
+static void split(pretokenizer *splitter, const char *text, size_t size, tn_ids *sizes)
 {
     assert_ok(
-        text_split(splitter, (tn_span){text, size}, &(word_sink){note_word, note_token, sizes}));
+        pretokenize(splitter, (tn_span){text, size}, &(word_sink){note_word, note_token, sizes}));
 }
 
 static void assert_same(const tn_ids *a, const tn_ids *b)
@@ -34,9 +34,9 @@ TEST(the_hand_written_gpt2_pattern_finds_the_words_that_pcre2_does)
 {
     TN_OWNED(tn_vocab) *fast = sample_vocab(RULES_GPT2);
     TN_OWNED(tn_vocab) *plain = sample_vocab(RULES_GPT2_BY_PCRE2);
-    TN_SCOPED(text_splitter) by_hand = {0}, by_pcre2 = {0};
-    assert_ok(text_splitter_init(&by_hand, fast, TN_SPECIALS_ARE_TEXT));
-    assert_ok(text_splitter_init(&by_pcre2, plain, TN_SPECIALS_ARE_TEXT));
+    TN_SCOPED(pretokenizer) by_hand = {0}, by_pcre2 = {0};
+    assert_ok(pretokenizer_init(&by_hand, fast, TN_SPECIALS_ARE_TEXT));
+    assert_ok(pretokenizer_init(&by_pcre2, plain, TN_SPECIALS_ARE_TEXT));
     for (uint64_t seed = 0; seed < 20000; seed++) {
         TN_SCOPED(tn_buffer) text = awkward_text(seed, 1 + seed % 30);
         TN_SCOPED(tn_ids) ours = {0}, expected = {0};
@@ -49,7 +49,7 @@ TEST(the_hand_written_gpt2_pattern_finds_the_words_that_pcre2_does)
 static void assert_words(sample_rules rules, const char *marked)
 {
     TN_OWNED(tn_vocab) *vocab = sample_vocab(rules);
-    TN_SCOPED(text_splitter) splitter = {0};
+    TN_SCOPED(pretokenizer) splitter = {0};
     TN_SCOPED(tn_buffer) text = {0};
     TN_SCOPED(tn_ids) ours = {0}, expected = {0};
     for (size_t size; *marked; marked += size + 1) {
@@ -57,7 +57,7 @@ static void assert_words(sample_rules rules, const char *marked)
         assert_ok(tn_buffer_append(&text, marked, size));
         assert_ok(note_word(&expected, (tn_span){marked, size}));
     }
-    assert_ok(text_splitter_init(&splitter, vocab, TN_SPECIALS_ARE_TEXT));
+    assert_ok(pretokenizer_init(&splitter, vocab, TN_SPECIALS_ARE_TEXT));
     split(&splitter, text.data, text.size, &ours);
     assert_same(&ours, &expected);
 }
@@ -78,13 +78,13 @@ TEST(every_cut_that_is_offered_leaves_the_words_as_they_were)
 {
     for (sample_rules rules = 0; rules < RULES_COUNT; rules++) {
         TN_OWNED(tn_vocab) *vocab = sample_vocab(rules);
-        TN_SCOPED(text_splitter) splitter = {0};
+        TN_SCOPED(pretokenizer) splitter = {0};
         TN_SCOPED(tn_buffer) text = awkward_text(rules, 8000);
         TN_SCOPED(tn_ids) whole = {0}, pieces = {0};
-        assert_ok(text_splitter_init(&splitter, vocab, TN_SPECIALS_ARE_TOKENS));
+        assert_ok(pretokenizer_init(&splitter, vocab, TN_SPECIALS_ARE_TOKENS));
         size_t start = 0, cuts = 0, last = text.size - CUT_CONTEXT;
         for (size_t cut = CUT_CONTEXT; cut < last; start = cut, cuts++) {
-            cut = text_find_cut(&splitter, tn_buffer_span(&text), cut + 1, last);
+            cut = find_split_point(&splitter, tn_buffer_span(&text), cut + 1, last);
             split(&splitter, text.data + start, (cut < last ? cut : text.size) - start, &pieces);
         }
         split(&splitter, text.data, text.size, &whole);
@@ -138,8 +138,8 @@ static tn_ids encode_in_pieces(const tn_vocab *vocab, tn_span text, int threads,
     assert_ok(tn_bulk_create(vocab, &options, &bulk));
     for (size_t at = 0, size; at < text.size; at += size) {
         size = tn_min(1 + tn_random(most, at) % most, text.size - at);
-        tn_part_end end = at + size < text.size ? TN_TEXT_GOES_ON : TN_DOCUMENT_ENDS;
-        assert_ok(tn_send_part(tn_bulk_sink(bulk), (tn_text_part){{text.data + at, size}, end}));
+        tn_chunk_end end = at + size < text.size ? TN_TEXT_GOES_ON : TN_DOCUMENT_ENDS;
+        assert_ok(tn_send_chunk(tn_bulk_sink(bulk), (tn_text_chunk){{text.data + at, size}, end}));
     }
     assert_ok(tn_bulk_finish(bulk, &totals));
     assert_int_equal(totals.forced_cuts, 0);
@@ -178,25 +178,25 @@ TEST(any_bytes_round_trip_with_the_same_ids_whatever_the_chunks_and_threads)
 TEST(pcre2_does_not_give_up_on_megabytes_of_spaces)
 {
     TN_OWNED(tn_vocab) *vocab = sample_vocab(RULES_LLAMA);
-    TN_SCOPED(text_splitter) splitter = {0};
+    TN_SCOPED(pretokenizer) splitter = {0};
     TN_SCOPED(tn_buffer) text = {0};
     TN_SCOPED(tn_ids) sizes = {0};
     assert_ok(tn_buffer_print(&text, "%8000001s", "x"));
-    assert_ok(text_splitter_init(&splitter, vocab, TN_SPECIALS_ARE_TEXT));
+    assert_ok(pretokenizer_init(&splitter, vocab, TN_SPECIALS_ARE_TEXT));
     split(&splitter, text.data, text.size, &sizes);
     assert_same(&sizes, &(tn_ids){(uint32_t[]){7999999, 2}, 2});
 }
 
 TEST(a_byte_with_no_token_is_refused_unless_skipping_is_asked_for)
 {
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     TN_OWNED(tn_vocab) *vocab = NULL;
     TN_OWNED(tn_encoder) *encoder = NULL;
     TN_SCOPED(tn_ids) ids = {0};
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("!"), 0));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("!!"), 0));
-    assert_ok(tn_draft_add_merge(&draft, (tn_merge){0, 0, 1}));
-    assert_ok(tn_draft_finish(&draft, &vocab));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("!"), 0));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("!!"), 0));
+    assert_ok(tn_vocab_builder_add_merge(&builder, (tn_merge){0, 0, 1}));
+    assert_ok(tn_vocab_builder_finish(&builder, &vocab));
     assert_ok(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &encoder));
     assert_fails(tn_encode(encoder, tn_span_of("!\x04!"), &ids), TN_ERROR_DATA, "byte 0x04");
     tn_encoder_skip_unknown(encoder);

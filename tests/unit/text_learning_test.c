@@ -57,14 +57,14 @@ static void compare_with_recounting(uint64_t seed, uint64_t scale)
         assert_ok(word_counts_add(i % 2 ? &counts : &others, (tn_span){text, words[i].size},
                                   words[i].count));
     }
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     assert_ok(word_counts_absorb(&counts, &others));
-    assert_ok(tn_draft_add_bytes(&draft));
-    assert_ok(learn_merges(&counts, IDS, &draft));
-    assert_int_equal(draft.token_count, IDS);
+    assert_ok(tn_vocab_builder_add_bytes(&builder));
+    assert_ok(learn_merges(&counts, IDS, &builder));
+    assert_int_equal(builder.token_count, IDS);
     for (uint32_t id = 256; id < IDS; id++) {
         tn_merge expected = most_frequent(words, id);
-        assert_memory_equal((const tn_merge *)draft.merges.data + (id - 256), &expected,
+        assert_memory_equal((const tn_merge *)builder.merges.data + (id - 256), &expected,
                             sizeof expected);
         for (size_t i = 0; i < WORDS; i++)
             apply(&words[i], expected);

@@ -142,14 +142,14 @@ TEST(bytes_are_spelled_as_gpt2_spells_them)
 TEST(equality_minds_the_rules_but_not_the_chat_template)
 {
     TN_OWNED(tn_vocab) *bytes = NULL, *with_template = NULL, *with_step = NULL;
-    TN_SCOPED(tn_draft) draft = {0};
+    TN_SCOPED(tn_vocab_builder) builder = {0};
     assert_ok(tn_vocab_of_bytes(&bytes));
-    assert_ok(tn_draft_add_bytes(&draft));
-    assert_ok(tn_draft_add_specials(&draft));
-    assert_ok(tn_buffer_print(&draft.chat_template, "{{ messages }}"));
-    assert_ok(tn_draft_finish(&draft, &with_template));
-    assert_ok(tn_draft_add_step(&draft, (tn_step){TN_STEP_GPT2}));
-    assert_ok(tn_draft_finish(&draft, &with_step));
+    assert_ok(tn_vocab_builder_add_bytes(&builder));
+    assert_ok(tn_vocab_builder_add_specials(&builder));
+    assert_ok(tn_buffer_print(&builder.chat_template, "{{ messages }}"));
+    assert_ok(tn_vocab_builder_finish(&builder, &with_template));
+    assert_ok(tn_vocab_builder_add_step(&builder, (tn_step){TN_STEP_GPT2}));
+    assert_ok(tn_vocab_builder_finish(&builder, &with_step));
     assert_true(tn_vocab_equal(bytes, with_template));
     assert_false(tn_vocab_equal(bytes, with_step));
 }

@@ -24,7 +24,7 @@ tn_buffer awkward_text(uint64_t seed, size_t count)
     return text;
 }
 
-static void add_rules(tn_draft *draft, sample_rules rules)
+static void add_rules(tn_vocab_builder *builder, sample_rules rules)
 {
     static const tn_step steps[RULES_COUNT][2] = {
         [RULES_GPT2] = {{TN_STEP_GPT2}},
@@ -35,12 +35,12 @@ static void add_rules(tn_draft *draft, sample_rules rules)
         [RULES_OTHER_PATTERN] = {{TN_STEP_PATTERN, "\\S{1,5}"}},
     };
     for (size_t i = 0; i < 2 && steps[rules][i].kind; i++)
-        assert_ok(tn_draft_add_step(draft, steps[rules][i]));
+        assert_ok(tn_vocab_builder_add_step(builder, steps[rules][i]));
     if (rules == RULES_LLAMA) {
-        draft->flags = TN_VOCAB_WHOLE_WORDS;
-        assert_ok(tn_buffer_print(&draft->begin_text, "<|im_start|>"));
-        assert_ok(tn_buffer_print(&draft->stop, "<|im_end|>"));
-        assert_ok(tn_buffer_print(&draft->chat_template, "{{ messages }}"));
+        builder->flags = TN_VOCAB_WHOLE_WORDS;
+        assert_ok(tn_buffer_print(&builder->begin_text, "<|im_start|>"));
+        assert_ok(tn_buffer_print(&builder->stop, "<|im_end|>"));
+        assert_ok(tn_buffer_print(&builder->chat_template, "{{ messages }}"));
     }
 }
 
@@ -52,15 +52,16 @@ tn_vocab *sample_vocab(sample_rules rules)
         if (!memmem(word.data, word.size, "<", 1))
             assert_ok(word_counts_add(&words, tn_buffer_span(&word), 1));
     }
-    TN_SCOPED(tn_draft) draft = {0};
-    assert_ok(tn_draft_add_bytes(&draft));
-    assert_ok(tn_draft_add_specials(&draft));
-    assert_ok(learn_merges(&words, 700, &draft));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("<a"), TN_TOKEN_ADDED));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of("<a>"), TN_TOKEN_ADDED));
-    assert_ok(tn_draft_add_token(&draft, tn_span_of(" <"), TN_TOKEN_ADDED | TN_TOKEN_LATE));
-    add_rules(&draft, rules);
+    TN_SCOPED(tn_vocab_builder) builder = {0};
+    assert_ok(tn_vocab_builder_add_bytes(&builder));
+    assert_ok(tn_vocab_builder_add_specials(&builder));
+    assert_ok(learn_merges(&words, 700, &builder));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("<a"), TN_TOKEN_ADDED));
+    assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("<a>"), TN_TOKEN_ADDED));
+    assert_ok(
+        tn_vocab_builder_add_token(&builder, tn_span_of(" <"), TN_TOKEN_ADDED | TN_TOKEN_LATE));
+    add_rules(&builder, rules);
     tn_vocab *vocab = NULL;
-    assert_ok(tn_draft_finish(&draft, &vocab));
+    assert_ok(tn_vocab_builder_finish(&builder, &vocab));
     return vocab;
 }

@@ -38,7 +38,7 @@ static tn_status import(tn_token_format format, size_t vocab_size, const void *d
     return tn_token_files_import(&files, "d", &TN_SHARD_DEFAULTS);
 }
 
-static tn_status export_to_file(tn_token_format format, const tn_part *part)
+static tn_status export_to_file(tn_token_format format, const tn_split *part)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_CLOSED int fd = open("out.bin", O_WRONLY | O_CREAT | O_TRUNC, 0666);

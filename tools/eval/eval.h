@@ -20,8 +20,8 @@ typedef struct eval_settings {
     bool lines, per_token, json;
     size_t context, stride;
     uint64_t limit; /* 0 for none */
-    tn_part part;
-    bool has_part;
+    tn_split part;
+    bool has_split;
     const char *delimiter;
     too_long_action too_long;
     tn_device_request device;

@@ -68,12 +68,12 @@ static tn_status score_shards(measurement *work, tn_score *score)
     tn_content content = tn_shards_content(shards);
     TN_TRY(check_tokens(work, tn_shards_vocab(shards), content, settings->data));
 
-    tn_part part = tn_shards_tokens(shards, TN_PART_VAL) > 0 ? TN_PART_VAL : TN_PART_TRAIN;
-    if (settings->has_part)
+    tn_split part = tn_shards_tokens(shards, TN_PART_VAL) > 0 ? TN_PART_VAL : TN_PART_TRAIN;
+    if (settings->has_split)
         part = settings->part;
     uint64_t total = tn_min(tn_shards_tokens(shards, part), work->room);
     progress_start("tokens", 0, content == TN_CONTENT_TEXT ? (double)total : 0);
-    return tn_score_part(work->runner, shards, part, settings->limit, &work->options, score);
+    return tn_score_split(work->runner, shards, part, settings->limit, &work->options, score);
 }
 
 /* Adds tokens for as long as --limit allows. The first of a run is no target. */
@@ -152,7 +152,7 @@ static tn_status feed_text(measurement *work, tn_input *input)
 
 static tn_status score_file(measurement *work, tn_score *score)
 {
-    if (work->settings->has_part)
+    if (work->settings->has_split)
         return usage_error("--part applies only to a shard directory");
     TN_OWNED(tn_input) *input = NULL;
     bool is_stream;

@@ -39,7 +39,7 @@ static const option_spec options[] = {
     {TN_COUNT_FIELD("stride", eval_settings, stride, 1, INFINITY), .value_name = "N",
      .help = "tokens between windows (default: the context)", .marks = ONLY_LOSS},
 
-    {TN_CHOICE_FIELD("part", eval_settings, part, tn_part_names), .value_name = "NAME",
+    {TN_CHOICE_FIELD("part", eval_settings, part, tn_split_names), .value_name = "NAME",
      .help = "train or val, of a shard directory", .heading = "Data", .marks = ONLY_LOSS},
     {TN_COUNT_FIELD("limit", eval_settings, limit, 1, INFINITY), .value_name = "N",
      .help = "score only this many tokens, or examples", .marks = NOT_LINES | NOT_BLEU},
@@ -122,6 +122,6 @@ tn_status read_settings(int argc, char **argv, eval_settings *settings)
         return usage_error("name the data to measure on, after the checkpoint");
     settings->checkpoint = line.operands[0];
     settings->data = line.operand_count == 2 ? line.operands[1] : "-";
-    settings->has_part = was_given(&line, "part");
+    settings->has_split = was_given(&line, "part");
     return TN_OK;
 }

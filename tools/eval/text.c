@@ -15,12 +15,12 @@ tn_status read_more_tokens(text_reader *reader)
     if (!reader->encoder)
         TN_TRY(tn_bulk_create(reader->vocab, &options, &reader->encoder));
 
-    tn_text_part piece = {.file = tn_input_name(reader->input)};
+    tn_text_chunk piece = {.file = tn_input_name(reader->input)};
     TN_TRY(tn_input_block(reader->input, &piece.text));
     reader->ids.count = 0;
     reader->has_ended = piece.text.size == 0;
     piece.end = reader->has_ended ? TN_DOCUMENT_ENDS : TN_TEXT_GOES_ON;
-    TN_TRY(tn_send_part(tn_bulk_sink(reader->encoder), piece));
+    TN_TRY(tn_send_chunk(tn_bulk_sink(reader->encoder), piece));
     return reader->has_ended ? tn_bulk_finish(reader->encoder, &(tn_bulk_totals){0}) : TN_OK;
 }
 

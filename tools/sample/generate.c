@@ -57,7 +57,7 @@ static tn_status prepare(session *work)
     size_t rows = settings->translates ? 2 * settings->context : settings->context;
     size_t width = work->width = tn_max(1, settings->beam);
     size_t affordable =
-        tn_min(budget / tn_product(rows, tn_cache_row_bytes(model)), TN_BEAM_LIMIT) / width;
+        tn_min(budget / tn_size_product(rows, tn_kv_cache_row_bytes(model)), TN_BEAM_LIMIT) / width;
     work->slot_count = has_many_prompts(settings) ? tn_max(1, tn_min(affordable, SLOT_LIMIT)) : 1;
     TN_TRY_AT(
         tn_generator_create(model, work->slot_count * width, settings->context, &work->generator),

@@ -15,7 +15,7 @@ typedef struct settings {
     const char *output, *vocab;
     tn_shard_options shards;
     bool cat, info, check;
-    tn_part part;
+    tn_split part;
     tn_token_format format;
 } settings;
 
@@ -42,7 +42,7 @@ static const option_spec options[] = {
      "TOKENS", "tokens a file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
     {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
      .heading = "Reading", .marks = CAT},
-    {TN_CHOICE_FIELD("part", settings, part, tn_part_names), 0, "train|val",
+    {TN_CHOICE_FIELD("part", settings, part, tn_split_names), 0, "train|val",
      "only that part, with --cat or --to", .marks = CAT | EXPORT},
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print what DIR holds", .marks = INFO},
     {TN_FLAG_FIELD("check", settings, check), 0, NULL, "verify all of DIR's checksums",
@@ -160,7 +160,7 @@ static tn_status import_files(const command_line *line, const settings *chosen)
     return announce(&as_named);
 }
 
-static tn_status cat(tn_shards *shards, const tn_part *part, const settings *chosen)
+static tn_status cat(tn_shards *shards, const tn_split *part, const settings *chosen)
 {
     TN_OWNED(tn_stream_writer) *stream = NULL;
     TN_TRY(refuse_terminal_output("pipe it to tok -d to read it"));
@@ -170,7 +170,7 @@ static tn_status cat(tn_shards *shards, const tn_part *part, const settings *cho
     return tn_stream_finish(stream);
 }
 
-static tn_status export_files(tn_shards *shards, const tn_part *part, const command_line *line)
+static tn_status export_files(tn_shards *shards, const tn_split *part, const command_line *line)
 {
     const settings *chosen = line->settings;
     const tn_shard_progress *progress = &chosen->shards.progress;
@@ -191,8 +191,8 @@ static tn_status print_info(const tn_shards *shards)
     TN_TRY(print("split\t%s\n", tn_shards_split_by_hash(shards) ? "hash" : "last"));
     TN_TRY(print("files\t%" PRIu64 "\n", tn_shards_token_files(shards)));
     TN_TRY(print("tokens\t%" PRIu64 "\n", all_tokens(shards)));
-    for (tn_part part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
-        const char *name = tn_part_names[part];
+    for (tn_split part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
+        const char *name = tn_split_names[part];
         TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, part)));
         TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, part)));
         TN_TRY(
@@ -207,7 +207,7 @@ static tn_status read_directory(const command_line *line, const settings *chosen
         return usage_error("name one shard directory");
     TN_OWNED(tn_shards) *shards = NULL;
     TN_TRY(tn_shards_open(line->operands[0], &shards));
-    const tn_part *part = was_given(line, "part") ? &chosen->part : NULL;
+    const tn_split *part = was_given(line, "part") ? &chosen->part : NULL;
     progress_start("tokens", 0,
                    (double)(part ? tn_shards_tokens(shards, *part) : all_tokens(shards)));
     if (job == CAT)

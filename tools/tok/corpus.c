@@ -106,20 +106,20 @@ tn_status corpus_open(corpus *text, const settings *chosen, const tn_vocab *voca
     return TN_OK;
 }
 
-static tn_status count_and_pass_on(void *context, const tn_text_part *part)
+static tn_status count_and_pass_on(void *context, const tn_text_chunk *part)
 {
     corpus *text = context;
     text->bytes += (double)part->text.size;
     if (part->text.size > 4096 || ++text->parts % 256 == 0)
         progress_update(text->bytes, "%sB read", abbreviated(text->bytes).text);
-    return tn_send_part(text->sink, *part);
+    return tn_send_chunk(text->sink, *part);
 }
 
-tn_status corpus_read(corpus *text, tn_part_sink sink)
+tn_status corpus_read(corpus *text, tn_chunk_sink sink)
 {
     tn_document_reader *reader = &text->reader;
     text->sink = sink;
-    reader->sink = (tn_part_sink){count_and_pass_on, text};
+    reader->sink = (tn_chunk_sink){count_and_pass_on, text};
     progress_start("B", 0, isnan(text->total_bytes) ? 0 : text->total_bytes);
     if (text->chosen->pairs)
         TN_TRY(tn_read_pairs(reader, text->paths[0], text->paths[1]));

@@ -13,7 +13,7 @@ typedef struct corpus {
     size_t path_count, path_capacity;
     double total_bytes; /* NAN if unknown */
 
-    tn_part_sink sink;
+    tn_chunk_sink sink;
     double bytes;
     uint64_t parts;
 } corpus;
@@ -22,7 +22,7 @@ typedef struct corpus {
 tn_status corpus_open(corpus *text, const settings *chosen, const tn_vocab *vocab) TN_CHECKED;
 
 /* Sends every document, showing progress. */
-tn_status corpus_read(corpus *text, tn_part_sink sink) TN_CHECKED;
+tn_status corpus_read(corpus *text, tn_chunk_sink sink) TN_CHECKED;
 void corpus_release(corpus *text);
 
 #endif

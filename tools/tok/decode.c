@@ -75,7 +75,7 @@ static tn_status read_id_byte(id_reader *reader, char byte)
     if (byte < '0' || byte > '9')
         return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": expected decimal ids, separated by spaces",
                        reader->name, reader->line);
-    reader->number = tn_sum(tn_product(reader->number, 10), (size_t)(byte - '0'));
+    reader->number = tn_size_sum(tn_size_product(reader->number, 10), (size_t)(byte - '0'));
     reader->in_number = true;
     return TN_OK;
 }

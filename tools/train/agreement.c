@@ -54,7 +54,7 @@ tn_status agree_on_run(tn_ranks *ranks, const train_settings *settings, const ke
     TN_TRY(agree_on_number(ranks, "training data's fingerprint",
                            tn_shards_fingerprint(data->shards, TN_PART_TRAIN), SAME_DATA));
     TN_TRY(agree_on_number(ranks, "validation data's fingerprint",
-                           tn_shards_fingerprint(data->val_shards, data->val_part), SAME_DATA));
+                           tn_shards_fingerprint(data->val_shards, data->val_split), SAME_DATA));
     TN_TRY(agree_on_number(ranks, "saved step", step, "all must see the run's folder to resume"));
     TN_TRY(agree(ranks, "--init's fingerprint", kept_origin(kept), SAME_COMMAND));
     for (size_t i = 0; i < train_command.option_count; i++)

@@ -17,7 +17,7 @@
     TWO(X, norm_backward, tn_norm_args, tn_norm_gradients)                                         \
     ONE(X, linear, tn_linear_args)                                                                 \
     TWO(X, linear_backward, tn_linear_args, tn_linear_gradients)                                   \
-    ONE(X, rotary, tn_rotary_args)                                                                 \
+    ONE(X, rope, tn_rope_args)                                                                     \
     ONE(X, attention, tn_attention_args)                                                           \
     TWO(X, attention_backward, tn_attention_args, tn_attention_gradients)                          \
     TWO(X, classifier, tn_classifier_args, tn_classifier_gradients)                                \

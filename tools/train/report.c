@@ -11,7 +11,7 @@
 
 static size_t megabytes(const tn_footprint *footprint)
 {
-    return tn_divide_up(tn_sum(footprint->model_bytes, footprint->batch_bytes), 1000000);
+    return tn_divide_up(tn_size_sum(footprint->model_bytes, footprint->batch_bytes), 1000000);
 }
 
 tn_status print_config(const train_settings *settings, const tn_plan *plan, const tn_data *data,

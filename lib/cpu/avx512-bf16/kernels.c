@@ -66,4 +66,4 @@ INLINE integers multiply_pairs(integers a, integers b, integers sum)
 }
 
 const cpu_q8_kernels cpu_avx512_vnni_kernels = Q8_KERNELS;
-const cpu_multiplier cpu_avx512_bf16_multiplier = MULTIPLIER;
+const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels = MULTIPLIER;

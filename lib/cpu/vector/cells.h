@@ -31,7 +31,7 @@ INLINE source plain_source(source from, tn_dtype dtype)
 }
 
 /* Asks for numbers that will be read soon. Rows are too short and too far apart for the processor
- * to foresee. The numbers may lie past the end of the array. */
+ * to prefetch. The numbers may lie past the end of the array. */
 INLINE void prefetch(source from, size_t index, size_t count)
 {
     size_t size = tn_dtype_size(from.dtype);

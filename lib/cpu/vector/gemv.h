@@ -29,7 +29,7 @@ INLINE void stream_ahead(const char *first, size_t line_bytes, size_t lines, siz
 typedef vector stream_sums[STREAM_ROWS][STREAM_LINES];
 
 /* Adds the products of one vector of cells, which begins at depth k. */
-INLINE void stream_cells(const cpu_product *product, source right, cpu_tile tile, size_t k,
+INLINE void stream_cells(const cpu_gemm_args *product, source right, cpu_tile tile, size_t k,
                          size_t depth, stream_sums sums)
 {
     const float *left = (const float *)product->left.data + k / CELL_DEPTH;
@@ -47,7 +47,7 @@ INLINE void stream_cells(const cpu_product *product, source right, cpu_tile tile
 
 /* A tile of c, whose size is a constant. An element's bits do not depend on that size. Two sums
  * take turns, so that neither waits for its last addition. */
-INLINE void stream_tile(const cpu_product *product, source right, cpu_tile tile)
+INLINE void stream_tile(const cpu_gemm_args *product, source right, cpu_tile tile)
 {
     size_t size = tn_dtype_size(right.dtype), k = 0;
     const char *first = (const char *)right.data + tile.column * right.stride * size;
@@ -68,7 +68,7 @@ INLINE void stream_tile(const cpu_product *product, source right, cpu_tile tile)
     }
 }
 
-INLINE void stream_lines(const cpu_product *product, tn_dtype dtype, bool round)
+INLINE void stream_lines(const cpu_gemm_args *product, tn_dtype dtype, bool round)
 {
     source right = {product->right.data, product->right.stride, dtype, round};
     size_t rows = product->rows, column = 0, row;
@@ -84,7 +84,7 @@ INLINE void stream_lines(const cpu_product *product, tn_dtype dtype, bool round)
 }
 
 /* The left factor is CPU_CELLS. The right one is CPU_BY_LINE, to be rounded to bf16 if asked. */
-static void multiply_streaming(const cpu_product *product, bool round)
+static void gemv(const cpu_gemm_args *product, bool round)
 {
     round = round && CELL_DEPTH == 1; /* making a cell of two rounds them anyway */
     if (product->right.dtype == TN_BF16)

@@ -10,7 +10,7 @@ enum {
 };
 
 /* One row of c in up to STREAMS vectors of columns. */
-INLINE void combine_rows(const cpu_product *product, source right, bool round, size_t row,
+INLINE void combine_rows(const cpu_gemm_args *product, source right, bool round, size_t row,
                          size_t column, size_t columns)
 {
     const float *weights = (const float *)product->left.data + row * product->left.stride;
@@ -34,7 +34,7 @@ INLINE void combine_rows(const cpu_product *product, source right, bool round, s
 }
 
 /* The left factor is fp32 and CPU_BY_LINE; the right one is numbers of any type. */
-static void multiply_unpacked(const cpu_product *product, bool round)
+static void gemv_transposed(const cpu_gemm_args *product, bool round)
 {
     source right = {product->right.data, product->right.stride, product->right.dtype, round};
     size_t whole = STREAMS * LANES;

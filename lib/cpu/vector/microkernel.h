@@ -17,7 +17,7 @@ typedef struct strip {
     float *c;
     const float *left;
     size_t left_line, left_step, cells;
-    cpu_lookahead *ahead;
+    cpu_prefetcher *ahead;
 } strip;
 
 /* The micro-kernel: `rows` rows of c, in up to `columns` columns, which begin with a panel.
@@ -25,7 +25,7 @@ typedef struct strip {
  * Each sum starts at 0, takes the cells in order of depth, and is then added to c or stored. So an
  * element's bits do not depend on which tile it falls in. A panel's padding is read, but nothing
  * beyond the columns is written. `rows` and `vectors` are constants. */
-INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t column,
+INLINE void multiply_tile(const cpu_gemm_args *product, const strip *from, size_t column,
                           size_t columns, size_t rows, size_t vectors)
 {
     const float *left = from->left;
@@ -46,7 +46,7 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
     const float *end = right + from->cells * PANEL_LINES;
     while (right != end) {
         const float *pause = end;
-        if (cpu_look_ahead(from->ahead))
+        if (cpu_prefetch_next(from->ahead))
             pause = right + tn_min(RUN_CELLS * PANEL_LINES, (size_t)(end - right));
         for (; right != pause; right += PANEL_LINES, left += from->left_step) {
             vector cells[TILE_VECTORS];
@@ -80,7 +80,7 @@ INLINE void multiply_tile(const cpu_product *product, const strip *from, size_t 
 }
 
 /* The strip's cells stay in the first-level cache while the panels stream past from the second. */
-INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size_t rows)
+INLINE size_t multiply_strip(const cpu_gemm_args *product, const strip *from, size_t rows)
 {
     size_t column = 0;
     for (; column + TILE_COLUMNS <= product->columns; column += TILE_COLUMNS)
@@ -99,7 +99,7 @@ INLINE size_t multiply_strip(const cpu_product *product, const strip *from, size
 
 /* Multiplies as many of `rows` as one strip can take, and says how many. Two strips of 4 are
  * faster than a full one and a thin one, which has too few sums to hide their latency. */
-static size_t multiply_rows(const cpu_product *product, strip from, size_t rows)
+static size_t multiply_rows(const cpu_gemm_args *product, strip from, size_t rows)
 {
     if (rows >= TILE_ROWS && rows != TILE_ROWS + 2)
         return multiply_strip(product, &from, TILE_ROWS);
@@ -108,7 +108,7 @@ static size_t multiply_rows(const cpu_product *product, strip from, size_t rows)
     return multiply_strip(product, &from, 1);
 }
 
-static void multiply(const cpu_product *product, cpu_lookahead *ahead)
+static void multiply(const cpu_gemm_args *product, cpu_prefetcher *ahead)
 {
     const float *left = product->left.data;
     size_t stride = product->left.stride, cells = tn_divide_up(product->depth, CELL_DEPTH);
@@ -130,7 +130,7 @@ static void multiply(const cpu_product *product, cpu_lookahead *ahead)
 
 #define MULTIPLIER                                                                                 \
     {                                                                                              \
-        PANEL_LINES, CELL_DEPTH, pack_cells, pack_panels, multiply, multiply_streaming             \
+        PANEL_LINES, CELL_DEPTH, pack_cells, pack_panels, multiply, gemv                           \
     }
 
 #endif

@@ -66,7 +66,7 @@ INLINE void q8_stream_block(const char *block, const float *left, size_t left_st
 }
 
 /* As stream_tile, for one line. */
-INLINE void q8_stream_line(const cpu_q8_product *product, size_t column, size_t row, size_t rows)
+INLINE void q8_stream_line(const cpu_q8_gemm_args *product, size_t column, size_t row, size_t rows)
 {
     const char *block = product->right + column * product->right_bytes;
     size_t left_stride = product->left_stride, blocks = product->blocks;
@@ -88,7 +88,7 @@ INLINE void q8_stream_line(const cpu_q8_product *product, size_t column, size_t 
 }
 
 /* For a few rows: the blocks are read where they lie. */
-static void q8_multiply_streaming(const cpu_q8_product *product)
+static void q8_multiply_streaming(const cpu_q8_gemm_args *product)
 {
     for (size_t column = 0; column < product->columns; column++) {
         size_t row = 0;
@@ -121,7 +121,7 @@ INLINE void q8_pack_block(float *to, const char *first, size_t line_bytes, size_
     store(to, load_numbers(scales, TN_F16, 0, LANES), LANES);
 }
 
-static void q8_pack_panel(const cpu_q8_product *product, size_t column, float *panel)
+static void q8_pack_panel(const cpu_q8_gemm_args *product, size_t column, float *panel)
 {
     for (size_t lane = 0; lane < Q8_LINES; lane += LANES) {
         size_t line = tn_min(column + lane, product->columns - 1), bytes = product->right_bytes;
@@ -161,7 +161,7 @@ INLINE void q8_tile_block(const float *block, const float *left, size_t left_str
 }
 
 /* Asks for the b'th share of the next panel's lines, in the order of their addresses. */
-INLINE void q8_ask_for_next_panel(const cpu_q8_product *product, size_t column, size_t b)
+INLINE void q8_ask_for_next_panel(const cpu_q8_gemm_args *product, size_t column, size_t b)
 {
     const char *next = product->right + (column + Q8_LINES) * product->right_bytes;
     for (size_t byte = 0; byte < Q8_LINES * CPU_Q8_BYTES; byte += 64)
@@ -169,7 +169,7 @@ INLINE void q8_ask_for_next_panel(const cpu_q8_product *product, size_t column, 
 }
 
 /* The micro-kernel: a tile of c, as wide as the panel unless c ends first. */
-INLINE void q8_tile(const cpu_q8_product *product, const float *panel, cpu_tile tile)
+INLINE void q8_tile(const cpu_q8_gemm_args *product, const float *panel, cpu_tile tile)
 {
     size_t left_stride = product->left_stride;
     const float *left = product->left + tile.row * left_stride;
@@ -194,7 +194,7 @@ INLINE void q8_tile(const cpu_q8_product *product, const float *panel, cpu_tile 
 }
 
 /* For many rows: each panel is packed, and all the rows go past it. */
-static void q8_multiply_packed(const cpu_q8_product *product, float *panel)
+static void q8_multiply_packed(const cpu_q8_gemm_args *product, float *panel)
 {
     for (size_t column = 0; column < product->columns; column += Q8_LINES) {
         size_t row = 0, columns = product->columns - column;

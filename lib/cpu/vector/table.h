@@ -15,7 +15,7 @@
 
 #define KERNELS                                                                                    \
     {                                                                                              \
-        .floats = MULTIPLIER, .multiply_unpacked = multiply_unpacked, .widen = widen,              \
+        .floats = MULTIPLIER, .gemv_transposed = gemv_transposed, .widen = widen,                  \
         .widen_scaled = widen_scaled, .add = add, .scale = scale, .add_dropped = add_dropped,      \
         .drop = drop, .rotate = rotate, .sum = sum, .dot = dot, .finish_linear = finish_linear,    \
         .linear_gradient = linear_gradient, .norm = norm, .norm_backward = norm_backward,          \

@@ -27,7 +27,7 @@ static int count_core_sharers(MPI_Comm host)
     return most;
 }
 
-static void join(tn_place *place)
+static void join(tn_rank *place)
 {
     int provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);

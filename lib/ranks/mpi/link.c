@@ -1,6 +1,6 @@
 /* Gradients and weights between CPUs, by MPI's non-blocking collectives.
  *
- * A reduce-scatter is made as one reduction to each keeper, all under way at once. That works in
+ * A reduce-scatter is made as one reduction to each owner, all under way at once. That works in
  * place, where MPI's own would move the result to the front. An all-gather is its mirror image. */
 #include "base/size.h"
 #include "ranks/collectives.h"
@@ -18,7 +18,7 @@ enum {
 
 struct tn_link {
     MPI_Comm all; /* apart from the launcher's, so that a failing process can still use that */
-    tn_place place;
+    tn_rank place;
     MPI_Request requests[REQUEST_LIMIT];
     int request_count;
     size_t busy_bytes;
@@ -72,50 +72,50 @@ static MPI_Request *next_request(tn_link *link, size_t bytes)
     return &link->requests[link->request_count++];
 }
 
-typedef void message_starter(tn_link *link, void *data, int bytes, int keeper);
+typedef void message_starter(tn_link *link, void *data, int bytes, int owner);
 
-static void start_sum(tn_link *link, void *data, int bytes, int keeper)
+static void start_sum(tn_link *link, void *data, int bytes, int owner)
 {
     MPI_Request *request = next_request(link, bytes);
     int count = bytes / (int)sizeof(float);
-    if (keeper == TN_EVERY_RANK)
+    if (owner == TN_EVERY_RANK)
         MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, link->all, request);
-    else if (keeper == link->place.rank)
-        MPI_Ireduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, keeper, link->all, request);
+    else if (owner == link->place.rank)
+        MPI_Ireduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, owner, link->all, request);
     else
-        MPI_Ireduce(data, NULL, count, MPI_FLOAT, MPI_SUM, keeper, link->all, request);
+        MPI_Ireduce(data, NULL, count, MPI_FLOAT, MPI_SUM, owner, link->all, request);
 }
 
-static void start_spread(tn_link *link, void *data, int bytes, int keeper)
+static void start_spread(tn_link *link, void *data, int bytes, int owner)
 {
-    MPI_Ibcast(data, bytes, MPI_BYTE, keeper, link->all, next_request(link, bytes));
+    MPI_Ibcast(data, bytes, MPI_BYTE, owner, link->all, next_request(link, bytes));
 }
 
 static void start_messages(tn_link *link, message_starter *start, char *data, size_t bytes,
-                           int keeper)
+                           int owner)
 {
-    int shares = keeper == TN_EQUAL_SHARES ? link->place.count : 1;
+    int shares = owner == TN_EQUAL_SHARES ? link->place.count : 1;
     size_t share = bytes / shares;
     for (size_t done = 0; done < share; done += MESSAGE_BYTES)
         for (int i = 0; i < shares; i++)
             start(link, data + i * share + done, (int)tn_min(share - done, MESSAGE_BYTES),
-                  keeper == TN_EQUAL_SHARES ? i : keeper);
+                  owner == TN_EQUAL_SHARES ? i : owner);
 }
 
-static tn_status sum(tn_link *link, float *values, size_t count, int keeper)
+static tn_status sum(tn_link *link, float *values, size_t count, int owner)
 {
-    start_messages(link, start_sum, (char *)values, count * sizeof *values, keeper);
+    start_messages(link, start_sum, (char *)values, count * sizeof *values, owner);
     return TN_OK;
 }
 
-static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int keeper)
+static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int owner)
 {
     size_t share = bytes / link->place.count;
-    if (keeper == TN_EQUAL_SHARES)
+    if (owner == TN_EQUAL_SHARES)
         memmove((char *)values + link->place.rank * share, kept, share);
-    else if (keeper == link->place.rank)
+    else if (owner == link->place.rank)
         memmove(values, kept, bytes);
-    start_messages(link, start_spread, values, bytes, keeper);
+    start_messages(link, start_spread, values, bytes, owner);
     return TN_OK;
 }
 

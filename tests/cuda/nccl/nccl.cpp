@@ -141,21 +141,21 @@ static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
     return ncclSuccess;
 }
 
-/* The keeper gets the sum of `count` numbers; NOBODY stands for each its own part. */
+/* The owner gets the sum of `count` numbers; NOBODY stands for each its own part. */
 static ncclResult_t reduce(const char *name, const void *from, void *to, size_t count,
-                           ncclDataType_t type, ncclRedOp_t operation, int keeper, ncclComm *comm,
+                           ncclDataType_t type, ncclRedOp_t operation, int owner, ncclComm *comm,
                            cudaStream_t stream)
 {
     EMULATOR_REQUIRE(type == ncclFloat && operation == ncclSum, "%s: only sums of floats", name);
     size_t bytes = bytes_of(count, type);
-    bool scatters = keeper == NOBODY, receives = keeper < 0 || keeper == comm->rank;
+    bool scatters = owner == NOBODY, receives = owner < 0 || owner == comm->rank;
     size_t offset = scatters ? comm->rank * bytes : 0;
     Call call = {name,
                  from,
                  to,
                  count,
                  type,
-                 keeper,
+                 owner,
                  scatters ? comm->count * bytes : bytes,
                  receives ? bytes : 0,
                  -static_cast<ptrdiff_t>(offset)};
