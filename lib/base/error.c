@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,10 +14,34 @@ const char *tn_error_message(void)
     return message;
 }
 
+static bool shows_flags;
+
+void tn_show_settings_as_flags(void)
+{
+    shows_flags = true;
+}
+
+/* Copies a format, with "--name" for each "`name`". The length stays the same. */
+static const char *with_flags(const char *format, char *copy, size_t size)
+{
+    if (!shows_flags || strlen(format) >= size)
+        return format;
+    char *to = copy;
+    for (bool is_in_name = false; *format; format++) {
+        if (*format != '`')
+            *to++ = *format;
+        else if ((is_in_name = !is_in_name))
+            to = stpcpy(to, "--");
+    }
+    *to = '\0';
+    return copy;
+}
+
 /* Formats aside first, because the arguments and the tail may point into the message itself. */
 static void compose(const char *format, va_list arguments, const char *tail)
 {
-    char text[sizeof message];
+    char text[sizeof message], rewritten[sizeof message];
+    format = with_flags(format, rewritten, sizeof rewritten - 1);
     int length = vsnprintf(text, sizeof text, format, arguments);
     if (tail && length >= 0 && (size_t)length + 2 < sizeof text) {
         size_t room = sizeof text - (size_t)length;

@@ -17,6 +17,11 @@ void tn_set_error(const char *format, ...) TN_PRINTF(1);
 void tn_prefix_error(const char *format, ...) TN_PRINTF(1);
 void tn_set_system_error(const char *format, ...) TN_PRINTF(1);
 
+/* A format names a setting between backquotes, as in "use a smaller `batch`". After this call,
+ * which a tool makes once, that is shown as the flag: "use a smaller --batch". Only formats are
+ * rewritten, never their arguments. */
+void tn_show_settings_as_flags(void);
+
 /* Sets the message and yields `status`. A message reads "file:line: cause; remedy". These are
  * macros so that the compiler and the analyser see which status comes back. */
 #define tn_fail(status, ...) (tn_set_error(__VA_ARGS__), (status))

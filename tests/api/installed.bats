@@ -60,7 +60,7 @@ pinned_names() {
         "${CXX:-c++}" -std=c++11 -pedantic-errors -fsyntax-only -I"$prefix/include" -x c++ "$header"
     done
     cd "$repository/lib"
-    printf '#include "%s"\n' include/tensor/*.h {base,backend,graph,model,infer,train}/*.h |
+    printf '#include "%s"\n' include/tensor/*.h {base,backend,graph,model,generate,train}/*.h |
         "${CC:-cc}" -std=c11 -D_GNU_SOURCE -Werror -fsyntax-only -Iinclude -I. -x c -
 }
 

@@ -57,8 +57,14 @@ const option_spec *find_option(const command_spec *command, const char *name)
 
 tn_status apply_option(command_line *line, const option_spec *option, const char *value)
 {
-    TN_TRY(option->action ? option->action(line, value)
-                          : tn_field_parse(&option->field, value, line->settings));
+    const tn_field *field = &option->field;
+    if (option->action)
+        TN_TRY(option->action(line, value));
+    else if (option->is_setting)
+        TN_TRY(
+            tn_handle_set(*(void **)((char *)line->settings + field->offset), field->name, value));
+    else
+        TN_TRY(tn_field_parse(field, value, line->settings));
     for (size_t i = 0; i < line->command->option_count; i++)
         line->given[i] |= option == &line->command->options[i];
     return TN_OK;

@@ -2,7 +2,7 @@
 #ifndef COMMON_OPTIONS_H
 #define COMMON_OPTIONS_H
 
-#include "base/field.h"
+#include "base/handle.h"
 
 #include <math.h>
 
@@ -22,7 +22,13 @@ typedef struct option_spec {
     const char *heading; /* if present, --help starts a group here */
     unsigned marks;      /* the tool's own */
     bool reads_file;     /* so a failure begins with that file and line, not with the option */
+    bool is_setting;     /* see SETTING_OF */
 } option_spec;
+
+/* Starts the row of an option that is a library handle's setting of the same name. The library has
+ * its type, range and default. `handle` is the member of the settings that points to the handle. */
+#define SETTING_OF(type, handle, setting)                                                          \
+    .is_setting = true, .field = {.name = (setting), .offset = offsetof(type, handle)}
 
 typedef struct command_spec {
     const char *summary;

@@ -119,6 +119,7 @@ int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
 {
     if (argc > 0)
         name = basename(argv[0]);
+    tn_show_settings_as_flags();
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends us quietly, even if our parent ignores it */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
 

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <tensor/status.h>
+#include <tensor/settings.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,6 +12,11 @@ extern "C" {
 
 /* A checkpoint's model and tokenizer, on a device. */
 typedef struct tn_lm tn_lm;
+
+/* Create it, give it any settings with tn_set, and open it. */
+tn_status tn_lm_create(tn_lm **lm);
+tn_status tn_lm_open(tn_lm *lm, const char *path);
+void tn_lm_free(tn_lm *lm);
 
 /* Start options from their _INIT macro. `size` lets later versions add members. */
 typedef struct tn_lm_options {
@@ -39,9 +44,8 @@ typedef struct tn_lm_generate_options {
 /* Takes the next bytes of the text, which no NUL follows. Returns 0 for more, or else to stop. */
 typedef int tn_lm_writer(void *state, const char *text, size_t size);
 
-/* Options may be NULL. */
+/* Creates and opens in one call. Options may be NULL. */
 tn_status tn_lm_load(const char *path, const tn_lm_options *options, tn_lm **lm);
-void tn_lm_free(tn_lm *lm);
 
 /* Continues the prompt; an encoder-decoder translates it. */
 tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
