@@ -82,7 +82,8 @@ pinned_names() {
 @test "the example that generates writes what sample does, for each prompt afresh" {
     prompts=('the king' '' 'a prompt that is longer than the context' 'the king')
     for prompt in "${prompts[@]}"; do
-        sample "$model" -p "$prompt" -n 100 --seed 1 && echo ' [cut off]'
+        sample "$model" -p "$prompt" -n 100 --seed 1
+        echo ' [cut off]'
     done >expected
     "$BATS_FILE_TMPDIR/generate" "$model" "${prompts[@]}" | cmp - expected
     (($(wc -c <expected) > 200))

@@ -40,6 +40,8 @@ cases() {
 
 # A barrier that can go unnoticed is either needless, or guards something that no case reaches.
 is_missed() {
+    # Without its barrier a kernel may go astray, which is no error of ours.
+    local -x ASAN_OPTIONS=${ASAN_OPTIONS:-}:log_path=stderr UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:log_path=stderr
     local order
     for order in forward reverse shuffle; do
         EMULATED_CUDA_SKIP_BARRIER=$1 EMULATED_CUDA_ORDER=$order \

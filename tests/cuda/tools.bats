@@ -114,7 +114,7 @@ trains_as_the_cpu_does() {
 @test "a q8_0 checkpoint, widened for the GPU, scores as it does in the CPU's integers" {
     fit run cpu fp32 --arch llama --width 32 --ffn 64 --steps 40
     ckpt-convert -q --dtype q8_0 run/final.safetensors q8_0 >/dev/null
-    ckpt-convert --info q8_0 | grep -q $'mlp_out.weight\tq8_0'
+    ckpt-convert --info q8_0 | grep $'mlp_out.weight\tq8_0'
     prose 100 >text
     loss() {
         ckpt-eval -q q8_0 text "$@" | awk '$1 == "loss" { print $2 }'
@@ -175,7 +175,7 @@ trains_as_the_cpu_does() {
 }
 
 @test "with no driver, auto loads nothing of CUDA, and --device cuda names the driver" {
-    ! /sbin/ldconfig -p | grep -q 'libcuda\.so\.1' || skip 'this machine has an NVIDIA driver'
+    ! /sbin/ldconfig -p | grep 'libcuda\.so\.1' || skip 'this machine has an NVIDIA driver'
     unset LMPIPE_CUDA_PLUGIN
     LD_DEBUG=files fit run auto auto 2>loaded
     grep -q 'file=libtensor' loaded

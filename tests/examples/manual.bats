@@ -68,8 +68,11 @@ run_example() {
     if grep -qE '^[^ ]+: ' <(head -1 "$1"); then
         PATH=$BATS_FILE_TMPDIR/bin:$PATH env -u MAKEFLAGS make -B -f "$1"
     else
-        PATH=$BATS_FILE_TMPDIR/bin:$PATH bash -e -c "$(<"$1")
-            ! grep -qvxE '0|141' <(printf '%s\n' \"\${PIPESTATUS[@]}\")" </dev/null
+        # Any failure ends it, but for SIGPIPE.
+        PATH=$BATS_FILE_TMPDIR/bin:$PATH bash -E -o pipefail -c "
+            trap '[[ \${PIPESTATUS[*]} =~ ^((0|141) ?)+\$ ]] || exit 1' ERR
+            $(<"$1")
+            exit 0" </dev/null
     fi
 }
 
@@ -107,7 +110,7 @@ run_apart() {
 }
 
 @test "an example that fails anywhere in a pipeline is noticed" {
-    echo 'tok absent | cat' >example
+    printf '%s\n' 'tok absent | cat' true >example
     run ! run_example example
 }
 

@@ -39,5 +39,5 @@ made() {
 
 # redone NAME ARGUMENT...: makes it, and prints the tools that this ran.
 redone() {
-    recipe "$@" | grep -oE '^(tok|train|train-plot|sample|ckpt-eval|ckpt-convert) ' | xargs
+    recipe "$@" | sed -nE 's/^(tok|train|train-plot|sample|ckpt-eval|ckpt-convert) .*/\1/p' | xargs
 }

@@ -210,7 +210,10 @@ tune() {
     printf '\x03' >&"$keys"
     enter /save 'saved 2 turns'
     enter /reset begins
-    await '> ' && printf 'junk' >&"$keys" && await junk && printf '\x03' >&"$keys"
+    await '> '
+    printf 'junk' >&"$keys"
+    await junk
+    printf '\x03' >&"$keys"
     enter hi $'\nhello\r\n'
     get_up
     grep -q '"assistant", "content": "zzz' chat.json
@@ -219,7 +222,9 @@ tune() {
 @test "a signal at the prompt leaves the terminal as it was" {
     # shellcheck disable=SC2016
     sit_down 'stty -g >before; (echo $BASHPID >pid; exec chat "$model"); echo $? >status; stty -g >after'
-    await '> ' && printf 'junk' >&"$keys" && await junk
+    await '> '
+    printf 'junk' >&"$keys"
+    await junk
     kill -TERM "$(<pid)"
     wait "$seat"
     [[ $(<status) == 143 ]]

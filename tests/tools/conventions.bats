@@ -25,7 +25,7 @@ each_tool() {
 
 @test "--help has an example, and --version names the tool" {
     check() {
-        "$1" --help | grep -A1 '^Example:' | grep -q "$1"
+        "$1" --help | grep -A1 '^Example:' | grep "$1"
         [[ $("$1" --version) =~ ^$1\ \(lmpipe\)\ [0-9]+\.[0-9]+\.[0-9]+$ ]]
     }
     each_tool check
@@ -70,7 +70,7 @@ each_tool() {
     }
     make_here install
     mv "a'b c/opt" moved
-    ldd moved/bin/tok | grep -q "$PWD/moved/"
+    ldd moved/bin/tok | grep "$PWD/moved/"
     [[ $(echo text | moved/bin/tok | moved/bin/tok -d) == text ]]
     [[ -f moved/share/man/man1/eval.1 && -f moved/share/man/man5/lmpipe-checkpoint.5 ]]
 

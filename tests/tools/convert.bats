@@ -32,8 +32,10 @@ first_weight() {
 
 # edit_config FOLDER SED-SCRIPT: leaves the edited copy in ./edited
 edit_config() {
-    rm -rf edited && cp -r "$1" edited && sed -i "$2" edited/config.json
-    ! cmp -s "$1/config.json" edited/config.json
+    rm -rf edited
+    cp -r "$1" edited
+    sed -i "$2" edited/config.json
+    run -1 cmp -s "$1/config.json" edited/config.json
 }
 
 @test "it prints the output's path, and a copy computes the same" {
@@ -70,7 +72,7 @@ edit_config() {
 
 @test "--info counts the parameters" {
     local block=$((12 * 32 * 32 + 13 * 32))
-    ckpt-convert --info gpt2.st | grep -qx $'parameters\t'$(((259 + 16 + 2) * 32 + 2 * block))
+    ckpt-convert --info gpt2.st | grep -x $'parameters\t'$(((259 + 16 + 2) * 32 + 2 * block))
 }
 
 @test "--average takes the mean, of models that match" {
@@ -107,8 +109,8 @@ edit_config() {
     printf '<|im_start|>the king' | tok --special | ckpt-eval llama.st --per-token >expected
     [[ $(cut -f 4 expected | tr -d '\n') == 'the king' ]]
     printf 'the king' | ckpt-eval begins --per-token | cmp - expected
-    printf 'the king' | ckpt-eval begins --per-token --limit 3 | cut -f 4 | tr -d '\n' | grep -qx the
-    printf 'the king' | tok | ckpt-eval begins | grep -qx $'tokens\t7'
+    printf 'the king' | ckpt-eval begins --per-token --limit 3 | cut -f 4 | tr -d '\n' | grep -x the
+    printf 'the king' | tok | ckpt-eval begins | grep -x $'tokens\t7'
     fails 1 'has no token to predict' ckpt-eval begins /dev/null
 }
 
@@ -196,9 +198,11 @@ edit_config() {
 @test "a file that is not what it seems is named, and nothing is written" {
     head -c -1 gpt2.st >short
     fails 1 'short: truncated' ckpt-convert short out
-    cp gpt2.st damaged && damage damaged 9000
+    cp gpt2.st damaged
+    damage damaged 9000
     fails 1 "damaged: .*'tokens.weight' fails its checksum" ckpt-convert damaged out
-    ckpt-convert --to llmc gpt2.st model.bin && truncate -s -1 model.bin
+    ckpt-convert --to llmc gpt2.st model.bin
+    truncate -s -1 model.bin
     fails 1 'truncated: this llm.c model' ckpt-convert model.bin out
     printf '\0\0\0\0\0\1\0\0{}' >boastful
     fails 1 'its header claims 1099511627776 bytes' ckpt-convert boastful out
@@ -233,7 +237,7 @@ edit_config() {
     printf '\xc6\xd7\x34\1\5\0\0\0\20\0\0\0\0\0\20\0\1\0\0\0\4\0\0\0\0\1\0\0\0\0\20\0' >zeros.bin
     truncate -s $((1024 + 2 * width * (tokens + 16 + 12 * width + 13 + 2))) zeros.bin
     ckpt-convert -v gpt2.st --to hf zeros.bin out 3>&- &
-    until [[ -s out/model.safetensors.partial ]]; do kill -0 $! && sleep 0.01; done
+    until [[ -s out/model.safetensors.partial ]]; do kill -0 $!; sleep 0.01; done
     kill -TERM $!
     wait $! || status=$?
     [[ $status == 143 && ! -e out ]]

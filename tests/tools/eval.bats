@@ -109,7 +109,7 @@ value() {
 
 @test "JSON has null for what is not finite, and text stays text" {
     [[ $(echo | measure --lines --json) == '{"logprob": 0.000000, "tokens": 0, "loss": null}' ]]
-    echo abc | measure --json | grep -qE '^\{"tokens": 3, "loss": [0-9.]+, "perplexity": .*\}$'
+    echo abc | measure --json | grep -E '^\{"tokens": 3, "loss": [0-9.]+, "perplexity": .*\}$'
     printf 'a"\\\e\xff' >text
     [[ $(measure text --per-token --json | sed 's/.*"text": //' | tr -d '\n') == '"\""}"\\"}"\u001b"}"\ufffd"}' ]]
     [[ $(measure text --per-token | cut -f 4 | tr -d '\n') == '"\\\x1b\xff' ]]

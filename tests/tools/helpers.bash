@@ -1,6 +1,7 @@
 # What the tools' tests share. tests/run puts the programs on PATH and sets BUILD.
 
 bats_require_minimum_version 1.5.0
+load "${BASH_SOURCE[0]%/*}/strict"
 
 # Each test starts in an empty folder of its own.
 setup() {

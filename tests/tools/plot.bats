@@ -72,7 +72,7 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
 
 @test "in a terminal the axis does not hide the best validation" {
     printf '%s\n' step,loss,val_loss 1,6, 2,3,3 3,2.5,2.01 4,2.5,2.5 >log
-    train-plot log | grep -v best | grep -qF '*'
+    train-plot log | grep -v best | grep -F '*'
 }
 
 @test "a run's name stays text" {
@@ -107,6 +107,7 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
     # shellcheck source=/dev/null
     source "$BATS_TEST_DIRNAME/../../tools/completion.bash"
     offered() {
+        trap - ERR # compgen fails when nothing matches
         _lmpipe "$@"
         echo "${COMPREPLY[*]}"
     }

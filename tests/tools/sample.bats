@@ -35,7 +35,8 @@ greedy() {
 }
 
 @test "--ignore-eot goes on, and -n inf ends quietly with its pipe" {
-    greedy -p one -n inf --ignore-eot 2>errors | head -c 2000 >text
+    greedy -p one -n inf --ignore-eot 2>errors | head -c 2000 >text || ended=${PIPESTATUS[*]}
+    [[ $ended == '141 0' ]]
     [[ $(wc -c <text) == 2000 && $(grep -c '<|endoftext|>one two' text) -gt 40 && ! -s errors ]]
 }
 
@@ -151,7 +152,7 @@ long_line() {
     printf 'one two\t' | ckpt-eval "$model" --per-token --precision fp32 | tail -n 5 | cut -f 2- >scored
     diff <(cut -f 1,3 rows) <(cut -f 1,3 scored)
     paste rows scored | awk -F '\t' '($2 - $5)^2 > 1e-8 { exit 1 }'
-    echo one | greedy --lines -n 2 --logprobs | grep -qE $'^ t\t-0\\.[0-9]+ -0\\.[0-9]+$'
+    echo one | greedy --lines -n 2 --logprobs | grep -E $'^ t\t-0\\.[0-9]+ -0\\.[0-9]+$'
 }
 
 @test "--stream takes and gives a document for each prompt" {
@@ -174,7 +175,7 @@ long_line() {
     script -qec "sample '$model' -p one -n inf --ignore-eot --threads 1 >text & echo \$! >pid; wait" \
         /dev/null </dev/null >screen 3>&- &
     # The line is due after a second, for most of which it need not compute.
-    until [[ -s text && -s pid ]]; do kill -0 $! && sleep 0.05; done
+    until [[ -s text && -s pid ]]; do kill -0 $!; sleep 0.05; done
     kill -STOP "$(<pid)" && sleep 1 && kill -CONT "$(<pid)"
     for _ in {1..200}; do [[ -s screen ]] || sleep 0.05; done
     kill "$(<pid)"
@@ -184,7 +185,7 @@ long_line() {
 
 @test "a signal ends endless text, after the statistics" {
     sample "$model" -p one -n inf --ignore-eot --stats >text 2>stats 3>&- &
-    until [[ -s text ]]; do kill -0 $! && sleep 0.05; done
+    until [[ -s text ]]; do kill -0 $!; sleep 0.05; done
     kill -TERM $!
     wait $! || status=$?
     [[ $status == 143 ]]

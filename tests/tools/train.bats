@@ -43,7 +43,7 @@ load train
 @test "the best checkpoint has the lowest validation loss, not the latest" {
     yes 'ZQ' | head -c 300 | tok | shard -q --val 0 -o other
     tiny --steps 20 --eval-every 2 --val-data other shards
-    best=$(tail -n +2 run/log.tsv | awk -F'\t' '$8 != ""' | sort -g -k 8 -t $'\t' | head -1 | cut -f 1)
+    best=$(tail -n +2 run/log.tsv | awk -F'\t' '$8 != ""' | sort -g -k 8 -t $'\t' | sed -n 1p | cut -f 1)
     ((best < 20))
     [[ $(note step run/best.safetensors) == "$best" && $(note step run/final.safetensors) == 20 ]]
 }
