@@ -18,6 +18,22 @@
     {TN_CHOICE_FIELD("precision", type, request.precision, tn_precision_names), \
      .value_name = "NAME", .help = "auto, fp32 or bf16 (default: auto)", __VA_ARGS__}, \
     THREADS_OPTION(type, request.threads, __VA_ARGS__)
+
+/* `handle` is the member of the settings that points to a model or a trainer. */
+#define DEVICE_SETTINGS(type, handle) \
+    {SETTING_OF(type, handle, "device"), .value_name = "NAME", \
+     .help = "auto, cpu, cuda or cuda:N (default: auto)", .heading = "Device"}, \
+    {SETTING_OF(type, handle, "precision"), .value_name = "NAME", \
+     .help = "auto, fp32 or bf16 (default: auto)"}, \
+    THREADS_SETTING(type, handle)
+
+#define THREADS_SETTING(type, handle) \
+    {SETTING_OF(type, handle, "threads"), .value_name = "N", \
+     .help = "threads to compute with (default: one a core)"}
+
+#define CONTEXT_SETTING(type, lm, ...) \
+    {SETTING_OF(type, lm, "context"), .value_name = "N", \
+     .help = "tokens that the model sees (default: all it can)", __VA_ARGS__}
 /* clang-format on */
 
 #endif
