@@ -1,4 +1,4 @@
-/* The arena's books: a sorted list of gaps, in which neighbours are joined. */
+/* The arena's free list: gaps in order of address, with neighbours coalesced. */
 #include "base/arena.h"
 
 #include "base/memory.h"

@@ -1,6 +1,6 @@
-/* An arena deals out pieces of a few large blocks, and takes them back for reuse.
+/* An arena allocator: first fit in a few large blocks, whose pieces are reused once freed.
  *
- * Its books are kept apart from the blocks, which may therefore lie on a GPU. Blocks never move,
+ * Its free list is kept apart from the blocks, which may therefore lie on a GPU. Blocks never move,
  * and the first piece that fits is always taken, so the same requests get the same addresses. */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H

@@ -1,4 +1,4 @@
-/* Random numbers without state: each is a function of a key and an index. Nothing has to be saved
+/* Counter-based random numbers: each is a function of a key and an index. Nothing has to be saved
  * to resume, and no result depends on which thread asked first. */
 #ifndef BASE_RANDOM_H
 #define BASE_RANDOM_H
