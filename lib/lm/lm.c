@@ -3,6 +3,8 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "lm/streams.h"
+#include "lm/tokenizer.h"
 
 #include <math.h>
 
@@ -28,8 +30,13 @@ tn_status tn_lm_create(tn_lm **lm)
 {
     if (!lm)
         return tn_fail(TN_ERROR_ARGUMENT, "the place for the model is NULL");
+    TN_OWNED(tn_tokenizer) *tokenizer = NULL;
+    TN_TRY(tn_tokenizer_create(&tokenizer));
     TN_TRY(TN_ALLOC(*lm, 1));
     (*lm)->handle.class = &lm_class;
+    tokenizer->unknown = TN_UNKNOWN_ERROR;
+    tokenizer->belongs_to_model = true;
+    (*lm)->tokenizer = TN_TAKE(tokenizer);
     return TN_OK;
 }
 
@@ -48,6 +55,8 @@ void tn_lm_free(tn_lm *lm)
         return;
     if (lm->generation)
         lm->free_generation(lm->generation);
+    lm->tokenizer->belongs_to_model = false;
+    tn_tokenizer_free(lm->tokenizer);
     unload(lm);
     tn_handle_release(&lm->handle);
     free(lm);
@@ -71,8 +80,14 @@ tn_status tn_lm_open(tn_lm *lm, const char *path)
     lm->vocab = tn_checkpoint_vocab(lm->checkpoint);
     TN_TRY(tn_checkpoint_load_model(lm->checkpoint, lm->device, &lm->model));
     lm->context = lm->context ? lm->context : lm->config.context;
+    tn_tokenizer_attach(lm->tokenizer, lm->vocab);
     lm->handle.is_open = true;
     return TN_OK;
+}
+
+tn_tokenizer *tn_lm_tokenizer(tn_lm *lm)
+{
+    return lm ? lm->tokenizer : NULL;
 }
 
 tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *name)
@@ -82,4 +97,15 @@ tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *
     return tn_fail(TN_ERROR_DATA,
                    "%s: made with another tokenizer than the model's; use 'tok -v %s'", name,
                    lm->path);
+}
+
+tn_status tn_stream_check_model(const tn_stream_reader *reader, const tn_lm *lm)
+{
+    return tn_lm_check_vocab(lm, tn_stream_vocab(reader), tn_stream_name(reader));
+}
+
+tn_status tn_stream_writer_for_model(int fd, const char *name, const tn_lm *lm,
+                                     tn_stream_writer **writer)
+{
+    return tn_stream_writer_create(fd, name, lm->vocab, TN_CONTENT_TEXT, writer);
 }

@@ -23,6 +23,7 @@ struct tn_lm {
     tn_checkpoint *checkpoint;
     tn_config config; /* a copy, for the properties */
     const tn_vocab *vocab;
+    tn_tokenizer *tokenizer;
     tn_device *device;
     tn_model *model;
 

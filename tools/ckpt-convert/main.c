@@ -4,7 +4,7 @@
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
-#include "common/vocab.h"
+#include "lm/tokenizer.h"
 
 #include <fnmatch.h>
 
@@ -104,7 +104,7 @@ static tn_status take_output(command_line *line, settings *chosen)
 static tn_status add_vocab(tn_source *source, const char *path)
 {
     TN_OWNED(tn_vocab) *vocab = NULL;
-    TN_TRY(load_vocab(path, &vocab));
+    TN_TRY(tn_vocab_load(path, &vocab));
     TN_TRY_AT(tn_source_set_vocab(source, vocab), "-v %s", path);
     return TN_OK;
 }

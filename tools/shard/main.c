@@ -4,8 +4,8 @@
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
-#include "common/vocab.h"
 #include "data/token_file.h"
+#include "lm/tokenizer.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -146,7 +146,7 @@ static tn_status import_files(const command_line *line, const settings *chosen)
         return usage_error("--from needs the token files");
     TN_OWNED(tn_vocab) *vocab = NULL;
     TN_FREED const char **paths = NULL;
-    TN_TRY(load_vocab(chosen->vocab, &vocab));
+    TN_TRY(tn_vocab_load(chosen->vocab, &vocab));
     TN_TRY(TN_ALLOC(paths, line->operand_count + 1));
     tn_token_files files = {chosen->format, vocab, paths, tn_max(line->operand_count, 1)};
     paths[0] = "-";

@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "common/tool.h"
-#include "common/vocab.h"
+#include "lm/tokenizer.h"
 
 #include <inttypes.h>
 
@@ -97,7 +97,7 @@ tn_status decode_tokens(const settings *chosen)
 {
     TN_OWNED(tn_vocab) *vocab = NULL;
     if (chosen->vocab || chosen->ids)
-        TN_TRY(load_vocab(chosen->vocab, &vocab));
+        TN_TRY(tn_vocab_load(chosen->vocab, &vocab));
     TN_SCOPED(text_printer) printer = {chosen, vocab, TN_CONTENT_TEXT};
     for (size_t i = 0; i < chosen->operand_count; i++) {
         TN_OWNED(tn_input) *input = NULL;

@@ -3,8 +3,8 @@
 
 #include "chat/chat.h"
 #include "common/tool.h"
-#include "common/vocab.h"
 #include "data/stream.h"
+#include "lm/tokenizer.h"
 #include "tokenizer/bulk.h"
 
 #include <inttypes.h>
@@ -94,7 +94,7 @@ tn_status encode_text(const settings *chosen)
     TN_SCOPED(corpus) text = {0};
     if (!chosen->ids)
         TN_TRY(refuse_terminal_output("pipe it to shard, or use --ids"));
-    TN_TRY(load_vocab(chosen->vocab, &vocab));
+    TN_TRY(tn_vocab_load(chosen->vocab, &vocab));
     if (chosen->chat)
         TN_TRY_AT(tn_chat_adopt_template(&vocab), "--chat");
     TN_TRY(corpus_open(&text, chosen, vocab));

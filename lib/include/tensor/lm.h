@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <tensor/settings.h>
+#include <tensor/tokenizer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,6 +17,9 @@ typedef struct tn_lm tn_lm;
 tn_status tn_lm_create(tn_lm **lm);
 tn_status tn_lm_open(tn_lm *lm, const char *path);
 void tn_lm_free(tn_lm *lm);
+
+/* The model's tokenizer, which is created, opened and freed with it. */
+tn_tokenizer *tn_lm_tokenizer(tn_lm *lm);
 
 /* Start options from their _INIT macro. `size` lets later versions add members. */
 typedef struct tn_lm_options {

@@ -1,0 +1,16 @@
+/* Token streams that go to or come from a model, for tools that hold only its public handle. */
+#ifndef LM_STREAMS_H
+#define LM_STREAMS_H
+
+#include "data/stream.h"
+
+#include <tensor/lm.h>
+
+/* Fails unless the stream was made by the model's own tokenizer. */
+tn_status tn_stream_check_model(const tn_stream_reader *reader, const tn_lm *lm) TN_CHECKED;
+
+/* A stream of text documents that carries the model's tokenizer. */
+tn_status tn_stream_writer_for_model(int fd, const char *name, const tn_lm *lm,
+                                     tn_stream_writer **writer) TN_CHECKED;
+
+#endif

@@ -1,0 +1,149 @@
+/* The public tokenizer handle: its settings, opening it, and texts in memory. */
+#include "lm/tokenizer.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "checkpoint/checkpoint.h"
+#include "tokenizer/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *const unknown_names[] = {"skip", "error", NULL};
+
+#define PROPERTY(name, member)                                                                     \
+    {                                                                                              \
+        TN_COUNT_FIELD(name, tn_tokenizer, member, 0, 0), TN_READ_ONLY                             \
+    }
+
+static const tn_setting settings[] = {
+    {TN_FLAG_FIELD("special", tn_tokenizer, special), TN_ANY_TIME},
+    {TN_CHOICE_FIELD("unknown", tn_tokenizer, unknown, unknown_names), TN_ANY_TIME},
+    PROPERTY("vocabulary", size),
+    PROPERTY("begin-of-text", special_ids[TN_BEGIN_TEXT]),
+    PROPERTY("end-of-text", special_ids[TN_END_OF_TEXT]),
+    PROPERTY("turn-start", special_ids[TN_TURN_START]),
+    PROPERTY("turn-end", special_ids[TN_TURN_END]),
+    PROPERTY("skipped-bytes", skipped_bytes),
+};
+static const tn_class tokenizer_class = {"tokenizer", settings, TN_COUNT(settings)};
+
+tn_status tn_tokenizer_create(tn_tokenizer **tokenizer)
+{
+    if (!tokenizer)
+        return tn_fail(TN_ERROR_ARGUMENT, "the place for the tokenizer is NULL");
+    TN_TRY(TN_ALLOC(*tokenizer, 1));
+    (*tokenizer)->handle.class = &tokenizer_class;
+    return TN_OK;
+}
+
+void tn_tokenizer_free(tn_tokenizer *tokenizer)
+{
+    if (!tokenizer || tokenizer->belongs_to_model)
+        return;
+    for (size_t i = 0; i < 4; i++)
+        tn_encoder_free(tokenizer->encoders[i / 2][i % 2]);
+    tn_ids_release(&tokenizer->ids);
+    tn_buffer_release(&tokenizer->text);
+    tn_vocab_free(tokenizer->own_vocab);
+    tn_handle_release(&tokenizer->handle);
+    free(tokenizer);
+}
+
+/* A safetensors file starts with the 64-bit size of its header, and then the header's brace.
+ * A pipe is not opened to find out, since that would use it up. */
+static bool is_checkpoint(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    char start[9];
+    TN_CLOSED int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
+           tn_load_u64(start) <= UINT32_MAX && start[8] == '{';
+}
+
+tn_status tn_vocab_load(const char *path, tn_vocab **vocab)
+{
+    if (!path)
+        return tn_vocab_of_bytes(vocab);
+    if (!is_checkpoint(path))
+        return tn_tokenizer_read(path, vocab);
+    TN_OWNED(tn_checkpoint) *checkpoint = NULL;
+    TN_TRY(tn_checkpoint_open(path, &checkpoint));
+    return tn_vocab_parse(tn_vocab_blob(tn_checkpoint_vocab(checkpoint)), vocab);
+}
+
+void tn_tokenizer_attach(tn_tokenizer *tokenizer, const tn_vocab *vocab)
+{
+    tokenizer->vocab = vocab;
+    tokenizer->size = tn_vocab_size(vocab);
+    for (tn_special job = 0; job < TN_SPECIAL_JOBS; job++)
+        tokenizer->special_ids[job] = tn_vocab_special(vocab, job);
+    tokenizer->handle.is_open = true;
+}
+
+tn_status tn_tokenizer_open(tn_tokenizer *tokenizer, const char *path)
+{
+    TN_TRY(tn_expect_unopened(tokenizer));
+    if (tokenizer->belongs_to_model)
+        return tn_fail(TN_ERROR_ARGUMENT, "a model's tokenizer is opened with the model");
+    TN_TRY(tn_vocab_load(path, &tokenizer->own_vocab));
+    tn_tokenizer_attach(tokenizer, tokenizer->own_vocab);
+    return TN_OK;
+}
+
+tn_status tn_tokenizer_encode(tn_tokenizer *tokenizer, const char *text, size_t size,
+                              const uint32_t **ids, size_t *count)
+{
+    TN_TRY(tn_expect_open(tokenizer));
+    if ((!text && size > 0) || !ids || !count)
+        return tn_fail(TN_ERROR_ARGUMENT, "the text, or the place for its ids, is NULL");
+    tn_encoder **encoder = &tokenizer->encoders[tokenizer->special][tokenizer->unknown];
+    if (!*encoder)
+        TN_TRY(tn_encoder_create(tokenizer->vocab,
+                                 tokenizer->special ? TN_SPECIALS_ARE_TOKENS : TN_SPECIALS_ARE_TEXT,
+                                 encoder));
+    if (tokenizer->unknown == TN_UNKNOWN_SKIP)
+        tn_encoder_skip_unknown(*encoder);
+    uint64_t skipped = tn_encoder_skipped(*encoder);
+    tokenizer->ids.count = 0;
+    TN_TRY(TN_RESERVE(tokenizer->ids.data, tokenizer->ids.capacity, 1)); /* so never NULL */
+    TN_TRY(tn_encode(*encoder, (tn_span){text, size}, &tokenizer->ids));
+    tokenizer->skipped_bytes = tn_encoder_skipped(*encoder) - skipped;
+    *ids = tokenizer->ids.data;
+    *count = tokenizer->ids.count;
+    return TN_OK;
+}
+
+const char *tn_tokenizer_piece(const tn_tokenizer *tokenizer, uint32_t id, size_t *size)
+{
+    tn_span piece = {0};
+    if (tokenizer && id < tokenizer->size)
+        piece = tn_vocab_piece(tokenizer->vocab, id);
+    if (size)
+        *size = piece.size;
+    return piece.data;
+}
+
+tn_status tn_tokenizer_decode(tn_tokenizer *tokenizer, const uint32_t *ids, size_t count,
+                              const char **text, size_t *size)
+{
+    TN_TRY(tn_expect_open(tokenizer));
+    if ((!ids && count > 0) || !text || !size)
+        return tn_fail(TN_ERROR_ARGUMENT, "the ids, or the place for their text, is NULL");
+    tokenizer->text.size = 0;
+    TN_TRY(tn_buffer_append(&tokenizer->text, "", 0));
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] >= tokenizer->size)
+            return tn_fail(TN_ERROR_ARGUMENT, "id %" PRIu32 " is past the vocabulary's last, %zu",
+                           ids[i], tokenizer->size - 1);
+        tn_span piece = tn_vocab_piece(tokenizer->vocab, ids[i]);
+        TN_TRY(tn_buffer_append(&tokenizer->text, piece.data, piece.size));
+    }
+    *text = tokenizer->text.data;
+    *size = tokenizer->text.size;
+    return TN_OK;
+}
