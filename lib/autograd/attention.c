@@ -139,6 +139,7 @@ static tn_status attend(tn_graph *graph, const attention_call *call)
         .k = call->k->array.data,
         .v = call->v->array.data,
         .sequences = list,
+        .scale = tn_attention_scale(head_size),
         .causal = call->options.causal,
         .dropout = {call->options.dropout, 0, &y->settings.key, examples, positions},
         .rows = rows,

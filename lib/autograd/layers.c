@@ -110,7 +110,7 @@ static tn_status linear(tn_graph *graph, tn_tensor *const handles[3])
     y->node->args.linear = (tn_linear_args){
         .y = y->array.data,
         .x = in.x->array.data,
-        .weight = {in.weight->array.data, TN_F32},
+        .weight = {{{in.weight->array.data, TN_F32}, api_width(y)}},
         .bias = in.bias ? in.bias->array.data : NULL,
         .rows = api_count(y) / api_width(y),
         .inputs = api_width(in.x),

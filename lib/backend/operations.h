@@ -6,7 +6,8 @@
  * statistics are always fp32. Every size is at least 1. Outputs do not overlap inputs, and arrive
  * holding garbage, unless a comment says otherwise.
  *
- * A backward call takes the struct that the forward call took, and a struct of gradients. */
+ * A backward call takes the struct that the forward call took, and a struct of gradients. Any
+ * tn_gradient may be unwanted, as a frozen parameter's is, and the work for it is then skipped. */
 #ifndef BACKEND_OPERATIONS_H
 #define BACKEND_OPERATIONS_H
 
@@ -15,8 +16,9 @@
 #include <math.h>
 #include <stdbool.h>
 
-/* A matrix of weights. Forward calls on the CPU take any type; otherwise it is the device's
- * weight_type. In either precision, what multiplies q8_0 is rounded to 16-bit fixed point. */
+/* A matrix of weights. The CPU takes any type, forward and backward; another device takes its
+ * weight_type. In either precision, forward rounds what multiplies a quantized type to 16-bit fixed
+ * point. Backward widens such weights, and goes on as if they were fp32. */
 typedef struct tn_matrix {
     const void *data;
     tn_dtype dtype;
@@ -81,7 +83,7 @@ typedef struct tn_norm_args {
 /* Accumulating into x is how the residual stream's gradient joins, with no pass of its own. */
 typedef struct tn_norm_gradients {
     const void *y;
-    tn_gradient x, weight, bias; /* only the bias may be unwanted */
+    tn_gradient x, weight, bias;
 } tn_norm_gradients;
 
 typedef enum tn_activation {
@@ -89,39 +91,65 @@ typedef enum tn_activation {
     TN_RELU,
     TN_GELU_TANH,
     TN_GELU_ERF,
-    TN_SWIGLU, /* silu(z[i]) * z[outputs + i]: all the gates come first, then all the values */
+    TN_SILU,
 } tn_activation;
+
+enum {
+    TN_ROW_BLOCKS = 3
+};
+
+/* Successive rows of a linear layer's weight. Other programs' files keep q, k and v apart, and gate
+ * and up, each in a type of its own; as row blocks they are used where they lie. */
+typedef struct tn_row_block {
+    tn_matrix matrix; /* [rows, inputs] */
+    size_t rows;
+} tn_row_block;
 
 /*     z = x weight^T + bias
  *     y = residual + dropout(activation(z))
  *
- * z has `outputs` columns, or twice as many for SwiGLU. */
+ * If gated, z has twice `outputs` columns, the gates and then the values, and the activation is
+ * activation(z[i]) * z[outputs + i]. With TN_SILU that is SwiGLU, and with a GELU, GeGLU. */
 typedef struct tn_linear_args {
     void *y;              /* [rows, outputs] */
-    void *z;              /* [rows, columns] for backward, if there is an activation; or NULL */
+    void *z;              /* [rows, columns] for backward, if tn_linear_needs_z; or NULL */
     const void *x;        /* [rows, inputs] */
-    tn_matrix weight;     /* [columns, inputs] */
     const float *bias;    /* [columns], or NULL */
     const void *residual; /* [rows, outputs], or NULL */
+    /* [columns, inputs] in row blocks, split anywhere. Unused ones come last and have no rows. */
+    tn_row_block weight[TN_ROW_BLOCKS];
     tn_activation activation;
+    bool gated;
     tn_dropout dropout;
-    bool float_output; /* y is fp32; only without activation, dropout and residual (for logits) */
+    bool float_output; /* y is fp32; only where y is z (for logits) */
     size_t rows, inputs, outputs;
 } tn_linear_args;
 
 static inline size_t tn_linear_columns(const tn_linear_args *args)
 {
-    return args->activation == TN_SWIGLU ? 2 * args->outputs : args->outputs;
+    return args->gated ? 2 * args->outputs : args->outputs;
+}
+
+static inline bool tn_linear_needs_z(const tn_linear_args *args)
+{
+    return args->gated || args->activation != TN_IDENTITY;
 }
 
 /* Backward may overwrite z, and reads neither y nor the residual. The residual's gradient is y's,
- * so it is left to the caller. */
+ * so it is left to the caller. It reads x only for the weight's gradient, which is one dense matrix
+ * however the weight is split, and the weight only for x's. */
 typedef struct tn_linear_gradients {
     const void *y;
-    tn_gradient x, weight, bias; /* only the bias may be unwanted */
+    tn_gradient x, weight, bias;
 } tn_linear_gradients;
 
-/* Rotary positions, in place. In each head, channels i and i + head_size/2 turn together:
+/* Which two channels of a head are its pair i. */
+typedef enum tn_rope_pairing {
+    TN_ROPE_HALVES,      /* i and i + head_size/2, as in GPT-NeoX and Hugging Face */
+    TN_ROPE_INTERLEAVED, /* 2i and 2i + 1, as in GPT-J and Llama's GGUF */
+} tn_rope_pairing;
+
+/* RoPE (rotary position embedding), in place. Each head's pair i turns by the position's angle i:
  *
  *     (a, b) = (a cos - b sin, b cos + a sin)
  *
@@ -130,6 +158,7 @@ typedef struct tn_rope_args {
     void *x;                  /* [rows, stride]; the first heads * head_size columns turn */
     const int32_t *positions; /* [rows] */
     const float *angles;      /* [context, head_size] a position's cosines, then its sines */
+    tn_rope_pairing pairing;
     bool inverse;
     size_t rows, stride, heads, head_size;
 } tn_rope_args;
@@ -144,9 +173,9 @@ enum {
     TN_HEAD_SIZE_LIMIT = 256
 };
 
-/* For each sequence and head h, with the keys and values of head h / (heads / kv_heads):
+/* For each sequence and head h, with the keys and values of head h / (heads / kv_heads) (GQA):
  *
- *     y = dropout(softmax(q k^T / sqrt(head_size))) v
+ *     y = dropout(softmax(scale q k^T)) v
  *
  * When causal, the queries are the last of the keys: query i sees key j if
  * j <= i + key_count - query_count. A query that sees no key yields zeros. The query ranges cover
@@ -157,11 +186,17 @@ typedef struct tn_attention_args {
     const void *q;     /* [rows, query_stride] */
     const void *k, *v; /* [key_rows, key_stride] */
     const tn_sequence *sequences;
+    float scale; /* positive; usually tn_attention_scale */
     bool causal;
     tn_dropout dropout; /* rows are queries; the channel is j */
     size_t rows, key_rows, query_stride, key_stride, heads, kv_heads, head_size;
     size_t sequence_count, max_queries, max_keys; /* no sequence has more */
 } tn_attention_args;
+
+static inline float tn_attention_scale(size_t head_size)
+{
+    return 1 / sqrtf((float)head_size);
+}
 
 /* Laid out as q, k and v are, and overwritten. Here the key ranges too cover each row once. */
 typedef struct tn_attention_gradients {
@@ -195,7 +230,7 @@ typedef struct tn_classifier_args {
 /* The gradients of scale * sum(losses). */
 typedef struct tn_classifier_gradients {
     const float *scale; /* [1] one over the targets of the whole optimizer step */
-    void *x;            /* overwritten */
+    void *x;            /* overwritten; NULL if it is not wanted */
     tn_gradient weight, bias;
 } tn_classifier_gradients;
 

@@ -1,9 +1,12 @@
-/* Conversions between number types, for loading and saving. Kernels have their own. */
+/* The table of number types, and conversions for loading and saving. Kernels have their own. */
 #include "base/dtype.h"
+
+#include "base/q8_0.h"
+#include "base/size.h"
 
 #include <math.h>
 
-const char *const tn_dtype_names[] = {"f32", "bf16", "f16", "q8_0", NULL};
+#define LARGEST_F16 65504.0f
 
 /* f16 has a sign, 5 bits of exponent biased by 15, and 10 of fraction. Moved into a float's
  * fields, its value is 2^-112 of what it should be, subnormals included. */
@@ -34,57 +37,42 @@ uint16_t tn_float_to_f16(float value)
     return sign | (uint16_t)((bits >> 13) - (112 << 10));
 }
 
-static float load(const char *from, tn_dtype type)
-{
-    if (type == TN_F32) {
-        float value;
-        memcpy(&value, from, sizeof value);
-        return value;
+/* Defines NAME_widen and NAME_quantize for a float type. */
+#define FLOAT_CONVERSIONS(name, stored, to_float, from_float)                                      \
+    static void name##_widen(float *to, const void *from, size_t count)                            \
+    {                                                                                              \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            stored number;                                                                         \
+            memcpy(&number, (const char *)from + i * sizeof number, sizeof number);                \
+            to[i] = to_float(number);                                                              \
+        }                                                                                          \
+    }                                                                                              \
+    static void name##_quantize(void *to, const float *from, const float *importance,              \
+                                size_t count)                                                      \
+    {                                                                                              \
+        (void)importance;                                                                          \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            stored number = from_float(from[i]);                                                   \
+            memcpy((char *)to + i * sizeof number, &number, sizeof number);                        \
+        }                                                                                          \
     }
-    uint16_t half;
-    memcpy(&half, from, sizeof half);
-    return type == TN_BF16 ? tn_bf16_to_float(half) : tn_f16_to_float(half);
-}
 
-static void store(char *to, tn_dtype type, float value)
-{
-    if (type == TN_F32) {
-        memcpy(to, &value, sizeof value);
-        return;
-    }
-    uint16_t half = type == TN_BF16 ? tn_float_to_bf16(value) : tn_float_to_f16(value);
-    memcpy(to, &half, sizeof half);
-}
+FLOAT_CONVERSIONS(f32, float, (float), (float))
+FLOAT_CONVERSIONS(bf16, uint16_t, tn_bf16_to_float, tn_float_to_bf16)
+FLOAT_CONVERSIONS(f16, uint16_t, tn_f16_to_float, tn_float_to_f16)
 
-static void widen_block(float *to, const char *from, tn_dtype type, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        to[i] = type == TN_Q8_0 ? load(from, TN_F16) * (int8_t)from[2 + i]
-                                : load(from + i * tn_dtype_size(type), type);
-}
+/* Type, name, block size, block bytes, largest magnitude, and the two GGUF codes. */
+#define DTYPES(ROW)                                                                                \
+    ROW(TN_F32, f32, 1, 4, INFINITY, 0, 0)                                                         \
+    ROW(TN_BF16, bf16, 1, 2, INFINITY, 30, 32)                                                     \
+    ROW(TN_F16, f16, 1, 2, LARGEST_F16, 1, 1)                                                      \
+    ROW(TN_Q8_0, q8_0, TN_Q8_BLOCK, TN_Q8_BLOCK_BYTES, 127 * LARGEST_F16, 8, 7)
 
-/* The scale makes the largest magnitude 127. A NaN spoils the scale, and so the whole block. */
-static void quantize_block(char *to, const float *from)
-{
-    float largest = 0;
-    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
-        if (fabsf(from[i]) > largest || isnan(from[i]))
-            largest = fabsf(from[i]);
-    float scale = largest / 127;
-    store(to, TN_F16, scale);
-    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
-        to[2 + i] = (char)(isnormal(scale) ? (int)roundf(from[i] * (1 / scale)) : 0);
-}
+#define TRAITS(dtype, name, ...) [dtype] = {#name, __VA_ARGS__, name##_widen, name##_quantize},
+#define NAME(dtype, name, ...) [dtype] = #name,
 
-static void narrow_block(char *to, tn_dtype type, const float *from, size_t count)
-{
-    if (type == TN_Q8_0) {
-        quantize_block(to, from);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        store(to + i * tn_dtype_size(type), type, from[i]);
-}
+const tn_dtype_traits tn_dtypes[TN_DTYPE_COUNT] = {DTYPES(TRAITS)};
+const char *const tn_dtype_names[TN_DTYPE_COUNT + 1] = {DTYPES(NAME)};
 
 void tn_convert(void *to, tn_dtype to_type, const void *from, tn_dtype from_type, size_t count)
 {
@@ -92,10 +80,10 @@ void tn_convert(void *to, tn_dtype to_type, const void *from, tn_dtype from_type
         memcpy(to, from, tn_dtype_bytes(to_type, count));
         return;
     }
-    float block[TN_Q8_BLOCK] = {0};
-    for (size_t done = 0; done < count; done += TN_Q8_BLOCK) {
-        size_t part = count - done < TN_Q8_BLOCK ? count - done : TN_Q8_BLOCK;
-        widen_block(block, (const char *)from + tn_dtype_bytes(from_type, done), from_type, part);
-        narrow_block((char *)to + tn_dtype_bytes(to_type, done), to_type, block, part);
+    float wide[TN_BLOCK_LIMIT];
+    for (size_t done = 0; done < count; done += TN_BLOCK_LIMIT) {
+        size_t n = tn_min(TN_BLOCK_LIMIT, count - done);
+        tn_dtypes[from_type].widen(wide, (const char *)from + tn_dtype_bytes(from_type, done), n);
+        tn_dtypes[to_type].quantize((char *)to + tn_dtype_bytes(to_type, done), wide, NULL, n);
     }
 }

@@ -96,7 +96,7 @@ tn_status checkpoint_find(const tn_safetensors *file, const char *state,
     checkpoint_name name = checkpoint_join(state, parameter->name);
     const tn_stored_tensor *tensor = tn_safetensors_find(file, name.text);
     if (!tensor || strcmp(tensor->type, "U8") != 0 || parameter->group == TN_GROUP_VECTOR ||
-        parameter->columns % TN_Q8_BLOCK != 0)
+        parameter->columns % tn_dtypes[TN_Q8_0].block_size != 0)
         return tn_safetensors_numbers(file, name.text, checkpoint_shape(parameter, TN_F32),
                                       numbers);
     *numbers = (tn_matrix){tensor->bytes.data, TN_Q8_0};

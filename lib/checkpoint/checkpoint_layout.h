@@ -55,7 +55,8 @@ static inline tn_dtype checkpoint_type(const tn_model *model, const tn_parameter
 {
     if (parameter->group == TN_GROUP_VECTOR || parameter == model->positions)
         return TN_F32;
-    return dtype == TN_Q8_0 && parameter->columns % TN_Q8_BLOCK != 0 ? TN_F16 : dtype;
+    return dtype == TN_Q8_0 && parameter->columns % tn_dtypes[TN_Q8_0].block_size != 0 ? TN_F16
+                                                                                       : dtype;
 }
 
 /* These serve the PyTorch reference's exports too, which have no tokenizer and no checksums. */

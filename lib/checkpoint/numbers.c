@@ -2,7 +2,6 @@
 #include "checkpoint/source.h"
 
 #include "base/memory.h"
-#include "checkpoint/quantize.h"
 
 #include <math.h>
 
@@ -124,7 +123,8 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
         if (!importance)
             tn_convert(bytes, dtype, band, TN_F32, count);
         for (size_t i = 0; importance && i < count; i += slice->columns)
-            quantize_row(bytes + tn_dtype_bytes(dtype, i), band + i, importance, slice->columns);
+            tn_dtypes[dtype].quantize(bytes + tn_dtype_bytes(dtype, i), band + i, importance,
+                                      slice->columns);
         TN_TRY(tn_output_write(output, bytes, tn_dtype_bytes(dtype, count)));
         if (crc)
             *crc = tn_crc32(*crc, bytes, tn_dtype_bytes(dtype, count));

@@ -121,7 +121,7 @@ static const char *unlike_gpt2(const tn_config *config)
 {
     if (config->positions != TN_POSITIONS_LEARNED)
         return "sinusoidal positions";
-    if (config->norm != TN_LAYER_NORM || config->activation == TN_SWIGLU)
+    if (config->norm != TN_LAYER_NORM || config->activation == TN_SILU)
         return "RMSNorm or SwiGLU with learned positions";
     if (config->kv_heads != config->heads)
         return "grouped KV heads with learned positions";
@@ -132,7 +132,7 @@ static const char *unlike_gpt2(const tn_config *config)
 
 static const char *unlike_llama(const tn_config *config)
 {
-    if (config->norm != TN_RMS_NORM || config->norm_bias || config->activation != TN_SWIGLU)
+    if (config->norm != TN_RMS_NORM || config->norm_bias || config->activation != TN_SILU)
         return "rotary positions without plain RMSNorm and SwiGLU";
     return config->qkv_bias != config->linear_bias ? "biases in only some of a block's layers"
                                                    : NULL;

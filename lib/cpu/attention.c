@@ -61,7 +61,7 @@ static cpu_scores scores_at(const query_tile *tile, size_t key, float *data)
                         tn_min(KEY_TILE, tile->keys - key),
                         SCORE_STRIDE,
                         tile->visible - (ptrdiff_t)key,
-                        1 / sqrtf((float)tile->args->head_size)};
+                        tile->args->scale};
 }
 
 /* to = a b^T, in the shape of the scores */
@@ -128,7 +128,7 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
         return;
     query_tile tile = query_tile_at(args, sequence, head, query);
     size_t size = args->head_size, width = args->heads * size;
-    float *y = (float *)args->y + tile.y, scale = 1 / sqrtf((float)size);
+    float *y = (float *)args->y + tile.y, scale = args->scale;
 
     running so_far = {0};
     for (size_t i = 0; i < tile.rows; i++)

@@ -54,11 +54,6 @@ bool cpu_is_all_decoding(const tn_attention_args *args)
     return true;
 }
 
-static float score_scale(const tn_attention_args *args)
-{
-    return 1 / sqrtf((float)args->head_size);
-}
-
 static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
 {
     const round_of_queries *job = state;
@@ -82,7 +77,7 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
         .head_size = args->head_size,
     };
     cpu_scores scores = {span.weights,        args->heads,          span.keys,
-                         .stride = span.keys, .visible = SPAN_KEYS, .scale = score_scale(args)};
+                         .stride = span.keys, .visible = SPAN_KEYS, .scale = args->scale};
     for (size_t head = 0; head < args->heads; head++)
         result.maxima[head] = -FLT_MAX;
     worker->kernels->score_keys(&span);
@@ -106,7 +101,7 @@ static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, s
     memset(y, 0, size * sizeof *y);
     for (size_t span = 0; span < spans; span++) {
         yield part = yield_of(job, number, span);
-        float factor = expf(score_scale(args) * (part.maxima[head] - largest));
+        float factor = expf(args->scale * (part.maxima[head] - largest));
         sum += factor * part.sums[head];
         worker->kernels->add_dropped(y, part.y + head * size, factor, &(cpu_mask){0}, size);
     }

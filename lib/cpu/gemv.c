@@ -40,7 +40,7 @@ static void find_outputs(cpu_worker *worker, const void *state, size_t first, si
     for (size_t i = first; args->bias && i < end; i += CPU_LINE_FLOATS)
         __builtin_prefetch(args->bias + i);
     multiply_lines(worker, job->product, job->sums.sums + first, first, end - first);
-    if (args->activation == TN_SWIGLU)
+    if (args->gated)
         multiply_lines(worker, job->product, job->sums.values + first, args->outputs + first,
                        end - first);
     worker->kernels->finish_linear(&job->sums, (cpu_tile){0, args->rows, first, end - first});
@@ -59,16 +59,18 @@ tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args)
     few_rows job = {
         .product = {.stride = args->outputs,
                     .left = {args->x, CPU_BY_LINE, args->inputs},
-                    .right = {args->weight.data, CPU_BY_LINE, args->inputs, args->weight.dtype},
+                    .right = {args->weight[0].matrix.data, CPU_BY_LINE, args->inputs,
+                              args->weight[0].matrix.dtype},
                     .rows = args->rows,
                     .depth = args->inputs},
         .sums = {args, .sums = args->y, .stride = args->outputs},
     };
     TN_TRY(pack_x(device, &job.product));
-    if (args->activation == TN_SWIGLU)
+    if (args->gated)
         TN_TRY(cpu_reserve(device, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
-    size_t lines = tn_divide_up(TASK_BYTES, tn_dtype_bytes(args->weight.dtype, args->inputs));
-    size_t grain = args->weight.dtype == TN_Q8_0 && args->rows > CPU_Q8_STREAMED_ROWS
+    size_t lines =
+        tn_divide_up(TASK_BYTES, tn_dtype_bytes(args->weight[0].matrix.dtype, args->inputs));
+    size_t grain = args->weight[0].matrix.dtype == TN_Q8_0 && args->rows > CPU_Q8_STREAMED_ROWS
                        ? CPU_Q8_PANEL_LINES
                        : CPU_LINE_FLOATS;
     cpu_run_ranges(device, find_outputs, &job, args->outputs, tn_round_up(lines, grain));

@@ -22,19 +22,20 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     cpu_device *cpu = cpu_of(device);
     if (cpu_is_gemv(args))
         return cpu_linear_gemv(cpu, args);
-    bool keeps_z = args->z && args->activation != TN_IDENTITY;
+    bool keeps_z = args->z && tn_linear_needs_z(args);
     cpu_linear_sums sums = {args, .sums = keeps_z ? args->z : args->y,
                             .stride = keeps_z ? tn_linear_columns(args) : args->outputs};
     cpu_gemm_args product = {
         .c = sums.sums,
         .stride = sums.stride,
         .left = {args->x, CPU_BY_LINE, args->inputs},
-        .right = {args->weight.data, CPU_BY_LINE, args->inputs, args->weight.dtype},
+        .right = {args->weight[0].matrix.data, CPU_BY_LINE, args->inputs,
+                  args->weight[0].matrix.dtype},
         .rows = args->rows,
         .columns = args->outputs,
         .depth = args->inputs,
     };
-    if (args->activation == TN_SWIGLU) {
+    if (args->gated) {
         /* All the gates first, so that each tile of values can be finished at once. */
         TN_TRY(cpu_gemm_parallel(cpu, &product, NULL));
         if (keeps_z)
@@ -44,8 +45,8 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
         product.c = sums.values;
         product.right = cpu_factor_from(cpu, product.right, args->outputs, 0);
     }
-    bool is_bare = args->activation == TN_IDENTITY && !args->bias && !args->residual &&
-                   args->dropout.rate == 0;
+    bool is_bare =
+        !tn_linear_needs_z(args) && !args->bias && !args->residual && args->dropout.rate == 0;
     cpu_hooks hooks = {NULL, prefetch_outputs, is_bare ? NULL : finish_tile, &sums};
     return cpu_gemm_parallel(cpu, &product, &hooks);
 }
@@ -116,7 +117,7 @@ static tn_status plan_backward(cpu_device *cpu, backward *job)
 {
     const tn_linear_args *args = job->args;
     size_t columns = tn_linear_columns(args);
-    if (args->activation != TN_IDENTITY)
+    if (tn_linear_needs_z(args))
         job->dz = args->z;
     else if (args->dropout.rate != 0)
         TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * columns, &job->dz));
@@ -143,7 +144,8 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         .stride = args->inputs,
         .accumulate = gradients->x.accumulate,
         .left = {job.factors[0].factor.data, CPU_BY_LINE, columns},
-        .right = {args->weight.data, CPU_BY_DEPTH, args->inputs, args->weight.dtype},
+        .right = {args->weight[0].matrix.data, CPU_BY_DEPTH, args->inputs,
+                  args->weight[0].matrix.dtype},
         .rows = args->rows,
         .columns = args->inputs,
         .depth = columns,

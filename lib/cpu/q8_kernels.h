@@ -9,7 +9,7 @@
 #ifndef CPU_Q8_KERNELS_H
 #define CPU_Q8_KERNELS_H
 
-#include "base/dtype.h"
+#include "base/q8_0.h"
 
 #include <stdbool.h>
 

@@ -124,19 +124,20 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
     tn_linear_args *args = &node->args.linear;
     *args = (tn_linear_args){
         .x = x->data,
-        .weight = layer.weight->value,
+        .weight = {{layer.weight->value, columns}},
         .bias = vector_of(layer.bias),
         .residual = epilogue.residual ? epilogue.residual->data : NULL,
         .activation = epilogue.activation,
+        .gated = epilogue.gated,
         .dropout = epilogue.dropout,
         .float_output = epilogue.float_output,
         .rows = x->rows,
         .inputs = x->columns,
-        .outputs = epilogue.activation == TN_SWIGLU ? columns / 2 : columns,
+        .outputs = epilogue.gated ? columns / 2 : columns,
     };
     args->y = tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
                                epilogue.float_output ? TN_F32 : x->dtype);
-    if (epilogue.activation != TN_IDENTITY)
+    if (tn_linear_needs_z(args))
         args->z = allocate_saved(tape, node, columns, x->dtype);
     TN_TAPE_CALL(tape, linear, args);
     return &node->output;
@@ -197,6 +198,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .k = at_column(keys_values->data, keys_values, keys_values->columns - 2 * kv_width),
         .v = at_column(keys_values->data, keys_values, keys_values->columns - kv_width),
         .sequences = options.cross ? batch->on_device.cross_sequences : batch->on_device.sequences,
+        .scale = tn_attention_scale(options.head_size),
         .causal = options.causal,
         .dropout = options.dropout,
         .rows = queries->rows,

@@ -14,6 +14,7 @@ tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kin
 /* What a linear layer does to its product while that is still in cache. */
 typedef struct tn_epilogue {
     tn_activation activation;
+    bool gated;
     tn_dropout dropout;
     tn_tensor *residual;
     bool float_output;

@@ -23,7 +23,7 @@ static const tn_config architectures[] = {
                      .head_bias = true,
                      .attention_dropout = true},
     [TN_LLAMA] = {.norm = TN_RMS_NORM,
-                  .activation = TN_SWIGLU,
+                  .activation = TN_SILU,
                   .positions = TN_POSITIONS_ROPE,
                   .attention_dropout = true},
     [TN_ENCDEC] = {.norm = TN_LAYER_NORM,
@@ -91,8 +91,8 @@ tn_config tn_config_of(tn_architecture architecture)
 /* SwiGLU has three matrices where the others have two, so 8/3 gives it as many weights as 4. */
 static size_t usual_ffn(const tn_config *config)
 {
-    return config->activation == TN_SWIGLU ? tn_round_up(config->width * 8 / 3, 32)
-                                           : 4 * config->width;
+    return config->activation == TN_SILU ? tn_round_up(config->width * 8 / 3, 32)
+                                         : 4 * config->width;
 }
 
 static tn_status check_ranges(const tn_config *config)

@@ -100,7 +100,7 @@ static void declare_block(tn_model *model, const char *prefix, tn_block *block, 
     size_t width = config->width;
     size_t query_width = config->heads * config->head_size;
     size_t qkv_width = query_width + 2 * tn_config_kv_width(config);
-    size_t mlp_width = config->activation == TN_SWIGLU ? 2 * config->ffn : config->ffn;
+    size_t mlp_width = config->activation == TN_SILU ? 2 * config->ffn : config->ffn;
 
     block->attention_norm = declare_norm(model, prefix, "attention_norm");
     block->qkv = declare_linear(model, prefix, "qkv", block_matrix(config, qkv_width, width),

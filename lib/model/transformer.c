@@ -102,7 +102,8 @@ static tn_tensor *run_mlp(tn_forward *forward, tn_tensor *x, const tn_block *blo
 {
     tn_tensor *h = read_stream(forward, x, block->mlp_norm);
     h = tn_linear(forward->tape, h, block->mlp_in,
-                  (tn_epilogue){.activation = forward->model->config.activation});
+                  (tn_epilogue){.activation = forward->model->config.activation,
+                                .gated = forward->model->config.activation == TN_SILU});
     return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
 }
 

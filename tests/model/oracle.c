@@ -21,7 +21,7 @@ static const design designs[] = {
     [TN_GPT2] = {TN_LAYER_NORM, TN_GELU_TANH, .biases = true, .qkv_bias = true,
                  .embedding_dropout = true},
     [TN_QUADTRIX] = {TN_LAYER_NORM, TN_RELU, .biases = true, .head_bias = true},
-    [TN_LLAMA] = {TN_RMS_NORM, TN_SWIGLU, .rope = true},
+    [TN_LLAMA] = {TN_RMS_NORM, TN_SILU, .rope = true},
     [TN_ENCDEC] = {TN_LAYER_NORM, TN_RELU, .biases = true, .qkv_bias = true,
                    .embedding_dropout = true, .of_2017 = true},
 };
@@ -99,7 +99,7 @@ static void declare_block(oracle *model, int block)
         declare_linear(model, block, "cross_out", shape->heads * shape->head_size, width, true);
     }
     declare_norm(model, block, "mlp_norm");
-    declare_linear(model, block, "mlp_in", width, d->activation == TN_SWIGLU ? 2 * ffn : ffn,
+    declare_linear(model, block, "mlp_in", width, d->activation == TN_SILU ? 2 * ffn : ffn,
                    d->biases);
     declare_linear(model, block, "mlp_out", ffn, width, d->biases);
 
@@ -232,6 +232,7 @@ static double *attend(pass *p, int block, const char *out_layer, attention_tenso
     args.heads = shape->heads;
     args.kv_heads = shape->kv_heads;
     args.head_size = shape->head_size;
+    args.scale = tn_attention_scale(shape->head_size);
     args.dropout = next_site(p);
     if (p->design->of_2017)
         args.dropout.rate = 0;
@@ -284,7 +285,10 @@ static double *cross_attention(pass *p, int block, double *x)
 static double *mlp(pass *p, int block, double *x)
 {
     size_t width = p->shape->width, ffn = p->shape->ffn;
-    tn_linear_args in = {.activation = p->design->activation, .inputs = width, .outputs = ffn};
+    tn_linear_args in = {.activation = p->design->activation,
+                         .gated = p->design->activation == TN_SILU,
+                         .inputs = width,
+                         .outputs = ffn};
     tn_linear_args out = {.dropout = next_site(p), .inputs = ffn, .outputs = width};
     TN_FREED double *hidden = project(p, block, "mlp_in", x, in);
     return project(p, block, "mlp_out", hidden, out);

@@ -194,7 +194,8 @@ static void run_backward(trial *t, const tn_attention_args *args, const tn_atten
 static void run(trial *t, const void *a_case)
 {
     const attention_case *c = a_case;
-    tn_attention_args args = {.causal = has(t, CAUSAL),
+    tn_attention_args args = {.scale = tn_attention_scale(c->head_size),
+                              .causal = has(t, CAUSAL),
                               .heads = c->heads,
                               .kv_heads = c->kv_heads,
                               .head_size = c->head_size,

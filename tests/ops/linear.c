@@ -6,6 +6,7 @@ enum {
     LOGITS = OWN_FLAG << 1,    /* float_output; with a bias, near -100 as GPT-2's are */
     SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
     ODD_ROWS = OWN_FLAG << 3,  /* of x: one of zeros, one with a NaN, one of tiny numbers */
+    GATED = OWN_FLAG << 4,
 };
 
 typedef struct linear_case {
@@ -21,14 +22,14 @@ static const linear_case cases[] = {
     CASE(QUICK | BIAS | DROPOUT | ADD_X | REPEAT, TN_RELU, 5, 16, 24),
     CASE(QUICK | BIAS | ADD_BIAS, TN_GELU_TANH, 17, 32, 40),
     CASE(QUICK | BIAS | FROZEN_BIAS | MISALIGNED | RESIDUAL, TN_GELU_ERF, 3, 16, 32),
-    CASE(QUICK | BIAS | DROPOUT | RESIDUAL, TN_SWIGLU, 3, 30, 19),
+    CASE(QUICK | BIAS | DROPOUT | RESIDUAL | GATED, TN_SILU, 3, 30, 19),
     CASE(QUICK | BIAS | SATURATED, TN_GELU_TANH, 1, 8, 8),
-    CASE(QUICK | FORWARD, TN_SWIGLU, 1, 32, 24),
+    CASE(QUICK | FORWARD | GATED, TN_SILU, 1, 32, 24),
     CASE(QUICK | FORWARD | BIAS | LOGITS, TN_IDENTITY, 2, 30, 259),
     CASE(QUICK | FORWARD | F16_WEIGHTS | BIAS, TN_GELU_TANH, 1, 30, 17),
     CASE(QUICK | FORWARD | BF16_WEIGHTS | RESIDUAL, TN_IDENTITY, 17, 30, 17),
     CASE(QUICK | FORWARD | BF16_WEIGHTS, TN_IDENTITY, 5, 97, 5),
-    CASE(QUICK | FORWARD | Q8_WEIGHTS | BIAS, TN_SWIGLU, 7, 96, 5),
+    CASE(QUICK | FORWARD | Q8_WEIGHTS | BIAS | GATED, TN_SILU, 7, 96, 5),
     CASE(QUICK | FORWARD | Q8_WEIGHTS | RESIDUAL | MISALIGNED, TN_IDENTITY, 9, 64, 35),
 
     CASE(BIAS, TN_IDENTITY, 1, 1, 1),
@@ -51,34 +52,34 @@ static const linear_case cases[] = {
     CASE(BIAS, TN_GELU_TANH, 128, 64, 256),
     CASE(DROPOUT | RESIDUAL | MISALIGNED, TN_GELU_TANH, 300, 30, 96),
     CASE(BIAS | DROPOUT, TN_GELU_ERF, 65, 96, 200),
-    CASE(0, TN_SWIGLU, 130, 96, 200),
-    CASE(ADD_ALL, TN_SWIGLU, 64, 64, 128),
-    CASE(BIAS | ADD_ALL | DROPOUT | MISALIGNED, TN_SWIGLU, 17, 520, 65),
-    CASE(BIAS, TN_SWIGLU, 3, 5, 1),
+    CASE(GATED, TN_SILU, 130, 96, 200),
+    CASE(ADD_ALL | GATED, TN_SILU, 64, 64, 128),
+    CASE(BIAS | ADD_ALL | DROPOUT | MISALIGNED | GATED, TN_SILU, 17, 520, 65),
+    CASE(BIAS | GATED, TN_SILU, 3, 5, 1),
     CASE(BIAS | SATURATED, TN_GELU_TANH, 17, 30, 70),
     CASE(BIAS | SATURATED, TN_GELU_ERF, 17, 30, 70),
-    CASE(BIAS | SATURATED, TN_SWIGLU, 17, 30, 70),
+    CASE(BIAS | SATURATED | GATED, TN_SILU, 17, 30, 70),
 
     CASE(FORWARD | BIAS, TN_RELU, 1, 200, 300),
     CASE(FORWARD | BIAS, TN_GELU_TANH, 65, 96, 200),
     CASE(FORWARD | BIAS | RESIDUAL, TN_GELU_ERF, 3, 768, 96),
     CASE(FORWARD | BIAS | RESIDUAL, TN_IDENTITY, 1, 1031, 67),
-    CASE(FORWARD | DROPOUT | RESIDUAL, TN_SWIGLU, 130, 30, 200),
+    CASE(FORWARD | DROPOUT | RESIDUAL | GATED, TN_SILU, 130, 30, 200),
     CASE(FORWARD | LOGITS, TN_IDENTITY, 1, 64, 3001),
     CASE(FORWARD | LOGITS | BIAS, TN_IDENTITY, 64, 64, 256),
     CASE(FORWARD | LOGITS | UNROUNDED, TN_IDENTITY, 65, 33, 130),
     CASE(FORWARD | LOGITS | MISALIGNED, TN_IDENTITY, 17, 96, 259),
-    CASE(FORWARD | F16_WEIGHTS | MISALIGNED, TN_SWIGLU, 3, 531, 65),
+    CASE(FORWARD | F16_WEIGHTS | MISALIGNED | GATED, TN_SILU, 3, 531, 65),
     CASE(FORWARD | F16_WEIGHTS | LOGITS, TN_IDENTITY, 65, 531, 130),
     CASE(FORWARD | BF16_WEIGHTS | LOGITS | MISALIGNED, TN_IDENTITY, 1, 531, 259),
-    CASE(FORWARD | BF16_WEIGHTS | BIAS, TN_SWIGLU, 65, 96, 200),
+    CASE(FORWARD | BF16_WEIGHTS | BIAS | GATED, TN_SILU, 65, 96, 200),
     CASE(FORWARD | UNROUNDED | LOGITS, TN_IDENTITY, 6, 200, 33),
     CASE(FORWARD | F16_WEIGHTS | RESIDUAL, TN_IDENTITY, 8, 6500, 3),
     CASE(FORWARD | Q8_WEIGHTS | LOGITS | MISALIGNED, TN_IDENTITY, 1, 160, 259),
     CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_GELU_TANH, 1, 32, 1),
-    CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_SWIGLU, 6, 2080, 35),
-    CASE(FORWARD | BIAS | DROPOUT | RESIDUAL, TN_SWIGLU, 2, 531, 70),
-    CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_SWIGLU, 65, 64, 50),
+    CASE(FORWARD | Q8_WEIGHTS | BIAS | GATED, TN_SILU, 6, 2080, 35),
+    CASE(FORWARD | BIAS | DROPOUT | RESIDUAL | GATED, TN_SILU, 2, 531, 70),
+    CASE(FORWARD | Q8_WEIGHTS | BIAS | GATED, TN_SILU, 65, 64, 50),
     CASE(FORWARD | Q8_WEIGHTS | RESIDUAL, TN_IDENTITY, 11, 2080, 17),
     CASE(FORWARD | Q8_WEIGHTS | ODD_ROWS, TN_IDENTITY, 5, 64, 3),
     CASE(FORWARD | Q8_WEIGHTS | ODD_ROWS, TN_IDENTITY, 10, 64, 3),
@@ -87,7 +88,7 @@ static const linear_case cases[] = {
     CASE(LARGE | BIAS | ADD_ALL, TN_GELU_TANH, 512, 768, 3072),
     CASE(LARGE | BIAS | RESIDUAL | DROPOUT, TN_IDENTITY, 512, 3072, 768),
     CASE(LARGE | BIAS | REPEAT, TN_RELU, 12288, 96, 384),
-    CASE(LARGE | BIAS, TN_SWIGLU, 70000, 32, 48),
+    CASE(LARGE | BIAS | GATED, TN_SILU, 70000, 32, 48),
     CASE(LARGE | FORWARD | LOGITS, TN_IDENTITY, 4, 768, 50257),
 };
 
@@ -120,12 +121,13 @@ static void run(trial *t, const void *a_case)
 {
     const linear_case *c = a_case;
     tn_linear_args args = {.activation = c->activation,
+                           .gated = has(t, GATED),
                            .float_output = has(t, LOGITS),
                            .rows = c->rows,
                            .inputs = c->inputs,
                            .outputs = c->outputs};
     size_t columns = tn_linear_columns(&args);
-    bool keeps_z = c->activation != TN_IDENTITY && !has(t, FORWARD);
+    bool keeps_z = tn_linear_needs_z(&args) && !has(t, FORWARD);
     buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
     buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
     buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
@@ -144,7 +146,7 @@ static void run(trial *t, const void *a_case)
     args.y = y->device;
     args.z = z->device;
     args.x = x->device;
-    args.weight = matrix_of(weight);
+    args.weight[0] = (tn_row_block){matrix_of(weight), columns};
     args.bias = bias->device;
     args.residual = residual->device;
     args.dropout = dropout.device;

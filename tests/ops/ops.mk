@@ -4,7 +4,8 @@
 
 REFERENCE_OBJECTS := $(call objects_of,$(wildcard tests/reference/*.c))
 BARE_OBJECTS := $(filter $(BUILD)/obj/lib/cpu/%,$(LIB_OBJECTS)) \
-	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c random.c strided.c))
+	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c q8_0.c random.c \
+		strided.c))
 
 $(BUILD)/tests/ops: $(call objects_of,$(wildcard tests/ops/*.c)) $(REFERENCE_OBJECTS) $(BARE_OBJECTS)
 	@mkdir -p $(@D)

@@ -1,6 +1,8 @@
 /* Making a case's buffers, moving them to and from the device, and judging what comes back. */
 #include "ops/trial.h"
 
+#include "base/q8_0.h"
+
 #include "base/random.h"
 
 #include <assert.h>

@@ -30,7 +30,7 @@ static double score(const tn_attention_args *args, const attention_tensors *valu
                     size_t j)
 {
     const double *k = values->k + at->key + j * args->key_stride;
-    return reference_dot(values->q + at->q, k, args->head_size) / sqrt(args->head_size);
+    return reference_dot(values->q + at->q, k, args->head_size) * args->scale;
 }
 
 /* No test's scores come near 709, where exp overflows a double. */
@@ -86,8 +86,8 @@ static void attend_backward(const tn_attention_args *args, const attention_tenso
         double mask = reference_mask(&args->dropout, at->row, at->head, j);
         double ds = p * (mask * reference_dot(dy, values->v + key, size) - expected);
         reference_add_scaled(gradients->v + key, p * mask, dy, size);
-        reference_add_scaled(gradients->q + at->q, ds / sqrt(size), values->k + key, size);
-        reference_add_scaled(gradients->k + key, ds / sqrt(size), values->q + at->q, size);
+        reference_add_scaled(gradients->q + at->q, ds * args->scale, values->k + key, size);
+        reference_add_scaled(gradients->k + key, ds * args->scale, values->q + at->q, size);
     }
 }
 

@@ -5,7 +5,7 @@
 
 #define GELU_CUBIC 0.044715
 
-/* Every activation is z * gate(z). For SwiGLU that is silu, which then multiplies the value. */
+/* Every activation is z * gate(z). */
 static double gate(tn_activation activation, double z)
 {
     switch (activation) {
@@ -15,7 +15,7 @@ static double gate(tn_activation activation, double z)
         return (1 + tanh(sqrt(2 / M_PI) * (z + GELU_CUBIC * z * z * z))) / 2;
     case TN_GELU_ERF:
         return (1 + erf(z / sqrt(2))) / 2;
-    case TN_SWIGLU:
+    case TN_SILU:
         return 1 / (1 + exp(-z));
     default:
         return 1;
@@ -30,7 +30,7 @@ static double gate_slope(tn_activation activation, double z)
         return 2 * g * (1 - g) * sqrt(2 / M_PI) * (1 + 3 * GELU_CUBIC * z * z);
     case TN_GELU_ERF:
         return exp(-z * z / 2) / sqrt(2 * M_PI);
-    case TN_SWIGLU:
+    case TN_SILU:
         return g * (1 - g);
     default:
         return 0;
@@ -56,7 +56,7 @@ void reference_linear(const tn_linear_args *args, const linear_tensors *values)
         for (size_t i = 0; i < outputs; i++) {
             double z = affine(args, values, r, i);
             double y = z * gate(args->activation, z);
-            if (args->activation == TN_SWIGLU)
+            if (args->gated)
                 y *= affine(args, values, r, outputs + i);
             y *= reference_mask(&args->dropout, r, 0, i);
             if (values->residual)
@@ -84,9 +84,9 @@ void reference_linear_backward(const tn_linear_args *args, const linear_tensors 
     for (size_t r = 0; r < args->rows; r++) {
         for (size_t i = 0; i < outputs; i++) {
             double dy = gradients->y[r * outputs + i] * reference_mask(&args->dropout, r, 0, i);
-            double z = activation == TN_IDENTITY ? 0 : values->z[r * columns + i];
+            double z = tn_linear_needs_z(args) ? values->z[r * columns + i] : 0;
             double dz = dy * (gate(activation, z) + z * gate_slope(activation, z));
-            if (activation == TN_SWIGLU) {
+            if (args->gated) {
                 dz *= values->z[r * columns + outputs + i];
                 affine_backward(args, values, gradients, r, outputs + i,
                                 dy * z * gate(activation, z));

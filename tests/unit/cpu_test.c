@@ -106,7 +106,7 @@ static bool large_products_are_exact(tn_device *device)
 
     tn_linear_args forward = {.y = c,
                               .x = a,
-                              .weight = {b},
+                              .weight = {{{b}, OUTPUTS}},
                               .bias = bias,
                               .rows = ROWS,
                               .inputs = INPUTS,
@@ -116,7 +116,7 @@ static bool large_products_are_exact(tn_device *device)
         return false;
 
     tn_linear_args for_dx = {
-        .x = other, .weight = {b}, .rows = ROWS, .inputs = OUTPUTS, .outputs = INPUTS};
+        .x = other, .weight = {{{b}, INPUTS}}, .rows = ROWS, .inputs = OUTPUTS, .outputs = INPUTS};
     if (cpu->linear_backward(device, &for_dx, &(tn_linear_gradients){a, {c}, {spare}}) != TN_OK ||
         !is_exact((product){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, INPUTS, 1, 1, OUTPUTS}))
         return false;
@@ -124,7 +124,7 @@ static bool large_products_are_exact(tn_device *device)
     for (size_t i = 0; i < TN_COUNT(c); i++)
         c[i] = 5;
     tn_linear_args for_dweight = {
-        .x = b, .weight = {other}, .rows = INPUTS, .inputs = OUTPUTS, .outputs = ROWS};
+        .x = b, .weight = {{{other}, ROWS}}, .rows = INPUTS, .inputs = OUTPUTS, .outputs = ROWS};
     return cpu->linear_backward(device, &for_dweight,
                                 &(tn_linear_gradients){a, {spare}, {c, true}}) == TN_OK &&
            is_exact((product){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, 1, ROWS, 1, OUTPUTS, 5});

@@ -3,7 +3,6 @@
 #include "base/field.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "checkpoint/quantize.h"
 #include "unit/unit.h"
 
 #include <math.h>
@@ -68,13 +67,13 @@ TEST(q8_0_keeps_an_important_column_closer_and_the_same_when_done_twice)
         for (size_t i = 0; i < 64; i++)
             values[i] = row == 0 ? 0 : tn_random_normal(row, i);
         tn_convert(usual, TN_Q8_0, values, TN_F32, 64);
-        quantize_row(blocks, values, importance, 64);
+        tn_dtypes[TN_Q8_0].quantize(blocks, values, importance, 64);
         assert_memory_equal(blocks + 34, usual + 34, 34); /* the second block's columns are alike */
         tn_convert(plain, TN_F32, usual, TN_Q8_0, 64);
         tn_convert(chosen, TN_F32, blocks, TN_Q8_0, 64);
         plain_error += powf(plain[7] - values[7], 2);
         chosen_error += powf(chosen[7] - values[7], 2);
-        quantize_row(again, chosen, importance, 64);
+        tn_dtypes[TN_Q8_0].quantize(again, chosen, importance, 64);
         assert_memory_equal(again, blocks, sizeof blocks);
     }
     assert_true(chosen_error < plain_error / 5);

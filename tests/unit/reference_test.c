@@ -107,8 +107,12 @@ static void linear(const void *args, tensor *in, double *y, tensor *d, double *d
 TEST(linear_gradients_are_slopes)
 {
     tn_linear_args args = {.dropout = dropout, .rows = ROWS, .inputs = WIDTH, .outputs = 7};
-    for (args.activation = TN_IDENTITY; args.activation <= TN_SWIGLU; args.activation++)
+    for (args.activation = TN_IDENTITY; args.activation <= TN_SILU; args.activation++) {
+        args.gated = false;
         confirm(linear, &args);
+        args.gated = true;
+        confirm(linear, &args);
+    }
 }
 
 /* Any numbers will serve as the cosines and sines: the inverse is then still the transpose. */
@@ -145,6 +149,7 @@ TEST(attention_gradients_are_slopes)
 {
     tn_attention_args args = {.sequences = (tn_sequence[]){{0, 3, 0, 2}, {3, 2, 2, 6}},
                               .sequence_count = 2,
+                              .scale = 0.3f,
                               .dropout = dropout,
                               .query_stride = 13,
                               .key_stride = 7,

@@ -70,7 +70,6 @@ INLINE curve gelu_erf(vector x)
     return (curve){x * below, fused(x, density, below)};
 }
 
-/* For SwiGLU this is the function of the gate. */
 INLINE curve activate(tn_activation activation, vector x)
 {
     switch (activation) {
@@ -80,7 +79,7 @@ INLINE curve activate(tn_activation activation, vector x)
         return gelu_tanh(x);
     case TN_GELU_ERF:
         return gelu_erf(x);
-    case TN_SWIGLU:
+    case TN_SILU:
         return silu(x);
     default:
         return (curve){x, splat(1)};

@@ -1,22 +1,51 @@
-/* Choosing the scale of a q8_0 block.
+/* Widening and quantizing q8_0, with an importance-weighted search for the scale of a block.
  *
  * The usual scale makes the largest magnitude 127. But a few channels of GPT-2's last layer are
  * hundreds of times the rest, so that rounding their weights in the head adds 1% to the perplexity.
  * Among a few slightly coarser scales, one nearly always holds those almost exactly. */
-#include "checkpoint/quantize.h"
+#include "base/q8_0.h"
 
 #include "base/dtype.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 enum {
-    BLOCK_BYTES = sizeof(uint16_t) + TN_Q8_BLOCK,
     UNEVEN = 4, /* a block is searched if a column has this many times the mean importance */
     /* The largest magnitude is tried at 126.5, 126, ... 119. Every whole number that it can round
      * to is among them, so a block that is widened and quantized again stays as it was. */
     TRIALS = 16,
 };
+
+static float scale_of(const char *block)
+{
+    uint16_t bits;
+    memcpy(&bits, block, sizeof bits);
+    return tn_f16_to_float(bits);
+}
+
+void q8_0_widen(float *to, const void *from, size_t count)
+{
+    const char *block = from;
+    for (size_t first = 0; first < count; first += TN_Q8_BLOCK, block += TN_Q8_BLOCK_BYTES) {
+        float scale = scale_of(block);
+        for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+            to[first + i] = scale * (int8_t)block[sizeof(uint16_t) + i];
+    }
+}
+
+/* With the usual scale. A NaN spoils the scale, and so the whole block. */
+static void quantize_block(char *block, const float *values)
+{
+    float largest = 0;
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+        if (fabsf(values[i]) > largest || isnan(values[i]))
+            largest = fabsf(values[i]);
+    float scale = largest / 127;
+    uint16_t bits = tn_float_to_f16(scale);
+    memcpy(block, &bits, sizeof bits);
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
+        block[sizeof bits + i] = (char)(isnormal(scale) ? (int)roundf(values[i] * (1 / scale)) : 0);
+}
 
 static bool is_uneven(const float *importance)
 {
@@ -30,11 +59,9 @@ static bool is_uneven(const float *importance)
 
 static float weighted_error(const char *block, const float *values, const float *importance)
 {
-    uint16_t bits;
-    memcpy(&bits, block, sizeof bits);
-    float scale = tn_f16_to_float(bits), sum = 0;
+    float scale = scale_of(block), sum = 0;
     for (size_t i = 0; i < TN_Q8_BLOCK; i++) {
-        float error = scale * (int8_t)block[sizeof bits + i] - values[i];
+        float error = scale * (int8_t)block[sizeof(uint16_t) + i] - values[i];
         sum += importance[i] * error * error;
     }
     return sum;
@@ -61,7 +88,7 @@ static void improve_block(char *block, const float *values, const float *importa
     for (size_t i = 0; i < TN_Q8_BLOCK; i++)
         largest = fmaxf(largest, fabsf(values[i]));
     for (int i = 1; i <= TRIALS; i++) {
-        char trial[BLOCK_BYTES];
+        char trial[TN_Q8_BLOCK_BYTES];
         if (!quantize_with(trial, values, largest / (127 - 0.5f * (float)i)))
             continue;
         float error = weighted_error(trial, values, importance);
@@ -72,10 +99,12 @@ static void improve_block(char *block, const float *values, const float *importa
     }
 }
 
-void quantize_row(char *blocks, const float *values, const float *importance, size_t count)
+void q8_0_quantize(void *to, const float *from, const float *importance, size_t count)
 {
-    tn_convert(blocks, TN_Q8_0, values, TN_F32, count);
-    for (size_t i = 0; i < count; i += TN_Q8_BLOCK, blocks += BLOCK_BYTES)
-        if (is_uneven(importance + i))
-            improve_block(blocks, values + i, importance + i);
+    char *block = to;
+    for (size_t i = 0; i < count; i += TN_Q8_BLOCK, block += TN_Q8_BLOCK_BYTES) {
+        quantize_block(block, from + i);
+        if (importance && is_uneven(importance + i))
+            improve_block(block, from + i, importance + i);
+    }
 }
