@@ -3,8 +3,8 @@
 
 template <int D>
 struct forward_tiles {
-    tile_row<D> q[OWNED_ROWS<D>];
-    tile_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
+    swizzled_row<D> q[OWNED_ROWS<D>];
+    swizzled_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
 };
 
 /* A query's softmax over the keys so far. The four lanes of a row agree on the maximum, but each

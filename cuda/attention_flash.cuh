@@ -1,18 +1,13 @@
-/* The pieces of attention on the tensor cores, after FlashAttention-2 (Dao, 2023).
+/* What the forward and backward kernels of FlashAttention-2 (Dao, 2023) share.
  *
  * A block owns a tile of rows, queries or keys, and each of its four warps owns a quarter of them
- * and all their sums. The other side's rows stream through shared memory, 64 at a time, the next
- * tile arriving while one is in use. Everything is made of two products:
- *
- *     multiply_rows    scores[owned, streamed]  = a[owned, :] . b[streamed, :]
- *     add_weighted     sums[owned, :]          += weights[owned, streamed] b[streamed, :]
- *
- * The first leaves its result in just the lanes where the second wants its weights, so scores never
- * leave the registers. D is the head size, padded with zeros to 32, 64 or 128. */
+ * and their accumulators. The other side's rows stream through shared memory, 64 at a time, and
+ * meet them in the two GEMMs of mma.cuh. D is the head size, padded with zeros to 32, 64 or 128. */
 #ifndef CUDA_ATTENTION_FLASH_CUH
 #define CUDA_ATTENTION_FLASH_CUH
 
 #include "attention.cuh"
+#include "mma.cuh"
 
 constexpr int FLASH_THREADS = 4 * WARP;
 constexpr int STREAMED_ROWS = 64;
@@ -38,26 +33,10 @@ __device__ __forceinline__ int first_row_of_warp()
     return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0) * WARP_ROWS<D>;
 }
 
-/* Rows in shared memory, in chunks of 16 bytes.
- *
- * ldmatrix reads the same chunk of eight rows at once, and these must lie in different banks, which
- * repeat every eight chunks. So a chunk's place in its row is XORed with the row's number; where a
- * row has only four chunks, two rows span the banks, and the number of the pair is used. */
-template <int D>
-struct tile_row {
-    uint4 chunks[D / PACK];
-};
-
-template <int D>
-__device__ __forceinline__ uint4 *chunk_at(tile_row<D> *tile, unsigned row, unsigned chunk)
-{
-    return &tile[row].chunks[chunk ^ (D == 32 ? row / 2 % 4 : row % 8)];
-}
-
 /* Starts copying the rows from `first` on into a tile. Past their end it is filled with zeros, so
  * what lies beyond a sequence or a head is never read. */
 template <int D, int ROWS>
-__device__ __forceinline__ void fetch_tile(tile_row<D> (&tile)[ROWS], head_rows<bf16> from,
+__device__ __forceinline__ void fetch_tile(swizzled_row<D> (&tile)[ROWS], head_rows<bf16> from,
                                            int first)
 {
     constexpr int CHUNKS = D / PACK, ROWS_AT_ONCE = FLASH_THREADS / CHUNKS;
@@ -76,68 +55,6 @@ __device__ __forceinline__ int tiles_in(int rows)
     return (rows + STREAMED_ROWS - 1) / STREAMED_ROWS;
 }
 
-/* Calls use(step) for each step, once what fetch(step) started has arrived. The caller starts
- * fetch(0), along with the tiles that it owns. Even and odd steps have a buffer each. One barrier a
- * step is enough: it shows both that this step's tile is whole, and that every warp is done with
- * the buffer of the next. */
-template <typename Fetch, typename Use>
-__device__ __forceinline__ void stream_tiles(int steps, Fetch fetch, Use use)
-{
-    for (int step = 0; step < steps; step++) {
-        commit_copies();
-        wait_copies<0>();
-        __syncthreads();
-        if (step + 1 < steps)
-            fetch(step + 1);
-        use(step);
-    }
-}
-
-/* A warp's matrix in the layout of the tensor cores' sums. A lane holds every eighth row, and in
- * those two neighbouring columns of every eight; so four neighbouring lanes share a row. */
-template <int ROWS, int COLUMNS>
-struct warp_matrix {
-    static constexpr int lane_rows = ROWS / 8, lane_columns = COLUMNS / 4;
-
-    float blocks[ROWS / 16][COLUMNS / 8][4] = {};
-
-    __device__ __forceinline__ float &operator()(int r, int c)
-    {
-        return blocks[r / 2][c / 2][r % 2 * 2 + c % 2];
-    }
-
-    /* Columns c and c + 1, in bf16. */
-    __device__ __forceinline__ uint32_t pair(int r, int c)
-    {
-        return round_to_bf16_pair((*this)(r, c), (*this)(r, c + 1));
-    }
-
-    __device__ __forceinline__ void scale_row(int r, float factor)
-    {
-        FOR_EACH (c, lane_columns)
-            (*this)(r, c) *= factor;
-    }
-};
-
-constexpr int LANES_IN_ROW = 4;
-
-/* How far a lane's c-th column is from its first: a constant, once loops are unrolled. */
-__device__ __forceinline__ int past_first_column(int c)
-{
-    return c / 2 * 8 + c % 2;
-}
-
-/* Where a lane's r-th row and c-th column are in the warp's matrix. */
-__device__ __forceinline__ int row_of(int r)
-{
-    return 8 * r + threadIdx.x % WARP / LANES_IN_ROW;
-}
-
-__device__ __forceinline__ int column_of(int c)
-{
-    return threadIdx.x % LANES_IN_ROW * 2 + past_first_column(c);
-}
-
 /* Sets the scores of the keys that a query does not see to -infinity. The rows are queries. */
 template <int ROWS, int COLUMNS>
 __device__ __forceinline__ void mask_keys(warp_matrix<ROWS, COLUMNS> &scores,
@@ -153,68 +70,26 @@ __device__ __forceinline__ void mask_keys(warp_matrix<ROWS, COLUMNS> &scores,
     }
 }
 
-/* A 16 x 16 square is loaded as four 8 x 8 quarters, taken down or across. Each operand of mma must
- * be in neighbouring registers, so the wrong order would cost two moves for every product. */
-enum class order {
-    down,
-    across,
-};
-
-/* Loads a square from the tile's first 16 rows. */
-template <order quarters, bool transposed = false, int D>
-__device__ __forceinline__ void load_square(uint32_t (&registers)[4], tile_row<D> *tile, int square)
-{
-    unsigned lane = threadIdx.x % WARP, quarter = lane / 8;
-    unsigned lower = quarters == order::down ? quarter % 2 : quarter / 2;
-    unsigned right = quarters == order::down ? quarter / 2 : quarter % 2;
-    load_matrices<transposed>(registers, chunk_at(tile + 8 * lower, lane % 8, 2 * square ^ right));
-}
-
-/* mma wants its right operand by columns, which are the rows of b just as they lie. */
+/* scores = a b^T, with both in shared memory. */
 template <int ROWS, int COLUMNS, int D>
-__device__ __forceinline__ warp_matrix<ROWS, COLUMNS> multiply_rows(tile_row<D> *a, tile_row<D> *b)
+__device__ __forceinline__ warp_matrix<ROWS, COLUMNS> multiply_rows(swizzled_row<D> *a,
+                                                                    swizzled_row<D> *b)
 {
     warp_matrix<ROWS, COLUMNS> scores;
     FOR_EACH (k, D / 16) {
-        uint32_t left[ROWS / 16][4], right[4];
+        uint32_t left[ROWS / 16][4];
         FOR_EACH (i, ROWS / 16)
-            load_square<order::down>(left[i], a + 16 * i, k);
-        FOR_EACH (j, COLUMNS / 16) {
-            load_square<order::across>(right, b + 16 * j, k);
-            FOR_EACH (i, ROWS / 16) {
-                mma_bf16(scores.blocks[i][2 * j], left[i], right[0], right[1]);
-                mma_bf16(scores.blocks[i][2 * j + 1], left[i], right[2], right[3]);
-            }
-        }
+            load_fragment<order::down>(left[i], a + 16 * i, k);
+        add_dot_products(scores, left, b, k);
     }
     return scores;
-}
-
-/* Here the sum runs down the rows of b, so they are transposed as they are loaded. */
-template <int ROWS, int COLUMNS, int D>
-__device__ __forceinline__ void add_weighted(warp_matrix<ROWS, D> &sums,
-                                             warp_matrix<ROWS, COLUMNS> &weights, tile_row<D> *b)
-{
-    FOR_EACH (k, COLUMNS / 16) {
-        uint32_t left[ROWS / 16][4], right[4];
-        FOR_EACH (i, ROWS / 16)
-            FOR_EACH (quarter, 4)
-                left[i][quarter] = weights.pair(2 * i + quarter % 2, 4 * k + quarter / 2 * 2);
-        FOR_EACH (j, D / 16) {
-            load_square<order::down, true>(right, b + 16 * k, j);
-            FOR_EACH (i, ROWS / 16) {
-                mma_bf16(sums.blocks[i][2 * j], left[i], right[0], right[1]);
-                mma_bf16(sums.blocks[i][2 * j + 1], left[i], right[2], right[3]);
-            }
-        }
-    }
 }
 
 /* Writes a warp's matrix to the rows from `first` on. It goes by way of rows of shared memory that
  * only this warp uses, which turns a lane's scattered pairs into whole chunks. */
 template <int ROWS, int D>
 __device__ __forceinline__ void write_rows(head_rows<bf16> to, int first,
-                                           warp_matrix<ROWS, D> &matrix, tile_row<D> *spare)
+                                           warp_matrix<ROWS, D> &matrix, swizzled_row<D> *spare)
 {
     constexpr int CHUNKS = D / PACK, ROWS_AT_ONCE = WARP / CHUNKS;
     int lane = threadIdx.x % WARP;

@@ -10,14 +10,14 @@ constexpr int SLICE = 32;
 
 template <int D>
 struct query_tiles {
-    tile_row<D> q[OWNED_ROWS<D>], dy[OWNED_ROWS<D>];
-    tile_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
+    swizzled_row<D> q[OWNED_ROWS<D>], dy[OWNED_ROWS<D>];
+    swizzled_row<D> k[2][STREAMED_ROWS], v[2][STREAMED_ROWS];
 };
 
 template <int D>
 struct key_tiles {
-    tile_row<D> k[OWNED_ROWS<D>], v[OWNED_ROWS<D>];
-    tile_row<D> q[2][STREAMED_ROWS], dy[2][STREAMED_ROWS];
+    swizzled_row<D> k[OWNED_ROWS<D>], v[OWNED_ROWS<D>];
+    swizzled_row<D> q[2][STREAMED_ROWS], dy[2][STREAMED_ROWS];
     query_summary summaries[2][STREAMED_ROWS];
 };
 
@@ -112,7 +112,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const atte
             int first_key = step * STREAMED_ROWS + slice;
             if (first_key >= warp_keys)
                 break;
-            tile_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
+            swizzled_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.q + warp_row, k);
             mask_keys(p, part, first_query, first_key);
             auto ds = multiply_rows<ROWS, SLICE>(tiles.dy + warp_row, v);
@@ -185,7 +185,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
             if (first_key >= part.key_end(first_query + SLICE - 1) ||
                 first_query >= part.query_count)
                 continue;
-            tile_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
+            swizzled_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);
             /* Masking here keeps the two products apart; interleaved, they spill registers. */
             mask_queries(p, part, first_key, first_query);

@@ -15,7 +15,7 @@
 #include "classifier_narrow.cuh"
 
 #include "items.cuh"
-#include "reduce.cuh"
+#include "mma.cuh"
 
 constexpr int WIDTH_LIMIT = 128;
 constexpr int SWEEP_THREADS = 4 * WARP;
@@ -40,10 +40,9 @@ struct sweep {
     int width;
 };
 
-/* The spare pack in each row puts any eight rows in different banks. */
 template <int WIDTH>
 struct stream_tile {
-    bf16 rows[STREAM_TILE][WIDTH + PACK];
+    padded_row<WIDTH> rows[STREAM_TILE];
     float offsets[STREAM_TILE];
     int32_t targets[STREAM_TILE];
 };
@@ -61,43 +60,37 @@ static __device__ __forceinline__ void fetch(stream_tile<WIDTH> *tile, const swe
     for (unsigned item = threadIdx.x; item < STREAM_TILE * PACKS; item += SWEEP_THREADS) {
         unsigned row = item / PACKS, column = item % PACKS * PACK;
         bool present = row < count && column < width;
-        copy_async_16(&tile->rows[row][column], rows + (present ? row * width + column : 0),
-                      present);
+        copy_async_16(chunk_at(tile->rows, row, column / PACK),
+                      rows + (present ? row * width + column : 0), present);
     }
     if (threadIdx.x < QUADS) {
         copy_async_16(tile->offsets + 4 * threadIdx.x, args.offsets + first + 4 * threadIdx.x);
         if (KIND == OVER_ROWS)
             copy_async_16(tile->targets + 4 * threadIdx.x, args.targets + first + 4 * threadIdx.x);
     }
-    commit_copies();
 }
 
-/* A lane's share of its warp's 32 rows, in the layout of mma_bf16: rows first_row + 8 r for r below
- * 4, and of every 8 columns the two from `column`. A fragment [m][n][i] holds row
- * r = 2 m + i / 2, at column 8 n + column + i % 2. */
+/* A warp's 32 rows of the block's own matrix, and their running sums. */
 template <sweep_kind KIND, int WIDTH>
 struct sweeper {
     static constexpr int STEP = WIDTH < WIDTH_LIMIT ? 32 : 16; /* as the registers allow */
-    using scores = float[2][STEP / 8][4];
+    using scores = warp_matrix<WARP, STEP>;
 
-    uint32_t own[2][WIDTH / 16][4];
-    float sums[2][WIDTH / 8][4], totals[4], shifts[4];
-    size_t first_row;
-    int lane, column;
+    uint32_t own[WIDTH / 16][2][4]; /* MMA's A fragments */
+    warp_matrix<WARP, WIDTH> sums;
+    float totals[scores::lane_rows] = {}, shifts[scores::lane_rows];
+    size_t first_row; /* this lane's; its r-th is 8 r further */
 
-    __device__ __forceinline__ explicit sweeper(const sweep &args) : sums{}, totals{}
+    __device__ __forceinline__ explicit sweeper(const sweep &args)
     {
-        lane = threadIdx.x % WARP;
-        column = lane % 4 * 2;
-        first_row = (size_t)blockIdx.x * OWN_TILE + threadIdx.x / WARP * WARP + lane / 4;
-        FOR_EACH (r, 4) {
+        first_row = (size_t)blockIdx.x * OWN_TILE + threadIdx.x / WARP * WARP + row_of(0);
+        FOR_EACH (r, sums.lane_rows) {
             size_t row = first_row + 8 * r;
             bool present = row < args.own_rows;
+            const bf16 *numbers = args.own + row * args.width + column_of(0);
             FOR_EACH (n, WIDTH / 8)
-                own[r / 2][n / 2][n % 2 * 2 + r % 2] =
-                    present && 8 * n < args.width
-                        ? *(const uint32_t *)(args.own + row * args.width + 8 * n + column)
-                        : 0;
+                own[n / 2][r / 2][n % 2 * 2 + r % 2] =
+                    present && 8 * n < args.width ? *(const uint32_t *)(numbers + 8 * n) : 0;
             if (KIND == OVER_TOKENS)
                 shifts[r] = -1e30f;
             else
@@ -105,140 +98,101 @@ struct sweeper {
         }
     }
 
-    /* s = own stream^T + offsets */
-    __device__ __forceinline__ void score(scores &s, const stream_tile<WIDTH> &tile,
-                                          int first) const
+    /* own stream^T + offsets */
+    __device__ __forceinline__ scores score(stream_tile<WIDTH> &tile, int first) const
     {
-        FOR_EACH (n, STEP / 8) {
-            float2 offsets = *(const float2 *)&tile.offsets[first + 8 * n + column];
-            FOR_EACH (i, 4)
-                s[0][n][i] = s[1][n][i] = i % 2 ? offsets.y : offsets.x;
-        }
-        FOR_EACH (k, WIDTH / 16) {
-            FOR_EACH (n, STEP / 16) {
-                uint32_t b[4];
-                load_matrices<false>(b, &tile.rows[first + 16 * n + lane / 16 * 8 + lane % 8]
-                                                  [16 * k + lane / 8 % 2 * 8]);
-                FOR_EACH (m, 2) {
-                    mma_bf16(s[m][2 * n], own[m][k], b[0], b[1]);
-                    mma_bf16(s[m][2 * n + 1], own[m][k], b[2], b[3]);
-                }
+        scores s;
+        FOR_EACH (pair, s.lane_columns / 2) {
+            float2 offsets = *(const float2 *)&tile.offsets[first + column_of(2 * pair)];
+            FOR_EACH (r, s.lane_rows) {
+                s(r, 2 * pair) = offsets.x;
+                s(r, 2 * pair + 1) = offsets.y;
             }
         }
+        FOR_EACH (k, WIDTH / 16)
+            add_dot_products(s, own[k], tile.rows + first, k);
+        return s;
     }
 
-    /* The online softmax. Rescaling is dear, so it waits until a score is well above the shift. A
+    /* Online softmax. Rescaling is costly, so it waits until a score is well above the shift. A
      * score that far ahead then has an exponential of 1, which bf16 holds exactly; that matters
      * when it is the target's, and p - h is nearly 0. */
-    __device__ __forceinline__ void raise_shifts(const scores &s)
+    __device__ __forceinline__ void raise_shifts(scores &s)
     {
-        float largest[4];
+        float largest[scores::lane_rows];
         bool overtaken = false;
-        FOR_EACH (r, 4) {
+        FOR_EACH (r, s.lane_rows) {
             largest[r] = -INFINITY;
-            FOR_EACH (j, STEP / 4)
-                largest[r] = fmaxf(largest[r], s[r / 2][j / 2][r % 2 * 2 + j % 2]);
+            FOR_EACH (c, s.lane_columns)
+                largest[r] = fmaxf(largest[r], s(r, c));
             overtaken |= LOG2_E * largest[r] > shifts[r] + 2;
         }
         if (!__ballot_sync(ALL_LANES, overtaken))
             return;
-        FOR_EACH (r, 4) {
-            float shift = fmaxf(shifts[r], LOG2_E * warp_max(largest[r], 4));
+        FOR_EACH (r, s.lane_rows) {
+            float shift = fmaxf(shifts[r], LOG2_E * warp_max(largest[r], LANES_IN_ROW));
             float factor = fast_exp2(shifts[r] - shift);
             shifts[r] = shift;
             totals[r] *= factor;
-            FOR_EACH (j, WIDTH / 4)
-                sums[r / 2][j / 2][r % 2 * 2 + j % 2] *= factor;
+            sums.scale_row(r, factor);
         }
     }
 
-    /* s = exp(s - shift), less h in a sweep over rows. */
-    __device__ __forceinline__ void exponentiate(scores &s, const stream_tile<WIDTH> &tile,
-                                                 int first)
+    /* s = exp(s - shift), minus h in a sweep over rows. */
+    __device__ __forceinline__ void exponentiate(scores &s, const int32_t *targets)
     {
-        FOR_EACH (j, STEP / 4) {
-            int target = 0;
-            if (KIND == OVER_ROWS)
-                target = tile.targets[first + j / 2 * 8 + column + j % 2] - (int)first_row;
-            FOR_EACH (r, 4) {
-                float &value = s[r / 2][j / 2][r % 2 * 2 + j % 2];
-                value = fast_exp2(LOG2_E * value - shifts[r]);
+        FOR_EACH (c, s.lane_columns) {
+            int target = KIND == OVER_ROWS ? targets[column_of(c)] - (int)first_row : 0;
+            FOR_EACH (r, s.lane_rows) {
+                s(r, c) = fast_exp2(LOG2_E * s(r, c) - shifts[r]);
                 if (KIND == OVER_ROWS && target == 8 * r)
-                    value -= 1;
-                totals[r] += value;
+                    s(r, c) -= 1;
+                totals[r] += s(r, c);
             }
         }
     }
 
-    /* sums += s stream */
-    __device__ __forceinline__ void gather(const scores &s, const stream_tile<WIDTH> &tile,
-                                           int first)
-    {
-        FOR_EACH (k, STEP / 16) {
-            uint32_t a[2][4];
-            FOR_EACH (m, 2)
-                FOR_EACH (i, 4)
-                    a[m][i] = round_to_bf16_pair(s[m][2 * k + i / 2][i % 2 * 2],
-                                                 s[m][2 * k + i / 2][i % 2 * 2 + 1]);
-            FOR_EACH (n, WIDTH / 16) {
-                uint32_t b[4];
-                load_matrices<true>(b,
-                                    &tile.rows[first + 16 * k + lane % 16][16 * n + lane / 16 * 8]);
-                FOR_EACH (m, 2) {
-                    mma_bf16(sums[m][2 * n], a[m], b[0], b[1]);
-                    mma_bf16(sums[m][2 * n + 1], a[m], b[2], b[3]);
-                }
-            }
-        }
-    }
-
-    __device__ __forceinline__ void take(const stream_tile<WIDTH> &tile)
+    __device__ __forceinline__ void add_tile(stream_tile<WIDTH> &tile)
     {
 #pragma unroll 1
         for (int first = 0; first < STREAM_TILE; first += STEP) {
-            scores s;
-            score(s, tile, first);
+            scores s = score(tile, first);
             if (KIND == OVER_TOKENS)
                 raise_shifts(s);
-            exponentiate(s, tile, first);
-            gather(s, tile, first);
+            exponentiate(s, tile.targets + first);
+            add_weighted(sums, s, tile.rows + first);
         }
     }
 
-    __device__ __forceinline__ void write(const sweep &args) const
+    __device__ __forceinline__ void write(const sweep &args)
     {
-        FOR_EACH (r, 4) {
-            float total = warp_sum(totals[r], 4);
+        FOR_EACH (r, sums.lane_rows) {
+            float total = warp_sum(totals[r], LANES_IN_ROW);
             size_t row = first_row + 8 * r, place = blockIdx.y * args.own_rows + row;
             if (row >= args.own_rows)
                 continue;
+            float *to = args.sums + place * args.width + column_of(0);
             FOR_EACH (n, WIDTH / 8)
                 if (8 * n < args.width)
-                    *(float2 *)(args.sums + place * args.width + 8 * n + column) = {
-                        sums[r / 2][n][r % 2 * 2], sums[r / 2][n][r % 2 * 2 + 1]};
-            if (column == 0)
+                    *(float2 *)(to + 8 * n) = {sums(r, 2 * n), sums(r, 2 * n + 1)};
+            if (column_of(0) == 0)
                 *(float2 *)(args.totals + 2 * place) = {total, shifts[r]};
         }
     }
 };
 
-/* One tile arrives while the other is used. The barrier says both that this one has arrived, and
- * that every warp is done with the other. */
 template <sweep_kind KIND, int WIDTH>
 static __global__ void __launch_bounds__(SWEEP_THREADS, 2) sweep_split(sweep args)
 {
     stream_tile<WIDTH> *tiles = dynamic_shared<stream_tile<WIDTH>>();
     size_t length = args.tiles_per_split * STREAM_TILE, first = blockIdx.y * length;
-    size_t end = min(first + length, args.stream_rows);
-    fetch<KIND>(&tiles[0], args, first);
+    int steps = (int)((min(length, args.stream_rows - first) + STREAM_TILE - 1) / STREAM_TILE);
+    auto fetch_step = [&](int step) {
+        fetch<KIND>(&tiles[step % 2], args, first + (size_t)step * STREAM_TILE);
+    };
+    fetch_step(0);
     sweeper<KIND, WIDTH> state(args);
-    for (int turn = 0; first < end; first += STREAM_TILE, turn = 1 - turn) {
-        wait_copies<0>();
-        __syncthreads();
-        if (first + STREAM_TILE < end)
-            fetch<KIND>(&tiles[1 - turn], args, first + STREAM_TILE);
-        state.take(tiles[turn]);
-    }
+    stream_tiles(steps, fetch_step, [&](int step) { state.add_tile(tiles[step % 2]); });
     state.write(args);
 }
 
