@@ -1,4 +1,4 @@
-/* The activation functions and their slopes, on packs. */
+/* The activation functions and their derivatives, on packs. */
 #ifndef CUDA_ACTIVATION_CUH
 #define CUDA_ACTIVATION_CUH
 
@@ -8,10 +8,10 @@
 
 #include <math.h>
 
-/* Exactly 0 or 1 far from the origin, so the slopes below saturate cleanly. */
+/* Exactly 0 or 1 far from the origin, so the derivatives below saturate cleanly. */
 __device__ __forceinline__ float sigmoid(float z)
 {
-    return fast_reciprocal(1 + fast_exp2(-(float)M_LOG2E * z));
+    return fast_reciprocal(1 + fast_exp2(-LOG2_E * z));
 }
 
 /* gelu(z) = z (1 + tanh u) / 2 = z sigmoid(2u),    2u = GELU_LINEAR z + GELU_CUBIC z^3 */
@@ -23,14 +23,14 @@ __device__ __forceinline__ float gelu_gate(float z)
     return sigmoid(z * (GELU_LINEAR + GELU_CUBIC * z * z));
 }
 
-__device__ __forceinline__ float normal_cumulative(float z)
+__device__ __forceinline__ float normal_cdf(float z)
 {
     return 0.5f + 0.5f * erff((float)M_SQRT1_2 * z);
 }
 
-__device__ __forceinline__ float normal_density(float z)
+__device__ __forceinline__ float normal_pdf(float z)
 {
-    return 0.3989422804f * fast_exp2(-0.5f * (float)M_LOG2E * z * z);
+    return 0.3989422804f * fast_exp2(-0.5f * LOG2_E * z * z);
 }
 
 /* For SwiGLU this is silu(z), which the caller multiplies by the values. */
@@ -45,7 +45,7 @@ __device__ __forceinline__ pack<N> activate(tn_activation activation, pack<N> z)
             z[i] *= gelu_gate(z[i]);
     } else if (activation == TN_GELU_ERF) {
         FOR_EACH (i, N)
-            z[i] *= normal_cumulative(z[i]);
+            z[i] *= normal_cdf(z[i]);
     } else if (activation == TN_SWIGLU) {
         FOR_EACH (i, N)
             z[i] *= sigmoid(z[i]);
@@ -56,7 +56,7 @@ __device__ __forceinline__ pack<N> activate(tn_activation activation, pack<N> z)
 /* The derivative of `activate`. Each smooth one is z g(z), so it is g(z) + z g'(z); and where
  * g = sigmoid(a), g' = g (1 - g) a'. */
 template <int N>
-__device__ __forceinline__ pack<N> slope(tn_activation activation, pack<N> z)
+__device__ __forceinline__ pack<N> derivative(tn_activation activation, pack<N> z)
 {
     if (activation == TN_GELU_TANH) {
         FOR_EACH (i, N) {
@@ -65,7 +65,7 @@ __device__ __forceinline__ pack<N> slope(tn_activation activation, pack<N> z)
         }
     } else if (activation == TN_GELU_ERF) {
         FOR_EACH (i, N)
-            z[i] = normal_cumulative(z[i]) + z[i] * normal_density(z[i]);
+            z[i] = normal_cdf(z[i]) + z[i] * normal_pdf(z[i]);
     } else if (activation == TN_SWIGLU) {
         FOR_EACH (i, N) {
             float gate = sigmoid(z[i]);

@@ -1,7 +1,7 @@
 /* Attention: the choice of kernels. attention.cuh has the mathematics.
  *
- *     attention_decode.cu    one query a sequence, with the block spread over its keys
- *     attention_flash*.cu    bf16 on the tensor cores, for heads of 8, 16, ... 128 channels
+ *     attention_decode.cu    decoding: one query per sequence, against the KV cache
+ *     attention_flash*.cu    FlashAttention-2 in bf16 (training, prefill), head size 8, 16, ... 128
  *     attention_plain.cu     everything else: fp32, and odd sizes and alignments */
 #include "attention.cuh"
 
@@ -9,7 +9,7 @@ static attention_job make_job(const tn_attention_args *args)
 {
     attention_job job = {*args};
     job.scale = 1 / sqrtf((float)args->head_size);
-    job.scale_to_base2 = job.scale * LOG2_OF_E;
+    job.scale_to_base2 = job.scale * LOG2_E;
     job.kept_scale = 1 / (1 - args->dropout.rate);
     job.threshold = tn_dropout_threshold(args->dropout.rate);
     job.group = (int)(args->heads / args->kv_heads);

@@ -1,18 +1,19 @@
-/* What the attention kernels share: their arguments, and the part of the work that a block takes.
+/* What the attention kernels share: their arguments, and the tile that a thread block computes.
  *
  * For one sequence and head, with m the dropout mask (0, or 1 / (1 - rate) where kept):
  *
  *     s = scale q k^T        p = softmax(s)        y = (m * p) v
  *
- * No kernel stores s or p. Forward keeps a running maximum and sum for each query as keys stream
- * past. Backward computes p = exp(s - log_sum) again, and from it
+ * No kernel stores s or p. Forward is an online softmax: a running maximum and sum for each query.
+ * Backward computes p = exp(s - log_sum) again, and from it
  *
  *     dv = (m * p)^T dy        dp = m * (dy v^T)        ds = p * (dp - expected)
  *     dq = scale ds k          dk = scale ds^T q
  *
- * where expected[i] = sum_j p[i, j] dp[i, j], which is dy[i] . y[i]. Backward takes two kernels,
- * one whose blocks own queries and one whose blocks own keys. Both compute p and dp, but each sum
- * then belongs to one thread, so there are no atomics and the bits are the same on every run.
+ * where expected[i] = sum_j p[i, j] dp[i, j], which is dy[i] . y[i] (FlashAttention's D). Backward
+ * takes two kernels, one whose blocks own queries and one whose blocks own keys. Both compute p and
+ * dp, but each sum then belongs to one thread, so there are no atomics and the bits are the same on
+ * every run.
  *
  * Exponentials are in base 2, which is what the hardware has. */
 #ifndef CUDA_ATTENTION_CUH
@@ -23,8 +24,6 @@
 #include "reduce.cuh"
 
 #include "backend/dropout.h"
-
-constexpr float LOG2_OF_E = 1.4426950408889634f;
 
 /* The running maximum before any key. Were it -infinity, a masked score minus it would be NaN. */
 constexpr float NO_MAXIMUM = -1e30f;
@@ -41,8 +40,8 @@ struct attention_job : tn_attention_args {
     float scale, scale_to_base2;
     float kept_scale;   /* 1 / (1 - rate) */
     uint32_t threshold; /* of dropout; 0 keeps everything */
-    int group;          /* query heads to a key head */
-    unsigned tiles;     /* blocks to a sequence and head */
+    int group;          /* GQA: query heads per key head */
+    unsigned tiles;     /* blocks per sequence and head */
 };
 
 /* The rows of one sequence and head, in place in a wider matrix. */
@@ -63,20 +62,20 @@ enum class owning {
     keys,
 };
 
-/* A block's part: the rows from `first` on, of one sequence and head.
+/* A thread block's work: the rows from `first` on, of one sequence and head.
  *
  * The tiles of a head are neighbours in the grid, so that they share what they read in the L2
  * cache. Under a causal mask the last queries and the first keys have most work, and go first. */
 template <typename T>
-struct attention_part : tn_sequence {
+struct attention_block : tn_sequence {
     const attention_job &job;
     int head; /* of the queries; where keys are owned, the first of their group */
     int key_head;
     int first;
-    int lead; /* query i sees key j if j <= i + lead */
+    int diagonal; /* query i sees key j if j <= i + diagonal */
 
-    __device__ __forceinline__ attention_part(const attention_job &whole, owning side,
-                                              int tile_rows)
+    __device__ __forceinline__ attention_block(const attention_job &whole, owning side,
+                                               int tile_rows)
         : job(whole)
     {
         bool by_keys = side == owning::keys;
@@ -86,22 +85,22 @@ struct attention_part : tn_sequence {
         head = pair % heads * (by_keys ? job.group : 1);
         key_head = head / job.group;
         first = (by_keys ? tile : job.tiles - 1 - tile) * tile_rows;
-        lead = job.causal ? key_count - query_count : key_count;
+        diagonal = job.causal ? key_count - query_count : key_count;
     }
 
-    /* A query sees the keys before this one. */
+    /* One past the last key that the query sees. */
     __device__ __forceinline__ int key_end(int query) const
     {
-        return max(0, min(query + lead + 1, key_count));
+        return max(0, min(query + diagonal + 1, key_count));
     }
 
-    /* A key is seen by the queries from this one on. */
+    /* The first query that sees the key. */
     __device__ __forceinline__ int first_query(int key) const
     {
-        return max(0, key - lead);
+        return max(0, key - diagonal);
     }
 
-    /* Its rows of a matrix that is laid out as q, as y, or as k and v. */
+    /* The block's rows of a matrix that is laid out as q, as y, or as k and v. */
     __device__ __forceinline__ head_rows<T> like_q(const void *matrix, int of_head) const
     {
         return rows_in(matrix, job.query_stride, query_start, query_count, of_head);
@@ -134,8 +133,8 @@ struct attention_part : tn_sequence {
         return job.summaries + of_head * job.rows + query_start;
     }
 
-    /* A query past the end, whose results are not kept, may read what belongs to the last. With no
-     * branch between them, the loads for several queries wait for memory together. */
+    /* A query past the end reads the last one's data, and its results are discarded. Without a
+     * branch, the loads for several queries overlap. */
     __device__ __forceinline__ int clamp(int query) const
     {
         return min(query, query_count - 1);
@@ -147,7 +146,7 @@ struct attention_part : tn_sequence {
         return job.threshold ? tn_dropout_row_key(&job.dropout, row, head) : 0;
     }
 
-    /* Ends a query's softmax, given its largest product q . k and its sum of exponentials relative
+    /* Ends a query's softmax, given its largest q . k and its sum of exponentials relative
      * to that. Returns the factor for its weighted sum of values. */
     __device__ __forceinline__ float finish_softmax(int query, float maximum, float sum,
                                                     bool writes) const
@@ -160,7 +159,7 @@ struct attention_part : tn_sequence {
     /* Starts a query's backward, given dy . y. */
     __device__ __forceinline__ query_summary summarize(int query, float expected) const
     {
-        return {log_sum(clamp(query)) * LOG2_OF_E, expected, dropout_key(query)};
+        return {log_sum(clamp(query)) * LOG2_E, expected, dropout_key(query)};
     }
 
     __device__ __forceinline__ void save_summary(int query, query_summary summary) const

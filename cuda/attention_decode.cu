@@ -1,13 +1,13 @@
-/* Attention for one query a sequence, as in decoding against a cache.
+/* Decode attention: one query per sequence, against the KV cache.
  *
- * The work is all in reading the keys and values, so a whole block reads those of one head. A team
- * of lanes spans a row, a pack each, and keeps a softmax of its own over every so many keys. At the
- * end the teams' sums are brought to one maximum and added. */
+ * It is bound by memory, so a whole block reads one head's keys and values. The block is divided
+ * into teams of lanes. A team reads one key at a time, a pack per lane, and keeps its own online
+ * softmax. At the end the teams' sums are rescaled to a common maximum and added. */
 #include "attention.cuh"
 
 constexpr int DECODE_THREADS = 8 * WARP;
 
-/* A team asks for this many keys and values before it uses any, to hide the wait for memory. */
+/* A team loads this many keys and values before it uses any, to hide memory latency. */
 constexpr int KEYS_AT_ONCE = 4;
 
 static_assert(TN_HEAD_SIZE_LIMIT <= PACK * WARP && TN_HEAD_SIZE_LIMIT <= DECODE_THREADS);
@@ -29,8 +29,8 @@ __device__ __forceinline__ pack<PACK> load_or_zero(head_rows<T> rows, int row, i
 template <typename T>
 static __global__ void __launch_bounds__(DECODE_THREADS) decode(const attention_job job)
 {
-    attention_part<T> part(job, owning::queries, 1);
-    if (part.query_count == 0)
+    attention_block<T> block(job, owning::queries, 1);
+    if (block.query_count == 0)
         return;
     int team_lanes = 1;
     while (team_lanes * PACK < (int)job.head_size)
@@ -38,20 +38,20 @@ static __global__ void __launch_bounds__(DECODE_THREADS) decode(const attention_
     int teams = DECODE_THREADS / team_lanes, team = threadIdx.x / team_lanes;
     int channel = threadIdx.x % team_lanes * PACK;
 
-    pack<PACK> q = load_or_zero(part.like_q(job.q, part.head), 0, channel), y = {};
+    pack<PACK> q = load_or_zero(block.like_q(job.q, block.head), 0, channel), y = {};
     float maximum = NO_MAXIMUM, sum = 0;
-    for (int first = 0; first < part.key_count; first += KEYS_AT_ONCE * teams) {
+    for (int first = 0; first < block.key_count; first += KEYS_AT_ONCE * teams) {
         pack<PACK> k[KEYS_AT_ONCE], v[KEYS_AT_ONCE];
         FOR_EACH (i, KEYS_AT_ONCE) {
-            k[i] = load_or_zero(part.like_k(job.k), first + i * teams + team, channel);
-            v[i] = load_or_zero(part.like_k(job.v), first + i * teams + team, channel);
+            k[i] = load_or_zero(block.like_k(job.k), first + i * teams + team, channel);
+            v[i] = load_or_zero(block.like_k(job.v), first + i * teams + team, channel);
         }
         FOR_EACH (i, KEYS_AT_ONCE) {
             float score = 0;
             FOR_EACH (j, PACK)
                 score += q[j] * k[i][j];
             score = warp_sum(score, team_lanes);
-            score = first + i * teams + team < part.key_count ? score : -INFINITY;
+            score = first + i * teams + team < block.key_count ? score : -INFINITY;
 
             float earlier = maximum;
             maximum = fmaxf(maximum, score);
@@ -72,12 +72,12 @@ static __global__ void __launch_bounds__(DECODE_THREADS) decode(const attention_
     /* The barriers in this sum also publish what was just stored. */
     sum = block_sum(channel == 0 ? sum * correction : 0, shared.reduction);
 
-    float factor = part.finish_softmax(0, largest, sum, threadIdx.x == 0);
+    float factor = block.finish_softmax(0, largest, sum, threadIdx.x == 0);
     if (threadIdx.x < job.head_size) {
         float total = 0;
         for (int other = 0; other < teams; other++)
             total += shared.sums[other * team_lanes * PACK + threadIdx.x];
-        store(part.like_y(job.y, part.head).data + threadIdx.x, total * factor);
+        store(block.like_y(job.y, block.head).data + threadIdx.x, total * factor);
     }
 }
 

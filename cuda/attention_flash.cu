@@ -1,4 +1,4 @@
-/* Attention's forward pass on the tensor cores. A block owns queries; keys and values stream. */
+/* FlashAttention-2's forward pass. A block owns queries; keys and values stream. */
 #include "attention_flash.cuh"
 
 template <int D>
@@ -9,14 +9,14 @@ struct forward_tiles {
 
 /* A query's softmax over the keys so far. The four lanes of a row agree on the maximum, but each
  * sums its own columns until the end. */
-struct running_softmax {
+struct online_softmax {
     float maximum = NO_MAXIMUM, sum = 0;
 };
 
 /* Turns row r of the scores into exponentials, relative to the largest score so far. Returns the
- * factor that brings what was summed before to the same footing: exp(earlier maximum - new). */
+ * factor that rescales the earlier sums: exp(earlier maximum - new). */
 template <typename Scores>
-__device__ __forceinline__ float exponentiate(Scores &scores, int r, running_softmax &softmax,
+__device__ __forceinline__ float exponentiate(Scores &scores, int r, online_softmax &softmax,
                                               float scale)
 {
     float maximum = softmax.maximum;
@@ -38,35 +38,35 @@ template <int D>
 static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const attention_job job)
 {
     constexpr int ROWS = WARP_ROWS<D>;
-    attention_part<bf16> part(job, owning::queries, OWNED_ROWS<D>);
-    if (part.first >= part.query_count)
+    attention_block<bf16> block(job, owning::queries, OWNED_ROWS<D>);
+    if (block.first >= block.query_count)
         return;
     forward_tiles<D> &tiles = *dynamic_shared<forward_tiles<D>>();
-    int warp_row = first_row_of_warp<D>(), first_query = part.first + warp_row;
-    int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
-    int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
+    int warp_row = first_row_of_warp<D>(), first_query = block.first + warp_row;
+    int warp_keys = first_query < block.query_count ? block.key_end(first_query + ROWS - 1) : 0;
+    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1);
 
     auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
+        fetch_tile(tiles.k[step % 2], block.like_k(job.k), step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], block.like_k(job.v), step * STREAMED_ROWS);
     };
     if (block_keys > 0) {
-        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
+        fetch_tile(tiles.q, block.like_q(job.q, block.head), block.first);
         fetch(0);
     }
 
     warp_matrix<ROWS, D> y;
-    running_softmax softmax[y.lane_rows];
+    online_softmax softmax[y.lane_rows];
     uint32_t dropout_keys[y.lane_rows];
     FOR_EACH (r, y.lane_rows)
-        dropout_keys[r] = part.dropout_key(first_query + row_of(r));
+        dropout_keys[r] = block.dropout_key(first_query + row_of(r));
 
     auto use = [&](int step) {
         int first_key = step * STREAMED_ROWS;
         if (first_key >= warp_keys)
             return;
         auto p = multiply_rows<ROWS, STREAMED_ROWS>(tiles.q + warp_row, tiles.k[step % 2]);
-        mask_keys(p, part, first_query, first_key);
+        mask_keys(p, block, first_query, first_key);
         FOR_EACH (r, p.lane_rows)
             y.scale_row(r, exponentiate(p, r, softmax[r], job.scale_to_base2));
         if (job.threshold) {
@@ -81,10 +81,10 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
 
     FOR_EACH (r, y.lane_rows) {
         float sum = warp_sum(softmax[r].sum, LANES_IN_ROW);
-        y.scale_row(r, part.finish_softmax(first_query + row_of(r), softmax[r].maximum, sum,
-                                           threadIdx.x % LANES_IN_ROW == 0));
+        y.scale_row(r, block.finish_softmax(first_query + row_of(r), softmax[r].maximum, sum,
+                                            threadIdx.x % LANES_IN_ROW == 0));
     }
-    write_rows(part.like_y(job.y, part.head), first_query, y, tiles.q + warp_row);
+    write_rows(block.like_y(job.y, block.head), first_query, y, tiles.q + warp_row);
 }
 
 template <int D>

@@ -26,7 +26,7 @@ constexpr int OWNED_ROWS = FLASH_THREADS / WARP *WARP_ROWS<D>;
     ((size) <= 32 ? &function<32> : (size) <= 64 ? &function<64> : &function<128>)
 
 /* The first of the block's rows that this warp owns. The shuffle shows the compiler that all lanes
- * agree, so branches on it need no provision for a divided warp. */
+ * agree, so branches on it are compiled as uniform. */
 template <int D>
 __device__ __forceinline__ int first_row_of_warp()
 {
@@ -58,13 +58,13 @@ __device__ __forceinline__ int tiles_in(int rows)
 /* Sets the scores of the keys that a query does not see to -infinity. The rows are queries. */
 template <int ROWS, int COLUMNS>
 __device__ __forceinline__ void mask_keys(warp_matrix<ROWS, COLUMNS> &scores,
-                                          const attention_part<bf16> &part, int first_query,
+                                          const attention_block<bf16> &block, int first_query,
                                           int first_key)
 {
-    if (first_key + COLUMNS <= part.key_end(first_query))
+    if (first_key + COLUMNS <= block.key_end(first_query))
         return;
     FOR_EACH (r, scores.lane_rows) {
-        int end = part.key_end(first_query + row_of(r)) - first_key - column_of(0);
+        int end = block.key_end(first_query + row_of(r)) - first_key - column_of(0);
         FOR_EACH (c, scores.lane_columns)
             scores(r, c) = past_first_column(c) < end ? scores(r, c) : -INFINITY;
     }
@@ -85,7 +85,7 @@ __device__ __forceinline__ warp_matrix<ROWS, COLUMNS> multiply_rows(swizzled_row
     return scores;
 }
 
-/* Writes a warp's matrix to the rows from `first` on. It goes by way of rows of shared memory that
+/* Writes a warp's matrix to the rows from `first` on. It is staged in rows of shared memory that
  * only this warp uses, which turns a lane's scattered pairs into whole chunks. */
 template <int ROWS, int D>
 __device__ __forceinline__ void write_rows(head_rows<bf16> to, int first,

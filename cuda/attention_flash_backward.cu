@@ -1,4 +1,4 @@
-/* Attention's backward pass on the tensor cores: one kernel for dq, then one for dk and dv.
+/* FlashAttention-2's backward pass: one kernel for dq, then one for dk and dv.
  *
  * The second works on the transposes, s^T = k q^T and dp^T = v dy^T, so that in both the rows of
  * the scores are the ones that a warp owns. */
@@ -23,14 +23,14 @@ struct key_tiles {
 
 /* The lane's share of dy . y for a query; the four lanes of its row have the rest. */
 template <int D>
-__device__ __forceinline__ float share_of_expected(const attention_part<bf16> &part, int query)
+__device__ __forceinline__ float partial_expected(const attention_block<bf16> &block, int query)
 {
-    const bf16 *y = part.like_y(part.job.y, part.head).row(part.clamp(query));
-    const bf16 *dy = part.like_y(part.job.gradients.y, part.head).row(part.clamp(query));
+    const bf16 *y = block.like_y(block.job.y, block.head).row(block.clamp(query));
+    const bf16 *dy = block.like_y(block.job.gradients.y, block.head).row(block.clamp(query));
     float sum = 0;
     FOR_EACH (i, D / PACK / LANES_IN_ROW) {
         int channel = (i * LANES_IN_ROW + threadIdx.x % LANES_IN_ROW) * PACK;
-        bool exists = channel < (int)part.job.head_size;
+        bool exists = channel < (int)block.job.head_size;
         channel = exists ? channel : 0;
         pack<PACK> a = load<PACK>(y + channel), b = load<PACK>(dy + channel);
         float products = 0;
@@ -43,16 +43,17 @@ __device__ __forceinline__ float share_of_expected(const attention_part<bf16> &p
 
 template <int D, int LANE_ROWS>
 __device__ __forceinline__ void summarize_rows(query_summary (&summaries)[LANE_ROWS],
-                                               const attention_part<bf16> &part, int first_query)
+                                               const attention_block<bf16> &block, int first_query)
 {
-    float shares[LANE_ROWS];
+    float partials[LANE_ROWS];
     FOR_EACH (r, LANE_ROWS)
-        shares[r] = share_of_expected<D>(part, first_query + row_of(r));
+        partials[r] = partial_expected<D>(block, first_query + row_of(r));
     FOR_EACH (r, LANE_ROWS)
-        summaries[r] = part.summarize(first_query + row_of(r), warp_sum(shares[r], LANES_IN_ROW));
+        summaries[r] =
+            block.summarize(first_query + row_of(r), warp_sum(partials[r], LANES_IN_ROW));
     if (threadIdx.x % LANES_IN_ROW == 0)
         FOR_EACH (r, LANE_ROWS)
-            part.save_summary(first_query + row_of(r), summaries[r]);
+            block.save_summary(first_query + row_of(r), summaries[r]);
 }
 
 /* Given q . k in p and dy . v in ds, leaves m * p and ds there, the first without its 1 / (1 -
@@ -81,30 +82,30 @@ __device__ __forceinline__ void softmax_backward(Scores &p, Scores &ds, const at
 }
 
 template <int D>
-static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const attention_job job)
+static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dq(const attention_job job)
 {
     constexpr int ROWS = WARP_ROWS<D>;
-    attention_part<bf16> part(job, owning::queries, OWNED_ROWS<D>);
-    if (part.first >= part.query_count)
+    attention_block<bf16> block(job, owning::queries, OWNED_ROWS<D>);
+    if (block.first >= block.query_count)
         return;
     query_tiles<D> &tiles = *dynamic_shared<query_tiles<D>>();
-    int warp_row = first_row_of_warp<D>(), first_query = part.first + warp_row;
-    int warp_keys = first_query < part.query_count ? part.key_end(first_query + ROWS - 1) : 0;
-    int block_keys = part.key_end(part.first + OWNED_ROWS<D> - 1);
+    int warp_row = first_row_of_warp<D>(), first_query = block.first + warp_row;
+    int warp_keys = first_query < block.query_count ? block.key_end(first_query + ROWS - 1) : 0;
+    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1);
 
     auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], part.like_k(job.k), step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], part.like_k(job.v), step * STREAMED_ROWS);
+        fetch_tile(tiles.k[step % 2], block.like_k(job.k), step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], block.like_k(job.v), step * STREAMED_ROWS);
     };
     if (block_keys > 0) {
-        fetch_tile(tiles.q, part.like_q(job.q, part.head), part.first);
-        fetch_tile(tiles.dy, part.like_y(job.gradients.y, part.head), part.first);
+        fetch_tile(tiles.q, block.like_q(job.q, block.head), block.first);
+        fetch_tile(tiles.dy, block.like_y(job.gradients.y, block.head), block.first);
         fetch(0);
     }
 
     warp_matrix<ROWS, D> dq;
     query_summary summaries[dq.lane_rows];
-    summarize_rows<D>(summaries, part, first_query);
+    summarize_rows<D>(summaries, block, first_query);
 
     auto use = [&](int step) {
 #pragma unroll 1
@@ -114,7 +115,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const atte
                 break;
             swizzled_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.q + warp_row, k);
-            mask_keys(p, part, first_query, first_key);
+            mask_keys(p, block, first_query, first_key);
             auto ds = multiply_rows<ROWS, SLICE>(tiles.dy + warp_row, v);
             softmax_backward(
                 p, ds, job, [&](int r, int) { return summaries[r]; },
@@ -126,53 +127,54 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_queries(const atte
 
     FOR_EACH (r, dq.lane_rows)
         dq.scale_row(r, job.scale);
-    write_rows(part.like_q(job.gradients.q, part.head), first_query, dq, tiles.q + warp_row);
+    write_rows(block.like_q(job.gradients.q, block.head), first_query, dq, tiles.q + warp_row);
 }
 
 /* mask_keys, where the rows are keys. The ends need no mask: a query past the end has q = dy = 0
  * and adds nothing, and a key past the end spoils only its own row, which is not written. */
 template <int ROWS>
 __device__ __forceinline__ void mask_queries(warp_matrix<ROWS, SLICE> &scores,
-                                             const attention_part<bf16> &part, int first_key,
+                                             const attention_block<bf16> &block, int first_key,
                                              int first_query)
 {
-    if (part.first_query(first_key + ROWS - 1) <= first_query)
+    if (block.first_query(first_key + ROWS - 1) <= first_query)
         return;
     FOR_EACH (r, scores.lane_rows) {
-        int start = part.first_query(first_key + row_of(r)) - first_query - column_of(0);
+        int start = block.first_query(first_key + row_of(r)) - first_query - column_of(0);
         FOR_EACH (c, scores.lane_columns)
             scores(r, c) = past_first_column(c) >= start ? scores(r, c) : -INFINITY;
     }
 }
 
-/* The queries that see the block's keys stream past, each tile once for every head of the group. */
+/* The queries that see the block's keys stream past, each tile once for each head of the GQA group.
+ */
 template <int D>
-static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attention_job job)
+static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dkv(const attention_job job)
 {
     constexpr int ROWS = WARP_ROWS<D>;
-    attention_part<bf16> part(job, owning::keys, OWNED_ROWS<D>);
-    if (part.first >= part.key_count)
+    attention_block<bf16> block(job, owning::keys, OWNED_ROWS<D>);
+    if (block.first >= block.key_count)
         return;
     key_tiles<D> &tiles = *dynamic_shared<key_tiles<D>>();
-    int warp_row = first_row_of_warp<D>(), first_key = part.first + warp_row;
-    int block_start = part.first_query(part.first);
-    int steps = tiles_in(part.query_count - block_start) * job.group;
+    int warp_row = first_row_of_warp<D>(), first_key = block.first + warp_row;
+    int block_start = block.first_query(block.first);
+    int steps = tiles_in(block.query_count - block_start) * job.group;
     auto tile_start = [&](unsigned step) -> int {
         return block_start + step / job.group * STREAMED_ROWS;
     };
 
     auto fetch = [&](int step) {
-        int head = part.head + (unsigned)step % job.group;
+        int head = block.head + (unsigned)step % job.group;
         int first = tile_start(step), query = first + threadIdx.x;
-        fetch_tile(tiles.q[step % 2], part.like_q(job.q, head), first);
-        fetch_tile(tiles.dy[step % 2], part.like_y(job.gradients.y, head), first);
+        fetch_tile(tiles.q[step % 2], block.like_q(job.q, head), first);
+        fetch_tile(tiles.dy[step % 2], block.like_y(job.gradients.y, head), first);
         if (threadIdx.x < STREAMED_ROWS)
-            copy_async_16(&tiles.summaries[step % 2][threadIdx.x], part.summaries(head) + query,
-                          query < part.query_count);
+            copy_async_16(&tiles.summaries[step % 2][threadIdx.x], block.summaries(head) + query,
+                          query < block.query_count);
     };
     if (steps > 0) {
-        fetch_tile(tiles.k, part.like_k(job.k), part.first);
-        fetch_tile(tiles.v, part.like_k(job.v), part.first);
+        fetch_tile(tiles.k, block.like_k(job.k), block.first);
+        fetch_tile(tiles.v, block.like_k(job.v), block.first);
         fetch(0);
     }
 
@@ -182,13 +184,13 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
 #pragma unroll 1
         for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
             int first_query = tile_start(step) + slice;
-            if (first_key >= part.key_end(first_query + SLICE - 1) ||
-                first_query >= part.query_count)
+            if (first_key >= block.key_end(first_query + SLICE - 1) ||
+                first_query >= block.query_count)
                 continue;
             swizzled_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);
-            /* Masking here keeps the two products apart; interleaved, they spill registers. */
-            mask_queries(p, part, first_key, first_query);
+            /* Masking here keeps the two GEMMs apart; interleaved, they spill registers. */
+            mask_queries(p, block, first_key, first_query);
             auto ds = multiply_rows<ROWS, SLICE>(tiles.v + warp_row, dy);
             const query_summary *summaries = tiles.summaries[step % 2] + slice;
             softmax_backward(
@@ -204,17 +206,17 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_keys(const attenti
         dk.scale_row(r, job.scale);
         dv.scale_row(r, job.kept_scale);
     }
-    write_rows(part.like_k(job.gradients.k), first_key, dk, tiles.k + warp_row);
-    write_rows(part.like_k(job.gradients.v), first_key, dv, tiles.v + warp_row);
+    write_rows(block.like_k(job.gradients.k), first_key, dk, tiles.k + warp_row);
+    write_rows(block.like_k(job.gradients.v), first_key, dv, tiles.v + warp_row);
 }
 
 template <int D>
 static tn_status launch_backward(cuda_device *device, const attention_job &job)
 {
-    TN_TRY(attention_launch(device, flash_queries<D>, job, owning::queries, OWNED_ROWS<D>,
+    TN_TRY(attention_launch(device, flash_backward_dq<D>, job, owning::queries, OWNED_ROWS<D>,
                             FLASH_THREADS, sizeof(query_tiles<D>)));
-    return attention_launch(device, flash_keys<D>, job, owning::keys, OWNED_ROWS<D>, FLASH_THREADS,
-                            sizeof(key_tiles<D>));
+    return attention_launch(device, flash_backward_dkv<D>, job, owning::keys, OWNED_ROWS<D>,
+                            FLASH_THREADS, sizeof(key_tiles<D>));
 }
 
 tn_status attention_flash_backward(cuda_device *device, const attention_job &job)

@@ -1,6 +1,6 @@
 /* Attention in fp32 arithmetic, for any type, head size and alignment.
  *
- * It has the plan of attention_flash.cuh without the tensor cores. A warp owns four rows, queries
+ * It is tiled like FlashAttention, but without the tensor cores. A warp owns four rows, queries
  * or keys, and the other side's rows pass through shared memory 32 at a time. For scores each lane
  * takes one of those rows; for weighted sums each lane takes every 32nd channel. */
 #include "attention.cuh"
@@ -63,7 +63,7 @@ struct plain_tiles {
         __syncthreads();
     }
 
-    /* The products of the warp's rows in owned[i] with the lane's row in streamed[i]. */
+    /* The dot products of the warp's rows in owned[i] with the lane's row in streamed[i]. */
     __device__ __forceinline__ row_numbers multiply_rows(int i) const
     {
         const float *row = streamed[i] + threadIdx.x % WARP * pitch;
@@ -108,26 +108,26 @@ __device__ __forceinline__ void write_row(head_rows<T> to, int row,
 template <typename T>
 static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const attention_job job)
 {
-    attention_part<T> part(job, owning::queries, BLOCK_ROWS);
-    if (part.first >= part.query_count)
+    attention_block<T> block(job, owning::queries, BLOCK_ROWS);
+    if (block.first >= block.query_count)
         return;
     plain_tiles tiles(job.head_size);
-    int lane = threadIdx.x % WARP, first_query = part.first + threadIdx.x / WARP * ROWS;
-    tiles.copy(tiles.owned[0], part.like_q(job.q, part.head), first_query, ROWS);
+    int lane = threadIdx.x % WARP, first_query = block.first + threadIdx.x / WARP * ROWS;
+    tiles.copy(tiles.owned[0], block.like_q(job.q, block.head), first_query, ROWS);
 
     row_sums y;
     row_numbers maxima, sums = {};
     uint32_t dropout_keys[ROWS];
     FOR_EACH (r, ROWS) {
         maxima[r] = NO_MAXIMUM;
-        dropout_keys[r] = part.dropout_key(first_query + r);
+        dropout_keys[r] = block.dropout_key(first_query + r);
     }
-    for (int first = 0; first < part.key_end(part.first + BLOCK_ROWS - 1); first += WARP) {
-        tiles.stream(part.like_k(job.k), part.like_k(job.v), first);
+    for (int first = 0; first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
+        tiles.stream(block.like_k(job.k), block.like_k(job.v), first);
         row_numbers p = tiles.multiply_rows(0);
         int key = first + lane;
         FOR_EACH (r, ROWS) {
-            float score = key < part.key_end(first_query + r) ? p[r] : -INFINITY;
+            float score = key < block.key_end(first_query + r) ? p[r] : -INFINITY;
             float maximum = fmaxf(maxima[r], warp_max(score));
             float correction = fast_exp2((maxima[r] - maximum) * job.scale_to_base2);
             float weight = fast_exp2((score - maximum) * job.scale_to_base2);
@@ -141,18 +141,19 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const atte
     }
     FOR_EACH (r, ROWS) {
         int query = first_query + r;
-        float factor = part.finish_softmax(query, maxima[r], warp_sum(sums[r]), lane == 0);
-        write_row(part.like_y(job.y, part.head), query, y.values[r], factor);
+        float factor = block.finish_softmax(query, maxima[r], warp_sum(sums[r]), lane == 0);
+        write_row(block.like_y(job.y, block.head), query, y.values[r], factor);
     }
 }
 
 /* Given q . k in p and dy . v in ds, leaves m * p and ds there. */
 template <typename T>
-__device__ __forceinline__ void softmax_backward(float &p, float &ds, const attention_part<T> &part,
+__device__ __forceinline__ void softmax_backward(float &p, float &ds,
+                                                 const attention_block<T> &block,
                                                  query_summary summary, int query, int key)
 {
-    const attention_job &job = part.job;
-    bool seen = query < part.query_count && key < part.key_end(query);
+    const attention_job &job = block.job;
+    bool seen = query < block.query_count && key < block.key_end(query);
     float probability = seen ? fast_exp2(p * job.scale_to_base2 - summary.log2_sum) : 0;
     float mask = tn_dropout_keeps(summary.dropout_key, key, job.threshold) ? job.kept_scale : 0;
     ds = probability * (mask * ds - summary.expected);
@@ -160,15 +161,16 @@ __device__ __forceinline__ void softmax_backward(float &p, float &ds, const atte
 }
 
 template <typename T>
-static __global__ void __launch_bounds__(PLAIN_THREADS) plain_queries(const attention_job job)
+static __global__ void __launch_bounds__(PLAIN_THREADS) plain_backward_dq(const attention_job job)
 {
-    attention_part<T> part(job, owning::queries, BLOCK_ROWS);
-    if (part.first >= part.query_count)
+    attention_block<T> block(job, owning::queries, BLOCK_ROWS);
+    if (block.first >= block.query_count)
         return;
     plain_tiles tiles(job.head_size);
-    int lane = threadIdx.x % WARP, first_query = part.first + threadIdx.x / WARP * ROWS;
-    head_rows<T> y = part.like_y(job.y, part.head), dy = part.like_y(job.gradients.y, part.head);
-    tiles.copy(tiles.owned[0], part.like_q(job.q, part.head), first_query, ROWS);
+    int lane = threadIdx.x % WARP, first_query = block.first + threadIdx.x / WARP * ROWS;
+    head_rows<T> y = block.like_y(job.y, block.head),
+                 dy = block.like_y(job.gradients.y, block.head);
+    tiles.copy(tiles.owned[0], block.like_q(job.q, block.head), first_query, ROWS);
     tiles.copy(tiles.owned[1], dy, first_query, ROWS);
 
     query_summary summaries[ROWS];
@@ -177,53 +179,53 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_queries(const atte
         float sum = 0;
         for (int c = lane; c < y.width && query < y.count; c += WARP)
             sum += to_float(y.row(query)[c]) * to_float(dy.row(query)[c]);
-        summaries[r] = part.summarize(query, warp_sum(sum));
+        summaries[r] = block.summarize(query, warp_sum(sum));
         if (lane == 0)
-            part.save_summary(query, summaries[r]);
+            block.save_summary(query, summaries[r]);
     }
 
     row_sums dq;
-    for (int first = 0; first < part.key_end(part.first + BLOCK_ROWS - 1); first += WARP) {
-        tiles.stream(part.like_k(job.k), part.like_k(job.v), first);
+    for (int first = 0; first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
+        tiles.stream(block.like_k(job.k), block.like_k(job.v), first);
         row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
         FOR_EACH (r, ROWS)
-            softmax_backward(p[r], ds[r], part, summaries[r], first_query + r, first + lane);
+            softmax_backward(p[r], ds[r], block, summaries[r], first_query + r, first + lane);
         tiles.add_weighted(dq, ds, 0);
     }
     FOR_EACH (r, ROWS)
-        write_row(part.like_q(job.gradients.q, part.head), first_query + r, dq.values[r],
+        write_row(block.like_q(job.gradients.q, block.head), first_query + r, dq.values[r],
                   job.scale);
 }
 
 template <typename T>
-static __global__ void __launch_bounds__(PLAIN_THREADS) plain_keys(const attention_job job)
+static __global__ void __launch_bounds__(PLAIN_THREADS) plain_backward_dkv(const attention_job job)
 {
-    attention_part<T> part(job, owning::keys, BLOCK_ROWS);
-    if (part.first >= part.key_count)
+    attention_block<T> block(job, owning::keys, BLOCK_ROWS);
+    if (block.first >= block.key_count)
         return;
     plain_tiles tiles(job.head_size);
-    int lane = threadIdx.x % WARP, first_key = part.first + threadIdx.x / WARP * ROWS;
-    tiles.copy(tiles.owned[0], part.like_k(job.k), first_key, ROWS);
-    tiles.copy(tiles.owned[1], part.like_k(job.v), first_key, ROWS);
+    int lane = threadIdx.x % WARP, first_key = block.first + threadIdx.x / WARP * ROWS;
+    tiles.copy(tiles.owned[0], block.like_k(job.k), first_key, ROWS);
+    tiles.copy(tiles.owned[1], block.like_k(job.v), first_key, ROWS);
 
     row_sums dk, dv;
-    for (int head = part.head; head < part.head + job.group; head++) {
-        for (int first = part.first_query(part.first); first < part.query_count; first += WARP) {
-            tiles.stream(part.like_q(job.q, head), part.like_y(job.gradients.y, head), first);
+    for (int head = block.head; head < block.head + job.group; head++) {
+        for (int first = block.first_query(block.first); first < block.query_count; first += WARP) {
+            tiles.stream(block.like_q(job.q, head), block.like_y(job.gradients.y, head), first);
             row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
             int query = first + lane;
             query_summary summary = {};
-            if (query < part.query_count)
-                summary = part.summaries(head)[query];
+            if (query < block.query_count)
+                summary = block.summaries(head)[query];
             FOR_EACH (r, ROWS)
-                softmax_backward(p[r], ds[r], part, summary, query, first_key + r);
+                softmax_backward(p[r], ds[r], block, summary, query, first_key + r);
             tiles.add_weighted(dk, ds, 0);
             tiles.add_weighted(dv, p, 1);
         }
     }
     FOR_EACH (r, ROWS) {
-        write_row(part.like_k(job.gradients.k), first_key + r, dk.values[r], job.scale);
-        write_row(part.like_k(job.gradients.v), first_key + r, dv.values[r], 1);
+        write_row(block.like_k(job.gradients.k), first_key + r, dk.values[r], job.scale);
+        write_row(block.like_k(job.gradients.v), first_key + r, dv.values[r], 1);
     }
 }
 
@@ -239,6 +241,6 @@ tn_status attention_plain(cuda_device *device, const attention_job &job)
 
 tn_status attention_plain_backward(cuda_device *device, const attention_job &job)
 {
-    TN_TRY(LAUNCH_PLAIN(plain_queries, device, job, owning::queries));
-    return LAUNCH_PLAIN(plain_keys, device, job, owning::keys);
+    TN_TRY(LAUNCH_PLAIN(plain_backward_dq, device, job, owning::queries));
+    return LAUNCH_PLAIN(plain_backward_dkv, device, job, owning::keys);
 }

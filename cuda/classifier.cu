@@ -1,7 +1,7 @@
-/* The output layer with its loss, a chunk of rows at a time.
+/* The output layer (LM head) with its softmax cross-entropy, a chunk of rows at a time.
  *
- * A product writes the chunk's logits, one kernel reads them and leaves their gradient in their
- * place, and two more products take that back to x and to the weights. */
+ * A GEMM writes the chunk's logits, one kernel reads them and leaves their gradient in their
+ * place, and two more GEMMs give the gradients of x and the weights. */
 #include "classifier_narrow.cuh"
 #include "gemm.cuh"
 #include "sums.cuh"
@@ -16,7 +16,7 @@ static size_t stride_for(size_t vocabulary)
     return tn_round_up(vocabulary, 64);
 }
 
-/* A tile of rows for each multiprocessor, which makes the products come out in whole waves. */
+/* A tile of rows for each multiprocessor, so that the GEMMs run in whole waves. */
 static size_t chunk_rows(const cuda_device *device, size_t rows, size_t vocabulary, tn_dtype dtype)
 {
     size_t fitting = LOGITS_LIMIT / tn_size_product(stride_for(vocabulary), tn_dtype_size(dtype));
@@ -25,7 +25,7 @@ static size_t chunk_rows(const cuda_device *device, size_t rows, size_t vocabula
 }
 
 /* Some of the rows, with their logits. */
-struct chunk {
+struct logit_chunk {
     tn_classifier_args args;
     void *logits; /* [rows, stride] */
     tn_dtype dtype;
@@ -34,8 +34,8 @@ struct chunk {
     bool staged;        /* a row fits in shared memory */
 };
 
-/* Calls visit(column, logit) for this thread's packs of a row, and with `rewrite` stores there what
- * it has made of the logits. Only the last pack pays for a test of the row's end. */
+/* Calls visit(column, logit) for this thread's packs of a row, and stores the logits as it leaves
+ * them in `rewrite`, if given. Only the last pack is bounds-checked. */
 template <typename T, typename Visit>
 static __device__ __forceinline__ void each_logit(const T *row, int vocabulary, T *rewrite,
                                                   Visit visit)
@@ -71,7 +71,7 @@ static __device__ __forceinline__ const T *stage(const T *row, int vocabulary)
 }
 
 template <typename T>
-static __device__ __forceinline__ int first_place_of(float value, const T *row, int vocabulary)
+static __device__ __forceinline__ int first_index_of(float value, const T *row, int vocabulary)
 {
     int first = vocabulary - 1;
     each_logit(row, vocabulary, (T *)nullptr, [&](int column, float logit) {
@@ -86,14 +86,14 @@ static __device__ __forceinline__ int first_place_of(float value, const T *row, 
  *     loss = log sum exp(logits) - (1 - s) logits[target] - s mean(logits)
  *     dlogits[j] = scale * (p[j] - (1 - s) [j = target] - s / vocabulary) */
 template <typename T>
-static __global__ void __launch_bounds__(512) cross_entropy(chunk part)
+static __global__ void __launch_bounds__(512) cross_entropy(logit_chunk chunk)
 {
-    const tn_classifier_args &args = part.args;
+    const tn_classifier_args &args = chunk.args;
     float *shared = dynamic_shared<float>();
     int vocabulary = (int)args.vocabulary, target = args.targets[blockIdx.x];
-    T *logits = (T *)part.logits + blockIdx.x * part.stride;
+    T *logits = (T *)chunk.logits + blockIdx.x * chunk.stride;
     if (target == TN_NO_TARGET) {
-        for (int first = threadIdx.x * PACK; part.scale && first < vocabulary;
+        for (int first = threadIdx.x * PACK; chunk.scale && first < vocabulary;
              first += blockDim.x * PACK)
             store(logits + first, pack<PACK>{});
         if (threadIdx.x == 0)
@@ -103,45 +103,46 @@ static __global__ void __launch_bounds__(512) cross_entropy(chunk part)
         return;
     }
     float target_logit = to_float(logits[target]);
-    const T *row = part.staged ? stage(logits, vocabulary) : logits;
+    const T *row = chunk.staged ? stage(logits, vocabulary) : logits;
 
     float largest = -INFINITY, sum = 0, shortfall = 0;
     each_logit(row, vocabulary, (T *)nullptr,
                [&](int, float logit) { largest = fmaxf(largest, logit); });
     largest = block_max(largest, shared);
     each_logit(row, vocabulary, (T *)nullptr, [&](int, float logit) {
-        sum += fast_exp2((logit - largest) * (float)M_LOG2E);
+        sum += fast_exp2((logit - largest) * LOG2_E);
         shortfall += largest - logit;
     });
     sum = block_sum(sum, shared);
-    float sharp = 1 - args.smoothing, even = args.smoothing / (float)vocabulary;
-    float loss = logf(sum) + sharp * (largest - target_logit);
+    float confidence = 1 - args.smoothing, uniform = args.smoothing / (float)vocabulary;
+    float loss = logf(sum) + confidence * (largest - target_logit);
     if (args.smoothing > 0)
-        loss += even * block_sum(shortfall, shared);
-    int best = args.best ? first_place_of(largest, row, vocabulary) : 0;
+        loss += uniform * block_sum(shortfall, shared);
+    int best = args.best ? first_index_of(largest, row, vocabulary) : 0;
     if (threadIdx.x == 0)
         args.losses[blockIdx.x] = loss;
     if (threadIdx.x == 0 && args.best)
         args.best[blockIdx.x] = best;
-    if (!part.scale)
+    if (!chunk.scale)
         return;
 
-    float scale = *part.scale, factor = scale / sum;
-    float at_target = scale * (even + sharp), elsewhere = scale * even;
+    float scale = *chunk.scale, factor = scale / sum;
+    float at_target = scale * (uniform + confidence), elsewhere = scale * uniform;
     each_logit(row, vocabulary, logits, [&](int column, float &logit) {
-        logit = factor * fast_exp2((logit - largest) * (float)M_LOG2E) -
+        logit = factor * fast_exp2((logit - largest) * LOG2_E) -
                 (column == target ? at_target : elsewhere);
     });
 }
 
-static tn_status score(cuda_device *device, chunk part)
+static tn_status launch_cross_entropy(cuda_device *device, logit_chunk chunk)
 {
-    size_t row_bytes = part.stride * tn_dtype_size(part.dtype);
-    part.staged = REDUCTION_BYTES + row_bytes <= device->shared_limit;
-    size_t threads = tn_min(tn_round_up(tn_divide_up(part.args.vocabulary, 4 * PACK), WARP), 512);
-    CUDA_TRY(device, launch(part.dtype == TN_F32 ? &cross_entropy<float> : &cross_entropy<bf16>,
-                            (unsigned)part.args.rows, (unsigned)threads,
-                            REDUCTION_BYTES + (part.staged ? row_bytes : 0), device->stream, part));
+    size_t row_bytes = chunk.stride * tn_dtype_size(chunk.dtype);
+    chunk.staged = REDUCTION_BYTES + row_bytes <= device->shared_limit;
+    size_t threads = tn_min(tn_round_up(tn_divide_up(chunk.args.vocabulary, 4 * PACK), WARP), 512);
+    CUDA_TRY(device,
+             launch(chunk.dtype == TN_F32 ? &cross_entropy<float> : &cross_entropy<bf16>,
+                    (unsigned)chunk.args.rows, (unsigned)threads,
+                    REDUCTION_BYTES + (chunk.staged ? row_bytes : 0), device->stream, chunk));
     return TN_OK;
 }
 
@@ -150,8 +151,8 @@ static char *advance(const void *array, size_t count, tn_dtype dtype)
     return (char *)array + count * tn_dtype_size(dtype);
 }
 
-/* The fast products want sizes that are multiples of 8, and GPT-2's vocabulary is odd. So the few
- * tokens past the last multiple are a slice of their own. */
+/* The fast GEMM kernels need sizes that are multiples of 8, and GPT-2's vocabulary is odd. So the
+ * few tokens past the last multiple are a slice of their own. */
 struct slice {
     size_t first, count;
 };
@@ -177,16 +178,16 @@ struct slices {
     }
 };
 
-static tn_status compute_logits(cuda_device *device, const chunk &part)
+static tn_status compute_logits(cuda_device *device, const logit_chunk &chunk)
 {
-    const tn_classifier_args &args = part.args;
+    const tn_classifier_args &args = chunk.args;
     for (slice tokens : slices(args.vocabulary)) {
         const void *weight =
             advance(args.weight.data, tokens.first * args.width, device->weight_type);
         cuda_gemm_args logits = {
-            .out = advance(part.logits, tokens.first, part.dtype),
-            .out_type = part.dtype,
-            .out_stride = part.stride,
+            .out = advance(chunk.logits, tokens.first, chunk.dtype),
+            .out_type = chunk.dtype,
+            .out_stride = chunk.stride,
             .left = as_is(args.x, args.width),
             .right = transposed(weight, args.width),
             .bias = args.bias ? args.bias + tokens.first : nullptr,
@@ -200,19 +201,19 @@ static tn_status compute_logits(cuda_device *device, const chunk &part)
 }
 
 /*     dweight = dlogits^T x,    dx = dlogits weight,    dbias = the sums of dlogits' columns */
-static tn_status propagate(cuda_device *device, const chunk &part,
-                           const tn_classifier_gradients &gradients, float *partials)
+static tn_status chunk_backward(cuda_device *device, const logit_chunk &chunk,
+                                const tn_classifier_gradients &gradients, float *partials)
 {
-    const tn_classifier_args &args = part.args;
+    const tn_classifier_args &args = chunk.args;
     const void *earlier_dx = nullptr;
     for (slice tokens : slices(args.vocabulary)) {
-        const void *dlogits = advance(part.logits, tokens.first, part.dtype);
+        const void *dlogits = advance(chunk.logits, tokens.first, chunk.dtype);
         size_t offset = tokens.first * args.width;
         cuda_gemm_args dweight = {
             .out = gradients.weight.data ? (float *)gradients.weight.data + offset : nullptr,
             .out_type = TN_F32,
             .out_stride = args.width,
-            .left = transposed(dlogits, part.stride),
+            .left = transposed(dlogits, chunk.stride),
             .right = as_is(args.x, args.width),
             .rows = tokens.count,
             .columns = args.width,
@@ -221,9 +222,9 @@ static tn_status propagate(cuda_device *device, const chunk &part,
         dweight.addend = gradients.weight.accumulate ? dweight.out : nullptr;
         cuda_gemm_args dx = {
             .out = gradients.x,
-            .out_type = part.dtype,
+            .out_type = chunk.dtype,
             .out_stride = args.width,
-            .left = as_is(dlogits, part.stride),
+            .left = as_is(dlogits, chunk.stride),
             .right = as_is(advance(args.weight.data, offset, device->weight_type), args.width),
             .addend = earlier_dx,
             .rows = args.rows,
@@ -238,10 +239,10 @@ static tn_status propagate(cuda_device *device, const chunk &part,
     if (!gradients.bias.data)
         return TN_OK;
     return cuda_sum_columns(
-        device, {gradients.bias, part.logits, partials, args.rows, args.vocabulary, part.stride});
+        device, {gradients.bias, chunk.logits, partials, args.rows, args.vocabulary, chunk.stride});
 }
 
-/* The partial sums come first; gives the offset of the logits. */
+/* The partial sums come first; returns the offset of the logits. */
 static size_t lay_out(scratch_layout *layout, const cuda_device *device, size_t rows,
                       size_t vocabulary, tn_dtype dtype)
 {
@@ -262,22 +263,22 @@ static tn_status classify_in_chunks(cuda_device *device, const tn_classifier_arg
 
     size_t step = chunk_rows(device, args->rows, args->vocabulary, dtype);
     for (size_t first = 0; first < args->rows; first += step) {
-        chunk part = {*args, (char *)scratch + logits, dtype, stride_for(args->vocabulary),
-                      gradients ? gradients->scale : nullptr};
-        part.args.rows = tn_min(step, args->rows - first);
-        part.args.x = advance(args->x, first * args->width, device->activation_type);
-        part.args.targets += first;
-        part.args.losses += first;
-        part.args.best = args->best ? args->best + first : nullptr;
-        TN_TRY(compute_logits(device, part));
-        TN_TRY(score(device, part));
+        logit_chunk chunk = {*args, (char *)scratch + logits, dtype, stride_for(args->vocabulary),
+                             gradients ? gradients->scale : nullptr};
+        chunk.args.rows = tn_min(step, args->rows - first);
+        chunk.args.x = advance(args->x, first * args->width, device->activation_type);
+        chunk.args.targets += first;
+        chunk.args.losses += first;
+        chunk.args.best = args->best ? args->best + first : nullptr;
+        TN_TRY(compute_logits(device, chunk));
+        TN_TRY(launch_cross_entropy(device, chunk));
         if (!gradients)
             continue;
-        tn_classifier_gradients share = *gradients;
-        share.x = advance(gradients->x, first * args->width, dtype);
-        share.weight.accumulate |= first > 0;
-        share.bias.accumulate |= first > 0;
-        TN_TRY(propagate(device, part, share, (float *)scratch));
+        tn_classifier_gradients of_chunk = *gradients;
+        of_chunk.x = advance(gradients->x, first * args->width, dtype);
+        of_chunk.weight.accumulate |= first > 0;
+        of_chunk.bias.accumulate |= first > 0;
+        TN_TRY(chunk_backward(device, chunk, of_chunk, (float *)scratch));
     }
     return TN_OK;
 }

@@ -1,7 +1,7 @@
-/* The classifier and its gradients for a narrow model, without logits in memory.
+/* Fused linear cross-entropy and its gradients for a narrow model, without logits in memory.
  *
- * At width 96 a logit costs 192 operations to compute, and six trips through memory to keep. So,
- * as in flash attention, logits live only in registers, and are computed twice. With
+ * At width 96 a logit costs 192 operations to compute, and six memory accesses to store. So,
+ * as in FlashAttention, logits live only in registers, and are computed twice. With
  * p = softmax(x weight^T + bias) and h for the one-hot targets:
  *
  *     dx = scale * (p weight - weight[target])      a sweep of each row over all the tokens
@@ -11,7 +11,8 @@
  *
  *     sums += exp(own stream^T + offsets - shift) stream
  *
- * The stream is split among enough blocks to fill the GPU, and a second kernel joins the splits. */
+ * The stream is split among enough blocks to fill the GPU, and a second kernel reduces the splits.
+ */
 #include "classifier_narrow.cuh"
 
 #include "items.cuh"
@@ -22,7 +23,6 @@ constexpr int SWEEP_THREADS = 4 * WARP;
 constexpr int OWN_TILE = SWEEP_THREADS; /* a warp owns 32 rows, which halves its shared loads */
 constexpr int STREAM_TILE = 64;
 constexpr size_t BLOCKS_PER_MULTIPROCESSOR = 8; /* four waves of two */
-constexpr float LOG2_E = (float)M_LOG2E;
 
 enum sweep_kind {
     OVER_TOKENS, /* own: x; offsets: the bias; shift: about the largest logit so far */
@@ -168,15 +168,15 @@ struct sweeper {
     {
         FOR_EACH (r, sums.lane_rows) {
             float total = warp_sum(totals[r], LANES_IN_ROW);
-            size_t row = first_row + 8 * r, place = blockIdx.y * args.own_rows + row;
+            size_t row = first_row + 8 * r, index = blockIdx.y * args.own_rows + row;
             if (row >= args.own_rows)
                 continue;
-            float *to = args.sums + place * args.width + column_of(0);
+            float *to = args.sums + index * args.width + column_of(0);
             FOR_EACH (n, WIDTH / 8)
                 if (8 * n < args.width)
                     *(float2 *)(to + 8 * n) = {sums(r, 2 * n), sums(r, 2 * n + 1)};
             if (column_of(0) == 0)
-                *(float2 *)(args.totals + 2 * place) = {total, shifts[r]};
+                *(float2 *)(args.totals + 2 * index) = {total, shifts[r]};
         }
     }
 };
@@ -218,8 +218,8 @@ static __global__ void pad_bias(float *offsets, const float *bias, size_t vocabu
 
 constexpr int ROW_LANES = WIDTH_LIMIT / PACK;
 
-/* Joins a row's splits into its loss and dx, and leaves the offset and the target that the sweep
- * over rows will need. Rows without a target, and those that fill the last tile, count for nothing
+/* Reduces a row's splits into its loss and dx, and leaves the offset and the target that the sweep
+ * over rows will need. Rows without a target, and those that fill the last tile, contribute nothing
  * there. ROW_LANES threads take a row. */
 static __global__ void finish_rows(tn_classifier_args args, tn_classifier_gradients gradients,
                                    sweep swept, float *offsets, int32_t *targets)
@@ -230,13 +230,13 @@ static __global__ void finish_rows(tn_classifier_args args, tn_classifier_gradie
     pack<PACK> dx = {};
     if (target != TN_NO_TARGET && column < args.width) {
         float shift = -INFINITY, total = 0;
-        for (size_t place = row; place < swept.splits * args.rows; place += args.rows)
-            shift = fmaxf(shift, swept.totals[2 * place + 1]);
-        for (size_t place = row; place < swept.splits * args.rows; place += args.rows) {
-            float factor = fast_exp2(swept.totals[2 * place + 1] - shift);
-            pack<PACK> share = load<PACK>(swept.sums + place * args.width + column);
-            dx += share *= factor;
-            total += factor * swept.totals[2 * place];
+        for (size_t index = row; index < swept.splits * args.rows; index += args.rows)
+            shift = fmaxf(shift, swept.totals[2 * index + 1]);
+        for (size_t index = row; index < swept.splits * args.rows; index += args.rows) {
+            float factor = fast_exp2(swept.totals[2 * index + 1] - shift);
+            pack<PACK> partial = load<PACK>(swept.sums + index * args.width + column);
+            dx += partial *= factor;
+            total += factor * swept.totals[2 * index];
         }
         log_sum = shift * (float)M_LN2 + logf(total);
         pack<PACK> x = load<PACK>(swept.own + row * args.width + column);
@@ -257,7 +257,7 @@ static __global__ void finish_rows(tn_classifier_args args, tn_classifier_gradie
         args.losses[row] = target == TN_NO_TARGET ? 0 : log_sum - (logit + swept.offsets[target]);
 }
 
-/* Joins a token's splits into its rows of dweight and dbias. */
+/* Reduces a token's splits into its rows of dweight and dbias. */
 static __global__ void finish_tokens(tn_classifier_gradients gradients, sweep swept)
 {
     auto [token, column] = this_cell<PACK>(swept.width);
@@ -265,9 +265,9 @@ static __global__ void finish_tokens(tn_classifier_gradients gradients, sweep sw
         return;
     pack<PACK> sums = {};
     float total = 0;
-    for (size_t place = token; place < swept.splits * swept.own_rows; place += swept.own_rows) {
-        sums += load<PACK>(swept.sums + place * swept.width + column);
-        total += swept.totals[2 * place];
+    for (size_t index = token; index < swept.splits * swept.own_rows; index += swept.own_rows) {
+        sums += load<PACK>(swept.sums + index * swept.width + column);
+        total += swept.totals[2 * index];
     }
     sums *= *gradients.scale;
     float *dweight = (float *)gradients.weight.data + token * swept.width + column;
@@ -294,18 +294,18 @@ static size_t block_limit(const cuda_device *device)
     return BLOCKS_PER_MULTIPROCESSOR * (size_t)device->multiprocessors;
 }
 
-/* Where the working arrays lie in the scratch buffer. The two sweeps use the last two in turn. */
-struct arrays : scratch_layout {
+/* Where the working arrays are in the scratch buffer. The two sweeps use the last two in turn. */
+struct narrow_layout : scratch_layout {
     size_t token_offsets, row_offsets, targets, sums, totals;
 
-    arrays(const cuda_device *device, size_t rows, size_t width, size_t vocabulary)
+    narrow_layout(const cuda_device *device, size_t rows, size_t width, size_t vocabulary)
     {
-        size_t places = tn_max(tn_max(rows, vocabulary), block_limit(device) * OWN_TILE);
+        size_t split_rows = tn_max(tn_max(rows, vocabulary), block_limit(device) * OWN_TILE);
         token_offsets = take(tn_round_up(vocabulary, STREAM_TILE), sizeof(float));
         row_offsets = take(tn_round_up(rows, STREAM_TILE), sizeof(float));
         targets = take(tn_round_up(rows, STREAM_TILE), sizeof(int32_t));
-        sums = take(places, width * sizeof(float));
-        totals = take(places, 2 * sizeof(float));
+        sums = take(split_rows, width * sizeof(float));
+        totals = take(split_rows, 2 * sizeof(float));
     }
 };
 
@@ -320,7 +320,7 @@ static void split_stream(const cuda_device *device, sweep *args)
 tn_status cuda_classify_narrow(cuda_device *device, const tn_classifier_args *args,
                                const tn_classifier_gradients *gradients)
 {
-    arrays at(device, args->rows, args->width, args->vocabulary);
+    narrow_layout at(device, args->rows, args->width, args->vocabulary);
     char *scratch;
     TN_TRY(cuda_scratch(device, at.size, (void **)&scratch));
     float *token_offsets = (float *)(scratch + at.token_offsets);
@@ -369,5 +369,5 @@ size_t cuda_narrow_scratch(const cuda_device *device, const tn_workload *workloa
 {
     if (workload->width > WIDTH_LIMIT)
         return 0;
-    return arrays(device, workload->rows, workload->width, workload->vocabulary).size;
+    return narrow_layout(device, workload->rows, workload->width, workload->vocabulary).size;
 }

@@ -1,4 +1,4 @@
-/* The classifier and its gradients for a narrow model, without logits in memory. */
+/* Fused linear cross-entropy and its gradients for a narrow model, without logits in memory. */
 #ifndef CUDA_CLASSIFIER_NARROW_CUH
 #define CUDA_CLASSIFIER_NARROW_CUH
 
@@ -7,7 +7,7 @@
 bool cuda_suits_narrow(const cuda_device *device, const tn_classifier_args *args,
                        const tn_classifier_gradients *gradients);
 
-/* All but the total. */
+/* Computes everything except args->total. */
 TN_CHECKED tn_status cuda_classify_narrow(cuda_device *device, const tn_classifier_args *args,
                                           const tn_classifier_gradients *gradients);
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-/* For the code that the driver loads on first use, and for recorded graphs. */
+/* For the code that the driver loads on first use, and for captured graphs. */
 constexpr size_t DRIVER_ALLOWANCE = 128 << 20;
 
 extern "C" __attribute__((visibility("default"))) const tn_backend tn_plugin_backend;
@@ -17,7 +17,7 @@ tn_status cuda_check(cuda_device *device, cudaError_t error, const char *place)
                      "cuda:%d: %s (in %s)", device->index, cudaGetErrorString(error), place);
 }
 
-/* Says what is missing, if anything is, between this program and the GPU that was asked for. */
+/* Checks for a driver and for the requested GPU, and says which is missing. */
 static tn_status find_gpu(cuda_device *device)
 {
     int driver = 0, count = 0;
@@ -58,7 +58,7 @@ static tn_status start(cuda_device *device)
 
     CUDA_TRY(device, cudaSetDevice(device->index));
     CUDA_TRY(device, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking));
-    TN_TRY(cuda_open_recordings(device));
+    TN_TRY(cuda_open_graphs(device));
     TN_TRY(cuda_open_staging(device));
     return cuda_open_gemm(device);
 }
@@ -69,7 +69,7 @@ static void close_device(tn_device *base)
     if (device && device->stream) {
         (void)cudaSetDevice(device->index);
         (void)cudaStreamSynchronize(device->stream);
-        cuda_close_recordings(device);
+        cuda_close_graphs(device);
         cuda_close_staging(device);
         cuda_close_gemm(device);
         (void)cudaFree(device->scratch);

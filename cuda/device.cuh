@@ -1,4 +1,4 @@
-/* The state of an open GPU, and what the host's side of every operation needs. */
+/* The state of an open GPU, and the host code that all operations share. */
 #ifndef CUDA_DEVICE_CUH
 #define CUDA_DEVICE_CUH
 
@@ -10,8 +10,8 @@
 
 #include <new>
 
-struct cuda_gemm_plans; /* gemm.cu */
-struct cuda_recordings; /* graph.cu */
+struct cuda_gemm_state; /* gemm.cu */
+struct cuda_graphs;     /* graph.cu */
 struct cuda_staging;    /* memory.cu */
 
 struct cuda_device : tn_device {
@@ -22,8 +22,8 @@ struct cuda_device : tn_device {
     cudaStream_t stream; /* everything runs here, in order */
     void *scratch;
     size_t scratch_size;
-    cuda_gemm_plans *products;
-    cuda_recordings *recordings;
+    cuda_gemm_state *gemm;
+    cuda_graphs *graphs;
     cuda_staging *staging;
 };
 
@@ -52,8 +52,7 @@ size_t cuda_linear_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_attention_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_classifier_scratch(const cuda_device *, const tn_workload *);
 
-/* Hands out consecutive parts of the scratch buffer: `take` gives a part's offset, and `size` is
- * then what to ask for. */
+/* A bump allocator for the scratch buffer: `take` returns an offset, and `size` is the total. */
 struct scratch_layout {
     size_t size = 0;
 
@@ -65,17 +64,17 @@ struct scratch_layout {
     }
 };
 
-/* The parts of a device's state. Each `close` accepts what a failed `open` left. */
+/* A device's subsystems. Each `close` accepts what a failed `open` left. */
 TN_CHECKED tn_status cuda_open_gemm(cuda_device *device);
-TN_CHECKED tn_status cuda_open_recordings(cuda_device *device);
+TN_CHECKED tn_status cuda_open_graphs(cuda_device *device);
 TN_CHECKED tn_status cuda_open_staging(cuda_device *device);
 void cuda_close_gemm(cuda_device *device);
-void cuda_close_recordings(cuda_device *device);
+void cuda_close_graphs(cuda_device *device);
 void cuda_close_staging(cuda_device *device);
 
-/* Recordings hold addresses, so they must go whenever memory does. */
-void cuda_forget_recordings(cuda_device *device);
-bool cuda_is_recording(const cuda_device *device);
+/* Captured graphs hold addresses, so they are discarded whenever memory is freed. */
+void cuda_discard_graphs(cuda_device *device);
+bool cuda_is_capturing(const cuda_device *device);
 
 /* A zeroed struct in the host's memory, for `delete`. */
 template <typename T>

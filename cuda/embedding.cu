@@ -33,15 +33,16 @@ tn_status cuda_embedding(tn_device *base, const tn_embedding_args *args)
 
 /*     dtable[ids[r]] += scale * dropout(dy[r])
  *
- * In the given order, the rows with one id form a run. One token may take a sixth of a batch, so
- * the work is cut into spans of equal length, not into runs. A run that begins in a span is added
- * to the table by that span alone. A span that begins in the middle of a run sets its share aside,
- * and a second kernel adds those shares, in order. */
+ * In the given order, the rows with one id form a run. This is a segmented sum, without atomics.
+ * One token may be a sixth of a batch, so the work is split into spans of equal length, not into
+ * runs. A run that begins in a span is added to the table by that span alone. A span that begins in
+ * the middle of a run stores its partial sum as a carry, and a second kernel adds the carries in
+ * order. */
 constexpr size_t SPAN = 16;
 
 struct scatter {
-    float *table; /* [ids, width] */
-    float *aside; /* [spans, width] */
+    float *table;   /* [ids, width] */
+    float *carries; /* [spans, width] */
     const void *dy;
     const int32_t *ids, *order;
     float scale;
@@ -86,15 +87,15 @@ static __global__ void add_spans(scatter args)
             sums += d;
         }
         if (first && args.continues(span, id))
-            store(args.aside + span * args.width + column, sums);
+            store(args.carries + span * args.width + column, sums);
         else
             args.add(id, column, sums);
     }
 }
 
-/* Of the spans that continue a run, the first adds up the shares of all. */
+/* Of the spans that continue a run, the first adds up all their carries. */
 template <int N>
-static __global__ void add_set_aside(scatter args)
+static __global__ void add_carries(scatter args)
 {
     auto [span, column] = this_cell<N>(args.width);
     if (span >= args.spans)
@@ -114,8 +115,8 @@ static __global__ void add_set_aside(scatter args)
     }
     pack<N> sums = {};
 #pragma unroll 8
-    for (size_t share = span; share < end; share++)
-        sums += load<N>(args.aside + share * args.width + column);
+    for (size_t other = span; other < end; other++)
+        sums += load<N>(args.carries + other * args.width + column);
     args.add(id, column, sums);
 }
 
@@ -132,7 +133,7 @@ static tn_status add_to_table(cuda_device *device, scatter args, tn_gradient gra
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(add_spans, device->activation_type, packed),
                                   items, args));
     CUDA_TRY(device,
-             launch_items(device, packed ? &add_set_aside<PACK> : &add_set_aside<1>, items, args));
+             launch_items(device, packed ? &add_carries<PACK> : &add_carries<1>, items, args));
     return TN_OK;
 }
 
@@ -141,10 +142,10 @@ tn_status cuda_embedding_backward(tn_device *base, const tn_embedding_args *args
 {
     cuda_device *device = cuda_of(base);
     tn_workload sizes = {.rows = args->rows, .width = args->width};
-    void *aside;
-    TN_TRY(cuda_scratch(device, cuda_embedding_scratch(&sizes), &aside));
+    void *carries;
+    TN_TRY(cuda_scratch(device, cuda_embedding_scratch(&sizes), &carries));
     scatter by_token = {
-        .aside = (float *)aside,
+        .carries = (float *)carries,
         .dy = gradients->y,
         .ids = args->tokens,
         .order = gradients->token_order,

@@ -1,22 +1,22 @@
-/* Matrix products, by cuBLASLt. */
+/* GEMM, by cuBLASLt. */
 #ifndef CUDA_GEMM_CUH
 #define CUDA_GEMM_CUH
 
 #include "device.cuh"
 
-/* A row-major matrix in the device's activation_type, to be taken as it is or transposed. */
-struct cuda_factor {
+/* A row-major matrix in the device's activation_type, used as it is or transposed. */
+struct cuda_operand {
     const void *data;
     size_t stride;
     bool transposed;
 };
 
-static inline cuda_factor as_is(const void *data, size_t stride)
+static inline cuda_operand as_is(const void *data, size_t stride)
 {
     return {data, stride, false};
 }
 
-static inline cuda_factor transposed(const void *data, size_t stride)
+static inline cuda_operand transposed(const void *data, size_t stride)
 {
     return {data, stride, true};
 }
@@ -28,14 +28,14 @@ struct cuda_gemm_args {
     void *out;
     tn_dtype out_type; /* the activation_type, or fp32 */
     size_t out_stride;
-    cuda_factor left, right;
+    cuda_operand left, right;
     const float *bias;  /* [columns], or NULL */
     const void *addend; /* stored as out is, and may be out; or NULL */
     size_t rows, columns, depth;
 };
 
 /* Leaves the scratch buffer alone. */
-TN_CHECKED tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &product);
+TN_CHECKED tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &args);
 
 static inline const void *addend_of(tn_gradient gradient)
 {

@@ -1,62 +1,62 @@
-/* Repeated work, replayed as a CUDA graph: one launch in place of hundreds.
+/* CUDA graphs: repeated work is captured once, and replayed with one launch instead of hundreds.
  *
  * Work runs as usual the first time its key is seen, which loads its kernels and grows the scratch
- * buffer; neither may happen while recording. The second time it is recorded, and from then on the
- * recording is played. */
+ * buffer; neither may happen during capture. The second time it is captured, and from then on the
+ * graph is replayed. */
 #include "device.cuh"
 
-constexpr int RECORDING_LIMIT = 32;
+constexpr int GRAPH_LIMIT = 32;
 
-struct recording {
+struct graph_entry {
     uint64_t key;
-    uint64_t last_use; /* 0 if the place is free */
+    uint64_t last_use; /* 0 if the slot is free */
     bool has_run;
-    bool unrecordable;
+    bool capture_failed;
     cudaGraphExec_t graph;
 };
 
-struct cuda_recordings {
-    recording known[RECORDING_LIMIT];
+struct cuda_graphs {
+    graph_entry entries[GRAPH_LIMIT];
     uint64_t uses;
     bool working, capturing;
 };
 
-tn_status cuda_open_recordings(cuda_device *device)
+tn_status cuda_open_graphs(cuda_device *device)
 {
-    return cuda_new(device, &device->recordings);
+    return cuda_new(device, &device->graphs);
 }
 
-void cuda_close_recordings(cuda_device *device)
+void cuda_close_graphs(cuda_device *device)
 {
-    if (device->recordings)
-        cuda_forget_recordings(device);
-    delete device->recordings;
+    if (device->graphs)
+        cuda_discard_graphs(device);
+    delete device->graphs;
 }
 
 /* The runtime lets a graph that is still running finish. */
-static void erase(recording *entry)
+static void erase(graph_entry *entry)
 {
     if (entry->graph)
         (void)cudaGraphExecDestroy(entry->graph);
     entry->graph = nullptr;
 }
 
-void cuda_forget_recordings(cuda_device *device)
+void cuda_discard_graphs(cuda_device *device)
 {
-    for (recording &entry : device->recordings->known)
+    for (graph_entry &entry : device->graphs->entries)
         erase(&entry);
 }
 
-bool cuda_is_recording(const cuda_device *device)
+bool cuda_is_capturing(const cuda_device *device)
 {
-    return device->recordings->capturing;
+    return device->graphs->capturing;
 }
 
-/* A new key takes the place that has gone unused the longest. */
-static recording *find(cuda_recordings *recordings, uint64_t key)
+/* A new key evicts the least recently used. */
+static graph_entry *find(cuda_graphs *graphs, uint64_t key)
 {
-    recording *oldest = &recordings->known[0];
-    for (recording &entry : recordings->known) {
+    graph_entry *oldest = &graphs->entries[0];
+    for (graph_entry &entry : graphs->entries) {
         if (entry.last_use > 0 && entry.key == key)
             return &entry;
         if (entry.last_use < oldest->last_use)
@@ -69,29 +69,30 @@ static recording *find(cuda_recordings *recordings, uint64_t key)
 
 /* NULL after any failure. Nothing has been computed either way, so the caller can then run the
  * work as usual, and meet the failure again if it was the work's own. */
-static cudaGraphExec_t record(cuda_device *device, tn_status (*work)(void *), void *state)
+static cudaGraphExec_t capture(cuda_device *device, tn_status (*work)(void *), void *state)
 {
     cudaGraph_t graph = nullptr;
-    cudaGraphExec_t playable = nullptr;
+    cudaGraphExec_t executable = nullptr;
     if (cudaStreamBeginCapture(device->stream, cudaStreamCaptureModeThreadLocal) == cudaSuccess) {
-        device->recordings->capturing = true;
+        device->graphs->capturing = true;
         tn_status status = work(state);
-        device->recordings->capturing = false;
+        device->graphs->capturing = false;
         if (cudaStreamEndCapture(device->stream, &graph) != cudaSuccess || status != TN_OK ||
-            cudaGraphInstantiateWithFlags(&playable, graph, 0) != cudaSuccess)
-            playable = nullptr;
+            cudaGraphInstantiateWithFlags(&executable, graph, 0) != cudaSuccess)
+            executable = nullptr;
     }
     if (graph)
         (void)cudaGraphDestroy(graph);
     (void)cudaGetLastError();
-    return playable;
+    return executable;
 }
 
-static tn_status run(cuda_device *device, recording *entry, tn_status (*work)(void *), void *state)
+static tn_status run(cuda_device *device, graph_entry *entry, tn_status (*work)(void *),
+                     void *state)
 {
-    if (entry->has_run && !entry->graph && !entry->unrecordable) {
-        entry->graph = record(device, work, state);
-        entry->unrecordable = !entry->graph;
+    if (entry->has_run && !entry->graph && !entry->capture_failed) {
+        entry->graph = capture(device, work, state);
+        entry->capture_failed = !entry->graph;
     }
     if (entry->graph)
         return cuda_check(device, cudaGraphLaunch(entry->graph, device->stream), "a replay");
@@ -103,14 +104,14 @@ static tn_status run(cuda_device *device, recording *entry, tn_status (*work)(vo
 tn_status cuda_repeat(tn_device *base, uint64_t key, tn_status (*work)(void *), void *state)
 {
     cuda_device *device = cuda_of(base);
-    cuda_recordings *recordings = device->recordings;
-    if (recordings->working) /* it is part of the outer recording */
+    cuda_graphs *graphs = device->graphs;
+    if (graphs->working) /* it is part of the outer capture */
         return work(state);
 
-    recording *entry = find(recordings, key);
-    entry->last_use = ++recordings->uses;
-    recordings->working = true;
+    graph_entry *entry = find(graphs, key);
+    entry->last_use = ++graphs->uses;
+    graphs->working = true;
     tn_status status = run(device, entry, work, state);
-    recordings->working = false;
+    graphs->working = false;
     return status;
 }

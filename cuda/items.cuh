@@ -1,4 +1,4 @@
-/* Kernels whose threads need nothing from each other: each takes one item, most often a pack. */
+/* Helpers for elementwise kernels: each thread takes one item, usually a pack. */
 #ifndef CUDA_ITEMS_CUH
 #define CUDA_ITEMS_CUH
 
@@ -7,10 +7,10 @@
 
 #include "backend/dropout.h"
 
-/* Threads a block, unless a kernel has a reason for another number. */
+/* Threads per block, unless a kernel has a reason for another number. */
 constexpr int BLOCK = 256;
 
-/* At least one thread for each item. The kernel must send away those left over. */
+/* At least one thread for each item. The kernel must check its bounds. */
 template <typename Kernel, typename... Arguments>
 cudaError_t launch_items(cuda_device *device, Kernel kernel, size_t items, Arguments... arguments)
 {

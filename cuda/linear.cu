@@ -1,10 +1,10 @@
-/* The linear layer: cuBLASLt's products, and at most one pass of our own for what follows them. */
+/* The linear layer: a GEMM and at most one epilogue kernel, or a fused GEMV for decoding. */
 #include "activation.cuh"
 #include "gemm.cuh"
 #include "sums.cuh"
 
 /* Up to this many rows, as in decoding, the time goes to reading the weights and to launches. */
-constexpr size_t FEW_ROWS = 4;
+constexpr size_t GEMV_MAX_ROWS = 4;
 
 static bool is_plain(const tn_linear_args *args)
 {
@@ -32,7 +32,7 @@ static __device__ __forceinline__ pack<N> output_of(const tn_linear_args &args, 
 
 /* y may be z itself. */
 template <typename T, int N>
-static __global__ void finish(tn_linear_args args)
+static __global__ void epilogue(tn_linear_args args)
 {
     cell at = this_cell<N>(args.outputs);
     if (at.row >= args.rows)
@@ -60,7 +60,7 @@ static __device__ __forceinline__ pack<1> warp_dot(const T *x, const T *weights,
 /* The whole layer in one launch, a warp for each number of y. Neighbouring warps take one column
  * of different rows, so its weights come from memory once. */
 template <typename T, int N>
-static __global__ void few_rows(tn_linear_args args)
+static __global__ void gemv(tn_linear_args args)
 {
     size_t warp = this_item() / WARP;
     cell at = {warp % args.rows, warp / args.rows};
@@ -81,8 +81,7 @@ static __global__ void few_rows(tn_linear_args args)
         store((T *)args.y + at.row * args.outputs + at.column, y);
 }
 
-static cuda_gemm_args forward_product(const cuda_device *device, const tn_linear_args *args,
-                                      void *out)
+static cuda_gemm_args forward_gemm(const cuda_device *device, const tn_linear_args *args, void *out)
 {
     return {
         .out = out,
@@ -96,23 +95,23 @@ static cuda_gemm_args forward_product(const cuda_device *device, const tn_linear
     };
 }
 
-/* A z that is kept for backward must hold the bias. Otherwise `finish` adds it, at no cost. */
-static tn_status multiply_and_finish(cuda_device *device, tn_linear_args args, bool keeps_z)
+/* A z that is kept for backward must hold the bias. Otherwise the epilogue adds it, at no cost. */
+static tn_status gemm_and_epilogue(cuda_device *device, tn_linear_args args, bool keeps_z)
 {
     tn_dtype dtype = device->activation_type;
     if (!keeps_z && args.activation == TN_SWIGLU)
         TN_TRY(cuda_scratch(device, args.rows * 2 * args.outputs * tn_dtype_size(dtype), &args.z));
     else if (!keeps_z)
         args.z = args.y;
-    cuda_gemm_args product = forward_product(device, &args, args.z);
+    cuda_gemm_args gemm = forward_gemm(device, &args, args.z);
     if (keeps_z) {
-        product.bias = args.bias;
+        gemm.bias = args.bias;
         args.bias = nullptr;
     }
-    TN_TRY(cuda_gemm(device, product));
+    TN_TRY(cuda_gemm(device, gemm));
 
     bool packed = can_pack({args.outputs}, {args.y, args.z, args.bias, args.residual});
-    CUDA_TRY(device, launch_items(device, KERNEL_FOR(finish, dtype, packed),
+    CUDA_TRY(device, launch_items(device, KERNEL_FOR(epilogue, dtype, packed),
                                   args.rows * packs_in(args.outputs, packed), args));
     return TN_OK;
 }
@@ -121,19 +120,19 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
 {
     cuda_device *device = cuda_of(base);
     bool keeps_z = args->z && args->activation != TN_IDENTITY;
-    if (args->rows <= FEW_ROWS && !keeps_z) {
+    if (args->rows <= GEMV_MAX_ROWS && !keeps_z) {
         bool packed = can_pack({args->inputs}, {args->x, args->weight.data});
-        CUDA_TRY(device, launch_items(device, KERNEL_FOR(few_rows, device->activation_type, packed),
+        CUDA_TRY(device, launch_items(device, KERNEL_FOR(gemv, device->activation_type, packed),
                                       args->rows * args->outputs * WARP, *args));
         return TN_OK;
     }
     if (!is_plain(args))
-        return multiply_and_finish(device, *args, keeps_z);
+        return gemm_and_epilogue(device, *args, keeps_z);
 
-    cuda_gemm_args product = forward_product(device, args, args->y);
-    product.bias = args->bias;
-    product.addend = args->residual;
-    return cuda_gemm(device, product);
+    cuda_gemm_args gemm = forward_gemm(device, args, args->y);
+    gemm.bias = args->bias;
+    gemm.addend = args->residual;
+    return cuda_gemm(device, gemm);
 }
 
 /* Writes z's gradient over z, and sums its bands for the bias if there are `partials`:
@@ -143,7 +142,7 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
  *     SwiGLU:    dgate = d value silu'(gate),    dvalue = d silu(gate) */
 template <typename T, int N>
 static __global__ void __launch_bounds__(BLOCK, 4)
-    finish_backward(tn_linear_args args, const void *dy, float *partials, unsigned lanes)
+    epilogue_backward(tn_linear_args args, const void *dy, float *partials, unsigned lanes)
 {
     bool gated = args.activation == TN_SWIGLU;
     size_t columns = (gated ? 2 : 1) * args.outputs;
@@ -154,7 +153,7 @@ static __global__ void __launch_bounds__(BLOCK, 4)
         pack<N> d = load<N>((const T *)dy + row * args.outputs + walk.column);
         pack<N> z = args.activation == TN_IDENTITY ? pack<N>{} : load<N>(place);
         drop(d, args.dropout, {row, walk.column});
-        pack<N> dz = d * slope(args.activation, z);
+        pack<N> dz = d * derivative(args.activation, z);
         if (gated) {
             pack<N> dvalues = d * activate(TN_SWIGLU, z);
             dz = dz * load<N>(place + args.outputs);
@@ -198,8 +197,8 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
     bool packed = can_pack({args.outputs}, {args.z, gradients->y});
     column_walk walk = cuda_plan_walk(device, args.rows, packs_in(args.outputs, packed));
     CUDA_TRY(device,
-             launch(KERNEL_FOR(finish_backward, dtype, packed), walk.grid, BLOCK, WALK_SHARED_BYTES,
-                    device->stream, args, gradients->y, partials, walk.lanes));
+             launch(KERNEL_FOR(epilogue_backward, dtype, packed), walk.grid, BLOCK,
+                    WALK_SHARED_BYTES, device->stream, args, gradients->y, partials, walk.lanes));
     if (!partials)
         return TN_OK;
     return cuda_add_partials(device,

@@ -5,8 +5,8 @@
 
 constexpr size_t STAGE_BYTES = 4 << 20;
 
-/* An upload is copied into pinned memory, and the GPU fetches it from there when its turn comes,
- * so the host does not wait for the work before it. Two stages are filled by turns. */
+/* Uploads go through pinned memory, so the host does not wait for earlier work in the stream. The
+ * two stages are a double buffer. */
 struct cuda_staging {
     char *memory;           /* [2, STAGE_BYTES] */
     cudaEvent_t emptied[2]; /* the GPU has fetched all that a stage held */
@@ -47,7 +47,7 @@ tn_status cuda_allocate(tn_device *base, size_t bytes, void **memory)
     cuda_device *device = cuda_of(base);
     size_t free_bytes;
     TN_TRY(cuda_available(device, &free_bytes));
-    /* Asking for far too much is an invalid argument to the runtime, not a want of memory. */
+    /* Asking for far too much is an invalid argument to the runtime, not a lack of memory. */
     cudaError_t error =
         bytes > free_bytes ? cudaErrorMemoryAllocation : cudaMalloc(memory, tn_max(bytes, 1));
     tn_status status = cuda_check(device, error, __func__);
@@ -58,7 +58,7 @@ tn_status cuda_allocate(tn_device *base, size_t bytes, void **memory)
     return status;
 }
 
-/* A failure here is the GPU's own, and lasts: the next call will report it. */
+/* An error here is sticky: the next call will report it. */
 void cuda_release(tn_device *base, void *memory)
 {
     cuda_device *device = cuda_of(base);
@@ -66,14 +66,14 @@ void cuda_release(tn_device *base, void *memory)
         return;
     (void)cudaSetDevice(device->index);
     (void)cudaStreamSynchronize(device->stream);
-    cuda_forget_recordings(device);
+    cuda_discard_graphs(device);
     (void)cudaFree(memory);
 }
 
 tn_status cuda_scratch(cuda_device *device, size_t bytes, void **memory)
 {
     if (bytes > device->scratch_size) {
-        if (cuda_is_recording(device))
+        if (cuda_is_capturing(device))
             return cuda_fail(device, TN_ERROR_ARGUMENT, "repeated work has changed its sizes");
         cuda_release(device, device->scratch);
         device->scratch = nullptr;
@@ -103,13 +103,13 @@ tn_status cuda_upload(tn_device *base, void *to, const void *from, size_t bytes)
     for (size_t done = 0; done < bytes;) {
         if (staging->used == STAGE_BYTES)
             TN_TRY(change_stage(device));
-        size_t part = tn_min(bytes - done, STAGE_BYTES - staging->used);
+        size_t length = tn_min(bytes - done, STAGE_BYTES - staging->used);
         char *staged = staging->memory + staging->stage * STAGE_BYTES + staging->used;
-        memcpy(staged, (const char *)from + done, part);
-        staging->used += tn_round_up(part, 256);
-        CUDA_TRY(device, cudaMemcpyAsync((char *)to + done, staged, part, cudaMemcpyHostToDevice,
+        memcpy(staged, (const char *)from + done, length);
+        staging->used += tn_round_up(length, 256);
+        CUDA_TRY(device, cudaMemcpyAsync((char *)to + done, staged, length, cudaMemcpyHostToDevice,
                                          device->stream));
-        done += part;
+        done += length;
     }
     return TN_OK;
 }

@@ -1,4 +1,5 @@
-/* Muon, one matrix after another, by operations.h's formulas. T is the device's activation_type. */
+/* Muon: Nesterov momentum, orthogonalized by Newton-Schulz iteration, one matrix at a time.
+ * operations.h has the formulas. T is the device's activation_type. */
 #include "gemm.cuh"
 #include "items.cuh"
 #include "reduce.cuh"
@@ -7,14 +8,14 @@
 
 /* Where one matrix's intermediate results lie in the scratch buffer. */
 struct muon_layout : scratch_layout {
-    size_t partials, ahead, x, next, gram, square, z;
+    size_t partials, update, x, next, gram, square, z;
 
     muon_layout(const cuda_device *device, tn_muon_matrix matrix)
     {
         size_t count = matrix.rows * matrix.columns, side = tn_min(matrix.rows, matrix.columns);
         size_t element = tn_dtype_size(device->activation_type);
         partials = take(BLOCK, sizeof(double));
-        ahead = take(count, sizeof(float));
+        update = take(count, sizeof(float));
         x = take(count, element);
         next = take(count, element);
         gram = take(side * side, element);
@@ -23,9 +24,9 @@ struct muon_layout : scratch_layout {
     }
 };
 
-/* Advances the momentum. Each block leaves the sum of the squares of its part of `ahead`. */
-static __global__ void look_ahead(tn_muon_args args, tn_muon_matrix matrix, float *ahead,
-                                  double *partials)
+/* Advances the momentum. Each block leaves its partial sum of the squares of `update`. */
+static __global__ void nesterov_momentum(tn_muon_args args, tn_muon_matrix matrix, float *update,
+                                         double *partials)
 {
     float fresh = (1 - args.beta) * clip_factor(args.clip, args.squared_norm);
     double squares = 0;
@@ -34,7 +35,7 @@ static __global__ void look_ahead(tn_muon_args args, tn_muon_matrix matrix, floa
         float momentum = args.beta * args.momentum[matrix.momentum_offset + i] + gradient;
         float value = args.beta * momentum + gradient;
         args.momentum[matrix.momentum_offset + i] = momentum;
-        ahead[i] = value;
+        update[i] = value;
         squares += (double)value * value;
     }
     squares = block_sum(squares, dynamic_shared<double>());
@@ -42,15 +43,15 @@ static __global__ void look_ahead(tn_muon_args args, tn_muon_matrix matrix, floa
         partials[blockIdx.x] = squares;
 }
 
-/* On look_ahead's grid, which has no more blocks than a block has threads. */
+/* On nesterov_momentum's grid, which has no more blocks than a block has threads. */
 template <typename T>
-static __global__ void normalize(T *x, const float *ahead, const double *partials, size_t count)
+static __global__ void normalize(T *x, const float *update, const double *partials, size_t count)
 {
     double squares =
         block_sum(threadIdx.x < gridDim.x ? partials[threadIdx.x] : 0, dynamic_shared<double>());
     float factor = 1 / fmaxf((float)sqrt(squares), TN_MUON_EPSILON);
     for (size_t i = this_item(); i < count; i += (size_t)gridDim.x * BLOCK)
-        store(x + i, ahead[i] * factor);
+        store(x + i, update[i] * factor);
 }
 
 /* z = a I + b gram + c square */
@@ -64,7 +65,7 @@ static __global__ void polynomial(T *z, const T *gram, const float *square, size
 }
 
 template <typename T>
-static __global__ void move_weights(tn_muon_args args, tn_muon_matrix matrix, const T *x,
+static __global__ void apply_update(tn_muon_args args, tn_muon_matrix matrix, const T *x,
                                     float rate)
 {
     size_t i = this_item();
@@ -79,21 +80,22 @@ static __global__ void move_weights(tn_muon_args args, tn_muon_matrix matrix, co
 
 /* next = z x. A tall matrix is not transposed: x^T x stands for x x^T, and x z for z x. */
 template <typename T>
-static tn_status iterate(cuda_device *device, tn_muon_matrix matrix, char *scratch,
-                         const muon_layout &at)
+static tn_status newton_schulz_step(cuda_device *device, tn_muon_matrix matrix, char *scratch,
+                                    const muon_layout &at)
 {
     size_t rows = matrix.rows, columns = matrix.columns, side = tn_min(rows, columns);
     bool is_tall = rows > columns;
     tn_dtype type = device->activation_type;
     T *gram = (T *)(scratch + at.gram), *z = (T *)(scratch + at.z);
     float *square = (float *)(scratch + at.square);
-    cuda_factor x = as_is(scratch + at.x, columns), turned = transposed(scratch + at.x, columns);
+    cuda_operand x = as_is(scratch + at.x, columns),
+                 x_transposed = transposed(scratch + at.x, columns);
     cuda_gemm_args to_gram = {
         .out = gram,
         .out_type = type,
         .out_stride = side,
-        .left = is_tall ? turned : x,
-        .right = is_tall ? x : turned,
+        .left = is_tall ? x_transposed : x,
+        .right = is_tall ? x : x_transposed,
         .rows = side,
         .columns = side,
         .depth = tn_max(rows, columns),
@@ -131,17 +133,17 @@ static tn_status update_matrix(cuda_device *device, const tn_muon_args &args, tn
     muon_layout at(device, matrix);
     size_t count = matrix.rows * matrix.columns, shared = WARP * sizeof(double);
     unsigned blocks = (unsigned)tn_min(tn_divide_up(count, 4 * BLOCK), BLOCK);
-    float *ahead = (float *)(scratch + at.ahead);
+    float *update = (float *)(scratch + at.update);
     double *partials = (double *)(scratch + at.partials);
-    CUDA_TRY(device, launch(look_ahead, blocks, BLOCK, shared, device->stream, args, matrix, ahead,
-                            partials));
+    CUDA_TRY(device, launch(nesterov_momentum, blocks, BLOCK, shared, device->stream, args, matrix,
+                            update, partials));
     CUDA_TRY(device, launch(normalize<T>, blocks, BLOCK, shared, device->stream,
-                            (T *)(scratch + at.x), ahead, partials, count));
+                            (T *)(scratch + at.x), update, partials, count));
     for (int step = 0; step < TN_MUON_STEPS; step++) {
-        TN_TRY(iterate<T>(device, matrix, scratch, at));
+        TN_TRY(newton_schulz_step<T>(device, matrix, scratch, at));
         std::swap(at.x, at.next);
     }
-    CUDA_TRY(device, launch_items(device, move_weights<T>, count, args, matrix,
+    CUDA_TRY(device, launch_items(device, apply_update<T>, count, args, matrix,
                                   (const T *)(scratch + at.x), tn_muon_rate(&args, matrix)));
     return TN_OK;
 }

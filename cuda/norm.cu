@@ -1,7 +1,7 @@
 /* LayerNorm and RMSNorm.
  *
- * A row belongs to a team: a warp, or for narrow rows a part of one. The team passes over it more
- * than once, but only the first pass goes to memory. */
+ * A row belongs to a team: a warp, or for narrow rows a fraction of one. The team passes over it
+ * more than once, but only the first pass goes to memory. */
 #include "sums.cuh"
 
 constexpr size_t BACKWARD_BLOCKS_PER_MULTIPROCESSOR = 4;

@@ -1,4 +1,4 @@
-/* Packs: runs of numbers that are fp32 in registers, and fp32 or bf16 in memory.
+/* Vectorized loads and stores. A pack is N numbers: fp32 in registers, fp32 or bf16 in memory.
  *
  * A kernel is written once, over the stored type T and the length N of its packs. N is PACK where
  * sizes and addresses allow 16-byte accesses, and otherwise 1. */
@@ -11,6 +11,7 @@
 #include <stddef.h>
 
 constexpr int PACK = 8;
+constexpr float LOG2_E = 1.4426950408889634f;
 
 struct bf16 {
     uint16_t bits;
@@ -157,7 +158,7 @@ static inline bool can_pack(std::initializer_list<size_t> sizes,
     return whole;
 }
 
-/* The instance of kernel<T, N> for a tn_dtype and an answer of can_pack. */
+/* The instance of kernel<T, N> for a tn_dtype and the result of can_pack. */
 #define KERNEL_FOR(kernel, dtype, packed)                                                          \
     ((dtype) == TN_BF16 ? ((packed) ? &kernel<bf16, PACK> : &kernel<bf16, 1>)                      \
                         : ((packed) ? &kernel<float, PACK> : &kernel<float, 1>))

@@ -1,4 +1,4 @@
-/* Sums and extremes over a warp or a block. Every thread must take part, and every one receives the
+/* Warp and block reductions. Every thread must take part, and every one receives the
  * result. The order of the additions is fixed, so the bits are the same on every run. */
 #ifndef CUDA_REDUCE_CUH
 #define CUDA_REDUCE_CUH

@@ -1,7 +1,7 @@
-/* Rotary positions. */
+/* RoPE: rotary position embeddings. */
 #include "items.cuh"
 
-/* A thread turns a pack from the first half of a head with its partner in the second. */
+/* A thread rotates a pack from the first half of a head with its partner in the second. */
 template <typename T, int N>
 static __global__ void rotate(tn_rope_args args)
 {
@@ -17,13 +17,13 @@ static __global__ void rotate(tn_rope_args args)
     pack<N> a = load<N>(x), b = load<N>(x + half);
     pack<N> cosines = load<N>(angles), sines = load<N>(angles + half);
     sines *= args.inverse ? -1.0f : 1.0f;
-    pack<N> turned_a, turned_b;
+    pack<N> rotated_a, rotated_b;
     FOR_EACH (i, N) {
-        turned_a[i] = a[i] * cosines[i] - b[i] * sines[i];
-        turned_b[i] = b[i] * cosines[i] + a[i] * sines[i];
+        rotated_a[i] = a[i] * cosines[i] - b[i] * sines[i];
+        rotated_b[i] = b[i] * cosines[i] + a[i] * sines[i];
     }
-    store(x, turned_a);
-    store(x + half, turned_b);
+    store(x, rotated_a);
+    store(x + half, rotated_b);
 }
 
 tn_status cuda_rope(tn_device *base, const tn_rope_args *args)

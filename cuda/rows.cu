@@ -1,4 +1,4 @@
-/* Copying and adding activations. */
+/* Row gather and scatter (the KV cache store), and elementwise addition. */
 #include "items.cuh"
 
 template <typename T, int N>

@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 /* A kernel must ask before it takes over 48 KiB of shared memory. It asks for all there is: a
- * smaller request would take away what an earlier launch, recorded in a graph, still needs. */
+ * smaller request would take away what an earlier launch, captured in a graph, still needs. */
 static inline cudaError_t allow_all_shared_memory(const void *kernel)
 {
     int index = 0, limit = 0;
@@ -51,7 +51,7 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer)
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
-/* Two numbers rounded to bf16 (to the nearest, ties to even), as they would lie in memory. */
+/* Two numbers rounded to bf16 (to the nearest, ties to even), in memory order. */
 __device__ __forceinline__ uint32_t round_to_bf16_pair(float first, float second)
 {
     uint32_t pair;
@@ -85,7 +85,7 @@ __device__ __forceinline__ float fast_reciprocal(float x)
 }
 
 /* sums[16, 8] += a[16, 16] b[16, 8] on the tensor cores, by a whole warp. The PTX manual gives the
- * lanes' shares under "Matrix Fragments for mma.m16n8k16". */
+ * layout under "Matrix Fragments for mma.m16n8k16". */
 __device__ __forceinline__ void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
                                          uint32_t b1)
 {

@@ -1,4 +1,4 @@
-/* Sums down columns, and over whole arrays, in an order that the sizes alone decide. */
+/* Deterministic reductions, of columns and of whole arrays: the order depends only on the sizes. */
 #include "sums.cuh"
 
 constexpr size_t BLOCKS_PER_MULTIPROCESSOR = 8;
@@ -22,7 +22,7 @@ size_t cuda_partial_count(const cuda_device *device, size_t columns)
     return tn_max(columns, block_limit(device) * WARP * PACK);
 }
 
-/* A block takes 32 columns of one gradient, and its warps share out the bands. */
+/* A block takes 32 columns of one gradient, and its warps divide the bands. */
 static __global__ void __launch_bounds__(WIDE_BLOCK) add_partials(cuda_partials args)
 {
     float *shared = dynamic_shared<float>();

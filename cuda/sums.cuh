@@ -1,4 +1,4 @@
-/* Sums down the columns of a matrix, which is what the gradient of a bias or a norm's weight is.
+/* Column sums, which give the gradient of a bias or of a norm's weight.
  *
  * They are taken in two stages, without atomics: each block sums its band of the rows into a row of
  * partial sums, and a second kernel adds up those rows in a fixed order. */
@@ -20,7 +20,7 @@ column_walk cuda_plan_walk(const cuda_device *device, size_t rows, size_t packs)
 /* A bound on the partial sums of any walk over that many columns. */
 size_t cuda_partial_count(const cuda_device *device, size_t columns);
 
-/* One thread's part in a walk. A thread with no part has no rows. */
+/* One thread's columns and rows in a walk. An idle thread has no rows. */
 template <int N>
 struct walker {
     size_t column, first_row, row_step;

@@ -1,9 +1,9 @@
-/* Clipping, the optimizer's step and the cast to bf16 in one pass, by operations.h's formulas. */
+/* Fused AdamW, Adam or SGD step, with clipping and the cast to bf16. See operations.h. */
 #include "items.cuh"
 
 #include <math.h>
 
-/* Nearly all that moves here is fp32, of which four make 16 bytes. */
+/* Nearly all the traffic here is fp32, and four of those make 16 bytes. */
 constexpr int FLOAT_PACK = 4;
 
 /* Updates the parameters from `start` to `end`. */

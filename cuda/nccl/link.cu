@@ -1,5 +1,5 @@
-/* Gradients and weights between GPUs, by NCCL. This is a plug-in apart from the backend, so that a
- * single process never loads that library.
+/* Collectives between GPUs (all-reduce, reduce-scatter, all-gather), by NCCL. This is a plug-in
+ * apart from the backend, so that a single process never loads that library.
  *
  * Transfers have a stream of their own, and two events order it with the device's:
  *
@@ -98,7 +98,7 @@ static tn_status open_link(const tn_link_options *options, tn_link **opened)
     return status;
 }
 
-/* A wait is for the event's latest record at the time of the call, so one event serves again. */
+/* A wait is for the event's latest record at the time of the call, so one event can be reused. */
 static tn_status order(tn_link *link, cudaStream_t first, cudaEvent_t event, cudaStream_t second)
 {
     LINK_TRY(link, cudaSetDevice(link->device->index));

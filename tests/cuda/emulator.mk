@@ -19,7 +19,7 @@ EMULATOR_FLAGS = -std=c++17 -fPIC -fopenmp-simd -fno-strict-aliasing -fno-math-e
 KERNEL_SANITIZERS = $(or $(SANITIZERS),-fsanitize=alignment -fsanitize-undefined-trap-on-error)
 
 # Most of the time goes in these, and the addresses that they use have been checked already.
-UNSANITIZED := $(addprefix tests/cuda/emulator/,fiber.cpp warp.cpp product.cpp)
+UNSANITIZED := $(addprefix tests/cuda/emulator/,fiber.cpp warp.cpp gemm.cpp)
 
 $(BUILD)/obj/tests/cuda/%.o: tests/cuda/%.cpp
 	@mkdir -p $(@D)

@@ -29,7 +29,7 @@ cases() {
     (($(counted bank_conflicts) == 0))
 }
 
-@test "products are right when cuBLASLt has no fused algorithm" {
+@test "GEMMs are right when cuBLASLt has no fused algorithm" {
     EMULATED_CUDA_EPILOGUES=none cases ops --only linear
     EMULATED_CUDA_EPILOGUES=none cases ops --only classifier
 }

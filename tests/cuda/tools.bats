@@ -10,7 +10,7 @@ setup_file() {
         shard -q -o pairs >/dev/null
 }
 
-# fit RUN DEVICE PRECISION [OPTION...]: a few steps of a tiny model. A step is recorded as a graph
+# fit RUN DEVICE PRECISION [OPTION...]: a few steps of a tiny model. A step is captured as a graph
 # the second time that it is seen, and replayed from then on.
 fit() {
     train -q -o "$1" --device "$2" --precision "$3" --threads 1 --layers 1 --heads 2 --width 16 \

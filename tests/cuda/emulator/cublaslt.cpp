@@ -87,7 +87,7 @@ cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t description,
                                                cublasComputeType_t compute, cudaDataType_t scale)
 {
     EMULATOR_REQUIRE(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F,
-                     "products must be summed and scaled in fp32");
+                     "GEMMs must be summed and scaled in fp32");
     inside<Operation>(description) = {};
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -109,7 +109,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
     case CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE:
         return set(operation.bias_type, attribute, value, bytes);
     default:
-        fail("product attribute %d is not emulated", attribute);
+        fail("matmul attribute %d is not emulated", attribute);
     }
 }
 
@@ -199,7 +199,7 @@ static Problem checked_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t des
     if ((transpose_a ? problem.a.columns : problem.a.rows) != problem.d.rows ||
         (transpose_b ? problem.b.rows : problem.b.columns) != problem.d.columns ||
         (transpose_b ? problem.b.columns : problem.b.rows) != problem.depth())
-        fail("the shapes of a product do not agree");
+        fail("the shapes of a GEMM do not agree");
     EMULATOR_REQUIRE(same_shape(problem.c, problem.d), "C and D differ in shape or type");
     if (problem.a.type != problem.b.type ||
         (problem.d.type != problem.a.type && problem.d.type != CUDA_R_32F))
@@ -306,7 +306,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     Problem problem = checked_problem(handle, description, a_layout, b_layout, c_layout, d_layout);
     Algorithm algorithm = inside<Algorithm>(opaque);
     EMULATOR_REQUIRE(algorithm.problem == fingerprint(problem),
-                     "the algorithm was chosen for another product");
+                     "the algorithm was chosen for another GEMM");
     EMULATOR_REQUIRE(workspace_bytes >= algorithm.workspace_bytes, "the workspace is too small");
     EMULATOR_REQUIRE(is_aligned(workspace, 256), "the workspace is misaligned");
 
@@ -319,7 +319,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
             require_device_range(workspace, workspace_bytes, "cuBLASLt's workspace");
             memset(workspace, poison, std::min<size_t>(workspace_bytes, 4096));
         }
-        compute_product(problem, operands);
+        compute_gemm(problem, operands);
     });
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* What the stand-in for cuBLASLt keeps in its descriptors, and the product that they describe. */
+/* What the stand-in for cuBLASLt keeps in its descriptors, and the GEMM that they describe. */
 #ifndef EMULATOR_CUBLASLT_H
 #define EMULATOR_CUBLASLT_H
 
@@ -65,8 +65,8 @@ struct Operands {
     void *d;
 };
 
-/* product.cpp */
-void compute_product(const Problem &problem, const Operands &operands);
+/* gemm.cpp */
+void compute_gemm(const Problem &problem, const Operands &operands);
 
 } // namespace emulator
 

@@ -89,7 +89,7 @@ static void stop_at(Stop stop, Site site)
         switch_fiber(self.fiber, scheduler);
 }
 
-/* A fiber serves the same thread of every block, for good. */
+/* A fiber serves the same thread of every block, and never exits. */
 static void serve_blocks()
 {
     for (;;) {

@@ -9,7 +9,7 @@ using namespace emulator;
 /* What a block may have without opting in. */
 constexpr size_t default_shared_bytes = 48 << 10;
 
-/* So few that small cases still make a kernel loop over its work. */
+/* Few enough that small cases still make a kernel loop over its work. */
 constexpr int multiprocessors = 2;
 
 static cudaError_t last_error;

@@ -11,8 +11,9 @@
  *     early   it runs at once, after only what its stream was told to wait for, so it sends
  *             stale numbers if it should have waited longer
  *
- * EMULATED_NCCL_TRACE names a file to which rank 0 appends a line a call: its name, its bytes, and
- * the kernels that have run. Only at the early pace are those all that were launched before it. */
+ * EMULATED_NCCL_TRACE names a file to which rank 0 appends one line per call: its name, its bytes,
+ * and the kernels that have run. Only at the early pace are those all that were launched before it.
+ */
 #include "emulator.h"
 
 #include <nccl.h>
@@ -141,7 +142,7 @@ static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
     return ncclSuccess;
 }
 
-/* The owner gets the sum of `count` numbers; NOBODY stands for each its own part. */
+/* The owner gets the sum of `count` numbers; with NOBODY, each rank gets its own slice. */
 static ncclResult_t reduce(const char *name, const void *from, void *to, size_t count,
                            ncclDataType_t type, ncclRedOp_t operation, int owner, ncclComm *comm,
                            cudaStream_t stream)

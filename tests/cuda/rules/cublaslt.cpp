@@ -4,7 +4,7 @@
 #include <cublasLt.h>
 
 /* D = A B on 2 x 2 matrices, set up correctly. Each test spoils one thing. */
-struct Product {
+struct Gemm {
     cublasLtHandle_t handle;
     cublasLtMatmulDescOpaque_t description;
     cublasLtMatrixLayoutOpaque_t input, output;
@@ -13,7 +13,7 @@ struct Product {
     float *a = upload<float>({1, 2, 3, 4, 0}), *b = upload<float>({5, 6, 7, 8});
     float *d = allocate<float>(4);
 
-    Product()
+    Gemm()
     {
         cublasLtCreate(&handle);
         cublasLtMatmulDescInit(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F);
@@ -58,105 +58,105 @@ struct Product {
 
 TEST(matrices_are_column_major_and_the_bias_runs_down_the_rows)
 {
-    Product product;
-    EXPECT(product.run() == std::vector<float>{23, 34, 31, 46});
-    product.set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, upload<float>({100, 200}));
-    EXPECT(product.run() == std::vector<float>{117, 239, 123, 253});
+    Gemm gemm;
+    EXPECT(gemm.run() == std::vector<float>{23, 34, 31, 46});
+    gemm.set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    gemm.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    gemm.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, upload<float>({100, 200}));
+    EXPECT(gemm.run() == std::vector<float>{117, 239, 123, 253});
 }
 
 REFUSES(any_epilogue_but_the_bias, "is not emulated")
 {
-    Product product;
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_BIAS);
-    product.choose();
+    Gemm gemm;
+    gemm.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_BIAS);
+    gemm.choose();
 }
 
 REFUSES(row_order, "stay column-major")
 {
-    Product product;
+    Gemm gemm;
     cublasLtOrder_t order = CUBLASLT_ORDER_ROW;
-    cublasLtMatrixLayoutSetAttribute(&product.output, CUBLASLT_MATRIX_LAYOUT_ORDER, &order,
+    cublasLtMatrixLayoutSetAttribute(&gemm.output, CUBLASLT_MATRIX_LAYOUT_ORDER, &order,
                                      sizeof order);
 }
 
 REFUSES(less_alignment_than_the_heuristic_assumed, "counted on 256 bytes")
 {
-    Product product;
-    product.a++;
-    product.run();
+    Gemm gemm;
+    gemm.a++;
+    gemm.run();
 }
 
 TEST(less_alignment_works_once_declared)
 {
-    Product product;
-    product.a++;
-    product.prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t{4});
-    EXPECT(product.run() == std::vector<float>{34, 15, 46, 21});
+    Gemm gemm;
+    gemm.a++;
+    gemm.prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t{4});
+    EXPECT(gemm.run() == std::vector<float>{34, 15, 46, 21});
 }
 
 REFUSES(asking_the_heuristic_before_setting_the_bias, "bias pointer is not set")
 {
-    Product product;
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    product.choose();
+    Gemm gemm;
+    gemm.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    gemm.choose();
 }
 
 REFUSES(a_bias_of_another_type, "must have D's type")
 {
-    Product product;
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.a);
-    product.set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_16BF);
-    product.choose();
+    Gemm gemm;
+    gemm.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    gemm.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.a);
+    gemm.set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_16BF);
+    gemm.choose();
 }
 
 REFUSES(a_short_bias, "bias (8 bytes")
 {
-    Product product;
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, allocate<float>(1));
-    product.run();
+    Gemm gemm;
+    gemm.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    gemm.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, allocate<float>(1));
+    gemm.run();
 }
 
 REFUSES(a_32_bit_workspace_size, "has 8 bytes, not 4")
 {
-    Product().prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1024);
+    Gemm().prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1024);
 }
 
 REFUSES(less_workspace_than_was_promised, "workspace is too small")
 {
-    Product product;
-    product.prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{1024});
-    product.run();
+    Gemm gemm;
+    gemm.prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{1024});
+    gemm.run();
 }
 
-REFUSES(an_algorithm_for_another_product, "another product")
+REFUSES(an_algorithm_for_another_gemm, "another GEMM")
 {
-    Product product;
-    product.choose();
-    product.set(CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
-    product.multiply();
+    Gemm gemm;
+    gemm.choose();
+    gemm.set(CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
+    gemm.multiply();
 }
 
 REFUSES(shapes_that_do_not_agree, "do not agree")
 {
-    Product product;
-    cublasLtMatrixLayoutInit(&product.output, CUDA_R_32F, 1, 4, 1);
-    product.choose();
+    Gemm gemm;
+    cublasLtMatrixLayoutInit(&gemm.output, CUDA_R_32F, 1, 4, 1);
+    gemm.choose();
 }
 
 REFUSES(a_bf16_result_from_fp32_operands, "D theirs or fp32")
 {
-    Product product;
-    cublasLtMatrixLayoutInit(&product.output, CUDA_R_16BF, 2, 2, 2);
-    product.choose();
+    Gemm gemm;
+    cublasLtMatrixLayoutInit(&gemm.output, CUDA_R_16BF, 2, 2, 2);
+    gemm.choose();
 }
 
 REFUSES(a_result_over_an_operand, "overlaps an input")
 {
-    Product product;
-    product.d = product.b;
-    product.run();
+    Gemm gemm;
+    gemm.d = gemm.b;
+    gemm.run();
 }

@@ -45,7 +45,7 @@ static float dot(const float *a, const float *b, int64_t depth)
     return sum;
 }
 
-void compute_product(const Problem &problem, const Operands &operands)
+void compute_gemm(const Problem &problem, const Operands &operands)
 {
     int64_t depth = problem.depth();
     std::vector<float> a = gather(problem.a, operands.a, problem.operation.transpose_a);
