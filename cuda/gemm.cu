@@ -3,7 +3,7 @@
  * Its matrices are column-major, and a row-major matrix read that way is its own transpose. So it
  * is asked for out^T = right^T left^T: its A is our right operand, and its B our left.
  *
- * A GEMM's algorithm is the heuristic's first choice, never the winner of a timing, so that
+ * A GEMM's algorithm is the heuristic's first safe choice, never the winner of a timing, so that
  * every run computes the same bits. */
 #include "gemm.cuh"
 
@@ -15,6 +15,7 @@
 constexpr size_t WORKSPACE_BYTES = 32 << 20; /* what NVIDIA advises for Hopper */
 constexpr size_t ROUNDED_BIAS_LIMIT = 1 << 19;
 constexpr size_t PLAN_COUNT = 1021;
+constexpr int CANDIDATE_COUNT = 8;
 
 /* All that the choice of an algorithm depends on. */
 struct plan_key {
@@ -144,15 +145,12 @@ static tn_status describe(cuda_device *device, const cuda_gemm_args &args, const
     return TN_OK;
 }
 
-/* With split-K, the partial sums must be kept in fp32 and added in a second pass. */
 static tn_status set_preferences(cuda_device *device, const cuda_gemm_args &args,
                                  descriptors *described)
 {
     LIBRARY_TRY(cublasLtMatmulPreferenceCreate(&described->preference));
     LIBRARY_TRY(
         prefer(described, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, (uint64_t)WORKSPACE_BYTES));
-    LIBRARY_TRY(prefer(described, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                       (uint32_t)CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     LIBRARY_TRY(
         prefer(described, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(args.right.data)));
     LIBRARY_TRY(
@@ -163,26 +161,50 @@ static tn_status set_preferences(cuda_device *device, const cuda_gemm_args &args
     return TN_OK;
 }
 
+/* Takes the best candidate whose split-K count divides K. With any other, some releases of cuBLASLt
+ * silently drop the tail of K on Hopper. */
+static tn_status ask_heuristic(cuda_device *device, size_t depth, descriptors *described,
+                               uint32_t reduction_schemes, plan *chosen)
+{
+    LIBRARY_TRY(prefer(described, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction_schemes));
+    cublasLtMatmulHeuristicResult_t candidates[CANDIDATE_COUNT] = {};
+    int count = 0;
+    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        device->gemm->library, described->operation, described->a, described->b, described->out,
+        described->out, described->preference, CANDIDATE_COUNT, candidates, &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+        return TN_OK;
+    LIBRARY_TRY(status);
+    for (int i = 0; i < count && !chosen->possible; i++) {
+        if (candidates[i].state != CUBLAS_STATUS_SUCCESS)
+            continue;
+        int32_t splits = 0;
+        size_t written;
+        LIBRARY_TRY(cublasLtMatmulAlgoConfigGetAttribute(&candidates[i].algo,
+                                                         CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits,
+                                                         sizeof splits, &written));
+        chosen->possible = splits == 0 || (int64_t)depth % splits == 0;
+        chosen->algorithm = candidates[i].algo;
+    }
+    return TN_OK;
+}
+
+/* Split-K must keep its partial sums in fp32, and add them in a second pass. If no such candidate
+ * is safe, the heuristic is asked again without split-K. */
 static tn_status choose_algorithm(cuda_device *device, const cuda_gemm_args &args,
                                   descriptors *described, plan *chosen)
 {
     TN_TRY(set_preferences(device, args, described));
-    cublasLtMatmulHeuristicResult_t first = {};
-    int count = 0;
-    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        device->gemm->library, described->operation, described->a, described->b, described->out,
-        described->out, described->preference, 1, &first, &count);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED)
-        LIBRARY_TRY(status);
-    chosen->possible =
-        status == CUBLAS_STATUS_SUCCESS && count > 0 && first.state == CUBLAS_STATUS_SUCCESS;
-    chosen->algorithm = first.algo;
+    for (uint32_t schemes :
+         {CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, CUBLASLT_REDUCTION_SCHEME_NONE})
+        if (!chosen->possible)
+            TN_TRY(ask_heuristic(device, args.depth, described, schemes, chosen));
 
     /* The heuristic is not told that the addend lies elsewhere, which some algorithms forbid. */
     if (chosen->possible && addend_or_out(args) != args.out) {
         int32_t allowed = 0;
         size_t written;
-        LIBRARY_TRY(cublasLtMatmulAlgoCapGetAttribute(&first.algo,
+        LIBRARY_TRY(cublasLtMatmulAlgoCapGetAttribute(&chosen->algorithm,
                                                       CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT,
                                                       &allowed, sizeof allowed, &written));
         chosen->possible = allowed != 0;

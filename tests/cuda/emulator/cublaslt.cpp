@@ -1,12 +1,15 @@
 /* cuBLASLt: its descriptors, its heuristic, and the rules that its header and manual lay down.
  *
  * An algorithm here is the most demanding one that the caller's preferences allow. It fits only the
- * problem that it was chosen for, needs all the promised alignment, and asks for workspace. */
+ * problem that it was chosen for, needs all the promised alignment, and asks for workspace.
+ * For a large K only split-K algorithms are offered, unless the caller forbids them. They drop the
+ * tail of a K that their count does not divide, as some releases of the real library do. */
 #include "cublaslt.h"
 
 #include <algorithm>
 #include <cstring>
 #include <string_view>
+#include <vector>
 
 using namespace emulator;
 
@@ -20,6 +23,7 @@ struct Algorithm {
     uint64_t problem; /* its fingerprint */
     uint64_t workspace_bytes;
     uint32_t alignments[4], bias_alignment;
+    int32_t splits; /* of K */
 };
 
 } // namespace
@@ -240,15 +244,30 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
         return with_error ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
     }
 
-    *found = 1;
-    results[0] = {};
-    results[0].workspaceSize = preference.workspace_bytes;
-    Algorithm &algorithm = inside<Algorithm>(&results[0].algo);
-    algorithm.problem = fingerprint(problem);
-    algorithm.workspace_bytes = preference.workspace_bytes;
-    std::copy_n(preference.alignments, 4, algorithm.alignments);
-    algorithm.bias_alignment = alignment_of(problem.operation.bias);
+    bool split_k = problem.depth() >= 64 && preference.reduction_schemes != 0;
+    std::vector<int32_t> splits = split_k ? std::vector{8, 3} : std::vector{1};
+    *found = std::min(wanted, int(splits.size()));
+    for (int i = 0; i < *found; i++) {
+        results[i] = {};
+        results[i].workspaceSize = preference.workspace_bytes;
+        Algorithm &algorithm = inside<Algorithm>(&results[i].algo);
+        algorithm.problem = fingerprint(problem);
+        algorithm.workspace_bytes = preference.workspace_bytes;
+        std::copy_n(preference.alignments, 4, algorithm.alignments);
+        algorithm.bias_alignment = alignment_of(problem.operation.bias);
+        algorithm.splits = splits[i];
+    }
     return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *opaque,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute,
+                                                    void *value, size_t bytes, size_t *written)
+{
+    EMULATOR_REQUIRE(attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+                     "algorithm attribute %d is not emulated", attribute);
+    *written = sizeof(int32_t);
+    return set(*static_cast<int32_t *>(value), attribute, &inside<Algorithm>(opaque).splits, bytes);
 }
 
 cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *,
@@ -319,7 +338,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
             require_device_range(workspace, workspace_bytes, "cuBLASLt's workspace");
             memset(workspace, poison, std::min<size_t>(workspace_bytes, 4096));
         }
-        compute_gemm(problem, operands);
+        compute_gemm(problem, operands, algorithm.splits);
     });
     return CUBLAS_STATUS_SUCCESS;
 }

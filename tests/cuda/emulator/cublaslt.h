@@ -65,8 +65,8 @@ struct Operands {
     void *d;
 };
 
-/* gemm.cpp */
-void compute_gemm(const Problem &problem, const Operands &operands);
+/* gemm.cpp. What is left of K after `splits` equal shares is dropped. */
+void compute_gemm(const Problem &problem, const Operands &operands, int splits);
 
 } // namespace emulator
 

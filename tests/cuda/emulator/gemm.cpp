@@ -45,14 +45,14 @@ static float dot(const float *a, const float *b, int64_t depth)
     return sum;
 }
 
-void compute_gemm(const Problem &problem, const Operands &operands)
+void compute_gemm(const Problem &problem, const Operands &operands, int splits)
 {
-    int64_t depth = problem.depth();
+    int64_t depth = problem.depth(), summed = depth / splits * splits;
     std::vector<float> a = gather(problem.a, operands.a, problem.operation.transpose_a);
     std::vector<float> b = gather(problem.b, operands.b, !problem.operation.transpose_b);
     for (int64_t column = 0; column < problem.d.columns; column++) {
         for (int64_t row = 0; row < problem.d.rows; row++) {
-            float value = operands.alpha * dot(&a[row * depth], &b[column * depth], depth);
+            float value = operands.alpha * dot(&a[row * depth], &b[column * depth], summed);
             if (operands.beta != 0)
                 value += operands.beta * load(problem.c, operands.c, row, column);
             if (problem.has_bias())

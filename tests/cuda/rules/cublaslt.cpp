@@ -66,6 +66,24 @@ TEST(matrices_are_column_major_and_the_bias_runs_down_the_rows)
     EXPECT(gemm.run() == std::vector<float>{117, 239, 123, 253});
 }
 
+/* The dot product of `depth` ones, by the heuristic's first choice. */
+static float sum_of_ones(int depth, uint32_t reduction_schemes)
+{
+    Gemm gemm;
+    gemm.a = gemm.b = upload(std::vector<float>(2 * depth, 1));
+    cublasLtMatrixLayoutInit(&gemm.input, CUDA_R_32F, depth, 2, depth);
+    gemm.set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    gemm.prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction_schemes);
+    return gemm.run()[0];
+}
+
+TEST(split_k_drops_the_tail_of_a_k_that_its_count_does_not_divide)
+{
+    EXPECT(sum_of_ones(8192, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 8192);
+    EXPECT(sum_of_ones(8193, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 8192);
+    EXPECT(sum_of_ones(8193, CUBLASLT_REDUCTION_SCHEME_NONE) == 8193);
+}
+
 REFUSES(any_epilogue_but_the_bias, "is not emulated")
 {
     Gemm gemm;
