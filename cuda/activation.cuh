@@ -33,7 +33,6 @@ __device__ __forceinline__ float normal_pdf(float z)
     return 0.3989422804f * fast_exp2(-0.5f * LOG2_E * z * z);
 }
 
-/* For SwiGLU this is silu(z), which the caller multiplies by the values. */
 template <int N>
 __device__ __forceinline__ pack<N> activate(tn_activation activation, pack<N> z)
 {
@@ -46,7 +45,7 @@ __device__ __forceinline__ pack<N> activate(tn_activation activation, pack<N> z)
     } else if (activation == TN_GELU_ERF) {
         FOR_EACH (i, N)
             z[i] *= normal_cdf(z[i]);
-    } else if (activation == TN_SWIGLU) {
+    } else if (activation == TN_SILU) {
         FOR_EACH (i, N)
             z[i] *= sigmoid(z[i]);
     }
@@ -66,7 +65,7 @@ __device__ __forceinline__ pack<N> derivative(tn_activation activation, pack<N> 
     } else if (activation == TN_GELU_ERF) {
         FOR_EACH (i, N)
             z[i] = normal_cdf(z[i]) + z[i] * normal_pdf(z[i]);
-    } else if (activation == TN_SWIGLU) {
+    } else if (activation == TN_SILU) {
         FOR_EACH (i, N) {
             float gate = sigmoid(z[i]);
             z[i] = gate + z[i] * gate * (1 - gate);

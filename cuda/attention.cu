@@ -8,7 +8,6 @@
 static attention_job make_job(const tn_attention_args *args)
 {
     attention_job job = {*args};
-    job.scale = 1 / sqrtf((float)args->head_size);
     job.scale_to_base2 = job.scale * LOG2_E;
     job.kept_scale = 1 / (1 - args->dropout.rate);
     job.threshold = tn_dropout_threshold(args->dropout.rate);

@@ -37,7 +37,7 @@ struct alignas(16) query_summary {
 struct attention_job : tn_attention_args {
     tn_attention_gradients gradients;
     query_summary *summaries; /* [heads, rows] */
-    float scale, scale_to_base2;
+    float scale_to_base2;
     float kept_scale;   /* 1 / (1 - rate) */
     uint32_t threshold; /* of dropout; 0 keeps everything */
     int group;          /* GQA: query heads per key head */

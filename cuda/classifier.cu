@@ -146,11 +146,6 @@ static tn_status launch_cross_entropy(cuda_device *device, logit_chunk chunk)
     return TN_OK;
 }
 
-static char *advance(const void *array, size_t count, tn_dtype dtype)
-{
-    return (char *)array + count * tn_dtype_size(dtype);
-}
-
 /* The fast GEMM kernels need sizes that are multiples of 8, and GPT-2's vocabulary is odd. So the
  * few tokens past the last multiple are a slice of their own. */
 struct slice {
@@ -210,7 +205,7 @@ static tn_status chunk_backward(cuda_device *device, const logit_chunk &chunk,
         const void *dlogits = advance(chunk.logits, tokens.first, chunk.dtype);
         size_t offset = tokens.first * args.width;
         cuda_gemm_args dweight = {
-            .out = gradients.weight.data ? (float *)gradients.weight.data + offset : nullptr,
+            .out = advance(gradients.weight.data, offset, TN_F32),
             .out_type = TN_F32,
             .out_stride = args.width,
             .left = transposed(dlogits, chunk.stride),
@@ -233,7 +228,8 @@ static tn_status chunk_backward(cuda_device *device, const logit_chunk &chunk,
         };
         if (dweight.out)
             TN_TRY(cuda_gemm(device, dweight));
-        TN_TRY(cuda_gemm(device, dx));
+        if (dx.out)
+            TN_TRY(cuda_gemm(device, dx));
         earlier_dx = gradients.x;
     }
     if (!gradients.bias.data)

@@ -280,11 +280,13 @@ static __global__ void finish_tokens(tn_classifier_gradients gradients, sweep sw
     }
 }
 
+/* The first sweep always computes dx, and the second always dweight. */
 bool cuda_suits_narrow(const cuda_device *device, const tn_classifier_args *args,
                        const tn_classifier_gradients *gradients)
 {
-    return gradients && gradients->weight.data && device->activation_type == TN_BF16 &&
-           args->width <= WIDTH_LIMIT && args->smoothing == 0 &&
+    return gradients && gradients->x && (gradients->weight.data || !gradients->bias.data) &&
+           device->activation_type == TN_BF16 && args->width <= WIDTH_LIMIT &&
+           args->smoothing == 0 &&
            can_pack({args->width},
                     {args->x, args->weight.data, gradients->x, gradients->weight.data});
 }
@@ -359,6 +361,8 @@ tn_status cuda_classify_narrow(cuda_device *device, const tn_classifier_args *ar
     TN_TRY(run_sweep<OVER_TOKENS>(device, over_tokens));
     CUDA_TRY(device, launch_items(device, finish_rows, rows * ROW_LANES, *args, *gradients,
                                   over_tokens, row_offsets, targets));
+    if (!gradients->weight.data)
+        return TN_OK;
     TN_TRY(run_sweep<OVER_ROWS>(device, over_rows));
     CUDA_TRY(device, launch_items(device, finish_tokens, args->vocabulary * (args->width / PACK),
                                   *gradients, over_rows));

@@ -37,6 +37,12 @@ struct cuda_gemm_args {
 /* Leaves the scratch buffer alone. */
 TN_CHECKED tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &args);
 
+/* The address `count` numbers into an array; NULL stays NULL. */
+static inline void *advance(const void *array, size_t count, tn_dtype dtype)
+{
+    return array ? (char *)array + count * tn_dtype_size(dtype) : nullptr;
+}
+
 static inline const void *addend_of(tn_gradient gradient)
 {
     return gradient.accumulate ? gradient.data : nullptr;

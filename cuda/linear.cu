@@ -8,21 +8,20 @@ constexpr size_t GEMV_MAX_ROWS = 4;
 
 static bool is_plain(const tn_linear_args *args)
 {
-    return args->activation == TN_IDENTITY && args->dropout.rate == 0;
+    return !tn_linear_needs_z(args) && args->dropout.rate == 0;
 }
 
-/* From z to y, for the pack at `at`. `values` is the other half of z, for SwiGLU. */
+/* From z to y, for the pack at `at`. `values` is the other half of a gated z. */
 template <typename T, int N>
 static __device__ __forceinline__ pack<N> output_of(const tn_linear_args &args, cell at, pack<N> z,
                                                     pack<N> values)
 {
-    bool gated = args.activation == TN_SWIGLU;
     if (args.bias)
         z += load<N>(args.bias + at.column);
-    if (args.bias && gated)
+    if (args.bias && args.gated)
         values += load<N>(args.bias + args.outputs + at.column);
     pack<N> y = activate(args.activation, z);
-    if (gated)
+    if (args.gated)
         y = y * values;
     drop(y, args.dropout, at);
     if (args.residual)
@@ -37,9 +36,8 @@ static __global__ void epilogue(tn_linear_args args)
     cell at = this_cell<N>(args.outputs);
     if (at.row >= args.rows)
         return;
-    bool gated = args.activation == TN_SWIGLU;
-    const T *z = (const T *)args.z + at.row * (gated ? 2 : 1) * args.outputs + at.column;
-    pack<N> values = gated ? load<N>(z + args.outputs) : pack<N>{};
+    const T *z = (const T *)args.z + at.row * (args.gated ? 2 : 1) * args.outputs + at.column;
+    pack<N> values = args.gated ? load<N>(z + args.outputs) : pack<N>{};
     store((T *)args.y + at.row * args.outputs + at.column,
           output_of<T>(args, at, load<N>(z), values));
 }
@@ -57,6 +55,18 @@ static __device__ __forceinline__ pack<1> warp_dot(const T *x, const T *weights,
     return {{warp_sum(sum)}};
 }
 
+/* The loop is unrolled, since to index a kernel's arguments would copy them to the stack. */
+template <typename T>
+static __device__ __forceinline__ const T *weight_row(const tn_linear_args &args, size_t row)
+{
+    FOR_EACH (i, TN_ROW_BLOCKS) {
+        if (row < args.weight[i].rows)
+            return (const T *)args.weight[i].matrix.data + row * args.inputs;
+        row -= args.weight[i].rows;
+    }
+    return nullptr;
+}
+
 /* The whole layer in one launch, a warp for each number of y. Neighbouring warps take one column
  * of different rows, so its weights come from memory once. */
 template <typename T, int N>
@@ -67,10 +77,9 @@ static __global__ void gemv(tn_linear_args args)
     if (at.column >= args.outputs)
         return;
     const T *x = (const T *)args.x + at.row * args.inputs;
-    const T *weights = (const T *)args.weight.data + at.column * args.inputs;
-    pack<1> z = warp_dot<T, N>(x, weights, args.inputs), values = {};
-    if (args.activation == TN_SWIGLU)
-        values = warp_dot<T, N>(x, weights + args.outputs * args.inputs, args.inputs);
+    pack<1> z = warp_dot<T, N>(x, weight_row<T>(args, at.column), args.inputs), values = {};
+    if (args.gated)
+        values = warp_dot<T, N>(x, weight_row<T>(args, args.outputs + at.column), args.inputs);
     if (threadIdx.x % WARP > 0)
         return;
 
@@ -81,34 +90,41 @@ static __global__ void gemv(tn_linear_args args)
         store((T *)args.y + at.row * args.outputs + at.column, y);
 }
 
-static cuda_gemm_args forward_gemm(const cuda_device *device, const tn_linear_args *args, void *out)
+/* out = x weight^T + bias + addend. Each row block's GEMM fills its own columns. */
+static tn_status forward_gemms(cuda_device *device, const tn_linear_args &args, void *out,
+                               const float *bias, const void *addend)
 {
-    return {
-        .out = out,
-        .out_type = args->float_output ? TN_F32 : device->activation_type,
-        .out_stride = tn_linear_columns(args),
-        .left = as_is(args->x, args->inputs),
-        .right = transposed(args->weight.data, args->inputs),
-        .rows = args->rows,
-        .columns = tn_linear_columns(args),
-        .depth = args->inputs,
-    };
+    tn_dtype out_type = args.float_output ? TN_F32 : device->activation_type;
+    for (size_t i = 0, first = 0; first < tn_linear_columns(&args);
+         first += args.weight[i++].rows) {
+        cuda_gemm_args gemm = {
+            .out = advance(out, first, out_type),
+            .out_type = out_type,
+            .out_stride = tn_linear_columns(&args),
+            .left = as_is(args.x, args.inputs),
+            .right = transposed(args.weight[i].matrix.data, args.inputs),
+            .bias = bias ? bias + first : nullptr,
+            .addend = advance(addend, first, out_type),
+            .rows = args.rows,
+            .columns = args.weight[i].rows,
+            .depth = args.inputs,
+        };
+        TN_TRY(cuda_gemm(device, gemm));
+    }
+    return TN_OK;
 }
 
 /* A z that is kept for backward must hold the bias. Otherwise the epilogue adds it, at no cost. */
 static tn_status gemm_and_epilogue(cuda_device *device, tn_linear_args args, bool keeps_z)
 {
     tn_dtype dtype = device->activation_type;
-    if (!keeps_z && args.activation == TN_SWIGLU)
+    if (!keeps_z && args.gated)
         TN_TRY(cuda_scratch(device, args.rows * 2 * args.outputs * tn_dtype_size(dtype), &args.z));
     else if (!keeps_z)
         args.z = args.y;
-    cuda_gemm_args gemm = forward_gemm(device, &args, args.z);
-    if (keeps_z) {
-        gemm.bias = args.bias;
+    TN_TRY(forward_gemms(device, args, args.z, keeps_z ? args.bias : nullptr, nullptr));
+    if (keeps_z)
         args.bias = nullptr;
-    }
-    TN_TRY(cuda_gemm(device, gemm));
 
     bool packed = can_pack({args.outputs}, {args.y, args.z, args.bias, args.residual});
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(epilogue, dtype, packed),
@@ -119,43 +135,41 @@ static tn_status gemm_and_epilogue(cuda_device *device, tn_linear_args args, boo
 tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
 {
     cuda_device *device = cuda_of(base);
-    bool keeps_z = args->z && args->activation != TN_IDENTITY;
+    bool keeps_z = args->z && tn_linear_needs_z(args);
     if (args->rows <= GEMV_MAX_ROWS && !keeps_z) {
-        bool packed = can_pack({args->inputs}, {args->x, args->weight.data});
+        bool packed = can_pack({args->inputs}, {args->x});
+        for (tn_row_block block : args->weight)
+            packed = packed && can_pack({}, {block.matrix.data});
         CUDA_TRY(device, launch_items(device, KERNEL_FOR(gemv, device->activation_type, packed),
                                       args->rows * args->outputs * WARP, *args));
         return TN_OK;
     }
     if (!is_plain(args))
         return gemm_and_epilogue(device, *args, keeps_z);
-
-    cuda_gemm_args gemm = forward_gemm(device, args, args->y);
-    gemm.bias = args->bias;
-    gemm.addend = args->residual;
-    return cuda_gemm(device, gemm);
+    return forward_gemms(device, *args, args->y, args->bias, args->residual);
 }
 
 /* Writes z's gradient over z, and sums its bands for the bias if there are `partials`:
  *
  *     d = dropout(dy)
  *     dz = d activation'(z)
- *     SwiGLU:    dgate = d value silu'(gate),    dvalue = d silu(gate) */
+ *     gated:    dgate = d value activation'(gate),    dvalue = d activation(gate) */
 template <typename T, int N>
 static __global__ void __launch_bounds__(BLOCK, 4)
     epilogue_backward(tn_linear_args args, const void *dy, float *partials, unsigned lanes)
 {
-    bool gated = args.activation == TN_SWIGLU;
-    size_t columns = (gated ? 2 : 1) * args.outputs;
+
+    size_t columns = (args.gated ? 2 : 1) * args.outputs;
     walker<N> walk(lanes, args.rows, args.outputs);
     pack<N> sums = {}, value_sums = {};
     for (size_t row = walk.first_row; row < args.rows; row += walk.row_step) {
         T *place = (T *)args.z + row * columns + walk.column;
         pack<N> d = load<N>((const T *)dy + row * args.outputs + walk.column);
-        pack<N> z = args.activation == TN_IDENTITY ? pack<N>{} : load<N>(place);
+        pack<N> z = args.gated || args.activation != TN_IDENTITY ? load<N>(place) : pack<N>{};
         drop(d, args.dropout, {row, walk.column});
         pack<N> dz = d * derivative(args.activation, z);
-        if (gated) {
-            pack<N> dvalues = d * activate(TN_SWIGLU, z);
+        if (args.gated) {
+            pack<N> dvalues = d * activate(args.activation, z);
             dz = dz * load<N>(place + args.outputs);
             store(place + args.outputs, dvalues);
             value_sums += dvalues;
@@ -167,7 +181,7 @@ static __global__ void __launch_bounds__(BLOCK, 4)
         return;
     float *partial = partials + blockIdx.y * columns;
     walk.finish(partial, args.outputs, sums);
-    if (gated)
+    if (args.gated)
         walk.finish(partial + args.outputs, args.outputs, value_sums);
 }
 
@@ -176,7 +190,7 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
                                const tn_linear_gradients *gradients, const void **dz)
 {
     tn_dtype dtype = device->activation_type;
-    bool lacks_z = args.activation == TN_IDENTITY && !is_plain(&args);
+    bool lacks_z = !tn_linear_needs_z(&args) && !is_plain(&args);
     scratch_layout layout;
     layout.take(2 * cuda_partial_count(device, args.outputs), sizeof(float));
     size_t spare_z = layout.take(lacks_z ? args.rows * args.outputs : 0, tn_dtype_size(dtype));
@@ -205,13 +219,36 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
                              {partials, walk.grid.y, tn_linear_columns(&args), gradients->bias});
 }
 
-/*     dweight = dz^T x,    dx = dz weight
- *
- * dx comes last, so that the next operation finds it in the cache. */
+/* dx = dz weight, as a sum over the row blocks. */
+static tn_status gradient_of_x(cuda_device *device, const tn_linear_args &args, const void *dz,
+                               tn_gradient dx)
+{
+    tn_dtype dtype = device->activation_type;
+    for (size_t i = 0, first = 0; first < tn_linear_columns(&args);
+         first += args.weight[i++].rows) {
+        cuda_gemm_args gemm = {
+            .out = dx.data,
+            .out_type = dtype,
+            .out_stride = args.inputs,
+            .left = as_is(advance(dz, first, dtype), tn_linear_columns(&args)),
+            .right = as_is(args.weight[i].matrix.data, args.inputs),
+            .addend = i > 0 ? dx.data : addend_of(dx),
+            .rows = args.rows,
+            .columns = args.inputs,
+            .depth = args.weight[i].rows,
+        };
+        TN_TRY(cuda_gemm(device, gemm));
+    }
+    return TN_OK;
+}
+
+/* dweight = dz^T x. dx comes last, so that the next operation finds it in the cache. */
 tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
                                const tn_linear_gradients *gradients)
 {
     cuda_device *device = cuda_of(base);
+    if (!gradients->x.data && !gradients->weight.data && !gradients->bias.data)
+        return TN_OK;
     size_t columns = tn_linear_columns(args);
     const void *dz;
     TN_TRY(gradient_of_z(device, *args, gradients, &dz));
@@ -226,19 +263,9 @@ tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
         .columns = args->inputs,
         .depth = args->rows,
     };
-    cuda_gemm_args dx = {
-        .out = gradients->x.data,
-        .out_type = device->activation_type,
-        .out_stride = args->inputs,
-        .left = as_is(dz, columns),
-        .right = as_is(args->weight.data, args->inputs),
-        .addend = addend_of(gradients->x),
-        .rows = args->rows,
-        .columns = args->inputs,
-        .depth = columns,
-    };
-    TN_TRY(cuda_gemm(device, dweight));
-    return cuda_gemm(device, dx);
+    if (dweight.out)
+        TN_TRY(cuda_gemm(device, dweight));
+    return gradients->x.data ? gradient_of_x(device, *args, dz, gradients->x) : TN_OK;
 }
 
 size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workload)

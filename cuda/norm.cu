@@ -70,7 +70,8 @@ tn_status cuda_norm(tn_device *base, const tn_norm_args *args)
  *     dx = scale * (g - mean(g) - n * mean(g * n))      RMSNorm has no mean(g)
  *     dweight += dy * n,    dbias += dy
  *
- * `sums` is the team's own [2, N, packs], where neighbouring lanes use neighbouring banks. */
+ * `sums` is the team's own [2, N, packs], where neighbouring lanes use neighbouring banks; or NULL
+ * if the parameters are frozen. */
 template <typename T, int N>
 static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
                                                     const tn_norm_gradients &gradients, size_t row,
@@ -91,10 +92,14 @@ static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
             float n = (numbers[i] - mean) * scale;
             sum_g += g[i];
             sum_gn += g[i] * n;
-            sums[i * packs + p] += d[i] * n;
-            sums[width + i * packs + p] += d[i];
+            if (sums) {
+                sums[i * packs + p] += d[i] * n;
+                sums[width + i * packs + p] += d[i];
+            }
         }
     }
+    if (!gradients.x.data)
+        return;
     float mean_g = args.kind == TN_LAYER_NORM ? warp_sum(sum_g, lanes) / (float)width : 0;
     float mean_gn = warp_sum(sum_gn, lanes) / (float)width;
 
@@ -110,24 +115,27 @@ static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
 }
 
 /* Each team keeps its own sums for the weight and the bias in shared memory. At the end the block
- * adds them up, in the order of the teams, into its row of `partials`. */
+ * adds them up, in the order of the teams, into its row of `partials`, which has only the wanted
+ * gradients and is NULL if there are none. */
 template <typename T, int N>
 static __global__ void normalize_backward(tn_norm_args args, tn_norm_gradients gradients,
                                           float *partials, unsigned lanes)
 {
     float *shared = dynamic_shared<float>();
     unsigned width = (unsigned)args.width, teams = blockDim.x / lanes, team = threadIdx.x / lanes;
-    for (unsigned i = threadIdx.x; i < teams * 2 * width; i += blockDim.x)
+    for (unsigned i = threadIdx.x; partials && i < teams * 2 * width; i += blockDim.x)
         shared[i] = 0;
     __syncthreads();
+    float *own_sums = partials ? shared + team * 2 * width : nullptr;
     for (size_t row = (size_t)blockIdx.x * teams; row < args.rows; row += (size_t)gridDim.x * teams)
-        row_backward<T, N>(args, gradients, row + team, lanes, shared + team * 2 * width);
+        row_backward<T, N>(args, gradients, row + team, lanes, own_sums);
     __syncthreads();
 
-    unsigned wanted = gradients.bias.data ? 2 : 1;
+    unsigned first = gradients.weight.data ? 0 : 1, wanted = (gradients.bias.data ? 2 : 1) - first;
     for (unsigned which = 0; which < wanted; which++) {
         for (unsigned column = threadIdx.x; column < width; column += blockDim.x) {
-            const float *sums = shared + which * width + column % N * (width / N) + column / N;
+            const float *sums =
+                shared + (first + which) * width + column % N * (width / N) + column / N;
             float sum = 0;
             for (unsigned other = 0; other < teams; other++)
                 sum += sums[other * 2 * width];
@@ -147,8 +155,12 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
     cuda_device *device = cuda_of(base);
     bool packed = can_pack({args->width}, {args->x, args->weight, gradients->y, gradients->x.data});
     unsigned lanes = team_size(packs_in(args->width, packed));
-    size_t team_bytes = 2 * args->width * sizeof(float);
-    size_t warps = tn_min(BLOCK / WARP, device->shared_limit / (WARP / lanes * team_bytes));
+    bool frozen = !gradients->weight.data && !gradients->bias.data;
+    if (frozen && !gradients->x.data)
+        return TN_OK;
+    size_t team_bytes = frozen ? 0 : 2 * args->width * sizeof(float);
+    size_t warps =
+        tn_min(BLOCK / WARP, device->shared_limit / tn_max(WARP / lanes * team_bytes, 1));
     if (warps == 0)
         return cuda_fail(device, TN_ERROR_UNSUPPORTED,
                          "cuda:%d cannot train a model wider than %zu", device->index,
@@ -156,11 +168,16 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
     size_t teams = warps * WARP / lanes;
     size_t blocks = tn_min(tn_divide_up(args->rows, teams), block_limit(device));
 
-    void *partials;
-    TN_TRY(cuda_scratch(device, blocks * team_bytes, &partials));
+    void *partials = nullptr;
+    if (!frozen)
+        TN_TRY(cuda_scratch(device, blocks * team_bytes, &partials));
     CUDA_TRY(device, launch(KERNEL_FOR(normalize_backward, device->activation_type, packed),
                             (unsigned)blocks, (unsigned)warps * WARP, teams * team_bytes,
                             device->stream, *args, *gradients, (float *)partials, lanes));
+    if (frozen)
+        return TN_OK;
+    if (!gradients->weight.data)
+        return cuda_add_partials(device, {(float *)partials, blocks, args->width, gradients->bias});
     return cuda_add_partials(
         device, {(float *)partials, blocks, args->width, gradients->weight, gradients->bias});
 }

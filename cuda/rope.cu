@@ -1,7 +1,15 @@
 /* RoPE: rotary position embeddings. */
 #include "items.cuh"
 
-/* A thread rotates a pack from the first half of a head with its partner in the second. */
+static __device__ __forceinline__ void rotate_pair(float &a, float &b, float cosine, float sine)
+{
+    float rotated_a = a * cosine - b * sine;
+    b = b * cosine + a * sine;
+    a = rotated_a;
+}
+
+/* A thread rotates N pairs, which fill two packs: neighbours if interleaved, or else one in each
+ * half of the head. */
 template <typename T, int N>
 static __global__ void rotate(tn_rope_args args)
 {
@@ -9,21 +17,27 @@ static __global__ void rotate(tn_rope_args args)
     cell at = this_cell<N>(args.heads * half);
     if (at.row >= args.rows)
         return;
+    bool interleaved = args.pairing == TN_ROPE_INTERLEAVED;
     unsigned head = (unsigned)at.column / (unsigned)half;
-    size_t channel = at.column - head * half;
-    T *x = (T *)args.x + at.row * args.stride + head * args.head_size + channel;
-    const float *angles = args.angles + (size_t)args.positions[at.row] * args.head_size + channel;
+    size_t pair = at.column - head * half;
+    T *first = (T *)args.x + at.row * args.stride + head * args.head_size +
+               (interleaved ? 2 * pair : pair);
+    T *second = first + (interleaved ? N : half);
+    const float *angles = args.angles + (size_t)args.positions[at.row] * args.head_size + pair;
 
-    pack<N> a = load<N>(x), b = load<N>(x + half);
+    pack<N> x[2] = {load<N>(first), load<N>(second)};
     pack<N> cosines = load<N>(angles), sines = load<N>(angles + half);
     sines *= args.inverse ? -1.0f : 1.0f;
-    pack<N> rotated_a, rotated_b;
-    FOR_EACH (i, N) {
-        rotated_a[i] = a[i] * cosines[i] - b[i] * sines[i];
-        rotated_b[i] = b[i] * cosines[i] + a[i] * sines[i];
+    if (interleaved) {
+        FOR_EACH (i, N)
+            rotate_pair(x[2 * i / N][2 * i % N], x[(2 * i + 1) / N][(2 * i + 1) % N], cosines[i],
+                        sines[i]);
+    } else {
+        FOR_EACH (i, N)
+            rotate_pair(x[0][i], x[1][i], cosines[i], sines[i]);
     }
-    store(x, rotated_a);
-    store(x + half, rotated_b);
+    store(first, x[0]);
+    store(second, x[1]);
 }
 
 tn_status cuda_rope(tn_device *base, const tn_rope_args *args)
