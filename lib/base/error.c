@@ -14,6 +14,7 @@ const char *tn_error_message(void)
     return message;
 }
 
+static const char OUTPUT[] = "`output`";
 static bool shows_flags;
 
 void tn_show_settings_as_flags(void)
@@ -21,17 +22,21 @@ void tn_show_settings_as_flags(void)
     shows_flags = true;
 }
 
-/* Copies a format, with "--name" for each "`name`". The length stays the same. */
+/* Copies a format, with "--name" for each "`name`". It gets no longer. */
 static const char *with_flags(const char *format, char *copy, size_t size)
 {
     if (!shows_flags || strlen(format) >= size)
         return format;
     char *to = copy;
     for (bool is_in_name = false; *format; format++) {
-        if (*format != '`')
+        if (*format != '`') {
             *to++ = *format;
-        else if ((is_in_name = !is_in_name))
+        } else if (strncmp(format, OUTPUT, strlen(OUTPUT)) == 0) {
+            to = stpcpy(to, "-o");
+            format += strlen(OUTPUT) - 1;
+        } else if ((is_in_name = !is_in_name)) {
             to = stpcpy(to, "--");
+        }
     }
     *to = '\0';
     return copy;
@@ -64,6 +69,12 @@ void tn_prefix_error(const char *format, ...)
     va_start(arguments, format);
     compose(format, arguments, message);
     va_end(arguments);
+}
+
+void tn_point_to_help(void)
+{
+    if (shows_flags)
+        tn_set_error("%s; see '%s --help'", message, program_invocation_short_name);
 }
 
 void tn_set_system_error(const char *format, ...)

@@ -18,8 +18,8 @@ void tn_prefix_error(const char *format, ...) TN_PRINTF(1);
 void tn_set_system_error(const char *format, ...) TN_PRINTF(1);
 
 /* A format names a setting between backquotes, as in "use a smaller `batch`". After this call,
- * which a tool makes once, that is shown as the flag: "use a smaller --batch". Only formats are
- * rewritten, never their arguments. */
+ * which a tool makes once, that is shown as the flag: "use a smaller --batch"; and `output` as
+ * -o. Only formats are rewritten, never their arguments. */
 void tn_show_settings_as_flags(void);
 
 /* Sets the message and yields `status`. A message reads "file:line: cause; remedy". These are
@@ -28,6 +28,10 @@ void tn_show_settings_as_flags(void);
 
 /* Likewise, with ": " and the description of errno appended. */
 #define tn_fail_errno(...) (tn_set_system_error(__VA_ARGS__), TN_ERROR_SYSTEM)
+
+/* For bad usage. In a tool, the message ends by pointing at --help. */
+#define tn_fail_usage(...) (tn_set_error(__VA_ARGS__), tn_point_to_help(), TN_ERROR_ARGUMENT)
+void tn_point_to_help(void);
 
 #define tn_fail_memory() tn_fail(TN_ERROR_MEMORY, "out of memory")
 

@@ -23,8 +23,8 @@ typedef struct tn_outcome {
 /* Whether a run that has come so far has nothing left to do. */
 bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds);
 
-/* Trains from the trainer's step on. The folder is locked, and holds this run's files or none. */
-tn_status tn_train(tn_trainer *trainer, const tn_run_folder *folder, const tn_loop_options *options,
+/* Trains from the learner's step on. The folder is locked, and holds this run's files or none. */
+tn_status tn_train(tn_learner *learner, const tn_run_folder *folder, const tn_loop_options *options,
                    tn_outcome *outcome) TN_CHECKED;
 
 #endif

@@ -29,16 +29,16 @@ static tn_status read_count(const tn_checkpoint *saved, const char *path, const 
     return TN_OK;
 }
 
-tn_status tn_save_weights(tn_trainer *trainer, const char *path, double val_loss)
+tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss)
 {
-    TN_TRY(tn_exchange_masters(&trainer->exchange));
-    if (!tn_ranks_leads(trainer->ranks))
+    TN_TRY(tn_exchange_masters(&learner->exchange));
+    if (!tn_ranks_leads(learner->ranks))
         return TN_OK;
-    number_text step = decimal(trainer->step);
+    number_text step = decimal(learner->step);
     number_text loss;
     snprintf(loss.text, sizeof loss.text, "%.17g", val_loss);
     tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
-    tn_checkpoint_contents contents = {trainer->model, tn_shards_vocab(trainer->data->shards),
+    tn_checkpoint_contents contents = {learner->model, tn_shards_vocab(learner->data->shards),
                                        notes, isnan(val_loss) ? 1 : 2};
     return tn_checkpoint_save(path, &contents);
 }
@@ -67,26 +67,26 @@ static uint64_t val_fingerprint(const tn_data *data)
 
 static tn_status gather_moment(void *context, size_t index)
 {
-    tn_trainer *trainer = context;
-    return tn_exchange_gather_state(&trainer->exchange, trainer->optimizer.moments[index].values);
+    tn_learner *learner = context;
+    return tn_exchange_gather_state(&learner->exchange, learner->optimizer.moments[index].values);
 }
 
 /* The file always has whole moments, so that any number of processes can resume it. */
-static tn_state whole_moment(const tn_trainer *trainer, size_t index)
+static tn_state whole_moment(const tn_learner *learner, size_t index)
 {
-    tn_state moment = trainer->optimizer.moments[index];
-    if (trainer->exchange.is_sharded)
-        moment.values = trainer->model->gradients;
+    tn_state moment = learner->optimizer.moments[index];
+    if (learner->exchange.is_sharded)
+        moment.values = learner->model->gradients;
     return moment;
 }
 
-static tn_status write_state(tn_trainer *trainer, const char *path, tn_notes settings)
+static tn_status write_state(tn_learner *learner, const char *path, tn_notes settings)
 {
-    tn_state moments[] = {whole_moment(trainer, 0), whole_moment(trainer, 1)};
-    number_text step = decimal(trainer->step);
-    number_text tokens = decimal(trainer->tokens);
-    number_text train = decimal(train_fingerprint(trainer->data));
-    number_text val = decimal(val_fingerprint(trainer->data));
+    tn_state moments[] = {whole_moment(learner, 0), whole_moment(learner, 1)};
+    number_text step = decimal(learner->step);
+    number_text tokens = decimal(learner->tokens);
+    number_text train = decimal(train_fingerprint(learner->data));
+    number_text val = decimal(val_fingerprint(learner->data));
     tn_note own[] = {{"step", step.text},
                      {"tokens", tokens.text},
                      {"train-fingerprint", train.text},
@@ -97,25 +97,25 @@ static tn_status write_state(tn_trainer *trainer, const char *path, tn_notes set
     for (size_t i = 0; i < settings.count; i++)
         notes[TN_COUNT(own) + i] = settings.items[i];
     tn_checkpoint_contents contents = {
-        .model = trainer->model,
-        .vocab = tn_shards_vocab(trainer->data->shards),
+        .model = learner->model,
+        .vocab = tn_shards_vocab(learner->data->shards),
         .notes = notes,
         .note_count = TN_COUNT(own) + settings.count,
         .states = moments,
-        .state_count = trainer->optimizer.moment_count,
-        .fetch_state = trainer->exchange.is_sharded ? gather_moment : NULL,
-        .context = trainer,
+        .state_count = learner->optimizer.moment_count,
+        .fetch_state = learner->exchange.is_sharded ? gather_moment : NULL,
+        .context = learner,
     };
     return tn_checkpoint_save(path, &contents);
 }
 
-tn_status tn_save_state(tn_trainer *trainer, const char *path, tn_notes settings)
+tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings)
 {
-    TN_TRY(tn_exchange_masters(&trainer->exchange));
-    if (tn_ranks_leads(trainer->ranks))
-        return write_state(trainer, path, settings);
-    for (size_t i = 0; trainer->exchange.is_sharded && i < trainer->optimizer.moment_count; i++)
-        TN_TRY(gather_moment(trainer, i));
+    TN_TRY(tn_exchange_masters(&learner->exchange));
+    if (tn_ranks_leads(learner->ranks))
+        return write_state(learner, path, settings);
+    for (size_t i = 0; learner->exchange.is_sharded && i < learner->optimizer.moment_count; i++)
+        TN_TRY(gather_moment(learner, i));
     return TN_OK;
 }
 
@@ -144,16 +144,16 @@ tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const
     return TN_OK;
 }
 
-tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_trainer *trainer)
+tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_learner *learner)
 {
-    TN_TRY(read_count(saved, path, "step", &trainer->step));
-    TN_TRY(read_count(saved, path, "tokens", &trainer->tokens));
-    TN_TRY(tn_checkpoint_load_weights(saved, trainer->model));
-    for (size_t i = 0; i < trainer->optimizer.moment_count; i++) {
-        TN_TRY(tn_checkpoint_load_state(saved, trainer->model, whole_moment(trainer, i)));
-        if (trainer->exchange.is_sharded)
+    TN_TRY(read_count(saved, path, "step", &learner->step));
+    TN_TRY(read_count(saved, path, "tokens", &learner->tokens));
+    TN_TRY(tn_checkpoint_load_weights(saved, learner->model));
+    for (size_t i = 0; i < learner->optimizer.moment_count; i++) {
+        TN_TRY(tn_checkpoint_load_state(saved, learner->model, whole_moment(learner, i)));
+        if (learner->exchange.is_sharded)
             TN_TRY(
-                tn_exchange_keep_state(&trainer->exchange, trainer->optimizer.moments[i].values));
+                tn_exchange_keep_state(&learner->exchange, learner->optimizer.moments[i].values));
     }
     return TN_OK;
 }

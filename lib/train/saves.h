@@ -3,7 +3,7 @@
 #ifndef TRAIN_SAVES_H
 #define TRAIN_SAVES_H
 
-#include "train/trainer.h"
+#include "train/learner.h"
 
 typedef struct tn_notes {
     const tn_note *items;
@@ -11,7 +11,7 @@ typedef struct tn_notes {
 } tn_notes;
 
 /* The weights and their step; their validation loss too, unless that is NaN. */
-tn_status tn_save_weights(tn_trainer *trainer, const char *path, double val_loss) TN_CHECKED;
+tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss) TN_CHECKED;
 
 typedef struct tn_best {
     uint64_t step;
@@ -22,12 +22,12 @@ typedef struct tn_best {
 tn_best tn_read_best(const char *path);
 
 /* All that it takes to go on, and the caller's `settings`. */
-tn_status tn_save_state(tn_trainer *trainer, const char *path, tn_notes settings) TN_CHECKED;
+tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings) TN_CHECKED;
 
 /* These read what tn_save_state wrote. `path` is for messages. */
 tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step) TN_CHECKED;
 tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path,
                              const tn_data *data) TN_CHECKED;
-tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_trainer *trainer) TN_CHECKED;
+tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_learner *learner) TN_CHECKED;
 
 #endif

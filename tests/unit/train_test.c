@@ -1,8 +1,8 @@
 /* The parts of training that a run's files do not show: the loader, the schedules, the optimizer's
  * groups and ranges, the defaults, and what a step asks of its device. */
 #include "data/shard_writer.h"
+#include "train/learner.h"
 #include "train/schedule.h"
-#include "train/trainer.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"
 
@@ -137,7 +137,7 @@ typedef struct fixture {
     tn_plan plan;
     tn_device *device;
     tn_ranks ranks;
-    tn_trainer *trainer;
+    tn_learner *learner;
 } fixture;
 
 static void fixture_open(fixture *tiny, tn_recipe recipe)
@@ -152,13 +152,13 @@ static void fixture_open(fixture *tiny, tn_recipe recipe)
     assert_ok(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32, 1}, &tiny->device));
     tiny->ranks = TN_ALONE;
     assert_ok(
-        tn_trainer_create(&tiny->plan, &tiny->data, tiny->device, &tiny->ranks, &tiny->trainer));
-    assert_ok(tn_model_initialize(tiny->trainer->model, 1));
+        tn_learner_create(&tiny->plan, &tiny->data, tiny->device, &tiny->ranks, &tiny->learner));
+    assert_ok(tn_model_initialize(tiny->learner->model, 1));
 }
 
 static void fixture_release(fixture *tiny)
 {
-    tn_trainer_free(tiny->trainer);
+    tn_learner_free(tiny->learner);
     tn_device_free(tiny->device);
     tn_data_release(&tiny->data);
 }
@@ -174,14 +174,14 @@ TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
     recipe.clip = 0;
     TN_SCOPED(fixture) tiny = {0};
     fixture_open(&tiny, recipe);
-    tn_model *model = tiny.trainer->model;
+    tn_model *model = tiny.learner->model;
     for (size_t i = 0; i < model->flat_size; i++) {
         model->weights[i] = 1;
         model->gradients[i] = 2;
     }
     size_t gap = model->groups[TN_GROUP_MATRIX].start + 128;
     tn_ranges ranges = {(tn_range[]){{0, gap}, {gap + 128, model->flat_size - gap - 128}}, 2};
-    tn_optimizer *optimizer = &tiny.trainer->optimizer;
+    tn_optimizer *optimizer = &tiny.learner->optimizer;
     double norm;
     assert_ok(tn_optimizer_measure(optimizer, model->gradients, ranges));
     assert_ok(tn_optimizer_norm(optimizer, &norm));
@@ -205,7 +205,7 @@ TEST(unit_weights_have_the_variance_that_their_inputs_call_for)
 {
     TN_SCOPED(fixture) tiny = {0};
     fixture_open(&tiny, open_recipe());
-    const tn_model *model = tiny.trainer->model;
+    const tn_model *model = tiny.learner->model;
     const struct {
         const tn_parameter *parameter;
         double variance;
@@ -247,7 +247,7 @@ TEST(a_steady_step_allocates_nothing_and_downloads_two_numbers)
     TN_SCOPED(fixture) tiny = {0};
     fixture_open(&tiny, recipe);
     tn_log_row row;
-    assert_ok(tn_trainer_step(tiny.trainer, 0, &row));
+    assert_ok(tn_learner_step(tiny.learner, 0, &row));
 
     watched.backend = tiny.device->backend;
     tn_backend counting = *watched.backend;
@@ -255,7 +255,7 @@ TEST(a_steady_step_allocates_nothing_and_downloads_two_numbers)
     counting.download = count_download;
     tiny.device->backend = &counting;
     for (int i = 0; i < 10; i++)
-        assert_ok(tn_trainer_step(tiny.trainer, 0, &row));
+        assert_ok(tn_learner_step(tiny.learner, 0, &row));
     tiny.device->backend = watched.backend;
     assert_int_equal(watched.allocations, 0);
     assert_int_equal(watched.downloaded, 10 * 2 * sizeof(double));

@@ -11,7 +11,7 @@
 void train_job_release(train_job *job)
 {
     tn_ranks_disconnect(&job->ranks);
-    tn_trainer_free(job->trainer);
+    tn_learner_free(job->learner);
     tn_device_free(job->device);
     tn_data_release(&job->data);
     temporary_spool_release(&job->temporary);
@@ -190,16 +190,16 @@ tn_status open_device(train_job *job)
     return tn_device_open(&request, &job->device);
 }
 
-tn_status make_trainer(train_job *job)
+tn_status make_learner(train_job *job)
 {
     TN_TRY(open_device(job));
     TN_TRY(agree_on_device(&job->ranks, job->device));
     TN_TRY(tn_ranks_connect(&job->ranks, job->device));
-    TN_TRY(tn_trainer_create(&job->plan, &job->data, job->device, &job->ranks, &job->trainer));
+    TN_TRY(tn_learner_create(&job->plan, &job->data, job->device, &job->ranks, &job->learner));
     if (!job->base)
-        return tn_model_initialize(job->trainer->model, job->plan.recipe.seed);
+        return tn_model_initialize(job->learner->model, job->plan.recipe.seed);
     TN_OWNED(tn_checkpoint) *base = TN_TAKE(job->base);
     TN_TRY(tn_checkpoint_verify(base));
-    return job->is_resuming ? tn_restore(base, job->folder->last, job->trainer)
-                            : tn_checkpoint_load_weights(base, job->trainer->model);
+    return job->is_resuming ? tn_restore(base, job->folder->last, job->learner)
+                            : tn_checkpoint_load_weights(base, job->learner->model);
 }

@@ -19,7 +19,7 @@ typedef struct train_job {
     tn_data data;
     tn_plan plan;
     tn_device *device;
-    tn_trainer *trainer;
+    tn_learner *learner;
 } train_job;
 
 void train_job_release(train_job *job);
@@ -36,9 +36,9 @@ tn_status open_folder(train_job *job) TN_CHECKED;
 tn_status open_data(train_job *job) TN_CHECKED;
 tn_status make_plan(train_job *job) TN_CHECKED;
 /* Opens the device, and gives the model its first weights or its saved ones. */
-tn_status make_trainer(train_job *job) TN_CHECKED;
+tn_status make_learner(train_job *job) TN_CHECKED;
 
-/* The device alone, in place of the trainer, for --print-config. */
+/* The device alone, in place of the learner, for --print-config. */
 tn_status open_device(train_job *job) TN_CHECKED;
 
 /* Whether the folder has what a finished run leaves. */

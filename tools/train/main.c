@@ -66,7 +66,7 @@ static void report_unless_stopping(void *report, const tn_log_row *row)
 
 static tn_status announce(train_job *job, run_report *report)
 {
-    TN_TRY(report_start(report, job->trainer));
+    TN_TRY(report_start(report, job->learner));
     if (job->mark.step != job->step)
         warn("%s: the rows up to step %" PRIu64 " are not all there", job->folder->log, job->step);
     return TN_OK;
@@ -85,8 +85,8 @@ static tn_status share_signal(tn_ranks *ranks)
 static tn_status train(train_job *job)
 {
     run_report report;
-    TN_TRY(make_trainer(job));
-    TN_TRY(tn_trainer_check_data(job->trainer));
+    TN_TRY(make_learner(job));
+    TN_TRY(tn_learner_check_data(job->learner));
     if (leads(job))
         TN_TRY(announce(job, &report));
     TN_TRY(tn_ranks_meet(&job->ranks));
@@ -104,7 +104,7 @@ static tn_status train(train_job *job)
     tn_outcome outcome;
     if (job->settings.profile)
         profile_start(job->device);
-    TN_TRY(tn_train(job->trainer, job->folder, &options, &outcome));
+    TN_TRY(tn_train(job->learner, job->folder, &options, &outcome));
     if (leads(job))
         report_end(&report, &outcome);
     if (leads(job) && job->settings.profile)

@@ -20,7 +20,7 @@ tn_status print_config(const train_settings *settings, const tn_plan *plan, cons
     TN_SCOPED(tn_buffer) text = {0};
     tn_footprint footprint;
     TN_TRY(write_config(settings, &text));
-    TN_TRY(tn_trainer_footprint(plan, device, ranks, &footprint));
+    TN_TRY(tn_learner_footprint(plan, device, ranks, &footprint));
     TN_TRY(print_bytes(tn_buffer_span(&text)));
     TN_TRY(print("# vocabulary: %zu\n# training tokens: %" PRIu64 "\n", plan->config.vocabulary,
                  data->tokens));
@@ -28,11 +28,11 @@ tn_status print_config(const train_settings *settings, const tn_plan *plan, cons
                  megabytes(&footprint), device->description, tn_precision_names[device->precision]);
 }
 
-static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
+static void state_plan(const tn_learner *learner, const tn_footprint *footprint)
 {
-    const tn_plan *plan = trainer->plan;
+    const tn_plan *plan = learner->plan;
     const tn_recipe *recipe = &plan->recipe;
-    const tn_device *device = trainer->model->device;
+    const tn_device *device = learner->model->device;
     note("model: %s, %s parameters (layers %zu, width %zu, heads %zu, context %zu, vocabulary %zu)",
          tn_architecture_names[recipe->architecture],
          abbreviated((double)footprint->parameters).text, recipe->layers, recipe->width,
@@ -50,7 +50,7 @@ static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
          recipe->dropout);
     note("device: %s, %s, %zu MB", device->description, tn_precision_names[device->precision],
          megabytes(footprint));
-    int processes = trainer->ranks->place.count;
+    int processes = learner->ranks->place.count;
     if (processes > 1)
         note("processes: %d, at ZeRO stage %zu, with %sB of optimizer state in process 0",
              processes, recipe->zero, abbreviated((double)footprint->optimizer_bytes).text);
@@ -59,28 +59,28 @@ static void state_plan(const tn_trainer *trainer, const tn_footprint *footprint)
 }
 
 /* `which` says what the count was taken among. */
-static void warn_of_cuts(const tn_trainer *trainer, tn_cut_count count, const char *which)
+static void warn_of_cuts(const tn_learner *learner, tn_cut_count count, const char *which)
 {
     if (count.cut > 0)
         warn("%" PRIu64 " of %s%" PRIu64 " conversations are longer than the context of %zu, and "
              "are truncated",
-             count.cut, which, count.conversations, trainer->loader.context);
+             count.cut, which, count.conversations, learner->loader.context);
     if (count.without_targets > 0)
         warn("%" PRIu64 " of %s%" PRIu64 " conversations have no reply within the context, and "
              "teach nothing",
              count.without_targets, which, count.conversations);
 }
 
-tn_status report_start(run_report *report, tn_trainer *trainer)
+tn_status report_start(run_report *report, tn_learner *learner)
 {
-    const tn_plan *plan = trainer->plan;
-    const tn_data *data = trainer->data;
+    const tn_plan *plan = learner->plan;
+    const tn_data *data = learner->data;
     tn_footprint footprint;
     tn_cut_count cuts;
-    TN_TRY(tn_trainer_footprint(plan, trainer->model->device, trainer->ranks, &footprint));
-    TN_TRY(tn_loader_survey(&trainer->loader, &cuts));
-    state_plan(trainer, &footprint);
-    warn_of_cuts(trainer, cuts, cuts.conversations < data->conversations ? "the first " : "");
+    TN_TRY(tn_learner_footprint(plan, learner->model->device, learner->ranks, &footprint));
+    TN_TRY(tn_loader_survey(&learner->loader, &cuts));
+    state_plan(learner, &footprint);
+    warn_of_cuts(learner, cuts, cuts.conversations < data->conversations ? "the first " : "");
     uint64_t cut_pairs = tn_buckets_longer_than(&data->pairs, plan->recipe.context);
     if (cut_pairs > 0)
         warn("%" PRIu64 " of %" PRIu64
@@ -88,11 +88,11 @@ tn_status report_start(run_report *report, tn_trainer *trainer)
              cut_pairs, data->pairs.count, plan->recipe.context);
     if (data->val_tokens == 0 && plan->recipe.eval_every > 0)
         note("%s has no validation part, so the best weights will be the last", data->name);
-    if (trainer->step > 0)
-        note("resuming after step %" PRIu64, trainer->step);
+    if (learner->step > 0)
+        note("resuming after step %" PRIu64, learner->step);
 
-    *report = (run_report){trainer, NAN};
-    progress_start("tokens", (double)trainer->tokens, 0);
+    *report = (run_report){learner, NAN};
+    progress_start("tokens", (double)learner->tokens, 0);
     return TN_OK;
 }
 
@@ -107,7 +107,7 @@ static double expected_tokens(const tn_plan *plan, const tn_log_row *row)
 void report_row(void *state, const tn_log_row *row)
 {
     run_report *report = state;
-    const tn_plan *plan = report->trainer->plan;
+    const tn_plan *plan = report->learner->plan;
     if (!isnan(row->val_loss))
         note("step %" PRIu64 ": validation loss %.4f, training loss %.4f", row->step, row->val_loss,
              row->train_eval_loss);
@@ -125,14 +125,14 @@ void report_row(void *state, const tn_log_row *row)
 
 void report_end(const run_report *report, const tn_outcome *outcome)
 {
-    const tn_trainer *trainer = report->trainer;
-    if (trainer->data->conversations > TN_SURVEY_LIMIT)
-        warn_of_cuts(trainer, trainer->cuts, "the shuffled ");
-    if (trainer->step == 0)
+    const tn_learner *learner = report->learner;
+    if (learner->data->conversations > TN_SURVEY_LIMIT)
+        warn_of_cuts(learner, learner->cuts, "the shuffled ");
+    if (learner->step == 0)
         note("stopped before the first step");
     else if (!outcome->is_finished)
-        note("stopped and saved at step %" PRIu64 "; --resume goes on", trainer->step);
+        note("stopped and saved at step %" PRIu64 "; --resume goes on", learner->step);
     else if (isfinite(outcome->best.val_loss))
         note("best validation loss %.4f, at step %" PRIu64 " of %" PRIu64, outcome->best.val_loss,
-             outcome->best.step, trainer->step);
+             outcome->best.step, learner->step);
 }

@@ -10,12 +10,12 @@ tn_status print_config(const train_settings *settings, const tn_plan *plan, cons
                        tn_device *device, tn_ranks *ranks) TN_CHECKED;
 
 typedef struct run_report {
-    const tn_trainer *trainer;
+    const tn_learner *learner;
     double loss; /* averaged over the latest steps */
 } run_report;
 
 /* States the model, recipe and device, warns about the data, and starts the progress line. */
-tn_status report_start(run_report *report, tn_trainer *trainer) TN_CHECKED;
+tn_status report_start(run_report *report, tn_learner *learner) TN_CHECKED;
 
 /* For tn_loop_options, with a run_report as its state. */
 void report_row(void *state, const tn_log_row *row);

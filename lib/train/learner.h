@@ -1,8 +1,8 @@
 /* A model in training: one optimizer step, and one validation.
  *
- * Each process of a job has a trainer, and all make the same calls and get the same rows. */
-#ifndef TRAIN_TRAINER_H
-#define TRAIN_TRAINER_H
+ * Each process of a job has a learner, and all make the same calls and get the same rows. */
+#ifndef TRAIN_LEARNER_H
+#define TRAIN_LEARNER_H
 
 #include "model/runner.h"
 #include "train/exchange.h"
@@ -10,7 +10,7 @@
 #include "train/log.h"
 #include "train/optimizer.h"
 
-typedef struct tn_trainer {
+typedef struct tn_learner {
     const tn_plan *plan;
     const tn_data *data;
     tn_ranks *ranks;
@@ -21,7 +21,7 @@ typedef struct tn_trainer {
     tn_loader loader;
     uint64_t step, tokens; /* done so far, by all processes */
     tn_cut_count cuts;     /* among the first epoch's examples that this process has read */
-} tn_trainer;
+} tn_learner;
 
 typedef struct tn_footprint {
     size_t parameters;
@@ -31,31 +31,31 @@ typedef struct tn_footprint {
 } tn_footprint;
 
 /* Of this process. Quick, and allocates nothing on the device. */
-tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
+tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
                                tn_footprint *footprint) TN_CHECKED;
 
 /* The arguments must outlive it, and the ranks be connected. Its weights have no values yet:
  * tn_model_initialize, tn_checkpoint_load_weights or tn_restore comes next. */
-tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
-                            tn_ranks *ranks, tn_trainer **trainer) TN_CHECKED;
-void tn_trainer_free(tn_trainer *trainer);
-TN_OWNABLE(tn_trainer);
+tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device *device,
+                            tn_ranks *ranks, tn_learner **learner) TN_CHECKED;
+void tn_learner_free(tn_learner *learner);
+TN_OWNABLE(tn_learner);
 
 /* Reads the next batch and the start of the validation data, so that damage there is found before
  * the run begins. The rest is checked as it is read. */
-tn_status tn_trainer_check_data(tn_trainer *trainer) TN_CHECKED;
+tn_status tn_learner_check_data(tn_learner *learner) TN_CHECKED;
 
 /* Takes the next step, which begins `seconds` into the run, and fills in the row up to grad_norm,
  * but for its `seconds`. Fails if the loss or the gradient is not finite. */
-tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row) TN_CHECKED;
+tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row) TN_CHECKED;
 
 /* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Asks `should_stop`
  * as it goes, and if that stops any process, fills in neither. */
-tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void),
+tn_status tn_learner_validate(tn_learner *learner, bool (*should_stop)(void),
                               tn_log_row *row) TN_CHECKED;
 
 /* Makes model->weights whole in every process, as saving them needs. Fails if one is not finite, as
  * can happen a step before the loss shows it. */
-tn_status tn_trainer_check_weights(tn_trainer *trainer) TN_CHECKED;
+tn_status tn_learner_check_weights(tn_learner *learner) TN_CHECKED;
 
 #endif

@@ -1,5 +1,5 @@
 /* A model in training. */
-#include "train/trainer.h"
+#include "train/learner.h"
 
 #include "base/host.h"
 #include "base/memory.h"
@@ -34,7 +34,7 @@ static tn_runner_options runner_options(const tn_plan *plan, tn_rank place)
                                .recompute = plan->recipe.recompute};
 }
 
-tn_status tn_trainer_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
+tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
                                tn_footprint *footprint)
 {
     TN_OWNED(tn_model) *model = NULL;
@@ -67,7 +67,7 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *
 {
     tn_footprint footprint;
     size_t available;
-    TN_TRY(tn_trainer_footprint(plan, device, ranks, &footprint));
+    TN_TRY(tn_learner_footprint(plan, device, ranks, &footprint));
     TN_TRY(device->backend->available(device, &available));
     size_t sharers = device->is_host ? (size_t)ranks->place.local_count : 1;
     size_t needed =
@@ -81,83 +81,83 @@ static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *
                                                                : "use a smaller model");
 }
 
-tn_status tn_trainer_create(const tn_plan *plan, const tn_data *data, tn_device *device,
-                            tn_ranks *ranks, tn_trainer **result)
+tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device *device,
+                            tn_ranks *ranks, tn_learner **result)
 {
     TN_TRY(check_memory(plan, device, ranks));
-    TN_OWNED(tn_trainer) *trainer = NULL;
-    TN_TRY(TN_ALLOC(trainer, 1));
-    trainer->plan = plan;
-    trainer->data = data;
-    trainer->ranks = ranks;
+    TN_OWNED(tn_learner) *learner = NULL;
+    TN_TRY(TN_ALLOC(learner, 1));
+    learner->plan = plan;
+    learner->data = data;
+    learner->ranks = ranks;
     tn_runner_options options = runner_options(plan, ranks->place);
-    TN_TRY(tn_model_create(&plan->config, &trainer->model));
+    TN_TRY(tn_model_create(&plan->config, &learner->model));
     if (plan->recipe.weight_init == TN_INIT_UNIT)
-        tn_model_use_unit_variance(trainer->model);
-    TN_TRY(tn_model_place(trainer->model, device, TN_FOR_TRAINING));
-    TN_TRY(tn_runner_create(trainer->model, &options, &trainer->runner));
-    TN_TRY(tn_exchange_open(&trainer->exchange, ranks, trainer->model, &plan->recipe));
-    TN_TRY(tn_optimizer_open(&trainer->optimizer, trainer->model, &plan->recipe,
-                             trainer->exchange.deal.kept));
-    TN_TRY(tn_loader_open(&trainer->loader, data, plan->recipe.context, plan->recipe.seed));
+        tn_model_use_unit_variance(learner->model);
+    TN_TRY(tn_model_place(learner->model, device, TN_FOR_TRAINING));
+    TN_TRY(tn_runner_create(learner->model, &options, &learner->runner));
+    TN_TRY(tn_exchange_open(&learner->exchange, ranks, learner->model, &plan->recipe));
+    TN_TRY(tn_optimizer_open(&learner->optimizer, learner->model, &plan->recipe,
+                             learner->exchange.deal.kept));
+    TN_TRY(tn_loader_open(&learner->loader, data, plan->recipe.context, plan->recipe.seed));
     if (plan->is_bucketed)
-        TN_TRY(tn_loader_bucket(&trainer->loader, plan->recipe.batch_tokens));
-    *result = TN_TAKE(trainer);
+        TN_TRY(tn_loader_bucket(&learner->loader, plan->recipe.batch_tokens));
+    *result = TN_TAKE(learner);
     return TN_OK;
 }
 
-void tn_trainer_free(tn_trainer *trainer)
+void tn_learner_free(tn_learner *learner)
 {
-    if (!trainer)
+    if (!learner)
         return;
-    tn_loader_release(&trainer->loader);
-    tn_optimizer_release(&trainer->optimizer);
-    tn_exchange_release(&trainer->exchange);
-    tn_runner_free(trainer->runner);
-    tn_model_free(trainer->model);
-    free(trainer);
+    tn_loader_release(&learner->loader);
+    tn_optimizer_release(&learner->optimizer);
+    tn_exchange_release(&learner->exchange);
+    tn_runner_free(learner->runner);
+    tn_model_free(learner->model);
+    free(learner);
 }
 
-static tn_example_range next_batch(const tn_trainer *trainer)
+static tn_example_range next_batch(const tn_learner *learner)
 {
-    return tn_loader_batch(&trainer->loader, trainer->step, trainer->plan->batch);
+    return tn_loader_batch(&learner->loader, learner->step, learner->plan->batch);
 }
 
-tn_status tn_trainer_check_data(tn_trainer *trainer)
+tn_status tn_learner_check_data(tn_learner *learner)
 {
-    const tn_data *data = trainer->data;
-    tn_example_range places = next_batch(trainer);
+    const tn_data *data = learner->data;
+    tn_example_range places = next_batch(learner);
     tn_loaded loaded;
     for (size_t i = 0; i < places.count; i++)
-        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
+        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
     uint32_t id;
     return tn_shards_read(data->val_shards, data->val_split, 0, tn_min(data->val_tokens, 1), &id,
                           NULL);
 }
 
 /* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
-static tn_status count_targets(tn_trainer *trainer, tn_example_range places, size_t *targets)
+static tn_status count_targets(tn_learner *learner, tn_example_range places, size_t *targets)
 {
-    bool is_text = !trainer->data->is_chat && !trainer->data->is_pairs;
-    *targets = is_text ? places.count * trainer->plan->recipe.context : 0;
+    bool is_text = !learner->data->is_chat && !learner->data->is_pairs;
+    *targets = is_text ? places.count * learner->plan->recipe.context : 0;
     for (size_t i = 0; !is_text && i < places.count; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
+        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
         *targets += loaded.target_count;
-        if (places.first + i < trainer->loader.epoch_size)
-            tn_count_cuts(&trainer->cuts, &loaded);
+        if (places.first + i < learner->loader.epoch_size)
+            tn_count_cuts(&learner->cuts, &loaded);
     }
     return TN_OK;
 }
 
 /* Puts those examples of the step's batch into the runner's. */
-static tn_status load_part(tn_trainer *trainer, tn_example_range places, tn_range part)
+static tn_status load_part(tn_learner *learner, tn_example_range places, tn_range part)
 {
-    tn_batch *batch = trainer->runner->batch;
+    tn_batch *batch = learner->runner->batch;
     tn_batch_clear(batch);
     for (size_t i = part.start; i < part.start + part.count; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&trainer->loader, places.first + i, &loaded));
+        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
         loaded.example.number = (uint32_t)i;
         TN_TRY(tn_batch_add(batch, &loaded.example));
     }
@@ -171,16 +171,16 @@ typedef struct step_totals {
 
 /* Leaves the gradient of the next batch's mean loss in the model's kept ranges, and sets one over
  * its targets. */
-static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_totals *totals)
+static tn_status find_gradient(tn_learner *learner, double *loss_scale, step_totals *totals)
 {
-    const tn_plan *plan = trainer->plan;
-    tn_rank place = trainer->ranks->place;
-    tn_example_range places = next_batch(trainer);
+    const tn_plan *plan = learner->plan;
+    tn_rank place = learner->ranks->place;
+    tn_example_range places = next_batch(learner);
     size_t targets;
-    TN_TRY(count_targets(trainer, places, &targets));
+    TN_TRY(count_targets(learner, places, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
     uint64_t dropout_key =
-        tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), trainer->step);
+        tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), learner->step);
 
     tn_range own = piece_of((tn_range){0, places.count}, (size_t)place.rank, (size_t)place.count);
     /* A process that gets no example runs one empty part, which zeroes its gradient. */
@@ -188,75 +188,75 @@ static tn_status find_gradient(tn_trainer *trainer, double *loss_scale, step_tot
     for (size_t i = 0; i < parts; i++) {
         tn_micro_batch part = {dropout_key, (float)*loss_scale, i == 0};
         if (i + 1 == parts)
-            part.watcher = tn_exchange_watcher(&trainer->exchange);
-        TN_TRY(load_part(trainer, places, piece_of(own, i, parts)));
-        totals->tokens += (double)trainer->runner->batch->rows;
-        TN_TRY(tn_run_gradients(trainer->runner, part));
+            part.watcher = tn_exchange_watcher(&learner->exchange);
+        TN_TRY(load_part(learner, places, piece_of(own, i, parts)));
+        totals->tokens += (double)learner->runner->batch->rows;
+        TN_TRY(tn_run_gradients(learner->runner, part));
     }
-    return tn_exchange_sum(&trainer->exchange);
+    return tn_exchange_sum(&learner->exchange);
 }
 
-static tn_status fetch_totals(tn_trainer *trainer, step_totals *totals)
+static tn_status fetch_totals(tn_learner *learner, step_totals *totals)
 {
-    tn_device *device = trainer->model->device;
-    TN_TRY(tn_runner_loss(trainer->runner, &totals->loss));
-    return device->backend->download(device, &totals->squared_norm, trainer->optimizer.squared_norm,
+    tn_device *device = learner->model->device;
+    TN_TRY(tn_runner_loss(learner->runner, &totals->loss));
+    return device->backend->download(device, &totals->squared_norm, learner->optimizer.squared_norm,
                                      sizeof totals->squared_norm);
 }
 
 /* Clipping goes by the norm of the whole gradient, of which each process has measured a part. */
-static tn_status share_totals(tn_trainer *trainer, step_totals *totals)
+static tn_status share_totals(tn_learner *learner, step_totals *totals)
 {
-    tn_device *device = trainer->model->device;
-    TN_TRY(fetch_totals(trainer, totals));
+    tn_device *device = learner->model->device;
+    TN_TRY(fetch_totals(learner, totals));
     double sums[] = {totals->tokens, totals->loss, totals->squared_norm};
-    TN_TRY(tn_ranks_sum(trainer->ranks, sums, TN_COUNT(sums)));
+    TN_TRY(tn_ranks_sum(learner->ranks, sums, TN_COUNT(sums)));
     *totals = (step_totals){sums[0], sums[1], sums[2]};
-    return device->backend->upload(device, trainer->optimizer.squared_norm, &totals->squared_norm,
+    return device->backend->upload(device, learner->optimizer.squared_norm, &totals->squared_norm,
                                    sizeof totals->squared_norm);
 }
 
 /* A lone process does not keep its device waiting for the host before the update. */
-static tn_status update_weights(tn_trainer *trainer, double rate_share, step_totals *totals)
+static tn_status update_weights(tn_learner *learner, double rate_share, step_totals *totals)
 {
-    tn_optimizer *optimizer = &trainer->optimizer;
-    const tn_partition *deal = &trainer->exchange.deal;
-    bool is_alone = trainer->ranks->place.count == 1;
-    TN_TRY(tn_optimizer_measure(optimizer, trainer->model->gradients, deal->counted));
+    tn_optimizer *optimizer = &learner->optimizer;
+    const tn_partition *deal = &learner->exchange.deal;
+    bool is_alone = learner->ranks->place.count == 1;
+    TN_TRY(tn_optimizer_measure(optimizer, learner->model->gradients, deal->counted));
     if (!is_alone)
-        TN_TRY(share_totals(trainer, totals));
-    TN_TRY(tn_optimizer_update(optimizer, deal->kept, trainer->step, rate_share));
-    TN_TRY(tn_exchange_weights(&trainer->exchange));
-    return is_alone ? fetch_totals(trainer, totals) : TN_OK;
+        TN_TRY(share_totals(learner, totals));
+    TN_TRY(tn_optimizer_update(optimizer, deal->kept, learner->step, rate_share));
+    TN_TRY(tn_exchange_weights(&learner->exchange));
+    return is_alone ? fetch_totals(learner, totals) : TN_OK;
 }
 
-static tn_status check_finite(const tn_trainer *trainer, const char *what, double value)
+static tn_status check_finite(const tn_learner *learner, const char *what, double value)
 {
     if (isfinite(value))
         return TN_OK;
     return tn_fail(TN_ERROR_DATA,
                    "training diverged at step %" PRIu64 ": %s not finite; try a lower --lr",
-                   trainer->step, what);
+                   learner->step, what);
 }
 
-tn_status tn_trainer_step(tn_trainer *trainer, double seconds, tn_log_row *row)
+tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row)
 {
     double started = tn_seconds();
     double loss_scale;
     step_totals totals = {0};
-    TN_TRY(find_gradient(trainer, &loss_scale, &totals));
-    trainer->step++;
-    double rate_share = tn_rate_share(trainer->plan, trainer->step, seconds);
-    TN_TRY(update_weights(trainer, rate_share, &totals));
-    trainer->tokens += (uint64_t)totals.tokens;
+    TN_TRY(find_gradient(learner, &loss_scale, &totals));
+    learner->step++;
+    double rate_share = tn_rate_share(learner->plan, learner->step, seconds);
+    TN_TRY(update_weights(learner, rate_share, &totals));
+    learner->tokens += (uint64_t)totals.tokens;
 
-    *row = tn_blank_row(trainer->step, trainer->tokens);
+    *row = tn_blank_row(learner->step, learner->tokens);
     row->loss = totals.loss * loss_scale;
     row->grad_norm = sqrt(totals.squared_norm);
-    row->lr = rate_share * trainer->plan->recipe.lr;
+    row->lr = rate_share * learner->plan->recipe.lr;
     row->step_ms = 1000 * (tn_seconds() - started);
-    TN_TRY(check_finite(trainer, "the loss is", row->loss));
-    return check_finite(trainer, "the gradient is", row->grad_norm);
+    TN_TRY(check_finite(learner, "the loss is", row->loss));
+    return check_finite(learner, "the gradient is", row->grad_norm);
 }
 
 static bool goes_on(void *state, const tn_score *score)
@@ -279,40 +279,40 @@ static double mean_loss(tn_score score)
     return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
 }
 
-tn_status tn_trainer_validate(tn_trainer *trainer, bool (*should_stop)(void), tn_log_row *row)
+tn_status tn_learner_validate(tn_learner *learner, bool (*should_stop)(void), tn_log_row *row)
 {
-    const tn_data *data = trainer->data;
-    const tn_recipe *recipe = &trainer->plan->recipe;
+    const tn_data *data = learner->data;
+    const tn_recipe *recipe = &learner->plan->recipe;
     if (data->val_tokens == 0)
         return TN_OK;
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
                                 .state = (void *)&should_stop,
-                                .share = (size_t)trainer->ranks->place.rank,
-                                .shares = (size_t)trainer->ranks->place.count};
+                                .share = (size_t)learner->ranks->place.rank,
+                                .shares = (size_t)learner->ranks->place.count};
     uint64_t cap = recipe->eval_tokens;
     uint64_t train_cap =
         tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
     tn_score val;
     tn_score train;
-    TN_TRY(tn_score_split(trainer->runner, data->val_shards, data->val_split, cap, &options, &val));
+    TN_TRY(tn_score_split(learner->runner, data->val_shards, data->val_split, cap, &options, &val));
     TN_TRY(
-        tn_score_split(trainer->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
-    TN_TRY(sum_scores(trainer->ranks, &val));
-    TN_TRY(sum_scores(trainer->ranks, &train));
+        tn_score_split(learner->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
+    TN_TRY(sum_scores(learner->ranks, &val));
+    TN_TRY(sum_scores(learner->ranks, &train));
     if (val.was_stopped || train.was_stopped)
         return TN_OK;
     row->val_loss = mean_loss(val);
     row->train_eval_loss = mean_loss(train);
-    return check_finite(trainer, "the validation loss is", val.loss_sum + train.loss_sum);
+    return check_finite(learner, "the validation loss is", val.loss_sum + train.loss_sum);
 }
 
-tn_status tn_trainer_check_weights(tn_trainer *trainer)
+tn_status tn_learner_check_weights(tn_learner *learner)
 {
-    tn_ranges everything = {&(tn_range){0, trainer->model->flat_size}, 1};
+    tn_ranges everything = {&(tn_range){0, learner->model->flat_size}, 1};
     double norm;
-    TN_TRY(tn_exchange_masters(&trainer->exchange));
-    TN_TRY(tn_optimizer_measure(&trainer->optimizer, trainer->model->weights, everything));
-    TN_TRY(tn_optimizer_norm(&trainer->optimizer, &norm));
-    return check_finite(trainer, "the weights are", norm);
+    TN_TRY(tn_exchange_masters(&learner->exchange));
+    TN_TRY(tn_optimizer_measure(&learner->optimizer, learner->model->weights, everything));
+    TN_TRY(tn_optimizer_norm(&learner->optimizer, &norm));
+    return check_finite(learner, "the weights are", norm);
 }
