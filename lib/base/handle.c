@@ -42,6 +42,8 @@ tn_status tn_handle_set(tn_handle *handle, const char *name, const char *value)
         TN_TRY(tn_field_parse(&setting->field, value, handle));
     }
     handle->is_set[row] = true;
+    if (class->after_set)
+        class->after_set(handle, setting);
     return TN_OK;
 }
 

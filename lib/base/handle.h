@@ -31,6 +31,7 @@ typedef struct tn_class {
     const char *name; /* for messages, such as "engine" */
     const tn_setting *settings;
     size_t setting_count;
+    void (*after_set)(void *handle, const tn_setting *setting); /* may be NULL */
 } tn_class;
 
 /* Starts as {&class}. */

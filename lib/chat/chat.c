@@ -112,13 +112,13 @@ tn_status tn_chat_style_of(const tn_vocab *vocab, tn_chat_format format, tn_chat
     }
 }
 
-tn_status tn_chat_adopt_template(tn_vocab **vocab)
+tn_status tn_chat_adopt_template(const tn_vocab *vocab, tn_vocab **adopted)
 {
     tn_chat_style style;
-    TN_TRY(tn_chat_style_of(*vocab, TN_CHAT_AUTO, &style));
-    if (tn_vocab_chat_template(*vocab).size > 0)
+    TN_TRY(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
+    if (tn_vocab_chat_template(vocab).size > 0)
         return TN_OK;
-    tn_span old = tn_vocab_blob(*vocab);
+    tn_span old = tn_vocab_blob(vocab);
     TN_SCOPED(tn_buffer) blob = {0};
     TN_TRY(tn_buffer_append(&blob, old.data, old.size));
     bool uses_markers = style.format == TN_CHAT_CHATML;
@@ -129,8 +129,7 @@ tn_status tn_chat_adopt_template(tn_vocab **vocab)
     if (uses_markers)
         header->jobs[TN_STOP] = style.turn_end;
     header->crc = blob_crc(tn_buffer_span(&blob));
-    tn_vocab_free(TN_TAKE(*vocab));
-    return tn_vocab_parse(tn_buffer_span(&blob), vocab);
+    return tn_vocab_parse(tn_buffer_span(&blob), adopted);
 }
 
 static tn_status send_marker(tn_chunk_sink sink, uint32_t token, size_t given)

@@ -57,10 +57,10 @@ typedef struct tn_chat_style {
 tn_status tn_chat_style_of(const tn_vocab *vocab, tn_chat_format format,
                            tn_chat_style *style) TN_CHECKED;
 
-/* Replaces a vocabulary that has no template by one that has its format's and stops at the end of
+/* Copies a vocabulary that has no template, giving it its format's and a stop at the end of
  * a turn, so that a model trained with it on conversations tells other programs how to talk to it.
- * The ids stay the same. */
-tn_status tn_chat_adopt_template(tn_vocab **vocab) TN_CHECKED;
+ * The ids stay the same. If it has a template, *adopted is left alone. */
+tn_status tn_chat_adopt_template(const tn_vocab *vocab, tn_vocab **adopted) TN_CHECKED;
 
 typedef struct tn_turn {
     tn_speaker speaker;

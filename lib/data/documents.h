@@ -13,6 +13,7 @@ typedef enum tn_layout {
     TN_LAYOUT_SEPARATOR, /* the lines between those equal to `key` */
     TN_LAYOUT_FIELD,     /* the string `key` of each JSON record */
     TN_LAYOUT_CHAT,      /* each JSON record, as a conversation */
+    TN_LAYOUT_PAIRS,     /* a line of each of two files; see tn_read_pairs */
 } tn_layout;
 
 typedef struct tn_document_reader {

@@ -8,10 +8,11 @@
 
 #include <inttypes.h>
 
+const char *const tn_content_names[] = {"text", "chat", "pairs", NULL};
+
 const char *tn_content_name(tn_content content)
 {
-    static const char *const names[] = {"text", "chat", "pairs"};
-    return names[content];
+    return tn_content_names[content];
 }
 
 struct tn_stream_reader {
@@ -19,6 +20,7 @@ struct tn_stream_reader {
     const char *name;
     uint64_t offset; /* of the next record in the input */
     tn_vocab *vocab;
+    bool vocab_was_taken;
     stream_state state;
     bool after_end_marker;
     frame_header frame, taken;
@@ -197,6 +199,12 @@ const tn_vocab *tn_stream_vocab(const tn_stream_reader *reader)
     return reader->vocab;
 }
 
+tn_vocab *tn_stream_take_vocab(tn_stream_reader *reader)
+{
+    reader->vocab_was_taken = true;
+    return reader->vocab;
+}
+
 tn_content tn_stream_content(const tn_stream_reader *reader)
 {
     return reader->state.content;
@@ -238,6 +246,7 @@ void tn_stream_reader_free(tn_stream_reader *reader)
 {
     if (!reader)
         return;
-    tn_vocab_free(reader->vocab);
+    if (!reader->vocab_was_taken)
+        tn_vocab_free(reader->vocab);
     free(reader);
 }

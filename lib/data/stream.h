@@ -16,7 +16,7 @@ typedef enum tn_content {
     TN_CONTENT_PAIRS, /* a source, which is given, then its translation, the target */
 } tn_content;
 
-/* "text", "chat" or "pairs". */
+extern const char *const tn_content_names[]; /* "text", "chat", "pairs", NULL */
 const char *tn_content_name(tn_content content);
 
 typedef enum tn_role {
@@ -55,6 +55,8 @@ typedef struct tn_stream_reader tn_stream_reader;
 /* Reads the header. The input must outlive the reader. */
 tn_status tn_stream_reader_create(tn_input *input, tn_stream_reader **reader) TN_CHECKED;
 const tn_vocab *tn_stream_vocab(const tn_stream_reader *reader);
+/* The same, for the caller to free after the reader. */
+tn_vocab *tn_stream_take_vocab(tn_stream_reader *reader);
 tn_content tn_stream_content(const tn_stream_reader *reader);
 const char *tn_stream_name(const tn_stream_reader *reader); /* for messages */
 /* The next run, with its ids checked against the vocabulary; valid until the next call. After the

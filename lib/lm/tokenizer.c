@@ -2,9 +2,11 @@
 #include "lm/tokenizer.h"
 
 #include "base/file.h"
+#include "base/host.h"
 #include "base/memory.h"
 #include "checkpoint/checkpoint.h"
 #include "tokenizer/files.h"
+#include "tokenizer/vocab_trainer.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,23 +14,68 @@
 #include <unistd.h>
 
 static const char *const unknown_names[] = {"skip", "error", NULL};
+static const char *const split_names[] = {"file", "line", "blank", NULL}; /* as tn_layout */
 
-#define PROPERTY(name, member)                                                                     \
-    {                                                                                              \
-        TN_COUNT_FIELD(name, tn_tokenizer, member, 0, 0), TN_READ_ONLY                             \
-    }
+static tn_status set_train(void *handle, const char *value)
+{
+    static const tn_field size =
+        TN_COUNT_FIELD("train", tn_tokenizer, train_size, TN_LEAST_BPE_SIZE, TN_VOCAB_LIMIT);
+    if (strcmp(value, "chars") == 0)
+        ((tn_tokenizer *)handle)->train_size = 0;
+    else if (tn_field_parse(&size, value, handle) != TN_OK)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "'%s' is neither 'chars' nor a number of tokens from %d to %d", value,
+                       TN_LEAST_BPE_SIZE, TN_VOCAB_LIMIT);
+    return TN_OK;
+}
+
+#define LAYOUT TN_ANY_TIME, .marks = 1
+#define COUNTER(name, member) TN_COUNT_FIELD(name, tn_tokenizer, member, 0, 0), TN_READ_ONLY
 
 static const tn_setting settings[] = {
     {TN_FLAG_FIELD("special", tn_tokenizer, special), TN_ANY_TIME},
     {TN_CHOICE_FIELD("unknown", tn_tokenizer, unknown, unknown_names), TN_ANY_TIME},
-    PROPERTY("vocabulary", size),
-    PROPERTY("begin-of-text", special_ids[TN_BEGIN_TEXT]),
-    PROPERTY("end-of-text", special_ids[TN_END_OF_TEXT]),
-    PROPERTY("turn-start", special_ids[TN_TURN_START]),
-    PROPERTY("turn-end", special_ids[TN_TURN_END]),
-    PROPERTY("skipped-bytes", skipped_bytes),
+    {TN_COUNT_FIELD("threads", tn_tokenizer, threads, 1, TN_THREAD_LIMIT), TN_ANY_TIME},
+    {TN_FLAG_FIELD("raw", tn_tokenizer, raw), TN_ANY_TIME},
+    {TN_COUNT_FIELD("train", tn_tokenizer, train_size, 0, 0), .set = set_train},
+
+    {TN_CHOICE_FIELD("split", tn_tokenizer, split, split_names), LAYOUT},
+    {TN_TEXT_FIELD("separator", tn_tokenizer, separator), LAYOUT},
+    {TN_TEXT_FIELD("jsonl", tn_tokenizer, field), LAYOUT},
+    {TN_FLAG_FIELD("chat", tn_tokenizer, chat), LAYOUT},
+    {TN_FLAG_FIELD("pairs", tn_tokenizer, pairs), LAYOUT},
+
+    {COUNTER("vocabulary", size)},
+    {COUNTER("begin-of-text", special_ids[TN_BEGIN_TEXT])},
+    {COUNTER("end-of-text", special_ids[TN_END_OF_TEXT])},
+    {COUNTER("turn-start", special_ids[TN_TURN_START])},
+    {COUNTER("turn-end", special_ids[TN_TURN_END])},
+
+    {COUNTER("bytes-read", corpus.bytes)},
+    {COUNTER("skipped-bytes", totals.skipped_bytes)},
+    {COUNTER("forced-splits", totals.forced_cuts)},
+    {COUNTER("separators", corpus.reader.separators)},
+    {COUNTER("unanswered", corpus.reader.unanswered)},
+    {COUNTER("one-sided", corpus.reader.one_sided)},
+    {TN_TEXT_FIELD("bare-cr-file", tn_tokenizer, corpus.reader.bare_cr_file), TN_READ_ONLY},
+    {TN_CHOICE_FIELD("content", tn_tokenizer, content, tn_content_names), TN_READ_ONLY},
+    {TN_CHOICE_FIELD("chat-format", tn_tokenizer, corpus.reader.style.format, tn_chat_format_names),
+     TN_READ_ONLY},
 };
-static const tn_class tokenizer_class = {"tokenizer", settings, TN_COUNT(settings)};
+
+/* Setting one layout cancels the others. */
+static void keep_one_layout(void *handle, const tn_setting *latest)
+{
+    static const size_t sizes[] = {[TN_FIELD_FLAG] = sizeof(bool),
+                                   [TN_FIELD_CHOICE] = sizeof(tn_layout),
+                                   [TN_FIELD_TEXT] = sizeof(char *)};
+    for (const tn_setting *row = settings; row < settings + TN_COUNT(settings); row++)
+        if (latest->marks && row->marks && row != latest)
+            memset((char *)handle + row->field.offset, 0, sizes[row->field.type]);
+}
+
+static const tn_class tokenizer_class = {"tokenizer", settings, TN_COUNT(settings),
+                                         keep_one_layout};
 
 tn_status tn_tokenizer_create(tn_tokenizer **tokenizer)
 {
@@ -47,7 +94,9 @@ void tn_tokenizer_free(tn_tokenizer *tokenizer)
         tn_encoder_free(tokenizer->encoders[i / 2][i % 2]);
     tn_ids_release(&tokenizer->ids);
     tn_buffer_release(&tokenizer->text);
+    tn_corpus_release(&tokenizer->corpus);
     tn_vocab_free(tokenizer->own_vocab);
+    free(tokenizer->path);
     tn_handle_release(&tokenizer->handle);
     free(tokenizer);
 }
@@ -85,12 +134,21 @@ void tn_tokenizer_attach(tn_tokenizer *tokenizer, const tn_vocab *vocab)
     tokenizer->handle.is_open = true;
 }
 
+tn_status tn_tokenizer_expect_openable(const tn_tokenizer *tokenizer)
+{
+    if (tokenizer && tokenizer->belongs_to_model)
+        return tn_fail(TN_ERROR_ARGUMENT, "a model's tokenizer is opened with the model");
+    return tn_expect_unopened(tokenizer);
+}
+
 tn_status tn_tokenizer_open(tn_tokenizer *tokenizer, const char *path)
 {
-    TN_TRY(tn_expect_unopened(tokenizer));
-    if (tokenizer->belongs_to_model)
-        return tn_fail(TN_ERROR_ARGUMENT, "a model's tokenizer is opened with the model");
-    TN_TRY(tn_vocab_load(path, &tokenizer->own_vocab));
+    TN_TRY(tn_tokenizer_expect_openable(tokenizer));
+    TN_OWNED(tn_vocab) *vocab = NULL;
+    TN_TRY(tn_vocab_load(path, &vocab));
+    if (path)
+        TN_TRY(tn_format(&tokenizer->path, "%s", path));
+    tokenizer->own_vocab = TN_TAKE(vocab);
     tn_tokenizer_attach(tokenizer, tokenizer->own_vocab);
     return TN_OK;
 }
@@ -112,7 +170,7 @@ tn_status tn_tokenizer_encode(tn_tokenizer *tokenizer, const char *text, size_t 
     tokenizer->ids.count = 0;
     TN_TRY(TN_RESERVE(tokenizer->ids.data, tokenizer->ids.capacity, 1)); /* so never NULL */
     TN_TRY(tn_encode(*encoder, (tn_span){text, size}, &tokenizer->ids));
-    tokenizer->skipped_bytes = tn_encoder_skipped(*encoder) - skipped;
+    tokenizer->totals.skipped_bytes = tn_encoder_skipped(*encoder) - skipped;
     *ids = tokenizer->ids.data;
     *count = tokenizer->ids.count;
     return TN_OK;

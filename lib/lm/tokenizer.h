@@ -3,9 +3,9 @@
 #define LM_TOKENIZER_H
 
 #include "base/handle.h"
-#include "tokenizer/encoder.h"
-
-#include <tensor/tokenizer.h>
+#include "data/corpus.h"
+#include "data/stream.h"
+#include "tokenizer/bulk.h"
 
 typedef enum tn_unknown_policy {
     TN_UNKNOWN_SKIP,
@@ -15,19 +15,37 @@ typedef enum tn_unknown_policy {
 struct tn_tokenizer {
     tn_handle handle;
 
-    bool special;
+    bool special, raw;
     tn_unknown_policy unknown;
+    size_t threads;    /* 0 for one per core */
+    size_t train_size; /* 0 for characters */
+    tn_tokenizer_watcher *watcher;
+    void *watcher_state;
+
+    /* The layout of a corpus. At most one of these is not zero. */
+    tn_layout split;
+    const char *separator, *field;
+    bool chat, pairs;
 
     bool belongs_to_model; /* which opens it, and frees it */
+    char *path;
     const tn_vocab *vocab;
     tn_vocab *own_vocab;
-    size_t size, special_ids[TN_SPECIAL_JOBS], skipped_bytes; /* properties */
+    size_t size, special_ids[TN_SPECIAL_JOBS];
+
+    /* Of the latest call, for the properties. */
+    tn_corpus corpus;
+    tn_bulk_totals totals;
+    tn_content content;
 
     tn_encoder *encoders[2][2]; /* by `special` and `unknown`, each made when first needed */
     tn_ids ids;                 /* the results of the latest calls */
     tn_buffer text;
 };
 TN_OWNABLE(tn_tokenizer);
+
+/* Fails if it is NULL, is open, or is a model's. */
+tn_status tn_tokenizer_expect_openable(const tn_tokenizer *tokenizer) TN_CHECKED;
 
 /* Opens it on a vocabulary that outlives it. */
 void tn_tokenizer_attach(tn_tokenizer *tokenizer, const tn_vocab *vocab);

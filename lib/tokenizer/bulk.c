@@ -57,16 +57,16 @@ static tn_status deliver_part(const tn_bulk *bulk, const tn_text_chunk *part, co
                               size_t count)
 {
     const tn_bulk_options *options = &bulk->options;
-    bool ends = part->end == TN_DOCUMENT_ENDS;
+    unsigned ends = part->end == TN_DOCUMENT_ENDS ? TN_RUN_ENDS_DOCUMENT : 0;
     if (part->given == TN_ALL_GIVEN)
-        return options->take(options->context, &(tn_encoded){ids, count, true, ends});
+        return options->writer(options->state, ids, count, TN_RUN_GIVEN | ends);
     size_t given = 0;
     for (size_t bytes = 0; given < count; given++)
         if ((bytes += tn_vocab_piece(bulk->vocab, ids[given]).size) > part->given)
             break;
     if (given > 0)
-        TN_TRY(options->take(options->context, &(tn_encoded){ids, given, true, false}));
-    return options->take(options->context, &(tn_encoded){ids + given, count - given, false, ends});
+        TN_TRY(options->writer(options->state, ids, given, TN_RUN_GIVEN));
+    return options->writer(options->state, ids + given, count - given, ends);
 }
 
 static tn_status deliver_job(void *context, text_job job)

@@ -4,20 +4,15 @@
 
 #include "tokenizer/batcher.h"
 
-/* Consecutive ids of one document that are all given, or all targets. There may be none. */
-typedef struct tn_encoded {
-    const uint32_t *ids;
-    size_t count;
-    bool is_given, ends_document;
-} tn_encoded;
+#include <tensor/tokenizer.h>
 
 typedef struct tn_bulk_options {
     tn_spelled_specials specials;
     bool skip_unknown; /* see tn_encoder_skip_unknown */
     int threads;
     /* Called in order and one call at a time, but from any thread. */
-    tn_status (*take)(void *context, const tn_encoded *encoded);
-    void *context;
+    tn_token_writer *writer;
+    void *state;
 } tn_bulk_options;
 
 typedef struct tn_bulk_totals {

@@ -62,6 +62,7 @@ int main(void)
     failures += test_gradients();
     failures += test_operations();
     failures += test_refusals();
+    failures += test_tokenizer();
     failures += test_training();
     return failures > 0;
 }

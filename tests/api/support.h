@@ -38,6 +38,7 @@ int test_random_programs(void);
 int test_gradients(void);
 int test_operations(void);
 int test_refusals(void);
+int test_tokenizer(void);
 int test_training(void);
 
 #endif

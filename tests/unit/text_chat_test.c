@@ -23,12 +23,12 @@ typedef struct transcript {
     tn_buffer given, targets;
 } transcript;
 
-static tn_status sort_by_role(void *context, const tn_encoded *encoded)
+static tn_status sort_by_role(void *context, const uint32_t *ids, size_t count, unsigned flags)
 {
     transcript *seen = context;
-    for (size_t i = 0; i < encoded->count; i++) {
-        tn_span piece = tn_vocab_piece(seen->vocab, encoded->ids[i]);
-        TN_TRY(tn_buffer_append(encoded->is_given ? &seen->given : &seen->targets, piece.data,
+    for (size_t i = 0; i < count; i++) {
+        tn_span piece = tn_vocab_piece(seen->vocab, ids[i]);
+        TN_TRY(tn_buffer_append(flags & TN_RUN_GIVEN ? &seen->given : &seen->targets, piece.data,
                                 piece.size));
     }
     return TN_OK;
@@ -41,7 +41,7 @@ static void assert_roles(const char *template, tn_turn turn, const char *given, 
     transcript seen = {vocab};
     tn_chat_style style;
     assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
-    assert_ok(tn_bulk_create(vocab, &(tn_bulk_options){.take = sort_by_role, &seen}, &bulk));
+    assert_ok(tn_bulk_create(vocab, &(tn_bulk_options){.writer = sort_by_role, &seen}, &bulk));
     assert_ok(tn_chat_send_turn(&style, turn, TN_DOCUMENT_ENDS, tn_bulk_sink(bulk)));
     assert_ok(tn_bulk_finish(bulk, &(tn_bulk_totals){0}));
     assert_string_equal(tn_buffer_span(&seen.given).data, given);

@@ -124,9 +124,10 @@ TEST(merging_follows_the_definition_in_short_words_and_long)
     }
 }
 
-static tn_status collect(void *ids, const tn_encoded *encoded)
+static tn_status collect(void *all, const uint32_t *ids, size_t count, unsigned flags)
 {
-    return tn_ids_append(ids, encoded->ids, encoded->count);
+    (void)flags;
+    return tn_ids_append(all, ids, count);
 }
 
 static tn_ids encode_in_pieces(const tn_vocab *vocab, tn_span text, int threads, size_t most)

@@ -1,41 +1,72 @@
 /* A token stream, or decimal ids, back to text. */
 #include "tok/printer.h"
 
+#include "base/input.h"
 #include "base/size.h"
 #include "common/tool.h"
-#include "lm/tokenizer.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-/* `vocab` is the one named with -v, if any. */
-static tn_status decode_stream(tn_input *input, const tn_vocab *vocab, text_printer *printer)
+typedef struct decoder {
+    const settings *chosen;
+    text_printer *printer;
+    const char *path;
+    char content[16]; /* of the documents printed so far */
+    bool knows_content;
+} decoder;
+
+static void choose_layout(text_printer *printer, const settings *chosen, const char *content)
 {
-    TN_OWNED(tn_stream_reader) *reader = NULL;
-    TN_TRY(tn_stream_reader_create(input, &reader));
-    if (vocab && !tn_vocab_equal(vocab, tn_stream_vocab(reader)))
-        return tn_fail(TN_ERROR_DATA, "%s: the stream has another tokenizer than %s; leave out -v",
-                       tn_input_name(input), printer->chosen->vocab);
-    if (printer->documents > 0 && printer->content != tn_stream_content(reader))
+    const char *split = tn_get(chosen->tokenizer, "split");
+    printer->is_pairs = strcmp(content, "pairs") == 0;
+    printer->is_one_per_line = printer->is_pairs || strcmp(split, "line") == 0;
+    printer->wants_gap = strcmp(content, "chat") == 0 || strcmp(split, "blank") == 0;
+}
+
+/* Once for each stream, after its header has been read. */
+static tn_status learn_content(decoder *state)
+{
+    const char *content = tn_get(state->printer->tokenizer, "content");
+    if (state->printer->documents > 0 && strcmp(content, state->content) != 0)
         return tn_fail(TN_ERROR_DATA, "%s: a stream of %s follows one of %s; decode them apart",
-                       tn_input_name(input), tn_content_name(tn_stream_content(reader)),
-                       tn_content_name(printer->content));
-    printer->vocab = tn_stream_vocab(reader);
-    printer->content = tn_stream_content(reader);
-    for (;;) {
-        tn_run run;
-        bool ended;
-        TN_TRY(tn_stream_read(reader, &run, &ended));
-        if (ended)
-            return TN_OK;
-        TN_TRY(text_printer_write(printer, &run));
-        if (!run.ends_document) /* it ends a frame or a role, and the next may be slow to come */
-            TN_TRY(flush_output());
+                       tn_name_of_path(state->path), content, state->content);
+    snprintf(state->content, sizeof state->content, "%s", content);
+    choose_layout(state->printer, state->chosen, state->content);
+    state->knows_content = true;
+    return TN_OK;
+}
+
+static tn_status print_run(void *context, const uint32_t *ids, size_t count, unsigned flags)
+{
+    decoder *state = context;
+    if (!state->knows_content)
+        TN_TRY(learn_content(state));
+    TN_TRY(text_printer_write(state->printer, ids, count, flags));
+    /* Otherwise it ends a frame or a role, and the next may be slow to come. */
+    return flags & TN_RUN_ENDS_DOCUMENT ? TN_OK : flush_output();
+}
+
+/* Without -v, each stream is decoded by its own tokenizer. */
+static tn_status decode_stream(decoder *state, const char *path)
+{
+    TN_OWNED(tn_tokenizer) *own = NULL;
+    if (!state->chosen->vocab) {
+        TN_TRY(tn_tokenizer_create(&own));
+        state->printer->tokenizer = own;
     }
+    state->path = path;
+    state->knows_content = false;
+    tn_status status = tn_tokenizer_read_stream(state->printer->tokenizer, path, print_run, state);
+    if (status == TN_ERROR_ARGUMENT)
+        return tn_fail(TN_ERROR_DATA, "%s; leave out -v", tn_error_message());
+    return status == TN_OK ? learn_content(state) : status; /* for a stream with no runs */
 }
 
 /* Ids are read a byte at a time, since one document's line may be gigabytes long. */
 typedef struct id_reader {
     text_printer *printer;
+    size_t vocabulary;
     const char *name;
     uint64_t line;
     bool in_line, in_number;
@@ -48,7 +79,7 @@ typedef struct id_reader {
 static tn_status end_number(id_reader *reader, char ending)
 {
     bool ends_line = ending == '\n', ends_source = ending == '\t';
-    size_t size = tn_vocab_size(reader->printer->vocab);
+    size_t size = reader->vocabulary;
     if (reader->in_number && reader->number >= size)
         return tn_fail(TN_ERROR_DATA,
                        "%s:%" PRIu64 ": an id is past the vocabulary's last, %zu; give the -v that "
@@ -60,10 +91,10 @@ static tn_status end_number(id_reader *reader, char ending)
     reader->number = 0;
     if (!ends_line && !ends_source && reader->count < TN_COUNT(reader->ids))
         return TN_OK;
-    tn_run run = {reader->ids, reader->count, TN_ROLE_TARGET, ends_line};
+    TN_TRY(text_printer_write(reader->printer, reader->ids, reader->count,
+                              ends_line ? TN_RUN_ENDS_DOCUMENT : 0));
     reader->count = 0;
     reader->line += ends_line;
-    TN_TRY(text_printer_write(reader->printer, &run));
     return ends_source ? print_bytes(tn_span_of("\t")) : TN_OK;
 }
 
@@ -80,9 +111,12 @@ static tn_status read_id_byte(id_reader *reader, char byte)
     return TN_OK;
 }
 
-static tn_status decode_ids(tn_input *input, text_printer *printer)
+static tn_status decode_ids(text_printer *printer, const char *path)
 {
-    id_reader reader = {printer, tn_input_name(input), .line = 1};
+    TN_OWNED(tn_input) *input = NULL;
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    id_reader reader = {printer, (size_t)tn_get_number(printer->tokenizer, "vocabulary"),
+                        tn_name_of_path(path), .line = 1};
     tn_span block;
     TN_TRY(tn_input_skip_mark(input));
     do {
@@ -95,14 +129,14 @@ static tn_status decode_ids(tn_input *input, text_printer *printer)
 
 tn_status decode_tokens(const settings *chosen)
 {
-    TN_OWNED(tn_vocab) *vocab = NULL;
     if (chosen->vocab || chosen->ids)
-        TN_TRY(tn_vocab_load(chosen->vocab, &vocab));
-    TN_SCOPED(text_printer) printer = {chosen, vocab, TN_CONTENT_TEXT};
+        TN_TRY(tn_tokenizer_open(chosen->tokenizer, chosen->vocab));
+    TN_SCOPED(text_printer) printer = {chosen->tokenizer, chosen->separator};
+    decoder state = {chosen, &printer};
+    choose_layout(&printer, chosen, "text");
     for (size_t i = 0; i < chosen->operand_count; i++) {
-        TN_OWNED(tn_input) *input = NULL;
-        TN_TRY(tn_input_open(chosen->operands[i], TN_INPUT_TEXT, &input));
-        TN_TRY(chosen->ids ? decode_ids(input, &printer) : decode_stream(input, vocab, &printer));
+        const char *path = chosen->operands[i];
+        TN_TRY(chosen->ids ? decode_ids(&printer, path) : decode_stream(&state, path));
     }
     return text_printer_finish(&printer);
 }

@@ -1,21 +1,11 @@
-/* Text to a token stream, or to decimal ids. */
-#include "tok/corpus.h"
+/* Reading text: to a token stream, to decimal ids, or to learn a vocabulary. */
+#include "tok/tok.h"
 
-#include "chat/chat.h"
+#include "common/progress.h"
 #include "common/tool.h"
-#include "data/stream.h"
-#include "lm/tokenizer.h"
-#include "tokenizer/bulk.h"
+#include "tokenizer/batcher.h"
 
-#include <inttypes.h>
 #include <unistd.h>
-
-static tn_status write_run(void *writer, const tn_encoded *encoded)
-{
-    tn_role role = encoded->is_given ? TN_ROLE_GIVEN : TN_ROLE_TARGET;
-    return tn_stream_write(writer,
-                           &(tn_run){encoded->ids, encoded->count, role, encoded->ends_document});
-}
 
 typedef struct id_printer {
     bool is_pairs;
@@ -33,79 +23,107 @@ static size_t put_decimal(char *to, uint32_t number)
     return size;
 }
 
-static tn_status print_ids(void *context, const tn_encoded *encoded)
+static tn_status print_ids(void *context, const uint32_t *ids, size_t count, unsigned flags)
 {
     id_printer *printer = context;
     char text[4096];
     size_t size = 0;
-    if (printer->is_pairs && !encoded->is_given && !printer->in_target) {
+    if (printer->is_pairs && !(flags & TN_RUN_GIVEN) && !printer->in_target) {
         text[size++] = '\t';
         printer->needs_space = false;
         printer->in_target = true;
     }
-    for (size_t i = 0; i < encoded->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (size > sizeof text - sizeof " 4294967295\n") {
             TN_TRY(print_bytes((tn_span){text, size}));
             size = 0;
         }
         if (printer->needs_space)
             text[size++] = ' ';
-        size += put_decimal(text + size, encoded->ids[i]);
+        size += put_decimal(text + size, ids[i]);
         printer->needs_space = true;
     }
-    if (encoded->ends_document) {
+    if (flags & TN_RUN_ENDS_DOCUMENT) {
         text[size++] = '\n';
         printer->needs_space = printer->in_target = false;
     }
     return print_bytes((tn_span){text, size});
 }
 
-static tn_status encode_corpus(corpus *text, const tn_vocab *vocab,
-                               tn_status (*take)(void *, const tn_encoded *), void *context)
+typedef struct watcher {
+    tn_tokenizer *tokenizer;
+    bool has_started;
+} watcher;
+
+static tn_status show_progress(void *context, uint64_t bytes, uint64_t total_bytes)
 {
-    const settings *chosen = text->chosen;
-    tn_bulk_options options = {
-        .specials = chosen->special ? TN_SPECIALS_ARE_TOKENS : TN_SPECIALS_ARE_TEXT,
-        .skip_unknown = chosen->unknown == UNKNOWN_SKIP,
-        .threads = (int)chosen->threads,
-        .take = take,
-        .context = context,
-    };
-    TN_OWNED(tn_bulk) *bulk = NULL;
-    tn_bulk_totals totals;
-    TN_TRY(tn_bulk_create(vocab, &options, &bulk));
-    TN_TRY(corpus_read(text, tn_bulk_sink(bulk)));
-    TN_TRY(tn_bulk_finish(bulk, &totals));
-    if (totals.skipped_bytes > 0)
-        warn("bytes left out because the vocabulary has no token for them: %" PRIu64
-             "; --unknown error shows the first",
-             totals.skipped_bytes);
-    if (totals.forced_cuts > 0)
-        warn(
-            "text went on for over %d MiB with no known word boundary, and was cut; ids may differ "
-            "from the original tokenizer's near each cut (%" PRIu64 " in all)",
-            TN_STRETCH_LIMIT >> 20, totals.forced_cuts);
+    watcher *watch = context;
+    if (!watch->has_started) {
+        if (strcmp(tn_get(watch->tokenizer, "chat-format"), "transcript") == 0)
+            note("conversations are written as transcripts (User: ..., Assistant: ...), not as "
+                 "ChatML");
+        progress_start("B", 0, (double)total_bytes);
+        watch->has_started = true;
+    }
+    progress_update((double)bytes, "%sB read", abbreviated((double)bytes).text);
     return TN_OK;
+}
+
+static void warn_about_documents(const settings *chosen)
+{
+    tn_tokenizer *tokenizer = chosen->tokenizer;
+    if (*tn_get(tokenizer, "bare-cr-file"))
+        warn("%s: was read as one line, since a bare CR does not end one; save it with LF or CRLF",
+             tn_get(tokenizer, "bare-cr-file"));
+    if (chosen->separator && tn_get_number(tokenizer, "separators") == 0 &&
+        tn_get_number(tokenizer, "bytes-read") > 0)
+        warn("no whole line equals the separator '%s', so each file is one document",
+             chosen->separator);
+    if (tn_get_number(tokenizer, "unanswered") > 0)
+        warn("conversations with no reply, and so nothing to learn: %s",
+             tn_get(tokenizer, "unanswered"));
+    if (tn_get_number(tokenizer, "one-sided") > 0)
+        warn("pairs that are blank on one side: %s; check that the files line up",
+             tn_get(tokenizer, "one-sided"));
 }
 
 tn_status encode_text(const settings *chosen)
 {
-    TN_OWNED(tn_vocab) *vocab = NULL;
-    TN_SCOPED(corpus) text = {0};
+    tn_tokenizer *tokenizer = chosen->tokenizer;
     if (!chosen->ids)
         TN_TRY(refuse_terminal_output("pipe it to shard, or use --ids"));
-    TN_TRY(tn_vocab_load(chosen->vocab, &vocab));
-    if (chosen->chat)
-        TN_TRY_AT(tn_chat_adopt_template(&vocab), "--chat");
-    TN_TRY(corpus_open(&text, chosen, vocab));
-    if (chosen->ids)
-        return encode_corpus(&text, vocab, print_ids, &(id_printer){chosen->pairs});
+    TN_TRY(tn_tokenizer_open(tokenizer, chosen->vocab));
+    tn_tokenizer_watch(tokenizer, show_progress, &(watcher){tokenizer});
+    id_printer printer = {.is_pairs = tn_get_number(tokenizer, "pairs") > 0};
+    TN_TRY(chosen->ids ? tn_tokenizer_encode_files(tokenizer, chosen->operands,
+                                                   chosen->operand_count, print_ids, &printer)
+                       : tn_tokenizer_write_stream(tokenizer, chosen->operands,
+                                                   chosen->operand_count, STDOUT_FILENO));
+    warn_about_documents(chosen);
+    if (tn_get_number(tokenizer, "skipped-bytes") > 0)
+        warn("bytes left out because the vocabulary has no token for them: %s; --unknown error "
+             "shows the first",
+             tn_get(tokenizer, "skipped-bytes"));
+    if (tn_get_number(tokenizer, "forced-splits") > 0)
+        warn("text went on for over %d MiB with no known word boundary, and was cut; ids may "
+             "differ from the original tokenizer's near each cut (%s in all)",
+             TN_STRETCH_LIMIT >> 20, tn_get(tokenizer, "forced-splits"));
+    return TN_OK;
+}
 
-    tn_content content = chosen->chat    ? TN_CONTENT_CHAT
-                         : chosen->pairs ? TN_CONTENT_PAIRS
-                                         : TN_CONTENT_TEXT;
-    TN_OWNED(tn_stream_writer) *writer = NULL;
-    TN_TRY(tn_stream_writer_create(STDOUT_FILENO, "stdout", vocab, content, &writer));
-    TN_TRY(encode_corpus(&text, vocab, write_run, writer));
-    return tn_stream_finish(writer);
+tn_status train_vocab(const settings *chosen)
+{
+    tn_tokenizer *tokenizer = chosen->tokenizer;
+    tn_tokenizer_watch(tokenizer, show_progress, &(watcher){tokenizer});
+    TN_TRY(tn_tokenizer_train(tokenizer, chosen->operands, chosen->operand_count));
+    warn_about_documents(chosen);
+    if (tn_get_number(tokenizer, "skipped-bytes") > 0)
+        warn("bytes that are NUL or not UTF-8, and so have no token: %s",
+             tn_get(tokenizer, "skipped-bytes"));
+    double size = tn_get_number(tokenizer, "vocabulary"), asked = tn_get_number(tokenizer, "train");
+    if (size < asked)
+        warn("the text ran out of pairs to merge: the vocabulary has %.0f tokens, not %.0f", size,
+             asked);
+    progress_erase();
+    return tn_tokenizer_write_json(tokenizer, STDOUT_FILENO);
 }

@@ -8,11 +8,6 @@ enum {
     PRINT_SIZE = 64 << 10
 };
 
-static bool is_one_a_line(const text_printer *printer)
-{
-    return printer->chosen->split == SPLIT_LINE || printer->content == TN_CONTENT_PAIRS;
-}
-
 static tn_status put(text_printer *printer, const char *text)
 {
     return tn_buffer_append(&printer->text, text, strlen(text));
@@ -40,26 +35,25 @@ static tn_status print_text(text_printer *printer)
 
 static tn_status end_last_document(text_printer *printer, bool another_follows)
 {
-    const settings *chosen = printer->chosen;
-    if (printer->documents == 0 || is_one_a_line(printer))
+    if (printer->documents == 0 || printer->is_one_per_line)
         return TN_OK;
     if (printer->last_byte != '\n' &&
-        (another_follows || printer->documents > 1 || chosen->separator))
+        (another_follows || printer->documents > 1 || printer->separator))
         TN_TRY(put(printer, "\n"));
-    if (chosen->separator)
-        return tn_buffer_print(&printer->text, "%s\n", chosen->separator);
-    bool wants_gap = chosen->split == SPLIT_BLANK || printer->content == TN_CONTENT_CHAT;
-    return put(printer, wants_gap && another_follows ? "\n" : "");
+    if (printer->separator)
+        return tn_buffer_print(&printer->text, "%s\n", printer->separator);
+    return put(printer, printer->wants_gap && another_follows ? "\n" : "");
 }
 
 static tn_status begin_target(text_printer *printer)
 {
-    bool wants_tab = printer->content == TN_CONTENT_PAIRS && !printer->in_target;
+    bool wants_tab = printer->is_pairs && !printer->in_target;
     printer->in_target = true;
     return wants_tab ? put(printer, "\t") : TN_OK;
 }
 
-tn_status text_printer_write(text_printer *printer, const tn_run *run)
+tn_status text_printer_write(text_printer *printer, const uint32_t *ids, size_t count,
+                             unsigned flags)
 {
     if (!printer->in_document) {
         TN_TRY(end_last_document(printer, true));
@@ -67,18 +61,19 @@ tn_status text_printer_write(text_printer *printer, const tn_run *run)
         printer->in_target = false;
         printer->last_byte = 0;
     }
-    if (run->role == TN_ROLE_TARGET && run->count > 0)
+    if (!(flags & TN_RUN_GIVEN) && count > 0)
         TN_TRY(begin_target(printer));
-    for (size_t i = 0; i < run->count; i++) {
-        tn_span piece = tn_vocab_piece(printer->vocab, run->ids[i]);
-        TN_TRY(is_one_a_line(printer) ? put_escaped(printer, piece)
-                                      : tn_buffer_append(&printer->text, piece.data, piece.size));
+    for (size_t i = 0; i < count; i++) {
+        tn_span piece;
+        piece.data = tn_tokenizer_piece(printer->tokenizer, ids[i], &piece.size);
+        TN_TRY(printer->is_one_per_line ? put_escaped(printer, piece)
+                                        : tn_buffer_append(&printer->text, piece.data, piece.size));
         printer->last_byte = piece.data[piece.size - 1];
         if (printer->text.size >= PRINT_SIZE)
             TN_TRY(print_text(printer));
     }
-    printer->in_document = !run->ends_document;
-    if (run->ends_document && is_one_a_line(printer)) {
+    printer->in_document = !(flags & TN_RUN_ENDS_DOCUMENT);
+    if (!printer->in_document && printer->is_one_per_line) {
         TN_TRY(begin_target(printer));
         TN_TRY(put(printer, "\n"));
     }

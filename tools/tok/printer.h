@@ -2,14 +2,14 @@
 #ifndef TOK_PRINTER_H
 #define TOK_PRINTER_H
 
-#include "data/stream.h"
+#include "base/bytes.h"
 #include "tok/tok.h"
 
-/* Set the first three members; the rest start as zero. */
+/* Set the first group of members; the rest start as zero. */
 typedef struct text_printer {
-    const settings *chosen;
-    const tn_vocab *vocab;
-    tn_content content;
+    tn_tokenizer *tokenizer;
+    const char *separator; /* or NULL */
+    bool is_one_per_line, wants_gap, is_pairs;
 
     uint64_t documents; /* begun */
     bool in_document, in_target;
@@ -17,7 +17,9 @@ typedef struct text_printer {
     tn_buffer text;
 } text_printer;
 
-tn_status text_printer_write(text_printer *printer, const tn_run *run) TN_CHECKED;
+/* Takes a run, as a tn_token_writer does. */
+tn_status text_printer_write(text_printer *printer, const uint32_t *ids, size_t count,
+                             unsigned flags) TN_CHECKED;
 tn_status text_printer_finish(text_printer *printer) TN_CHECKED;
 void text_printer_release(text_printer *printer);
 

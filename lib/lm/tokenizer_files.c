@@ -1,0 +1,170 @@
+/* The public tokenizer handle's work on files: encoding a corpus, training a vocabulary on one, and
+ * reading a token stream. */
+#include "lm/tokenizer.h"
+
+#include "base/file.h"
+#include "base/host.h"
+#include "tokenizer/bulk.h"
+#include "tokenizer/files.h"
+#include "tokenizer/vocab_trainer.h"
+
+#include <unistd.h>
+
+void tn_tokenizer_watch(tn_tokenizer *tokenizer, tn_tokenizer_watcher *watcher, void *state)
+{
+    if (!tokenizer)
+        return;
+    tokenizer->watcher = watcher;
+    tokenizer->watcher_state = state;
+}
+
+static int threads_of(const tn_tokenizer *tokenizer)
+{
+    return tokenizer->threads ? (int)tokenizer->threads : tn_default_threads();
+}
+
+/* A conversation's text is never a special token. */
+static tn_spelled_specials specials_of(const tn_tokenizer *tokenizer)
+{
+    return tokenizer->special && !tokenizer->chat ? TN_SPECIALS_ARE_TOKENS : TN_SPECIALS_ARE_TEXT;
+}
+
+static tn_layout layout_of(const tn_tokenizer *tokenizer)
+{
+    return tokenizer->chat        ? TN_LAYOUT_CHAT
+           : tokenizer->pairs     ? TN_LAYOUT_PAIRS
+           : tokenizer->field     ? TN_LAYOUT_FIELD
+           : tokenizer->separator ? TN_LAYOUT_SEPARATOR
+                                  : tokenizer->split;
+}
+
+static const char *name_of_output(int fd)
+{
+    return fd == STDOUT_FILENO ? "stdout" : "the output";
+}
+
+/* Replaces the latest corpus, and its counts. `vocab` says how conversations are written. */
+static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
+                             const char *const *paths, size_t count, int output_fd)
+{
+    tn_corpus *corpus = &tokenizer->corpus;
+    tn_corpus_release(corpus);
+    *corpus = (tn_corpus){
+        .reader = {.layout = layout_of(tokenizer),
+                   .mode = tokenizer->raw ? TN_INPUT_RAW : TN_INPUT_TEXT,
+                   .key = tokenizer->field ? tokenizer->field : tokenizer->separator},
+        .progress = tokenizer->watcher,
+        .progress_context = tokenizer->watcher_state,
+    };
+    tokenizer->totals = (tn_bulk_totals){0};
+    tokenizer->content = tokenizer->chat    ? TN_CONTENT_CHAT
+                         : tokenizer->pairs ? TN_CONTENT_PAIRS
+                                            : TN_CONTENT_TEXT;
+    if (tokenizer->chat)
+        TN_TRY_AT(tn_chat_style_of(vocab, TN_CHAT_AUTO, &corpus->reader.style), "`chat`");
+    return tn_corpus_find(corpus, paths, count, output_fd);
+}
+
+static tn_status encode_corpus(tn_tokenizer *tokenizer, tn_token_writer *writer, void *state)
+{
+    tn_bulk_options options = {
+        .specials = specials_of(tokenizer),
+        .skip_unknown = tokenizer->unknown == TN_UNKNOWN_SKIP,
+        .threads = threads_of(tokenizer),
+        .writer = writer,
+        .state = state,
+    };
+    TN_OWNED(tn_bulk) *bulk = NULL;
+    TN_TRY(tn_bulk_create(tokenizer->vocab, &options, &bulk));
+    TN_TRY(tn_corpus_read(&tokenizer->corpus, tn_bulk_sink(bulk)));
+    return tn_bulk_finish(bulk, &tokenizer->totals);
+}
+
+tn_status tn_tokenizer_encode_files(tn_tokenizer *tokenizer, const char *const *paths, size_t count,
+                                    tn_token_writer *writer, void *state)
+{
+    TN_TRY(tn_expect_open(tokenizer));
+    if (!writer)
+        return tn_fail(TN_ERROR_ARGUMENT, "the writer is NULL");
+    TN_TRY(find_corpus(tokenizer, tokenizer->vocab, paths, count, STDOUT_FILENO));
+    return encode_corpus(tokenizer, writer, state);
+}
+
+static tn_status write_run(void *stream, const uint32_t *ids, size_t count, unsigned flags)
+{
+    tn_role role = flags & TN_RUN_GIVEN ? TN_ROLE_GIVEN : TN_ROLE_TARGET;
+    return tn_stream_write(stream, &(tn_run){ids, count, role, flags & TN_RUN_ENDS_DOCUMENT});
+}
+
+tn_status tn_tokenizer_write_stream(tn_tokenizer *tokenizer, const char *const *paths, size_t count,
+                                    int fd)
+{
+    TN_TRY(tn_expect_open(tokenizer));
+    TN_TRY(find_corpus(tokenizer, tokenizer->vocab, paths, count, fd));
+    TN_OWNED(tn_vocab) *with_template = NULL;
+    if (tokenizer->chat)
+        TN_TRY(tn_chat_adopt_template(tokenizer->vocab, &with_template));
+    TN_OWNED(tn_stream_writer) *stream = NULL;
+    TN_TRY(tn_stream_writer_create(fd, name_of_output(fd),
+                                   with_template ? with_template : tokenizer->vocab,
+                                   tokenizer->content, &stream));
+    TN_TRY(encode_corpus(tokenizer, write_run, stream));
+    return tn_stream_finish(stream);
+}
+
+tn_status tn_tokenizer_read_stream(tn_tokenizer *tokenizer, const char *path,
+                                   tn_token_writer *writer, void *state)
+{
+    if (!tokenizer || !path || !writer)
+        return tn_fail(TN_ERROR_ARGUMENT, "the tokenizer, the path or the writer is NULL");
+    TN_OWNED(tn_input) *input = NULL;
+    TN_OWNED(tn_stream_reader) *stream = NULL;
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    TN_TRY(tn_stream_reader_create(input, &stream));
+    if (!tokenizer->handle.is_open) {
+        TN_TRY(tn_tokenizer_expect_openable(tokenizer));
+        tokenizer->own_vocab = tn_stream_take_vocab(stream);
+        tn_tokenizer_attach(tokenizer, tokenizer->own_vocab);
+    } else if (!tn_vocab_equal(tokenizer->vocab, tn_stream_vocab(stream))) {
+        return tn_fail(TN_ERROR_ARGUMENT, "%s: the stream has another tokenizer than %s",
+                       tn_input_name(input), tokenizer->path ? tokenizer->path : "this one");
+    }
+    tokenizer->content = tn_stream_content(stream);
+    for (;;) {
+        tn_run run;
+        bool ended;
+        TN_TRY(tn_stream_read(stream, &run, &ended));
+        if (ended)
+            return TN_OK;
+        TN_TRY(writer(state, run.ids, run.count,
+                      (run.role == TN_ROLE_GIVEN ? TN_RUN_GIVEN : 0) |
+                          (run.ends_document ? TN_RUN_ENDS_DOCUMENT : 0)));
+    }
+}
+
+tn_status tn_tokenizer_train(tn_tokenizer *tokenizer, const char *const *paths, size_t count)
+{
+    TN_TRY(tn_tokenizer_expect_openable(tokenizer));
+    if (!tn_was_set(&tokenizer->handle, "train"))
+        return tn_fail(TN_ERROR_ARGUMENT, "set `train` to a number of tokens, or to 'chars'");
+    TN_OWNED(tn_vocab) *bytes = NULL;
+    TN_OWNED(tn_vocab_trainer) *trainer = NULL;
+    TN_TRY(tn_vocab_of_bytes(&bytes));
+    TN_TRY(find_corpus(tokenizer, bytes, paths, count, STDOUT_FILENO));
+    TN_TRY(tn_vocab_trainer_create(specials_of(tokenizer), threads_of(tokenizer), &trainer));
+    TN_TRY(tn_corpus_read(&tokenizer->corpus, tn_vocab_trainer_sink(trainer)));
+    tn_vocab **vocab = &tokenizer->own_vocab;
+    TN_TRY(tokenizer->train_size
+               ? tn_train_bpe(trainer, tokenizer->train_size, vocab)
+               : tn_train_characters(trainer, vocab, &tokenizer->totals.skipped_bytes));
+    tn_tokenizer_attach(tokenizer, *vocab);
+    return TN_OK;
+}
+
+tn_status tn_tokenizer_write_json(const tn_tokenizer *tokenizer, int fd)
+{
+    TN_TRY(tn_expect_open(tokenizer));
+    TN_SCOPED(tn_buffer) json = {0};
+    TN_TRY(tn_tokenizer_json(tokenizer->vocab, &json));
+    return tn_write_fully(fd, name_of_output(fd), json.data, json.size);
+}
