@@ -3,6 +3,7 @@
 #include "autograd/graph.h"
 
 #include "base/size.h"
+#include "model/positions.h"
 
 #include <math.h>
 #include <tensor/nn.h>
@@ -188,20 +189,6 @@ static tn_status rope_backward(tn_graph *graph, const api_tensor *y)
     return device->backend->add(device, api_gradient(y->inputs[0].tensor), args.x, count);
 }
 
-/* Pair i of a head turns by position / base^(2 i / head_size). */
-static void list_angles(float *angles, size_t first, size_t count, size_t head_size, double base)
-{
-    size_t pairs = head_size / 2;
-    for (size_t pair = 0; pair < pairs; pair++) {
-        double frequency = pow(base, -(double)pair / (double)pairs);
-        for (size_t i = 0; i < count; i++) {
-            double angle = ((double)first + (double)i) * frequency;
-            angles[i * head_size + pair] = (float)cos(angle);
-            angles[i * head_size + pairs + pair] = (float)sin(angle);
-        }
-    }
-}
-
 static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t first_position,
                         float base)
 {
@@ -222,7 +209,8 @@ static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t
     int32_t *positions = api_saved(y);
     float *angles = (float *)(positions + all.rows);
     list_positions(all, positions);
-    list_angles(angles, first_position, all.length, head_size, base);
+    tn_position_table table = {first_position, all.length, head_size, base, .is_fp64 = true};
+    tn_fill_position_table(&table, angles);
     y->node->args.rope = (tn_rope_args){
         .x = memcpy(y->array.data, x->array.data, api_count(x) * sizeof(float)),
         .positions = positions,

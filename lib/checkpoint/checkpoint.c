@@ -70,9 +70,7 @@ tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
             continue;
         if (!value)
             return tn_fail(TN_ERROR_DATA, "the setting '%s' is missing", key.text);
-        TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, value, config)), "%s", key.text);
-        if (field == tn_config_field("arch"))
-            *config = tn_config_of(config->architecture);
+        TN_TRY_AT(tn_as_bad_data(tn_config_parse(field, value, config)), "%s", key.text);
     }
     return tn_as_bad_data(tn_config_complete(config));
 }
@@ -90,17 +88,31 @@ static tn_status read_vocab(tn_checkpoint *checkpoint)
     return TN_OK;
 }
 
+/* A quantized matrix is stored as bytes, and the length of its rows tells the type. If none fits,
+ * this is the first that the parameter could have had. */
+static tn_dtype quantized_type(const tn_stored_tensor *tensor, const tn_parameter *parameter)
+{
+    tn_dtype found = TN_F32;
+    for (tn_dtype dtype = 0; (int)dtype < TN_DTYPE_COUNT; dtype++)
+        if (tn_dtype_is_quantized(dtype) && checkpoint_can_store(parameter, dtype) &&
+            (found == TN_F32 ||
+             tensor->shape.sizes[1] == tn_dtype_bytes(dtype, parameter->columns)))
+            found = dtype;
+    return found;
+}
+
 tn_status checkpoint_find(const tn_safetensors *file, const char *state,
                           const tn_parameter *parameter, tn_matrix *numbers)
 {
     checkpoint_name name = checkpoint_join(state, parameter->name);
     const tn_stored_tensor *tensor = tn_safetensors_find(file, name.text);
-    if (!tensor || strcmp(tensor->type, "U8") != 0 || parameter->group == TN_GROUP_VECTOR ||
-        parameter->columns % tn_dtypes[TN_Q8_0].block_size != 0)
-        return tn_safetensors_numbers(file, name.text, checkpoint_shape(parameter, TN_F32),
-                                      numbers);
-    *numbers = (tn_matrix){tensor->bytes.data, TN_Q8_0};
-    return tn_safetensors_expect_shape(file, tensor, checkpoint_shape(parameter, TN_Q8_0));
+    bool is_bytes = tensor && strcmp(tensor->type, "U8") == 0;
+    tn_dtype dtype = is_bytes ? quantized_type(tensor, parameter) : TN_F32;
+    tn_shape shape = checkpoint_shape(parameter, dtype);
+    if (!is_bytes || dtype == TN_F32)
+        return tn_safetensors_numbers(file, name.text, shape, numbers);
+    *numbers = (tn_matrix){tensor->bytes.data, dtype};
+    return tn_safetensors_expect_shape(file, tensor, shape);
 }
 
 /* After this, nothing that the configuration makes anyone allocate is much larger than the file. */
@@ -177,9 +189,10 @@ const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key)
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model)
 {
     for (size_t i = 0; i < model->parameter_count; i++) {
+        tn_parameter *parameter = &model->parameters[i];
         tn_matrix numbers;
-        TN_TRY(checkpoint_find(checkpoint->file, NULL, &model->parameters[i], &numbers));
-        TN_TRY(tn_model_set(model, &model->parameters[i], numbers));
+        TN_TRY(checkpoint_find(checkpoint->file, NULL, parameter, &numbers));
+        TN_TRY(tn_model_set(model, parameter, tn_whole_value(parameter, numbers)));
     }
     return TN_OK;
 }
@@ -190,6 +203,8 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
     tn_device *device = model->device;
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
+        if (!parameter->trains)
+            continue;
         tn_matrix numbers;
         TN_TRY(checkpoint_find(checkpoint->file, state.name, parameter, &numbers));
         if (numbers.dtype != TN_F32)
@@ -206,7 +221,8 @@ tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *d
 {
     TN_OWNED(tn_model) *model = NULL;
     TN_TRY(tn_model_create(&checkpoint->config, &model));
-    TN_TRY(tn_model_place(model, device, TN_FOR_INFERENCE));
+    tn_model_freeze(model, "*");
+    TN_TRY(tn_model_place(model, device));
     TN_TRY(tn_checkpoint_load_weights(checkpoint, model));
     *result = TN_TAKE(model);
     return TN_OK;

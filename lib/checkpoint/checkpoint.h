@@ -12,7 +12,8 @@ typedef struct tn_note {
     const char *key, *value;
 } tn_note;
 
-/* A buffer on the device in the model's flat layout, such as an optimizer's moments. */
+/* A buffer on the device in the model's flat layout, such as an optimizer's moments. Frozen
+ * parameters have no part in it. */
 typedef struct tn_state {
     const char *name;
     float *values;
@@ -28,7 +29,7 @@ typedef struct tn_weight_writer {
 } tn_weight_writer;
 
 typedef struct tn_checkpoint_contents {
-    const tn_model *model; /* placed for training, unless there is a writer */
+    const tn_model *model; /* placed on a device, unless there is a writer */
     const tn_vocab *vocab;
     const tn_note *notes;
     size_t note_count;
@@ -61,13 +62,13 @@ const tn_vocab *tn_checkpoint_vocab(const tn_checkpoint *checkpoint);
 /* NULL if there is no such note. */
 const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key);
 
-/* Sets every parameter of a placed model of the checkpoint's configuration. A model placed for
- * inference may go on reading the file, so the checkpoint must outlive it. */
+/* Sets every parameter of a placed model of the checkpoint's configuration. Its frozen parameters
+ * may go on reading the file, so the checkpoint must outlive it. */
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model) TN_CHECKED;
 tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
                                    tn_state state) TN_CHECKED;
 
-/* Creates a model, places it for inference and loads its weights. */
+/* For inference: creates a model, freezes all of it, places it and loads its weights. */
 tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *device,
                                    tn_model **model) TN_CHECKED;
 

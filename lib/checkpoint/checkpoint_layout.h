@@ -2,13 +2,13 @@
  *
  * Metadata:
  *     lmpipe.version    the format's version
- *     model.KEY         each of tn_config_fields
+ *     model.KEY         each of tn_config_fields that tn_config_stores
  *     note.KEY          whatever else the writer keeps; a reader may ignore these
  *
  * Tensors, in this order:
  *     NAME              each parameter: F32, BF16 or F16, [rows, columns] or [columns];
- *                       or a matrix of q8_0 blocks, as U8 [rows, bytes in a row]
- *     STATE.NAME        for each state buffer, each parameter's part of it, in F32
+ *                       or a quantized matrix, as U8 [rows, bytes in a row]
+ *     STATE.NAME        for each state buffer, each trainable parameter's part of it, in F32
  *     tokenizer         U8: the vocabulary's binary form
  *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
 #ifndef CHECKPOINT_CHECKPOINT_LAYOUT_H
@@ -44,19 +44,24 @@ static inline tn_shape checkpoint_shape(const tn_parameter *parameter, tn_dtype 
     size_t columns = parameter->columns;
     if (parameter->group == TN_GROUP_VECTOR)
         return (tn_shape){1, {columns}};
-    return (tn_shape){
-        2, {parameter->rows, dtype == TN_Q8_0 ? tn_dtype_bytes(dtype, columns) : columns}};
+    if (tn_dtype_is_quantized(dtype))
+        columns = tn_dtype_bytes(dtype, columns);
+    return (tn_shape){2, {parameter->rows, columns}};
+}
+
+static inline bool checkpoint_can_store(const tn_parameter *parameter, tn_dtype dtype)
+{
+    return tn_parameter_row_size(parameter) % tn_dtypes[dtype].block_size == 0;
 }
 
 /* The type in which a file of `dtype` keeps a parameter. Vectors and positions are small and lose
- * the most by rounding, so they stay fp32. */
+ * the most by rounding, so they stay fp32. Rows that are not whole blocks fall back to f16. */
 static inline tn_dtype checkpoint_type(const tn_model *model, const tn_parameter *parameter,
                                        tn_dtype dtype)
 {
     if (parameter->group == TN_GROUP_VECTOR || parameter == model->positions)
         return TN_F32;
-    return dtype == TN_Q8_0 && parameter->columns % tn_dtypes[TN_Q8_0].block_size != 0 ? TN_F16
-                                                                                       : dtype;
+    return checkpoint_can_store(parameter, dtype) ? dtype : TN_F16;
 }
 
 /* These serve the PyTorch reference's exports too, which have no tokenizer and no checksums. */

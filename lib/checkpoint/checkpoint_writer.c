@@ -12,6 +12,8 @@ static tn_status describe_settings(const tn_checkpoint_contents *contents, tn_he
 {
     TN_TRY(tn_header_add_text(header, CHECKPOINT_VERSION_KEY, CHECKPOINT_VERSION));
     for (const tn_field *field = tn_config_fields; field->name; field++) {
+        if (!tn_config_stores(field, &contents->model->config))
+            continue;
         TN_SCOPED(tn_buffer) value = {0};
         TN_TRY(tn_field_print(field, &contents->model->config, &value));
         TN_TRY(tn_header_add_text(header, checkpoint_join(CHECKPOINT_MODEL, field->name).text,
@@ -25,15 +27,31 @@ static tn_status describe_settings(const tn_checkpoint_contents *contents, tn_he
     return TN_OK;
 }
 
-static tn_status describe_parameters(const tn_model *model, const char *state, tn_dtype dtype,
-                                     tn_header *header)
+/* A frozen parameter keeps its type, so that a resumed run computes the same. */
+static tn_dtype stored_type(const tn_checkpoint_contents *contents, const tn_parameter *parameter)
 {
-    for (size_t i = 0; i < model->parameter_count; i++) {
-        const tn_parameter *parameter = &model->parameters[i];
-        tn_dtype type = checkpoint_type(model, parameter, dtype);
+    if (contents->writer.write)
+        return checkpoint_type(contents->model, parameter, contents->writer.dtype);
+    const tn_row_block *blocks = parameter->value.blocks;
+    for (size_t i = 1; i < TN_ROW_BLOCKS; i++)
+        if (blocks[i].rows > 0 && blocks[i].matrix.dtype != blocks[0].matrix.dtype)
+            return TN_F32;
+    return parameter->trains ? TN_F32 : blocks[0].matrix.dtype;
+}
+
+/* The weights, or if `state` is not NULL the trainable parameters' parts of that. */
+static tn_status describe_parameters(const tn_checkpoint_contents *contents, const char *state,
+                                     tn_header *header, size_t *count)
+{
+    for (size_t i = 0; i < contents->model->parameter_count; i++) {
+        const tn_parameter *parameter = &contents->model->parameters[i];
+        if (state && !parameter->trains)
+            continue;
+        tn_dtype type = stored_type(contents, parameter);
         TN_TRY(tn_header_add_tensor(header, checkpoint_join(state, parameter->name).text,
                                     tn_safetensors_type_name(type),
                                     checkpoint_shape(parameter, type)));
+        ++*count;
     }
     return TN_OK;
 }
@@ -42,12 +60,12 @@ static tn_status describe(const tn_checkpoint_contents *contents, tn_buffer *byt
 {
     TN_SCOPED(tn_header) header = {0};
     TN_TRY(describe_settings(contents, &header));
-    TN_TRY(describe_parameters(contents->model, NULL, contents->writer.dtype, &header));
+    size_t checksum_count = 2; /* the header's and the tokenizer's */
+    TN_TRY(describe_parameters(contents, NULL, &header, &checksum_count));
     for (size_t i = 0; i < contents->state_count; i++)
-        TN_TRY(describe_parameters(contents->model, contents->states[i].name, TN_F32, &header));
+        TN_TRY(describe_parameters(contents, contents->states[i].name, &header, &checksum_count));
     TN_TRY(tn_header_add_tensor(&header, CHECKPOINT_TOKENIZER, "U8",
                                 (tn_shape){1, {tn_vocab_blob(contents->vocab).size}}));
-    size_t checksum_count = (1 + contents->state_count) * contents->model->parameter_count + 2;
     TN_TRY(tn_header_add_tensor(&header, CHECKPOINT_CHECKSUMS, "U8",
                                 (tn_shape){1, {checksum_count * sizeof(uint32_t)}}));
     return tn_header_encode(&header, bytes);
@@ -60,64 +78,73 @@ static tn_status write_bytes(tn_output *output, tn_span bytes, tn_buffer *checks
     return tn_buffer_append(checksums, &crc, sizeof crc);
 }
 
-typedef struct flat_buffer {
-    tn_device *device;
-    const float *values;
-} flat_buffer;
-
-static tn_status write_from_device(const void *state, const tn_parameter *parameter, tn_dtype dtype,
+static tn_status write_from_device(tn_device *device, tn_matrix from, size_t count, tn_dtype dtype,
                                    tn_output *output, uint32_t *crc)
 {
-    const flat_buffer *flat = state;
-    size_t count = tn_parameter_size(parameter);
-    TN_FREED float *chunk = NULL;
-    TN_TRY(TN_ALLOC(chunk, tn_min(count, CHUNK)));
+    TN_FREED float *fetched = NULL;
+    TN_FREED float *converted = NULL;
+    TN_TRY(TN_ALLOC(fetched, tn_min(count, CHUNK)));
+    TN_TRY(TN_ALLOC(converted, tn_min(count, CHUNK)));
     for (size_t done = 0; done < count; done += CHUNK) {
-        size_t bytes = tn_dtype_bytes(dtype, tn_min(count - done, CHUNK));
-        const float *from = flat->values + parameter->offset + done;
-        TN_TRY(flat->device->backend->download(flat->device, chunk, from, bytes));
-        TN_TRY(tn_output_write(output, chunk, bytes));
-        *crc = tn_crc32(*crc, chunk, bytes);
+        size_t chunk = tn_min(count - done, CHUNK), bytes = tn_dtype_bytes(dtype, chunk);
+        const char *start = (const char *)from.data + tn_dtype_bytes(from.dtype, done);
+        TN_TRY(
+            device->backend->download(device, fetched, start, tn_dtype_bytes(from.dtype, chunk)));
+        if (dtype != from.dtype)
+            tn_convert(converted, dtype, fetched, from.dtype, chunk);
+        const float *stored = dtype == from.dtype ? fetched : converted;
+        TN_TRY(tn_output_write(output, stored, bytes));
+        *crc = tn_crc32(*crc, stored, bytes);
     }
     return TN_OK;
 }
 
-static tn_status write_parameters(tn_output *output, const tn_model *model, tn_weight_writer writer,
-                                  tn_buffer *checksums)
+/* A trainable parameter is read from `flat`. */
+static tn_status write_parameter(tn_output *output, const tn_checkpoint_contents *contents,
+                                 const tn_parameter *parameter, const float *flat, uint32_t *crc)
 {
+    tn_dtype dtype = stored_type(contents, parameter);
+    if (contents->writer.write)
+        return contents->writer.write(contents->writer.state, parameter, dtype, output, crc);
+    tn_value value = parameter->value;
+    if (parameter->trains)
+        value = tn_whole_value(parameter, (tn_matrix){flat + parameter->offset, TN_F32});
+    for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++)
+        TN_TRY(write_from_device(contents->model->device, value.blocks[i].matrix,
+                                 value.blocks[i].rows * tn_parameter_row_size(parameter), dtype,
+                                 output, crc));
+    return TN_OK;
+}
+
+/* The tensors of describe_parameters. */
+static tn_status write_parameters(tn_output *output, const tn_checkpoint_contents *contents,
+                                  const tn_state *state, tn_buffer *checksums)
+{
+    const tn_model *model = contents->model;
     for (size_t i = 0; i < model->parameter_count; i++) {
-        const tn_parameter *parameter = &model->parameters[i];
+        if (state && !model->parameters[i].trains)
+            continue;
         uint32_t crc = 0;
-        TN_TRY(writer.write(writer.state, parameter,
-                            checkpoint_type(model, parameter, writer.dtype), output, &crc));
+        TN_TRY(write_parameter(output, contents, &model->parameters[i],
+                               state ? state->values : model->weights, &crc));
         TN_TRY(tn_buffer_append(checksums, &crc, sizeof crc));
     }
     return TN_OK;
 }
 
-static tn_status write_flat(tn_output *output, const tn_model *model, const float *values,
-                            tn_buffer *checksums)
-{
-    flat_buffer flat = {model->device, values};
-    return write_parameters(output, model, (tn_weight_writer){TN_F32, write_from_device, &flat},
-                            checksums);
-}
-
 tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents)
 {
-    const tn_model *model = contents->model;
     TN_SCOPED(tn_buffer) header = {0};
     TN_SCOPED(tn_buffer) checksums = {0};
     TN_OWNED(tn_output) *output = NULL;
     TN_TRY(describe(contents, &header));
     TN_TRY(tn_output_create(path, &output));
     TN_TRY(write_bytes(output, tn_buffer_span(&header), &checksums));
-    TN_TRY(contents->writer.write ? write_parameters(output, model, contents->writer, &checksums)
-                                  : write_flat(output, model, model->weights, &checksums));
+    TN_TRY(write_parameters(output, contents, NULL, &checksums));
     for (size_t i = 0; i < contents->state_count; i++) {
         if (contents->fetch_state)
             TN_TRY(contents->fetch_state(contents->context, i));
-        TN_TRY(write_flat(output, model, contents->states[i].values, &checksums));
+        TN_TRY(write_parameters(output, contents, &contents->states[i], &checksums));
     }
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));

@@ -25,11 +25,10 @@ TN_OWNABLE(tn_source);
 
 /* For people: "Hugging Face folder". */
 const char *tn_source_kind(const tn_source *source);
-/* The table of parameters; it is on no device. */
+/* The table of parameters. It is on no device, but their values' types are those of the files. */
 const tn_model *tn_source_model(const tn_source *source);
 /* NULL if it has none. */
 const tn_vocab *tn_source_vocab(const tn_source *source);
-tn_dtype tn_source_parameter_type(const tn_source *source, const tn_parameter *parameter);
 /* The type that most of its weights have. */
 tn_dtype tn_source_type(const tn_source *source);
 

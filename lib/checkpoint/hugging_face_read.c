@@ -102,13 +102,15 @@ static const tn_stored_tensor *tensor_at(const tn_source *source, const json_t *
 
 /* A tied matrix may have been saved under either of its names, or both. If the two differ, the
  * model was not really tied, and transformers too keeps them apart. */
-static tn_status settle_tying(const tn_source *source, json_t *unused, tn_config *config)
+static tn_status settle_tying(const tn_source *source, const tensor_names *names, json_t *unused,
+                              tn_config *config)
 {
     TN_FREED char *name = NULL;
-    TN_TRY(
-        tn_format(&name, "%s.weight", bare_name(hugging_face_names(config->architecture)->tokens)));
+    TN_FREED char *head_name = NULL;
+    TN_TRY(tn_format(&name, "%s.weight", bare_name(names->tokens)));
+    TN_TRY(tn_format(&head_name, "%s.weight", bare_name(names->head)));
     json_t *tokens = json_object_get(unused, name);
-    json_t *head = json_object_get(unused, "lm_head.weight");
+    json_t *head = json_object_get(unused, head_name);
     if (!config->tied || !head)
         return TN_OK;
     if (tokens)
@@ -117,15 +119,15 @@ static tn_status settle_tying(const tn_source *source, json_t *unused, tn_config
     else if (json_object_set(unused, name, head) != 0)
         return tn_fail_memory();
     if (config->tied)
-        json_object_del(unused, "lm_head.weight");
+        json_object_del(unused, head_name);
     return TN_OK;
 }
 
-static tn_status find_slices(tn_source *source, const char *folder, json_t *unused)
+static tn_status find_slices(tn_source *source, const tensor_names *names, const char *folder,
+                             json_t *unused)
 {
     TN_SCOPED(slice_list) list = {0};
-    const tn_model *model = source->model;
-    TN_TRY(slices_of_model(model, hugging_face_names(model->config.architecture), &list));
+    TN_TRY(slices_of_model(source->model, names, TN_ROPE_HALVES, &list));
     for (size_t i = 0; i < list.count; i++) {
         const model_slice *slice = &list.slices[i];
         const json_t *place = json_object_get(unused, bare_name(slice->name));
@@ -155,14 +157,15 @@ tn_status hugging_face_open(tn_source *source, const char *folder)
     TN_FREED char *path = NULL;
     json_auto_t *json = NULL;
     json_auto_t *unused = json_object();
+    const model_family *family;
     tn_config config;
     TN_TRY(tn_format(&path, "%s/config.json", folder));
     TN_TRY(text_file_json(path, &json));
-    TN_TRY_AT(hugging_face_read_config(json, &config), "%s", path);
+    TN_TRY_AT(hugging_face_read_config(json, &family, &config), "%s", path);
     TN_TRY(add_files(source, folder));
     TN_TRY(list_tensors(source, unused));
-    TN_TRY(settle_tying(source, unused, &config));
+    TN_TRY(settle_tying(source, family->hugging_face.tensors, unused, &config));
     TN_TRY_AT(source_set_config(source, &config), "%s", path);
-    TN_TRY(find_slices(source, folder, unused));
+    TN_TRY(find_slices(source, family->hugging_face.tensors, folder, unused));
     return tn_tokenizer_is_in(folder) ? tn_tokenizer_read(folder, &source->vocab) : TN_OK;
 }

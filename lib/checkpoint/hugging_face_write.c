@@ -48,13 +48,14 @@ static tn_status refuse_foreign_files(const char *folder)
     return status;
 }
 
-static tn_status write_weights(const conversion *job, tn_architecture family, tn_output *output)
+static tn_status write_weights(const conversion *job, const model_family *family, tn_output *output)
 {
     tn_dtype dtype = job->target->dtype;
     TN_SCOPED(slice_list) list = {0};
     TN_SCOPED(tn_header) header = {0};
     TN_SCOPED(tn_buffer) bytes = {0};
-    TN_TRY(slices_of_model(job->source->model, hugging_face_names(family), &list));
+    TN_TRY(
+        slices_of_model(job->source->model, family->hugging_face.tensors, TN_ROPE_HALVES, &list));
     TN_TRY(tn_header_add_text(&header, "format", "pt"));
     for (size_t i = 0; i < list.count; i++)
         TN_TRY(tn_header_add_tensor(&header, list.slices[i].name, tn_safetensors_type_name(dtype),
@@ -66,7 +67,7 @@ static tn_status write_weights(const conversion *job, tn_architecture family, tn
     return TN_OK;
 }
 
-static tn_status write_one(const conversion *job, tn_architecture family, size_t which,
+static tn_status write_one(const conversion *job, const model_family *family, size_t which,
                            tn_output **output)
 {
     TN_FREED char *path = NULL;
@@ -94,7 +95,7 @@ static void output_set_release(output_set *outputs)
         tn_output_free(outputs->files[i]);
 }
 
-static tn_status write_files(const conversion *job, tn_architecture family)
+static tn_status write_files(const conversion *job, const model_family *family)
 {
     TN_SCOPED(output_set) outputs = {0};
     TN_TRY(refuse_foreign_files(job->target->path));
@@ -108,10 +109,11 @@ static tn_status write_files(const conversion *job, tn_architecture family)
 tn_status hugging_face_write(const conversion *job)
 {
     const char *folder = job->target->path;
-    tn_architecture family;
+    const model_family *family;
     TN_TRY(family_of(&job->source->model->config, "transformers", &family));
-    if (job->target->dtype == TN_Q8_0)
-        return tn_fail(TN_ERROR_UNSUPPORTED, "transformers cannot express q8_0; use --dtype");
+    if (tn_dtype_is_quantized(job->target->dtype))
+        return tn_fail(TN_ERROR_UNSUPPORTED, "transformers cannot express %s; use `dtype`",
+                       tn_dtype_names[job->target->dtype]);
     bool is_new = mkdir(folder, 0777) == 0;
     if (!is_new && errno != EEXIST)
         return tn_fail_errno("%s: cannot create the folder", folder);

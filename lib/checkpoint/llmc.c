@@ -19,21 +19,6 @@ enum {
     BLOCK_SLICES = 12,
 };
 
-/* The file has no names; these are for messages. */
-static const layer_names names = {
-    .tokens = "wte",
-    .positions = "wpe",
-    .blocks = "h",
-    .norm = "lnf",
-    .attention_norm = "ln1",
-    .qkv = {"qkv"},
-    .attention_out = "attproj",
-    .mlp_norm = "ln2",
-    .mlp_in = {"fc"},
-    .mlp_out = "fcproj",
-    .always_biased = true,
-};
-
 /* The index'th slice in the file's order, from a list that has them block by block. */
 static const model_slice *in_file_order(const slice_list *list, size_t layers, size_t index)
 {
@@ -42,9 +27,10 @@ static const model_slice *in_file_order(const slice_list *list, size_t layers, s
     return &list->slices[2 + (index - 2) % layers * BLOCK_SLICES + (index - 2) / layers];
 }
 
-static tn_status list_slices(const tn_model *model, const llmc_header *header, slice_list *list)
+static tn_status list_slices(const tn_model *model, const model_family *family,
+                             const llmc_header *header, slice_list *list)
 {
-    TN_TRY(slices_of_model(model, &names, list));
+    TN_TRY(slices_of_model(model, family->llmc_tensors, TN_ROPE_HALVES, list));
     list->slices[0].padding = header->padded_vocabulary - header->vocabulary;
     return TN_OK;
 }
@@ -54,7 +40,7 @@ bool llmc_recognises(tn_span file)
     return file.size >= sizeof(uint32_t) && tn_load_u32(file.data) == MAGIC;
 }
 
-static tn_status read_header(tn_source *source, llmc_header *header)
+static tn_status read_header(tn_source *source, const model_family *family, llmc_header *header)
 {
     if (source->mapping.size < sizeof *header)
         return tn_fail(TN_ERROR_DATA, "truncated: this llm.c model ends within its header");
@@ -65,7 +51,8 @@ static tn_status read_header(tn_source *source, llmc_header *header)
     if (header->padded_vocabulary < header->vocabulary)
         return tn_fail(TN_ERROR_DATA, "damaged header: %u tokens are padded to %u",
                        header->vocabulary, header->padded_vocabulary);
-    tn_config config = tn_config_of(TN_GPT2);
+    tn_config config;
+    TN_TRY(family_config(family, &config));
     config.context = header->context;
     config.vocabulary = header->vocabulary;
     config.layers = header->layers;
@@ -79,8 +66,10 @@ tn_status llmc_open(tn_source *source)
     source->kind = "llm.c model";
     llmc_header header;
     TN_SCOPED(slice_list) list = {0};
-    TN_TRY(read_header(source, &header));
-    TN_TRY(list_slices(source->model, &header, &list));
+    const model_family *family;
+    TN_TRY(family_named("gpt2", &family));
+    TN_TRY(read_header(source, family, &header));
+    TN_TRY(list_slices(source->model, family, &header, &list));
 
     tn_dtype dtype = header.version == VERSION_F32 ? TN_F32 : TN_BF16;
     size_t count = source->model->weight_count + list.slices[0].padding * header.width;
@@ -99,9 +88,9 @@ tn_status llmc_open(tn_source *source)
     return TN_OK;
 }
 
-static const char *unlike_llmc(const tn_config *config, tn_dtype dtype)
+static const char *unlike_llmc(const model_family *family, const tn_config *config)
 {
-    if (config->positions != TN_POSITIONS_LEARNED)
+    if (!family->llmc_tensors)
         return "any architecture but gpt2";
     if (config->activation != TN_GELU_TANH)
         return "any activation but the tanh GELU";
@@ -111,18 +100,21 @@ static const char *unlike_llmc(const tn_config *config, tn_dtype dtype)
         return "a feed-forward layer that is not four times the width";
     if ((float)config->norm_epsilon != 1e-5f)
         return "a norm epsilon other than 1e-5";
-    return dtype != TN_F32 && dtype != TN_BF16 ? "any type but f32 and bf16; use --dtype" : NULL;
+    return NULL;
 }
 
 tn_status llmc_write(const conversion *job)
 {
     const tn_config *config = &job->source->model->config;
     tn_dtype dtype = job->target->dtype;
-    tn_architecture family;
+    const model_family *family;
     TN_TRY(family_of(config, "llm.c", &family));
-    const char *obstacle = unlike_llmc(config, dtype);
+    const char *obstacle = unlike_llmc(family, config);
     if (obstacle)
         return tn_fail(TN_ERROR_UNSUPPORTED, "llm.c cannot express %s", obstacle);
+    if (dtype != TN_F32 && dtype != TN_BF16)
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "llm.c cannot express any type but f32 and bf16; use `dtype`");
 
     llmc_header header = {
         .magic = MAGIC,
@@ -136,7 +128,7 @@ tn_status llmc_write(const conversion *job)
     };
     TN_SCOPED(slice_list) list = {0};
     TN_OWNED(tn_output) *output = NULL;
-    TN_TRY(list_slices(job->source->model, &header, &list));
+    TN_TRY(list_slices(job->source->model, family, &header, &list));
     TN_TRY(tn_output_create(job->target->path, &output));
     TN_TRY(tn_output_write(output, &header, sizeof header));
     for (size_t i = 0; i < list.count; i++)

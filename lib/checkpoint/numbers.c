@@ -9,21 +9,21 @@ enum {
     BAND = 1 << 18 /* numbers written at a time, unless the slice is to be transposed */
 };
 
-static void read_row(const source_pieces *parameter, size_t row, size_t columns, float *values)
+static void read_row(const tn_source *source, size_t index, size_t row, float *values)
 {
-    const source_piece *piece = parameter->pieces;
-    while (row >= piece->first_row + piece->rows)
-        piece++;
-    row -= piece->first_row;
-    const char *data = piece->numbers.data;
-    tn_dtype dtype = piece->numbers.dtype;
-    if (!piece->transposed) {
+    const tn_parameter *parameter = &source->model->parameters[index];
+    const tn_row_block *block = parameter->value.blocks;
+    for (; row >= block->rows; block++)
+        row -= block->rows;
+    const char *data = block->matrix.data;
+    tn_dtype dtype = block->matrix.dtype;
+    size_t columns = tn_parameter_row_size(parameter);
+    if (!source->transposed || parameter->group != TN_GROUP_MATRIX) {
         tn_convert(values, TN_F32, data + row * tn_dtype_bytes(dtype, columns), dtype, columns);
         return;
     }
     for (size_t i = 0; i < columns; i++)
-        tn_convert(&values[i], TN_F32, data + tn_dtype_bytes(dtype, i * piece->rows + row), dtype,
-                   1);
+        tn_dtypes[dtype].widen(&values[i], data + tn_dtype_bytes(dtype, i * block->rows + row), 1);
 }
 
 /* The mean over the chain of sources. `sums` is working space. */
@@ -33,7 +33,7 @@ static void read_mean_row(const tn_source *first, const model_slice *slice, size
     size_t index = (size_t)(slice->parameter - first->model->parameters);
     size_t count = 0;
     for (const tn_source *source = first; source; source = source->next, count++) {
-        read_row(&source->parameters[index], row, slice->columns, values);
+        read_row(source, index, row, values);
         for (size_t i = 0; first->next && i < slice->columns; i++)
             sums[i] = count ? sums[i] + values[i] : values[i];
     }
@@ -41,13 +41,17 @@ static void read_mean_row(const tn_source *first, const model_slice *slice, size
         values[i] = (float)(sums[i] / (double)count);
 }
 
-/* The parameter's row that is stored as the slice's row `row`. */
-static size_t parameter_row(const model_slice *slice, size_t row)
+/* The parameter's row that is stored as the slice's row `row`. RoPE's pair i is a head's rows i and
+ * i + size / 2 by halves, and its rows 2i and 2i + 1 when interleaved. */
+static size_t parameter_row(const tn_config *config, const model_slice *slice, size_t row)
 {
-    size_t head = slice->paired_head;
-    if (head)
-        row = row - row % head + row % head / 2 + row % 2 * (head / 2);
-    return slice->first_row + row;
+    size_t size = slice->rope_head_size;
+    if (size == 0)
+        return slice->first_row + row;
+    size_t half = size / 2, i = row % size;
+    size_t own =
+        config->rope_pairing == TN_ROPE_HALVES ? i / 2 + i % 2 * half : i % half * 2 + i / half;
+    return slice->first_row + row - i + own;
 }
 
 static tn_status gather(const tn_source *source, const model_slice *slice, tn_range rows,
@@ -61,7 +65,8 @@ static tn_status gather(const tn_source *source, const model_slice *slice, tn_ra
     for (size_t i = 0; i < rows.count; i++) {
         size_t row = rows.start + i;
         if (slice->parameter && row < slice->rows)
-            read_mean_row(source, slice, parameter_row(slice, row), sums, values);
+            read_mean_row(source, slice, parameter_row(&source->model->config, slice, row), sums,
+                          values);
         else
             memset(values, 0, columns * sizeof *values);
         for (size_t j = 0; j < columns; j++)
@@ -73,10 +78,8 @@ static tn_status gather(const tn_source *source, const model_slice *slice, tn_ra
 static tn_status check_range(const model_slice *slice, const float *band, size_t count,
                              tn_dtype dtype)
 {
-    static const float LARGEST_F16 = 65504;
-    float largest = dtype == TN_F16 ? LARGEST_F16 : dtype == TN_Q8_0 ? 127 * LARGEST_F16 : INFINITY;
     for (size_t i = 0; i < count; i++)
-        if (fabsf(band[i]) > largest)
+        if (fabsf(band[i]) > tn_dtypes[dtype].largest)
             return tn_fail(TN_ERROR_UNSUPPORTED, "'%s' holds %g, too large for %s; use bf16 or f32",
                            slice->name, band[i], tn_dtype_names[dtype]);
     return TN_OK;
@@ -95,8 +98,8 @@ static tn_status find_importance(const tn_source *source, const model_slice *sli
     TN_TRY(TN_ALLOC(*importance, slice->columns));
     const tn_parameter *vectors[] = {model->final_norm.weight, model->final_norm.bias};
     for (size_t i = 0; i < TN_COUNT(vectors) && vectors[i]; i++) {
-        model_slice whole = {.parameter = vectors[i], .rows = 1, .columns = slice->columns};
-        TN_TRY(gather(source, &whole, (tn_range){0, 1}, values));
+        model_slice whole = slice_of_whole(vectors[i]);
+        TN_TRY(gather(source, &whole, (tn_range){0, whole.rows}, values));
         for (size_t j = 0; j < slice->columns; j++)
             (*importance)[j] += values[j] * values[j];
     }
@@ -111,7 +114,7 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     TN_FREED float *band = NULL;
     TN_FREED char *bytes = NULL;
     TN_FREED float *importance = NULL;
-    if (dtype == TN_Q8_0)
+    if (tn_dtype_is_quantized(dtype))
         TN_TRY(find_importance(job->source, slice, &importance));
     TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
     TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));
@@ -120,9 +123,7 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
         size_t count = part.count * slice->columns;
         TN_TRY(gather(job->source, slice, part, band));
         TN_TRY(check_range(slice, band, count, dtype));
-        if (!importance)
-            tn_convert(bytes, dtype, band, TN_F32, count);
-        for (size_t i = 0; importance && i < count; i += slice->columns)
+        for (size_t i = 0; i < count; i += slice->columns)
             tn_dtypes[dtype].quantize(bytes + tn_dtype_bytes(dtype, i), band + i, importance,
                                       slice->columns);
         TN_TRY(tn_output_write(output, bytes, tn_dtype_bytes(dtype, count)));

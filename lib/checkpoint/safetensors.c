@@ -29,7 +29,7 @@ static const struct {
 
 const char *tn_safetensors_type_name(tn_dtype dtype)
 {
-    return dtype == TN_Q8_0 ? "U8" : types[dtype].name;
+    return tn_dtype_is_quantized(dtype) ? "U8" : types[dtype].name;
 }
 
 static size_t type_index(const char *name)

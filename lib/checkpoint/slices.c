@@ -11,7 +11,7 @@ model_slice slice_of_whole(const tn_parameter *parameter)
     model_slice slice = {
         .parameter = parameter,
         .rows = is_vector ? parameter->columns : parameter->rows,
-        .columns = is_vector ? 1 : parameter->columns,
+        .columns = tn_parameter_row_size(parameter),
         .is_vector = is_vector,
     };
     snprintf(slice.name, sizeof slice.name, "%s", parameter->name);
@@ -34,7 +34,8 @@ void slice_list_release(slice_list *list)
 
 typedef struct lister {
     const tn_config *config;
-    const layer_names *names;
+    const tensor_names *names;
+    tn_rope_pairing pairing;
     slice_list *list;
     char prefix[48];
 } lister;
@@ -50,13 +51,13 @@ static tn_status add(lister *to, model_slice slice, const char *name, const char
 
 /* Some of a layer's outputs: the weight's rows, and the bias's. */
 static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_range outputs,
-                             size_t paired_head)
+                             size_t rope_head_size)
 {
     model_slice weight = slice_of_whole(layer.weight);
     weight.first_row = outputs.start;
     weight.rows = outputs.count;
     weight.transposed = to->names->transposed && layer.weight->group == TN_GROUP_MATRIX;
-    weight.paired_head = paired_head;
+    weight.rope_head_size = rope_head_size;
     TN_TRY(add(to, weight, name, "weight"));
     if (!layer.bias && !to->names->always_biased)
         return TN_OK;
@@ -65,7 +66,7 @@ static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_ra
                         .rows = outputs.count,
                         .columns = 1,
                         .is_vector = true,
-                        .paired_head = paired_head};
+                        .rope_head_size = rope_head_size};
     return add(to, bias, name, "bias");
 }
 
@@ -81,15 +82,15 @@ static tn_status add_qkv(lister *to, tn_layer layer)
         return add_layer(to, layer, names[0]);
     size_t queries = to->config->heads * to->config->head_size;
     size_t keys = tn_config_kv_width(to->config);
-    size_t paired_head = to->names->paired ? to->config->head_size : 0;
-    TN_TRY(add_outputs(to, layer, names[0], (tn_range){0, queries}, paired_head));
-    TN_TRY(add_outputs(to, layer, names[1], (tn_range){queries, keys}, paired_head));
+    size_t rope_head_size = to->pairing != to->config->rope_pairing ? to->config->head_size : 0;
+    TN_TRY(add_outputs(to, layer, names[0], (tn_range){0, queries}, rope_head_size));
+    TN_TRY(add_outputs(to, layer, names[1], (tn_range){queries, keys}, rope_head_size));
     return add_outputs(to, layer, names[2], (tn_range){queries + keys, keys}, 0);
 }
 
 static tn_status add_block(lister *to, const tn_block *block)
 {
-    const layer_names *names = to->names;
+    const tensor_names *names = to->names;
     size_t ffn = to->config->ffn;
     TN_TRY(add_layer(to, block->attention_norm, names->attention_norm));
     TN_TRY(add_qkv(to, block->qkv));
@@ -100,9 +101,10 @@ static tn_status add_block(lister *to, const tn_block *block)
     return add_layer(to, block->mlp_out, names->mlp_out);
 }
 
-tn_status slices_of_model(const tn_model *model, const layer_names *names, slice_list *list)
+tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_rope_pairing pairing,
+                          slice_list *list)
 {
-    lister to = {&model->config, names, list};
+    lister to = {&model->config, names, pairing, list};
     TN_TRY(add(&to, slice_of_whole(model->tokens), names->tokens, "weight"));
     if (model->positions)
         TN_TRY(add(&to, slice_of_whole(model->positions), names->positions, "weight"));
@@ -114,41 +116,5 @@ tn_status slices_of_model(const tn_model *model, const layer_names *names, slice
     TN_TRY(add_layer(&to, model->final_norm, names->norm));
     if (!model->config.tied)
         TN_TRY(add(&to, slice_of_whole(model->head.weight), names->head, "weight"));
-    return TN_OK;
-}
-
-static const char *unlike_gpt2(const tn_config *config)
-{
-    if (config->positions != TN_POSITIONS_LEARNED)
-        return "sinusoidal positions";
-    if (config->norm != TN_LAYER_NORM || config->activation == TN_SILU)
-        return "RMSNorm or SwiGLU with learned positions";
-    if (config->kv_heads != config->heads)
-        return "grouped KV heads with learned positions";
-    if (config->heads * config->head_size != config->width)
-        return "heads that do not add up to the width";
-    return NULL;
-}
-
-static const char *unlike_llama(const tn_config *config)
-{
-    if (config->norm != TN_RMS_NORM || config->norm_bias || config->activation != TN_SILU)
-        return "rotary positions without plain RMSNorm and SwiGLU";
-    return config->qkv_bias != config->linear_bias ? "biases in only some of a block's layers"
-                                                   : NULL;
-}
-
-tn_status family_of(const tn_config *config, const char *format, tn_architecture *family)
-{
-    *family = config->positions == TN_POSITIONS_ROPE ? TN_LLAMA : TN_GPT2;
-    const char *obstacle = *family == TN_LLAMA ? unlike_llama(config) : unlike_gpt2(config);
-    if (config->head_bias)
-        obstacle = "a bias in the head, as quadtrix has";
-    if (config->post_norm || config->scaled_embeddings)
-        obstacle = "norms after the residual sums, or scaled embeddings";
-    if (config->has_encoder)
-        obstacle = "an encoder and cross-attention, as encdec has";
-    if (obstacle)
-        return tn_fail(TN_ERROR_UNSUPPORTED, "%s cannot express %s", format, obstacle);
     return TN_OK;
 }

@@ -6,15 +6,15 @@
 #include "checkpoint/safetensors.h"
 #include "model/model.h"
 
-/* A vector counts here as a column, so that a bias is cut as its matrix is. */
+/* A vector counts here as a column, so that a bias is split as its matrix is. */
 typedef struct model_slice {
     char name[96];
     const tn_parameter *parameter; /* NULL for a bias that we lack: it is all zeros */
     size_t first_row, rows, columns;
     bool is_vector;
-    bool transposed;    /* it is stored [columns, rows] */
-    size_t paired_head; /* if not 0: in heads of this size, rows i and i + half lie side by side */
-    size_t padding;     /* rows of zeros that follow */
+    bool transposed;       /* it is stored [columns, rows] */
+    size_t rope_head_size; /* if not 0, heads of this size are stored with the other RoPE pairing */
+    size_t padding;        /* rows of zeros that follow */
 } model_slice;
 
 /* Starts as {0}. */
@@ -23,26 +23,21 @@ typedef struct slice_list {
     size_t count, capacity;
 } slice_list;
 
-/* What a format calls each layer. Where qkv or mlp_in has several names, it is cut in that many. */
-typedef struct layer_names {
+/* What a format calls each layer. Where qkv or mlp_in has several names, it is split among them. */
+typedef struct tensor_names {
     const char *tokens, *positions, *blocks, *norm, *head;
     const char *attention_norm, *qkv[3], *attention_out, *mlp_norm, *mlp_in[2], *mlp_out;
     bool transposed;    /* the blocks' matrices */
-    bool paired;        /* rotary channels: of queries and keys */
-    bool always_biased; /* in all but the head */
-} layer_names;
+    bool always_biased; /* every layer but the head has a bias */
+} tensor_names;
 
 model_slice slice_of_whole(const tn_parameter *parameter);
 tn_shape slice_shape(const model_slice *slice);
 
-/* In the order: tokens, positions, the blocks one by one, the last norm, the head if not tied. */
-tn_status slices_of_model(const tn_model *model, const layer_names *names,
+/* In the order: tokens, positions, the blocks one by one, the last norm, the head if not tied.
+ * `pairing` is the format's. */
+tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_rope_pairing pairing,
                           slice_list *list) TN_CHECKED;
 void slice_list_release(slice_list *list);
-
-/* Whether a model has GPT-2's or Llama's structure, apart from its activation. If neither, this
- * fails, saying what `format` has no place for. */
-tn_status family_of(const tn_config *config, const char *format,
-                    tn_architecture *family) TN_CHECKED;
 
 #endif

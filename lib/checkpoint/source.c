@@ -13,15 +13,18 @@ tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **
 
 tn_status source_set_config(tn_source *source, const tn_config *config)
 {
-    TN_TRY(tn_as_bad_data(tn_model_create(config, &source->model)));
-    return TN_ALLOC(source->parameters, source->model->parameter_count);
+    return tn_as_bad_data(tn_model_create(config, &source->model));
 }
 
+/* A parameter's slices come in the order of their rows. */
 void source_set_slice(tn_source *source, const model_slice *slice, tn_matrix numbers)
 {
-    source_pieces *parameter = &source->parameters[slice->parameter - source->model->parameters];
-    parameter->pieces[parameter->count++] =
-        (source_piece){numbers, slice->first_row, slice->rows, slice->transposed};
+    tn_model *model = source->model;
+    tn_row_block *block = model->parameters[slice->parameter - model->parameters].value.blocks;
+    while (block->rows > 0)
+        block++;
+    *block = (tn_row_block){numbers, slice->rows};
+    source->transposed |= slice->transposed;
 }
 
 static tn_status check_vocab_fits(const tn_source *source, const tn_vocab *vocab)
@@ -75,7 +78,6 @@ void tn_source_free(tn_source *source)
         free(source->files);
         tn_checkpoint_free(source->checkpoint);
         tn_mapping_release(&source->mapping);
-        free(source->parameters);
         tn_vocab_free(source->vocab);
         tn_model_free(source->model);
         tn_source *next = source->next;
@@ -99,21 +101,16 @@ const tn_vocab *tn_source_vocab(const tn_source *source)
     return source->vocab;
 }
 
-tn_dtype tn_source_parameter_type(const tn_source *source, const tn_parameter *parameter)
-{
-    return source->parameters[parameter - source->model->parameters].pieces[0].numbers.dtype;
-}
-
 tn_dtype tn_source_type(const tn_source *source)
 {
     const tn_model *model = source->model;
-    size_t weights[TN_Q8_0 + 1] = {0};
+    size_t weights[TN_DTYPE_COUNT] = {0};
     tn_dtype commonest = TN_F32;
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         if (parameter->group == TN_GROUP_VECTOR || parameter == model->positions)
             continue;
-        tn_dtype dtype = tn_source_parameter_type(source, parameter);
+        tn_dtype dtype = parameter->value.blocks[0].matrix.dtype;
         weights[dtype] += tn_parameter_size(parameter);
         if (weights[dtype] > weights[commonest])
             commonest = dtype;
@@ -132,13 +129,14 @@ tn_status tn_source_set_vocab(tn_source *source, const tn_vocab *vocab)
 static tn_status check_same_config(const tn_config *first, const tn_config *other)
 {
     for (const tn_field *field = tn_config_fields; field->name; field++) {
+        if (tn_config_agree(field, first, other))
+            continue;
         TN_SCOPED(tn_buffer) expected = {0};
         TN_SCOPED(tn_buffer) found = {0};
         TN_TRY(tn_field_print(field, first, &expected));
         TN_TRY(tn_field_print(field, other, &found));
-        if (strcmp(expected.data, found.data) != 0)
-            return tn_fail(TN_ERROR_DATA, "its %s is %s, but the first model's is %s", field->name,
-                           found.data, expected.data);
+        return tn_fail(TN_ERROR_DATA, "its %s is %s, but the first model's is %s", field->name,
+                       found.data, expected.data);
     }
     return TN_OK;
 }
@@ -178,7 +176,8 @@ tn_status tn_source_write(const tn_source *source, const tn_target *target)
         [TN_FORMAT_LLMC] = llmc_write,
     };
     if (!source->vocab && target->format != TN_FORMAT_LLMC)
-        return tn_fail(TN_ERROR_DATA, "this %s has no tokenizer; name one with -v", source->kind);
+        return tn_fail(TN_ERROR_DATA, "this %s has no tokenizer; name one with `vocab`",
+                       source->kind);
     TN_TRY(spare_folders(source, target->path));
     return writers[target->format](&(conversion){source, target});
 }

@@ -4,30 +4,17 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/convert.h"
-#include "checkpoint/slices.h"
-
-/* Some rows of a parameter, in a mapped file. */
-typedef struct source_piece {
-    tn_matrix numbers;
-    size_t first_row, rows;
-    bool transposed;
-} source_piece;
-
-/* In order of their rows. */
-typedef struct source_pieces {
-    source_piece pieces[3];
-    size_t count;
-} source_pieces;
+#include "checkpoint/family.h"
 
 struct tn_source {
     const char *kind;
     bool is_folder;
-    tn_model *model;
+    tn_model *model; /* on no device: its parameters' values lie in the mapped files */
+    bool transposed; /* the blocks' matrices do so as [columns, rows] */
     tn_vocab *vocab;
-    source_pieces *parameters; /* [model->parameter_count] */
-    tn_source *next;           /* another, to be averaged with this one */
+    tn_source *next; /* another, to be averaged with this one */
 
-    /* What the pieces point into. */
+    /* What the values point into. */
     tn_checkpoint *checkpoint;
     tn_safetensors **files;
     size_t file_count, file_capacity;

@@ -6,17 +6,35 @@ static void *allocate_output(tn_tape *tape, tn_node *node, size_t rows, size_t c
     return tn_tape_allocate(tape, &node->output, rows, columns, tape->device->activation_type);
 }
 
+/* Gives a node its backward, if a gradient is wanted for any of its inputs or parameters. */
+static void set_backward(const tn_tape *tape, tn_node *node, void (*backward)(tn_tape *, tn_node *))
+{
+    bool is_wanted = false;
+    for (size_t i = 0; i < TN_COUNT(node->inputs); i++)
+        is_wanted |= node->inputs[i] && node->inputs[i]->wants_gradient;
+    for (size_t i = 0; i < TN_COUNT(node->parameters); i++)
+        is_wanted |= node->parameters[i] && node->parameters[i]->trains;
+    node->output.wants_gradient = tape->recording && is_wanted;
+    node->backward = node->output.wants_gradient ? backward : NULL;
+}
+
 /* Memory for what only backward reads, or NULL if there is to be no backward. */
 static void *allocate_saved(tn_tape *tape, tn_node *node, size_t columns, tn_dtype dtype)
 {
-    if (!tape->recording)
+    if (!node->backward)
         return NULL;
     return tn_tape_allocate(tape, &node->saved, node->output.rows, columns, dtype);
 }
 
-static const float *vector_of(const tn_parameter *parameter)
+static tn_gradient gradient_if_wanted(tn_tape *tape, tn_tensor *tensor)
 {
-    return parameter ? parameter->value.data : NULL;
+    return tensor->wants_gradient ? tn_tensor_gradient(tape, tensor) : (tn_gradient){0};
+}
+
+/* The value of a parameter that is one block, or nothing for NULL. */
+static tn_matrix matrix_of(const tn_parameter *parameter)
+{
+    return parameter ? parameter->value.blocks[0].matrix : (tn_matrix){0};
 }
 
 /* The address of a column in the first row of a tensor's data or gradient. */
@@ -50,7 +68,6 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
                     tn_parameter *positions, float scale, tn_dropout dropout)
 {
     tn_node *node = tn_tape_append(tape);
-    node->backward = embed_backward;
     node->batch = batch;
     node->parameters[0] = tokens;
     node->parameters[1] = positions;
@@ -58,8 +75,8 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
         .y = allocate_output(tape, node, batch->rows, tokens->columns),
         .tokens = batch->on_device.tokens,
         .positions = batch->on_device.positions,
-        .token_table = tokens->value,
-        .position_table = positions ? positions->value : (tn_matrix){0},
+        .token_table = matrix_of(tokens),
+        .position_table = matrix_of(positions),
         .scale = scale,
         .dropout = dropout,
         .rows = batch->rows,
@@ -67,6 +84,7 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
         .vocabulary = tokens->rows,
         .context = positions ? positions->rows : batch->max_keys,
     };
+    set_backward(tape, node, embed_backward);
     TN_TAPE_CALL(tape, embedding, &node->args.embedding);
     return &node->output;
 }
@@ -75,7 +93,7 @@ static void norm_backward(tn_tape *tape, tn_node *node)
 {
     tn_norm_gradients gradients = {
         .y = node->output.gradient,
-        .x = tn_tensor_gradient(tape, node->inputs[0]),
+        .x = gradient_if_wanted(tape, node->inputs[0]),
         .weight = tn_parameter_gradient(node->parameters[0]),
         .bias = tn_parameter_gradient(node->parameters[1]),
     };
@@ -85,18 +103,18 @@ static void norm_backward(tn_tape *tape, tn_node *node)
 tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon)
 {
     tn_node *node = append_layer(tape, x, layer);
-    node->backward = norm_backward;
     tn_norm_args *args = &node->args.norm;
     *args = (tn_norm_args){
         .x = x->data,
-        .weight = vector_of(layer.weight),
-        .bias = vector_of(layer.bias),
+        .weight = matrix_of(layer.weight).data,
+        .bias = matrix_of(layer.bias).data,
         .kind = kind,
         .epsilon = epsilon,
         .rows = x->rows,
         .width = x->columns,
     };
     args->y = allocate_output(tape, node, args->rows, args->width);
+    set_backward(tape, node, norm_backward);
     args->statistics = allocate_saved(tape, node, 2, TN_F32);
     TN_TAPE_CALL(tape, norm, args);
     return &node->output;
@@ -106,26 +124,25 @@ static void linear_backward(tn_tape *tape, tn_node *node)
 {
     tn_linear_gradients gradients = {
         .y = node->output.gradient,
-        .x = tn_tensor_gradient(tape, node->inputs[0]),
+        .x = gradient_if_wanted(tape, node->inputs[0]),
         .weight = tn_parameter_gradient(node->parameters[0]),
         .bias = tn_parameter_gradient(node->parameters[1]),
     };
-    TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
-    if (node->inputs[1])
+    if (gradients.x.data || gradients.weight.data || gradients.bias.data)
+        TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
+    if (node->inputs[1] && node->inputs[1]->wants_gradient)
         tn_pass_on_gradient(tape, &node->output, node->inputs[1]);
 }
 
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue)
 {
     tn_node *node = append_layer(tape, x, layer);
-    node->backward = linear_backward;
     node->inputs[1] = epilogue.residual;
     size_t columns = layer.weight->rows;
     tn_linear_args *args = &node->args.linear;
     *args = (tn_linear_args){
         .x = x->data,
-        .weight = {{layer.weight->value, columns}},
-        .bias = vector_of(layer.bias),
+        .bias = matrix_of(layer.bias).data,
         .residual = epilogue.residual ? epilogue.residual->data : NULL,
         .activation = epilogue.activation,
         .gated = epilogue.gated,
@@ -135,8 +152,10 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         .inputs = x->columns,
         .outputs = epilogue.gated ? columns / 2 : columns,
     };
+    memcpy(args->weight, layer.weight->value.blocks, sizeof args->weight);
     args->y = tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
                                epilogue.float_output ? TN_F32 : x->dtype);
+    set_backward(tape, node, linear_backward);
     if (tn_linear_needs_z(args))
         args->z = allocate_saved(tape, node, columns, x->dtype);
     TN_TAPE_CALL(tape, linear, args);
@@ -151,24 +170,26 @@ static void rope_backward(tn_tape *tape, tn_node *node)
     TN_TAPE_CALL(tape, rope, &args);
 }
 
-void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles, size_t heads,
-             size_t head_size)
+void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const tn_parameter *table,
+             tn_rope_pairing pairing, size_t heads)
 {
     tn_node *node = tn_tape_append(tape);
-    node->backward = rope_backward;
     node->inputs[0] = x;
     node->args.rope = (tn_rope_args){
         .x = x->data,
         .positions = batch->on_device.positions,
-        .angles = angles,
+        .angles = matrix_of(table).data,
+        .pairing = pairing,
         .rows = x->rows,
         .stride = x->columns,
         .heads = heads,
-        .head_size = head_size,
+        .head_size = table->columns,
     };
+    set_backward(tape, node, rope_backward);
     TN_TAPE_CALL(tape, rope, &node->args.rope);
 }
 
+/* The backend finds the three gradients together, even where one of them is not wanted. */
 static void attention_backward(tn_tape *tape, tn_node *node)
 {
     const tn_attention_args *args = &node->args.attention;
@@ -188,7 +209,6 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
                         const tn_batch *batch, tn_attention_options options)
 {
     tn_node *node = tn_tape_append(tape);
-    node->backward = attention_backward;
     node->inputs[0] = queries;
     node->inputs[1] = keys_values;
     size_t kv_width = options.kv_heads * options.head_size;
@@ -198,7 +218,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .k = at_column(keys_values->data, keys_values, keys_values->columns - 2 * kv_width),
         .v = at_column(keys_values->data, keys_values, keys_values->columns - kv_width),
         .sequences = options.cross ? batch->on_device.cross_sequences : batch->on_device.sequences,
-        .scale = tn_attention_scale(options.head_size),
+        .scale = options.scale,
         .causal = options.causal,
         .dropout = options.dropout,
         .rows = queries->rows,
@@ -213,6 +233,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .max_keys = options.cross ? batch->max_source : batch->max_keys,
     };
     args->y = allocate_output(tape, node, args->rows, args->heads * args->head_size);
+    set_backward(tape, node, attention_backward);
     args->log_sums = allocate_saved(tape, node, args->heads, TN_F32);
     TN_TAPE_CALL(tape, attention, args);
     return &node->output;
@@ -224,8 +245,8 @@ static tn_classifier_args classifier_args(tn_tape *tape, tn_node *node, const tn
     return (tn_classifier_args){
         .losses = tn_tape_allocate(tape, &node->output, x->rows, 1, TN_F32),
         .x = x->data,
-        .weight = layer.weight->value,
-        .bias = vector_of(layer.bias),
+        .weight = matrix_of(layer.weight),
+        .bias = matrix_of(layer.bias).data,
         .rows = x->rows,
         .width = x->columns,
         .vocabulary = layer.weight->rows,
@@ -241,7 +262,7 @@ void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
     args.smoothing = smoothing;
     tn_classifier_gradients gradients = {
         .scale = batch->on_device.loss_scale,
-        .x = tn_tensor_gradient(tape, x).data,
+        .x = gradient_if_wanted(tape, x).data,
         .weight = tn_parameter_gradient(layer.weight),
         .bias = tn_parameter_gradient(layer.bias),
     };

@@ -22,12 +22,14 @@ typedef struct tn_epilogue {
 
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue);
 
-/* Turns the first `heads` heads of each row in place, so nothing else may have used x. */
-void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const float *angles, size_t heads,
-             size_t head_size);
+/* RoPE on the first `heads` heads of each row, in place, so nothing else may have used x. The table
+ * is [context, head_size]. */
+void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const tn_parameter *table,
+             tn_rope_pairing pairing, size_t heads);
 
 typedef struct tn_attention_options {
     size_t heads, kv_heads, head_size;
+    float scale;
     bool causal;
     bool cross; /* the keys are those of each sequence's source */
     tn_dropout dropout;
@@ -40,7 +42,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
                         const tn_batch *batch, tn_attention_options options);
 
 /* Where the backward pass starts: adds the batch's losses to *total, on the device, and leaves the
- * gradients of the scaled loss in x and in the layer. */
+ * gradients of the scaled loss in x and in the layer, where they are wanted. */
 void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
                                    const tn_batch *batch, float smoothing, double *total);
 

@@ -1,4 +1,4 @@
-/* A tensor that is learned. It belongs to its model; operations only borrow it. */
+/* A tensor of weights, trainable or frozen. It belongs to its model; operations only borrow it. */
 #ifndef GRAPH_PARAMETER_H
 #define GRAPH_PARAMETER_H
 
@@ -13,14 +13,26 @@ typedef enum tn_group {
     TN_GROUP_COUNT,
 } tn_group;
 
+/* A parameter's numbers: successive rows, each block with its own memory and type. Unused blocks
+ * come last and have no rows. Here each element of a vector counts as a row. */
+typedef struct tn_value {
+    tn_row_block blocks[TN_ROW_BLOCKS];
+} tn_value;
+
 typedef struct tn_parameter {
     char name[48];
     size_t rows, columns; /* a vector has one row */
     tn_group group;
     float initial_mean, initial_deviation;
-    size_t offset;     /* in the flat buffers, in elements */
-    tn_matrix value;   /* what operations read */
-    float *gradient;   /* NULL unless it is being trained */
+    /* Otherwise it is frozen: it has no place in the flat buffers, no gradient and no optimizer
+     * state, and it stays in its file if the device can read it there. */
+    bool trains;
+    tn_value value; /* what operations read: one block, unless it is a linear layer's weight */
+    void *copy;     /* device memory that it owns, if it is frozen and cannot stay in its file */
+
+    /* If it trains. */
+    size_t offset; /* in the flat buffers, in elements */
+    float *gradient;
     bool has_gradient; /* the next contribution is added, rather than written over */
     /* To its gradient: so far in this pass, and in a whole one. When they are equal it is final. */
     unsigned contributions, contributions_due;
@@ -34,6 +46,19 @@ typedef struct tn_layer {
 static inline size_t tn_parameter_size(const tn_parameter *parameter)
 {
     return parameter->rows * parameter->columns;
+}
+
+/* The numbers in each row of its value. */
+static inline size_t tn_parameter_row_size(const tn_parameter *parameter)
+{
+    return parameter->group == TN_GROUP_VECTOR ? 1 : parameter->columns;
+}
+
+/* A value of one block. */
+static inline tn_value tn_whole_value(const tn_parameter *parameter, tn_matrix matrix)
+{
+    size_t rows = parameter->group == TN_GROUP_VECTOR ? parameter->columns : parameter->rows;
+    return (tn_value){{{matrix, rows}}};
 }
 
 #endif

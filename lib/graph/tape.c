@@ -118,7 +118,7 @@ void tn_tape_begin(tn_tape *tape, bool recording)
 
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept)
 {
-    if (tape->recording)
+    if (kept && kept->wants_gradient)
         return;
     for (tn_node **link = &tape->last; *link != mark;) {
         if (&(*link)->output == kept)
@@ -200,7 +200,7 @@ tn_gradient tn_tensor_gradient(tn_tape *tape, tn_tensor *tensor)
 
 tn_gradient tn_parameter_gradient(tn_parameter *parameter)
 {
-    if (!parameter)
+    if (!parameter || !parameter->trains)
         return (tn_gradient){0};
     tn_gradient gradient = {parameter->gradient, parameter->has_gradient};
     parameter->has_gradient = true;

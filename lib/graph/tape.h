@@ -2,7 +2,8 @@
  *
  * An operation runs when it is called and appends a node. Backward visits the nodes once each, last
  * first. Whatever used a tensor comes after it on the tape, so by its turn its gradient is complete
- * and its memory can go back to the arena.
+ * and its memory can go back to the arena. A node that depends on no trainable parameter has no
+ * backward, so nothing is saved or computed below the lowest one.
  *
  * Operations do not return a status. The first failure is kept on the tape and makes every later
  * operation do nothing, so a model reads as plain arithmetic and is checked once, at the end. */
@@ -18,6 +19,7 @@ typedef struct tn_tensor {
     void *gradient; /* NULL until the first contribution arrives */
     size_t rows, columns;
     tn_dtype dtype;
+    bool wants_gradient; /* the tape is recording, and this depends on a trainable parameter */
 } tn_tensor;
 
 typedef struct tn_tape tn_tape;
@@ -74,8 +76,8 @@ tn_status tn_tape_reserve(tn_tape *tape, size_t bytes) TN_CHECKED;
 /* Forgets every tensor and any failure. */
 void tn_tape_begin(tn_tape *tape, bool recording);
 
-/* Unless recording, gives back every tensor made after `mark` (a past value of tape->last) but
- * `kept`. */
+/* Gives back every tensor made after `mark` (a past value of tape->last) but `kept`, which was
+ * computed from them; or none, if backward will need them for it. */
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
 /* Folds the nodes after `mark` into the last, which keeps only its output, and returns that node.

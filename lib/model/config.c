@@ -5,43 +5,52 @@
 
 const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", "encdec", NULL};
 
-static const tn_config architectures[] = {
-    [TN_GPT2] = {.norm = TN_LAYER_NORM,
-                 .activation = TN_GELU_TANH,
-                 .positions = TN_POSITIONS_LEARNED,
-                 .norm_bias = true,
-                 .qkv_bias = true,
-                 .linear_bias = true,
-                 .tied = true,
-                 .embedding_dropout = true,
-                 .attention_dropout = true},
-    [TN_QUADTRIX] = {.norm = TN_LAYER_NORM,
-                     .activation = TN_RELU,
-                     .positions = TN_POSITIONS_LEARNED,
-                     .norm_bias = true,
-                     .linear_bias = true,
-                     .head_bias = true,
-                     .attention_dropout = true},
-    [TN_LLAMA] = {.norm = TN_RMS_NORM,
-                  .activation = TN_SILU,
-                  .positions = TN_POSITIONS_ROPE,
+static const struct {
+    tn_config config;
+    tn_initialization initialization;
+} architectures[] = {
+    [TN_GPT2] = {{.norm = TN_LAYER_NORM,
+                  .activation = TN_GELU_TANH,
+                  .positions = TN_POSITIONS_LEARNED,
+                  .norm_bias = true,
+                  .qkv_bias = true,
+                  .linear_bias = true,
+                  .tied = true,
+                  .embedding_dropout = true,
                   .attention_dropout = true},
-    [TN_ENCDEC] = {.norm = TN_LAYER_NORM,
-                   .activation = TN_RELU,
-                   .positions = TN_POSITIONS_SINUSOIDAL,
-                   .norm_bias = true,
-                   .qkv_bias = true,
-                   .linear_bias = true,
-                   .embedding_dropout = true,
-                   .scaled_embeddings = true,
-                   .post_norm = true,
-                   .has_encoder = true},
+                 {.scales_residuals = true}},
+    [TN_QUADTRIX] = {{.norm = TN_LAYER_NORM,
+                      .activation = TN_RELU,
+                      .positions = TN_POSITIONS_LEARNED,
+                      .norm_bias = true,
+                      .linear_bias = true,
+                      .head_bias = true,
+                      .attention_dropout = true}},
+    [TN_LLAMA] = {{.norm = TN_RMS_NORM,
+                   .activation = TN_SILU,
+                   .gated = true,
+                   .positions = TN_POSITIONS_ROPE,
+                   .attention_dropout = true},
+                  {.scales_residuals = true}},
+    [TN_ENCDEC] = {{.norm = TN_LAYER_NORM,
+                    .activation = TN_RELU,
+                    .positions = TN_POSITIONS_SINUSOIDAL,
+                    .norm_bias = true,
+                    .qkv_bias = true,
+                    .linear_bias = true,
+                    .embedding_dropout = true,
+                    .scaled_embeddings = true,
+                    .post_norm = true,
+                    .has_encoder = true},
+                   {.glorot = true, .scales_residuals = true}},
 };
 
 static const char *const norm_names[] = {"layer", "rms", NULL};
+/* A checkpoint spells SiLU "swiglu", which says that it is gated too. */
 static const char *const activation_names[] = {"identity", "relu",   "gelu-tanh",
                                                "gelu-erf", "swiglu", NULL};
 static const char *const position_names[] = {"learned", "sinusoidal", "rotary", NULL};
+static const char *const pairing_names[] = {"halves", "interleaved", NULL};
 
 const tn_field tn_config_fields[] = {
     TN_CHOICE_FIELD("arch", tn_config, architecture, tn_architecture_names),
@@ -68,6 +77,8 @@ const tn_field tn_config_fields[] = {
     TN_FLAG_FIELD("scaled-embeddings", tn_config, scaled_embeddings),
     TN_FLAG_FIELD("post-norm", tn_config, post_norm),
     TN_FLAG_FIELD("encoder", tn_config, has_encoder),
+    TN_FLAG_FIELD("gated", tn_config, gated),
+    TN_CHOICE_FIELD("rope-pairing", tn_config, rope_pairing, pairing_names),
     {0},
 };
 
@@ -79,20 +90,52 @@ const tn_field *tn_config_field(const char *name)
     return NULL;
 }
 
+tn_status tn_config_parse(const tn_field *field, const char *text, tn_config *config)
+{
+    TN_TRY(tn_field_parse(field, text, config));
+    if (field->offset == offsetof(tn_config, architecture))
+        *config = tn_config_of(config->architecture);
+    if (field->offset == offsetof(tn_config, activation))
+        config->gated = config->activation == TN_SILU;
+    return TN_OK;
+}
+
+bool tn_config_agree(const tn_field *field, const tn_config *one, const tn_config *other)
+{
+    static const size_t sizes[] = {[TN_FIELD_FLAG] = sizeof(bool),
+                                   [TN_FIELD_COUNT] = sizeof(size_t),
+                                   [TN_FIELD_REAL] = sizeof(double),
+                                   [TN_FIELD_CHOICE] = sizeof(int)};
+    return memcmp((const char *)one + field->offset, (const char *)other + field->offset,
+                  sizes[field->type]) == 0;
+}
+
+bool tn_config_stores(const tn_field *field, const tn_config *config)
+{
+    tn_config implied = {.gated = config->activation == TN_SILU};
+    return field - tn_config_fields < TN_STORED_CONFIG_FIELDS ||
+           !tn_config_agree(field, config, &implied);
+}
+
+tn_initialization tn_initialization_of(tn_architecture architecture)
+{
+    return architectures[architecture].initialization;
+}
+
 tn_config tn_config_of(tn_architecture architecture)
 {
-    tn_config config = architectures[architecture];
+    tn_config config = architectures[architecture].config;
     config.architecture = architecture;
     config.norm_epsilon = 1e-5;
     config.position_base = 10000;
     return config;
 }
 
-/* SwiGLU has three matrices where the others have two, so 8/3 gives it as many weights as 4. */
+/* A gated MLP has three matrices where a plain one has two, so 8/3 gives it as many weights as 4.
+ */
 static size_t usual_ffn(const tn_config *config)
 {
-    return config->activation == TN_SILU ? tn_round_up(config->width * 8 / 3, 32)
-                                         : 4 * config->width;
+    return config->gated ? tn_round_up(config->width * 8 / 3, 32) : 4 * config->width;
 }
 
 static tn_status check_ranges(const tn_config *config)
@@ -129,6 +172,8 @@ tn_status tn_config_complete(tn_config *config)
     if (config->heads % tn_max(config->kv_heads, 1) != 0)
         return tn_fail(TN_ERROR_ARGUMENT, "%zu heads cannot be shared among %zu KV heads",
                        config->heads, config->kv_heads);
+    if (config->activation == TN_SILU && !config->gated)
+        return tn_fail(TN_ERROR_ARGUMENT, "swiglu is always gated");
     if (config->positions == TN_POSITIONS_ROPE && config->head_size % 2 != 0)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "rotary positions need heads of an even size, and these have %zu channels",

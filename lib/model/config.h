@@ -36,7 +36,9 @@ typedef struct tn_config {
     tn_norm_kind norm;
     double norm_epsilon;
     tn_activation activation;
+    bool gated; /* the MLP is a GLU: with SiLU that is SwiGLU, and with a GELU, GeGLU */
     tn_positions positions;
+    tn_rope_pairing rope_pairing;
     double position_base; /* the slowest sinusoid or rotation takes about 2 pi times this */
     bool norm_bias, qkv_bias, linear_bias, head_bias;
     bool tied;              /* the head is the table of tokens, and so is the encoder's table */
@@ -50,13 +52,37 @@ typedef struct tn_config {
 /* Every member, by the name that a checkpoint gives it; ends with one that has no name. */
 extern const tn_field tn_config_fields[];
 
-/* A checkpoint must give the first so many. The rest are the architecture's unless it says. */
 enum {
-    TN_REQUIRED_CONFIG_FIELDS = 20
+    /* A checkpoint must give this many of the first fields. Others default to the architecture's.
+     */
+    TN_REQUIRED_CONFIG_FIELDS = 20,
+    /* This many are always written. A later one is written only if it is not 0 or implied, so a
+     * model that does not use it still opens in releases that do not know it. */
+    TN_STORED_CONFIG_FIELDS = 24,
 };
 
 /* NULL if there is none of that name. */
 const tn_field *tn_config_field(const char *name);
+
+/* As tn_field_parse, and sets what the value implies: an architecture resets every other member,
+ * and an activation says whether the MLP is gated. So fields are parsed in the table's order. */
+tn_status tn_config_parse(const tn_field *field, const char *text, tn_config *config) TN_CHECKED;
+
+/* Whether two configurations have the same value in a field. */
+bool tn_config_agree(const tn_field *field, const tn_config *one, const tn_config *other);
+
+/* Whether a checkpoint of this configuration holds the field. */
+bool tn_config_stores(const tn_field *field, const tn_config *config);
+
+/* How an architecture draws its blocks' matrices: by default with GPT-2's deviation of 0.02. */
+typedef struct tn_initialization {
+    bool glorot; /* the deviation is sqrt(2 / (inputs + outputs)) instead */
+    /* Matrices that add to the residual stream are divided by sqrt(2 * layers), as in GPT-2, which
+     * keeps the stream's variance the same at any depth. */
+    bool scales_residuals;
+} tn_initialization;
+
+tn_initialization tn_initialization_of(tn_architecture architecture);
 
 /* An architecture's choices, with all sizes 0. */
 tn_config tn_config_of(tn_architecture architecture);

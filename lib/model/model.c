@@ -3,11 +3,12 @@
 
 #include "base/memory.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
 
 enum {
-    BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer),
+    BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer), /* a bound */
     OTHER_PARAMETERS = 9,
     FLAT_ALIGNMENT = TN_ALIGNMENT / sizeof(uint16_t), /* elements */
 };
@@ -19,6 +20,7 @@ static tn_parameter *declare(tn_model *model, const char *prefix, const char *na
 {
     tn_parameter *parameter = &model->parameters[model->parameter_count++];
     *parameter = description;
+    parameter->trains = true;
     snprintf(parameter->name, sizeof parameter->name, "%s%s.%s", prefix, name, suffix);
     model->weight_count += tn_parameter_size(parameter);
     return parameter;
@@ -54,20 +56,19 @@ static tn_layer declare_norm(tn_model *model, const char *prefix, const char *na
     return layer;
 }
 
-/* GPT-2's 0.02 at any size; or, for the 2017 Transformer, Glorot's sqrt(2 / (inputs + outputs)). */
 static tn_parameter block_matrix(const tn_config *config, size_t outputs, size_t inputs)
 {
-    float glorot = sqrtf(2 / (float)(inputs + outputs));
-    return matrix(outputs, inputs, TN_GROUP_MATRIX,
-                  config->architecture == TN_ENCDEC ? glorot : DEVIATION);
+    tn_parameter weight = matrix(outputs, inputs, TN_GROUP_MATRIX, DEVIATION);
+    if (tn_initialization_of(config->architecture).glorot)
+        weight.initial_deviation = sqrtf(2 / (float)(inputs + outputs));
+    return weight;
 }
 
-/* Each block adds twice to the residual stream. GPT-2 starts the matrices that do so smaller, to
- * keep the stream's variance the same at any depth. */
+/* A sublayer's last matrix, whose output is added to the residual stream. */
 static tn_parameter residual_matrix(const tn_config *config, size_t inputs)
 {
     tn_parameter weight = block_matrix(config, config->width, inputs);
-    if (config->architecture != TN_QUADTRIX)
+    if (tn_initialization_of(config->architecture).scales_residuals)
         weight.initial_deviation /= sqrtf(2 * (float)config->layers);
     return weight;
 }
@@ -100,8 +101,13 @@ static void declare_block(tn_model *model, const char *prefix, tn_block *block, 
     size_t width = config->width;
     size_t query_width = config->heads * config->head_size;
     size_t qkv_width = query_width + 2 * tn_config_kv_width(config);
-    size_t mlp_width = config->activation == TN_SILU ? 2 * config->ffn : config->ffn;
+    size_t mlp_width = config->gated ? 2 * config->ffn : config->ffn;
 
+    block->attention = (tn_attention_settings){
+        .rope_table = config->positions == TN_POSITIONS_ROPE ? &model->position_table : NULL,
+        .rope_pairing = config->rope_pairing,
+        .scale = tn_attention_scale(config->head_size),
+    };
     block->attention_norm = declare_norm(model, prefix, "attention_norm");
     block->qkv = declare_linear(model, prefix, "qkv", block_matrix(config, qkv_width, width),
                                 config->qkv_bias);
@@ -138,14 +144,28 @@ static void declare_encoder(tn_model *model)
     model->encoder_norm = declare_stack(model, "encoder.", model->encoder_blocks, false);
 }
 
+static void declare_positions(tn_model *model)
+{
+    const tn_config *config = &model->config;
+    tn_parameter table = matrix(config->context, config->width, TN_GROUP_EMBEDDING, DEVIATION);
+    switch (config->positions) {
+    case TN_POSITIONS_LEARNED:
+        model->positions = declare(model, "", "positions", "weight", table);
+        return;
+    case TN_POSITIONS_SINUSOIDAL:
+        model->positions = &model->position_table;
+        break;
+    case TN_POSITIONS_ROPE:
+        table.columns = config->head_size;
+    }
+    model->position_table = table;
+}
+
 static void declare_parameters(tn_model *model)
 {
     const tn_config *config = &model->config;
     model->tokens = declare(model, "", "tokens", "weight", token_table(config, TN_GROUP_EMBEDDING));
-    if (config->positions == TN_POSITIONS_LEARNED)
-        model->positions =
-            declare(model, "", "positions", "weight",
-                    matrix(config->context, config->width, TN_GROUP_EMBEDDING, DEVIATION));
+    declare_positions(model);
     if (config->has_encoder)
         declare_encoder(model);
     model->final_norm = declare_stack(model, "", model->blocks, config->has_encoder);
@@ -159,11 +179,12 @@ static void declare_parameters(tn_model *model)
 
 static void lay_out_flat(tn_model *model)
 {
+    model->flat_size = 0;
     for (tn_group group = 0; group < TN_GROUP_COUNT; group++) {
         size_t start = model->flat_size;
         for (size_t i = 0; i < model->parameter_count; i++) {
             tn_parameter *parameter = &model->parameters[i];
-            if (parameter->group != group)
+            if (parameter->group != group || !parameter->trains)
                 continue;
             parameter->offset = model->flat_size;
             model->flat_size += tn_round_up(tn_parameter_size(parameter), FLAT_ALIGNMENT);
@@ -189,6 +210,14 @@ tn_status tn_model_create(const tn_config *config, tn_model **result)
     return TN_OK;
 }
 
+void tn_model_freeze(tn_model *model, const char *pattern)
+{
+    for (size_t i = 0; i < model->parameter_count; i++)
+        if (fnmatch(pattern, model->parameters[i].name, FNM_EXTMATCH) == 0)
+            model->parameters[i].trains = false;
+    lay_out_flat(model);
+}
+
 void tn_model_free(tn_model *model)
 {
     if (!model)
@@ -198,11 +227,10 @@ void tn_model_free(tn_model *model)
         device->backend->release(device, model->weights);
         device->backend->release(device, model->gradients);
         device->backend->release(device, model->rounded);
-        device->backend->release(device, model->angles);
-        for (size_t i = 0; model->copies && i < model->parameter_count; i++)
-            device->backend->release(device, model->copies[i]);
+        device->backend->release(device, model->position_table.copy);
+        for (size_t i = 0; i < model->parameter_count; i++)
+            device->backend->release(device, model->parameters[i].copy);
     }
-    free(model->copies);
     free(model->parameters);
     free(model->blocks);
     free(model->encoder_blocks);

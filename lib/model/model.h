@@ -6,7 +6,15 @@
 #include "graph/parameter.h"
 #include "model/config.h"
 
+/* How one layer's self-attention differs from another's. */
+typedef struct tn_attention_settings {
+    const tn_parameter *rope_table; /* NULL for a layer without RoPE */
+    tn_rope_pairing rope_pairing;
+    float scale; /* of the scores, before the softmax */
+} tn_attention_settings;
+
 typedef struct tn_block {
+    tn_attention_settings attention;
     tn_layer attention_norm, qkv, attention_out;
     tn_layer cross_norm, cross_query, cross_kv, cross_out; /* in a decoder that has an encoder */
     tn_layer mlp_norm, mlp_in, mlp_out;
@@ -25,7 +33,8 @@ typedef struct tn_model {
 
     /* The same parameters, by their jobs. */
     tn_parameter *tokens;
-    tn_parameter *positions; /* learned, `sinusoids`, or NULL */
+    tn_parameter *positions;     /* learned, `position_table`, or NULL under RoPE */
+    tn_parameter position_table; /* sinusoids or RoPE's angles: frozen, and in no checkpoint */
     tn_block *blocks;
     tn_layer final_norm, head; /* no final norm under post_norm */
 
@@ -34,23 +43,23 @@ typedef struct tn_model {
     tn_block *encoder_blocks;
     tn_layer encoder_norm;
 
-    /* The flat layout, which weights, gradients and optimizer state share: one group after another,
-     * with zeros between parameters to align each. */
+    /* The flat layout of the trainable parameters, which weights, gradients and optimizer state
+     * share: one group after another, with zeros between parameters to align each. */
     tn_range groups[TN_GROUP_COUNT];
     size_t flat_size;
 
-    /* On the device, once placed there. */
+    /* On the device, once placed there. The flat buffers are NULL if nothing trains. */
     tn_device *device;
-    float *weights;    /* [flat_size] for training */
-    float *gradients;  /* [flat_size] for training */
-    uint16_t *rounded; /* [flat_size] for training, where the device's weight_type is bf16 */
-    void **copies;     /* [parameter_count] for inference: those not read from a mapped file */
-    float *angles;     /* the table of positions.h, unless they are learned */
-    tn_parameter sinusoids;
+    float *weights, *gradients; /* [flat_size] */
+    uint16_t *rounded;          /* [flat_size] if the device's weight_type is bf16 */
 } tn_model;
 
-/* Makes the table alone, which is quick and small for any configuration. */
+/* Makes the table alone, which is quick and small for any configuration. Every parameter in it is
+ * trainable. */
 tn_status tn_model_create(const tn_config *config, tn_model **model) TN_CHECKED;
+/* Before the model is placed: freezes the parameters whose names match a pattern of fnmatch(3),
+ * with FNM_EXTMATCH. For inference that is "*". */
+void tn_model_freeze(tn_model *model, const char *pattern);
 /* The device must still be open. */
 void tn_model_free(tn_model *model);
 TN_OWNABLE(tn_model);

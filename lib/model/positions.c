@@ -1,32 +1,23 @@
-/* The fixed table behind sinusoidal and rotary positions. */
+/* The fixed tables of RoPE (rotary position embedding) and of sinusoidal positions. */
 #include "model/positions.h"
 
 #include <math.h>
 
-size_t tn_position_table_width(const tn_config *config)
+void tn_fill_position_table(const tn_position_table *table, float *values)
 {
-    if (config->positions == TN_POSITIONS_LEARNED)
-        return 0;
-    return config->positions == TN_POSITIONS_ROPE ? config->head_size : config->width;
-}
-
-/* The angles are rounded to fp32 because other programs' models were trained with them so. */
-void tn_fill_position_table(const tn_config *config, float *table)
-{
-    size_t width = tn_position_table_width(config);
+    size_t width = table->width;
     for (size_t pair = 0; 2 * pair < width; pair++) {
-        float frequency = 1 / powf((float)config->position_base, (float)(2 * pair) / (float)width);
-        for (size_t position = 0; position < config->context; position++) {
-            float angle = (float)position * frequency;
-            float *row = table + position * width;
-            if (config->positions == TN_POSITIONS_ROPE) {
-                row[pair] = cosf(angle);
-                row[width / 2 + pair] = sinf(angle);
-                continue;
-            }
-            row[2 * pair] = sinf(angle);
-            if (2 * pair + 1 < width)
-                row[2 * pair + 1] = cosf(angle);
+        size_t sine = table->is_sinusoidal ? 2 * pair : width / 2 + pair;
+        size_t cosine = table->is_sinusoidal ? 2 * pair + 1 : pair;
+        double frequency = table->is_fp64
+                               ? pow(table->base, -(double)(2 * pair) / (double)width)
+                               : 1 / powf((float)table->base, (float)(2 * pair) / (float)width);
+        for (size_t i = 0; i < table->rows; i++) {
+            float *row = values + i * width;
+            double angle = ((double)table->first_position + (double)i) * frequency;
+            row[sine] = table->is_fp64 ? (float)sin(angle) : sinf((float)angle);
+            if (cosine < width) /* an odd width ends with a sine */
+                row[cosine] = table->is_fp64 ? (float)cos(angle) : cosf((float)angle);
         }
     }
 }

@@ -1,14 +1,21 @@
-/* The fixed table behind sinusoidal and rotary positions. */
+/* The fixed tables of RoPE (rotary position embedding) and of sinusoidal positions. */
 #ifndef MODEL_POSITIONS_H
 #define MODEL_POSITIONS_H
 
-#include "model/config.h"
+#include <stdbool.h>
+#include <stddef.h>
 
-/* The table is [context, this]; 0 if positions are learned. */
-size_t tn_position_table_width(const tn_config *config);
+/* Pair i of position p has the angle p / base^(2i/width). */
+typedef struct tn_position_table {
+    size_t first_position, rows, width; /* for RoPE the width is the head size */
+    double base;
+    /* A row is sin, cos, sin, cos, ...; otherwise it is RoPE's: the cosines, then the sines. */
+    bool is_sinusoidal;
+    /* Angles are computed in fp64. Models use fp32, because other programs trained them so. */
+    bool is_fp64;
+} tn_position_table;
 
-/* With w = that width, pair i of position p has the angle p / position_base^(2i/w).
- * A sinusoidal row is sin, cos, sin, cos, ...; a rotary row is the cosines, then the sines. */
-void tn_fill_position_table(const tn_config *config, float *table);
+/* Fills [rows, width]. */
+void tn_fill_position_table(const tn_position_table *table, float *values);
 
 #endif

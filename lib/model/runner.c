@@ -176,8 +176,7 @@ static tn_status zero_gradients(const tn_runner *runner)
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
 {
     if (!runner->loss_total)
-        return tn_fail(TN_ERROR_ARGUMENT,
-                       "gradients need a model placed for training, and no cache");
+        return tn_fail(TN_ERROR_ARGUMENT, "gradients need a trainable parameter, and no KV cache");
     if (runner->batch->rows == 0)
         return part.is_first ? zero_gradients(runner) : TN_OK;
     tn_device *device = runner->model->device;

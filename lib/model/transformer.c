@@ -39,13 +39,14 @@ static tn_tensor *add_to_stream(tn_forward *forward, tn_tensor *stream, tn_tenso
 }
 
 static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *keys_values,
-                         bool cross)
+                         float scale, bool cross)
 {
     const tn_config *config = &forward->model->config;
     tn_attention_options options = {
         .heads = config->heads,
         .kv_heads = config->kv_heads,
         .head_size = config->head_size,
+        .scale = scale,
         .causal = !cross && !forward->is_encoding,
         .cross = cross,
         .dropout = next_dropout(forward, config->attention_dropout),
@@ -54,19 +55,20 @@ static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *key
 }
 
 /* With a cache, the new keys and values join those of earlier tokens, and all are read there. */
-static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, tn_layer projection,
+static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
                                  tn_tensor *cache)
 {
     const tn_config *config = &forward->model->config;
+    const tn_attention_settings *attention = &block->attention;
     tn_tape *tape = forward->tape;
 
-    tn_tensor *qkv = tn_linear(tape, x, projection, (tn_epilogue){0});
-    if (config->positions == TN_POSITIONS_ROPE)
-        tn_rope(tape, qkv, forward->batch, forward->model->angles, config->heads + config->kv_heads,
-                config->head_size);
+    tn_tensor *qkv = tn_linear(tape, x, block->qkv, (tn_epilogue){0});
+    if (attention->rope_table)
+        tn_rope(tape, qkv, forward->batch, attention->rope_table, attention->rope_pairing,
+                config->heads + config->kv_heads);
     if (cache)
         tn_kv_cache_store(tape, cache, qkv, forward->batch);
-    return attend(forward, qkv, cache ? cache : qkv, false);
+    return attend(forward, qkv, cache ? cache : qkv, attention->scale, false);
 }
 
 static tn_tensor *source_keys_values(const tn_forward *forward, const tn_block *block)
@@ -79,7 +81,8 @@ static tn_tensor *cross_attention(tn_forward *forward, tn_tensor *x, const tn_bl
                                   tn_tensor *cache)
 {
     tn_tensor *queries = tn_linear(forward->tape, x, block->cross_query, (tn_epilogue){0});
-    return attend(forward, queries, cache ? cache : source_keys_values(forward, block), true);
+    return attend(forward, queries, cache ? cache : source_keys_values(forward, block),
+                  block->attention.scale, true);
 }
 
 /* Self-attention, and cross-attention if the block has it. */
@@ -87,7 +90,7 @@ static tn_tensor *run_attention(tn_forward *forward, tn_tensor *x, const tn_bloc
                                 tn_tensor *cache)
 {
     tn_tensor *h = read_stream(forward, x, block->attention_norm);
-    h = self_attention(forward, h, block->qkv, cache);
+    h = self_attention(forward, h, block, cache);
     x = add_to_stream(forward, x, h, block->attention_out, block->attention_norm);
 
     if (block->cross_query.weight) {
@@ -103,7 +106,7 @@ static tn_tensor *run_mlp(tn_forward *forward, tn_tensor *x, const tn_block *blo
     tn_tensor *h = read_stream(forward, x, block->mlp_norm);
     h = tn_linear(forward->tape, h, block->mlp_in,
                   (tn_epilogue){.activation = forward->model->config.activation,
-                                .gated = forward->model->config.activation == TN_SILU});
+                                .gated = forward->model->config.gated});
     return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
 }
 
@@ -147,7 +150,9 @@ static tn_tensor *run_block_and_forget(tn_forward *forward, tn_tensor *x, const 
 {
     block_call call = {*forward, block};
     const tn_node *mark = forward->tape->last;
-    run_block(forward, x, block, NULL);
+    tn_tensor *y = run_block(forward, x, block, NULL);
+    if (!y->wants_gradient)
+        return y;
     tn_node *node = tn_tape_fold(forward->tape, mark);
     node->backward = recompute_backward;
     node->inputs[0] = x;

@@ -21,27 +21,36 @@ static tn_dtype working_type(const tn_device *device, const tn_parameter *parame
 size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
 {
     size_t each = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
-    size_t angles = model->config.context * tn_position_table_width(&model->config);
-    return tn_size_sum(tn_size_product(model->flat_size, each), angles * sizeof(float));
+    size_t bytes = tn_size_sum(tn_size_product(model->flat_size, each),
+                               tn_parameter_size(&model->position_table) * sizeof(float));
+    for (size_t i = 0; i < model->parameter_count && !device->is_host; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
+        if (!parameter->trains)
+            bytes = tn_size_sum(bytes, tn_dtype_bytes(working_type(device, parameter),
+                                                      tn_parameter_size(parameter)));
+    }
+    return bytes;
 }
 
 static tn_status place_position_table(tn_model *model)
 {
-    const tn_config *config = &model->config;
     tn_device *device = model->device;
-    size_t count = config->context * tn_position_table_width(config);
+    tn_parameter *parameter = &model->position_table;
+    size_t count = tn_parameter_size(parameter);
     if (count == 0)
         return TN_OK;
-    TN_FREED float *table = NULL;
-    TN_TRY(TN_ALLOC(table, count));
-    tn_fill_position_table(config, table);
-    TN_TRY(TN_DEVICE_ALLOC(device, model->angles, count));
-    if (config->positions == TN_POSITIONS_SINUSOIDAL) {
-        model->sinusoids = (tn_parameter){
-            .rows = config->context, .columns = config->width, .value = {model->angles, TN_F32}};
-        model->positions = &model->sinusoids;
-    }
-    return device->backend->upload(device, model->angles, table, count * sizeof *table);
+    tn_position_table table = {
+        .rows = parameter->rows,
+        .width = parameter->columns,
+        .base = model->config.position_base,
+        .is_sinusoidal = model->config.positions == TN_POSITIONS_SINUSOIDAL,
+    };
+    TN_FREED float *values = NULL;
+    TN_TRY(TN_ALLOC(values, count));
+    tn_fill_position_table(&table, values);
+    TN_TRY(device->backend->allocate(device, count * sizeof *values, &parameter->copy));
+    parameter->value = tn_whole_value(parameter, (tn_matrix){parameter->copy, TN_F32});
+    return device->backend->upload(device, parameter->copy, values, count * sizeof *values);
 }
 
 static tn_status place_flat_buffers(tn_model *model)
@@ -53,22 +62,22 @@ static tn_status place_flat_buffers(tn_model *model)
         TN_TRY(TN_DEVICE_ALLOC(device, model->rounded, model->flat_size));
     for (size_t i = 0; i < model->parameter_count; i++) {
         tn_parameter *parameter = &model->parameters[i];
+        if (!parameter->trains)
+            continue;
         parameter->gradient = model->gradients + parameter->offset;
-        if (working_type(device, parameter) == TN_F32)
-            parameter->value = (tn_matrix){model->weights + parameter->offset, TN_F32};
-        else
-            parameter->value = (tn_matrix){model->rounded + parameter->offset, TN_BF16};
+        tn_matrix weights = {model->weights + parameter->offset, TN_F32};
+        if (working_type(device, parameter) != TN_F32)
+            weights = (tn_matrix){model->rounded + parameter->offset, TN_BF16};
+        parameter->value = tn_whole_value(parameter, weights);
     }
     return TN_OK;
 }
 
-tn_status tn_model_place(tn_model *model, tn_device *device, tn_use use)
+tn_status tn_model_place(tn_model *model, tn_device *device)
 {
     model->device = device;
     TN_TRY(place_position_table(model));
-    if (use == TN_FOR_TRAINING)
-        return place_flat_buffers(model);
-    return TN_ALLOC(model->copies, model->parameter_count);
+    return model->flat_size > 0 ? place_flat_buffers(model) : TN_OK;
 }
 
 static tn_status upload_as(tn_device *device, void *to, tn_dtype dtype, tn_matrix from,
@@ -122,7 +131,7 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
         const tn_parameter *parameter = &model->parameters[i];
         uint64_t key = tn_random(tn_random(seed, TN_RANDOM_WEIGHTS), i);
         size_t size = tn_parameter_size(parameter);
-        for (size_t done = 0; done < size; done += CHUNK) {
+        for (size_t done = 0; parameter->trains && done < size; done += CHUNK) {
             size_t part = tn_min(size - done, CHUNK);
             for (size_t j = 0; j < part; j++)
                 values[j] = parameter->initial_mean +
@@ -133,27 +142,45 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
     return TN_OK;
 }
 
-static bool can_use_in_place(const tn_device *device, const tn_parameter *parameter,
-                             tn_matrix values)
+/* The CPU reads a matrix in any type, but a vector only in fp32, and only a linear layer's weight
+ * in several blocks. */
+static bool can_use_in_place(const tn_device *device, const tn_parameter *parameter, tn_value value)
 {
-    return device->is_host && (uintptr_t)values.data % tn_dtype_size(values.dtype) == 0 &&
-           (parameter->group != TN_GROUP_VECTOR || values.dtype == TN_F32);
+    for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++) {
+        tn_matrix block = value.blocks[i].matrix;
+        size_t alignment = block.dtype == TN_F32 ? sizeof(float) : sizeof(uint16_t);
+        if ((uintptr_t)block.data % alignment != 0 ||
+            (parameter->group == TN_GROUP_VECTOR && block.dtype != TN_F32) ||
+            (parameter->group != TN_GROUP_MATRIX && i > 0))
+            return false;
+    }
+    return device->is_host;
 }
 
-tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_matrix values)
+tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value)
 {
     tn_device *device = model->device;
-    size_t count = tn_parameter_size(parameter);
-    if (model->weights)
-        return set_flat(model, parameter->offset, values, count);
-    if (can_use_in_place(device, parameter, values)) {
-        parameter->value = values;
-        return TN_OK;
-    }
     tn_dtype dtype = working_type(device, parameter);
-    void **copy = &model->copies[parameter - model->parameters];
-    if (!*copy)
-        TN_TRY(device->backend->allocate(device, count * tn_dtype_size(dtype), copy));
-    parameter->value = (tn_matrix){*copy, dtype};
-    return upload_as(device, *copy, dtype, values, count);
+    if (!parameter->trains) {
+        if (can_use_in_place(device, parameter, value)) {
+            parameter->value = value;
+            return TN_OK;
+        }
+        size_t bytes = tn_dtype_bytes(dtype, tn_parameter_size(parameter));
+        if (!parameter->copy)
+            TN_TRY(device->backend->allocate(device, bytes, &parameter->copy));
+        parameter->value = tn_whole_value(parameter, (tn_matrix){parameter->copy, dtype});
+    }
+    size_t done = 0;
+    for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++) {
+        tn_matrix block = value.blocks[i].matrix;
+        size_t count = value.blocks[i].rows * tn_parameter_row_size(parameter);
+        if (parameter->trains)
+            TN_TRY(set_flat(model, parameter->offset + done, block, count));
+        else
+            TN_TRY(upload_as(device, (char *)parameter->copy + tn_dtype_bytes(dtype, done), dtype,
+                             block, count));
+        done += count;
+    }
+    return TN_OK;
 }

@@ -4,25 +4,20 @@
 
 #include "model/model.h"
 
-typedef enum tn_use {
-    TN_FOR_INFERENCE,
-    TN_FOR_TRAINING, /* fp32 weights and gradients in flat buffers; it can run inference too */
-} tn_use;
-
-/* The device memory that training takes for weights and gradients. */
+/* The device memory that the weights and their gradients take. Mapped files do not count. */
 size_t tn_model_training_bytes(const tn_model *model, const tn_device *device);
 
 /* Once for a model. The device must outlive it. Every parameter must then be given a value. */
-tn_status tn_model_place(tn_model *model, tn_device *device, tn_use use) TN_CHECKED;
+tn_status tn_model_place(tn_model *model, tn_device *device) TN_CHECKED;
 
-/* Gives a model placed for training its random starting values. */
+/* Gives the trainable parameters their random starting values. */
 tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 
 /* Before that: replaces the architecture's deviations by ones that give outputs a variance of 1. */
 void tn_model_use_unit_variance(tn_model *model);
 
-/* Sets one parameter from host memory. For inference on the CPU that memory is used in place, so
- * it must outlive the model. */
-tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_matrix values) TN_CHECKED;
+/* Sets one parameter from host memory. On the CPU a frozen parameter goes on reading that memory,
+ * in the types that it has, so the memory must outlive the model. */
+tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value) TN_CHECKED;
 
 #endif

@@ -94,7 +94,7 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     TN_TRY(tn_model_create(&plan->config, &learner->model));
     if (plan->recipe.weight_init == TN_INIT_UNIT)
         tn_model_use_unit_variance(learner->model);
-    TN_TRY(tn_model_place(learner->model, device, TN_FOR_TRAINING));
+    TN_TRY(tn_model_place(learner->model, device));
     TN_TRY(tn_runner_create(learner->model, &options, &learner->runner));
     TN_TRY(tn_exchange_open(&learner->exchange, ranks, learner->model, &plan->recipe));
     TN_TRY(tn_optimizer_open(&learner->optimizer, learner->model, &plan->recipe,

@@ -25,7 +25,7 @@ static size_t list_matrices(const tn_model *model, tn_ranges ranges, tn_ranges k
     size_t count = 0;
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        if (parameter->group == TN_GROUP_MATRIX &&
+        if (parameter->trains && parameter->group == TN_GROUP_MATRIX &&
             tn_packed_offset(ranges, parameter->offset) < tn_packed_size(ranges))
             matrices[count++] =
                 (tn_muon_matrix){parameter->offset, tn_packed_offset(kept, parameter->offset),

@@ -59,7 +59,8 @@ static void deal_group(const dealer_state *dealer, tn_group group)
     size_t last = model->parameter_count - 1;
     for (size_t i = model->parameter_count; i-- > 0;) {
         size_t start = model->parameters[i].offset;
-        if (model->parameters[i].group != group || (end - start < full && start > whole.start))
+        if (!model->parameters[i].trains || model->parameters[i].group != group ||
+            (end - start < full && start > whole.start))
             continue;
         tn_gradient_bucket bucket = {{start, end - start}, .first = i, .last = last};
         if (dealer->dealing == TN_PARTITION_NONE || group == TN_GROUP_VECTOR)

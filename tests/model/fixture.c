@@ -28,38 +28,92 @@ static tn_config config_of(const model_shape *shape)
     config.tied = shape->tied;
     if (shape->sinusoidal)
         config.positions = TN_POSITIONS_SINUSOIDAL;
+    if (shape->geglu)
+        config.activation = TN_GELU_TANH;
     return config;
 }
 
-fixture fixture_create(const model_shape *shape, tn_device *device, tn_use use)
+/* The oracle's RoPE turns a head's channels i and i + half together. Moving those rows of the
+ * queries and keys to 2i and 2i + 1 makes the same model under the interleaved pairing. */
+static size_t oracle_row(const tn_config *config, const tn_parameter *parameter, size_t row)
+{
+    size_t size = config->head_size, channel = row % size;
+    if (config->rope_pairing == TN_ROPE_HALVES || !strstr(parameter->name, ".qkv.") ||
+        row / size >= config->heads + config->kv_heads)
+        return row;
+    return row - channel + channel / 2 + (channel % 2 ? size / 2 : 0);
+}
+
+/* Stores some rows in a type, and gives the oracle the numbers as they then are. */
+static void *store_rows(fixture *f, const tn_parameter *parameter, double *values, tn_range rows,
+                        tn_dtype dtype)
+{
+    size_t size = tn_parameter_row_size(parameter), row_bytes = tn_dtype_bytes(dtype, size);
+    char *stored = tap_allocate(rows.count, row_bytes);
+    TN_FREED float *row = tap_allocate(size, sizeof *row);
+    for (size_t i = 0; i < rows.count; i++) {
+        double *own = values + oracle_row(&f->model->config, parameter, rows.start + i) * size;
+        for (size_t j = 0; j < size; j++)
+            row[j] = own[j];
+        tn_convert(stored + i * row_bytes, dtype, row, TN_F32, size);
+        tn_convert(row, TN_F32, stored + i * row_bytes, dtype, size);
+        for (size_t j = 0; j < size; j++)
+            own[j] = row[j];
+    }
+    if (tn_dtype_is_quantized(dtype)) /* what multiplies it is rounded to 16 bits */
+        f->tolerance = fmax(f->tolerance, 5e-4);
+    return stored;
+}
+
+/* The blocks end at no edge of a head or of the gates. */
+static void set_parameter(fixture *f, oracle_parameter *source, storage how, void **memory)
+{
+    tn_parameter *parameter = find_parameter(f->model, source->name);
+    if (tn_parameter_size(parameter) != source->count)
+        tap_require(tn_fail(TN_ERROR_DATA, "%s has the wrong size", source->name));
+    size_t size = tn_parameter_row_size(parameter), rows = source->count / size;
+    size_t starts[] = {0, how.is_split ? rows / 2 - 1 : rows, rows - 3, rows};
+    tn_value value = {0};
+    for (size_t i = 0; i < (how.is_split ? TN_ROW_BLOCKS : 1); i++) {
+        tn_dtype dtype = (how.dtype + i) % TN_DTYPE_COUNT;
+        if (parameter->trains || size % tn_dtypes[dtype].block_size != 0)
+            dtype = TN_F32;
+        tn_range range = {starts[i], starts[i + 1] - starts[i]};
+        memory[i] = store_rows(f, parameter, source->values, range, dtype);
+        value.blocks[i] = (tn_row_block){{memory[i], dtype}, range.count};
+    }
+    tap_require(tn_model_set(f->model, parameter, value));
+    if (!parameter->trains && parameter->group == TN_GROUP_MATRIX && f->model->device->is_host &&
+        (parameter->value.blocks[0].matrix.data != memory[0] || parameter->gradient))
+        tap_fail("%s is frozen, but was copied or has a gradient", parameter->name);
+}
+
+fixture fixture_create(const model_shape *shape, tn_device *device, storage how)
 {
     fixture f = {.oracle = oracle_create(shape),
                  .tolerance = device->precision == TN_PRECISION_BF16 ? 3e-2 : 1e-5};
     tn_config config = config_of(shape);
+    config.rope_pairing = config.positions == TN_POSITIONS_ROPE ? how.rope_pairing : TN_ROPE_HALVES;
     tap_require(tn_model_create(&config, &f.model));
-    tap_require(tn_model_place(f.model, device, use));
+    if (how.frozen)
+        tn_model_freeze(f.model, how.frozen);
+    tap_require(tn_model_place(f.model, device));
     if (f.model->parameter_count != f.oracle.parameter_count)
         tap_require(tn_fail(TN_ERROR_DATA, "%s has %zu tensors, not %zu", shape->name,
                             f.model->parameter_count, f.oracle.parameter_count));
 
-    f.weights = tap_allocate(f.model->flat_size, sizeof *f.weights);
-    for (size_t i = 0; i < f.oracle.parameter_count; i++) {
-        const oracle_parameter *source = &f.oracle.parameters[i];
-        tn_parameter *parameter = find_parameter(f.model, source->name);
-        if (tn_parameter_size(parameter) != source->count)
-            tap_require(tn_fail(TN_ERROR_DATA, "%s has the wrong size", source->name));
-        float *values = f.weights + parameter->offset;
-        for (size_t j = 0; j < source->count; j++)
-            values[j] = source->values[j];
-        tap_require(tn_model_set(f.model, parameter, (tn_matrix){values, TN_F32}));
-    }
+    f.blocks = tap_allocate(f.oracle.parameter_count * TN_ROW_BLOCKS, sizeof *f.blocks);
+    for (size_t i = 0; i < f.oracle.parameter_count; i++)
+        set_parameter(&f, &f.oracle.parameters[i], how, f.blocks + i * TN_ROW_BLOCKS);
     return f;
 }
 
 void fixture_release(fixture *f)
 {
     tn_model_free(f->model);
-    free(f->weights);
+    for (size_t i = 0; i < f->oracle.parameter_count * TN_ROW_BLOCKS; i++)
+        free(f->blocks[i]);
+    free(f->blocks);
     oracle_release(&f->oracle);
 }
 
@@ -87,8 +141,8 @@ tn_example example_of(const text *t)
 
 tn_runner *make_runner(const fixture *f, tn_kv_cache *cache)
 {
-    tn_runner_options options = {ROW_LIMIT, SEQUENCE_LIMIT, cache, f->oracle.dropout,
-                                 f->oracle.smoothing};
+    tn_runner_options options = {ROW_LIMIT,         SEQUENCE_LIMIT,      cache,
+                                 f->oracle.dropout, f->oracle.smoothing, f->recompute};
     tn_runner *runner = NULL;
     tap_require(tn_runner_create(f->model, &options, &runner));
     return runner;

@@ -15,14 +15,23 @@ enum {
     ROW_LIMIT = SEQUENCE_LIMIT * CONTEXT,
 };
 
+/* How the library's model holds the oracle's weights. */
+typedef struct storage {
+    const char *frozen; /* a pattern of names, or NULL */
+    tn_dtype dtype;     /* of what is frozen, wherever the rows allow it */
+    bool is_split;      /* every parameter comes in three row blocks, each of the next type */
+    tn_rope_pairing rope_pairing;
+} storage;
+
 typedef struct fixture {
     oracle oracle;
     tn_model *model;
-    float *weights; /* which a model placed for inference may read in place */
+    void **blocks; /* [parameter_count * TN_ROW_BLOCKS] which frozen parameters read in place */
+    bool recompute;
     double tolerance;
 } fixture;
 
-fixture fixture_create(const model_shape *shape, tn_device *device, tn_use use);
+fixture fixture_create(const model_shape *shape, tn_device *device, storage how);
 void fixture_release(fixture *f);
 
 tn_parameter *find_parameter(const tn_model *model, const char *name);
@@ -50,6 +59,7 @@ void expect_close(const char *what, const float *actual, const double *expected,
                   double tolerance);
 
 void gradients_match_finite_differences(fixture *f);
+void recomputed_gradients_match_finite_differences(fixture *f);
 void accumulating_equals_batching(fixture *f);
 void no_targets_give_no_gradient(fixture *f);
 void changing_shapes_leave_no_trace(fixture *f);

@@ -20,16 +20,16 @@ static const model_shape shapes[] = {
 static const struct {
     const char *name;
     void (*run)(fixture *f);
-    tn_use use;
+    storage how;
     bool needs_encoder;
 } tests[] = {
-    {"gradients match finite differences", gradients_match_finite_differences, TN_FOR_TRAINING},
-    {"cached logits match one pass", cached_logits_match_one_pass, TN_FOR_INFERENCE},
-    {"changing shapes leave no trace", changing_shapes_leave_no_trace, TN_FOR_TRAINING, true},
-    {"accumulating equals batching", accumulating_equals_batching, TN_FOR_TRAINING},
-    {"no targets give no gradient", no_targets_give_no_gradient, TN_FOR_TRAINING},
-    {"scores match the oracle", scores_match_the_oracle, TN_FOR_TRAINING},
-    {"rows see only their own past", rows_see_only_their_own_past, TN_FOR_INFERENCE},
+    {"gradients match finite differences", gradients_match_finite_differences},
+    {"cached logits match one pass", cached_logits_match_one_pass, {"*"}},
+    {"changing shapes leave no trace", changing_shapes_leave_no_trace, .needs_encoder = true},
+    {"accumulating equals batching", accumulating_equals_batching},
+    {"no targets give no gradient", no_targets_give_no_gradient},
+    {"scores match the oracle", scores_match_the_oracle},
+    {"rows see only their own past", rows_see_only_their_own_past, {"*"}},
 };
 
 static void run_tests(const test_plan *plan)
@@ -42,7 +42,7 @@ static void run_tests(const test_plan *plan)
             if (!strstr(name, plan->only) ||
                 (tests[j].needs_encoder && shapes[i].architecture != TN_ENCDEC))
                 continue;
-            TN_SCOPED(fixture) f = fixture_create(&shapes[i], device, tests[j].use);
+            TN_SCOPED(fixture) f = fixture_create(&shapes[i], device, tests[j].how);
             tests[j].run(&f);
             tap_report("%s", name);
         }

@@ -285,7 +285,7 @@ static double *cross_attention(pass *p, int block, double *x)
 static double *mlp(pass *p, int block, double *x)
 {
     size_t width = p->shape->width, ffn = p->shape->ffn;
-    tn_linear_args in = {.activation = p->design->activation,
+    tn_linear_args in = {.activation = p->shape->geglu ? TN_GELU_TANH : p->design->activation,
                          .gated = p->design->activation == TN_SILU,
                          .inputs = width,
                          .outputs = ffn};

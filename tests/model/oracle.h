@@ -14,6 +14,7 @@ typedef struct model_shape {
     size_t vocabulary, context, layers, width, ffn, heads, kv_heads, head_size;
     bool tied;
     bool sinusoidal; /* in place of the architecture's positions */
+    bool geglu;      /* in place of SwiGLU */
 } model_shape;
 
 typedef struct oracle_parameter {

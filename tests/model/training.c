@@ -104,13 +104,22 @@ void gradients_match_finite_differences(fixture *f)
     expect_close("loss", results + f->model->flat_size, &loss, 1, f->tolerance / 10);
     for (size_t i = 0; i < f->oracle.parameter_count; i++) {
         oracle_parameter *parameter = &f->oracle.parameters[i];
-        float *gradient = results + find_parameter(f->model, parameter->name)->offset;
+        const tn_parameter *ours = find_parameter(f->model, parameter->name);
+        if (!ours->trains)
+            continue;
+        float *gradient = results + ours->offset;
         check_tensor(f, parameter, gradient, texts, TN_COUNT(texts), targets);
         memset(gradient, 0, parameter->count * sizeof *gradient);
     }
     /* What is left is the padding between tensors, which the gradient's norm takes in. */
     TN_FREED double *zeros = tap_allocate(f->model->flat_size, sizeof *zeros);
     expect_close("padding", results, zeros, f->model->flat_size, 0);
+}
+
+void recomputed_gradients_match_finite_differences(fixture *f)
+{
+    f->recompute = true;
+    gradients_match_finite_differences(f);
 }
 
 static void expect_same_results(const fixture *f, const float *actual, const float *expected,

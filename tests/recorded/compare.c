@@ -114,7 +114,7 @@ static tn_status compare_files(const char *checkpoint_path, const char *answers_
     TN_TRY(tn_safetensors_open(answers_path, &answers));
     TN_TRY(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32}, &device));
     TN_TRY(tn_model_create(tn_checkpoint_config(checkpoint), &model));
-    TN_TRY(tn_model_place(model, device, TN_FOR_TRAINING));
+    TN_TRY(tn_model_place(model, device));
     TN_TRY(tn_checkpoint_load_weights(checkpoint, model));
     return compare_model(model, answers, agrees);
 }

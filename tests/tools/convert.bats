@@ -51,7 +51,7 @@ edit_config() {
     done
     ckpt-convert --to llmc gpt2.st model.bin
     [[ $(od -An -td4 -w32 -N32 model.bin | xargs) == '20240326 3 16 259 2 4 32 384' ]]
-    fails 1 'llm.c model has no tokenizer; name one with -v' ckpt-convert model.bin back
+    fails 1 'llm.c model has no tokenizer; name one with --vocab' ckpt-convert model.bin back
     ckpt-convert -v gpt2.st model.bin back
     cmp gpt2.st back
 }

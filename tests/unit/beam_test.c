@@ -60,7 +60,7 @@ static void make_model(uint64_t seed)
     config.head_bias = true;
     assert_ok(tn_config_complete(&config));
     assert_ok(tn_model_create(&config, &model));
-    assert_ok(tn_model_place(model, device, TN_FOR_TRAINING));
+    assert_ok(tn_model_place(model, device));
     for (size_t i = 0; i < model->flat_size; i++)
         model->weights[i] = tn_random_normal(seed, i) / 2;
     float *bias = model->weights + model->head.bias->offset;

@@ -15,7 +15,7 @@ static tn_model *placed_model(const tn_config *config)
 {
     tn_model *placed = NULL;
     assert_ok(tn_model_create(config, &placed));
-    assert_ok(tn_model_place(placed, device, TN_FOR_TRAINING));
+    assert_ok(tn_model_place(placed, device));
     return placed;
 }
 
@@ -110,7 +110,8 @@ TEST(a_reader_written_from_the_manual_finds_the_weights_and_checksums)
     }
     assert_ptr_equal(checksum + 4, saved.data + saved.size);
     assert_memory_equal(data + offset_in(json_object_get(header, "blocks.0.qkv.weight"), 0),
-                        model->blocks[0].qkv.weight->value.data, 6 * 2 * sizeof(float));
+                        model->blocks[0].qkv.weight->value.blocks[0].matrix.data,
+                        6 * 2 * sizeof(float));
     json_decref(header);
 }
 

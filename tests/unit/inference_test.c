@@ -35,7 +35,7 @@ static int set_up(void **state)
     assert_ok(tn_config_complete(&config));
     assert_ok(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32, 1}, &device));
     assert_ok(tn_model_create(&config, &model));
-    assert_ok(tn_model_place(model, device, TN_FOR_TRAINING));
+    assert_ok(tn_model_place(model, device));
     for (size_t i = 0; i < model->flat_size; i++)
         model->weights[i] = tn_random_normal(1, i) / 2;
     assert_ok(tn_runner_create(model, &(tn_runner_options){CONTEXT, 1}, &plain_runner));

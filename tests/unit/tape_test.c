@@ -48,7 +48,7 @@ static tn_model *small_model(tn_device *device, tn_architecture architecture, si
     config.heads = 2;
     tn_model *model = NULL;
     assert_ok(tn_model_create(&config, &model));
-    assert_ok(tn_model_place(model, device, TN_FOR_TRAINING));
+    assert_ok(tn_model_place(model, device));
     assert_ok(tn_model_initialize(model, 1));
     return model;
 }

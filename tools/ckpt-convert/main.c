@@ -41,6 +41,8 @@ static const command_spec command = {
 static tn_status print_settings(const tn_config *config)
 {
     for (const tn_field *field = tn_config_fields; field->name; field++) {
+        if (!tn_config_stores(field, config))
+            continue;
         TN_SCOPED(tn_buffer) value = {0};
         TN_TRY(tn_field_print(field, config, &value));
         TN_TRY(print("%s\t%s\n", field->name, value.data));
@@ -60,7 +62,7 @@ static tn_status print_info(const tn_source *source)
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         TN_TRY(print("tensor\t%s\t%s\t", parameter->name,
-                     tn_dtype_names[tn_source_parameter_type(source, parameter)]));
+                     tn_dtype_names[parameter->value.blocks[0].matrix.dtype]));
         if (parameter->group != TN_GROUP_VECTOR)
             TN_TRY(print("%zux", parameter->rows));
         TN_TRY(print("%zu\n", parameter->columns));
