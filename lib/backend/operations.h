@@ -160,7 +160,7 @@ typedef struct tn_rope_args {
     const float *angles;      /* [context, head_size] a position's cosines, then its sines */
     tn_rope_pairing pairing;
     bool inverse;
-    size_t rows, stride, heads, head_size;
+    size_t rows, stride, heads, head_size; /* if interleaved, up to TN_HEAD_SIZE_LIMIT */
 } tn_rope_args;
 
 /* Which rows of the queries attend to which rows of the keys and values. */

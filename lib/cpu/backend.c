@@ -41,6 +41,7 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
              set->name, options->threads, options->threads == 1 ? "" : "s");
     device->set = set;
     device->multiplier = bf16 && set->bf16 ? set->bf16 : &set->kernels->floats;
+    device->quantized = set->vnni ? set->vnni : &set->kernels->quantized;
     device->round = bf16;
     device->threads = options->threads;
     TN_TRY(cpu_start_team(device));

@@ -30,6 +30,8 @@ typedef struct chunk {
     cpu_classifier_plan plan;
     size_t row, rows;
     cpu_factor x, scaled_x; /* the chunk's rows, packed for the logits and for dweight */
+    float *dx;              /* the chunk's rows of it, or NULL */
+    float *scaled_rows;     /* scaled_x before it is packed, in dx if there is one; or NULL */
 } chunk;
 
 /* One tile of one block. */
@@ -214,7 +216,6 @@ static float judge_row(const chunk *job, size_t i)
     return loss < 0 ? 0 : (float)loss; /* a certain target can round to just under 0 */
 }
 
-/* Until pass 3, dx holds x times the factors. */
 static void judge_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const chunk *job = state;
@@ -226,8 +227,10 @@ static void judge_rows(cpu_worker *worker, const void *state, size_t first, size
             continue;
         bool counts = args->targets[row] != TN_NO_TARGET;
         job->plan.factors[i] = counts ? *job->gradients->scale / job->plan.row_summaries[i].sum : 0;
-        worker->kernels->scale((float *)job->gradients->x + start, (const float *)args->x + start,
-                               job->plan.factors[i], 0, args->width);
+        if (job->scaled_rows)
+            worker->kernels->scale(job->scaled_rows + i * args->width,
+                                   (const float *)args->x + start, job->plan.factors[i], 0,
+                                   args->width);
     }
 }
 
@@ -285,6 +288,25 @@ static tn_gradient tile_gradient(const chunk *job, const place *at, tn_gradient 
     return (tn_gradient){(float *)whole.data + at->word * width, whole.accumulate || job->row > 0};
 }
 
+static void add_to_dx(cpu_worker *worker, const chunk *job, const place *at)
+{
+    const cpu_classifier_plan *plan = &job->plan;
+    size_t width = job->args->width;
+    cpu_gemm_args dx = {
+        .c = at->span == 0 ? job->dx + at->local_row * width
+                           : plan->dx_parts + ((at->span - 1) * job->rows + at->local_row) * width,
+        .stride = width,
+        .accumulate = !at->begins_span,
+        .left = {at->exponentials, CPU_CELLS, plan->cells},
+        .right = words_from(worker->device, job, at->word),
+        .rows = at->rows,
+        .columns = width,
+        .depth = at->words,
+    };
+    dx.right.layout = CPU_BY_DEPTH;
+    cpu_gemm(worker, &dx);
+}
+
 /*     dx = factors (e weight),    dweight = e^T (factors x),    dbias = e^T factors */
 static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
 {
@@ -300,25 +322,15 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
     prefetch_floats(worker, at->exponentials + tile_floats, tile_floats, false);
     prefetch_next_words(worker, job, at);
 
-    cpu_gemm_args dx = {
-        .c = at->span == 0 ? (float *)job->gradients->x + at->row * width
-                           : plan->dx_parts + ((at->span - 1) * job->rows + at->local_row) * width,
-        .stride = width,
-        .accumulate = !at->begins_span,
-        .left = {at->exponentials, CPU_CELLS, plan->cells},
-        .right = words_from(cpu, job, at->word),
-        .rows = at->rows,
-        .columns = width,
-        .depth = at->words,
-    };
-    dx.right.layout = CPU_BY_DEPTH;
-    cpu_gemm(worker, &dx);
-
-    cpu_factor e = by_word(cpu, job, at), x = cpu_factor_from(cpu, job->scaled_x, 0, at->local_row);
+    if (job->dx)
+        add_to_dx(worker, job, at);
+    cpu_factor e = by_word(cpu, job, at);
     cpu_factor factors = {plan->factors + at->local_row, CPU_BY_LINE};
-    if (weight.data)
+    if (weight.data) {
+        cpu_factor x = cpu_factor_from(cpu, job->scaled_x, 0, at->local_row);
         cpu_gemm(worker, &(cpu_gemm_args){weight.data, width, weight.accumulate, e, x, at->words,
                                           width, at->rows});
+    }
     if (bias.data)
         cpu_gemm(worker, &(cpu_gemm_args){bias.data, 0, bias.accumulate, factors, e, 1, at->words,
                                           at->rows});
@@ -333,7 +345,7 @@ static void finish_dx(cpu_worker *worker, const void *state, size_t first, size_
 {
     const chunk *job = state;
     size_t width = job->args->width;
-    float *dx = (float *)job->gradients->x + job->row * width;
+    float *dx = job->dx;
     for (size_t part = 0; part + 1 < job->plan.spans; part++)
         worker->kernels->add(dx + first * width,
                              job->plan.dx_parts + (part * job->rows + first) * width,
@@ -349,17 +361,25 @@ static tn_status run_chunk(cpu_device *cpu, chunk *job)
     size_t row_step = cpu_row_step(job->rows, width + 32 * job->plan.tiles);
     job->x = (cpu_factor){(const float *)job->args->x + start, CPU_BY_LINE, width};
     cpu_operand x = {job->x, job->rows, width, .is_left = true};
-    if (job->rows > CPU_GEMV_ROWS && job->args->weight.dtype != TN_Q8_0)
+    if (job->rows > CPU_GEMV_ROWS && !tn_dtype_is_quantized(job->args->weight.dtype))
         TN_TRY(cpu_pack_shared(cpu, &x, CPU_PACKED_LEFT, &job->x));
+    if (job->gradients && job->gradients->x)
+        job->dx = (float *)job->gradients->x + start;
+    if (job->gradients && job->gradients->weight.data) {
+        job->scaled_rows = job->dx;
+        if (!job->dx)
+            TN_TRY(cpu_reserve(cpu, CPU_PACKED_DZ, job->rows * width, &job->scaled_rows));
+    }
     cpu_run(cpu, forward_task, job, tasks);
     cpu_run_ranges(cpu, judge_rows, job, job->rows, row_step);
     if (!job->gradients)
         return TN_OK;
-    cpu_operand scaled_x = {
-        {(float *)job->gradients->x + start, CPU_BY_DEPTH, width}, width, job->rows};
-    TN_TRY(cpu_pack_shared(cpu, &scaled_x, CPU_PACKED_X, &job->scaled_x));
+    cpu_operand scaled_x = {{job->scaled_rows, CPU_BY_DEPTH, width}, width, job->rows};
+    if (job->scaled_rows)
+        TN_TRY(cpu_pack_shared(cpu, &scaled_x, CPU_PACKED_X, &job->scaled_x));
     cpu_run(cpu, backward_task, job, tasks);
-    cpu_run_ranges(cpu, finish_dx, job, job->rows, row_step);
+    if (job->dx)
+        cpu_run_ranges(cpu, finish_dx, job, job->rows, row_step);
     return TN_OK;
 }
 
@@ -367,6 +387,8 @@ tn_status cpu_classifier(tn_device *device, const tn_classifier_args *args,
                          const tn_classifier_gradients *gradients)
 {
     cpu_device *cpu = cpu_of(device);
+    if (gradients && !gradients->x && !gradients->weight.data && !gradients->bias.data)
+        gradients = NULL;
     chunk job = {args, gradients};
     const cpu_classifier_plan *plan = &job.plan;
     TN_TRY(cpu_plan_classifier(cpu, args, gradients, &job.plan));

@@ -55,6 +55,7 @@ struct cpu_device {
     tn_device base;
     const cpu_isa *set;
     const cpu_gemm_kernels *multiplier;
+    const cpu_quantized_kernels *quantized;
     bool round; /* the factors of products, to bf16 */
     int threads;
     cpu_worker *workers;

@@ -4,8 +4,8 @@
 static void read_table(cpu_worker *worker, float *to, tn_matrix table, size_t index, size_t count)
 {
     const char *from = (const char *)table.data + tn_dtype_bytes(table.dtype, index);
-    if (table.dtype == TN_Q8_0)
-        tn_convert(to, TN_F32, from, TN_Q8_0, count);
+    if (tn_dtype_is_quantized(table.dtype))
+        worker->device->quantized->types[table.dtype].widen(to, from, count);
     else
         worker->kernels->widen(to, from, table.dtype, count);
 }

@@ -1,7 +1,7 @@
 /* A product on one thread: Goto's blocking around the micro-kernel of vector/microkernel.h. */
 #include "cpu/gemm.h"
 
-#include "cpu/q8.h"
+#include "cpu/quantized.h"
 
 cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
 {
@@ -13,8 +13,8 @@ cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t l
         size = 1;
         break;
     case CPU_BY_DEPTH:
-        index = depth * factor.stride + line;
-        size = tn_dtype_size(factor.dtype);
+        index = tn_dtype_bytes(factor.dtype, depth * factor.stride + line);
+        size = 1;
         break;
     case CPU_CELLS:
         index += depth / multiplier->cell_depth;
@@ -75,12 +75,35 @@ size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand)
     return packed.data ? 0 : tn_round_up(operand->lines, CPU_PANEL_GRAIN) * packed.stride;
 }
 
+/* Quantized weights by depth, as backward reads them, are widened a small tile at a time. */
+static void widen_and_pack(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
+{
+    const cpu_type_kernels *type = &device->quantized->types[operand->factor.dtype];
+    float wide[CPU_PANEL_GRAIN][CPU_BLOCK_COLUMNS];
+    for (size_t k = 0; k < operand->depth; k += CPU_PANEL_GRAIN) {
+        for (size_t line = 0; line < operand->lines; line += CPU_BLOCK_COLUMNS) {
+            cpu_packing tile = {(float *)cpu_factor_from(device, packed, line, k).data,
+                                packed.stride,
+                                {wide, CPU_BY_DEPTH, CPU_BLOCK_COLUMNS},
+                                tn_min(CPU_BLOCK_COLUMNS, operand->lines - line),
+                                tn_min(CPU_PANEL_GRAIN, operand->depth - k),
+                                device->round};
+            for (size_t i = 0; i < tile.depth; i++)
+                type->widen(wide[i], cpu_factor_from(device, operand->factor, line, k + i).data,
+                            tile.lines);
+            device->multiplier->pack_panels(&tile);
+        }
+    }
+}
+
 void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
 {
     cpu_packing packing = {(float *)packed.data, packed.stride,  operand->factor,
                            operand->lines,       operand->depth, device->round};
     if (packed.layout == CPU_CELLS)
         device->multiplier->pack_cells(&packing);
+    else if (tn_dtype_is_quantized(operand->factor.dtype))
+        widen_and_pack(device, operand, packed);
     else
         device->multiplier->pack_panels(&packing);
 }
@@ -201,10 +224,10 @@ void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *product)
 {
     const cpu_device *device = worker->device;
     size_t cell_depth = device->multiplier->cell_depth;
-    if (product->right.dtype == TN_Q8_0) {
-        cpu_q8_gemm(worker, product);
+    if (cpu_is_integer(product->right)) {
+        cpu_quantized_gemm(worker, product);
     } else if (product->rows > CPU_GEMV_ROWS || product->left.layout != CPU_BY_LINE ||
-               cpu_is_packed(product->right)) {
+               cpu_is_packed(product->right) || tn_dtype_is_quantized(product->right.dtype)) {
         cpu_gemm_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
     } else if (product->right.layout == CPU_BY_LINE) {
         /* As deep as the worker can hold the rows, so that lines are read whole if possible. */

@@ -1,7 +1,7 @@
 /* A product on all threads: cutting it into tiles, and packing what several tiles will read. */
 #include "cpu/blas.h"
 #include "cpu/gemm.h"
-#include "cpu/q8.h"
+#include "cpu/quantized.h"
 
 enum {
     SPAN_COLUMNS = 4 * CPU_BLOCK_COLUMNS,
@@ -132,8 +132,8 @@ static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
     cpu_gemm_args *product = &job->product;
     cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
     cpu_operand right = {product->right, product->columns, product->depth};
-    if (product->right.dtype == TN_Q8_0)
-        return cpu_q8_quantize_shared(device, product);
+    if (cpu_is_integer(product->right))
+        return cpu_quantize_shared(device, &left, CPU_PACKED_LEFT, &product->left);
     if (job->columns < product->columns && product->rows > CPU_GEMV_ROWS)
         TN_TRY(cpu_pack_shared(device, &left, CPU_PACKED_LEFT, &product->left));
     if (job->rows >= product->rows || cpu_is_packed(product->right))

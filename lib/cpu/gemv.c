@@ -4,75 +4,81 @@
  * never idle: x is packed once, the threads meet once, and tasks are short, to end together. */
 #include "cpu/gemv.h"
 
-#include "cpu/q8.h"
+#include "cpu/quantized.h"
 
 enum {
     TASK_BYTES = 64 << 10 /* of weights, at least */
 };
 
-typedef struct few_rows {
-    cpu_gemm_args product;
+typedef struct gemv_job {
     cpu_linear_sums sums;
-} few_rows;
+    cpu_factor packed_x, quantized_x; /* each is made only if some row block needs it */
+} gemv_job;
 
 bool cpu_is_gemv(const tn_linear_args *args)
 {
     return args->rows <= CPU_GEMV_ROWS && !args->z;
 }
 
-static void multiply_lines(cpu_worker *worker, cpu_gemm_args part, float *c, size_t line,
-                           size_t lines)
+/* Columns `first` to `end` of x weight^T, written from `c` on. */
+static void multiply_columns(cpu_worker *worker, const gemv_job *job, float *c, size_t first,
+                             size_t end)
 {
     const cpu_device *device = worker->device;
-    part.c = c;
-    part.right = cpu_factor_from(device, part.right, line, 0);
-    part.columns = lines;
-    if (part.right.dtype == TN_Q8_0)
-        cpu_q8_gemm(worker, &part);
-    else
-        device->multiplier->gemv(&part, device->round);
+    const tn_linear_args *args = job->sums.args;
+    cpu_gemm_args product = {c, args->outputs, .rows = args->rows, .depth = args->inputs};
+    for (; first < end; first += product.columns, product.c += product.columns) {
+        cpu_operand weight = cpu_weight_rows(args, first, end);
+        product.right = weight.factor;
+        product.columns = weight.lines;
+        if (cpu_is_integer(product.right)) {
+            product.left = job->quantized_x;
+            cpu_quantized_gemm(worker, &product);
+        } else {
+            product.left = job->packed_x;
+            device->multiplier->gemv(&product, device->round);
+        }
+    }
 }
 
-static void find_outputs(cpu_worker *worker, const void *state, size_t first, size_t end)
+static void compute_outputs(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
-    const few_rows *job = state;
+    const gemv_job *job = state;
     const tn_linear_args *args = job->sums.args;
     for (size_t i = first; args->bias && i < end; i += CPU_LINE_FLOATS)
         __builtin_prefetch(args->bias + i);
-    multiply_lines(worker, job->product, job->sums.sums + first, first, end - first);
+    multiply_columns(worker, job, job->sums.sums + first, first, end);
     if (args->gated)
-        multiply_lines(worker, job->product, job->sums.values + first, args->outputs + first,
-                       end - first);
+        multiply_columns(worker, job, job->sums.values + first, args->outputs + first,
+                         args->outputs + end);
     worker->kernels->finish_linear(&job->sums, (cpu_tile){0, args->rows, first, end - first});
 }
 
-static tn_status pack_x(cpu_device *device, cpu_gemm_args *product)
+static tn_status prepare_x(cpu_device *device, gemv_job *job)
 {
-    if (product->right.dtype == TN_Q8_0)
-        return cpu_q8_quantize_shared(device, product);
-    cpu_operand x = {product->left, product->rows, product->depth, .is_left = true};
-    return cpu_pack_shared(device, &x, CPU_PACKED_LEFT, &product->left);
+    const tn_linear_args *args = job->sums.args;
+    cpu_operand x = {
+        {args->x, CPU_BY_LINE, args->inputs}, args->rows, args->inputs, .is_left = true};
+    for (size_t i = 0; i < TN_ROW_BLOCKS && args->weight[i].rows; i++) {
+        bool is_quantized = tn_dtype_is_quantized(args->weight[i].matrix.dtype);
+        if (is_quantized && !job->quantized_x.data)
+            TN_TRY(cpu_quantize_shared(device, &x, CPU_PACKED_X, &job->quantized_x));
+        if (!is_quantized && !job->packed_x.data)
+            TN_TRY(cpu_pack_shared(device, &x, CPU_PACKED_LEFT, &job->packed_x));
+    }
+    return TN_OK;
 }
 
 tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args)
 {
-    few_rows job = {
-        .product = {.stride = args->outputs,
-                    .left = {args->x, CPU_BY_LINE, args->inputs},
-                    .right = {args->weight[0].matrix.data, CPU_BY_LINE, args->inputs,
-                              args->weight[0].matrix.dtype},
-                    .rows = args->rows,
-                    .depth = args->inputs},
-        .sums = {args, .sums = args->y, .stride = args->outputs},
-    };
-    TN_TRY(pack_x(device, &job.product));
+    gemv_job job = {{args, .sums = args->y, .stride = args->outputs}};
+    TN_TRY(prepare_x(device, &job));
     if (args->gated)
         TN_TRY(cpu_reserve(device, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
     size_t lines =
         tn_divide_up(TASK_BYTES, tn_dtype_bytes(args->weight[0].matrix.dtype, args->inputs));
-    size_t grain = args->weight[0].matrix.dtype == TN_Q8_0 && args->rows > CPU_Q8_STREAMED_ROWS
-                       ? CPU_Q8_PANEL_LINES
-                       : CPU_LINE_FLOATS;
-    cpu_run_ranges(device, find_outputs, &job, args->outputs, tn_round_up(lines, grain));
+    bool packs_panels = job.quantized_x.data && args->rows > CPU_QUANT_GEMV_ROWS;
+    size_t step = tn_round_up(lines, packs_panels ? CPU_QUANT_PANEL_LINES : CPU_LINE_FLOATS);
+    cpu_run_ranges(device, compute_outputs, &job, args->outputs, step);
     return TN_OK;
 }

@@ -2,7 +2,21 @@
 #ifndef CPU_GEMV_H
 #define CPU_GEMV_H
 
-#include "cpu/device.h"
+#include "cpu/gemm.h"
+
+/* The weight's rows from `first` on, as B: as many before `end` as lie in one row block. */
+static inline cpu_operand cpu_weight_rows(const tn_linear_args *args, size_t first, size_t end)
+{
+    const tn_row_block *block = args->weight;
+    size_t row = first;
+    for (; row >= block->rows; block++)
+        row -= block->rows;
+    tn_matrix matrix = block->matrix;
+    const char *data = (const char *)matrix.data + tn_dtype_bytes(matrix.dtype, row * args->inputs);
+    return (cpu_operand){{data, CPU_BY_LINE, args->inputs, matrix.dtype},
+                         tn_min(end - first, block->rows - row),
+                         args->inputs};
+}
 
 /* Whether the next function takes such a call. */
 bool cpu_is_gemv(const tn_linear_args *args);

@@ -11,7 +11,7 @@ typedef struct cpu_isa {
     const cpu_kernels *kernels;
     const cpu_gemm_kernels *bf16; /* NULL without bf16 instructions */
     bool outruns_blas;            /* our product has been measured the faster on large tiles too */
-    const cpu_q8_kernels *vnni;   /* NULL if those of `kernels` serve */
+    const cpu_quantized_kernels *vnni; /* NULL if those of `kernels` serve */
 } cpu_isa;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */

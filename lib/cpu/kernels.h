@@ -9,7 +9,7 @@
 #include "base/size.h"
 #include "cpu/general.h"
 #include "cpu/prefetch.h"
-#include "cpu/q8_kernels.h"
+#include "cpu/quantized_kernels.h"
 
 /* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
  * is summed over. Packing turns its numbers into cells of 32 bits: one float, or two bf16 that are
@@ -28,10 +28,15 @@ typedef struct cpu_factor {
     tn_dtype dtype; /* of numbers; fp32 if left out */
 } cpu_factor;
 
-/* q8_0 counts, since it is packed only by its own product. */
+/* Whether a GEMM with this as B is taken in integers. By depth, quantized weights are widened. */
+static inline bool cpu_is_integer(cpu_factor factor)
+{
+    return factor.layout == CPU_BY_LINE && tn_dtype_is_quantized(factor.dtype);
+}
+
 static inline bool cpu_is_packed(cpu_factor factor)
 {
-    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS || factor.dtype == TN_Q8_0;
+    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS;
 }
 
 /*     c[i][j] = sum_k left(line i, depth k) * right(line j, depth k) */
@@ -127,7 +132,7 @@ static inline size_t cpu_visible(const cpu_scores *scores, size_t row)
 /* Each is described where it is defined. */
 typedef struct cpu_kernels {
     cpu_gemm_kernels floats;
-    cpu_q8_kernels q8;
+    cpu_quantized_kernels quantized;
     void (*gemv_transposed)(const cpu_gemm_args *, bool round);
 
     /* vector/rows.h */

@@ -3,18 +3,48 @@
 #include "cpu/gemv.h"
 #include "cpu/operations.h"
 
-static void finish_tile(cpu_worker *worker, const void *sums, cpu_tile tile)
+typedef struct forward {
+    cpu_linear_sums sums;
+    size_t column; /* of y, where the running GEMM begins */
+} forward;
+
+static void finish_tile(cpu_worker *worker, const void *state, cpu_tile tile)
 {
-    worker->kernels->finish_linear(sums, tile);
+    const forward *job = state;
+    tile.column += job->column;
+    worker->kernels->finish_linear(&job->sums, tile);
 }
 
 static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile tile)
 {
-    const cpu_linear_sums *sums = state;
-    const tn_linear_args *args = sums->args;
+    const forward *job = state;
+    const tn_linear_args *args = job->sums.args;
+    tile.column += job->column;
     cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->residual, args->outputs, tile, false));
-    if (sums->sums != args->y)
+    if (job->sums.sums != args->y)
         cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->y, args->outputs, tile, true));
+}
+
+/* Computes `outputs` columns of x weight^T, from `first` on, into c. Each row block is one GEMM. */
+static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_t first,
+                                  const cpu_hooks *hooks)
+{
+    const tn_linear_args *args = job->sums.args;
+    for (job->column = 0; job->column < args->outputs;) {
+        cpu_operand weight = cpu_weight_rows(args, first + job->column, first + args->outputs);
+        cpu_gemm_args product = {
+            .c = c + job->column,
+            .stride = job->sums.stride,
+            .left = {args->x, CPU_BY_LINE, args->inputs},
+            .right = weight.factor,
+            .rows = args->rows,
+            .columns = weight.lines,
+            .depth = args->inputs,
+        };
+        TN_TRY(cpu_gemm_parallel(cpu, &product, hooks));
+        job->column += weight.lines;
+    }
+    return TN_OK;
 }
 
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
@@ -23,32 +53,21 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     if (cpu_is_gemv(args))
         return cpu_linear_gemv(cpu, args);
     bool keeps_z = args->z && tn_linear_needs_z(args);
-    cpu_linear_sums sums = {args, .sums = keeps_z ? args->z : args->y,
-                            .stride = keeps_z ? tn_linear_columns(args) : args->outputs};
-    cpu_gemm_args product = {
-        .c = sums.sums,
-        .stride = sums.stride,
-        .left = {args->x, CPU_BY_LINE, args->inputs},
-        .right = {args->weight[0].matrix.data, CPU_BY_LINE, args->inputs,
-                  args->weight[0].matrix.dtype},
-        .rows = args->rows,
-        .columns = args->outputs,
-        .depth = args->inputs,
-    };
-    if (args->gated) {
-        /* All the gates first, so that each tile of values can be finished at once. */
-        TN_TRY(cpu_gemm_parallel(cpu, &product, NULL));
-        if (keeps_z)
-            sums.values = sums.sums + args->outputs;
-        else
-            TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * args->outputs, &sums.values));
-        product.c = sums.values;
-        product.right = cpu_factor_from(cpu, product.right, args->outputs, 0);
-    }
-    bool is_bare =
-        !tn_linear_needs_z(args) && !args->bias && !args->residual && args->dropout.rate == 0;
-    cpu_hooks hooks = {NULL, prefetch_outputs, is_bare ? NULL : finish_tile, &sums};
-    return cpu_gemm_parallel(cpu, &product, &hooks);
+    forward job = {{args, .sums = keeps_z ? args->z : args->y,
+                    .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
+    bool has_epilogue =
+        tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
+    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? finish_tile : NULL, &job};
+    if (!args->gated)
+        return multiply_columns(cpu, &job, job.sums.sums, 0, &hooks);
+
+    /* All the gates first, so that each tile of values can be finished at once. */
+    TN_TRY(multiply_columns(cpu, &job, job.sums.sums, 0, NULL));
+    if (keeps_z)
+        job.sums.values = job.sums.sums + args->outputs;
+    else
+        TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
+    return multiply_columns(cpu, &job, job.sums.values, args->outputs, &hooks);
 }
 
 typedef struct backward {
@@ -57,7 +76,8 @@ typedef struct backward {
     float *dz;         /* NULL if it is dy */
     float *bias_parts; /* [ranges, columns], or NULL */
     size_t step;
-    cpu_operand factors[2]; /* dz and x, for dweight: their rows are its depth */
+    size_t operand_count;    /* 2, or 0 if the weight is frozen */
+    cpu_operand operands[2]; /* dz and x, for dweight, which sums over their rows */
     cpu_factor packed[2];
 } backward;
 
@@ -84,8 +104,8 @@ static void prepare_rows(cpu_worker *worker, const void *state, size_t first, si
         if (dbias)
             worker->kernels->add(dbias, dz ? dz : dy, columns);
     }
-    for (size_t i = 0; i < 2; i++) {
-        cpu_operand rows = rows_of(device, job->factors[i], first, end);
+    for (size_t i = 0; i < job->operand_count; i++) {
+        cpu_operand rows = rows_of(device, job->operands[i], first, end);
         cpu_pack_into(device, &rows, cpu_factor_from(device, job->packed[i], 0, first));
     }
 }
@@ -102,8 +122,8 @@ static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
     tile.columns = job->args->outputs;
     if (job->dz)
         cpu_prefetch_later(&worker->ahead, cpu_tile_region(job->dy, tile.columns, tile, false));
-    for (size_t i = 0; i < 2; i++) {
-        cpu_operand rows = rows_of(device, job->factors[i], tile.row, tile.row + tile.rows);
+    for (size_t i = 0; i < job->operand_count; i++) {
+        cpu_operand rows = rows_of(device, job->operands[i], tile.row, tile.row + tile.rows);
         cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &rows));
         rows.factor = cpu_factor_from(device, job->packed[i], 0, tile.row);
         cpu_region cells = cpu_region_of(device, &rows);
@@ -112,21 +132,58 @@ static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
     }
 }
 
-/* Finds memory for dz and for the packed factors. */
-static tn_status plan_backward(cpu_device *cpu, backward *job)
+/* Finds memory for the packed operands of dweight. */
+static tn_status plan_dweight(cpu_device *cpu, backward *job)
 {
     const tn_linear_args *args = job->args;
     size_t columns = tn_linear_columns(args);
-    if (tn_linear_needs_z(args))
-        job->dz = args->z;
-    else if (args->dropout.rate != 0)
-        TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * columns, &job->dz));
-    const float *dz = job->dz ? job->dz : job->dy;
-    job->factors[0] = (cpu_operand){{dz, CPU_BY_DEPTH, columns}, columns, args->rows};
-    job->factors[1] =
+    job->operand_count = 2;
+    job->operands[0] =
+        (cpu_operand){{job->dz ? job->dz : job->dy, CPU_BY_DEPTH, columns}, columns, args->rows};
+    job->operands[1] =
         (cpu_operand){{args->x, CPU_BY_DEPTH, args->inputs}, args->inputs, args->rows};
-    TN_TRY(cpu_reserve_packed(cpu, &job->factors[0], CPU_PACKED_DZ, &job->packed[0]));
-    return cpu_reserve_packed(cpu, &job->factors[1], CPU_PACKED_X, &job->packed[1]);
+    TN_TRY(cpu_reserve_packed(cpu, &job->operands[0], CPU_PACKED_DZ, &job->packed[0]));
+    return cpu_reserve_packed(cpu, &job->operands[1], CPU_PACKED_X, &job->packed[1]);
+}
+
+/* The term of dx that comes through the row block which begins at row `first`. */
+static cpu_gemm_args dx_term(const backward *job, tn_gradient dx, size_t first)
+{
+    const tn_linear_args *args = job->args;
+    size_t columns = tn_linear_columns(args);
+    cpu_operand weight = cpu_weight_rows(args, first, columns);
+    return (cpu_gemm_args){
+        .c = dx.data,
+        .stride = args->inputs,
+        .accumulate = dx.accumulate || first > 0,
+        .left = {(job->dz ? job->dz : job->dy) + first, CPU_BY_LINE, columns},
+        .right = {weight.factor.data, CPU_BY_DEPTH, args->inputs, weight.factor.dtype},
+        .rows = args->rows,
+        .columns = args->inputs,
+        .depth = weight.lines,
+    };
+}
+
+/* Prepares all rows, and computes dx and dbias if they are wanted. */
+static tn_status dx_and_dbias(cpu_device *cpu, backward *job, tn_gradient dx, tn_gradient dbias)
+{
+    size_t rows = job->args->rows, columns = tn_linear_columns(job->args);
+    cpu_gemm_args term = dx_term(job, dx, 0);
+    /* If the first term is tiled by rows alone, each of its tiles prepares its own. */
+    size_t tile_rows = dx.data ? cpu_tile_rows(cpu, &term) : 0;
+    job->step = tile_rows ? tile_rows : tn_round_up(cpu_row_step(rows, columns), 8);
+    size_t ranges = tn_divide_up(rows, job->step);
+    if (dbias.data)
+        TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job->bias_parts));
+    if (!tile_rows && (job->dz || job->bias_parts || job->operand_count))
+        cpu_run_ranges(cpu, prepare_rows, job, rows, job->step);
+    cpu_hooks hooks = {prepare_tile, prefetch_rows, NULL, job};
+    for (size_t first = 0; dx.data && first < columns; first += term.depth) {
+        term = dx_term(job, dx, first);
+        TN_TRY(cpu_gemm_parallel(cpu, &term, tile_rows && first == 0 ? &hooks : NULL));
+    }
+    cpu_sum_parts(cpu, dbias, (cpu_parts){job->bias_parts, ranges, columns, columns});
+    return TN_OK;
 }
 
 /* Since z[r][o] = sum_i x[r][i] weight[o][i] + bias[o]:
@@ -135,21 +192,18 @@ static tn_status plan_backward(cpu_device *cpu, backward *job)
 tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
                               const tn_linear_gradients *gradients)
 {
+    if (!gradients->x.data && !gradients->weight.data && !gradients->bias.data)
+        return TN_OK;
     cpu_device *cpu = cpu_of(device);
     size_t columns = tn_linear_columns(args);
     backward job = {args, gradients->y};
-    TN_TRY(plan_backward(cpu, &job));
-    cpu_gemm_args dx = {
-        .c = gradients->x.data,
-        .stride = args->inputs,
-        .accumulate = gradients->x.accumulate,
-        .left = {job.factors[0].factor.data, CPU_BY_LINE, columns},
-        .right = {args->weight[0].matrix.data, CPU_BY_DEPTH, args->inputs,
-                  args->weight[0].matrix.dtype},
-        .rows = args->rows,
-        .columns = args->inputs,
-        .depth = columns,
-    };
+    if (tn_linear_needs_z(args))
+        job.dz = args->z;
+    else if (args->dropout.rate != 0)
+        TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * columns, &job.dz));
+    if (gradients->weight.data)
+        TN_TRY(plan_dweight(cpu, &job));
+    TN_TRY(dx_and_dbias(cpu, &job, gradients->x, gradients->bias));
     cpu_gemm_args dweight = {
         .c = gradients->weight.data,
         .stride = args->inputs,
@@ -160,19 +214,5 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         .columns = args->inputs,
         .depth = args->rows,
     };
-
-    /* If dx is cut by rows alone, each of its tiles prepares its own. */
-    size_t tile_rows = cpu_tile_rows(cpu, &dx);
-    job.step = tile_rows ? tile_rows : tn_round_up(cpu_row_step(args->rows, columns), 8);
-    size_t ranges = tn_divide_up(args->rows, job.step);
-    if (gradients->bias.data)
-        TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job.bias_parts));
-    if (tile_rows) {
-        TN_TRY(cpu_gemm_parallel(cpu, &dx, &(cpu_hooks){prepare_tile, prefetch_rows, NULL, &job}));
-    } else {
-        cpu_run_ranges(cpu, prepare_rows, &job, args->rows, job.step);
-        TN_TRY(cpu_gemm_parallel(cpu, &dx, NULL));
-    }
-    cpu_sum_parts(cpu, gradients->bias, (cpu_parts){job.bias_parts, ranges, columns, columns});
-    return cpu_gemm_parallel(cpu, &dweight, NULL);
+    return dweight.c ? cpu_gemm_parallel(cpu, &dweight, NULL) : TN_OK;
 }

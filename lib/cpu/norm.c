@@ -26,15 +26,18 @@ static void backward_rows(cpu_worker *worker, const void *state, size_t first, s
     const backward *job = state;
     size_t width = job->args->width;
     float *part = job->parts + first / job->step * 2 * width;
-    memset(part, 0, 2 * width * sizeof *part);
+    float *dweight = job->gradients->weight.data ? memset(part, 0, width * sizeof *part) : NULL;
+    float *dbias = job->gradients->bias.data ? memset(part + width, 0, width * sizeof *part) : NULL;
     for (size_t row = first; row < end; row++)
-        worker->kernels->norm_backward(job->args, job->gradients, row, part, part + width);
+        worker->kernels->norm_backward(job->args, job->gradients, row, dweight, dbias);
 }
 
 /* dx is a row's own affair, but dweight and dbias are sums over all rows. */
 tn_status cpu_norm_backward(tn_device *device, const tn_norm_args *args,
                             const tn_norm_gradients *gradients)
 {
+    if (!gradients->x.data && !gradients->weight.data && !gradients->bias.data)
+        return TN_OK;
     cpu_device *cpu = cpu_of(device);
     size_t width = args->width;
     backward job = {args, gradients, .step = cpu_row_step(args->rows, width)};

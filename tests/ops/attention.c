@@ -9,6 +9,7 @@ enum {
     SHARED = OWN_FLAG << 3, /* with FORWARD: all key ranges start at row 0 */
     LOOSE = OWN_FLAG << 4,  /* max_queries and max_keys are more than any sequence has */
     SHARP = OWN_FLAG << 5,  /* scores beyond 88, where exp overflows a float */
+    SCALED = OWN_FLAG << 6, /* by 1 / head_size, not by its root */
 };
 
 enum {
@@ -30,7 +31,10 @@ static const attention_case cases[] = {
     CASE(QUICK | CAUSAL | SHARP, 1, 1, 7, 2, {19, 3}, {12, 9}),
     CASE(QUICK | FORWARD | CAUSAL | CACHED | LOOSE, 4, 2, 32, 2, {1, 1}, {70, 1}),
     CASE(QUICK | FORWARD | SHARED, 1, 1, 16, 2, {2, 3}, {9, 9}),
+    CASE(QUICK | PACKED | CAUSAL | SCALED, 2, 1, 8, 1, {17}),
 
+    CASE(PACKED | CAUSAL | SCALED, 2, 1, 64, 2, {130, 3}),
+    CASE(FORWARD | CAUSAL | CACHED | SCALED, 2, 1, 32, 2, {1, 1}, {300, 3}),
     CASE(PACKED | CAUSAL, 1, 1, 1, 1, {1}),
     CASE(PACKED | CAUSAL, 2, 2, 64, 3, {1, 1, 1}),
     CASE(PACKED | CAUSAL, 4, 4, 32, 2, {64, 64}),
@@ -194,7 +198,8 @@ static void run_backward(trial *t, const tn_attention_args *args, const tn_atten
 static void run(trial *t, const void *a_case)
 {
     const attention_case *c = a_case;
-    tn_attention_args args = {.scale = tn_attention_scale(c->head_size),
+    tn_attention_args args = {.scale = has(t, SCALED) ? 1.0f / c->head_size
+                                                      : tn_attention_scale(c->head_size),
                               .causal = has(t, CAUSAL),
                               .heads = c->heads,
                               .kv_heads = c->kv_heads,

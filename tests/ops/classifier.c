@@ -10,10 +10,9 @@ enum {
     TIES = OWN_FLAG << 5,         /* small integers, so that many logits are exactly equal */
     LOW_LOGITS = OWN_FLAG << 6,   /* near -100, as GPT-2's are */
     NOT_A_NUMBER = OWN_FLAG << 7, /* in the first row of x */
-    FROZEN_WEIGHT = OWN_FLAG << 8,
-    PERIODIC = OWN_FLAG << 9,     /* the rows repeat, so that the reference can afford very many */
-    MANY_LEVELS = OWN_FLAG << 10, /* rows' logits, and parts of a row's, lie far apart */
-    LIKELY = OWN_FLAG << 11,      /* the bias gives each target a probability near 0.999 */
+    PERIODIC = OWN_FLAG << 8,     /* the rows repeat, so that the reference can afford very many */
+    MANY_LEVELS = OWN_FLAG << 9,  /* rows' logits, and parts of a row's, lie far apart */
+    LIKELY = OWN_FLAG << 10,      /* the bias gives each target a probability near 0.999 */
 };
 
 enum {
@@ -32,6 +31,8 @@ static const classifier_case cases[] = {
     CASE(QUICK | BIAS | NO_TARGETS, 3, 8, 17),
     CASE(QUICK | BIAS | FROZEN_BIAS | NOT_A_NUMBER, 3, 8, 17),
     CASE(QUICK | BIAS | FROZEN_WEIGHT, 3, 8, 17),
+    CASE(QUICK | BIAS | FROZEN_X, 3, 8, 17),
+    CASE(QUICK | FROZEN_WEIGHT | Q8_WEIGHTS, 3, 32, 17),
     CASE(QUICK | FORWARD | BEST | LOW_LOGITS | SOME_TARGETS, 5, 32, 259),
     CASE(QUICK | FORWARD | BEST | TIES | NO_TOTAL, 5, 3, 259),
     CASE(QUICK | FORWARD | LOW_LOGITS, 2, 3, 2100), /* a row takes several warps on a GPU */
@@ -58,6 +59,15 @@ static const classifier_case cases[] = {
     CASE(MANY_LEVELS | BIAS | SOME_TARGETS, 256, 8, 770),
     CASE(MANY_LEVELS | SMOOTHED, 256, 8, 770),
     CASE(LIKELY | BIAS, 17, 30, 259),
+
+    CASE(FROZEN_X | SOME_TARGETS | PERIODIC | ADD_WEIGHT, 300, 8, 5000),
+    CASE(BIAS | FROZEN_X | SMOOTHED, 130, 96, 259),
+    CASE(BIAS | FROZEN_X | FROZEN_WEIGHT, 130, 30, 259),
+    CASE(BIAS | FROZEN_ALL, 17, 30, 259),
+    CASE(FROZEN_WEIGHT | SOME_TARGETS, 130, 96, 600),
+    CASE(FROZEN_WEIGHT | F16_WEIGHTS, 65, 70, 259),
+    CASE(FROZEN_WEIGHT | BF16_WEIGHTS | BIAS, 5, 70, 259),
+    CASE(FROZEN_WEIGHT | Q8_WEIGHTS | BIAS | SOME_TARGETS, 130, 160, 601),
 
     CASE(FORWARD | BEST | BIAS | SMOOTHED, 300, 30, 259),
     CASE(FORWARD | BEST | SOME_TARGETS | REPEAT, 17, 64, 512),
@@ -155,11 +165,10 @@ static void make_outputs(trial *t, const classifier_case *c, classifier_buffers 
     b->total = updated(t, "total", AS_DOUBLE, !has(t, NO_TOTAL), 1);
     b->best = output(t, "best", AS_INTEGER, has(t, BEST) ? c->rows : 0);
     b->scale = input(t, "scale", AS_F32, wanted, 0.1);
-    b->dx = output(t, "dx", AS_ACTIVATION, wanted * b->x->count);
-    b->d_weight = gradient(t, "dweight", AS_F32,
-                           has(t, FROZEN_WEIGHT) ? 0 : wanted * b->weight->count, ADD_WEIGHT);
-    b->d_bias =
-        gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : wanted * b->bias->count, ADD_BIAS);
+    b->dx = output(t, "dx", AS_ACTIVATION, has(t, FROZEN_X) ? 0 : wanted * b->x->count);
+    b->d_weight =
+        gradient(t, "dweight", AS_F32, wanted * b->weight->count, ADD_WEIGHT, FROZEN_WEIGHT);
+    b->d_bias = gradient(t, "dbias", AS_F32, wanted * b->bias->count, ADD_BIAS, FROZEN_BIAS);
     if (wanted)
         b->scale->values[0] += 0.5;
 
@@ -215,10 +224,12 @@ static void expect_rows(const trial *t, tn_classifier_args host, const classifie
     if (has(t, FORWARD))
         return;
 
-    memset(b->dx->values, 0, rows * host.width * sizeof(double));
+    size_t dx_count = b->dx->count ? rows * host.width : 0;
+    for (size_t i = 0; i < dx_count; i++)
+        b->dx->values[i] = 0;
     classifier_tensors gradients = {b->dx->values, b->d_weight->values, b->d_bias->values};
     reference_classifier_backward(&host, &values, copies * b->scale->values[0], &gradients);
-    for (size_t i = 0; i < rows * host.width; i++)
+    for (size_t i = 0; i < dx_count; i++)
         b->dx->values[i] /= copies;
 }
 

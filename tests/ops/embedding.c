@@ -22,6 +22,8 @@ static const embedding_case cases[] = {
     CASE(QUICK | NO_POSITIONS | REPEAT | DROPOUT, 3, 32, 11, 4),
     CASE(QUICK | FIXED_POSITIONS | SCALED | MISALIGNED, 3, 32, 11, 4),
     CASE(QUICK | FROZEN_TOKENS, 3, 8, 11, 4),
+    CASE(QUICK | FROZEN_TOKENS | FIXED_POSITIONS, 3, 8, 11, 4),
+    CASE(QUICK | FROZEN_TOKENS | Q8_WEIGHTS, 3, 32, 11, 4),
     CASE(QUICK | FORWARD | F16_WEIGHTS, 3, 30, 259, 8),
     CASE(QUICK | FORWARD | BF16_WEIGHTS, 3, 30, 259, 8),
     CASE(QUICK | FORWARD | Q8_WEIGHTS, 3, 64, 19, 8),
@@ -104,10 +106,10 @@ static void run(trial *t, const void *a_case)
         return;
 
     buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
-    buffer *d_tokens = gradient(t, "token table's gradient", AS_F32,
-                                has(t, FROZEN_TOKENS) ? 0 : token_table->count, ADD_TOKENS);
-    buffer *d_positions = gradient(t, "position table's gradient", AS_F32,
-                                   has(t, FIXED_POSITIONS) ? 0 : position_count, ADD_POSITIONS);
+    buffer *d_tokens = gradient(t, "token table's gradient", AS_F32, token_table->count, ADD_TOKENS,
+                                FROZEN_TOKENS);
+    buffer *d_positions = gradient(t, "position table's gradient", AS_F32, position_count,
+                                   ADD_POSITIONS, FIXED_POSITIONS);
     tn_embedding_gradients gradients = {
         .y = dy->device,
         .token_order = sorted_rows(t, "token order", tokens)->device,

@@ -7,12 +7,14 @@ enum {
     SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
     ODD_ROWS = OWN_FLAG << 3,  /* of x: one of zeros, one with a NaN, one of tiny numbers */
     GATED = OWN_FLAG << 4,
+    MIXED = OWN_FLAG << 5, /* with Q8_WEIGHTS: the row blocks are f16, q8_0 and fp32 */
 };
 
 typedef struct linear_case {
     case_head head;
     tn_activation activation;
     size_t rows, inputs, outputs;
+    size_t block_rows[TN_ROW_BLOCKS - 1]; /* of the row blocks before the last */
 } linear_case;
 
 static const linear_case cases[] = {
@@ -31,6 +33,12 @@ static const linear_case cases[] = {
     CASE(QUICK | FORWARD | BF16_WEIGHTS, TN_IDENTITY, 5, 97, 5),
     CASE(QUICK | FORWARD | Q8_WEIGHTS | BIAS | GATED, TN_SILU, 7, 96, 5),
     CASE(QUICK | FORWARD | Q8_WEIGHTS | RESIDUAL | MISALIGNED, TN_IDENTITY, 9, 64, 35),
+    CASE(QUICK | BIAS | RESIDUAL | DROPOUT, TN_IDENTITY, 9, 16, 32, {16, 8}),
+    CASE(QUICK | BIAS | GATED, TN_GELU_TANH, 3, 16, 16, {16}),
+    CASE(QUICK | FORWARD | GATED | Q8_WEIGHTS | MIXED, TN_SILU, 1, 32, 20, {7, 21}),
+    CASE(QUICK | FROZEN_WEIGHT | ADD_X, TN_SILU, 9, 16, 24),
+    CASE(QUICK | BIAS | FROZEN_X, TN_RELU, 9, 16, 24),
+    CASE(QUICK | FROZEN_WEIGHT | Q8_WEIGHTS, TN_IDENTITY, 3, 64, 35),
 
     CASE(BIAS, TN_IDENTITY, 1, 1, 1),
     CASE(BIAS | ADD_ALL, TN_IDENTITY, 65, 1, 3),
@@ -59,6 +67,41 @@ static const linear_case cases[] = {
     CASE(BIAS | SATURATED, TN_GELU_TANH, 17, 30, 70),
     CASE(BIAS | SATURATED, TN_GELU_ERF, 17, 30, 70),
     CASE(BIAS | SATURATED | GATED, TN_SILU, 17, 30, 70),
+
+    CASE(BIAS | GATED | DROPOUT, TN_IDENTITY, 17, 30, 35),
+    CASE(BIAS | GATED | RESIDUAL, TN_RELU, 17, 32, 64),
+    CASE(GATED | ADD_ALL, TN_GELU_ERF, 65, 30, 70),
+    CASE(FORWARD | GATED, TN_IDENTITY, 17, 30, 35),
+    CASE(FORWARD | GATED | BIAS, TN_GELU_TANH, 1, 64, 70),
+    CASE(BIAS | DROPOUT, TN_SILU, 65, 32, 70),
+
+    CASE(BIAS | ADD_ALL, TN_IDENTITY, 300, 64, 128, {64, 32}),
+    CASE(BIAS | RESIDUAL | DROPOUT | MISALIGNED, TN_GELU_TANH, 65, 33, 200, {1, 130}),
+    CASE(GATED | REPEAT, TN_SILU, 64, 64, 96, {96}),
+    CASE(GATED | BIAS | DROPOUT | RESIDUAL, TN_GELU_TANH, 130, 30, 70, {33, 68}),
+    CASE(FORWARD | GATED | BIAS, TN_SILU, 17, 30, 70, {33, 68}),
+    CASE(FORWARD | GATED | BIAS | RESIDUAL, TN_SILU, 3, 531, 130, {67, 100}),
+    CASE(FORWARD | LOGITS, TN_IDENTITY, 1, 531, 259, {128, 65}),
+    CASE(FORWARD | Q8_WEIGHTS | BIAS, TN_IDENTITY, 1, 1024, 200, {100, 50}),
+    CASE(FORWARD | Q8_WEIGHTS | MIXED | GATED | BIAS, TN_SILU, 8, 1024, 100, {70, 61}),
+    CASE(FORWARD | Q8_WEIGHTS | MIXED | RESIDUAL, TN_IDENTITY, 65, 64, 130, {33, 64}),
+
+    CASE(BIAS | FROZEN_WEIGHT | FROZEN_BIAS, TN_IDENTITY, 300, 30, 96),
+    CASE(BIAS | FROZEN_WEIGHT | DROPOUT | ADD_X, TN_IDENTITY, 300, 30, 96),
+    CASE(FROZEN_WEIGHT | GATED, TN_SILU, 17, 200, 96),
+    CASE(FROZEN_X | ADD_WEIGHT, TN_IDENTITY, 300, 30, 96),
+    CASE(BIAS | FROZEN_X | GATED | DROPOUT, TN_SILU, 130, 32, 64),
+    CASE(BIAS | FROZEN_X | FROZEN_WEIGHT, TN_GELU_TANH, 130, 30, 70),
+    CASE(BIAS | FROZEN_ALL, TN_RELU, 3, 30, 17),
+    CASE(FROZEN_WEIGHT | F16_WEIGHTS, TN_IDENTITY, 65, 200, 70),
+    CASE(FROZEN_WEIGHT | F16_WEIGHTS | MISALIGNED, TN_RELU, 3, 200, 70),
+    CASE(FROZEN_WEIGHT | BF16_WEIGHTS | GATED, TN_SILU, 65, 70, 35),
+    CASE(FROZEN_WEIGHT | BF16_WEIGHTS, TN_IDENTITY, 3, 200, 70),
+    CASE(FROZEN_WEIGHT | Q8_WEIGHTS | BIAS | ADD_X, TN_GELU_TANH, 130, 96, 67),
+    CASE(FROZEN_WEIGHT | Q8_WEIGHTS | MISALIGNED, TN_IDENTITY, 17, 288, 601),
+    CASE(FROZEN_WEIGHT | Q8_WEIGHTS, TN_IDENTITY, 170, 160, 900), /* all threads pack the weight */
+    CASE(FROZEN_WEIGHT | Q8_WEIGHTS | MIXED | GATED, TN_SILU, 65, 64, 70, {33, 68}),
+    CASE(Q8_WEIGHTS | BIAS, TN_IDENTITY, 17, 64, 35),
 
     CASE(FORWARD | BIAS, TN_RELU, 1, 200, 300),
     CASE(FORWARD | BIAS, TN_GELU_TANH, 65, 96, 200),
@@ -117,6 +160,29 @@ static buffer *make_bias(trial *t, size_t columns)
     return bias;
 }
 
+/* Fills in args->weight. A block that is not used is a buffer of no elements. */
+static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, buffer **blocks)
+{
+    static const storage mixed[TN_ROW_BLOCKS] = {AS_F16, AS_MATRIX, AS_F32};
+    size_t left = tn_linear_columns(args);
+    for (size_t i = 0; i < TN_ROW_BLOCKS; i++) {
+        size_t rows = i + 1 < TN_ROW_BLOCKS && c->block_rows[i] ? c->block_rows[i] : left;
+        blocks[i] = input(t, "weight", has(t, MIXED) ? mixed[i] : AS_MATRIX, rows * c->inputs,
+                          1 / sqrt(c->inputs));
+        blocks[i]->rounds_to_bf16 = t->device->precision == TN_PRECISION_BF16;
+        args->weight[i] = (tn_row_block){matrix_of(blocks[i]), rows};
+        left -= rows;
+    }
+}
+
+/* The reference takes the weight as one matrix. */
+static void join_blocks(double *weight, buffer *const *blocks)
+{
+    for (size_t i = 0; i < TN_ROW_BLOCKS; i++)
+        for (size_t j = 0; j < blocks[i]->count; j++)
+            *weight++ = blocks[i]->values[j];
+}
+
 static void run(trial *t, const void *a_case)
 {
     const linear_case *c = a_case;
@@ -136,7 +202,9 @@ static void run(trial *t, const void *a_case)
         x->values[c->inputs + i] = i == 5 ? NAN : 1;
         x->values[2 * c->inputs + i] *= 1e-36;
     }
-    buffer *weight = input(t, "weight", AS_MATRIX, columns * c->inputs, 1 / sqrt(c->inputs));
+    buffer *blocks[TN_ROW_BLOCKS];
+    make_weight(t, c, &args, blocks);
+    TN_FREED double *weight = tap_allocate(columns * c->inputs, sizeof *weight);
     buffer *bias = make_bias(t, columns);
     buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);
     if (!args.float_output)
@@ -146,16 +214,16 @@ static void run(trial *t, const void *a_case)
     args.y = y->device;
     args.z = z->device;
     args.x = x->device;
-    args.weight[0] = (tn_row_block){matrix_of(weight), columns};
     args.bias = bias->device;
     args.residual = residual->device;
     args.dropout = dropout.device;
     tn_linear_args host = args;
     host.dropout = dropout.host;
-    linear_tensors values = {y->values,    x->values,        weight->values,
+    linear_tensors values = {y->values,    x->values,        weight,
                              bias->values, residual->values, z->values};
 
     launch(t, forward, &args, NULL);
+    join_blocks(weight, blocks);
     if (t->checking)
         reference_linear(&host, &values);
     judge(t);
@@ -166,10 +234,15 @@ static void run(trial *t, const void *a_case)
     z->role = SCRATCH;
     poison(y);
     poison(residual);
+    if (has(t, FROZEN_WEIGHT))
+        poison(x);
+    if (has(t, FROZEN_X))
+        poison(blocks[0]);
     buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
-    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X);
-    buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT);
-    buffer *d_bias = gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : bias->count, ADD_BIAS);
+    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X, FROZEN_X);
+    buffer *d_weight =
+        gradient(t, "dweight", AS_F32, columns * c->inputs, ADD_WEIGHT, FROZEN_WEIGHT);
+    buffer *d_bias = gradient(t, "dbias", AS_F32, bias->count, ADD_BIAS, FROZEN_BIAS);
     allow_rounded_operands(t, dx);
     if (keeps_z || has(t, DROPOUT)) { /* otherwise dy itself is the operand, and it is exact */
         allow_rounded_operands(t, d_weight);

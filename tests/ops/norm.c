@@ -19,6 +19,13 @@ static const norm_case cases[] = {
     CASE(QUICK | ADD_WEIGHT | TINY, TN_RMS_NORM, 17, 96),
     CASE(QUICK, TN_RMS_NORM, 170, 33), /* on a GPU, several warps add up the weight's gradient */
     CASE(QUICK | FORWARD, TN_RMS_NORM, 1, 30),
+    CASE(QUICK | BIAS | FROZEN_WEIGHT | FROZEN_BIAS | ADD_X, TN_LAYER_NORM, 5, 30),
+    CASE(QUICK | BIAS | FROZEN_X, TN_LAYER_NORM, 5, 64),
+    CASE(BIAS | FROZEN_WEIGHT, TN_LAYER_NORM, 130, 96),
+    CASE(BIAS | FROZEN_X | FROZEN_WEIGHT | ADD_BIAS, TN_LAYER_NORM, 130, 33),
+    CASE(FROZEN_X, TN_RMS_NORM, 130, 96),
+    CASE(FROZEN_WEIGHT, TN_RMS_NORM, 130, 96),
+    CASE(BIAS | FROZEN_ALL, TN_LAYER_NORM, 3, 30),
     CASE(BIAS | FORWARD, TN_LAYER_NORM, 1, 1),
     CASE(BIAS, TN_LAYER_NORM, 1, 5),
     CASE(ADD_X, TN_LAYER_NORM, 17, 200),
@@ -94,9 +101,9 @@ static void run(trial *t, const void *a_case)
         return;
 
     buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
-    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X);
-    buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT);
-    buffer *d_bias = gradient(t, "dbias", AS_F32, has(t, FROZEN_BIAS) ? 0 : bias->count, ADD_BIAS);
+    buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X, FROZEN_X);
+    buffer *d_weight = gradient(t, "dweight", AS_F32, weight->count, ADD_WEIGHT, FROZEN_WEIGHT);
+    buffer *d_bias = gradient(t, "dbias", AS_F32, bias->count, ADD_BIAS, FROZEN_BIAS);
     allow_fp32_error(dx, fp32_error);
     allow_fp32_error(d_weight, fp32_error);
     tn_norm_gradients gradients = {dy->device, gradient_of(dx), gradient_of(d_weight),

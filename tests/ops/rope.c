@@ -1,8 +1,9 @@
-/* The cases for rotary positions. */
+/* The cases for RoPE. */
 #include "ops/trial.h"
 
 enum {
     INVERSE = OWN_FLAG,
+    INTERLEAVED = OWN_FLAG << 1,
     CONTEXT = 70,
 };
 
@@ -15,6 +16,10 @@ static const rope_case cases[] = {
     CASE(QUICK, 3, 96, 3, 24),
     CASE(QUICK | INVERSE | REPEAT, 5, 192, 2, 64),
     CASE(QUICK | MISALIGNED, 3, 64, 2, 32),
+    CASE(QUICK | INTERLEAVED, 3, 96, 3, 24),
+    CASE(INTERLEAVED | INVERSE | MISALIGNED, 17, 91, 2, 30),
+    CASE(INTERLEAVED, 65, 512, 2, 256),
+    CASE(INTERLEAVED, 1, 2, 1, 2),
     CASE(0, 1, 2, 1, 2),
     CASE(INVERSE, 17, 91, 2, 30),
     CASE(0, 300, 64, 6, 8),
@@ -49,6 +54,7 @@ static void run(trial *t, const void *a_case)
         .x = x->device,
         .positions = positions->device,
         .angles = angles->device,
+        .pairing = has(t, INTERLEAVED) ? TN_ROPE_INTERLEAVED : TN_ROPE_HALVES,
         .inverse = has(t, INVERSE),
         .rows = c->rows,
         .stride = c->stride,

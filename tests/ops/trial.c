@@ -2,7 +2,6 @@
 #include "ops/trial.h"
 
 #include "base/q8_0.h"
-
 #include "base/random.h"
 
 #include <assert.h>
@@ -154,8 +153,11 @@ buffer *indices(trial *t, const char *name, size_t count, size_t limit)
     return b;
 }
 
-buffer *gradient(trial *t, const char *name, storage type, size_t count, unsigned add)
+buffer *gradient(trial *t, const char *name, storage type, size_t count, unsigned add,
+                 unsigned frozen)
 {
+    if (has(t, frozen))
+        count = 0;
     return has(t, add) ? updated(t, name, type, count, 0.5) : output(t, name, type, count);
 }
 
@@ -169,7 +171,7 @@ void poison(buffer *b)
 
 void allow_rounded_operands(const trial *t, buffer *b)
 {
-    if (t->device->precision == TN_PRECISION_BF16 && !has(t, Q8_WEIGHTS))
+    if (t->device->precision == TN_PRECISION_BF16 && !(has(t, Q8_WEIGHTS) && has(t, FORWARD)))
         b->tolerance = BF16_TOLERANCE;
 }
 

@@ -21,7 +21,7 @@ enum {
     MISALIGNED = 1 << 2,   /* each buffer is aligned for its element and no better */
     REPEAT = 1 << 3,       /* three times through the backend's `repeat`, on fresh numbers */
     FORWARD = 1 << 4,      /* no backward, and NULL for what only backward needs */
-    F16_WEIGHTS = 1 << 5,  /* with FORWARD, on a device that is the host */
+    F16_WEIGHTS = 1 << 5,  /* only on a device that is the host */
     BF16_WEIGHTS = 1 << 6, /* likewise */
     DROPOUT = 1 << 7,
     BIAS = 1 << 8,
@@ -33,7 +33,10 @@ enum {
     /* In bf16, operands that the device keeps as fp32 are left for it to round. */
     UNROUNDED = 1 << 13,
     Q8_WEIGHTS = 1 << 14, /* as F16_WEIGHTS; rows are whole blocks */
-    OWN_FLAG = 1 << 15,   /* the first that an operation may define for itself */
+    FROZEN_WEIGHT = 1 << 15,
+    FROZEN_X = 1 << 16,
+    FROZEN_ALL = FROZEN_X | FROZEN_WEIGHT | FROZEN_BIAS,
+    OWN_FLAG = 1 << 17, /* the first that an operation may define for itself */
 };
 
 /* The first member of each operation's struct for a case. A case is named by its own text. */
@@ -149,8 +152,9 @@ buffer *output(trial *t, const char *name, storage type, size_t count);
 /* An input of random integers below `limit`. */
 buffer *indices(trial *t, const char *name, size_t count, size_t limit);
 
-/* Updated if the case has the flag `add`, and otherwise an output. */
-buffer *gradient(trial *t, const char *name, storage type, size_t count, unsigned add);
+/* Left out if the case has the flag `frozen`, updated if it has `add`, and otherwise an output. */
+buffer *gradient(trial *t, const char *name, storage type, size_t count, unsigned add,
+                 unsigned frozen);
 
 static inline tn_gradient gradient_of(const buffer *b)
 {

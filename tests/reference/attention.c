@@ -107,16 +107,18 @@ void reference_attention_backward(const tn_attention_args *args, const attention
 void reference_rope(const tn_rope_args *args, double *x, const double *angles)
 {
     size_t half = args->head_size / 2;
+    bool interleaved = args->pairing == TN_ROPE_INTERLEAVED;
     for (size_t r = 0; r < args->rows; r++) {
         const double *cosines = angles + args->positions[r] * args->head_size;
         const double *sines = cosines + half;
         for (size_t head = 0; head < args->heads; head++) {
             double *channels = x + r * args->stride + head * args->head_size;
             for (size_t i = 0; i < half; i++) {
-                double a = channels[i], b = channels[half + i];
+                size_t first = interleaved ? 2 * i : i, second = interleaved ? 2 * i + 1 : half + i;
+                double a = channels[first], b = channels[second];
                 double sine = args->inverse ? -sines[i] : sines[i];
-                channels[i] = a * cosines[i] - b * sine;
-                channels[half + i] = b * cosines[i] + a * sine;
+                channels[first] = a * cosines[i] - b * sine;
+                channels[second] = b * cosines[i] + a * sine;
             }
         }
     }

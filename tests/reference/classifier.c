@@ -52,7 +52,9 @@ void reference_classifier_backward(const tn_classifier_args *args, const classif
         double log_sum = log_sum_exp(logits, vocabulary);
         for (size_t t = 0; t < vocabulary; t++) {
             double d = scale * (exp(logits[t] - log_sum) - wanted(args, r, t));
-            reference_add_scaled(gradients->x + r * width, d, values->weight + t * width, width);
+            if (gradients->x)
+                reference_add_scaled(gradients->x + r * width, d, values->weight + t * width,
+                                     width);
             if (gradients->weight)
                 reference_add_scaled(gradients->weight + t * width, d, values->x + r * width,
                                      width);

@@ -70,8 +70,12 @@ static void affine_backward(const tn_linear_args *args, const linear_tensors *va
                             const linear_tensors *gradients, size_t row, size_t column, double dz)
 {
     size_t inputs = args->inputs;
-    reference_add_scaled(gradients->x + row * inputs, dz, values->weight + column * inputs, inputs);
-    reference_add_scaled(gradients->weight + column * inputs, dz, values->x + row * inputs, inputs);
+    if (gradients->x)
+        reference_add_scaled(gradients->x + row * inputs, dz, values->weight + column * inputs,
+                             inputs);
+    if (gradients->weight)
+        reference_add_scaled(gradients->weight + column * inputs, dz, values->x + row * inputs,
+                             inputs);
     if (gradients->bias)
         gradients->bias[column] += dz;
 }

@@ -54,8 +54,10 @@ void reference_norm_backward(const tn_norm_args *args, const norm_tensors *value
         }
         for (size_t i = 0; i < width; i++) {
             double n = (x[i] - mean) * scale, dn = dy[i] * values->weight[i];
-            gradients->x[r * width + i] += scale * (dn - mean_dn - n * mean_dn_n);
-            gradients->weight[i] += dy[i] * n;
+            if (gradients->x)
+                gradients->x[r * width + i] += scale * (dn - mean_dn - n * mean_dn_n);
+            if (gradients->weight)
+                gradients->weight[i] += dy[i] * n;
             if (gradients->bias)
                 gradients->bias[i] += dy[i];
         }

@@ -3,7 +3,7 @@
  * A reference takes the operation's own struct for sizes, flags and integers (tokens, positions,
  * sequences, targets, the dropout key), all in host memory. It ignores that struct's real numbers,
  * and takes its own as doubles. One struct of those serves for the values and a second for their
- * gradients. Backward always adds to a gradient, and passes over an optional one that is NULL. */
+ * gradients. Backward always adds to a gradient, and passes over an unwanted one, which is NULL. */
 #ifndef REFERENCE_REFERENCE_H
 #define REFERENCE_REFERENCE_H
 
@@ -29,7 +29,7 @@ typedef struct linear_tensors {
     double *y, *x, *weight, *bias, *residual, *z;
 } linear_tensors;
 
-/* Backward reads z if there is an activation. */
+/* The weight is one matrix, however `args` splits it. Backward reads z if tn_linear_needs_z. */
 void reference_linear(const tn_linear_args *args, const linear_tensors *values);
 void reference_linear_backward(const tn_linear_args *args, const linear_tensors *values,
                                const linear_tensors *gradients);

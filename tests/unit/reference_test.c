@@ -135,6 +135,8 @@ TEST(rope_gradients_are_slopes)
     tn_rope_args args = {
         .positions = positions, .rows = ROWS, .stride = 15, .heads = 2, .head_size = WIDTH};
     confirm(rotary, &args);
+    args.pairing = TN_ROPE_INTERLEAVED;
+    confirm(rotary, &args);
 }
 
 static void attention(const void *args, tensor *in, double *y, tensor *d, double *dy)

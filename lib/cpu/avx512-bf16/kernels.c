@@ -10,7 +10,7 @@
 #include "cpu/avx512/vector.h"
 
 #include "cpu/vector/microkernel.h"
-#include "cpu/vector/q8.h"
+#include "cpu/vector/quantized_table.h"
 
 /* Rounds the 16 floats of `first` and then the 16 of `second` to 32 bf16. */
 INLINE __m512i narrow(vector first, vector second)
@@ -65,5 +65,5 @@ INLINE integers multiply_pairs(integers a, integers b, integers sum)
     return (integers)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
-const cpu_q8_kernels cpu_avx512_vnni_kernels = Q8_KERNELS;
+const cpu_quantized_kernels cpu_avx512_vnni_kernels = QUANTIZED_KERNELS;
 const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels = MULTIPLIER;

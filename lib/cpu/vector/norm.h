@@ -38,14 +38,14 @@ static void norm(const tn_norm_args *args, size_t row)
  *     dweight += dy * normal,    dbias += dy
  *     dx = scale * (g - mean(g) - normal * mean(g * normal))
  *
- * The second term comes through the mean, so RMSNorm lacks it; the third through the scale. */
+ * The second term comes through the mean, so RMSNorm lacks it; the third through the scale.
+ * `dweight` and `dbias` are NULL if they are not wanted. */
 static void norm_backward(const tn_norm_args *args, const tn_norm_gradients *gradients, size_t row,
                           float *dweight, float *dbias)
 {
     size_t width = args->width;
     const float *x = (const float *)args->x + row * width, *weight = args->weight;
     const float *dy = (const float *)gradients->y + row * width;
-    float *dx = (float *)gradients->x.data + row * width;
     float mean = args->statistics[2 * row], factor = args->statistics[2 * row + 1];
 
     vector plain = splat(0), weighted = splat(0);
@@ -55,9 +55,14 @@ static void norm_backward(const tn_norm_args *args, const tn_norm_gradients *gra
         vector d = load(dy + i, n), g = d * load(weight + i, n);
         plain += g;
         weighted = fused(g, normal, weighted);
-        store(dweight + i, fused(d, normal, load(dweight + i, n)), n);
-        store(dbias + i, d + load(dbias + i, n), n);
+        if (dweight)
+            store(dweight + i, fused(d, normal, load(dweight + i, n)), n);
+        if (dbias)
+            store(dbias + i, d + load(dbias + i, n), n);
     }
+    if (!gradients->x.data)
+        return;
+    float *dx = (float *)gradients->x.data + row * width;
     float shift = args->kind == TN_LAYER_NORM ? sum_of_lanes(plain) / (float)width : 0;
     float slope = sum_of_lanes(weighted) / (float)width;
 

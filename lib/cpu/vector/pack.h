@@ -130,6 +130,8 @@ static void pack_panels_by_depth(cpu_packing packing)
                 pack_whole_run(to, plain_source(from, TN_F32), index);
             else if (whole && from.dtype == TN_BF16)
                 pack_whole_run(to, plain_source(from, TN_BF16), index);
+            else if (whole)
+                pack_whole_run(to, plain_source(from, TN_F16), index);
             else
                 pack_any_run(to, from, index, lines, depth);
         }

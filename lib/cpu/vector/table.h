@@ -8,7 +8,7 @@
 #include "cpu/vector/linear.h"
 #include "cpu/vector/microkernel.h"
 #include "cpu/vector/norm.h"
-#include "cpu/vector/q8.h"
+#include "cpu/vector/quantized_table.h"
 #include "cpu/vector/rows.h"
 #include "cpu/vector/softmax.h"
 #include "cpu/vector/update.h"
@@ -21,7 +21,7 @@
         .linear_gradient = linear_gradient, .norm = norm, .norm_backward = norm_backward,          \
         .raise_maxima = raise_maxima, .exponentiate = exponentiate,                                \
         .score_gradients = score_gradients, .sum_squares = sum_squares, .update = update,          \
-        .q8 = Q8_KERNELS, .score_keys = score_keys, .weigh_values = weigh_values,                  \
+        .quantized = QUANTIZED_KERNELS, .score_keys = score_keys, .weigh_values = weigh_values,    \
         .apply_curve = apply_curve,                                                                \
     }
 

@@ -1,16 +1,10 @@
-/* Products with q8_0 weights: rounding the left factor to integers, and cutting to fit a worker. */
-#include "cpu/q8.h"
+/* GEMM with quantized weights: quantizing A, and splitting K to fit a worker's panel. */
+#include "cpu/quantized.h"
 
 enum {
     LEFT_FLOATS = sizeof((cpu_worker *)0)->left / sizeof(float),
-    PANEL_BLOCKS = sizeof((cpu_worker *)0)->right / sizeof(float) / CPU_Q8_PANEL_FLOATS,
+    PANEL_BLOCKS = sizeof((cpu_worker *)0)->right / sizeof(float) / CPU_QUANT_PANEL_FLOATS,
 };
-
-static const cpu_q8_kernels *kernels_of(const cpu_worker *worker)
-{
-    const cpu_isa *set = worker->device->set;
-    return set->vnni ? set->vnni : &set->kernels->q8;
-}
 
 /* A rounded row is its cells, then its step, padded to a cache line. */
 static size_t rounded_stride(size_t depth)
@@ -30,24 +24,27 @@ static void round_rows(cpu_worker *worker, const void *state, size_t first, size
     for (size_t row = first; row < end; row++) {
         float *cells = job->cells + row * rounded_stride(job->depth);
         const float *from = (const float *)job->from.data + row * job->from.stride;
-        cells[job->depth / 2] = kernels_of(worker)->quantize(cells, from, job->depth);
+        cells[job->depth / 2] = worker->device->quantized->quantize_row(cells, from, job->depth);
     }
 }
 
-tn_status cpu_q8_quantize_shared(cpu_device *device, cpu_gemm_args *product)
+tn_status cpu_quantize_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
+                              cpu_factor *quantized)
 {
-    rounding job = {product->left, product->depth};
-    size_t rows = product->rows, stride = rounded_stride(job.depth);
-    TN_TRY(cpu_reserve(device, CPU_PACKED_LEFT, rows * stride, &job.cells));
+    rounding job = {operand->factor, operand->depth};
+    size_t rows = operand->lines, stride = rounded_stride(job.depth);
+    TN_TRY(cpu_reserve(device, buffer, rows * stride, &job.cells));
     cpu_run_ranges(device, round_rows, &job, rows, cpu_row_step(rows, job.depth));
-    product->left = (cpu_factor){job.cells, CPU_CELLS, stride};
+    *quantized = (cpu_factor){job.cells, CPU_CELLS, stride};
     return TN_OK;
 }
 
 static void multiply_rounded(cpu_worker *worker, const cpu_gemm_args *product)
 {
-    size_t blocks = product->depth / TN_Q8_BLOCK;
-    cpu_q8_gemm_args part = {
+    tn_dtype dtype = product->right.dtype;
+    const cpu_type_kernels *kernels = &worker->device->quantized->types[dtype];
+    size_t blocks = product->depth / CPU_QUANT_BLOCK;
+    cpu_quantized_gemm_args part = {
         .c = product->c,
         .stride = product->stride,
         .accumulate = product->accumulate,
@@ -55,21 +52,21 @@ static void multiply_rounded(cpu_worker *worker, const cpu_gemm_args *product)
         .steps = (const float *)product->left.data + product->depth / 2,
         .left_stride = product->left.stride,
         .right = product->right.data,
-        .right_bytes = tn_dtype_bytes(TN_Q8_0, product->right.stride),
+        .right_bytes = tn_dtype_bytes(dtype, product->right.stride),
         .rows = product->rows,
         .columns = product->columns,
         .blocks = blocks,
     };
-    if (product->rows <= CPU_Q8_STREAMED_ROWS) {
-        kernels_of(worker)->gemv(&part);
+    if (product->rows <= CPU_QUANT_GEMV_ROWS) {
+        kernels->gemv(&part);
         return;
     }
     size_t step = tn_divide_up(blocks, tn_divide_up(blocks, PANEL_BLOCKS));
     for (size_t done = 0; done < blocks; done += step) {
-        part.left = (const float *)product->left.data + done * CPU_Q8_CELLS;
-        part.right = (const char *)product->right.data + done * CPU_Q8_BYTES;
+        part.left = (const float *)product->left.data + done * CPU_QUANT_CELLS;
+        part.right = (const char *)product->right.data + done * tn_dtypes[dtype].block_bytes;
         part.blocks = tn_min(step, blocks - done);
-        kernels_of(worker)->multiply_packed(&part, worker->right);
+        kernels->gemm(&part, worker->right);
         part.accumulate = true;
     }
 }
@@ -90,10 +87,10 @@ static void round_and_multiply(cpu_worker *worker, const cpu_gemm_args *product)
     }
 }
 
-void cpu_q8_gemm(cpu_worker *worker, const cpu_gemm_args *product)
+void cpu_quantized_gemm(cpu_worker *worker, const cpu_gemm_args *product)
 {
     if (product->left.layout == CPU_CELLS)
         multiply_rounded(worker, product);
     else
-        cpu_gemm_slices(worker, product, PANEL_BLOCKS * TN_Q8_BLOCK, round_and_multiply);
+        cpu_gemm_slices(worker, product, PANEL_BLOCKS * CPU_QUANT_BLOCK, round_and_multiply);
 }

@@ -1,0 +1,14 @@
+/* The table of quantized types' kernels. A type has a row here, and its kernels in a file. */
+#ifndef CPU_VECTOR_QUANTIZED_TABLE_H
+#define CPU_VECTOR_QUANTIZED_TABLE_H
+
+#include "cpu/vector/q8_0.h"
+
+#define QUANTIZED_KERNELS                                                                          \
+    {                                                                                              \
+        quantize_row, .types = {                                                                   \
+            [TN_Q8_0] = {q8_0_widen_row, q8_0_gemv, q8_0_gemm},                                    \
+        }                                                                                          \
+    }
+
+#endif
