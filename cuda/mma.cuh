@@ -117,7 +117,7 @@ __device__ __forceinline__ void load_fragment(uint32_t (&registers)[4], Row *til
     unsigned lane = threadIdx.x % WARP, quarter = lane / 8;
     unsigned lower = quarters == order::down ? quarter % 2 : quarter / 2;
     unsigned right = quarters == order::down ? quarter / 2 : quarter % 2;
-    load_matrices<transposed>(registers, chunk_at(tile + 8 * lower, lane % 8, 2 * k ^ right));
+    load_matrices<transposed>(registers, chunk_at(tile + 8 * lower, lane % 8, 2 * k + right));
 }
 
 /* Adds left * right to the j-th 16 columns of the sums. */
