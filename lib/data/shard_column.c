@@ -154,7 +154,7 @@ static tn_status close_written(column_writer *writer)
 static tn_status start_file(column_writer *writer)
 {
     if (writer->number == SHARD_FILE_LIMIT)
-        return tn_fail(TN_ERROR_DATA, "%s: needs more than the limit of %d files; raise --size",
+        return tn_fail(TN_ERROR_DATA, "%s: needs more than the limit of %d files; raise `size`",
                        writer->place.path, SHARD_FILE_LIMIT);
     TN_TRY(open_for_writing(writer, O_CREAT | O_EXCL));
     writer->room = writer->place.manifest->file_items * column_item_size(&writer->place);

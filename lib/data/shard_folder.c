@@ -96,7 +96,7 @@ static tn_status check_contents(const shard_folder *folder)
         if (!is_ours(dirfd(listing), file))
             return tn_fail(TN_ERROR_SYSTEM,
                            "%s: will not replace a folder that holds '%s', which is not a shard "
-                           "file; move that, or choose another folder with -o",
+                           "file; move that, or choose another folder with `output`",
                            folder->name, file);
     return TN_OK;
 }
@@ -113,11 +113,11 @@ static tn_status check_movable(const shard_folder *folder)
 {
     bool is_current = tn_is_same_file(folder->path, ".");
     if (is_current || is_mount_point(folder->path))
-        return tn_fail(TN_ERROR_SYSTEM,
-                       "%s: is %s, which cannot be replaced; name a folder inside it, as in -o "
-                       "%s/shards",
-                       folder->name, is_current ? "the current folder" : "a mount point",
-                       folder->name);
+        return tn_fail(
+            TN_ERROR_SYSTEM,
+            "%s: is %s, which cannot be replaced; name a folder inside it, as in `output` "
+            "%s/shards",
+            folder->name, is_current ? "the current folder" : "a mount point", folder->name);
     if (access(folder->path, W_OK) != 0)
         return tn_fail_errno("%s: cannot replace", folder->name);
     return TN_OK;
@@ -193,7 +193,7 @@ static tn_status check_partial(const shard_folder *folder)
         if (strcmp(name, "new") != 0 && strcmp(name, "old") != 0)
             return tn_fail(TN_ERROR_SYSTEM,
                            "%s: is needed for the work, but holds '%s'; move it, or choose another "
-                           "folder with -o",
+                           "folder with `output`",
                            folder->partial_path, name);
     return TN_OK;
 }

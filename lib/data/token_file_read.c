@@ -36,22 +36,26 @@ static bool looks_like_text(tn_span start)
     return size >= 256;
 }
 
-/* What the file is instead of the format that was asked for, or NULL. */
-static const char *mistaken_identity(tn_span start, bool is_stream, tn_token_format format)
+/* Fails if the file is not in the format that was asked for, saying what it is instead. */
+static tn_status check_format(tn_span start, bool is_stream, tn_token_format format)
 {
     if (start.size == 0)
-        return "is empty";
+        return tn_fail(TN_ERROR_DATA, "is empty");
     if (is_stream)
-        return "is a token stream; give it to shard on stdin, without --from";
+        return tn_fail(TN_ERROR_DATA,
+                       "is a token stream; give it to shard on stdin, without `from`");
     if (is_lfs_pointer(start))
-        return "is " LFS_POINTER_ADVICE;
+        return tn_fail(TN_ERROR_DATA, "is %s", LFS_POINTER_ADVICE);
     if (llmc_width(start))
-        return format == TN_TOKENS_LLMC ? NULL : "has llm.c's header; use --from llmc";
+        return format == TN_TOKENS_LLMC
+                   ? TN_OK
+                   : tn_fail(TN_ERROR_DATA, "has llm.c's header; use `from` llmc");
     if (looks_like_text(start))
-        return "is text, not tokens; run it through tok";
+        return tn_fail(TN_ERROR_DATA, "is text, not tokens; run it through tok");
     if (format == TN_TOKENS_LLMC)
-        return "lacks the header of llm.c's token files; for bare ids, use --from nanogpt";
-    return NULL;
+        return tn_fail(TN_ERROR_DATA,
+                       "lacks the header of llm.c's token files; for bare ids, use `from` nanogpt");
+    return TN_OK;
 }
 
 /* Consumes the header, if the format has one. Where it has none, *count is UINT64_MAX. */
@@ -62,9 +66,7 @@ static tn_status read_header(tn_input *input, tn_token_format format, size_t *wi
     tn_span start;
     TN_TRY(tn_stream_detect(input, &is_stream));
     TN_TRY(tn_input_peek(input, sizeof(llmc_token_header), &start));
-    const char *mistake = mistaken_identity(start, is_stream, format);
-    if (mistake)
-        return tn_fail(TN_ERROR_DATA, "%s: %s", tn_input_name(input), mistake);
+    TN_TRY_AT(check_format(start, is_stream, format), "%s", tn_input_name(input));
     *width = llmc_width(start) == 4 ? 4 : 2;
     *count = UINT64_MAX;
     if (format == TN_TOKENS_NANOGPT)
@@ -118,7 +120,7 @@ static tn_status import_file(const tn_token_files *files, const char *path, shar
         tn_input_skip(input, count * width);
         found += count;
         if (ids_check(ids, count, tn_vocab_size(files->vocab)) != TN_OK)
-            return tn_fail(TN_ERROR_DATA, "%s: %s; is -v the tokenizer that it was made with?",
+            return tn_fail(TN_ERROR_DATA, "%s: %s; is `vocab` the tokenizer that it was made with?",
                            name, tn_error_message());
         TN_TRY(add_documents(writer, ids, count, tn_vocab_special(files->vocab, TN_END_OF_TEXT)));
     }

@@ -50,7 +50,7 @@ static tn_status put_header(const exporter *to, uint64_t count)
     if (count > INT32_MAX)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: %" PRIu64
-                       " tokens are too many for one file of llm.c's; -o writes several",
+                       " tokens are too many for one file of llm.c's; `output` writes several",
                        tn_shards_path(to->shards), count);
     llmc_token_header narrow = {LLMC_NARROW_MAGIC, LLMC_NARROW_VERSION, (int32_t)count};
     llmc_token_header wide = {LLMC_WIDE_MAGIC, LLMC_WIDE_VERSION, (int32_t)count};
@@ -129,8 +129,8 @@ static tn_status refuse_earlier_files(const char *folder, tn_token_format format
     if (count < 0)
         return tn_fail_errno("%s", folder);
     if (count > 0)
-        tn_set_error("%s: already holds %s; remove that, or choose another folder with -o", folder,
-                     entries[0]->d_name);
+        tn_set_error("%s: already holds %s; remove that, or choose another folder with `output`",
+                     folder, entries[0]->d_name);
     for (int i = 0; i < count; i++)
         free(entries[i]);
     free((void *)entries);
