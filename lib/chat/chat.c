@@ -127,7 +127,7 @@ tn_status tn_chat_adopt_template(const tn_vocab *vocab, tn_vocab **adopted)
     blob_header *header = (blob_header *)blob.data;
     header->template_bytes = blob.size - old.size;
     if (uses_markers)
-        header->jobs[TN_STOP] = style.turn_end;
+        header->specials[TN_STOP] = style.turn_end;
     header->crc = blob_crc(tn_buffer_span(&blob));
     return tn_vocab_parse(tn_buffer_span(&blob), adopted);
 }

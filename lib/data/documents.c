@@ -27,19 +27,19 @@ static void open_file_release(open_file *file)
     conversation_release(&file->talk);
 }
 
-/* Passes a part on, with the place that it came from. */
-static tn_status send_placed(void *context, const tn_text_chunk *part)
+/* Passes a chunk on, with its file and line. */
+static tn_status send_with_location(void *context, const tn_text_chunk *chunk)
 {
     const open_file *file = context;
-    tn_text_chunk placed = *part;
-    placed.file = file->name;
-    placed.line = file->line;
-    return tn_send_chunk(file->reader->sink, placed);
+    tn_text_chunk located = *chunk;
+    located.file = file->name;
+    located.line = file->line;
+    return tn_send_chunk(file->reader->sink, located);
 }
 
 static tn_status send_text(open_file *file, tn_span text, tn_chunk_end end)
 {
-    return send_placed(file, &(tn_text_chunk){text, end});
+    return send_with_location(file, &(tn_text_chunk){text, end});
 }
 
 static tn_status next_line(open_file *file, tn_span *line)
@@ -120,7 +120,8 @@ static tn_status take_conversation(void *context, const json_t *record, uint64_t
     file->line = line;
     TN_TRY_AT(conversation_read(&file->talk, record), "%s:%" PRIu64, file->name, line);
     file->reader->unanswered += !file->talk.has_reply;
-    return conversation_send(&file->talk, &file->reader->style, (tn_chunk_sink){send_placed, file});
+    return conversation_send(&file->talk, &file->reader->style,
+                             (tn_chunk_sink){send_with_location, file});
 }
 
 tn_status tn_read_documents(tn_document_reader *reader, const char *path)
@@ -175,7 +176,7 @@ tn_status tn_read_pairs(tn_document_reader *reader, const char *source_path,
         if (tn_span_is_blank(given) && tn_span_is_blank(wanted))
             continue;
         reader->one_sided += tn_span_is_blank(given) || tn_span_is_blank(wanted);
-        TN_TRY(send_placed(&source, &(tn_text_chunk){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
+        TN_TRY(send_with_location(&source, &(tn_text_chunk){given, TN_TEXT_ENDS, TN_ALL_GIVEN}));
         TN_TRY(send_text(&target, wanted, TN_DOCUMENT_ENDS));
     }
 }

@@ -1,5 +1,5 @@
-/* Reading users' files as documents. Each reader sends parts to a sink, and holds at most a line or
- * a record in memory. "-" is standard input. A path must outlive the sink. */
+/* Reading users' files as documents. Each reader sends chunks to a sink, and holds at most a line
+ * or a record in memory. "-" is standard input. A path must outlive the sink. */
 #ifndef DATA_DOCUMENTS_H
 #define DATA_DOCUMENTS_H
 

@@ -40,17 +40,17 @@ void tn_pair_add(tn_pair *pair, uint32_t id, tn_role role)
     ++*length;
 }
 
-tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_split part, uint64_t index)
+tn_status tn_pair_read(tn_pair *pair, tn_shards *shards, tn_split split, uint64_t index)
 {
     uint64_t first;
     uint64_t count;
-    TN_TRY(tn_shards_document(shards, part, index, &first, &count));
+    TN_TRY(tn_shards_document(shards, split, index, &first, &count));
     tn_pair_clear(pair);
     for (uint64_t done = 0; done < count; done += READ_SIZE) {
         uint32_t ids[READ_SIZE];
         uint8_t roles[READ_SIZE];
         size_t size = tn_min(READ_SIZE, count - done);
-        TN_TRY(tn_shards_read(shards, part, first + done, size, ids, roles));
+        TN_TRY(tn_shards_read(shards, split, first + done, size, ids, roles));
         for (size_t i = 0; i < size; i++)
             tn_pair_add(pair, ids[i], (tn_role)roles[i]);
     }

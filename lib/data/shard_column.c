@@ -1,9 +1,9 @@
 /* A column of a shard directory.
  *
- * The files can be mapped, but are read here with pread, and a block's sum is checked each time it
- * is fetched. That costs microseconds a window. In return nothing grows with the data: no table of
- * blocks already checked, no address space, no resident pages. And a file that shrinks or a disk
- * that fails gives a message, not SIGBUS. */
+ * The files can be mapped, but are read here with pread, and a block's checksum is checked each
+ * time it is fetched. That costs microseconds per window. In return nothing grows with the data: no
+ * table of blocks already checked, no address space, no resident pages. And a file that shrinks or
+ * a disk that fails gives a message, not SIGBUS. */
 #include "data/shard_column.h"
 
 #include "base/file.h"
@@ -36,9 +36,9 @@ static column_name file_name(uint32_t sequence, column_kind kind, uint64_t numbe
     return name;
 }
 
-column_name column_file_of(const column_place *place, uint64_t item)
+column_name column_file_of(const column_ref *ref, uint64_t item)
 {
-    return file_name(place->sequence, place->kind, item / place->manifest->file_items);
+    return file_name(ref->sequence, ref->kind, item / ref->manifest->file_items);
 }
 
 bool column_is_file_name(const char *name)
@@ -52,37 +52,37 @@ bool column_is_file_name(const char *name)
     return false;
 }
 
-static size_t column_item_size(const column_place *place)
+static size_t column_item_size(const column_ref *ref)
 {
-    const size_t sizes[] = {place->manifest->id_width, sizeof(uint8_t), sizeof(uint64_t)};
-    return sizes[place->kind];
+    const size_t sizes[] = {ref->manifest->id_width, sizeof(uint8_t), sizeof(uint64_t)};
+    return sizes[ref->kind];
 }
 
-static uint64_t column_items(const column_place *place)
+static uint64_t column_items(const column_ref *ref)
 {
-    const shard_counts *counts = &place->manifest->sequences[place->sequence];
-    if (place->kind == COLUMN_ROLES && place->manifest->content == TN_CONTENT_TEXT)
+    const shard_counts *counts = &ref->manifest->sequences[ref->sequence];
+    if (ref->kind == COLUMN_ROLES && ref->manifest->content == TN_CONTENT_TEXT)
         return 0;
-    return place->kind == COLUMN_DOCUMENTS ? counts->documents : counts->tokens;
+    return ref->kind == COLUMN_DOCUMENTS ? counts->documents : counts->tokens;
 }
 
-uint64_t column_files(const column_place *place)
+uint64_t column_files(const column_ref *ref)
 {
-    return tn_divide_up(column_items(place), place->manifest->file_items);
+    return tn_divide_up(column_items(ref), ref->manifest->file_items);
 }
 
 /* The manifest determines every byte of a file's header. */
-static column_header header_of(const column_place *place, uint64_t number)
+static column_header header_of(const column_ref *ref, uint64_t number)
 {
-    const shard_manifest *manifest = place->manifest;
+    const shard_manifest *manifest = ref->manifest;
     return (column_header){
         .magic = SHARD_MAGIC,
         .version = SHARD_VERSION,
-        .item_size = column_item_size(place),
-        .sequence = place->sequence,
-        .kind = place->kind,
+        .item_size = column_item_size(ref),
+        .sequence = ref->sequence,
+        .kind = ref->kind,
         .number = number,
-        .items = tn_min(manifest->file_items, column_items(place) - number * manifest->file_items),
+        .items = tn_min(manifest->file_items, column_items(ref) - number * manifest->file_items),
         .identity = manifest->identity,
     };
 }
@@ -92,24 +92,24 @@ typedef struct file_path {
 } file_path;
 
 /* For messages. It leaves errno alone. */
-static file_path path_of(const column_place *place, uint64_t number)
+static file_path path_of(const column_ref *ref, uint64_t number)
 {
     file_path path;
     int cause = errno;
-    snprintf(path.text, sizeof path.text, "%s/%s", place->path,
-             file_name(place->sequence, place->kind, number).text);
+    snprintf(path.text, sizeof path.text, "%s/%s", ref->path,
+             file_name(ref->sequence, ref->kind, number).text);
     errno = cause;
     return path;
 }
 
-static int open_file(const column_place *place, uint64_t number, int flags)
+static int open_file(const column_ref *ref, uint64_t number, int flags)
 {
-    column_name name = file_name(place->sequence, place->kind, number);
-    return openat(place->folder, name.text, flags | O_CLOEXEC, 0666);
+    column_name name = file_name(ref->sequence, ref->kind, number);
+    return openat(ref->folder, name.text, flags | O_CLOEXEC, 0666);
 }
 
 struct column_writer {
-    column_place place;
+    column_ref ref;
     int fd;          /* of the file being written, or -1 */
     uint64_t number; /* of that file, or the next */
     size_t room;     /* bytes of items that it can still take */
@@ -118,11 +118,11 @@ struct column_writer {
     char window[WINDOW];
 };
 
-tn_status column_writer_create(const column_place *place, column_writer **result)
+tn_status column_writer_create(const column_ref *ref, column_writer **result)
 {
     column_writer *writer = NULL;
     TN_TRY(TN_ALLOC(writer, 1));
-    writer->place = *place;
+    writer->ref = *ref;
     writer->fd = -1;
     *result = writer;
     return TN_OK;
@@ -130,14 +130,14 @@ tn_status column_writer_create(const column_place *place, column_writer **result
 
 static tn_status put(const column_writer *writer, const void *data, size_t size)
 {
-    return tn_write_fully(writer->fd, path_of(&writer->place, writer->number).text, data, size);
+    return tn_write_fully(writer->fd, path_of(&writer->ref, writer->number).text, data, size);
 }
 
 static tn_status open_for_writing(column_writer *writer, int flags)
 {
-    writer->fd = open_file(&writer->place, writer->number, O_WRONLY | flags);
+    writer->fd = open_file(&writer->ref, writer->number, O_WRONLY | flags);
     if (writer->fd < 0)
-        return tn_fail_errno("%s: cannot create", path_of(&writer->place, writer->number).text);
+        return tn_fail_errno("%s: cannot create", path_of(&writer->ref, writer->number).text);
     return TN_OK;
 }
 
@@ -146,7 +146,7 @@ static tn_status close_written(column_writer *writer)
     int fd = writer->fd;
     writer->fd = -1;
     if (close(fd) != 0)
-        return tn_fail_errno("%s: cannot write", path_of(&writer->place, writer->number).text);
+        return tn_fail_errno("%s: cannot write", path_of(&writer->ref, writer->number).text);
     writer->number++;
     return TN_OK;
 }
@@ -155,9 +155,9 @@ static tn_status start_file(column_writer *writer)
 {
     if (writer->number == SHARD_FILE_LIMIT)
         return tn_fail(TN_ERROR_DATA, "%s: needs more than the limit of %d files; raise `size`",
-                       writer->place.path, SHARD_FILE_LIMIT);
+                       writer->ref.path, SHARD_FILE_LIMIT);
     TN_TRY(open_for_writing(writer, O_CREAT | O_EXCL));
-    writer->room = writer->place.manifest->file_items * column_item_size(&writer->place);
+    writer->room = writer->ref.manifest->file_items * column_item_size(&writer->ref);
     writer->sums.size = 0;
     return put(writer, &(column_header){.magic = SHARD_MAGIC}, sizeof(column_header));
 }
@@ -182,7 +182,7 @@ static tn_status end_file(column_writer *writer)
 
 tn_status column_append(column_writer *writer, const void *items, size_t count)
 {
-    size_t size = count * column_item_size(&writer->place);
+    size_t size = count * column_item_size(&writer->ref);
     for (size_t done = 0; done < size;) {
         if (writer->fd < 0)
             TN_TRY(start_file(writer));
@@ -203,12 +203,12 @@ tn_status column_seal(column_writer *writer)
 {
     if (writer->fd >= 0)
         TN_TRY(end_file(writer));
-    for (writer->number = 0; writer->number < column_files(&writer->place);) {
-        column_header header = header_of(&writer->place, writer->number);
+    for (writer->number = 0; writer->number < column_files(&writer->ref);) {
+        column_header header = header_of(&writer->ref, writer->number);
         TN_TRY(open_for_writing(writer, 0));
         TN_TRY(put(writer, &header, sizeof header));
         if (fsync(writer->fd) != 0)
-            return tn_fail_errno("%s: cannot write", path_of(&writer->place, writer->number).text);
+            return tn_fail_errno("%s: cannot write", path_of(&writer->ref, writer->number).text);
         TN_TRY(close_written(writer));
     }
     return TN_OK;
@@ -230,69 +230,69 @@ typedef struct open_slot {
 } open_slot;
 
 struct column_reader {
-    column_place place;
+    column_ref ref;
     open_slot slots[OPEN_FILES]; /* a file's slot is its number modulo OPEN_FILES */
     uint64_t first, count;       /* the items in the window */
     char window[WINDOW];
 };
 
-static tn_status file_fault(const column_place *place, uint64_t number, const char *cause)
+static tn_status file_fault(const column_ref *ref, uint64_t number, const char *cause)
 {
-    return tn_fail(TN_ERROR_DATA, "%s: %s", path_of(place, number).text, cause);
+    return tn_fail(TN_ERROR_DATA, "%s: %s", path_of(ref, number).text, cause);
 }
 
-static tn_status read_at(const column_place *place, const open_slot *file, uint64_t offset,
-                         void *data, size_t size)
+static tn_status read_at(const column_ref *ref, const open_slot *file, uint64_t offset, void *data,
+                         size_t size)
 {
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(file->fd, (char *)data + done, size - done, (off_t)(offset + done));
         if (count == 0)
-            return file_fault(place, file->number, "is cut short");
+            return file_fault(ref, file->number, "is cut short");
         if (count > 0)
             done += (size_t)count;
         else if (errno != EINTR)
-            return tn_fail_errno("%s", path_of(place, file->number).text);
+            return tn_fail_errno("%s", path_of(ref, file->number).text);
     }
     return TN_OK;
 }
 
-static tn_status check_file(const column_place *place, const open_slot *file)
+static tn_status check_file(const column_ref *ref, const open_slot *file)
 {
-    column_header expected = header_of(place, file->number);
+    column_header expected = header_of(ref, file->number);
     column_header found;
-    TN_TRY(read_at(place, file, 0, &found, sizeof found));
+    TN_TRY(read_at(ref, file, 0, &found, sizeof found));
     if (memcmp(found.magic, SHARD_MAGIC, SHARD_MAGIC_SIZE) != 0)
-        return file_fault(place, file->number,
+        return file_fault(ref, file->number,
                           is_lfs_pointer((tn_span){(char *)&found, sizeof found})
                               ? "is " LFS_POINTER_ADVICE
                               : "is damaged, or not a file of a shard directory");
     if (found.identity != expected.identity)
-        return file_fault(place, file->number, "belongs to another shard directory, or is damaged");
+        return file_fault(ref, file->number, "belongs to another shard directory, or is damaged");
     if (memcmp(&found, &expected, sizeof found) != 0)
-        return file_fault(place, file->number, "has another file's name, or is damaged");
+        return file_fault(ref, file->number, "has another file's name, or is damaged");
 
     struct stat about;
     if (fstat(file->fd, &about) != 0)
-        return tn_fail_errno("%s", path_of(place, file->number).text);
+        return tn_fail_errno("%s", path_of(ref, file->number).text);
     uint64_t items_size = expected.items * expected.item_size;
     uint64_t size =
         sizeof expected + items_size + tn_divide_up(items_size, SHARD_BLOCK) * sizeof(uint32_t);
     if ((uint64_t)about.st_size != size)
         return tn_fail(TN_ERROR_DATA, "%s: is %s: it has %jd bytes, and should have %" PRIu64,
-                       path_of(place, file->number).text,
+                       path_of(ref, file->number).text,
                        (uint64_t)about.st_size < size ? "cut short" : "too long",
                        (intmax_t)about.st_size, size);
     return TN_OK;
 }
 
-static tn_status explain_failed_open(const column_place *place, uint64_t number)
+static tn_status explain_failed_open(const column_ref *ref, uint64_t number)
 {
     struct stat folder;
     if (errno != ENOENT)
-        return tn_fail_errno("%s", path_of(place, number).text);
-    if (fstat(place->folder, &folder) == 0 && folder.st_nlink == 0)
-        return tn_fail(TN_ERROR_DATA, "%s: was replaced or removed while in use", place->path);
-    return file_fault(place, number, "is missing");
+        return tn_fail_errno("%s", path_of(ref, number).text);
+    if (fstat(ref->folder, &folder) == 0 && folder.st_nlink == 0)
+        return tn_fail(TN_ERROR_DATA, "%s: was replaced or removed while in use", ref->path);
+    return file_fault(ref, number, "is missing");
 }
 
 static tn_status use_file(column_reader *reader, uint64_t number, const open_slot **file)
@@ -302,25 +302,25 @@ static tn_status use_file(column_reader *reader, uint64_t number, const open_slo
     if (slot->checked && slot->number == number)
         return TN_OK;
     tn_close_descriptor(&slot->fd);
-    *slot = (open_slot){open_file(&reader->place, number, O_RDONLY | O_NONBLOCK), number};
+    *slot = (open_slot){open_file(&reader->ref, number, O_RDONLY | O_NONBLOCK), number};
     if (slot->fd < 0)
-        return explain_failed_open(&reader->place, number);
-    TN_TRY(check_file(&reader->place, slot));
+        return explain_failed_open(&reader->ref, number);
+    TN_TRY(check_file(&reader->ref, slot));
     slot->checked = true;
     return TN_OK;
 }
 
 TN_OWNABLE(column_reader);
 
-tn_status column_reader_create(const column_place *place, column_reader **result)
+tn_status column_reader_create(const column_ref *ref, column_reader **result)
 {
     TN_OWNED(column_reader) *reader = NULL;
     TN_TRY(TN_ALLOC(reader, 1));
-    reader->place = *place;
+    reader->ref = *ref;
     for (size_t i = 0; i < OPEN_FILES; i++)
         reader->slots[i].fd = -1;
     /* The last files are the ones that an interrupted copy lacks. */
-    uint64_t files = column_files(place);
+    uint64_t files = column_files(ref);
     for (uint64_t number = files - tn_min(files, FILES_CHECKED_AT_ONCE); number < files; number++) {
         const open_slot *file;
         TN_TRY(use_file(reader, number, &file));
@@ -332,9 +332,9 @@ tn_status column_reader_create(const column_place *place, column_reader **result
 /* Fetches the blocks that hold the items, as far as their file and the window go. */
 static tn_status fill_window(column_reader *reader, uint64_t first, size_t wanted)
 {
-    const column_place *place = &reader->place;
-    uint64_t file_items = place->manifest->file_items;
-    column_header header = header_of(place, first / file_items);
+    const column_ref *ref = &reader->ref;
+    uint64_t file_items = ref->manifest->file_items;
+    column_header header = header_of(ref, first / file_items);
     uint64_t items_size = header.items * header.item_size;
     uint64_t offset = first % file_items * header.item_size;
     uint64_t start = offset - offset % SHARD_BLOCK;
@@ -346,15 +346,15 @@ static tn_status fill_window(column_reader *reader, uint64_t first, size_t wante
     uint32_t sums[WINDOW_BLOCKS] = {0};
     reader->count = 0;
     TN_TRY(use_file(reader, header.number, &file));
-    TN_TRY(read_at(place, file, sizeof header + start, reader->window, size));
-    TN_TRY(read_at(place, file, sizeof header + items_size + start / SHARD_BLOCK * sizeof *sums,
-                   sums, blocks * sizeof *sums));
+    TN_TRY(read_at(ref, file, sizeof header + start, reader->window, size));
+    TN_TRY(read_at(ref, file, sizeof header + items_size + start / SHARD_BLOCK * sizeof *sums, sums,
+                   blocks * sizeof *sums));
     for (size_t at = 0; at < size; at += SHARD_BLOCK) {
         if (tn_crc32(0, reader->window + at, tn_min(SHARD_BLOCK, size - at)) !=
             sums[at / SHARD_BLOCK])
             return tn_fail(TN_ERROR_DATA,
                            "%s: is damaged: wrong checksum for the block at byte %" PRIu64,
-                           path_of(place, header.number).text, sizeof header + start + at);
+                           path_of(ref, header.number).text, sizeof header + start + at);
     }
     reader->first = header.number * file_items + start / header.item_size;
     reader->count = size / header.item_size;
@@ -367,14 +367,14 @@ tn_status column_view(column_reader *reader, uint64_t first, size_t wanted, cons
     if (first < reader->first || first - reader->first >= reader->count)
         TN_TRY(fill_window(reader, first, wanted));
     size_t skipped = first - reader->first;
-    *items = reader->window + skipped * column_item_size(&reader->place);
+    *items = reader->window + skipped * column_item_size(&reader->ref);
     *count = tn_min(wanted, reader->count - skipped);
     return TN_OK;
 }
 
-const column_place *column_place_of(const column_reader *reader)
+const column_ref *column_ref_of(const column_reader *reader)
 {
-    return &reader->place;
+    return &reader->ref;
 }
 
 void column_reader_free(column_reader *reader)

@@ -1,17 +1,17 @@
 /* The layout of a shard directory; lmpipe-shards(5) has it in full.
  *
  * A sequence is a run of tokens, held as three columns: ids, roles (not for plain text), and the
- * position at which each document starts. A column is an array cut into numbered files:
+ * position at which each document starts. A column is an array stored in numbered files:
  *
  *     column file = column_header  item[count]  sum:u32[one for each 4096 bytes of items]
  *     manifest    = shard_manifest  tokenizer  sum:u32
  *
- * - A part is a range of a sequence. The input's length is known only at its end, so the usual
- *   split is two ranges of sequence 0, and nothing is moved. A split by hash gives the validation
- *   part sequence 1.
+ * - A data split is a range of a sequence. The input's length is known only at its end, so the two
+ * splits are usually ranges of sequence 0, and nothing is moved. Splitting by hash puts the
+ * validation split in sequence 1.
  * - All files of a column but the last are equally long, so a position gives its file by division
  *   and the manifest need not list them.
- * - Every file carries the directory's identity and its own place, so that one from elsewhere is
+ * - Every file carries the directory's identity and its own position, so that one from elsewhere is
  *   noticed. The identity is a digest of the contents: the same input gives the same bytes. */
 #ifndef DATA_SHARD_LAYOUT_H
 #define DATA_SHARD_LAYOUT_H
@@ -24,7 +24,7 @@
 enum {
     SHARD_MAGIC_SIZE = 8,
     SHARD_VERSION = 1,
-    SHARD_BLOCK = 4096,        /* bytes under one sum */
+    SHARD_BLOCK = 4096,        /* bytes per checksum */
     SHARD_FILE_LIMIT = 100000, /* files in a column */
 };
 
@@ -53,7 +53,7 @@ typedef struct shard_manifest {
     uint64_t file_items;
     uint64_t identity;
     shard_counts sequences[2];
-    shard_range parts[2]; /* by tn_split */
+    shard_range splits[2]; /* by tn_split */
     uint64_t tokenizer_size;
 } shard_manifest;
 
@@ -67,8 +67,8 @@ typedef struct column_header {
 _Static_assert(sizeof(shard_manifest) == 176 && sizeof(column_header) == 64, "no padding");
 
 /* A range's digest is a sum of terms: one for each token, and one for each document's start.
- * Being a sum, the training part's is the whole sequence's less that of the rest, so it can be had
- * without reading the training part again. */
+ * Being a sum, the training split's is the whole sequence's less that of the rest, so it can be had
+ * without reading the training split again. */
 static inline uint64_t shard_token_term(uint64_t position, uint32_t id, uint64_t role)
 {
     return tn_split_mix(position * 0x9e3779b97f4a7c15 + (role << 32) + id);

@@ -6,11 +6,11 @@
 
 #include <inttypes.h>
 
-tn_status sequence_writer_open(sequence_writer *writer, column_place place)
+tn_status sequence_writer_open(sequence_writer *writer, column_ref ref)
 {
-    writer->manifest = place.manifest;
-    for (place.kind = 0; place.kind < COLUMN_KINDS; place.kind++)
-        TN_TRY(column_writer_create(&place, &writer->columns[place.kind]));
+    writer->manifest = ref.manifest;
+    for (ref.kind = 0; ref.kind < COLUMN_KINDS; ref.kind++)
+        TN_TRY(column_writer_create(&ref, &writer->columns[ref.kind]));
     return TN_OK;
 }
 
@@ -66,13 +66,13 @@ void sequence_writer_release(sequence_writer *writer)
         column_writer_free(writer->columns[kind]);
 }
 
-tn_status sequence_reader_open(sequence_reader *reader, column_place place, size_t vocab_size)
+tn_status sequence_reader_open(sequence_reader *reader, column_ref ref, size_t vocab_size)
 {
-    reader->manifest = place.manifest;
-    reader->counts = place.manifest->sequences[place.sequence];
+    reader->manifest = ref.manifest;
+    reader->counts = ref.manifest->sequences[ref.sequence];
     reader->vocab_size = vocab_size;
-    for (place.kind = 0; place.kind < COLUMN_KINDS; place.kind++)
-        TN_TRY(column_reader_create(&place, &reader->columns[place.kind]));
+    for (ref.kind = 0; ref.kind < COLUMN_KINDS; ref.kind++)
+        TN_TRY(column_reader_create(&ref, &reader->columns[ref.kind]));
     return TN_OK;
 }
 
@@ -85,8 +85,8 @@ void sequence_reader_release(sequence_reader *reader)
 /* Puts the name of the file that holds an item before the latest message. */
 static tn_status blame(const column_reader *column, uint64_t item, tn_status status)
 {
-    const column_place *place = column_place_of(column);
-    tn_prefix_error("%s/%s", place->path, column_file_of(place, item).text);
+    const column_ref *ref = column_ref_of(column);
+    tn_prefix_error("%s/%s", ref->path, column_file_of(ref, item).text);
     return status;
 }
 

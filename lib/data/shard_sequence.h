@@ -9,7 +9,7 @@ enum {
     SEQUENCE_CHUNK = 8192 /* tokens handled at a time */
 };
 
-/* Both structs start as {0}. In the places that open them, `kind` is ignored. */
+/* Both structs start as {0}. In the references that open them, `kind` is ignored. */
 typedef struct sequence_writer {
     const shard_manifest *manifest;
     column_writer *columns[COLUMN_KINDS];
@@ -18,7 +18,7 @@ typedef struct sequence_writer {
     bool in_document;
 } sequence_writer;
 
-tn_status sequence_writer_open(sequence_writer *writer, column_place place) TN_CHECKED;
+tn_status sequence_writer_open(sequence_writer *writer, column_ref ref) TN_CHECKED;
 /* A run that is not inside a document begins one, after the separator if there is one. */
 tn_status sequence_append(sequence_writer *writer, const tn_run *run) TN_CHECKED;
 tn_status sequence_seal(sequence_writer *writer) TN_CHECKED;
@@ -31,7 +31,7 @@ typedef struct sequence_reader {
     size_t vocab_size;
 } sequence_reader;
 
-tn_status sequence_reader_open(sequence_reader *reader, column_place place,
+tn_status sequence_reader_open(sequence_reader *reader, column_ref ref,
                                size_t vocab_size) TN_CHECKED;
 void sequence_reader_release(sequence_reader *reader);
 
@@ -41,7 +41,7 @@ tn_status sequence_read(sequence_reader *reader, uint64_t first, size_t count, u
 /* A document's tokens are those from `start` up to `end`, which leaves out the separator. */
 tn_status sequence_document(sequence_reader *reader, uint64_t index, uint64_t *start,
                             uint64_t *end) TN_CHECKED;
-/* The same, cut to the range, and counted from its first token and its first document. */
+/* The same, clipped to the range, and counted from its first token and its first document. */
 tn_status sequence_document_in(sequence_reader *reader, const shard_range *range, uint64_t index,
                                uint64_t *first, uint64_t *count) TN_CHECKED;
 

@@ -1,10 +1,10 @@
-/* Writing a shard directory: its parts and its manifest. shard_layout.h has the layout. */
+/* Writing a shard directory: its splits and its manifest. shard_layout.h has the layout. */
 #include "data/shard_writer.h"
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "data/document_buffer.h"
 #include "data/packed_ids.h"
-#include "data/shard_holder.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -20,9 +20,9 @@ struct shard_writer {
     shard_folder *folder;
     shard_manifest manifest;
     sequence_writer sequences[2];
-    shard_holder *holder; /* for a split by hash */
-    bool has_cut;
-    uint64_t cut; /* the first token of the validation part */
+    document_buffer *buffer; /* for a split by hash */
+    bool has_val_start;
+    uint64_t val_start; /* the first token of the validation split */
     uint64_t tokens_added, work_since_report;
     tn_shard_progress pulse; /* reports tokens_added, whatever else is being counted */
 };
@@ -33,10 +33,10 @@ static tn_status report_added(void *context, uint64_t ignored __attribute__((unu
     return tn_shard_report(&writer->options.progress, writer->tokens_added);
 }
 
-static column_place place_of(const shard_writer *writer, uint32_t sequence)
+static column_ref ref_of(const shard_writer *writer, uint32_t sequence)
 {
-    return (column_place){shard_folder_descriptor(writer->folder),
-                          shard_folder_name(writer->folder), &writer->manifest, sequence};
+    return (column_ref){shard_folder_descriptor(writer->folder), shard_folder_name(writer->folder),
+                        &writer->manifest, sequence};
 }
 
 tn_status shard_writer_create(const char *path, const tn_vocab *vocab, tn_content content,
@@ -63,9 +63,9 @@ tn_status shard_writer_create(const char *path, const tn_vocab *vocab, tn_conten
     };
     TN_TRY(shard_folder_create(path, &writer->folder));
     for (uint32_t i = 0; i < TN_COUNT(writer->sequences); i++)
-        TN_TRY(sequence_writer_open(&writer->sequences[i], place_of(writer, i)));
+        TN_TRY(sequence_writer_open(&writer->sequences[i], ref_of(writer, i)));
     if (options->by_hash)
-        TN_TRY(shard_holder_create(vocab, writer->folder, &writer->holder));
+        TN_TRY(document_buffer_create(vocab, writer->folder, &writer->buffer));
     *result = TN_TAKE(writer);
     return TN_OK;
 }
@@ -78,19 +78,19 @@ tn_status shard_writer_add(shard_writer *writer, const tn_run *run)
         writer->work_since_report = 0;
         TN_TRY(report_added(writer, 0));
     }
-    if (!writer->holder)
+    if (!writer->buffer)
         return sequence_append(&writer->sequences[0], run);
-    TN_TRY(shard_holder_add(writer->holder, run));
+    TN_TRY(document_buffer_add(writer->buffer, run));
     if (!run->ends_document)
         return TN_OK;
-    bool held_out = shard_holder_lot(writer->holder) < writer->options.val_fraction;
-    return shard_holder_drain(writer->holder, &writer->sequences[held_out], &writer->pulse);
+    bool held_out = document_buffer_hash(writer->buffer) < writer->options.val_fraction;
+    return document_buffer_drain(writer->buffer, &writer->sequences[held_out], &writer->pulse);
 }
 
 void shard_writer_start_validation(shard_writer *writer)
 {
-    writer->has_cut = true;
-    writer->cut = writer->sequences[0].counts.tokens;
+    writer->has_val_start = true;
+    writer->val_start = writer->sequences[0].counts.tokens;
 }
 
 /* floor(count * (1 - fraction)), with the fraction read as the decimal that the user wrote: in
@@ -102,22 +102,22 @@ static uint64_t kept_for_training(uint64_t count, double val_fraction)
     return (uint64_t)(__extension__(unsigned __int128) count * kept / whole);
 }
 
-/* For plain text: the tokens from `cut` on, and the documents that start among them. */
-static tn_status rest_from_token(sequence_reader *sequence, uint64_t cut, shard_range *rest)
+/* For plain text: the tokens from `val_start` on, and the documents that start among them. */
+static tn_status rest_from_token(sequence_reader *sequence, uint64_t val_start, shard_range *rest)
 {
     uint64_t high = sequence->counts.documents;
-    uint64_t low = cut == sequence->counts.tokens ? high : 0;
+    uint64_t low = val_start == sequence->counts.tokens ? high : 0;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         uint64_t start;
         uint64_t end;
         TN_TRY(sequence_document(sequence, middle, &start, &end));
-        if (start < cut)
+        if (start < val_start)
             low = middle + 1;
         else
             high = middle;
     }
-    *rest = (shard_range){.first_token = cut, .first_document = low};
+    *rest = (shard_range){.first_token = val_start, .first_document = low};
     return TN_OK;
 }
 
@@ -132,30 +132,31 @@ static tn_status rest_of_documents(sequence_reader *sequence, double fraction, s
     return TN_OK;
 }
 
-/* Makes the end of sequence 0 the validation part. That end is all that is read back. */
+/* Makes the end of sequence 0 the validation split. That end is all that is read back. */
 static tn_status split_at_end(shard_writer *writer)
 {
     TN_SCOPED(sequence_reader) sequence = {0};
-    TN_TRY(sequence_reader_open(&sequence, place_of(writer, 0), tn_vocab_size(writer->vocab)));
+    TN_TRY(sequence_reader_open(&sequence, ref_of(writer, 0), tn_vocab_size(writer->vocab)));
     shard_counts all = sequence.counts;
     double fraction = writer->options.val_fraction;
-    uint64_t cut = writer->has_cut ? writer->cut : kept_for_training(all.tokens, fraction);
+    uint64_t val_start =
+        writer->has_val_start ? writer->val_start : kept_for_training(all.tokens, fraction);
 
     shard_range rest;
     if (writer->manifest.content == TN_CONTENT_TEXT)
-        TN_TRY(rest_from_token(&sequence, cut, &rest));
+        TN_TRY(rest_from_token(&sequence, val_start, &rest));
     else
         TN_TRY(rest_of_documents(&sequence, fraction, &rest));
     rest.tokens = all.tokens - rest.first_token;
     rest.documents = all.documents - rest.first_document;
     TN_TRY(sequence_digest(&sequence, &rest, rest.first_token, &writer->pulse, &rest.digest));
-    writer->manifest.parts[TN_PART_TRAIN] = (shard_range){
+    writer->manifest.splits[TN_PART_TRAIN] = (shard_range){
         .tokens = rest.first_token,
         .documents = rest.first_document,
         .digest = writer->sequences[0].digest - rest.digest,
     };
 
-    /* A document that lies across the cut is in both parts. */
+    /* A document that lies across the boundary is in both splits. */
     uint64_t start;
     uint64_t end = 0;
     if (rest.first_document > 0)
@@ -164,12 +165,12 @@ static tn_status split_at_end(shard_writer *writer)
         rest.first_document--;
         rest.documents++;
     }
-    shard_range *val = &writer->manifest.parts[TN_PART_VAL];
+    shard_range *val = &writer->manifest.splits[TN_PART_VAL];
     *val = rest;
     return sequence_digest(&sequence, val, 0, &writer->pulse, &val->digest);
 }
 
-/* Completes the columns, and for now makes each sequence a part. */
+/* Completes the columns, and for now makes each sequence a split. */
 static tn_status seal_sequences(shard_writer *writer)
 {
     shard_manifest *manifest = &writer->manifest;
@@ -179,7 +180,7 @@ static tn_status seal_sequences(shard_writer *writer)
         const sequence_writer *sequence = &writer->sequences[i];
         manifest->identity = tn_split_mix(manifest->identity) + sequence->digest;
         manifest->sequences[i] = sequence->counts;
-        manifest->parts[i] = (shard_range){
+        manifest->splits[i] = (shard_range){
             .sequence = i,
             .tokens = sequence->counts.tokens,
             .documents = sequence->counts.documents,
@@ -215,7 +216,7 @@ tn_status shard_writer_commit(shard_writer *writer, const char *source)
     if (writer->tokens_added == 0)
         return tn_fail(TN_ERROR_DATA, "%s: holds no tokens, so nothing was written", source);
     TN_TRY(seal_sequences(writer));
-    if (!writer->holder)
+    if (!writer->buffer)
         TN_TRY(split_at_end(writer));
     TN_TRY(write_manifest(writer));
     TN_TRY(report_added(writer, 0));
@@ -226,7 +227,7 @@ void shard_writer_free(shard_writer *writer)
 {
     if (!writer)
         return;
-    shard_holder_free(writer->holder);
+    document_buffer_free(writer->buffer);
     for (size_t i = 0; i < TN_COUNT(writer->sequences); i++)
         sequence_writer_release(&writer->sequences[i]);
     shard_folder_free(writer->folder);

@@ -9,7 +9,7 @@
 typedef struct tn_shard_options {
     double val_fraction;  /* from 0 to 1 */
     bool by_hash;         /* hold out documents chosen by their content, not the last ones */
-    uint64_t file_tokens; /* tokens a file */
+    uint64_t file_tokens; /* tokens per file */
     tn_shard_progress progress;
 } tn_shard_options;
 
@@ -31,7 +31,7 @@ typedef struct shard_writer shard_writer;
 tn_status shard_writer_create(const char *path, const tn_vocab *vocab, tn_content content,
                               const tn_shard_options *options, shard_writer **writer) TN_CHECKED;
 tn_status shard_writer_add(shard_writer *writer, const tn_run *run) TN_CHECKED;
-/* For plain text: the tokens from here on are the validation part, whatever the fraction. */
+/* For plain text: the tokens from here on are the validation split, whatever the fraction. */
 void shard_writer_start_validation(shard_writer *writer);
 tn_status shard_writer_commit(shard_writer *writer, const char *source) TN_CHECKED;
 void shard_writer_free(shard_writer *writer);

@@ -36,8 +36,8 @@ static bool range_fits(const shard_manifest *manifest, const shard_range *range)
 
 static bool manifest_is_possible(const shard_manifest *manifest, const tn_vocab *vocab)
 {
-    const shard_range *train = &manifest->parts[TN_PART_TRAIN];
-    const shard_range *val = &manifest->parts[TN_PART_VAL];
+    const shard_range *train = &manifest->splits[TN_PART_TRAIN];
+    const shard_range *val = &manifest->splits[TN_PART_VAL];
     const shard_counts *counts = manifest->sequences;
     bool is_text = manifest->content == TN_CONTENT_TEXT;
     return manifest->content <= TN_CONTENT_PAIRS &&
@@ -113,8 +113,8 @@ tn_status tn_shards_open(const char *path, tn_shards **result)
         return tn_fail_errno("%s", path);
     TN_TRY(read_manifest(shards));
     for (uint32_t i = 0; i < TN_COUNT(shards->sequences); i++) {
-        column_place place = {shards->folder, shards->path, &shards->manifest, i};
-        TN_TRY(sequence_reader_open(&shards->sequences[i], place, tn_vocab_size(shards->vocab)));
+        column_ref ref = {shards->folder, shards->path, &shards->manifest, i};
+        TN_TRY(sequence_reader_open(&shards->sequences[i], ref, tn_vocab_size(shards->vocab)));
     }
     *result = TN_TAKE(shards);
     return TN_OK;
@@ -147,39 +147,39 @@ tn_content tn_shards_content(const tn_shards *shards)
     return shards->manifest.content;
 }
 
-uint64_t tn_shards_tokens(const tn_shards *shards, tn_split part)
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_split split)
 {
-    return shards->manifest.parts[part].tokens;
+    return shards->manifest.splits[split].tokens;
 }
 
-uint64_t tn_shards_documents(const tn_shards *shards, tn_split part)
+uint64_t tn_shards_documents(const tn_shards *shards, tn_split split)
 {
-    return shards->manifest.parts[part].documents;
+    return shards->manifest.splits[split].documents;
 }
 
 bool tn_shards_split_by_hash(const tn_shards *shards)
 {
-    return shards->manifest.parts[TN_PART_VAL].sequence == 1;
+    return shards->manifest.splits[TN_PART_VAL].sequence == 1;
 }
 
 uint64_t tn_shards_token_files(const tn_shards *shards)
 {
     uint64_t files = 0;
     for (size_t i = 0; i < TN_COUNT(shards->sequences); i++)
-        files += column_files(column_place_of(shards->sequences[i].columns[COLUMN_TOKENS]));
+        files += column_files(column_ref_of(shards->sequences[i].columns[COLUMN_TOKENS]));
     return files;
 }
 
-uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split part)
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split split)
 {
     uint64_t meaning = (uint64_t)shards->manifest.content << 32 | shards->tokenizer_sum;
-    return tn_split_mix(shards->manifest.parts[part].digest + tn_split_mix(meaning));
+    return tn_split_mix(shards->manifest.splits[split].digest + tn_split_mix(meaning));
 }
 
-tn_status tn_shards_read(tn_shards *shards, tn_split part, uint64_t first, size_t count,
+tn_status tn_shards_read(tn_shards *shards, tn_split split, uint64_t first, size_t count,
                          uint32_t *ids, uint8_t *roles)
 {
-    const shard_range *range = &shards->manifest.parts[part];
+    const shard_range *range = &shards->manifest.splits[split];
     if (tn_size_sum(first, count) > range->tokens)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%s: %zu tokens from %" PRIu64 " on were asked of a part that has %" PRIu64,
@@ -188,10 +188,10 @@ tn_status tn_shards_read(tn_shards *shards, tn_split part, uint64_t first, size_
                          ids, roles);
 }
 
-tn_status tn_shards_document(tn_shards *shards, tn_split part, uint64_t index, uint64_t *first,
+tn_status tn_shards_document(tn_shards *shards, tn_split split, uint64_t index, uint64_t *first,
                              uint64_t *count)
 {
-    const shard_range *range = &shards->manifest.parts[part];
+    const shard_range *range = &shards->manifest.splits[split];
     if (index >= range->documents)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%s: document %" PRIu64 " was asked of a part that has %" PRIu64,
@@ -244,12 +244,12 @@ static tn_status copy_range(tn_shards *shards, const shard_range *range, tn_stre
     return TN_OK;
 }
 
-tn_status tn_shards_copy(tn_shards *shards, const tn_split *part, tn_stream_writer *stream,
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_stream_writer *stream,
                          const tn_shard_progress *progress)
 {
     tally so_far = {progress};
-    if (part)
-        return copy_range(shards, &shards->manifest.parts[*part], stream, &so_far);
+    if (split)
+        return copy_range(shards, &shards->manifest.splits[*split], stream, &so_far);
     for (size_t i = 0; i < TN_COUNT(shards->sequences); i++) {
         shard_counts counts = shards->manifest.sequences[i];
         shard_range whole = {.sequence = i, .tokens = counts.tokens, .documents = counts.documents};
@@ -262,13 +262,13 @@ tn_status tn_shards_verify(tn_shards *shards, const tn_shard_progress *progress)
 {
     tally so_far = {progress};
     tn_shard_progress in_range = {report_tally, &so_far};
-    for (size_t part = 0; part < TN_COUNT(shards->manifest.parts); part++) {
-        const shard_range *range = &shards->manifest.parts[part];
+    for (size_t split = 0; split < TN_COUNT(shards->manifest.splits); split++) {
+        const shard_range *range = &shards->manifest.splits[split];
         uint64_t digest;
         TN_TRY(sequence_digest(&shards->sequences[range->sequence], range, 0, &in_range, &digest));
         if (digest != range->digest)
             return tn_fail(TN_ERROR_DATA, "%s: the %s part is not what the manifest describes",
-                           shards->path, part == TN_PART_VAL ? "validation" : "training");
+                           shards->path, split == TN_PART_VAL ? "validation" : "training");
         so_far.before += range->tokens;
     }
     return TN_OK;

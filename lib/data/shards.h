@@ -1,7 +1,7 @@
 /* Reading a shard directory; lmpipe-shards(5) has the layout.
  *
- * Each part is one run of tokens, however many files hold it. In plain text the end-of-text id
- * stands between documents, and counts as a token. */
+ * Each data split (training, validation) is one run of tokens, however many files hold it. In plain
+ * text the end-of-text id stands between documents, and counts as a token. */
 #ifndef DATA_SHARDS_H
 #define DATA_SHARDS_H
 
@@ -25,21 +25,21 @@ TN_OWNABLE(tn_shards);
 
 const tn_vocab *tn_shards_vocab(const tn_shards *shards);
 tn_content tn_shards_content(const tn_shards *shards);
-uint64_t tn_shards_tokens(const tn_shards *shards, tn_split part);
-uint64_t tn_shards_documents(const tn_shards *shards, tn_split part);
+uint64_t tn_shards_tokens(const tn_shards *shards, tn_split split);
+uint64_t tn_shards_documents(const tn_shards *shards, tn_split split);
 
-/* Tells one part's contents from another's, wherever they lie and however they are cut in files. */
-uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split part);
+/* A hash of a split's contents, whatever its path and the size of its files. */
+uint64_t tn_shards_fingerprint(const tn_shards *shards, tn_split split);
 
 /* Copies `count` ids from token `first` on, and their tn_role values unless `roles` is NULL. */
-tn_status tn_shards_read(tn_shards *shards, tn_split part, uint64_t first, size_t count,
+tn_status tn_shards_read(tn_shards *shards, tn_split split, uint64_t first, size_t count,
                          uint32_t *ids, uint8_t *roles) TN_CHECKED;
 
 /* Where a document's own tokens lie. */
-tn_status tn_shards_document(tn_shards *shards, tn_split part, uint64_t index, uint64_t *first,
+tn_status tn_shards_document(tn_shards *shards, tn_split split, uint64_t index, uint64_t *first,
                              uint64_t *count) TN_CHECKED;
 
-/* Whether the validation part was chosen by hash, rather than being the end of the input. */
+/* Whether the validation split was chosen by hash, rather than being the end of the input. */
 bool tn_shards_split_by_hash(const tn_shards *shards);
 uint64_t tn_shards_token_files(const tn_shards *shards);
 const char *tn_shards_path(const tn_shards *shards);
@@ -56,9 +56,9 @@ static inline tn_status tn_shard_report(const tn_shard_progress *progress, uint6
     return progress && progress->report ? progress->report(progress->context, tokens) : TN_OK;
 }
 
-/* Writes the documents of one part to a stream, or of both if `part` is NULL; a document that
+/* Writes the documents of one split to a stream, or of both if `split` is NULL; a document that
  * lies across the two is then whole again. Does not finish the stream. */
-tn_status tn_shards_copy(tn_shards *shards, const tn_split *part, tn_stream_writer *stream,
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_stream_writer *stream,
                          const tn_shard_progress *progress) TN_CHECKED;
 
 /* Reads every byte, and fails at the first fault. */

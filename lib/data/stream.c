@@ -94,8 +94,9 @@ static tn_status expect_magic(tn_stream_reader *reader)
     return tn_fail(TN_ERROR_DATA, "%s: not a token stream; %s", reader->name, remedy);
 }
 
-/* A stream that follows another must be of the same kind. */
-static tn_status check_sequel(const tn_stream_reader *reader, tn_content content, tn_span tokenizer)
+/* A concatenated stream must be of the same kind. */
+static tn_status check_concatenated(const tn_stream_reader *reader, tn_content content,
+                                    tn_span tokenizer)
 {
     if (content != reader->state.content)
         return tn_fail(TN_ERROR_DATA, "%s: a stream of %s follows one of %s; they cannot be joined",
@@ -133,7 +134,7 @@ static tn_status read_header(tn_stream_reader *reader)
 
     tn_span tokenizer = {data + sizeof header, header.tokenizer_size};
     if (reader->vocab)
-        TN_TRY(check_sequel(reader, header.content, tokenizer));
+        TN_TRY(check_concatenated(reader, header.content, tokenizer));
     else
         TN_TRY_AT(tn_vocab_parse(tokenizer, &reader->vocab), "%s", reader->name);
     reader->state = (stream_state){header.content, header.id_width, reader->state.sum};

@@ -34,7 +34,7 @@ typedef struct tn_run {
 
 typedef struct tn_stream_writer tn_stream_writer;
 
-/* The bytes written depend on the documents alone, not on how they were cut into runs.
+/* The bytes written depend on the documents alone, not on how they were divided into runs.
  * A writer freed before it is finished leaves no end marker, so its reader fails too. */
 tn_status tn_stream_writer_create(int fd, const char *name, const tn_vocab *vocab,
                                   tn_content content, tn_stream_writer **writer) TN_CHECKED;

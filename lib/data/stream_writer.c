@@ -17,7 +17,7 @@ struct tn_stream_writer {
     tn_buffer record;
 };
 
-/* Writes a header, a frame or the end marker: the pieces, then the sum. */
+/* Writes a header, a frame or the end marker: the pieces, then the checksum. */
 static tn_status send_record(tn_stream_writer *writer, const tn_span *pieces, size_t count)
 {
     tn_buffer *record = &writer->record;

@@ -14,20 +14,22 @@ typedef struct tn_token_files {
     const tn_vocab *vocab;    /* the files do not say what their ids mean */
     const char *const *paths; /* "-" is standard input */
     size_t count;
-    size_t val_count; /* if not 0, this many last files are the validation part; not with by_hash */
+    /* If not 0, this many last files are the validation split. Not with by_hash. */
+    size_t val_count;
 } tn_token_files;
 
-/* As tn_shards_write. The files are one run of tokens, cut into documents at the end-of-text id. */
+/* As tn_shards_write. The files are one run of tokens, divided into documents at the end-of-text
+ * id. */
 tn_status tn_token_files_import(const tn_token_files *files, const char *path,
                                 const tn_shard_options *options) TN_CHECKED;
 
-/* Writes one token file: of one part, or of both if `part` is NULL. */
-tn_status tn_token_file_write(tn_shards *shards, const tn_split *part, tn_token_format format,
+/* Writes one token file: of one split, or of both if `split` is NULL. */
+tn_status tn_token_file_write(tn_shards *shards, const tn_split *split, tn_token_format format,
                               int fd, const char *name,
                               const tn_shard_progress *progress) TN_CHECKED;
 
-/* Writes both parts into a folder, under the names that the other program's own scripts use. A file
- * of llm.c's has at most `file_tokens`. No file is replaced, and a failure leaves none. */
+/* Writes both splits into a folder, under the names that the other program's own scripts use. A
+ * file of llm.c's has at most `file_tokens`. No file is replaced, and a failure leaves none. */
 tn_status tn_token_files_export(tn_shards *shards, tn_token_format format, const char *folder,
                                 uint64_t file_tokens, const tn_shard_progress *progress) TN_CHECKED;
 

@@ -64,12 +64,12 @@ static tn_status put_ids(const exporter *to, const uint32_t *ids, size_t count)
     return put(to, packed, count * to->width);
 }
 
-static tn_status put_tokens(exporter *to, tn_split part, uint64_t first, uint64_t end)
+static tn_status put_tokens(exporter *to, tn_split split, uint64_t first, uint64_t end)
 {
     for (; first < end; first += TOKEN_FILE_CHUNK) {
         uint32_t ids[TOKEN_FILE_CHUNK];
         size_t count = tn_min(TOKEN_FILE_CHUNK, end - first);
-        TN_TRY(tn_shards_read(to->shards, part, first, count, ids, NULL));
+        TN_TRY(tn_shards_read(to->shards, split, first, count, ids, NULL));
         TN_TRY(put_ids(to, ids, count));
         to->done += count;
         TN_TRY(tn_shard_report(to->progress, to->done));
@@ -77,16 +77,16 @@ static tn_status put_tokens(exporter *to, tn_split part, uint64_t first, uint64_
     return TN_OK;
 }
 
-tn_status tn_token_file_write(tn_shards *shards, const tn_split *part, tn_token_format format,
+tn_status tn_token_file_write(tn_shards *shards, const tn_split *split, tn_token_format format,
                               int fd, const char *name, const tn_shard_progress *progress)
 {
     exporter to;
     TN_TRY(exporter_start(&to, shards, format, progress));
     to.fd = fd;
     to.name = name;
-    uint64_t train = part && *part != TN_PART_TRAIN ? 0 : tn_shards_tokens(shards, TN_PART_TRAIN);
-    uint64_t val = part && *part != TN_PART_VAL ? 0 : tn_shards_tokens(shards, TN_PART_VAL);
-    /* Parts that were split by hash have no end-of-text id between them yet. */
+    uint64_t train = split && *split != TN_PART_TRAIN ? 0 : tn_shards_tokens(shards, TN_PART_TRAIN);
+    uint64_t val = split && *split != TN_PART_VAL ? 0 : tn_shards_tokens(shards, TN_PART_VAL);
+    /* Splits chosen by hash have no end-of-text id between them yet. */
     uint32_t end_of_text = tn_vocab_special(tn_shards_vocab(shards), TN_END_OF_TEXT);
     size_t between =
         train > 0 && val > 0 && tn_shards_split_by_hash(shards) && end_of_text != TN_NO_TOKEN;
@@ -138,11 +138,11 @@ static tn_status refuse_earlier_files(const char *folder, tn_token_format format
 }
 
 /* The files are of even size, because llm.c stops at one that is shorter than a batch. */
-static tn_status export_part(exporter *to, tn_split part, const char *folder, uint64_t file_tokens,
-                             written_files *written)
+static tn_status export_split(exporter *to, tn_split split, const char *folder,
+                              uint64_t file_tokens, written_files *written)
 {
-    const char *stem = tn_split_names[part];
-    uint64_t tokens = tn_shards_tokens(to->shards, part);
+    const char *stem = tn_split_names[split];
+    uint64_t tokens = tn_shards_tokens(to->shards, split);
     uint64_t files = tn_divide_up(tokens, file_tokens);
     for (uint64_t number = 0, first = 0; number < files; number++) {
         uint64_t count = tokens / files + (number < tokens % files);
@@ -155,7 +155,7 @@ static tn_status export_part(exporter *to, tn_split part, const char *folder, ui
         TN_TRY(tn_output_create(path, &output));
         to->output = output;
         TN_TRY(put_header(to, count));
-        TN_TRY(put_tokens(to, part, first, first + count));
+        TN_TRY(put_tokens(to, split, first, first + count));
         TN_TRY(tn_buffer_append(&written->paths, path, strlen(path) + 1));
         TN_TRY(tn_output_commit(output));
         first += count;
@@ -174,8 +174,8 @@ tn_status tn_token_files_export(tn_shards *shards, tn_token_format format, const
     TN_TRY(refuse_earlier_files(folder, format));
     file_tokens = format == TN_TOKENS_LLMC ? tn_min(file_tokens, INT32_MAX) : UINT64_MAX;
     TN_SCOPED(written_files) written = {0};
-    TN_TRY(export_part(&to, TN_PART_TRAIN, folder, file_tokens, &written));
-    TN_TRY(export_part(&to, TN_PART_VAL, folder, file_tokens, &written));
+    TN_TRY(export_split(&to, TN_PART_TRAIN, folder, file_tokens, &written));
+    TN_TRY(export_split(&to, TN_PART_VAL, folder, file_tokens, &written));
     written.keep = true;
     return TN_OK;
 }

@@ -53,7 +53,7 @@ static const tn_setting settings[] = {
 
     {COUNTER("bytes-read", corpus.bytes)},
     {COUNTER("skipped-bytes", totals.skipped_bytes)},
-    {COUNTER("forced-splits", totals.forced_cuts)},
+    {COUNTER("forced-splits", totals.forced_splits)},
     {COUNTER("separators", corpus.reader.separators)},
     {COUNTER("unanswered", corpus.reader.unanswered)},
     {COUNTER("one-sided", corpus.reader.one_sided)},
@@ -129,8 +129,8 @@ void tn_tokenizer_attach(tn_tokenizer *tokenizer, const tn_vocab *vocab)
 {
     tokenizer->vocab = vocab;
     tokenizer->size = tn_vocab_size(vocab);
-    for (tn_special job = 0; job < TN_SPECIAL_JOBS; job++)
-        tokenizer->special_ids[job] = tn_vocab_special(vocab, job);
+    for (tn_special kind = 0; kind < TN_SPECIAL_KINDS; kind++)
+        tokenizer->special_ids[kind] = tn_vocab_special(vocab, kind);
     tokenizer->handle.is_open = true;
 }
 

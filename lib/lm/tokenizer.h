@@ -31,7 +31,7 @@ struct tn_tokenizer {
     char *path;
     const tn_vocab *vocab;
     tn_vocab *own_vocab;
-    size_t size, special_ids[TN_SPECIAL_JOBS];
+    size_t size, special_ids[TN_SPECIAL_KINDS];
 
     /* Of the latest call, for the properties. */
     tn_corpus corpus;

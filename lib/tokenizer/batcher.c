@@ -1,4 +1,4 @@
-/* Gathering parts into a batch, cutting the long ones, and running the batch as parallel jobs. */
+/* Gathering chunks into a batch, splitting long ones, and running the batch as parallel jobs. */
 #include "tokenizer/batcher.h"
 
 #include "base/memory.h"
@@ -8,27 +8,27 @@
 #include <stdio.h>
 
 enum {
-    JOB_WEIGHT = 64 << 10, /* a part weighs its bytes, and PART_WEIGHT more */
-    PART_WEIGHT = 32,
-    JOBS_A_THREAD = 8,
-    JOB_LIMIT = JOBS_A_THREAD * TN_TEXT_THREAD_LIMIT + 2,
+    JOB_WEIGHT = 64 << 10, /* a chunk weighs its bytes, and CHUNK_WEIGHT more */
+    CHUNK_WEIGHT = 32,
+    JOBS_PER_THREAD = 8,
+    JOB_LIMIT = JOBS_PER_THREAD * TN_TEXT_THREAD_LIMIT + 2,
 };
 
 struct text_batcher {
     pretokenizer splitter;
     job_handler handler;
     int threads;
-    uint64_t forced_cuts;
+    uint64_t forced_splits;
 
-    /* The text of each closed part, end to end, and then that of the open part. The parts' own
+    /* The text of each closed chunk, end to end, and then that of the open chunk. The chunks' own
      * pointers are set only when the batch is run, since the buffer moves as it grows. */
     tn_buffer text;
-    tn_text_chunk *parts;
-    size_t part_count, part_capacity, closed_bytes;
+    tn_text_chunk *chunks;
+    size_t chunk_count, chunk_capacity, closed_bytes;
 
     bool is_open;
     tn_text_chunk open;
-    size_t searched; /* the open part has no cut before this */
+    size_t searched; /* the open chunk has no split point before this */
 };
 
 tn_status text_batcher_create(const tn_vocab *vocab, tn_spelled_specials specials, int threads,
@@ -50,29 +50,29 @@ void text_batcher_free(text_batcher *batcher)
         return;
     pretokenizer_release(&batcher->splitter);
     tn_buffer_release(&batcher->text);
-    free(batcher->parts);
+    free(batcher->chunks);
     free(batcher);
 }
 
-uint64_t text_batcher_forced_cuts(const text_batcher *batcher)
+uint64_t text_batcher_forced_splits(const text_batcher *batcher)
 {
-    return batcher->forced_cuts;
+    return batcher->forced_splits;
 }
 
 static size_t plan_jobs(text_batcher *batcher, text_job jobs[JOB_LIMIT])
 {
     size_t count = 0, weight = JOB_WEIGHT;
     const char *text = batcher->text.data;
-    for (size_t i = 0; i < batcher->part_count; i++) {
-        tn_text_chunk *part = &batcher->parts[i];
-        part->text.data = text;
-        text += part->text.size;
+    for (size_t i = 0; i < batcher->chunk_count; i++) {
+        tn_text_chunk *chunk = &batcher->chunks[i];
+        chunk->text.data = text;
+        text += chunk->text.size;
         if (weight >= JOB_WEIGHT) {
-            jobs[count++] = (text_job){part};
+            jobs[count++] = (text_job){chunk};
             weight = 0;
         }
         jobs[count - 1].count++;
-        weight += part->text.size + PART_WEIGHT;
+        weight += chunk->text.size + CHUNK_WEIGHT;
     }
     return count;
 }
@@ -105,7 +105,7 @@ tn_status text_batcher_flush(text_batcher *batcher)
     tn_buffer *text = &batcher->text;
     text->size -= batcher->closed_bytes;
     memmove(text->data, text->data + batcher->closed_bytes, text->size);
-    batcher->part_count = batcher->closed_bytes = 0;
+    batcher->chunk_count = batcher->closed_bytes = 0;
     return TN_OK;
 }
 
@@ -115,63 +115,63 @@ static tn_span open_text(const text_batcher *batcher)
                      batcher->text.size - batcher->closed_bytes};
 }
 
-/* Closes the first `size` bytes of the open part, and runs the batch if that fills it. */
-static tn_status close_part(text_batcher *batcher, size_t size, tn_chunk_end end)
+/* Closes the first `size` bytes of the open chunk, and runs the batch if that fills it. */
+static tn_status close_chunk(text_batcher *batcher, size_t size, tn_chunk_end end)
 {
-    TN_TRY(TN_RESERVE(batcher->parts, batcher->part_capacity, batcher->part_count + 1));
-    tn_text_chunk *part = &batcher->parts[batcher->part_count++];
-    *part = batcher->open;
-    part->text.size = size;
-    part->end = end;
+    TN_TRY(TN_RESERVE(batcher->chunks, batcher->chunk_capacity, batcher->chunk_count + 1));
+    tn_text_chunk *chunk = &batcher->chunks[batcher->chunk_count++];
+    *chunk = batcher->open;
+    chunk->text.size = size;
+    chunk->end = end;
     batcher->closed_bytes += size;
     batcher->searched = JOB_WEIGHT;
-    if (part->given != TN_ALL_GIVEN)
-        batcher->open.given -= tn_min(part->given, size);
-    size_t weight = batcher->closed_bytes + batcher->part_count * PART_WEIGHT;
-    if (weight < (size_t)batcher->threads * JOBS_A_THREAD * JOB_WEIGHT)
+    if (chunk->given != TN_ALL_GIVEN)
+        batcher->open.given -= tn_min(chunk->given, size);
+    size_t weight = batcher->closed_bytes + batcher->chunk_count * CHUNK_WEIGHT;
+    if (weight < (size_t)batcher->threads * JOBS_PER_THREAD * JOB_WEIGHT)
         return TN_OK;
     return text_batcher_flush(batcher);
 }
 
-/* Closes the open part at the first safe place after a job's worth, as often as it can. */
-static tn_status cut_open_part(text_batcher *batcher)
+/* Closes the open chunk at the first split point after a job's worth, as often as it can. */
+static tn_status split_open_chunk(text_batcher *batcher)
 {
-    const size_t last_resort = JOB_WEIGHT + TN_STRETCH_LIMIT + 1;
+    const size_t last_resort = JOB_WEIGHT + TN_UNSPLIT_LIMIT + 1;
     for (;;) {
         tn_span text = open_text(batcher);
-        if (text.size <= batcher->searched + CUT_CONTEXT)
+        if (text.size <= batcher->searched + SPLIT_CONTEXT)
             return TN_OK;
-        size_t bound = tn_min(text.size - CUT_CONTEXT, last_resort);
-        size_t cut = find_split_point(&batcher->splitter, text, batcher->searched, bound);
-        batcher->searched = cut;
-        if (cut == bound && cut != last_resort)
+        size_t bound = tn_min(text.size - SPLIT_CONTEXT, last_resort);
+        size_t point = find_split_point(&batcher->splitter, text, batcher->searched, bound);
+        batcher->searched = point;
+        if (point == bound && point != last_resort)
             return TN_OK;
-        if (cut == last_resort) {
-            batcher->forced_cuts++;
-            while (last_resort - cut < 3 && utf8_is_continuation(text.data[cut]))
-                cut--;
+        if (point == last_resort) {
+            batcher->forced_splits++;
+            while (last_resort - point < 3 && utf8_is_continuation(text.data[point]))
+                point--;
         }
-        TN_TRY(close_part(batcher, cut, TN_TEXT_ENDS));
+        TN_TRY(close_chunk(batcher, point, TN_TEXT_ENDS));
     }
 }
 
-static tn_status take_part(void *context, const tn_text_chunk *part)
+static tn_status take_chunk(void *context, const tn_text_chunk *chunk)
 {
     text_batcher *batcher = context;
     if (!batcher->is_open) {
-        batcher->open = *part;
+        batcher->open = *chunk;
         batcher->searched = JOB_WEIGHT;
     }
-    for (size_t at = 0; at < part->text.size; at += JOB_WEIGHT) {
-        size_t size = tn_min(part->text.size - at, JOB_WEIGHT);
-        TN_TRY(tn_buffer_append(&batcher->text, part->text.data + at, size));
-        TN_TRY(cut_open_part(batcher));
+    for (size_t at = 0; at < chunk->text.size; at += JOB_WEIGHT) {
+        size_t size = tn_min(chunk->text.size - at, JOB_WEIGHT);
+        TN_TRY(tn_buffer_append(&batcher->text, chunk->text.data + at, size));
+        TN_TRY(split_open_chunk(batcher));
     }
-    batcher->is_open = part->end == TN_TEXT_GOES_ON;
-    return batcher->is_open ? TN_OK : close_part(batcher, open_text(batcher).size, part->end);
+    batcher->is_open = chunk->end == TN_TEXT_GOES_ON;
+    return batcher->is_open ? TN_OK : close_chunk(batcher, open_text(batcher).size, chunk->end);
 }
 
 tn_chunk_sink text_batcher_sink(text_batcher *batcher)
 {
-    return (tn_chunk_sink){take_part, batcher};
+    return (tn_chunk_sink){take_chunk, batcher};
 }

@@ -1,4 +1,4 @@
-/* Sharing documents of any size among threads, in bounded memory and in order. */
+/* Splitting documents of any size into chunks for threads, in bounded memory and in order. */
 #ifndef TOKENIZER_BATCHER_H
 #define TOKENIZER_BATCHER_H
 
@@ -7,13 +7,13 @@
 
 enum {
     TN_TEXT_THREAD_LIMIT = 32, /* more would only wait for the one that reads */
-    /* A text that goes on for longer with no safe place to cut is cut anyway. */
-    TN_STRETCH_LIMIT = 8 << 20,
+    /* After this many bytes with no safe split point, a text is split anyway. */
+    TN_UNSPLIT_LIMIT = 8 << 20,
 };
 
-/* A job is some consecutive parts, each of which can be split into words alone. */
+/* A job is some consecutive chunks, each of which can be pre-tokenized alone. */
 typedef struct text_job {
-    const tn_text_chunk *parts;
+    const tn_text_chunk *chunks;
     size_t count;
     int thread; /* below the batcher's number of threads */
 } text_job;
@@ -27,7 +27,7 @@ typedef struct job_handler {
 
 typedef struct text_batcher text_batcher;
 
-/* Where texts are cut depends on them alone: not on how they arrive, nor on the threads. */
+/* Split points depend on the text alone: not on how it arrives, nor on the threads. */
 tn_status text_batcher_create(const tn_vocab *vocab, tn_spelled_specials specials, int threads,
                               job_handler handler, text_batcher **batcher) TN_CHECKED;
 void text_batcher_free(text_batcher *batcher);
@@ -35,10 +35,10 @@ TN_OWNABLE(text_batcher);
 
 tn_chunk_sink text_batcher_sink(text_batcher *batcher);
 
-/* Handles every part that has ended. */
+/* Handles every chunk that has ended. */
 tn_status text_batcher_flush(text_batcher *batcher) TN_CHECKED;
 
-/* How often TN_STRETCH_LIMIT was passed. */
-uint64_t text_batcher_forced_cuts(const text_batcher *batcher);
+/* How often TN_UNSPLIT_LIMIT was passed. */
+uint64_t text_batcher_forced_splits(const text_batcher *batcher);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct blob_header {
     char magic[8];
     uint32_t version;
     uint32_t crc; /* of all that follows it */
-    uint32_t jobs[TN_SPECIAL_JOBS];
+    uint32_t specials[TN_SPECIAL_KINDS];
     uint32_t flags;
     uint64_t token_count, merge_count, piece_bytes, step_bytes, template_bytes;
 } blob_header;
@@ -33,7 +33,7 @@ _Static_assert(sizeof(blob_header) == 80 && sizeof(tn_merge) == 12, "the layout 
 
 static inline uint32_t blob_crc(tn_span blob)
 {
-    size_t start = offsetof(blob_header, jobs);
+    size_t start = offsetof(blob_header, specials);
     return tn_crc32(0, blob.data + start, blob.size - start);
 }
 

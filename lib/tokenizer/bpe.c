@@ -1,4 +1,4 @@
-/* Byte-pair merging in O(n log n) time and 5 extra bytes a byte, however long the word.
+/* Byte-pair encoding (BPE) in O(n log n) time and 5 extra bytes per byte, however long the word.
  *
  * The word keeps one slot for each of its bytes. A token's id is in its first slot and in its last,
  * so with the size of its piece both neighbours are one step away. Its first slot also holds the
@@ -18,7 +18,7 @@ typedef struct word_slots {
     const tn_vocab *vocab;
     uint32_t *ids, *ranks;
     size_t count;
-    uint64_t *tree; /* rank << 32 | slot; node i is the less of 2i and 2i + 1; leaves come last */
+    uint64_t *tree; /* rank << 32 | slot; node i is the lesser of 2i and 2i + 1; leaves come last */
     size_t leaf_count;
 } word_slots;
 
@@ -31,7 +31,7 @@ static uint64_t least_in_block(const word_slots *word, size_t block)
     return least;
 }
 
-static void replay_block(word_slots *word, size_t block)
+static void update_tree(word_slots *word, size_t block)
 {
     size_t node = word->leaf_count + block;
     uint64_t least = least_in_block(word, block);
@@ -61,11 +61,11 @@ static void merge_at(word_slots *word, size_t left, tn_merge merge)
     if (left > 0)
         word->ranks[before] = rank_before(word, left);
 
-    replay_block(word, left / BLOCK);
+    update_tree(word, left / BLOCK);
     if (right / BLOCK != left / BLOCK)
-        replay_block(word, right / BLOCK);
+        update_tree(word, right / BLOCK);
     if (before / BLOCK != left / BLOCK)
-        replay_block(word, before / BLOCK);
+        update_tree(word, before / BLOCK);
 }
 
 /* Returns the number of tokens, which are left at the start of the ids. */
@@ -89,7 +89,7 @@ static size_t merge_all(word_slots *word)
     return count;
 }
 
-tn_status merge_word(const tn_vocab *vocab, uint32_t *ids, size_t *count)
+tn_status bpe_encode(const tn_vocab *vocab, uint32_t *ids, size_t *count)
 {
     if (*count < 2 || vocab->rules.merge_count == 0)
         return TN_OK;

@@ -1,6 +1,6 @@
-/* Byte-pair training in which a merge costs time only for the places where it applies.
+/* BPE training, in which a merge takes time only for its pair's occurrences.
  *
- * The distinct words lie end to end, one slot a byte, with a GAP around each. A token's id is in
+ * The distinct words lie end to end, one slot per byte, with a GAP around each. A token's id is in
  * its first slot, and with TAIL set in its last. Each pair of tokens has its count, and a list of
  * the slots where it has begun, in ascending order; a slot is checked again before it is merged.
  * A pair's count only falls after the merge that created it, so the heap holds upper bounds, and
@@ -19,14 +19,14 @@ typedef struct word_slot {
     uint32_t id, word;
 } word_slot;
 
-typedef struct pair_place {
+typedef struct occurrence {
     uint32_t slot, next;
-} pair_place;
+} occurrence;
 
 typedef struct token_pair {
     uint32_t left, right;
     uint64_t count;
-    uint32_t first_place, last_place;
+    uint32_t first_occurrence, last_occurrence;
 } token_pair;
 
 typedef struct candidate {
@@ -34,26 +34,26 @@ typedef struct candidate {
     uint32_t left, right;
 } candidate;
 
-typedef struct learner {
+typedef struct bpe_trainer {
     tn_vocab_builder *builder;
     word_slot *slots;
     uint64_t *weights; /* each word's count */
-    pair_place *places;
-    size_t place_count, place_capacity;
+    occurrence *occurrences;
+    size_t occurrence_count, occurrence_capacity;
     token_pair *pairs;
     size_t pair_count, pair_capacity;
     uint32_t *table; /* indexes of pairs, by hash */
     size_t table_size;
     candidate *heap;
     size_t heap_count, heap_capacity;
-    size_t nominated; /* the pairs before this have been put on the heap */
-} learner;
+    size_t pushed; /* the pairs before this have been pushed on the heap */
+} bpe_trainer;
 
-static void learner_release(learner *state)
+static void bpe_trainer_release(bpe_trainer *state)
 {
     free(state->slots);
     free(state->weights);
-    free(state->places);
+    free(state->occurrences);
     free(state->pairs);
     free(state->table);
     free(state->heap);
@@ -66,7 +66,7 @@ static bool outranks(candidate a, candidate b)
     return a.left != b.left ? a.left < b.left : a.right < b.right;
 }
 
-static tn_status push(learner *state, const token_pair *pair)
+static tn_status push(bpe_trainer *state, const token_pair *pair)
 {
     if (pair->count == 0)
         return TN_OK;
@@ -79,7 +79,7 @@ static tn_status push(learner *state, const token_pair *pair)
     return TN_OK;
 }
 
-static candidate pop(learner *state)
+static candidate pop(bpe_trainer *state)
 {
     candidate *heap = state->heap, top = heap[0], last = heap[--state->heap_count];
     size_t at = 0;
@@ -94,7 +94,7 @@ static candidate pop(learner *state)
 }
 
 /* The table's entry for a pair, or the free one where it would go. */
-static uint32_t *entry_of(const learner *state, uint32_t left, uint32_t right)
+static uint32_t *entry_of(const bpe_trainer *state, uint32_t left, uint32_t right)
 {
     for (size_t i = hash_pair(left, right);; i++) {
         uint32_t *entry = &state->table[i & (state->table_size - 1)];
@@ -104,12 +104,12 @@ static uint32_t *entry_of(const learner *state, uint32_t left, uint32_t right)
     }
 }
 
-static token_pair *known_pair(const learner *state, uint32_t left, uint32_t right)
+static token_pair *known_pair(const bpe_trainer *state, uint32_t left, uint32_t right)
 {
     return &state->pairs[*entry_of(state, left, right)];
 }
 
-static tn_status grow_table(learner *state)
+static tn_status grow_table(bpe_trainer *state)
 {
     free(state->table);
     state->table_size = tn_max(2 * state->table_size, 1024);
@@ -120,26 +120,26 @@ static tn_status grow_table(learner *state)
     return TN_OK;
 }
 
-static tn_status count_pair(learner *state, uint32_t left, uint32_t right, uint32_t slot)
+static tn_status count_pair(bpe_trainer *state, uint32_t left, uint32_t right, uint32_t slot)
 {
     if (2 * state->pair_count >= state->table_size)
         TN_TRY(grow_table(state));
-    TN_TRY(TN_RESERVE(state->places, state->place_capacity, state->place_count + 1));
-    uint32_t place = (uint32_t)state->place_count++, *entry = entry_of(state, left, right);
-    state->places[place] = (pair_place){slot, NONE};
+    TN_TRY(TN_RESERVE(state->occurrences, state->occurrence_capacity, state->occurrence_count + 1));
+    uint32_t index = (uint32_t)state->occurrence_count++, *entry = entry_of(state, left, right);
+    state->occurrences[index] = (occurrence){slot, NONE};
     if (*entry == NONE) {
         TN_TRY(TN_RESERVE(state->pairs, state->pair_capacity, state->pair_count + 1));
         *entry = (uint32_t)state->pair_count++;
-        state->pairs[*entry] = (token_pair){left, right, .first_place = place};
+        state->pairs[*entry] = (token_pair){left, right, .first_occurrence = index};
     } else {
-        state->places[state->pairs[*entry].last_place].next = place;
+        state->occurrences[state->pairs[*entry].last_occurrence].next = index;
     }
-    state->pairs[*entry].last_place = place;
+    state->pairs[*entry].last_occurrence = index;
     state->pairs[*entry].count += state->weights[state->slots[slot].word];
     return TN_OK;
 }
 
-static tn_status lay_out(learner *state, const word_counts *words)
+static tn_status lay_out(bpe_trainer *state, const word_counts *words)
 {
     size_t slot_count = 1 + words->text.size + words->word_count;
     TN_TRY(TN_ALLOC(state->slots, slot_count));
@@ -163,13 +163,13 @@ static tn_status lay_out(learner *state, const word_counts *words)
     return TN_OK;
 }
 
-static uint32_t size_of(const learner *state, uint32_t id)
+static uint32_t size_of(const bpe_trainer *state, uint32_t id)
 {
     return (uint32_t)tn_vocab_builder_piece(state->builder, id).size;
 }
 
 /* Merges at one slot, if the pair is still there, and moves the neighbours' counts. */
-static tn_status merge_place(learner *state, tn_merge merge, uint32_t start)
+static tn_status merge_at(bpe_trainer *state, tn_merge merge, uint32_t start)
 {
     word_slot *slots = state->slots;
     uint32_t middle = start + size_of(state, merge.left),
@@ -191,7 +191,7 @@ static tn_status merge_place(learner *state, tn_merge merge, uint32_t start)
     return TN_OK;
 }
 
-static tn_status merge_pair(learner *state, token_pair pair)
+static tn_status merge_pair(bpe_trainer *state, token_pair pair)
 {
     tn_vocab_builder *builder = state->builder;
     tn_merge merge = {pair.left, pair.right, (uint32_t)builder->token_count};
@@ -202,18 +202,19 @@ static tn_status merge_pair(learner *state, token_pair pair)
     TN_TRY(tn_buffer_append(&piece, right.data, right.size));
     TN_TRY(tn_vocab_builder_add_token(builder, tn_buffer_span(&piece), 0));
     TN_TRY(tn_vocab_builder_add_merge(builder, merge));
-    for (uint32_t place = pair.first_place; place != NONE; place = state->places[place].next)
-        TN_TRY(merge_place(state, merge, state->places[place].slot));
+    for (uint32_t index = pair.first_occurrence; index != NONE;
+         index = state->occurrences[index].next)
+        TN_TRY(merge_at(state, merge, state->occurrences[index].slot));
     return TN_OK;
 }
 
-tn_status learn_merges(const word_counts *words, size_t size, tn_vocab_builder *builder)
+tn_status bpe_train(const word_counts *words, size_t size, tn_vocab_builder *builder)
 {
-    TN_SCOPED(learner) state = {builder};
+    TN_SCOPED(bpe_trainer) state = {builder};
     TN_TRY(lay_out(&state, words));
     while (builder->token_count < size) {
-        while (state.nominated < state.pair_count)
-            TN_TRY(push(&state, &state.pairs[state.nominated++]));
+        while (state.pushed < state.pair_count)
+            TN_TRY(push(&state, &state.pairs[state.pushed++]));
         if (state.heap_count == 0)
             break;
         candidate best = pop(&state);

@@ -1,4 +1,4 @@
-/* The batcher's jobs, encoded: each thread has an encoder and holds the ids of its latest job. */
+/* Encoding chunks in parallel: each thread has an encoder and holds the ids of its latest job. */
 #include "tokenizer/bulk.h"
 
 #include "base/memory.h"
@@ -12,7 +12,7 @@ enum {
 typedef struct bulk_thread {
     tn_encoder *encoder;
     tn_ids ids;
-    tn_ids counts;     /* how many of them each part gave */
+    tn_ids counts;     /* how many of them each chunk gave */
     char padding[128]; /* keeps the threads' counts on different cache lines */
 } bulk_thread;
 
@@ -23,15 +23,15 @@ struct tn_bulk {
     bulk_thread threads[TN_TEXT_THREAD_LIMIT];
 };
 
-static tn_status encode_part(bulk_thread *thread, const tn_text_chunk *part)
+static tn_status encode_chunk(bulk_thread *thread, const tn_text_chunk *chunk)
 {
-    if (part->is_token)
-        return tn_ids_append(&thread->ids, &part->token, 1);
-    tn_status status = tn_encode(thread->encoder, part->text, &thread->ids);
-    if (status != TN_OK && part->line > 0)
-        tn_prefix_error("%s:%" PRIu64, part->file, part->line);
-    else if (status != TN_OK && part->file)
-        tn_prefix_error("%s", part->file);
+    if (chunk->is_token)
+        return tn_ids_append(&thread->ids, &chunk->token, 1);
+    tn_status status = tn_encode(thread->encoder, chunk->text, &thread->ids);
+    if (status != TN_OK && chunk->line > 0)
+        tn_prefix_error("%s:%" PRIu64, chunk->file, chunk->line);
+    else if (status != TN_OK && chunk->file)
+        tn_prefix_error("%s", chunk->file);
     return status;
 }
 
@@ -47,22 +47,22 @@ static tn_status encode_job(void *context, text_job job)
     TN_TRY(TN_RESERVE(thread->ids.data, thread->ids.capacity, 1));
     for (size_t i = 0; i < job.count; i++) {
         size_t before = thread->ids.count;
-        TN_TRY(encode_part(thread, &job.parts[i]));
+        TN_TRY(encode_chunk(thread, &job.chunks[i]));
         TN_TRY(tn_ids_append(&thread->counts, &(uint32_t){thread->ids.count - before}, 1));
     }
     return TN_OK;
 }
 
-static tn_status deliver_part(const tn_bulk *bulk, const tn_text_chunk *part, const uint32_t *ids,
-                              size_t count)
+static tn_status deliver_chunk(const tn_bulk *bulk, const tn_text_chunk *chunk, const uint32_t *ids,
+                               size_t count)
 {
     const tn_bulk_options *options = &bulk->options;
-    unsigned ends = part->end == TN_DOCUMENT_ENDS ? TN_RUN_ENDS_DOCUMENT : 0;
-    if (part->given == TN_ALL_GIVEN)
+    unsigned ends = chunk->end == TN_DOCUMENT_ENDS ? TN_RUN_ENDS_DOCUMENT : 0;
+    if (chunk->given == TN_ALL_GIVEN)
         return options->writer(options->state, ids, count, TN_RUN_GIVEN | ends);
     size_t given = 0;
     for (size_t bytes = 0; given < count; given++)
-        if ((bytes += tn_vocab_piece(bulk->vocab, ids[given]).size) > part->given)
+        if ((bytes += tn_vocab_piece(bulk->vocab, ids[given]).size) > chunk->given)
             break;
     if (given > 0)
         TN_TRY(options->writer(options->state, ids, given, TN_RUN_GIVEN));
@@ -75,7 +75,7 @@ static tn_status deliver_job(void *context, text_job job)
     bulk_thread *thread = &bulk->threads[job.thread];
     const uint32_t *ids = thread->ids.data;
     for (size_t i = 0; i < job.count; ids += thread->counts.data[i++])
-        TN_TRY(deliver_part(bulk, &job.parts[i], ids, thread->counts.data[i]));
+        TN_TRY(deliver_chunk(bulk, &job.chunks[i], ids, thread->counts.data[i]));
     if (thread->ids.capacity > KEPT_IDS)
         tn_ids_release(&thread->ids);
     return TN_OK;
@@ -114,7 +114,7 @@ tn_chunk_sink tn_bulk_sink(tn_bulk *bulk)
 tn_status tn_bulk_finish(tn_bulk *bulk, tn_bulk_totals *totals)
 {
     TN_TRY(text_batcher_flush(bulk->batcher));
-    *totals = (tn_bulk_totals){.forced_cuts = text_batcher_forced_cuts(bulk->batcher)};
+    *totals = (tn_bulk_totals){.forced_splits = text_batcher_forced_splits(bulk->batcher)};
     for (size_t i = 0; i < TN_TEXT_THREAD_LIMIT; i++)
         if (bulk->threads[i].encoder)
             totals->skipped_bytes += tn_encoder_skipped(bulk->threads[i].encoder);

@@ -16,7 +16,7 @@ typedef struct tn_bulk_options {
 } tn_bulk_options;
 
 typedef struct tn_bulk_totals {
-    uint64_t skipped_bytes, forced_cuts;
+    uint64_t skipped_bytes, forced_splits;
 } tn_bulk_totals;
 
 typedef struct tn_bulk tn_bulk;

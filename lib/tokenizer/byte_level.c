@@ -1,4 +1,5 @@
-/* GPT-2's way of writing bytes as visible characters. A byte that is a visible Latin-1 character
+/* Byte-level BPE's alphabet: GPT-2's bytes_to_unicode, which writes bytes as visible characters.
+ * A byte that is a visible Latin-1 character
  * stands for itself. The other 68 become U+0100 onwards, in order. */
 #include "tokenizer/files.h"
 #include "tokenizer/files_internal.h"

@@ -1,4 +1,4 @@
-/* Documents on their way from a reader to whatever encodes them or learns from them. */
+/* Chunks: the pieces of text in which a reader passes documents to an encoder or a trainer. */
 #ifndef TOKENIZER_CHUNKS_H
 #define TOKENIZER_CHUNKS_H
 
@@ -7,7 +7,7 @@
 #define TN_ALL_GIVEN SIZE_MAX
 
 typedef enum tn_chunk_end {
-    TN_TEXT_GOES_ON, /* the next part is more of the same text; a word may span the two */
+    TN_TEXT_GOES_ON, /* the next chunk is more of the same text; a word may span the two */
     TN_TEXT_ENDS,
     TN_DOCUMENT_ENDS,
 } tn_chunk_end;
@@ -17,7 +17,7 @@ typedef struct tn_text_chunk {
     tn_span text;
     tn_chunk_end end;
     /* How many bytes at the start of the text are a prompt or a source, or TN_ALL_GIVEN. A token
-     * that reaches past them is a target. Of parts that are one text, the first says this. */
+     * that reaches past them is a target. If a text is several chunks, the first has this. */
     size_t given;
     bool is_token;
     uint32_t token;
@@ -27,13 +27,13 @@ typedef struct tn_text_chunk {
 } tn_text_chunk;
 
 typedef struct tn_chunk_sink {
-    tn_status (*take)(void *context, const tn_text_chunk *part);
+    tn_status (*take)(void *context, const tn_text_chunk *chunk);
     void *context;
 } tn_chunk_sink;
 
-static inline tn_status tn_send_chunk(tn_chunk_sink sink, tn_text_chunk part)
+static inline tn_status tn_send_chunk(tn_chunk_sink sink, tn_text_chunk chunk)
 {
-    return sink.take(sink.context, &part);
+    return sink.take(sink.context, &chunk);
 }
 
 #endif

@@ -19,7 +19,7 @@ typedef struct character {
     uint32_t size;
 } character;
 
-/* One thread's memory of what PCRE2 has said about each character. */
+/* A per-thread cache of the class that PCRE2 gives each character. */
 typedef struct classifier {
     uint8_t of_byte[256]; /* ASCII; the rest are CLASS_UNKNOWN */
     uint8_t *of_code;

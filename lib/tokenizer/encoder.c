@@ -1,4 +1,4 @@
-/* Text to ids: split it into words, and merge each word unless it has been seen lately. */
+/* Text to ids: pre-tokenize it into words, and apply BPE to each word that is not in a cache. */
 #include "tokenizer/encoder.h"
 
 #include "base/memory.h"
@@ -22,7 +22,7 @@ typedef struct cached_word {
     uint32_t ids[CACHED_IDS]; /* their count is in the top byte of the first */
 } cached_word;
 
-/* One cache line. A word enters as the second, and becomes the first when it is met again. */
+/* One cache line. Two-way set-associative: a hit in `second` swaps it with `first`. */
 typedef struct cache_set {
     cached_word first, second;
 } cache_set;
@@ -74,7 +74,7 @@ uint64_t tn_encoder_skipped(const tn_encoder *encoder)
     return encoder->skipped;
 }
 
-static tn_status meet_unknown(tn_encoder *encoder, tn_span symbol)
+static tn_status handle_unknown(tn_encoder *encoder, tn_span symbol)
 {
     uint32_t code;
     if (encoder->skips_unknown) {
@@ -88,7 +88,7 @@ static tn_status meet_unknown(tn_encoder *encoder, tn_span symbol)
                    (uint8_t)symbol.data[0]);
 }
 
-/* The functions that encode a word need room for one id a byte. */
+/* The functions that encode a word need room for one id per byte. */
 
 static tn_status encode_characters(tn_encoder *encoder, tn_span text, tn_ids *ids)
 {
@@ -99,14 +99,14 @@ static tn_status encode_characters(tn_encoder *encoder, tn_span text, tn_ids *id
         uint32_t id = size == 1 ? encoder->vocab->byte_ids[(uint8_t)*symbol.data]
                                 : *lookup_piece(encoder->vocab, symbol);
         if (id == TN_NO_TOKEN)
-            TN_TRY(meet_unknown(encoder, symbol));
+            TN_TRY(handle_unknown(encoder, symbol));
         else
             ids->data[ids->count++] = id;
     }
     return TN_OK;
 }
 
-static tn_status encode_afresh(tn_encoder *encoder, tn_span word, tn_ids *ids)
+static tn_status encode_uncached(tn_encoder *encoder, tn_span word, tn_ids *ids)
 {
     const tn_vocab *vocab = encoder->vocab;
     uint32_t *next = ids->data + ids->count;
@@ -121,11 +121,11 @@ static tn_status encode_afresh(tn_encoder *encoder, tn_span word, tn_ids *ids)
     for (size_t at = 0; at < word.size; at++) {
         next[count] = vocab->byte_ids[(uint8_t)word.data[at]];
         if (next[count] == TN_NO_TOKEN)
-            TN_TRY(meet_unknown(encoder, (tn_span){word.data + at, 1}));
+            TN_TRY(handle_unknown(encoder, (tn_span){word.data + at, 1}));
         else
             count++;
     }
-    TN_TRY(merge_word(vocab, next, &count));
+    TN_TRY(bpe_encode(vocab, next, &count));
     ids->count += count;
     return TN_OK;
 }
@@ -157,7 +157,7 @@ static tn_status encode_and_cache(tn_encoder *encoder, tn_span word, word_key ke
     tn_ids *ids = encoder->ids;
     size_t start = ids->count;
     uint64_t skipped = encoder->skipped;
-    TN_TRY(encode_afresh(encoder, word, ids));
+    TN_TRY(encode_uncached(encoder, word, ids));
     size_t count = ids->count - start;
     if (count <= CACHED_IDS && skipped == encoder->skipped) {
         entry->key = key;
@@ -172,7 +172,7 @@ static tn_status take_word(void *context, tn_span word)
     tn_encoder *encoder = context;
     tn_ids *ids = encoder->ids;
     if (word.size > CACHED_BYTES || !encoder->cache)
-        return encode_afresh(encoder, word, ids);
+        return encode_uncached(encoder, word, ids);
 
     word_key key = key_of(word, encoder->text_end);
     cache_set *set = &encoder->cache[(hash_mix(key.low ^ hash_mix(key.high)) >> 48) % CACHE_SETS];

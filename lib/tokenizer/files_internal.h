@@ -11,7 +11,7 @@ tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece) TN_CHECKED;
 /* Fills a builder from the contents of a tokenizer.json. */
 tn_status tokenizer_build(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
 
-/* The part of that which is the tokens and the merges. The builder's flags must be set. */
+/* Reads only its tokens and merges. The builder's flags must be set. */
 tn_status tokenizer_build_tokens(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading the rules in a tokenizer.json, and refusing those that are not implemented. */
+/* Reading a tokenizer.json's pre-tokenizer and other components, refusing unsupported ones. */
 #include "tokenizer/files_internal.h"
 
 static const char *type_of(const json_t *component)

@@ -1,4 +1,4 @@
-/* The inside of a vocabulary, and the look-ups that encoding makes in it. */
+/* A vocabulary's struct, and the hash tables in which BPE looks up merges and pieces. */
 #ifndef TOKENIZER_LOOKUP_H
 #define TOKENIZER_LOOKUP_H
 

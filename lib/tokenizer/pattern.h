@@ -1,4 +1,4 @@
-/* The regular expressions of tokenizer.json, run by PCRE2. */
+/* The pre-tokenizer patterns of tokenizer.json, run by PCRE2. */
 #ifndef TOKENIZER_PATTERN_H
 #define TOKENIZER_PATTERN_H
 
@@ -12,7 +12,7 @@
     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}" digits                     \
     "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
-/* One thread's. */
+/* One per thread. */
 typedef struct text_pattern text_pattern;
 
 /* Refuses, by name, any syntax that PCRE2 might read otherwise than the original's engine. */

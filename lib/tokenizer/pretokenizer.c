@@ -1,5 +1,5 @@
-/* Cutting text into words: first at added tokens, then around bytes that are not UTF-8, then by
- * each of the vocabulary's steps in turn. */
+/* The pre-tokenizer splits text into words: first at added tokens, then around bytes that are not
+ * UTF-8, then by each of the vocabulary's steps in turn. */
 #include "tokenizer/pretokenizer.h"
 
 #include "base/utf8.h"
@@ -81,7 +81,7 @@ static inline size_t end_of_gpt2_word(classifier *classes, tn_span text, size_t 
     return last > at ? last : end;
 }
 
-static size_t end_of_digit_part(classifier *classes, tn_span text, size_t at, tn_step_kind kind)
+static size_t end_of_digit_segment(classifier *classes, tn_span text, size_t at, tn_step_kind kind)
 {
     character next = classify(classes, text, at);
     bool is_numeral = classify_is_numeral(next, text, at);
@@ -98,15 +98,15 @@ static size_t end_of_digit_part(classifier *classes, tn_span text, size_t at, tn
 static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text,
                            const word_sink *sink);
 
-/* Hands text[start..end), which step number `step` has cut out, to whatever comes next. */
+/* Passes text[start..end), a segment found by step number `step`, to the next step or the sink. */
 static inline tn_status pass_on(pretokenizer *splitter, size_t step, tn_span text, size_t start,
                                 size_t end, const word_sink *sink)
 {
-    tn_span part = {text.data + start, end - start};
-    if (part.size == 0)
+    tn_span segment = {text.data + start, end - start};
+    if (segment.size == 0)
         return TN_OK;
-    return step + 1 == splitter->rules->step_count ? sink->take_word(sink->context, part)
-                                                   : run_steps(splitter, step + 1, part, sink);
+    return step + 1 == splitter->rules->step_count ? sink->take_word(sink->context, segment)
+                                                   : run_steps(splitter, step + 1, segment, sink);
 }
 
 static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text, const word_sink *sink)
@@ -122,7 +122,7 @@ static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text, co
             at = (size_t)(match.data - text.data);
             end = at + match.size;
         } else {
-            end = end_of_digit_part(&splitter->classes, text, at, kind);
+            end = end_of_digit_segment(&splitter->classes, text, at, kind);
         }
         TN_TRY(pass_on(splitter, step, text, at, end, sink));
     }
@@ -136,9 +136,9 @@ static tn_status split_ordinary(pretokenizer *splitter, tn_span text, const word
         return text.size > 0 ? sink->take_word(sink->context, text) : TN_OK;
     while (text.size > 0) {
         size_t valid = utf8_valid_size(text), size = valid > 0 ? valid : 1;
-        tn_span part = {text.data, size};
-        TN_TRY(valid > 0 ? run_steps(splitter, 0, part, sink)
-                         : sink->take_word(sink->context, part));
+        tn_span segment = {text.data, size};
+        TN_TRY(valid > 0 ? run_steps(splitter, 0, segment, sink)
+                         : sink->take_word(sink->context, segment));
         text = (tn_span){text.data + size, text.size - size};
     }
     return TN_OK;
@@ -159,7 +159,7 @@ static size_t first_reaching(const tn_vocab *vocab, size_t low, size_t high, siz
 }
 
 /* The sorted spellings serve as a trie: each byte of the text narrows the range that can match. */
-uint32_t text_added_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late)
+uint32_t added_token_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late)
 {
     const tn_vocab *vocab = splitter->vocab;
     uint32_t longest = TN_NO_TOKEN;
@@ -187,7 +187,7 @@ static tn_status split_at_added(pretokenizer *splitter, tn_span text, unsigned l
         size_t at = 0;
         for (; at < text.size; at++)
             if (splitter->starts_added[(uint8_t)text.data[at]] &&
-                (id = text_added_at(splitter, text, at, late)) != TN_NO_TOKEN)
+                (id = added_token_at(splitter, text, at, late)) != TN_NO_TOKEN)
                 break;
         tn_span before = {text.data, at};
         TN_TRY(late ? split_ordinary(splitter, before, sink)

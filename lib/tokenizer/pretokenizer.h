@@ -1,18 +1,18 @@
-/* Cutting text into added tokens and words, as a vocabulary's rules say. */
+/* The pre-tokenizer: splitting text into added tokens and the words that BPE then merges. */
 #ifndef TOKENIZER_PRETOKENIZER_H
 #define TOKENIZER_PRETOKENIZER_H
 
 #include "tokenizer/classes.h"
 #include "tokenizer/encoder.h"
 
-/* Receives the parts of a text, in order. */
+/* Receives the words and added tokens of a text, in order. */
 typedef struct word_sink {
     tn_status (*take_word)(void *context, tn_span word);
     tn_status (*take_token)(void *context, uint32_t id);
     void *context;
 } word_sink;
 
-/* One thread's. Starts as {0}. */
+/* One per thread. Starts as {0}. */
 typedef struct pretokenizer {
     const tn_vocab *vocab;
     const tn_rules *rules;
@@ -30,6 +30,6 @@ void pretokenizer_release(pretokenizer *splitter);
 tn_status pretokenize(pretokenizer *splitter, tn_span text, const word_sink *sink) TN_CHECKED;
 
 /* The longest added token spelled at text[at] whose TN_TOKEN_LATE flag is `late`, if any. */
-uint32_t text_added_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late);
+uint32_t added_token_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "tokenizer/encoder.h"
 
-/* What stands before a text that has nothing before it: the tokenizer's beginning of text, or else
- * its end of text, which parts documents in training, or else id 0. */
+/* The token that starts a sequence: the tokenizer's BOS, or else its end of text, which separates
+ * documents in training, or else id 0. */
 static inline uint32_t tn_start_token(const tn_vocab *vocab)
 {
     uint32_t begin = tn_vocab_special(vocab, TN_BEGIN_TEXT);

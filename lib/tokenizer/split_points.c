@@ -1,6 +1,6 @@
-/* Safe places to cut a text.
+/* Split points: positions at which a text can be split into chunks without changing its ids.
  *
- * GPT-2's and Llama's patterns match every character and never look behind. So a cut changes
+ * GPT-2's and Llama's patterns match every character and never look behind. So a split changes
  * nothing if (1) a match must end there, and (2) no match before it would differ were the text to
  * end there. Only \s+(?!\S) looks ahead, so (2) can fail only after white space. For (1):
  *
@@ -10,8 +10,8 @@
  *   - In Llama's pattern \s*[\r\n]+ is tried before \s+(?!\S), so a line break before a visible
  *     character ends its match, whether or not that character is there.
  *
- * A later step works within the parts of an earlier one. A digit step looks at one character at a
- * time, so before a pattern it only adds boundaries. Of other patterns nothing is assumed. */
+ * A later step works within the segments of an earlier one. A digit step looks at one character at
+ * a time, so before a pattern it only adds boundaries. Of other patterns nothing is assumed. */
 #include "tokenizer/split_points.h"
 
 #include "base/size.h"
@@ -23,7 +23,7 @@ typedef enum pattern_family {
     FAMILY_LLAMA,
 } pattern_family;
 
-/* That of the first pattern among the steps. */
+/* The family of the first step that has a pattern. */
 static pattern_family family_of(const tn_rules *rules)
 {
     for (size_t i = 0; i < rules->step_count; i++) {
@@ -53,7 +53,7 @@ static bool is_line_break(char byte)
     return byte == '\r' || byte == '\n';
 }
 
-static bool words_part(pretokenizer *splitter, pattern_family family, tn_span text, size_t at)
+static bool is_word_boundary(pretokenizer *splitter, pattern_family family, tn_span text, size_t at)
 {
     const tn_rules *rules = splitter->rules;
     if (start_of_character(text, at) != at)
@@ -81,7 +81,7 @@ static size_t added_size_at(const pretokenizer *splitter, tn_span text, size_t a
 {
     if (!splitter->starts_added[(uint8_t)text.data[at]])
         return 0;
-    uint32_t id = text_added_at(splitter, text, at, late);
+    uint32_t id = added_token_at(splitter, text, at, late);
     return id == TN_NO_TOKEN ? 0 : piece_size(splitter->vocab, id);
 }
 
@@ -93,7 +93,7 @@ size_t find_split_point(pretokenizer *splitter, tn_span text, size_t from, size_
         size_t early = added_size_at(splitter, text, at, 0);
         size_t late = added_size_at(splitter, text, at, TN_TOKEN_LATE);
         if (at >= from && spelled_until <= at &&
-            (early > 0 || words_part(splitter, family, text, at)))
+            (early > 0 || is_word_boundary(splitter, family, text, at)))
             return at;
         spelled_until = tn_max(spelled_until, at + tn_max(early, late));
     }

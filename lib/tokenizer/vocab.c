@@ -82,8 +82,8 @@ static tn_status check_tokens(const tn_vocab *vocab)
         if (flags >= 2 * TN_TOKEN_LATE || (flags && !(flags & TN_TOKEN_ADDED)))
             return damaged("token %zu has unknown flags", id);
     }
-    for (size_t job = 0; job < TN_SPECIAL_JOBS; job++) {
-        uint32_t id = vocab->header->jobs[job];
+    for (size_t kind = 0; kind < TN_SPECIAL_KINDS; kind++) {
+        uint32_t id = vocab->header->specials[kind];
         if (id != TN_NO_TOKEN && (id >= count || !tn_vocab_is_special(vocab, id)))
             return damaged("token %" PRIu32 " is not special", id);
     }
@@ -236,17 +236,17 @@ bool tn_vocab_is_special(const tn_vocab *vocab, uint32_t id)
     return vocab->flags[id] & TN_TOKEN_SPECIAL;
 }
 
-uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special job)
+uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special kind)
 {
-    return vocab->header->jobs[job];
+    return vocab->header->specials[kind];
 }
 
 size_t tn_vocab_stop_tokens(const tn_vocab *vocab, uint32_t ids[TN_STOP_TOKEN_LIMIT])
 {
-    static const tn_special jobs[TN_STOP_TOKEN_LIMIT] = {TN_STOP, TN_END_OF_TEXT, TN_TURN_END};
+    static const tn_special kinds[TN_STOP_TOKEN_LIMIT] = {TN_STOP, TN_END_OF_TEXT, TN_TURN_END};
     size_t count = 0;
     for (size_t i = 0; i < TN_STOP_TOKEN_LIMIT; i++) {
-        uint32_t id = tn_vocab_special(vocab, jobs[i]);
+        uint32_t id = tn_vocab_special(vocab, kinds[i]);
         bool is_new = id != TN_NO_TOKEN;
         for (size_t j = 0; j < count; j++)
             is_new = is_new && ids[j] != id;

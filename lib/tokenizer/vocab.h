@@ -1,4 +1,4 @@
-/* A tokenizer: what each id stands for, and the rules that cut text into ids.
+/* A tokenizer: what each id stands for, and the rules that encode text.
  * It cannot be changed once made, so threads may share it. */
 #ifndef TOKENIZER_VOCAB_H
 #define TOKENIZER_VOCAB_H
@@ -17,12 +17,12 @@ typedef enum tn_special {
     TN_END_OF_TEXT,
     TN_TURN_START, /* ChatML's <|im_start|> */
     TN_TURN_END,   /* and <|im_end|> */
-    TN_BEGIN_TEXT, /* what the original tokenizer puts before every text; tn_encode does not */
+    TN_BEGIN_TEXT, /* BOS, which the original tokenizer adds to every text; tn_encode does not */
     TN_STOP,       /* the original's eos_token, where that is not the end of text */
-    TN_SPECIAL_JOBS,
+    TN_SPECIAL_KINDS,
 } tn_special;
 
-/* What a token is. An added token is found in the text by its spelling, before words are. */
+/* Token flags. An added token is matched by its spelling, before pre-tokenization. */
 enum {
     TN_TOKEN_ADDED = 1,
     TN_TOKEN_SPECIAL = 2, /* added, but found only when the caller asks */
@@ -35,17 +35,17 @@ enum {
     TN_VOCAB_CHARACTERS = 2,  /* one token a UTF-8 character; no steps and no merges */
 };
 
-/* Two neighbours that join. The earlier a merge is listed, the sooner it is applied. */
+/* A BPE merge. Its rank is its index in the list, and lower ranks are applied first. */
 typedef struct tn_merge {
     uint32_t left, right, result;
 } tn_merge;
 
-/* Steps cut text into words, each working on the parts that the one before it left. */
+/* Pre-tokenizer steps split text into words, each working on the segments of the one before. */
 typedef enum tn_step_kind {
     TN_STEP_GPT2 = 'G',       /* GPT-2's pattern */
-    TN_STEP_PATTERN = 'P',    /* each match is a part, and so is what lies between two */
-    TN_STEP_EACH_DIGIT = 'D', /* each numeral is a part */
-    TN_STEP_DIGIT_RUNS = 'R', /* each run of numerals is a part */
+    TN_STEP_PATTERN = 'P',    /* each match is a segment, and so is what lies between two */
+    TN_STEP_EACH_DIGIT = 'D', /* each numeral is a segment */
+    TN_STEP_DIGIT_RUNS = 'R', /* each run of numerals is a segment */
 } tn_step_kind;
 
 typedef struct tn_step {
@@ -87,8 +87,8 @@ bool tn_vocab_equal(const tn_vocab *a, const tn_vocab *b);
 tn_span tn_vocab_piece(const tn_vocab *vocab, uint32_t id);
 bool tn_vocab_is_special(const tn_vocab *vocab, uint32_t id);
 
-/* The id that has this job, or TN_NO_TOKEN. */
-uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special job);
+/* The id of that special token, or TN_NO_TOKEN. */
+uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special kind);
 
 /* The distinct tokens that end a generation, the tokenizer's own choice first. Returns how many. */
 enum {

@@ -1,4 +1,4 @@
-/* Writing a tokenizer's binary form. */
+/* The vocabulary builder, which writes a tokenizer's binary form. */
 #include "tokenizer/vocab_builder.h"
 
 #include "tokenizer/blob.h"
@@ -64,23 +64,23 @@ static uint32_t find_special(const tn_vocab_builder *builder, tn_span spelling)
     return TN_NO_TOKEN;
 }
 
-static void assign_jobs(const tn_vocab_builder *builder, uint32_t jobs[TN_SPECIAL_JOBS])
+static void find_specials(const tn_vocab_builder *builder, uint32_t specials[TN_SPECIAL_KINDS])
 {
     static const char *const other_ends[] = {"<|end_of_text|>", "</s>"};
-    for (size_t job = 0; job < TN_USUAL_SPECIALS; job++)
-        jobs[job] = find_special(builder, tn_span_of(usual_spellings[job]));
-    jobs[TN_BEGIN_TEXT] = find_special(builder, tn_buffer_span(&builder->begin_text));
-    jobs[TN_STOP] = find_special(builder, tn_buffer_span(&builder->stop));
-    for (size_t i = 0; i < TN_COUNT(other_ends) && jobs[TN_END_OF_TEXT] == TN_NO_TOKEN; i++)
-        jobs[TN_END_OF_TEXT] = find_special(builder, tn_span_of(other_ends[i]));
-    if (jobs[TN_END_OF_TEXT] == TN_NO_TOKEN)
-        jobs[TN_END_OF_TEXT] = jobs[TN_STOP];
-    if (jobs[TN_STOP] == jobs[TN_END_OF_TEXT])
-        jobs[TN_STOP] = TN_NO_TOKEN;
+    for (size_t kind = 0; kind < TN_USUAL_SPECIALS; kind++)
+        specials[kind] = find_special(builder, tn_span_of(usual_spellings[kind]));
+    specials[TN_BEGIN_TEXT] = find_special(builder, tn_buffer_span(&builder->begin_text));
+    specials[TN_STOP] = find_special(builder, tn_buffer_span(&builder->stop));
+    for (size_t i = 0; i < TN_COUNT(other_ends) && specials[TN_END_OF_TEXT] == TN_NO_TOKEN; i++)
+        specials[TN_END_OF_TEXT] = find_special(builder, tn_span_of(other_ends[i]));
+    if (specials[TN_END_OF_TEXT] == TN_NO_TOKEN)
+        specials[TN_END_OF_TEXT] = specials[TN_STOP];
+    if (specials[TN_STOP] == specials[TN_END_OF_TEXT])
+        specials[TN_STOP] = TN_NO_TOKEN;
 }
 
-/* When every added token is late, none is later than another. */
-static void drop_needless_lateness(tn_buffer *flags)
+/* If every added token is late, the flag orders nothing, and is cleared. */
+static void clear_redundant_late_flags(tn_buffer *flags)
 {
     for (size_t id = 0; id < flags->size; id++)
         if (flags->data[id] && !(flags->data[id] & TN_TOKEN_LATE))
@@ -101,8 +101,8 @@ tn_status tn_vocab_builder_finish(tn_vocab_builder *builder, tn_vocab **vocab)
         .template_bytes = builder->chat_template.size,
     };
     memcpy(header.magic, BLOB_MAGIC, sizeof header.magic);
-    assign_jobs(builder, header.jobs);
-    drop_needless_lateness(&builder->token_flags);
+    find_specials(builder, header.specials);
+    clear_redundant_late_flags(&builder->token_flags);
 
     const tn_buffer *sections[] = {&builder->ends,   &builder->merges, &builder->token_flags,
                                    &builder->pieces, &builder->steps,  &builder->chat_template};

@@ -1,4 +1,4 @@
-/* Making a tokenizer: gather its parts in a builder, then finish it. */
+/* The vocabulary builder: add tokens, merges and pre-tokenizer steps, then finish it. */
 #ifndef TOKENIZER_VOCAB_BUILDER_H
 #define TOKENIZER_VOCAB_BUILDER_H
 
@@ -11,7 +11,7 @@ typedef struct tn_vocab_builder {
     tn_buffer ends, token_flags, pieces, merges, steps;
     tn_buffer chat_template;
     /* Spellings of special tokens, or empty. TN_BEGIN_TEXT and TN_STOP are known only from these;
-     * the other jobs go by their usual spellings. */
+     * the others are found by their usual spellings. */
     tn_buffer begin_text, stop;
 } tn_vocab_builder;
 

@@ -1,4 +1,4 @@
-/* Counting a corpus's words on several threads, and making a vocabulary of them. */
+/* Counting a corpus's words on several threads, and training a vocabulary on the counts. */
 #include "tokenizer/vocab_trainer.h"
 
 #include "base/memory.h"
@@ -11,7 +11,7 @@ typedef struct counting_thread {
 } counting_thread;
 
 struct tn_vocab_trainer {
-    tn_vocab *start; /* no merges yet; it says what a word is */
+    tn_vocab *start; /* with no merges; only its pre-tokenizer is used */
     tn_spelled_specials specials;
     text_batcher *batcher;
     counting_thread threads[TN_TEXT_THREAD_LIMIT];
@@ -22,7 +22,7 @@ static tn_status count_word(void *words, tn_span word)
     return word_counts_add(words, word, 1);
 }
 
-static tn_status pass_over_token(void *words, uint32_t id)
+static tn_status ignore_token(void *words, uint32_t id)
 {
     (void)words;
     (void)id;
@@ -33,15 +33,15 @@ static tn_status count_job(void *context, text_job job)
 {
     tn_vocab_trainer *trainer = context;
     counting_thread *thread = &trainer->threads[job.thread];
-    word_sink sink = {count_word, pass_over_token, &thread->words};
+    word_sink sink = {count_word, ignore_token, &thread->words};
     if (!thread->splitter.vocab)
         TN_TRY(pretokenizer_init(&thread->splitter, trainer->start, trainer->specials));
     for (size_t i = 0; i < job.count; i++)
-        TN_TRY(pretokenize(&thread->splitter, job.parts[i].text, &sink));
+        TN_TRY(pretokenize(&thread->splitter, job.chunks[i].text, &sink));
     return TN_OK;
 }
 
-static tn_status begin_draft(tn_vocab_builder *builder)
+static tn_status start_bpe_vocab(tn_vocab_builder *builder)
 {
     TN_TRY(tn_vocab_builder_add_bytes(builder));
     TN_TRY(tn_vocab_builder_add_specials(builder));
@@ -55,7 +55,7 @@ tn_status tn_vocab_trainer_create(tn_spelled_specials specials, int threads,
     TN_SCOPED(tn_vocab_builder) builder = {0};
     TN_TRY(TN_ALLOC(trainer, 1));
     trainer->specials = specials;
-    TN_TRY(begin_draft(&builder));
+    TN_TRY(start_bpe_vocab(&builder));
     TN_TRY(tn_vocab_builder_finish(&builder, &trainer->start));
     TN_TRY(text_batcher_create(trainer->start, specials, threads,
                                (job_handler){count_job, NULL, trainer}, &trainer->batcher));
@@ -96,8 +96,8 @@ tn_status tn_train_bpe(tn_vocab_trainer *trainer, size_t size, tn_vocab **vocab)
 {
     TN_SCOPED(tn_vocab_builder) builder = {0};
     TN_TRY(gather_words(trainer));
-    TN_TRY(begin_draft(&builder));
-    TN_TRY(learn_merges(&trainer->threads[0].words, size, &builder));
+    TN_TRY(start_bpe_vocab(&builder));
+    TN_TRY(bpe_train(&trainer->threads[0].words, size, &builder));
     return tn_vocab_builder_finish(&builder, vocab);
 }
 

@@ -1,4 +1,4 @@
-/* Making a vocabulary from a corpus. Memory follows the distinct words, not the corpus. */
+/* Training a BPE or character vocabulary. Memory grows with the distinct words, not the corpus. */
 #ifndef TOKENIZER_VOCAB_TRAINER_H
 #define TOKENIZER_VOCAB_TRAINER_H
 

@@ -152,7 +152,7 @@ tn_status corpus_write_shards(const corpus *documents, const tn_vocab *vocab, co
     return tn_shards_write(reader, path, &options);
 }
 
-corpus corpus_of_shards(const char *path, const tn_split *part)
+corpus corpus_of_shards(const char *path, const tn_split *split)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_OWNED(tn_stream_writer) *writer = NULL;
@@ -160,7 +160,7 @@ corpus corpus_of_shards(const char *path, const tn_split *part)
     require(tn_shards_open(path, &shards));
     require(tn_stream_writer_create(fd, "out.stream", tn_shards_vocab(shards),
                                     tn_shards_content(shards), &writer));
-    require(tn_shards_copy(shards, part, writer, NULL));
+    require(tn_shards_copy(shards, split, writer, NULL));
     require(tn_stream_finish(writer));
     corpus result = {0};
     require(corpus_read_stream("out.stream", &result));

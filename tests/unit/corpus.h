@@ -35,8 +35,8 @@ void corpus_write_stream(const corpus *documents, const tn_vocab *vocab, size_t 
 tn_status corpus_read_stream(const char *path, corpus *documents);
 tn_status corpus_write_shards(const corpus *documents, const tn_vocab *vocab, const char *path,
                               tn_shard_options options);
-/* The documents of one part, or of both if `part` is NULL. */
-corpus corpus_of_shards(const char *path, const tn_split *part);
+/* The documents of one split, or of both if `split` is NULL. */
+corpus corpus_of_shards(const char *path, const tn_split *split);
 
 void corpus_save_file(const char *path, const void *data, size_t size);
 /* A little-endian integer, read without the library's help. */

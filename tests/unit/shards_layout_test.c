@@ -60,16 +60,16 @@ static tn_buffer read_column(const tn_buffer *manifest, uint64_t sequence, uint6
     return column;
 }
 
-static corpus read_as_documented(const tn_buffer *manifest, tn_split part)
+static corpus read_as_documented(const tn_buffer *manifest, tn_split split)
 {
     corpus result = {corpus_integer(manifest, 12, 4)};
     uint64_t width = corpus_integer(manifest, 16, 4);
     uint64_t separator = corpus_integer(manifest, 20, 4);
-    uint64_t sequence = corpus_integer(manifest, 72 + 48 * part, 8);
-    uint64_t first = corpus_integer(manifest, 80 + 48 * part, 8);
-    uint64_t last = first + corpus_integer(manifest, 88 + 48 * part, 8);
-    uint64_t first_document = corpus_integer(manifest, 96 + 48 * part, 8);
-    uint64_t last_document = first_document + corpus_integer(manifest, 104 + 48 * part, 8);
+    uint64_t sequence = corpus_integer(manifest, 72 + 48 * split, 8);
+    uint64_t first = corpus_integer(manifest, 80 + 48 * split, 8);
+    uint64_t last = first + corpus_integer(manifest, 88 + 48 * split, 8);
+    uint64_t first_document = corpus_integer(manifest, 96 + 48 * split, 8);
+    uint64_t last_document = first_document + corpus_integer(manifest, 104 + 48 * split, 8);
     uint64_t tokens = corpus_integer(manifest, 40 + 16 * sequence, 8);
     uint64_t documents = corpus_integer(manifest, 48 + 16 * sequence, 8);
     TN_SCOPED(tn_buffer) ids = read_column(manifest, sequence, 0, width, tokens);
@@ -92,7 +92,7 @@ static corpus read_as_documented(const tn_buffer *manifest, tn_split part)
         corpus_end_document(&result);
         digest += term(start - first, 0, 2);
     }
-    assert_int_equal(digest, corpus_integer(manifest, 112 + 48 * part, 8));
+    assert_int_equal(digest, corpus_integer(manifest, 112 + 48 * split, 8));
     return result;
 }
 
@@ -109,9 +109,9 @@ static void check_layout(const corpus *documents, const tn_vocab *vocab, tn_shar
     assert_int_equal(corpus_integer(&manifest, manifest.size - 4, 4),
                      sum_of(manifest.data, manifest.size - 4));
     size_t tokens = 0;
-    for (tn_split part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
-        TN_SCOPED(corpus) documented = read_as_documented(&manifest, part);
-        TN_SCOPED(corpus) read = corpus_of_shards("d", &part);
+    for (tn_split split = TN_PART_TRAIN; split <= TN_PART_VAL; split++) {
+        TN_SCOPED(corpus) documented = read_as_documented(&manifest, split);
+        TN_SCOPED(corpus) read = corpus_of_shards("d", &split);
         corpus_assert_equal(&documented, &read);
         assert_true(documented.tokens > 0);
         tokens += documented.tokens;
@@ -178,15 +178,15 @@ static void write_column_file(uint64_t kind, uint64_t item_size, uint64_t number
     write_at(fd, 64 + size + 4 * earlier_blocks, &(uint32_t){sum_of(block, block_size)}, 4);
 }
 
-/* For text in two documents, with 4-byte ids, whose last `val` tokens are the validation part. */
+/* For text in two documents, with 4-byte ids, whose last `val` tokens are the validation split. */
 static void write_manifest(const tn_vocab *vocab, uint64_t full, uint64_t tokens, uint64_t val)
 {
     tn_span tokenizer = tn_vocab_blob(vocab);
     const uint64_t start[] = {MAGIC, 1, 4 | (uint64_t)256 << 32, full, 77, tokens, 2, 0, 0};
-    const uint64_t parts[2][6] = {{0, 0, tokens - val, 0, 1}, {0, tokens - val, val, 1, 1}};
+    const uint64_t splits[2][6] = {{0, 0, tokens - val, 0, 1}, {0, tokens - val, val, 1, 1}};
     TN_SCOPED(tn_buffer) file = {0};
     assert_ok(tn_buffer_append(&file, start, sizeof start));
-    assert_ok(tn_buffer_append(&file, parts, sizeof parts));
+    assert_ok(tn_buffer_append(&file, splits, sizeof splits));
     assert_ok(tn_buffer_append(&file, &tokenizer.size, 8));
     assert_ok(tn_buffer_append(&file, tokenizer.data, tokenizer.size));
     assert_ok(tn_buffer_append(&file, &(uint32_t){sum_of(file.data, file.size)}, 4));
@@ -196,7 +196,7 @@ static void write_manifest(const tn_vocab *vocab, uint64_t full, uint64_t tokens
 
 TEST(files_past_4_gib_and_positions_past_32_bits_are_exact)
 {
-    const uint64_t full = 3000000000; /* 12 GB a file, nearly all of it a hole */
+    const uint64_t full = 3000000000; /* 12 GB per file, nearly all of it a hole */
     TN_OWNED(tn_vocab) *vocab = corpus_vocab(70001);
     write_manifest(vocab, full, 2 * full + 3, 5);
     write_column_file(0, 4, 0, full, 69998);

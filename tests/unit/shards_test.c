@@ -1,4 +1,4 @@
-/* Shard directories: the parts, reading them, damage, and replacement. */
+/* Shard directories: the splits, reading them, damage, and replacement. */
 #include "base/memory.h"
 #include "base/random.h"
 #include "unit/corpus.h"
@@ -19,10 +19,10 @@ static void write_text(const char *text, const char *path, double val, uint64_t 
         corpus_write_shards(&documents, bytes, path, (tn_shard_options){val, false, file_tokens}));
 }
 
-static void assert_holds(const char *path, const tn_split *part, const char *text)
+static void assert_holds(const char *path, const tn_split *split, const char *text)
 {
     TN_SCOPED(corpus) expected = corpus_of_text(text);
-    TN_SCOPED(corpus) found = corpus_of_shards(path, part);
+    TN_SCOPED(corpus) found = corpus_of_shards(path, split);
     corpus_assert_equal(&found, &expected);
 }
 
@@ -34,9 +34,9 @@ static tn_status verify(const char *path)
 }
 
 /* With its separators, the text is the ten tokens "abc##de#f#". */
-TEST(text_is_cut_at_the_exact_token_wherever_that_falls)
+TEST(text_is_split_at_the_exact_token_wherever_that_falls)
 {
-    const char *const parts[11][2] = {
+    const char *const splits[11][2] = {
         {"", "abc||de|f||"}, {"a|", "bc||de|f||"}, {"ab|", "c||de|f||"}, {"abc|", "|de|f||"},
         {"abc|", "|de|f||"}, {"abc||", "de|f||"},  {"abc||d|", "e|f||"}, {"abc||de|", "f||"},
         {"abc||de|", "f||"}, {"abc||de|f|", "|"},  {"abc||de|f||", ""},
@@ -48,8 +48,8 @@ TEST(text_is_cut_at_the_exact_token_wherever_that_falls)
         assert_int_equal(tn_shards_tokens(shards, TN_PART_TRAIN), kept);
         assert_int_equal(tn_shards_tokens(shards, TN_PART_VAL), 10 - kept);
         assert_ok(tn_shards_verify(shards, NULL));
-        assert_holds("d", &(tn_split){TN_PART_TRAIN}, parts[kept][0]);
-        assert_holds("d", &(tn_split){TN_PART_VAL}, parts[kept][1]);
+        assert_holds("d", &(tn_split){TN_PART_TRAIN}, splits[kept][0]);
+        assert_holds("d", &(tn_split){TN_PART_VAL}, splits[kept][1]);
         assert_holds("d", NULL, "abc||de|f||");
     }
 }
@@ -61,15 +61,15 @@ static void check_documents(const corpus *documents, size_t train)
     assert_int_equal(tn_shards_documents(shards, TN_PART_TRAIN), train);
     assert_int_equal(tn_shards_documents(shards, TN_PART_VAL), documents->documents - train);
     for (size_t d = 0; d < documents->documents; d++) {
-        tn_split part = d < train ? TN_PART_TRAIN : TN_PART_VAL;
+        tn_split split = d < train ? TN_PART_TRAIN : TN_PART_VAL;
         size_t start = corpus_start(documents, d);
         uint64_t first;
         uint64_t count;
         uint32_t ids[50];
         uint8_t roles[50];
-        assert_ok(tn_shards_document(shards, part, d < train ? d : d - train, &first, &count));
+        assert_ok(tn_shards_document(shards, split, d < train ? d : d - train, &first, &count));
         assert_int_equal(count, documents->ends[d] - start);
-        assert_ok(tn_shards_read(shards, part, first, count, ids, roles));
+        assert_ok(tn_shards_read(shards, split, first, count, ids, roles));
         assert_memory_equal(ids, documents->ids + start, count * sizeof *ids);
         assert_memory_equal(roles, documents->roles + start, count);
     }
@@ -115,12 +115,12 @@ TEST(any_window_is_right_across_blocks_and_files_with_few_descriptors)
     setrlimit(RLIMIT_NOFILE, &usual);
 }
 
-static uint64_t fingerprint(const char *text, double val, uint64_t file_tokens, tn_split part)
+static uint64_t fingerprint(const char *text, double val, uint64_t file_tokens, tn_split split)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     write_text(text, "d", val, file_tokens);
     assert_ok(tn_shards_open("d", &shards));
-    return tn_shards_fingerprint(shards, part);
+    return tn_shards_fingerprint(shards, split);
 }
 
 TEST(a_fingerprint_follows_the_contents_alone)
@@ -232,7 +232,7 @@ TEST(a_directory_stranded_between_two_renames_is_put_back)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST_IN_FOLDER(text_is_cut_at_the_exact_token_wherever_that_falls),
+        TEST_IN_FOLDER(text_is_split_at_the_exact_token_wherever_that_falls),
         TEST_IN_FOLDER(conversations_and_pairs_are_held_out_whole),
         TEST_IN_FOLDER(any_window_is_right_across_blocks_and_files_with_few_descriptors),
         TEST_IN_FOLDER(a_fingerprint_follows_the_contents_alone),

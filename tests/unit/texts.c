@@ -55,7 +55,7 @@ tn_vocab *sample_vocab(sample_rules rules)
     TN_SCOPED(tn_vocab_builder) builder = {0};
     assert_ok(tn_vocab_builder_add_bytes(&builder));
     assert_ok(tn_vocab_builder_add_specials(&builder));
-    assert_ok(learn_merges(&words, 700, &builder));
+    assert_ok(bpe_train(&words, 700, &builder));
     assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("<a"), TN_TOKEN_ADDED));
     assert_ok(tn_vocab_builder_add_token(&builder, tn_span_of("<a>"), TN_TOKEN_ADDED));
     assert_ok(

@@ -38,12 +38,12 @@ static tn_status import(tn_token_format format, size_t vocab_size, const void *d
     return tn_token_files_import(&files, "d", &TN_SHARD_DEFAULTS);
 }
 
-static tn_status export_to_file(tn_token_format format, const tn_split *part)
+static tn_status export_to_file(tn_token_format format, const tn_split *split)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_CLOSED int fd = open("out.bin", O_WRONLY | O_CREAT | O_TRUNC, 0666);
     TN_TRY(tn_shards_open("d", &shards));
-    return tn_token_file_write(shards, part, format, fd, "out.bin", NULL);
+    return tn_token_file_write(shards, split, format, fd, "out.bin", NULL);
 }
 
 static tn_status export_to_folder(tn_token_format format, uint64_t file_tokens,
@@ -145,7 +145,7 @@ TEST(a_folder_gets_even_files_for_llmc_or_none)
     assert_file("out/val_000000.bin", &val);
 }
 
-TEST(parts_split_by_hash_are_joined_by_the_end_of_text_id)
+TEST(splits_by_hash_are_joined_by_the_end_of_text_id)
 {
     TN_OWNED(tn_vocab) *vocab = corpus_vocab(259);
     TN_SCOPED(corpus) documents = corpus_of_text("a|b|c|d|e|f|g|h|");
@@ -173,7 +173,7 @@ int main(void)
         TEST_IN_FOLDER(a_file_that_is_not_what_it_seems_is_named_for_what_it_is),
         TEST_IN_FOLDER(bare_ids_that_happen_to_start_as_gzip_does_are_ids),
         TEST_IN_FOLDER(a_folder_gets_even_files_for_llmc_or_none),
-        TEST_IN_FOLDER(parts_split_by_hash_are_joined_by_the_end_of_text_id),
+        TEST_IN_FOLDER(splits_by_hash_are_joined_by_the_end_of_text_id),
         TEST_IN_FOLDER(conversations_are_refused_because_their_roles_would_be_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,7 +15,7 @@ typedef struct settings {
     const char *output, *vocab;
     tn_shard_options shards;
     bool cat, info, check;
-    tn_split part;
+    tn_split split;
     tn_token_format format;
 } settings;
 
@@ -42,7 +42,7 @@ static const option_spec options[] = {
      "TOKENS", "tokens a file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
     {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
      .heading = "Reading", .marks = CAT},
-    {TN_CHOICE_FIELD("part", settings, part, tn_split_names), 0, "train|val",
+    {TN_CHOICE_FIELD("part", settings, split, tn_split_names), 0, "train|val",
      "only that part, with --cat or --to", .marks = CAT | EXPORT},
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print what DIR holds", .marks = INFO},
     {TN_FLAG_FIELD("check", settings, check), 0, NULL, "verify all of DIR's checksums",
@@ -125,7 +125,7 @@ static bool is_named_for_validation(const char *path)
 }
 
 /* Keeps the split that the files' names show, by putting those for validation last. */
-static void order_by_part(const command_line *line, const char **paths, size_t *val_count)
+static void order_by_split(const command_line *line, const char **paths, size_t *val_count)
 {
     bool by_name = !was_given(line, "val") && !was_given(line, "by-hash");
     size_t count = 0;
@@ -150,7 +150,7 @@ static tn_status import_files(const command_line *line, const settings *chosen)
     TN_TRY(TN_ALLOC(paths, line->operand_count + 1));
     tn_token_files files = {chosen->format, vocab, paths, tn_max(line->operand_count, 1)};
     paths[0] = "-";
-    order_by_part(line, paths, &files.val_count);
+    order_by_split(line, paths, &files.val_count);
     settings as_named = *chosen;
     if (files.val_count == files.count)
         as_named.shards.val_fraction = 1;
@@ -160,23 +160,24 @@ static tn_status import_files(const command_line *line, const settings *chosen)
     return announce(&as_named);
 }
 
-static tn_status cat(tn_shards *shards, const tn_split *part, const settings *chosen)
+static tn_status cat(tn_shards *shards, const tn_split *split, const settings *chosen)
 {
     TN_OWNED(tn_stream_writer) *stream = NULL;
     TN_TRY(refuse_terminal_output("pipe it to tok -d to read it"));
     TN_TRY(tn_stream_writer_create(STDOUT_FILENO, "stdout", tn_shards_vocab(shards),
                                    tn_shards_content(shards), &stream));
-    TN_TRY(tn_shards_copy(shards, part, stream, &chosen->shards.progress));
+    TN_TRY(tn_shards_copy(shards, split, stream, &chosen->shards.progress));
     return tn_stream_finish(stream);
 }
 
-static tn_status export_files(tn_shards *shards, const tn_split *part, const command_line *line)
+static tn_status export_files(tn_shards *shards, const tn_split *split, const command_line *line)
 {
     const settings *chosen = line->settings;
     const tn_shard_progress *progress = &chosen->shards.progress;
     if (!was_given(line, "output")) {
         TN_TRY(refuse_terminal_output("name a folder with -o, or redirect it to a file"));
-        return tn_token_file_write(shards, part, chosen->format, STDOUT_FILENO, "stdout", progress);
+        return tn_token_file_write(shards, split, chosen->format, STDOUT_FILENO, "stdout",
+                                   progress);
     }
     defer_stop_signals();
     TN_TRY(tn_token_files_export(shards, chosen->format, chosen->output, chosen->shards.file_tokens,
@@ -191,12 +192,12 @@ static tn_status print_info(const tn_shards *shards)
     TN_TRY(print("split\t%s\n", tn_shards_split_by_hash(shards) ? "hash" : "last"));
     TN_TRY(print("files\t%" PRIu64 "\n", tn_shards_token_files(shards)));
     TN_TRY(print("tokens\t%" PRIu64 "\n", all_tokens(shards)));
-    for (tn_split part = TN_PART_TRAIN; part <= TN_PART_VAL; part++) {
-        const char *name = tn_split_names[part];
-        TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, part)));
-        TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, part)));
+    for (tn_split split = TN_PART_TRAIN; split <= TN_PART_VAL; split++) {
+        const char *name = tn_split_names[split];
+        TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, split)));
+        TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, split)));
         TN_TRY(
-            print("%s_fingerprint\t%016" PRIx64 "\n", name, tn_shards_fingerprint(shards, part)));
+            print("%s_fingerprint\t%016" PRIx64 "\n", name, tn_shards_fingerprint(shards, split)));
     }
     return TN_OK;
 }
@@ -207,13 +208,13 @@ static tn_status read_directory(const command_line *line, const settings *chosen
         return usage_error("name one shard directory");
     TN_OWNED(tn_shards) *shards = NULL;
     TN_TRY(tn_shards_open(line->operands[0], &shards));
-    const tn_split *part = was_given(line, "part") ? &chosen->part : NULL;
+    const tn_split *split = was_given(line, "part") ? &chosen->split : NULL;
     progress_start("tokens", 0,
-                   (double)(part ? tn_shards_tokens(shards, *part) : all_tokens(shards)));
+                   (double)(split ? tn_shards_tokens(shards, *split) : all_tokens(shards)));
     if (job == CAT)
-        return cat(shards, part, chosen);
+        return cat(shards, split, chosen);
     if (job == EXPORT)
-        return export_files(shards, part, line);
+        return export_files(shards, split, line);
     if (job == INFO)
         return print_info(shards);
     TN_TRY(tn_shards_verify(shards, &chosen->shards.progress));

@@ -107,7 +107,7 @@ tn_status encode_text(const settings *chosen)
     if (tn_get_number(tokenizer, "forced-splits") > 0)
         warn("text went on for over %d MiB with no known word boundary, and was cut; ids may "
              "differ from the original tokenizer's near each cut (%s in all)",
-             TN_STRETCH_LIMIT >> 20, tn_get(tokenizer, "forced-splits"));
+             TN_UNSPLIT_LIMIT >> 20, tn_get(tokenizer, "forced-splits"));
     return TN_OK;
 }
 

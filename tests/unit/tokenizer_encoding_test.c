@@ -1,4 +1,4 @@
-/* Splitting, merging, cutting and threads, each against a plainer way of doing the same. */
+/* The pre-tokenizer, BPE, split points and threads, each against a naive implementation. */
 #include "base/memory.h"
 #include "base/random.h"
 #include "tokenizer/bpe.h"
@@ -74,7 +74,7 @@ TEST(words_end_where_the_patterns_say)
     assert_words(RULES_LLAMA, "I|'LL| |123|45|.\n\n| | a|=b|");
 }
 
-TEST(every_cut_that_is_offered_leaves_the_words_as_they_were)
+TEST(no_split_point_changes_the_words)
 {
     for (sample_rules rules = 0; rules < RULES_COUNT; rules++) {
         TN_OWNED(tn_vocab) *vocab = sample_vocab(rules);
@@ -82,14 +82,15 @@ TEST(every_cut_that_is_offered_leaves_the_words_as_they_were)
         TN_SCOPED(tn_buffer) text = awkward_text(rules, 8000);
         TN_SCOPED(tn_ids) whole = {0}, pieces = {0};
         assert_ok(pretokenizer_init(&splitter, vocab, TN_SPECIALS_ARE_TOKENS));
-        size_t start = 0, cuts = 0, last = text.size - CUT_CONTEXT;
-        for (size_t cut = CUT_CONTEXT; cut < last; start = cut, cuts++) {
-            cut = find_split_point(&splitter, tn_buffer_span(&text), cut + 1, last);
-            split(&splitter, text.data + start, (cut < last ? cut : text.size) - start, &pieces);
+        size_t start = 0, points = 0, last = text.size - SPLIT_CONTEXT;
+        for (size_t point = SPLIT_CONTEXT; point < last; start = point, points++) {
+            point = find_split_point(&splitter, tn_buffer_span(&text), point + 1, last);
+            split(&splitter, text.data + start, (point < last ? point : text.size) - start,
+                  &pieces);
         }
         split(&splitter, text.data, text.size, &whole);
         assert_same(&pieces, &whole);
-        assert_true(cuts > 1000);
+        assert_true(points > 1000);
     }
 }
 
@@ -117,7 +118,7 @@ TEST(merging_follows_the_definition_in_short_words_and_long)
         for (size_t at = 0; at < text.size; at++)
             assert_ok(tn_ids_append(&expected, &(uint32_t){(uint8_t)text.data[at]}, 1));
         assert_ok(tn_ids_append(&ours, expected.data, expected.count));
-        assert_ok(merge_word(vocab, ours.data, &ours.count));
+        assert_ok(bpe_encode(vocab, ours.data, &ours.count));
         while (merge_once(tn_vocab_rules(vocab), &expected))
             continue;
         assert_same(&ours, &expected);
@@ -143,7 +144,7 @@ static tn_ids encode_in_pieces(const tn_vocab *vocab, tn_span text, int threads,
         assert_ok(tn_send_chunk(tn_bulk_sink(bulk), (tn_text_chunk){{text.data + at, size}, end}));
     }
     assert_ok(tn_bulk_finish(bulk, &totals));
-    assert_int_equal(totals.forced_cuts, 0);
+    assert_int_equal(totals.forced_splits, 0);
     return ids;
 }
 
@@ -213,7 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_hand_written_gpt2_pattern_finds_the_words_that_pcre2_does),
         cmocka_unit_test(words_end_where_the_patterns_say),
-        cmocka_unit_test(every_cut_that_is_offered_leaves_the_words_as_they_were),
+        cmocka_unit_test(no_split_point_changes_the_words),
         cmocka_unit_test(merging_follows_the_definition_in_short_words_and_long),
         cmocka_unit_test(any_bytes_round_trip_with_the_same_ids_whatever_the_chunks_and_threads),
         cmocka_unit_test(pcre2_does_not_give_up_on_megabytes_of_spaces),

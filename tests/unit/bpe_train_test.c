@@ -1,4 +1,4 @@
-/* Byte-pair training, against recounting every pair before each merge. */
+/* BPE training, against recounting every pair before each merge. */
 #include "base/random.h"
 #include "tokenizer/bpe_train.h"
 #include "unit/unit.h"
@@ -60,7 +60,7 @@ static void compare_with_recounting(uint64_t seed, uint64_t scale)
     TN_SCOPED(tn_vocab_builder) builder = {0};
     assert_ok(word_counts_absorb(&counts, &others));
     assert_ok(tn_vocab_builder_add_bytes(&builder));
-    assert_ok(learn_merges(&counts, IDS, &builder));
+    assert_ok(bpe_train(&counts, IDS, &builder));
     assert_int_equal(builder.token_count, IDS);
     for (uint32_t id = 256; id < IDS; id++) {
         tn_merge expected = most_frequent(words, id);

@@ -1,4 +1,4 @@
-/* The tokenizer's binary form, and its way out to other programs' files and back. */
+/* The tokenizer's binary form, and its round trip through other programs' files. */
 #include "base/random.h"
 #include "tokenizer/encoder.h"
 #include "tokenizer/files.h"
@@ -29,9 +29,9 @@ TEST(a_reader_written_from_the_manual_finds_everything)
     const char *data = blob.data;
     assert_memory_equal(data, "lmpVOCAB\1\0\0\0", 12);
     assert_int_equal(number_at(data, 12, 4), checksum(blob));
-    const uint32_t jobs_and_flags[] = {256, 257, 258, 257, 258, 1};
+    const uint32_t specials_and_flags[] = {256, 257, 258, 257, 258, 1};
     for (size_t i = 0; i < 6; i++)
-        assert_int_equal(number_at(data, 16 + 4 * i, 4), jobs_and_flags[i]);
+        assert_int_equal(number_at(data, 16 + 4 * i, 4), specials_and_flags[i]);
 
     size_t tokens = number_at(data, 40, 8), merge_count = number_at(data, 48, 8);
     assert_int_equal(tokens, 703);
