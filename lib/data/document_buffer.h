@@ -11,8 +11,7 @@ typedef struct document_buffer document_buffer;
 tn_status document_buffer_create(const tn_vocab *vocab, const shard_folder *folder,
                                  document_buffer **buffer) TN_CHECKED;
 tn_status document_buffer_add(document_buffer *buffer, const tn_run *run) TN_CHECKED;
-/* Its hash as a number in [0, 1), which depends on the document's text alone, whatever the
- * tokenizer. */
+/* A hash in [0, 1) of the document's text alone, whatever the tokenizer. */
 double document_buffer_hash(const document_buffer *buffer);
 /* Moves the document, now whole, to a sequence. */
 tn_status document_buffer_drain(document_buffer *buffer, sequence_writer *sequence,

@@ -7,8 +7,7 @@
  *     run     = its length, plus RUN_GIVEN and RUN_ENDS
  *
  * - A sum is a checksum: the CRC-32 of the whole stream so far, less the earlier sums, so it also
- * catches a frame that is lost or out of order. Nothing is handed out before its sum has been
- * checked.
+ *   catches a frame that is lost or out of order. Nothing is handed out before it is checked.
  * - A frame is sent only when the next token or run would not fit, and neighbouring runs of one
  *   role are merged. That makes the bytes a function of the documents, unless the writer flushes.
  * - Another stream may follow the end, with the same content and tokenizer. */

@@ -18,8 +18,7 @@ typedef struct tn_token_files {
     size_t val_count;
 } tn_token_files;
 
-/* As tn_shards_write. The files are one run of tokens, divided into documents at the end-of-text
- * id. */
+/* As tn_shards_write. The files are one run of tokens, with end-of-text ids between documents. */
 tn_status tn_token_files_import(const tn_token_files *files, const char *path,
                                 const tn_shard_options *options) TN_CHECKED;
 
