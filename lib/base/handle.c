@@ -81,29 +81,41 @@ tn_status tn_set(void *handle, const char *name, const char *value)
     return TN_OK;
 }
 
-static const tn_field *find_field(const tn_handle *handle, const char *name)
+/* A field of the handle's struct. Its offset is 0 if nothing of that name can be read. */
+static tn_field find_field(const tn_handle *handle, const char *name)
 {
-    const tn_setting *setting = handle && name ? tn_find_setting(handle->class, name) : NULL;
-    return setting && setting->field.offset > 0 ? &setting->field : NULL;
+    if (!handle || !name)
+        return (tn_field){0};
+    const tn_setting *setting = tn_find_setting(handle->class, name);
+    if (setting)
+        return setting->field;
+    const tn_field *nested = handle->is_open ? handle->class->nested_fields : NULL;
+    for (; nested && nested->name; nested++) {
+        tn_field field = *nested;
+        field.offset += handle->class->nested_offset;
+        if (strcmp(field.name, name) == 0)
+            return field;
+    }
+    return (tn_field){0};
 }
 
 const char *tn_get(void *handle, const char *name)
 {
-    const tn_field *field = find_field(handle, name);
-    if (!field)
+    tn_field field = find_field(handle, name);
+    if (field.offset == 0)
         return NULL;
     tn_buffer *answer = &((tn_handle *)handle)->answer;
     answer->size = 0;
-    return tn_field_print(field, handle, answer) == TN_OK ? tn_buffer_span(answer).data : NULL;
+    return tn_field_print(&field, handle, answer) == TN_OK ? tn_buffer_span(answer).data : NULL;
 }
 
 double tn_get_number(const void *handle, const char *name)
 {
-    const tn_field *field = find_field(handle, name);
-    if (!field)
+    tn_field field = find_field(handle, name);
+    if (field.offset == 0)
         return NAN;
-    const void *member = (const char *)handle + field->offset;
-    switch (field->type) {
+    const void *member = (const char *)handle + field.offset;
+    switch (field.type) {
     case TN_FIELD_FLAG:
         return *(const bool *)member;
     case TN_FIELD_COUNT:

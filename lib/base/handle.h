@@ -32,6 +32,10 @@ typedef struct tn_class {
     const tn_setting *settings;
     size_t setting_count;
     void (*after_set)(void *handle, const tn_setting *setting); /* may be NULL */
+    /* If present, more properties of an open handle: the fields of the struct at that offset in it.
+     * The list ends with a field that has no name. */
+    const tn_field *nested_fields;
+    size_t nested_offset;
 } tn_class;
 
 /* Starts as {&class}. */

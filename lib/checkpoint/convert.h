@@ -5,8 +5,7 @@
 #ifndef CHECKPOINT_CONVERT_H
 #define CHECKPOINT_CONVERT_H
 
-#include "model/model.h"
-#include "tokenizer/vocab.h"
+#include "checkpoint/checkpoint.h"
 
 typedef enum tn_model_format {
     TN_FORMAT_NATIVE,
@@ -20,6 +19,8 @@ typedef struct tn_source tn_source;
 /* Recognises, by content: a checkpoint, a Hugging Face folder, the PyTorch reference's export, or
  * an llm.c model. Checksums are verified where there are any. */
 tn_status tn_source_open(const char *path, tn_source **source) TN_CHECKED;
+/* The same for a checkpoint that is open already, and outlives the source. */
+tn_status tn_source_of_checkpoint(const tn_checkpoint *checkpoint, tn_source **source) TN_CHECKED;
 void tn_source_free(tn_source *source);
 TN_OWNABLE(tn_source);
 

@@ -4,6 +4,7 @@
  * metadata has "lmpipe.export", and "characters" if each id stands for a character of that text. */
 #include "checkpoint/source.h"
 
+#include "base/memory.h"
 #include "base/utf8.h"
 #include "checkpoint/checkpoint_layout.h"
 #include "tokenizer/vocab_builder.h"
@@ -19,14 +20,22 @@ static tn_status find_parameters(tn_source *source, const tn_safetensors *file)
     return TN_OK;
 }
 
-static tn_status open_checkpoint(tn_source *source, const char *path)
+static tn_status read_checkpoint(tn_source *source, const tn_checkpoint *checkpoint)
 {
     source->kind = "checkpoint";
-    TN_TRY(tn_checkpoint_open(path, &source->checkpoint));
-    TN_TRY(tn_checkpoint_verify(source->checkpoint));
-    TN_TRY(source_set_config(source, tn_checkpoint_config(source->checkpoint)));
-    TN_TRY(tn_source_set_vocab(source, tn_checkpoint_vocab(source->checkpoint)));
-    return find_parameters(source, tn_checkpoint_file(source->checkpoint));
+    TN_TRY(tn_checkpoint_verify(checkpoint));
+    TN_TRY(source_set_config(source, tn_checkpoint_config(checkpoint)));
+    TN_TRY(tn_source_set_vocab(source, tn_checkpoint_vocab(checkpoint)));
+    return find_parameters(source, tn_checkpoint_file(checkpoint));
+}
+
+tn_status tn_source_of_checkpoint(const tn_checkpoint *checkpoint, tn_source **result)
+{
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(TN_ALLOC(source, 1));
+    TN_TRY(read_checkpoint(source, checkpoint));
+    *result = TN_TAKE(source);
+    return TN_OK;
 }
 
 /* Jansson has checked that the text is UTF-8. */
@@ -70,7 +79,8 @@ tn_status native_open(tn_source *source, const char *path)
                        "%s: these weights come with no configuration; for a Hugging Face model, "
                        "name its folder",
                        path);
-    return open_checkpoint(source, path);
+    TN_TRY(tn_checkpoint_open(path, &source->checkpoint));
+    return read_checkpoint(source, source->checkpoint);
 }
 
 static tn_status write_parameter(const void *job, const tn_parameter *parameter, tn_dtype dtype,

@@ -1,10 +1,12 @@
-/* The public model handle: its settings, and loading a checkpoint to be run. */
+/* The public model handle: its settings, loading and saving a checkpoint, and logits. */
 #include "lm/lm.h"
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "checkpoint/convert.h"
 #include "lm/streams.h"
 #include "lm/tokenizer.h"
+#include "model/runner.h"
 
 #include <math.h>
 
@@ -21,10 +23,11 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("context", tn_lm, context, 1, INFINITY)},
     {TN_CHOICE_FIELD("verify", tn_lm, verify, verification_names)},
     {TN_TEXT_FIELD("path", tn_lm, path), TN_READ_ONLY},
-    {TN_COUNT_FIELD("vocabulary", tn_lm, config.vocabulary, 0, 0), TN_READ_ONLY},
     {TN_FLAG_FIELD("has-encoder", tn_lm, config.has_encoder), TN_READ_ONLY},
 };
-static const tn_class lm_class = {"model", settings, TN_COUNT(settings)};
+static const tn_class lm_class = {"model", settings, TN_COUNT(settings),
+                                  .nested_fields = tn_config_fields,
+                                  .nested_offset = offsetof(tn_lm, config)};
 
 tn_status tn_lm_create(tn_lm **lm)
 {
@@ -88,6 +91,48 @@ tn_status tn_lm_open(tn_lm *lm, const char *path)
 tn_tokenizer *tn_lm_tokenizer(tn_lm *lm)
 {
     return lm ? lm->tokenizer : NULL;
+}
+
+tn_status tn_lm_logits(tn_lm *lm, const uint32_t *ids, size_t count, float *logits,
+                       size_t logit_count)
+{
+    TN_TRY(tn_expect_open(lm));
+    size_t vocabulary = lm->config.vocabulary, positions = logit_count / vocabulary;
+    if (!ids || !logits)
+        return tn_fail(TN_ERROR_ARGUMENT, "the ids, or the place for their logits, is NULL");
+    if (lm->config.has_encoder)
+        return tn_fail(TN_ERROR_UNSUPPORTED, "an encoder-decoder has no logits without a source");
+    if (count == 0 || count > lm->context)
+        return tn_fail(TN_ERROR_ARGUMENT, "there must be from 1 to %zu ids, not %zu", lm->context,
+                       count);
+    if (positions == 0 || positions > count || logit_count % vocabulary != 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "%zu logits are not from 1 to %zu rows of %zu",
+                       logit_count, count, vocabulary);
+
+    /* The head runs on the rows that have a target, whichever it is. */
+    TN_FREED int32_t *targets = NULL;
+    TN_TRY(TN_ALLOC(targets, count));
+    for (size_t i = 0; i < count - positions; i++)
+        targets[i] = TN_NO_TARGET;
+    TN_OWNED(tn_runner) *runner = NULL;
+    TN_TRY(tn_runner_create(lm->model, &(tn_runner_options){count, 1}, &runner));
+    tn_batch_clear(runner->batch);
+    TN_TRY(tn_batch_add(runner->batch, &(tn_example){ids, targets, count}));
+    return tn_run_logits(runner, logits);
+}
+
+tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
+{
+    TN_TRY(tn_expect_open(lm));
+    if (!path)
+        return tn_fail(TN_ERROR_ARGUMENT, "the path to save to is NULL");
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(tn_source_of_checkpoint(lm->checkpoint, &source));
+    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_type(source)};
+    tn_field field = TN_CHOICE_FIELD("dtype", tn_target, dtype, tn_dtype_names);
+    if (dtype)
+        TN_TRY_AT(tn_field_parse(&field, dtype, &target), "dtype");
+    return tn_source_write(source, &target);
 }
 
 tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *name)

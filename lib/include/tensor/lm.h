@@ -1,4 +1,4 @@
-/* Loading a trained language model, and having it write. See tn_lm_load(3). */
+/* A trained language model. See tn_lm_create(3), and tn_lm_load(3) for generating text. */
 #ifndef TENSOR_LM_H
 #define TENSOR_LM_H
 
@@ -20,6 +20,13 @@ void tn_lm_free(tn_lm *lm);
 
 /* The model's tokenizer, which is created, opened and freed with it. */
 tn_tokenizer *tn_lm_tokenizer(tn_lm *lm);
+
+/* The logits for the token after each of the last logit_count / vocabulary ids, in that order. */
+tn_status tn_lm_logits(tn_lm *lm, const uint32_t *ids, size_t count, float *logits,
+                       size_t logit_count);
+
+/* Writes a checkpoint. `dtype` is "f32", "bf16", "f16" or "q8_0"; NULL keeps the model's. */
+tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype);
 
 /* Start options from their _INIT macro. `size` lets later versions add members. */
 typedef struct tn_lm_options {
