@@ -34,6 +34,13 @@ uint64_t tn_input_line_number(const tn_input *input);
 uint64_t tn_input_offset(const tn_input *input);
 double tn_input_expected_size(const tn_input *input);
 
+/* How many the whole input should give, if what has been read gave `count`; 0 if unknown. */
+static inline double tn_input_extrapolate(const tn_input *input, double count)
+{
+    uint64_t offset = tn_input_offset(input);
+    return offset ? count * tn_input_expected_size(input) / (double)offset : 0;
+}
+
 /* Spans stay valid until the next call on the input. */
 
 /* The bytes that have arrived, without consuming them: at least `count`, unless the input ends. */

@@ -50,6 +50,14 @@ TN_OWNABLE(tn_stream_writer);
 /* Whether the input starts as a stream does. Consumes nothing. */
 tn_status tn_stream_detect(tn_input *input, bool *is_stream) TN_CHECKED;
 
+/* Fails with "NAME: complaint" if it does. */
+static inline tn_status tn_refuse_stream(tn_input *input, const char *complaint)
+{
+    bool is_stream;
+    TN_TRY(tn_stream_detect(input, &is_stream));
+    return is_stream ? tn_fail(TN_ERROR_DATA, "%s: %s", tn_input_name(input), complaint) : TN_OK;
+}
+
 typedef struct tn_stream_reader tn_stream_reader;
 
 /* Reads the header. The input must outlive the reader. */

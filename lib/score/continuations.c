@@ -155,7 +155,7 @@ tn_status tn_continuations_add(tn_continuations *list, const uint32_t *ids, size
     return TN_OK;
 }
 
-bool tn_continuations_are_enough(const tn_continuations *list)
+bool tn_continuations_fill_a_batch(const tn_continuations *list)
 {
     return list->rows >= ENOUGH || list->count >= ENOUGH || list->has_overflowed;
 }

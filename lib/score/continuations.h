@@ -25,7 +25,7 @@ tn_status tn_continuations_add(tn_continuations *list, const uint32_t *ids, size
                                size_t given) TN_CHECKED;
 
 /* Whether enough has been added to run at full speed. More may be added all the same. */
-bool tn_continuations_are_enough(const tn_continuations *list);
+bool tn_continuations_fill_a_batch(const tn_continuations *list);
 
 /* One result for each that was added since the last run, in order; valid until the next call. */
 tn_status tn_continuations_run(tn_continuations *list, const tn_likelihood **results,

@@ -30,7 +30,7 @@ tn_status tn_question_of_choices(const json_t *record, tn_question *question) TN
 size_t tn_choice_length(const tn_question *question, size_t choice);
 
 /* Replaces `ids` with the tokens of the context, the delimiter and a choice. The first *given of
- * them are the context's: at least one, and never all. */
+ * them are the context's: at least one, and all if there is nothing to score. */
 tn_status tn_encode_choice(tn_encoder *encoder, const tn_vocab *vocab, const tn_question *question,
                            size_t choice, tn_span delimiter, tn_ids *ids, size_t *given) TN_CHECKED;
 

@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "score/score.h"
+#include "score/windows.h"
 #include "train/schedule.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "graph/batch.h"
-#include "score/score.h"
+#include "score/windows.h"
 #include "train/defaults.h"
 
 #include <inttypes.h>

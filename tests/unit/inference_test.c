@@ -5,7 +5,7 @@
 #include "generate/sampler.h"
 #include "model/weights.h"
 #include "score/continuations.h"
-#include "score/score.h"
+#include "score/windows.h"
 #include "unit/unit.h"
 
 #include <math.h>
@@ -91,14 +91,14 @@ static tn_status check_token(void *state, const tn_scored_token *token)
 static tn_score score_text(size_t count, size_t rows, tn_score_options options)
 {
     TN_OWNED(tn_runner) *runner = NULL;
-    TN_OWNED(tn_scorer) *scorer = NULL;
+    TN_OWNED(tn_windows) *scorer = NULL;
     assert_ok(tn_runner_create(model, &(tn_runner_options){rows, 3}, &runner));
-    assert_ok(tn_scorer_create(runner, vocab, &options, &scorer));
+    assert_ok(tn_windows_create(runner, vocab, &options, &scorer));
     for (size_t at = 0; at < count; at += 9)
-        assert_ok(tn_scorer_add(scorer, text + at, tn_min(9, count - at), TN_ROLE_TARGET));
-    assert_ok(tn_scorer_end_run(scorer));
-    assert_ok(tn_scorer_flush(scorer));
-    return *tn_scorer_totals(scorer);
+        assert_ok(tn_windows_add(scorer, text + at, tn_min(9, count - at), TN_ROLE_TARGET));
+    assert_ok(tn_windows_end_run(scorer));
+    assert_ok(tn_windows_flush(scorer));
+    return *tn_windows_totals(scorer);
 }
 
 TEST(each_target_is_scored_once_in_the_first_window_that_predicts_it)
@@ -163,7 +163,7 @@ TEST(continuations_score_as_they_would_alone)
             continuation next = make_continuation(i);
             assert_ok(tn_continuations_add(list, next.ids, next.count, next.given));
         }
-        assert_true(tn_continuations_are_enough(list));
+        assert_true(tn_continuations_fill_a_batch(list));
 
         const tn_likelihood *results;
         size_t count;

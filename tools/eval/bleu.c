@@ -1,9 +1,9 @@
 /* --task bleu: translations against references, line by line. */
-#include "base/utf8.h"
 #include "common/escape.h"
 #include "common/lines.h"
 #include "common/progress.h"
 #include "common/tool.h"
+#include "data/stream.h"
 #include "eval/eval.h"
 #include "eval/report.h"
 
@@ -12,11 +12,9 @@
 typedef struct comparison {
     const eval_settings *settings;
     tn_input *inputs[1 + TN_REFERENCE_LIMIT]; /* the translations, then the references */
-    tn_span lines[1 + TN_REFERENCE_LIMIT];
     size_t count;
     tn_buffer translation;
-    uint64_t escaped_lines, damaged_lines;
-    tn_bleu *scores;
+    uint64_t escaped_lines;
 } comparison;
 
 static void comparison_release(comparison *work)
@@ -24,51 +22,26 @@ static void comparison_release(comparison *work)
     for (size_t i = 0; i < work->count; i++)
         tn_input_free(work->inputs[i]);
     tn_buffer_release(&work->translation);
-    tn_bleu_free(work->scores);
 }
 
 static tn_status open_text(comparison *work, const char *path)
 {
     tn_input **input = &work->inputs[work->count++];
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    return refuse_token_stream(*input, "a token stream, not text; pass it through 'tok -d'");
+    return tn_refuse_stream(*input, "a token stream, not text; pass it through 'tok -d'");
 }
 
-/* Undoes sample's escapes. A model may write bytes that are part of no character; each becomes
- * U+FFFD, and so a mistake like any other. */
-static tn_status restore_translation(comparison *work, tn_span *line)
+/* Undoes sample's escapes. */
+static tn_status unescape_line(comparison *work, tn_span *line)
 {
-    bool is_escaped = false, is_damaged = false;
     work->translation.size = 0;
-    for (size_t at = 0, size; at < line->size; at += size) {
-        uint32_t code;
-        tn_span rest = {line->data + at, line->size - at};
-        const char *plain = work->settings->raw ? NULL : unescape_separator(rest);
-        tn_span character = {rest.data, size = utf8_decode(rest, 0, &code)};
-        if (plain) {
-            is_escaped = true;
-            character = tn_span_of(plain);
-            size = 2;
-        } else if (size == 0) {
-            is_damaged = true;
-            character = tn_span_of(UTF8_REPLACEMENT);
-            size = 1;
-        }
-        TN_TRY(tn_buffer_append(&work->translation, character.data, character.size));
+    for (size_t at = 0; at < line->size;) {
+        const char *plain = unescape_separator((tn_span){line->data + at, line->size - at});
+        TN_TRY(tn_buffer_append(&work->translation, plain ? plain : line->data + at, 1));
+        at += plain ? 2 : 1;
     }
-    work->escaped_lines += is_escaped;
-    work->damaged_lines += is_damaged;
+    work->escaped_lines += work->translation.size < line->size;
     *line = tn_buffer_span(&work->translation);
-    return TN_OK;
-}
-
-static tn_status check_line(tn_span line, bool is_reference)
-{
-    if (line.size > TN_SEGMENT_LIMIT)
-        return tn_fail(TN_ERROR_DATA, "the line is longer than the limit of %d MiB",
-                       TN_SEGMENT_LIMIT >> 20);
-    if (is_reference && utf8_valid_size(line) < line.size)
-        return tn_fail(TN_ERROR_DATA, "the text is not UTF-8; convert it with iconv");
     return TN_OK;
 }
 
@@ -85,16 +58,24 @@ static tn_status refuse_unequal(tn_input *translations, tn_input *references)
                    tn_input_name(references), tn_input_line_number(references));
 }
 
-static tn_status read_lines(comparison *work)
+/* Gives the scorer the next line of each input. */
+static tn_status add_lines(comparison *work, bool *ended)
 {
     for (size_t i = 0; i < work->count; i++) {
         tn_input *input = work->inputs[i];
-        TN_TRY(read_record_line(input, &work->lines[i]));
-        if (!work->lines[i].data != !work->lines[0].data)
+        tn_span line;
+        TN_TRY(read_record_line(input, &line));
+        if (i == 0)
+            *ended = !line.data;
+        if (*ended != !line.data)
             return refuse_unequal(work->inputs[0], input);
-        if (work->lines[i].data)
-            TN_TRY_AT(check_line(work->lines[i], i > 0), "%s:%" PRIu64, tn_input_name(input),
-                      tn_input_line_number(input));
+        if (*ended)
+            continue;
+        if (i == 0 && !work->settings->raw)
+            TN_TRY(unescape_line(work, &line));
+        tn_scorer_role role = i == 0 ? TN_SCORER_TARGET : TN_SCORER_REFERENCE;
+        TN_TRY_AT(tn_scorer_add_text(work->settings->scorer, role, line.data, line.size),
+                  "%s:%" PRIu64, tn_input_name(input), tn_input_line_number(input));
     }
     return TN_OK;
 }
@@ -102,14 +83,14 @@ static tn_status read_lines(comparison *work)
 static tn_status compare(comparison *work)
 {
     for (;;) {
-        TN_TRY(read_lines(work));
-        if (!work->lines[0].data)
-            return TN_OK;
-        TN_TRY(restore_translation(work, &work->lines[0]));
-        TN_TRY(tn_bleu_add(work->scores, work->lines, work->count));
+        bool ended = true;
+        TN_TRY(add_lines(work, &ended));
+        if (ended)
+            return tn_scorer_flush(work->settings->scorer);
+        TN_TRY(tn_scorer_end_example(work->settings->scorer));
         /* What writes to a pipe shows its own progress. */
         double lines = (double)tn_input_line_number(work->inputs[0]);
-        double total = expected_in_all(work->inputs[0], lines);
+        double total = tn_input_extrapolate(work->inputs[0], lines);
         progress_set_total(total);
         if (total > 0)
             progress_update(lines, "%s lines", abbreviated(lines).text);
@@ -119,7 +100,6 @@ static tn_status compare(comparison *work)
 tn_status measure_bleu(const eval_settings *settings)
 {
     TN_SCOPED(comparison) work = {settings};
-    TN_TRY(tn_bleu_create(&settings->bleu, &work.scores));
     TN_TRY(open_text(&work, settings->data));
     for (size_t i = 0; i < settings->reference_count; i++)
         TN_TRY(open_text(&work, settings->references[i]));
@@ -129,12 +109,11 @@ tn_status measure_bleu(const eval_settings *settings)
     const char *name = tn_input_name(work.inputs[0]);
     if (tn_input_line_number(work.inputs[0]) == 0)
         return tn_fail(TN_ERROR_DATA, "%s: there are no translations to score", name);
-    if (work.damaged_lines > 0)
-        warn("%s: bytes that are not UTF-8 count as mistakes, in %" PRIu64 " of its lines", name,
-             work.damaged_lines);
+    double damaged = tn_get_number(settings->scorer, "not-utf8-count");
+    if (damaged > 0)
+        warn("%s: bytes that are not UTF-8 count as mistakes, in %.0f of its lines", name, damaged);
     if (work.escaped_lines > 0)
         note("%s: undid backslash escapes in %" PRIu64 " of its lines; --raw leaves them", name,
              work.escaped_lines);
-    figure figures[] = {{"bleu", tn_bleu_score(work.scores)}, {"chrf", tn_chrf_score(work.scores)}};
-    return print_summary(figures, TN_COUNT(figures), settings->json);
+    return print_totals(settings);
 }

@@ -2,10 +2,9 @@
 #ifndef EVAL_EVAL_H
 #define EVAL_EVAL_H
 
-#include "common/model.h"
-#include "common/too_long.h"
-#include "data/shards.h"
 #include "score/bleu.h"
+
+#include <tensor/scorer.h>
 
 typedef enum eval_task {
     TASK_LOSS,
@@ -15,28 +14,24 @@ typedef enum eval_task {
 } eval_task;
 
 typedef struct eval_settings {
+    tn_lm *lm;
+    tn_scorer *scorer;
+
     const char *checkpoint, *data;
     eval_task task;
-    bool lines, per_token, json;
-    size_t context, stride;
-    uint64_t limit; /* 0 for none */
-    tn_split part;
+    bool lines, per_token, json, raw;
     bool has_split;
-    const char *delimiter;
-    too_long_action too_long;
-    tn_device_request device;
-
     const char *references[TN_REFERENCE_LIMIT];
     size_t reference_count;
-    tn_bleu_options bleu;
-    bool raw;
 } eval_settings;
 
+/* Creates the handles, and gives them their settings. */
 tn_status read_settings(int argc, char **argv, eval_settings *settings) TN_CHECKED;
+void eval_settings_release(eval_settings *settings);
 
-tn_status measure_loss(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;
-tn_status measure_lines(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;
-tn_status measure_task(const eval_settings *settings, const loaded_model *loaded) TN_CHECKED;
+/* The scorer is open. */
+tn_status measure_file(eval_settings *settings) TN_CHECKED;
+tn_status measure_lines(const eval_settings *settings) TN_CHECKED;
 tn_status measure_bleu(const eval_settings *settings) TN_CHECKED;
 
 #endif

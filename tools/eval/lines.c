@@ -1,105 +1,74 @@
 /* --lines: a filter that gives a row for each line. */
 #include "common/lines.h"
-#include "base/size.h"
 #include "common/progress.h"
 #include "common/tool.h"
+#include "data/stream.h"
 #include "eval/eval.h"
 #include "eval/report.h"
-#include "score/continuations.h"
-#include "tokenizer/prompt.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 typedef struct line_filter {
     const eval_settings *settings;
-    const tn_vocab *vocab;
-    length_check lengths;
     tn_input *input;
-    tn_encoder *encoder;
-    tn_continuations *waiting;
-    tn_buffer skipped; /* a bool for each line that is waiting */
-    tn_ids ids;
     bool has_diverged;
 } line_filter;
 
-static void line_filter_release(line_filter *filter)
+static tn_status print_line(line_filter *filter, tn_scorer *scorer)
 {
-    tn_input_free(filter->input);
-    tn_encoder_free(filter->encoder);
-    tn_continuations_free(filter->waiting);
-    tn_buffer_release(&filter->skipped);
-    tn_ids_release(&filter->ids);
+    double logprob = tn_get_number(scorer, "example-logprob");
+    double tokens = tn_get_number(scorer, "example-tokens");
+    filter->has_diverged |= tokens > 0 && !isfinite(logprob);
+    figure row[] = {
+        {"logprob", logprob}, {"tokens", tokens, FIGURE_COUNT}, {"loss", -logprob / tokens}};
+    return print_row(row, TN_COUNT(row), filter->settings->json);
 }
 
-/* The start token goes first, so that every token of the line is predicted. */
-static tn_status add_line(line_filter *filter, tn_span line)
+static tn_status observe(void *state, tn_scorer *scorer, tn_scorer_event event)
 {
-    uint32_t start = tn_start_token(filter->vocab);
-    tn_ids *ids = &filter->ids;
-    bool skip;
-    ids->count = 0;
-    TN_TRY(tn_ids_append(ids, &start, 1));
-    TN_TRY(tn_encode(filter->encoder, line, ids));
-    TN_TRY(check_length(&filter->lengths, ids->count - 1, &skip));
-    TN_TRY(tn_buffer_append(&filter->skipped, &skip, sizeof skip));
-    size_t targets = skip ? 0 : tn_min(ids->count - 1, filter->settings->context);
-    return tn_continuations_add(filter->waiting, ids->data, 1 + targets, 1);
-}
-
-static tn_status answer_lines(line_filter *filter)
-{
-    const tn_likelihood *results;
-    size_t count;
-    TN_TRY(tn_continuations_run(filter->waiting, &results, &count));
-    for (size_t i = 0; i < count; i++) {
-        double tokens = (double)results[i].tokens;
-        filter->has_diverged |= !isfinite(results[i].logprob);
-        figure row[] = {
-            {"logprob", filter->skipped.data[i] ? NAN : results[i].logprob},
-            {"tokens", tokens, FIGURE_COUNT},
-            {"loss", -results[i].logprob / tokens},
-        };
-        TN_TRY(print_row(row, TN_COUNT(row), filter->settings->json));
-    }
-    filter->skipped.size = 0;
+    line_filter *filter = state;
+    if (event != TN_SCORED_BATCH)
+        return event == TN_SCORED_EXAMPLE ? print_line(filter, scorer) : TN_OK;
     TN_TRY(flush_output());
     double lines = (double)tn_input_line_number(filter->input);
-    progress_set_total(expected_in_all(filter->input, lines));
+    progress_set_total(tn_input_extrapolate(filter->input, lines));
     if (!tn_input_would_wait(filter->input))
         progress_update(lines, "%s lines", abbreviated(lines).text);
     return TN_OK;
 }
 
-static tn_status read_lines(line_filter *filter)
+static tn_status read_lines(tn_input *input, tn_scorer *scorer)
 {
-    tn_input *input = filter->input;
-    TN_TRY(refuse_token_stream(input, "a token stream, and --lines reads text"));
+    TN_TRY(tn_refuse_stream(input, "a token stream, and --lines reads text"));
     for (;;) {
         tn_span line;
         TN_TRY(read_record_line(input, &line));
         if (!line.data)
             return TN_OK;
-        TN_TRY_AT(add_line(filter, line), "%s:%" PRIu64, tn_input_name(input),
-                  tn_input_line_number(input));
-        if (tn_continuations_are_enough(filter->waiting) || tn_input_would_wait(input))
-            TN_TRY(answer_lines(filter));
+        TN_TRY(tn_scorer_add_text(scorer, TN_SCORER_TARGET, line.data, line.size));
+        tn_status status = tn_scorer_end_example(scorer);
+        if (status == TN_ERROR_DATA)
+            tn_prefix_error("%s:%" PRIu64, tn_input_name(input), tn_input_line_number(input));
+        TN_TRY(status);
+        if (tn_input_would_wait(input))
+            TN_TRY(tn_scorer_flush(scorer));
     }
 }
 
-tn_status measure_lines(const eval_settings *settings, const loaded_model *loaded)
+tn_status measure_lines(const eval_settings *settings)
 {
-    TN_SCOPED(line_filter) filter = {settings, loaded->vocab};
-    filter.lengths = (length_check){settings->too_long, settings->context};
-    TN_TRY(tn_input_open(settings->data, TN_INPUT_TEXT, &filter.input));
-    TN_TRY(tn_encoder_create(loaded->vocab, TN_SPECIALS_ARE_TEXT, &filter.encoder));
-    TN_TRY(tn_continuations_create(loaded->model, settings->context, false, &filter.waiting));
+    TN_OWNED(tn_input) *input = NULL;
+    TN_TRY(tn_input_open(settings->data, TN_INPUT_TEXT, &input));
+    line_filter filter = {settings, input};
+    TN_TRY(tn_scorer_observe(settings->scorer, observe, &filter));
     progress_start("lines", 0, 0);
 
     /* A bad line ends the input, but those before it still get their rows. */
-    tn_status reading = read_lines(&filter);
+    tn_status reading = read_lines(input, settings->scorer);
     if (reading == TN_OK || reading == TN_ERROR_DATA)
-        TN_TRY(answer_lines(&filter));
-    warn_of_lengths(&filter.lengths, "line");
+        TN_TRY(tn_scorer_flush(settings->scorer));
+    warn_of_too_long(settings, "line");
     if (filter.has_diverged)
         warn_of_divergence(settings->checkpoint);
     return reading;

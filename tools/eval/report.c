@@ -8,6 +8,10 @@
 
 #include <math.h>
 
+enum {
+    TOTAL_LIMIT = 5
+};
+
 /* A token may hold part of a character, which JSON cannot: U+FFFD stands for each such byte. */
 static tn_status append_json_string(tn_buffer *line, tn_span text)
 {
@@ -52,12 +56,34 @@ tn_status print_row(const figure *figures, size_t count, bool as_json)
     return print_bytes(tn_buffer_span(&line));
 }
 
-tn_status print_summary(const figure *figures, size_t count, bool as_json)
+/* Each is the scorer's property of that name, with '-' for '_'. */
+static const char *const total_names[][TOTAL_LIMIT + 1] = {
+    [TASK_LOSS] = {"tokens", "loss", "perplexity", "bits_per_byte"},
+    [TASK_LAMBADA] = {"accuracy", "perplexity", "accuracy_stderr", "perplexity_stderr", "examples"},
+    [TASK_CHOICE] = {"accuracy", "accuracy_norm", "accuracy_stderr", "accuracy_norm_stderr",
+                     "examples"},
+    [TASK_BLEU] = {"bleu", "chrf"},
+};
+
+static figure read_total(const tn_scorer *scorer, const char *name)
 {
-    if (as_json)
-        return print_row(figures, count, true);
+    char property[32] = {0};
+    for (size_t i = 0; name[i]; i++)
+        property[i] = (char)(name[i] == '_' ? '-' : name[i]);
+    bool is_count = strcmp(name, "tokens") == 0 || strcmp(name, "examples") == 0;
+    return (figure){name, tn_get_number(scorer, property), is_count ? FIGURE_COUNT : FIGURE_REAL};
+}
+
+tn_status print_totals(const eval_settings *settings)
+{
+    figure totals[TOTAL_LIMIT];
+    size_t count = 0;
+    for (const char *const *name = total_names[settings->task]; *name; name++)
+        totals[count++] = read_total(settings->scorer, *name);
+    if (settings->json)
+        return print_row(totals, count, true);
     for (size_t i = 0; i < count; i++) {
-        figure pair[] = {{.kind = FIGURE_TEXT, .text = tn_span_of(figures[i].name)}, figures[i]};
+        figure pair[] = {{.kind = FIGURE_TEXT, .text = tn_span_of(totals[i].name)}, totals[i]};
         TN_TRY(print_row(pair, TN_COUNT(pair), false));
     }
     return TN_OK;
@@ -68,8 +94,12 @@ void warn_of_divergence(const char *checkpoint)
     warn("%s: the loss is not finite; its weights are damaged or diverged", checkpoint);
 }
 
-void expect_total(uint64_t limit, double total)
+void warn_of_too_long(const eval_settings *settings, const char *record)
 {
-    double most = (double)limit;
-    progress_set_total(most > 0 && (total == 0 || total > most) ? most : total);
+    double count = tn_get_number(settings->scorer, "too-long-count");
+    const char *action = tn_get(settings->scorer, "too-long");
+    if (count > 0 && action)
+        warn("%s %.0f %s%s longer than the context of %.0f tokens",
+             strcmp(action, "skip") == 0 ? "skipped" : "truncated", count, record,
+             count == 1 ? "" : "s", tn_get_number(settings->lm, "context"));
 }

@@ -2,7 +2,7 @@
 #ifndef EVAL_REPORT_H
 #define EVAL_REPORT_H
 
-#include "base/bytes.h"
+#include "eval/eval.h"
 
 typedef enum figure_kind {
     FIGURE_REAL,
@@ -17,15 +17,14 @@ typedef struct figure {
     tn_span text;
 } figure;
 
-/* A line for each name and value, or one JSON object. */
-tn_status print_summary(const figure *figures, size_t count, bool as_json) TN_CHECKED;
+/* The scorer's totals for the task: a line for each name and value, or one JSON object. */
+tn_status print_totals(const eval_settings *settings) TN_CHECKED;
 
 /* The values alone on one line, or one JSON object. */
 tn_status print_row(const figure *figures, size_t count, bool as_json) TN_CHECKED;
 
 void warn_of_divergence(const char *checkpoint);
-
-/* Tells the progress line how much work there is: this (0 if unknown), or less under --limit. */
-void expect_total(uint64_t limit, double total);
+/* `record` is a noun such as "line". */
+void warn_of_too_long(const eval_settings *settings, const char *record);
 
 #endif

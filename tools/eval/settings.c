@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 static const char *const task_names[] = {"loss", "lambada", "choice", "bleu", NULL};
-static const char *const tokenization_names[] = {"13a", "none", NULL};
 
-/* An option's marks are the measurements that it means nothing to. */
+/* An option's marks are the measurements to which it does not apply. */
 enum {
     NOT_LOSS = 1 << TASK_LOSS,
     NOT_LAMBADA = 1 << TASK_LAMBADA,
@@ -29,23 +28,26 @@ static tn_status add_reference(command_line *line, const char *value)
     return TN_OK;
 }
 
+#define SCORER(setting) SETTING_OF(eval_settings, scorer, setting)
+
 static const option_spec options[] = {
     {TN_CHOICE_FIELD("task", eval_settings, task, task_names), .value_name = "NAME",
      .help = "loss (default), lambada, choice or bleu", .heading = "Measurement",
      .marks = NOT_LINES},
     {TN_FLAG_FIELD("lines", eval_settings, lines),
      .help = "score each line alone, and write a row for it"},
-    CONTEXT_OPTION(eval_settings, context, .marks = NOT_BLEU),
-    {TN_COUNT_FIELD("stride", eval_settings, stride, 1, INFINITY), .value_name = "N",
-     .help = "tokens between windows (default: the context)", .marks = ONLY_LOSS},
+    CONTEXT_SETTING(eval_settings, lm, .marks = NOT_BLEU),
+    {SCORER("stride"), .value_name = "N", .help = "tokens between windows (default: the context)",
+     .marks = ONLY_LOSS},
 
-    {TN_CHOICE_FIELD("part", eval_settings, part, tn_split_names), .value_name = "NAME",
-     .help = "train or val, of a shard directory", .heading = "Data", .marks = ONLY_LOSS},
-    {TN_COUNT_FIELD("limit", eval_settings, limit, 1, INFINITY), .value_name = "N",
-     .help = "score only this many tokens, or examples", .marks = NOT_LINES | NOT_BLEU},
-    {TN_TEXT_FIELD("delimiter", eval_settings, delimiter), .value_name = "TEXT",
+    {SCORER("part"), .value_name = "NAME", .help = "train or val, of a shard directory",
+     .heading = "Data", .marks = ONLY_LOSS},
+    {SCORER("limit"), .value_name = "N", .help = "score only this many tokens, or examples",
+     .marks = NOT_LINES | NOT_BLEU},
+    {SCORER("delimiter"), .value_name = "TEXT",
      .help = "between a context and a choice (default: a space)", .marks = ONLY_CHOICE},
-    TOO_LONG_OPTION(eval_settings, too_long, .marks = NOT_LOSS | NOT_BLEU),
+    {SCORER("too-long"), .value_name = "ACTION", .help = "truncate (default), skip or error",
+     .marks = NOT_LOSS | NOT_BLEU},
 
     {.field.name = "ref",
      .value_name = "FILE",
@@ -53,10 +55,9 @@ static const option_spec options[] = {
      .action = add_reference,
      .heading = "Translations",
      .marks = ONLY_BLEU},
-    {TN_FLAG_FIELD("lowercase", eval_settings, bleu.lowercase), .help = "ignore case",
+    {SCORER("lowercase"), .help = "ignore case", .marks = ONLY_BLEU},
+    {SCORER("tokenize"), .value_name = "NAME", .help = "13a (default), or none for tokenised text",
      .marks = ONLY_BLEU},
-    {TN_CHOICE_FIELD("tokenize", eval_settings, bleu.tokenization, tokenization_names),
-     .value_name = "NAME", .help = "13a (default), or none for tokenised text", .marks = ONLY_BLEU},
     {TN_FLAG_FIELD("raw", eval_settings, raw), .help = "backslashes are text, not sample's escapes",
      .marks = ONLY_BLEU},
 
@@ -64,7 +65,7 @@ static const option_spec options[] = {
      .help = "write a row for each token instead", .heading = "Output", .marks = ONLY_LOSS},
     {TN_FLAG_FIELD("json", eval_settings, json), .help = "write JSON"},
 
-    DEVICE_OPTIONS(eval_settings, device),
+    DEVICE_SETTINGS(eval_settings, lm),
 };
 
 static const command_spec command = {
@@ -79,7 +80,7 @@ static const command_spec command = {
     .option_count = TN_COUNT(options),
 };
 
-static tn_status refuse_idle_options(const command_line *line, const eval_settings *settings)
+static tn_status refuse_inapplicable(const command_line *line, const eval_settings *settings)
 {
     unsigned mark = settings->lines ? NOT_LINES : 1U << settings->task;
     for (size_t i = 0; i < TN_COUNT(options); i++)
@@ -108,10 +109,13 @@ static tn_status settle_translations(const command_line *line, eval_settings *se
 
 tn_status read_settings(int argc, char **argv, eval_settings *settings)
 {
-    *settings = (eval_settings){.delimiter = " "};
+    TN_TRY(tn_lm_create(&settings->lm));
+    TN_TRY(tn_scorer_create(&settings->scorer));
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
-    TN_TRY(refuse_idle_options(&line, settings));
+    TN_TRY(refuse_inapplicable(&line, settings));
+    TN_TRY(tn_set(settings->scorer, "task",
+                  settings->lines ? "likelihood" : task_names[settings->task]));
     if (settings->task == TASK_BLEU)
         return settle_translations(&line, settings);
     if (line.operand_count == 0)
@@ -124,4 +128,10 @@ tn_status read_settings(int argc, char **argv, eval_settings *settings)
     settings->data = line.operand_count == 2 ? line.operands[1] : "-";
     settings->has_split = was_given(&line, "part");
     return TN_OK;
+}
+
+void eval_settings_release(eval_settings *settings)
+{
+    tn_scorer_free(settings->scorer);
+    tn_lm_free(settings->lm);
 }

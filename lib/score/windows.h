@@ -10,8 +10,8 @@
  *
  * For an encoder-decoder a run is a pair, and one window: its translation and the mark that ends it
  * are scored, as far as the context goes. */
-#ifndef SCORE_SCORE_H
-#define SCORE_SCORE_H
+#ifndef SCORE_WINDOWS_H
+#define SCORE_WINDOWS_H
 
 #include "data/shards.h"
 #include "model/runner.h"
@@ -43,12 +43,12 @@ typedef struct tn_score_options {
     size_t share, shares;
 } tn_score_options;
 
-/* Scores a part: plain text as one run, and each conversation as a run of its own, in which only
+/* Scores a split: plain text as one run, and each conversation as a run of its own, in which only
  * replies are targets; pairs likewise. With a `cap` other than 0, it reads only about that many
  * tokens, in windows or documents that are spread evenly and are always the same ones.
  *
- * The runner has no cache, and its batch is overwritten. A part may have no targets at all. */
-tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split part, uint64_t cap,
+ * The runner has no cache, and its batch is overwritten. A split may have no targets at all. */
+tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split split, uint64_t cap,
                          const tn_score_options *options, tn_score *score) TN_CHECKED;
 
 /* An encoder-decoder takes pairs and nothing else, and no other model takes them. `name` is the
@@ -57,22 +57,25 @@ tn_status tn_check_content(const tn_config *config, tn_content content,
                            const char *name) TN_CHECKED;
 
 /* Scoring tokens that arrive piece by piece. */
-typedef struct tn_scorer tn_scorer;
+typedef struct tn_windows tn_windows;
 
 /* The runner and the vocabulary must outlive it, and the runner's batch is its own till then. */
-tn_status tn_scorer_create(tn_runner *runner, const tn_vocab *vocab,
-                           const tn_score_options *options, tn_scorer **scorer) TN_CHECKED;
-void tn_scorer_free(tn_scorer *scorer);
-TN_OWNABLE(tn_scorer);
+tn_status tn_windows_create(tn_runner *runner, const tn_vocab *vocab,
+                            const tn_score_options *options, tn_windows **windows) TN_CHECKED;
+void tn_windows_free(tn_windows *windows);
+TN_OWNABLE(tn_windows);
 
 /* Lengthens the current run. Only tokens whose role is TN_ROLE_TARGET are scored. */
-tn_status tn_scorer_add(tn_scorer *scorer, const uint32_t *ids, size_t count,
-                        tn_role role) TN_CHECKED;
-tn_status tn_scorer_end_run(tn_scorer *scorer) TN_CHECKED;
+tn_status tn_windows_add(tn_windows *windows, const uint32_t *ids, size_t count,
+                         tn_role role) TN_CHECKED;
+tn_status tn_windows_end_run(tn_windows *windows) TN_CHECKED;
+/* Adds the runs that tn_score_split would score. No run may be open. */
+tn_status tn_windows_add_split(tn_windows *windows, tn_shards *shards, tn_split split,
+                               uint64_t cap) TN_CHECKED;
 
 /* Windows wait until they fill a batch. This scores those that are waiting, so that the totals
  * cover every run that has ended. */
-tn_status tn_scorer_flush(tn_scorer *scorer) TN_CHECKED;
-const tn_score *tn_scorer_totals(const tn_scorer *scorer);
+tn_status tn_windows_flush(tn_windows *windows) TN_CHECKED;
+const tn_score *tn_windows_totals(const tn_windows *windows);
 
 #endif
