@@ -60,6 +60,8 @@ int main(void)
 {
     int failures = test_random_programs();
     failures += test_gradients();
+    failures += test_lm();
+    failures += test_scorer();
     failures += test_operations();
     failures += test_refusals();
     failures += test_tokenizer();

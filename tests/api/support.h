@@ -4,6 +4,7 @@
 
 #include "unit/unit.h"
 
+#include <tensor/lm.h>
 #include <tensor/nn.h>
 #include <tensor/optim.h>
 
@@ -34,6 +35,17 @@ float value_of(tn_graph *g, tn_tensor *scalar);
 void assert_values(tn_graph *g, tn_tensor *x, const float *expected, size_t count);
 void assert_gradient(tn_graph *g, tn_tensor *x, const float *expected, size_t count);
 
+/* From the root of the repository, where the tests are run. */
+#define STORED "tests/stored/1/"
+
+/* In fp32 on one thread. A name that is no absolute path is one in STORED. */
+tn_lm *open_stored_model(const char *name);
+
+/* Returns `path`, which it fills in. The caller removes the file. */
+const char *make_temporary_file(char path[4096], const char *text);
+
+int test_lm(void);
+int test_scorer(void);
 int test_random_programs(void);
 int test_gradients(void);
 int test_operations(void);
