@@ -14,15 +14,16 @@ enum {
     CHARACTER_ORDERS = TN_ORDER_LIMIT,
 };
 
-/* At n - 1: the n-grams of the translations, those of the references, and those that match. */
-typedef struct overlap {
-    uint64_t written[TN_ORDER_LIMIT], wanted[TN_ORDER_LIMIT], matched[TN_ORDER_LIMIT];
-} overlap;
+/* At n - 1: the n-grams of the hypotheses (the translations), those of the references, and those
+ * that match. */
+typedef struct ngram_counts {
+    uint64_t hypothesis[TN_ORDER_LIMIT], reference[TN_ORDER_LIMIT], matched[TN_ORDER_LIMIT];
+} ngram_counts;
 
 struct tn_bleu {
     tn_tokenization tokenization;
     tn_lowercaser *lowercaser; /* or NULL */
-    overlap of_words, of_characters;
+    ngram_counts of_words, of_characters;
     tn_ids words[1 + TN_REFERENCE_LIMIT], characters[1 + TN_REFERENCE_LIMIT];
 };
 
@@ -49,33 +50,33 @@ void tn_bleu_free(tn_bleu *bleu)
     free(bleu);
 }
 
-/*     BLEU = 100 min(1, exp(1 - wanted words / written words)) (p1 p2 p3 p4)^(1/4)
+/*     BLEU = 100 min(1, exp(1 - reference words / hypothesis words)) (p1 p2 p3 p4)^(1/4)
  *
- * where pn is the share of the written n-grams that match. The first order without a match is
- * granted half of one, the next a quarter, and so on. */
+ * where pn is the clipped n-gram precision, and the first factor is the brevity penalty. With
+ * exponential smoothing, the first order without a match counts half of one, the next a quarter. */
 double tn_bleu_score(const tn_bleu *bleu)
 {
-    const overlap *counts = &bleu->of_words;
-    if (counts->matched[0] == 0 || counts->written[WORD_ORDERS - 1] == 0)
+    const ngram_counts *counts = &bleu->of_words;
+    if (counts->matched[0] == 0 || counts->hypothesis[WORD_ORDERS - 1] == 0)
         return 0;
-    double logarithm = fmin(0, 1 - (double)counts->wanted[0] / (double)counts->written[0]);
-    double granted = 1;
+    double log_score = fmin(0, 1 - (double)counts->reference[0] / (double)counts->hypothesis[0]);
+    double smoothing = 1;
     for (size_t n = 0; n < WORD_ORDERS; n++) {
-        double matched = counts->matched[n] ? (double)counts->matched[n] : (granted /= 2);
-        logarithm += log(matched / (double)counts->written[n]) / WORD_ORDERS;
+        double matched = counts->matched[n] ? (double)counts->matched[n] : (smoothing /= 2);
+        log_score += log(matched / (double)counts->hypothesis[n]) / WORD_ORDERS;
     }
-    return 100 * exp(logarithm);
+    return 100 * exp(log_score);
 }
 
 /*     chrF = 100 * 5 P R / (4 P + R)
  *
  * where precision and recall are means over the orders that both sides have. */
-static double chrf_of(const overlap *counts)
+static double chrf_of(const ngram_counts *counts)
 {
     double precision = 0, recall = 0, orders = 0;
-    for (size_t n = 0; n < CHARACTER_ORDERS && counts->written[n] && counts->wanted[n]; n++) {
-        precision += (double)counts->matched[n] / (double)counts->written[n];
-        recall += (double)counts->matched[n] / (double)counts->wanted[n];
+    for (size_t n = 0; n < CHARACTER_ORDERS && counts->hypothesis[n] && counts->reference[n]; n++) {
+        precision += (double)counts->matched[n] / (double)counts->hypothesis[n];
+        recall += (double)counts->matched[n] / (double)counts->reference[n];
         orders++;
     }
     if (precision == 0)
@@ -91,42 +92,42 @@ double tn_chrf_score(const tn_bleu *bleu)
 }
 
 /* The length that counts is that of the reference nearest in length; of two, the shorter. */
-static tn_status count_words(overlap *totals, tn_ids *texts, size_t count)
+static tn_status count_words(ngram_counts *totals, tn_ids *texts, size_t count)
 {
-    TN_TRY(tn_number_words(texts, count));
-    size_t written = texts[0].count, wanted = 0, nearest = SIZE_MAX;
+    TN_TRY(tn_intern_words(texts, count));
+    size_t hypothesis = texts[0].count, reference = 0, nearest = SIZE_MAX;
     for (size_t i = 1; i < count; i++) {
         size_t length = texts[i].count;
-        size_t distance = tn_max(length, written) - tn_min(length, written);
-        if (distance < nearest || (distance == nearest && length < wanted)) {
+        size_t distance = tn_max(length, hypothesis) - tn_min(length, hypothesis);
+        if (distance < nearest || (distance == nearest && length < reference)) {
             nearest = distance;
-            wanted = length;
+            reference = length;
         }
     }
-    totals->wanted[0] += wanted;
+    totals->reference[0] += reference;
     for (size_t n = 0; n < WORD_ORDERS; n++)
-        totals->written[n] += tn_ngram_count(&texts[0], n + 1);
+        totals->hypothesis[n] += tn_ngram_count(&texts[0], n + 1);
     return tn_match_ngrams(&texts[0], &texts[1], count - 1, WORD_ORDERS, totals->matched);
 }
 
 /* Only the reference that gives this translation the best chrF counts, and only in the orders that
  * it is long enough to have. */
-static tn_status count_characters(overlap *totals, const tn_ids *texts, size_t count)
+static tn_status count_characters(ngram_counts *totals, const tn_ids *texts, size_t count)
 {
-    overlap best = {0};
+    ngram_counts best = {0};
     for (size_t i = 1; i < count; i++) {
-        overlap counts = {0};
+        ngram_counts counts = {0};
         TN_TRY(tn_match_ngrams(&texts[0], &texts[i], 1, CHARACTER_ORDERS, counts.matched));
         for (size_t n = 0; n < CHARACTER_ORDERS; n++) {
-            counts.wanted[n] = tn_ngram_count(&texts[i], n + 1);
-            counts.written[n] = counts.wanted[n] ? tn_ngram_count(&texts[0], n + 1) : 0;
+            counts.reference[n] = tn_ngram_count(&texts[i], n + 1);
+            counts.hypothesis[n] = counts.reference[n] ? tn_ngram_count(&texts[0], n + 1) : 0;
         }
         if (i == 1 || chrf_of(&counts) > chrf_of(&best))
             best = counts;
     }
     for (size_t n = 0; n < CHARACTER_ORDERS; n++) {
-        totals->written[n] += best.written[n];
-        totals->wanted[n] += best.wanted[n];
+        totals->hypothesis[n] += best.hypothesis[n];
+        totals->reference[n] += best.reference[n];
         totals->matched[n] += best.matched[n];
     }
     return TN_OK;

@@ -11,7 +11,7 @@ enum {
 
 typedef enum tn_tokenization {
     TN_TOKENIZE_13A,
-    TN_TOKENIZE_NONE, /* white space alone parts words */
+    TN_TOKENIZE_NONE, /* only white space separates words */
 } tn_tokenization;
 
 typedef struct tn_bleu_options {

@@ -1,15 +1,15 @@
-/* Scoring continuations in batches.
+/* Log-likelihoods of continuations, in batches, with prefix sharing through the KV cache.
  *
- * Neighbours with one context make a group, which has one stretch of the KV cache. Round 0 runs the
- * first of every group whole. Round r runs the r-th of every group from its context's last token
- * on, writing over what the round before left in the cache after the context. */
+ * Consecutive items with one context make a group, which has one range of KV cache rows. Round 0
+ * runs the first of every group whole. Round r runs the r-th of every group from its context's last
+ * token on, writing over what the round before left in the cache after the context. */
 #include "score/continuations.h"
 
 #include "base/memory.h"
 #include "tokenizer/encoder.h"
 
 enum {
-    ENOUGH = 2048 /* rows in the first round, or continuations */
+    BATCH_ROWS = 2048 /* rows in the first round, or continuations */
 };
 
 typedef struct item {
@@ -25,8 +25,8 @@ struct tn_continuations {
     tn_kv_cache *cache;
     tn_runner *runner;
     int32_t *targets; /* [context] */
-    float *losses;    /* for each of the runner's rows, */
-    int32_t *best;    /* as is this */
+    float *losses;    /* [the runner's rows] */
+    int32_t *best;    /* [the runner's rows] the argmax tokens */
 
     tn_ids ids;
     item *items;
@@ -34,7 +34,7 @@ struct tn_continuations {
     size_t count, item_capacity, result_capacity;
 
     /* What is yet to be computed. */
-    group groups[ENOUGH];
+    group groups[BATCH_ROWS];
     size_t group_count, rows;
     bool has_overflowed; /* some were computed already, to make room */
 };
@@ -42,12 +42,13 @@ struct tn_continuations {
 tn_status tn_continuations_create(tn_model *model, size_t context, bool shares_contexts,
                                   tn_continuations **result)
 {
-    size_t rows = ENOUGH + context;
+    size_t rows = BATCH_ROWS + context;
     TN_OWNED(tn_continuations) *list = NULL;
     TN_TRY(TN_ALLOC(list, 1));
     if (shares_contexts)
         TN_TRY(tn_kv_cache_create(model, rows, &list->cache));
-    TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, ENOUGH, list->cache}, &list->runner));
+    TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, BATCH_ROWS, list->cache},
+                            &list->runner));
     TN_TRY(TN_ALLOC(list->targets, context));
     TN_TRY(TN_ALLOC(list->losses, rows));
     TN_TRY(TN_ALLOC(list->best, rows));
@@ -128,7 +129,7 @@ static tn_status place_in_group(tn_continuations *list, const uint32_t *ids, siz
                                 size_t given)
 {
     if (!can_join(list, ids, given)) {
-        if (list->rows >= ENOUGH) {
+        if (list->rows >= BATCH_ROWS) {
             list->has_overflowed = true;
             TN_TRY(compute(list));
         }
@@ -157,7 +158,7 @@ tn_status tn_continuations_add(tn_continuations *list, const uint32_t *ids, size
 
 bool tn_continuations_fill_a_batch(const tn_continuations *list)
 {
-    return list->rows >= ENOUGH || list->count >= ENOUGH || list->has_overflowed;
+    return list->rows >= BATCH_ROWS || list->count >= BATCH_ROWS || list->has_overflowed;
 }
 
 tn_status tn_continuations_run(tn_continuations *list, const tn_likelihood **results, size_t *count)

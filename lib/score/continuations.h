@@ -1,4 +1,4 @@
-/* How likely a model finds texts that follow given contexts, for many short ones at once. */
+/* Log-likelihoods of continuations given their contexts, for many short ones at once. */
 #ifndef SCORE_CONTINUATIONS_H
 #define SCORE_CONTINUATIONS_H
 
@@ -7,7 +7,7 @@
 typedef struct tn_likelihood {
     double logprob; /* of all its tokens together */
     size_t tokens;
-    bool is_greedy; /* each was the likeliest in its place */
+    bool is_greedy; /* greedy decoding would have given every token */
 } tn_likelihood;
 
 typedef struct tn_continuations tn_continuations;

@@ -27,8 +27,8 @@ static void replace(tn_buffer *text, tn_span old, tn_span shorter)
     text->size = size;
 }
 
-/* A mark runs from a '[' to the first ']' on its line. */
-static void remove_marks(tn_buffer *text)
+/* A tag runs from a '[' to the first ']' on its line. */
+static void remove_tags(tn_buffer *text)
 {
     size_t size = 0, opened = SIZE_MAX;
     for (size_t at = 0; at < text->size; at++) {
@@ -50,7 +50,7 @@ void hellaswag_clean(tn_buffer *text)
         return;
     trim(text);
     replace(text, tn_span_of(" [title]"), tn_span_of(". "));
-    remove_marks(text);
+    remove_tags(text);
     replace(text, tn_span_of("  "), tn_span_of(" "));
     text->data[text->size] = '\0';
 }

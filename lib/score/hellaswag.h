@@ -1,4 +1,4 @@
-/* HellaSwag's texts, as lm-evaluation-harness puts them to a model. */
+/* HellaSwag's texts, as lm-evaluation-harness preprocesses them. */
 #ifndef SCORE_HELLASWAG_H
 #define SCORE_HELLASWAG_H
 
@@ -7,7 +7,7 @@
 /* "activity_label: ctx_a Ctx_b", cleaned. A record without those has "ctx" in their place. */
 tn_status hellaswag_context(const json_t *record, tn_buffer *context) TN_CHECKED;
 
-/* In turn: trims the text, puts ". " for " [title]", removes WikiHow's other "[marks]", and puts
+/* In turn: trims the text, puts ". " for " [title]", removes WikiHow's other "[tags]", and puts
  * one space for each pair of spaces. */
 void hellaswag_clean(tn_buffer *text);
 

@@ -22,10 +22,10 @@ static tn_status report_example(tn_scorer *scorer)
 static tn_status take_token(void *state, const tn_scored_token *token)
 {
     tn_scorer *scorer = state;
-    if (token->run != scorer->example.index)
+    if (token->sequence != scorer->example.index)
         TN_TRY(report_example(scorer));
     if (!scorer->has_unreported_example)
-        scorer->example = (tn_example_result){token->run};
+        scorer->example = (tn_example_result){token->sequence};
     scorer->has_unreported_example = true;
     scorer->example.tokens++;
     scorer->example.logprob -= token->loss;
@@ -43,7 +43,7 @@ static bool take_batch(void *state, const tn_score *score)
     scorer->totals.loss = score->loss_sum / tokens;
     scorer->totals.perplexity = exp(scorer->totals.loss);
     scorer->totals.bits_per_byte = score->loss_sum / M_LN2 / bytes;
-    scorer->lengths.count = score->cut_pairs;
+    scorer->lengths.count = score->truncated_pairs;
     if (scorer->input && bytes > 0)
         tn_scorer_expect(scorer, tokens * tn_input_expected_size(scorer->input) / bytes);
     scorer->batch_status = tn_scorer_notify(scorer, TN_SCORED_BATCH);
@@ -91,7 +91,7 @@ tn_status tn_loss_end_example(tn_scorer *scorer)
         scorer->room -= tn_min(scorer->room, scorer->pair_targets + 1); /* with the end token */
         scorer->pair_targets = 0;
     }
-    return tn_windows_end_run(scorer->windows);
+    return tn_windows_end_sequence(scorer->windows);
 }
 
 tn_status tn_loss_begin_text(tn_scorer *scorer)

@@ -18,8 +18,9 @@ enum {
 };
 
 /* A capital sigma with a cased letter before it and none after, ignoring accents and the like. */
-static const char last_sigma[] = "(?!\\p{Case_Ignorable})\\p{Cased}\\p{Case_Ignorable}*+\\K\\x{3a3}"
-                                 "(?!\\p{Case_Ignorable}*+\\p{Cased})";
+static const char final_sigma[] =
+    "(?!\\p{Case_Ignorable})\\p{Cased}\\p{Case_Ignorable}*+\\K\\x{3a3}"
+    "(?!\\p{Case_Ignorable}*+\\p{Cased})";
 
 struct tn_lowercaser {
     locale_t locale;
@@ -36,7 +37,7 @@ tn_status tn_lowercaser_create(tn_lowercaser **result)
         return tn_fail_errno("lower case needs the C.UTF-8 locale");
     int error;
     PCRE2_SIZE offset;
-    lowercaser->pattern = pcre2_compile((PCRE2_SPTR)last_sigma, PCRE2_ZERO_TERMINATED, PCRE2_UTF,
+    lowercaser->pattern = pcre2_compile((PCRE2_SPTR)final_sigma, PCRE2_ZERO_TERMINATED, PCRE2_UTF,
                                         &error, &offset, NULL);
     if (!lowercaser->pattern)
         return tn_fail(TN_ERROR_UNSUPPORTED, "lower case needs PCRE2 10.40 or later");
@@ -59,7 +60,7 @@ void tn_lowercaser_free(tn_lowercaser *lowercaser)
 }
 
 /* Where the next sigma that ends a word is, or SIZE_MAX. */
-static size_t find_last_sigma(tn_lowercaser *lowercaser, tn_span text, size_t from)
+static size_t find_final_sigma(tn_lowercaser *lowercaser, tn_span text, size_t from)
 {
     int found = pcre2_match(lowercaser->pattern, (PCRE2_SPTR)text.data, text.size, from,
                             PCRE2_NO_UTF_CHECK, lowercaser->match, NULL);
@@ -68,14 +69,14 @@ static size_t find_last_sigma(tn_lowercaser *lowercaser, tn_span text, size_t fr
 
 tn_status tn_lowercase(tn_lowercaser *lowercaser, tn_span text, tn_ids *codes)
 {
-    size_t sigma = find_last_sigma(lowercaser, text, 0);
+    size_t sigma = find_final_sigma(lowercaser, text, 0);
     for (size_t at = 0, size; at < text.size; at += size) {
         uint32_t code;
         size = utf8_decode(text, at, &code);
         uint32_t lower[] = {towlower_l(code, lowercaser->locale), COMBINING_DOT};
         if (at == sigma) {
             lower[0] = FINAL_SIGMA;
-            sigma = find_last_sigma(lowercaser, text, at + size);
+            sigma = find_final_sigma(lowercaser, text, at + size);
         }
         TN_TRY(tn_ids_append(codes, lower, code == CAPITAL_DOTTED_I ? 2 : 1));
     }

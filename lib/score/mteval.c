@@ -38,42 +38,42 @@ static bool is_digit(uint32_t code)
     return code >= '0' && code <= '9';
 }
 
-static tn_status append_apart(tn_ids *text, uint32_t code)
+static tn_status append_spaced(tn_ids *text, uint32_t code)
 {
     return tn_ids_append(text, (uint32_t[]){' ', code, ' '}, 3);
 }
 
 /* The spaces put at both ends stand for "no digit" there. */
-static tn_status part_symbols(const tn_ids *from, tn_ids *to)
+static tn_status split_symbols(const tn_ids *from, tn_ids *to)
 {
     uint32_t space = ' ';
     to->count = 0;
     TN_TRY(tn_ids_append(to, &space, 1));
     for (size_t at = 0; at < from->count; at++)
         TN_TRY(is_among(from->data[at], "!\"#$%&()*+/:;<=>?@[\\]^_`{|}~")
-                   ? append_apart(to, from->data[at])
+                   ? append_spaced(to, from->data[at])
                    : tn_ids_append(to, from->data + at, 1));
     return tn_ids_append(to, &space, 1);
 }
 
-/* A mark stands apart if its neighbour on one side is a digit, or if it is not. */
-typedef struct mark_rule {
+/* Punctuation is split off if its neighbour on one side is a digit, or if it is not one. */
+typedef struct punctuation_rule {
     const char *marks;
     bool looks_back, wants_digit;
-} mark_rule;
+} punctuation_rule;
 
-static tn_status part_marks(mark_rule rule, const tn_ids *from, tn_ids *to)
+static tn_status split_punctuation(punctuation_rule rule, const tn_ids *from, tn_ids *to)
 {
     to->count = 0;
     for (size_t at = 0; at < from->count; at++) {
         const uint32_t *pair = from->data + at;
         bool matches = at + 1 < from->count && is_among(pair[rule.looks_back], rule.marks) &&
                        is_digit(pair[!rule.looks_back]) == rule.wants_digit;
-        TN_TRY(matches && !rule.looks_back ? append_apart(to, pair[0])
+        TN_TRY(matches && !rule.looks_back ? append_spaced(to, pair[0])
                                            : tn_ids_append(to, pair, 1));
         if (!matches)
             continue;
-        TN_TRY(rule.looks_back ? append_apart(to, pair[1]) : tn_ids_append(to, pair + 1, 1));
+        TN_TRY(rule.looks_back ? append_spaced(to, pair[1]) : tn_ids_append(to, pair + 1, 1));
         at++;
     }
     return TN_OK;
@@ -91,8 +91,9 @@ tn_status tn_tokenize_13a(tn_ids *text)
         replace(text, replacements[i][0], replacements[i][1]);
 
     TN_SCOPED(tn_ids) other = {0};
-    TN_TRY(part_symbols(text, &other));
-    TN_TRY(part_marks((mark_rule){".,", .looks_back = true}, &other, text));
-    TN_TRY(part_marks((mark_rule){".,", .looks_back = false}, text, &other));
-    return part_marks((mark_rule){"-", .looks_back = true, .wants_digit = true}, &other, text);
+    TN_TRY(split_symbols(text, &other));
+    TN_TRY(split_punctuation((punctuation_rule){".,", .looks_back = true}, &other, text));
+    TN_TRY(split_punctuation((punctuation_rule){".,", .looks_back = false}, text, &other));
+    return split_punctuation((punctuation_rule){"-", .looks_back = true, .wants_digit = true},
+                             &other, text);
 }

@@ -4,7 +4,7 @@
 
 #include "base/ids.h"
 
-/* Rewrites code points so that white space parts the tokens. */
+/* Rewrites code points so that white space separates the tokens. */
 tn_status tn_tokenize_13a(tn_ids *text) TN_CHECKED;
 
 #endif

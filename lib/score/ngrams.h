@@ -1,4 +1,4 @@
-/* Counting the n-grams that a text shares with others, exactly and in linear time. */
+/* Clipped counts of the n-grams that a text shares with its references, in linear time. */
 #ifndef SCORE_NGRAMS_H
 #define SCORE_NGRAMS_H
 
@@ -8,12 +8,12 @@ enum {
     TN_ORDER_LIMIT = 6
 };
 
-/* Turns the code points of each text into its words, the runs between white space. Equal words get
+/* Turns the code points of each text into its words, split at white space. Equal words get
  * equal numbers, in all the texts. */
-tn_status tn_number_words(tn_ids *texts, size_t count) TN_CHECKED;
+tn_status tn_intern_words(tn_ids *texts, size_t count) TN_CHECKED;
 
 /* For each n from 1 to `orders`, adds to matches[n - 1] how many of the text's n-grams are in the
- * references. None counts more often than it stands in a single reference. */
+ * references. None counts more often than it occurs in a single reference. */
 tn_status tn_match_ngrams(const tn_ids *text, const tn_ids *references, size_t reference_count,
                           size_t orders, uint64_t *matches) TN_CHECKED;
 

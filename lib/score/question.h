@@ -10,7 +10,7 @@ enum {
     TN_CHOICE_LIMIT = 1024
 };
 
-/* Starts as {0}, and may be read into again and again. */
+/* Starts as {0}, and may be reused. */
 typedef struct tn_question {
     tn_buffer context;
     tn_buffer choices[TN_CHOICE_LIMIT];

@@ -1,4 +1,4 @@
-/* Cutting runs of tokens into windows, and scoring those in batches. */
+/* Sliding-window evaluation: splitting sequences into windows, and scoring those in batches. */
 #include "score/windows.h"
 
 #include "base/memory.h"
@@ -20,8 +20,8 @@ struct tn_windows {
     uint32_t *tokens;
     int32_t *targets;
     size_t count;
-    uint64_t run, position; /* of tokens[0] */
-    tn_pair pair;           /* for an encoder-decoder, in the window's place */
+    uint64_t sequence, position; /* of tokens[0] */
+    tn_pair pair;                /* replaces the window for an encoder-decoder */
 
     /* For each target in the runner's batch. */
     tn_scored_token *waiting;
@@ -115,7 +115,7 @@ tn_status tn_windows_flush(tn_windows *windows)
     return TN_OK;
 }
 
-static bool is_our_turn(tn_windows *windows)
+static bool belongs_to_this_rank(tn_windows *windows)
 {
     return windows->seen++ % tn_max(windows->options.shares, 1) == windows->options.share;
 }
@@ -127,7 +127,7 @@ static tn_status submit_window(tn_windows *windows)
     while (rows > 0 && windows->targets[rows] == TN_NO_TARGET)
         rows--;
     tn_batch *batch = windows->runner->batch;
-    if (rows > 0 && !is_our_turn(windows))
+    if (rows > 0 && !belongs_to_this_rank(windows))
         return TN_OK;
     if (rows > 0 && !tn_batch_has_room(batch, rows))
         TN_TRY(tn_windows_flush(windows));
@@ -137,17 +137,18 @@ static tn_status submit_window(tn_windows *windows)
     tn_scored_token *next = windows->waiting + batch->target_count;
     for (size_t i = 1; i <= rows; i++)
         if (windows->targets[i] != TN_NO_TARGET)
-            *next++ = (tn_scored_token){windows->run, windows->position + i, windows->tokens[i]};
+            *next++ =
+                (tn_scored_token){windows->sequence, windows->position + i, windows->tokens[i]};
     return tn_batch_add(batch, &(tn_example){windows->tokens, windows->targets + 1, rows});
 }
 
 static tn_status submit_pair(tn_windows *windows)
 {
     tn_example example = tn_pair_example(&windows->pair);
-    windows->totals.cut_pairs += tn_pair_length(&windows->pair) > windows->options.context;
+    windows->totals.truncated_pairs += tn_pair_length(&windows->pair) > windows->options.context;
     tn_pair_clear(&windows->pair);
     tn_batch *batch = windows->runner->batch;
-    if (!is_our_turn(windows))
+    if (!belongs_to_this_rank(windows))
         return TN_OK;
     if (!tn_batch_has_room(batch, example.count) ||
         !tn_batch_has_room(batch->sources, example.source_count))
@@ -157,7 +158,7 @@ static tn_status submit_pair(tn_windows *windows)
 
     tn_scored_token *next = windows->waiting + batch->target_count;
     for (size_t i = 0; i < example.count; i++)
-        next[i] = (tn_scored_token){windows->run, i, (uint32_t)example.targets[i]};
+        next[i] = (tn_scored_token){windows->sequence, i, (uint32_t)example.targets[i]};
     return tn_batch_add(batch, &example);
 }
 
@@ -194,32 +195,32 @@ tn_status tn_windows_add(tn_windows *windows, const uint32_t *ids, size_t count,
     return TN_OK;
 }
 
-tn_status tn_windows_end_run(tn_windows *windows)
+tn_status tn_windows_end_sequence(tn_windows *windows)
 {
     TN_TRY(takes_pairs(windows) ? submit_pair(windows) : submit_window(windows));
     windows->count = 0;
     windows->position = 0;
-    windows->run++;
+    windows->sequence++;
     return TN_OK;
 }
 
-/* Tokens of a split that make one run. The first `given` are read but not scored. */
+/* Tokens of a split that make one sequence. The first `given` are read but not scored. */
 typedef struct excerpt {
     uint64_t first, count, given;
 } excerpt;
 
-static tn_status add_excerpt(tn_windows *windows, tn_shards *shards, tn_split split, excerpt run)
+static tn_status add_excerpt(tn_windows *windows, tn_shards *shards, tn_split split, excerpt range)
 {
     uint32_t ids[READ_SIZE];
     uint8_t roles[READ_SIZE];
-    for (uint64_t done = 0; done < run.count && !windows->totals.was_stopped; done += READ_SIZE) {
-        size_t count = tn_min(READ_SIZE, run.count - done);
-        TN_TRY(tn_shards_read(shards, split, run.first + done, count, ids, roles));
+    for (uint64_t done = 0; done < range.count && !windows->totals.was_stopped; done += READ_SIZE) {
+        size_t count = tn_min(READ_SIZE, range.count - done);
+        TN_TRY(tn_shards_read(shards, split, range.first + done, count, ids, roles));
         for (size_t i = 0; i < count; i++)
             TN_TRY(tn_windows_add(windows, &ids[i], 1,
-                                  done + i < run.given ? TN_ROLE_GIVEN : (tn_role)roles[i]));
+                                  done + i < range.given ? TN_ROLE_GIVEN : (tn_role)roles[i]));
     }
-    return tn_windows_end_run(windows);
+    return tn_windows_end_sequence(windows);
 }
 
 /* floor(a * b / c), without overflow. */
@@ -228,61 +229,63 @@ static uint64_t scaled(uint64_t a, uint64_t b, uint64_t c)
     return (uint64_t)((unsigned __int128)a * b / c);
 }
 
-/* However it is sampled, the text is one run. */
-static tn_status add_text(tn_windows *windows, tn_shards *shards, tn_split split, uint64_t cap)
+/* However it is sampled, the text is one sequence. */
+static tn_status add_text(tn_windows *windows, tn_shards *shards, tn_split split, uint64_t limit)
 {
     size_t context = windows->options.context, stride = windows->options.stride;
-    uint64_t tokens = tn_shards_tokens(shards, split), run = windows->run;
+    uint64_t tokens = tn_shards_tokens(shards, split), sequence = windows->sequence;
     uint64_t count = 1 + (tokens > context ? tn_divide_up(tokens - 1 - context, stride) : 0);
-    uint64_t chosen = tn_max(1, cap / stride);
-    if (cap == 0 || cap >= tokens || chosen >= count)
+    uint64_t chosen = tn_max(1, limit / stride);
+    if (limit == 0 || limit >= tokens || chosen >= count)
         return add_excerpt(windows, shards, split, (excerpt){0, tokens});
 
     for (uint64_t i = 0; i < chosen && !windows->totals.was_stopped; i++) {
         uint64_t first = scaled(i, count, chosen) * stride;
         excerpt window = {first, tn_min(context + 1, tokens - first),
                           first ? context + 1 - stride : 0};
-        windows->run = run;
+        windows->sequence = sequence;
         windows->position = first;
         TN_TRY(add_excerpt(windows, shards, split, window));
     }
     return TN_OK;
 }
 
-static tn_status add_documents(tn_windows *windows, tn_shards *shards, tn_split split, uint64_t cap)
+static tn_status add_documents(tn_windows *windows, tn_shards *shards, tn_split split,
+                               uint64_t limit)
 {
     uint64_t tokens = tn_shards_tokens(shards, split),
              documents = tn_shards_documents(shards, split);
-    uint64_t chosen = documents, first_run = windows->run;
-    if (cap > 0 && cap < tokens)
-        chosen = tn_max(1, scaled(documents, cap, tokens));
+    uint64_t chosen = documents, first_sequence = windows->sequence;
+    if (limit > 0 && limit < tokens)
+        chosen = tn_max(1, scaled(documents, limit, tokens));
 
     for (uint64_t i = 0; i < chosen && !windows->totals.was_stopped; i++) {
         excerpt document = {0};
         uint64_t index = scaled(i, documents, chosen);
-        windows->run = first_run + index;
+        windows->sequence = first_sequence + index;
         TN_TRY(tn_shards_document(shards, split, index, &document.first, &document.count));
         TN_TRY(add_excerpt(windows, shards, split, document));
     }
-    windows->run = first_run + documents;
+    windows->sequence = first_sequence + documents;
     return TN_OK;
 }
 
-tn_status tn_windows_add_split(tn_windows *windows, tn_shards *shards, tn_split split, uint64_t cap)
+tn_status tn_windows_add_split(tn_windows *windows, tn_shards *shards, tn_split split,
+                               uint64_t limit)
 {
     return tn_shards_content(shards) == TN_CONTENT_TEXT
-               ? add_text(windows, shards, split, cap)
-               : add_documents(windows, shards, split, cap);
+               ? add_text(windows, shards, split, limit)
+               : add_documents(windows, shards, split, limit);
 }
 
-tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split split, uint64_t cap,
+tn_status tn_score_split(tn_runner *runner, tn_shards *shards, tn_split split, uint64_t limit,
                          const tn_score_options *options, tn_score *score)
 {
     TN_TRY(tn_check_content(&runner->model->config, tn_shards_content(shards),
                             tn_shards_path(shards)));
     TN_OWNED(tn_windows) *windows = NULL;
     TN_TRY(tn_windows_create(runner, tn_shards_vocab(shards), options, &windows));
-    TN_TRY(tn_windows_add_split(windows, shards, split, cap));
+    TN_TRY(tn_windows_add_split(windows, shards, split, limit));
     TN_TRY(tn_windows_flush(windows));
     *score = windows->totals;
     return TN_OK;

@@ -96,7 +96,7 @@ static tn_score score_text(size_t count, size_t rows, tn_score_options options)
     assert_ok(tn_windows_create(runner, vocab, &options, &scorer));
     for (size_t at = 0; at < count; at += 9)
         assert_ok(tn_windows_add(scorer, text + at, tn_min(9, count - at), TN_ROLE_TARGET));
-    assert_ok(tn_windows_end_run(scorer));
+    assert_ok(tn_windows_end_sequence(scorer));
     assert_ok(tn_windows_flush(scorer));
     return *tn_windows_totals(scorer);
 }

@@ -6,23 +6,23 @@
 /* clang-format off */
 const chart all_charts[CHART_COUNT] = {
     {"loss", "Loss by step", STEP, LOG_IF_WIDE,
-     {{SPREAD, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
+     {{MIN_MAX, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
     {"time", "Loss by time", SECONDS, LOG_IF_WIDE,
-     {{SPREAD, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
+     {{MIN_MAX, LOSS}, {SMOOTH, LOSS}, {VALIDATIONS, VAL_LOSS}, {BEST, VAL_LOSS}}},
     {"gap", "Generalisation gap", STEP, WITH_ZERO,
      {{VALIDATIONS, GAP}}},
     {"change", "Change in loss at each validation", STEP, WITH_ZERO,
      {{VALIDATIONS, CHANGE}}},
     {"grad-norm", "Gradient norm", STEP, LOG_IF_WIDE,
-     {{SPREAD, GRAD_NORM}, {SMOOTH, GRAD_NORM}}},
+     {{MIN_MAX, GRAD_NORM}, {SMOOTH, GRAD_NORM}}},
     {"grad-loss", "Gradient norm against loss", LOSS, LOG_IF_WIDE,
-     {{CLOUD, GRAD_NORM}}},
+     {{SCATTER, GRAD_NORM}}},
     {"lr", "Learning rate", STEP, WITH_ZERO,
      {{PLAIN, LR}}},
     {"throughput", "Tokens a second", STEP, WITH_ZERO,
-     {{SPREAD, THROUGHPUT}, {SMOOTH, THROUGHPUT}}},
+     {{MIN_MAX, THROUGHPUT}, {SMOOTH, THROUGHPUT}}},
     {"step-time", "Milliseconds a step", STEP, LOG_IF_WIDE,
-     {{SPREAD, STEP_MS}, {SMOOTH, STEP_MS}}},
+     {{MIN_MAX, STEP_MS}, {SMOOTH, STEP_MS}}},
 };
 /* clang-format on */
 
@@ -41,8 +41,8 @@ static double smooth_value(const series *from, quantity which, size_t index, dou
     return 1000 * smoothed(from, STEP_TOKENS, index, share) / smoothed(from, STEP_MS, index, share);
 }
 
-size_t trace(const history *run, quantity x, curve line, double smoothing,
-             point points[POINT_LIMIT])
+size_t curve_points(const history *run, quantity x, curve line, double smoothing,
+                    point points[POINT_LIMIT])
 {
     const series *from = line.kind == VALIDATIONS ? &run->validations : &run->steps;
     if (line.kind == NO_CURVE || from->bin_count == 0)
@@ -59,12 +59,12 @@ size_t trace(const history *run, quantity x, curve line, double smoothing,
         if (values[line.y].count == 0)
             continue;
         point next = {tally_mean(values[x]), tally_mean(values[line.y]), tally_mean(values[STEP])};
-        if (line.kind == SPREAD) {
+        if (line.kind == MIN_MAX) {
             count = add_point(points, count, (point){next.x, values[line.y].most, next.step});
             next.y = values[line.y].least;
         } else if (line.kind == SMOOTH) {
             next.y = smooth_value(from, line.y, i, smoothing);
-        } else if (line.kind == CLOUD) {
+        } else if (line.kind == SCATTER) {
             next = (point){first[x], first[line.y], first[STEP]};
         }
         count = add_point(points, count, next);

@@ -6,10 +6,10 @@
 
 typedef enum curve_kind {
     NO_CURVE,
-    SPREAD,      /* every step, faintly: each bin's least and most */
+    MIN_MAX,     /* every step, faintly: each bin's minimum and maximum */
     SMOOTH,      /* the steps, smoothed */
     PLAIN,       /* the steps, as they are */
-    CLOUD,       /* one step of each bin, coloured by its number */
+    SCATTER,     /* one step of each bin, coloured by its number */
     VALIDATIONS, /* a point for each */
     BEST         /* the lowest validation loss */
 } curve_kind;
@@ -43,8 +43,8 @@ typedef struct point {
     double x, y, step;
 } point;
 
-/* Gives the number of points, all finite. */
-size_t trace(const history *run, quantity x, curve line, double smoothing,
-             point points[POINT_LIMIT]);
+/* Returns the number of points, all finite. */
+size_t curve_points(const history *run, quantity x, curve line, double smoothing,
+                    point points[POINT_LIMIT]);
 
 #endif

@@ -1,5 +1,5 @@
 /* Running gnuplot. Its script and its messages are files in memory, so with only its output in a
- * pipe, neither process can wait for the other in vain. */
+ * pipe, the two processes cannot deadlock. */
 #include "train-plot/gnuplot.h"
 
 #include "base/file.h"
@@ -45,20 +45,20 @@ static tn_status read_to_end(int fd, tn_buffer *to)
     return TN_OK;
 }
 
-/* The last line that it said has the cause. */
-static tn_status explain_failure(int ending, int messages)
+/* The last line of its stderr has the cause. */
+static tn_status explain_failure(int wait_status, int messages)
 {
-    if (WIFSIGNALED(ending))
-        return tn_fail(TN_ERROR_SYSTEM, "gnuplot: %s", strsignal(WTERMSIG(ending)));
-    TN_SCOPED(tn_buffer) said = {0};
+    if (WIFSIGNALED(wait_status))
+        return tn_fail(TN_ERROR_SYSTEM, "gnuplot: %s", strsignal(WTERMSIG(wait_status)));
+    TN_SCOPED(tn_buffer) errors = {0};
     lseek(messages, 0, SEEK_SET);
-    TN_TRY(read_to_end(messages, &said));
-    while (said.size > 0 && said.data[said.size - 1] == '\n')
-        said.data[--said.size] = '\0';
-    if (said.size == 0)
+    TN_TRY(read_to_end(messages, &errors));
+    while (errors.size > 0 && errors.data[errors.size - 1] == '\n')
+        errors.data[--errors.size] = '\0';
+    if (errors.size == 0)
         return tn_fail(TN_ERROR_SYSTEM, "gnuplot drew nothing, and gave no reason");
-    const char *newline = strrchr(said.data, '\n');
-    return tn_fail(TN_ERROR_SYSTEM, "gnuplot failed: %s", newline ? newline + 1 : said.data);
+    const char *newline = strrchr(errors.data, '\n');
+    return tn_fail(TN_ERROR_SYSTEM, "gnuplot failed: %s", newline ? newline + 1 : errors.data);
 }
 
 tn_status run_gnuplot(tn_span script, tn_buffer *picture)
@@ -76,8 +76,8 @@ tn_status run_gnuplot(tn_span script, tn_buffer *picture)
         TN_TRY(start((int[]){commands, its_output, messages}, &child));
     }
     TN_TRY(read_to_end(output, picture));
-    int ending;
-    if (waitpid(child, &ending, 0) != child)
+    int wait_status;
+    if (waitpid(child, &wait_status, 0) != child)
         return tn_fail_errno("cannot wait for gnuplot");
-    return ending == 0 && picture->size > 0 ? TN_OK : explain_failure(ending, messages);
+    return wait_status == 0 && picture->size > 0 ? TN_OK : explain_failure(wait_status, messages);
 }

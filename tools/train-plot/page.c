@@ -26,7 +26,7 @@ enum {
     NAME_LIMIT = 48 /* characters that fit left of the numbers */
 };
 
-static const char LOOK[] =
+static const char CHART_STYLE[] =
     "set border 3 linecolor '#707070'\n"
     "set tics nomirror out scale 0.5, 0 textcolor '#404040'\n"
     "set grid linetype 1 linecolor '#e8e8e8'\n"
@@ -55,7 +55,7 @@ static layout lay_out(const figure *page)
 }
 
 /* The runs of a sweep differ at the end of their names, so a long one loses its start. */
-static size_t start_of_ending(tn_span text)
+static size_t start_of_suffix(tn_span text)
 {
     size_t at = text.size;
     for (size_t width = 0; at > 0 && width < NAME_LIMIT;) {
@@ -67,7 +67,7 @@ static size_t start_of_ending(tn_span text)
 }
 
 /* What gnuplot would pass into an SVG as markup, or XML does not allow, and what to give it. */
-static const char *svg_spelling(uint32_t code)
+static const char *svg_escape(uint32_t code)
 {
     return code == '&'                        ? "&#x26;"
            : code == '>'                      ? "&#x3e;"
@@ -82,14 +82,14 @@ static tn_status write_name(const figure *page, const char *name, tn_buffer *to)
     TN_SCOPED(tn_buffer) shown = {0};
     TN_TRY(append_escaped(&shown, tn_span_of(name), ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));
     tn_span text = tn_buffer_span(&shown);
-    size_t at = start_of_ending(text);
+    size_t at = start_of_suffix(text);
     TN_TRY(tn_buffer_print(to, "\"%s", at > 0 ? "..." : ""));
     while (at < text.size) {
         uint32_t code;
         tn_span character = {text.data + at, utf8_decode(text, at, &code)};
         at += character.size;
-        if (page->medium == SVG && svg_spelling(code))
-            character = tn_span_of(svg_spelling(code));
+        if (page->medium == SVG && svg_escape(code))
+            character = tn_span_of(svg_escape(code));
         for (size_t i = 0; i < character.size; i++)
             TN_TRY(tn_buffer_print(to, "\\%03o", (uint8_t)character.data[i]));
     }
@@ -137,13 +137,13 @@ static tn_status write_table(const figure *page, layout at, tn_buffer *to)
     return TN_OK;
 }
 
-static tn_status write_place(const figure *page, layout at, size_t index, tn_buffer *to)
+static tn_status write_margins(const figure *page, layout at, size_t index, tn_buffer *to)
 {
     int left = (int)index % at.columns * at.cell_width;
     int right = left + at.cell_width - EDGE;
     int top = at.table_height + (int)index / at.columns * at.cell_height;
     int bottom = top + at.cell_height - AXIS_BELOW;
-    if (page->charts[index]->curves[0].kind == CLOUD) {
+    if (page->charts[index]->curves[0].kind == SCATTER) {
         right -= COLOUR_BOX;
         TN_TRY(tn_buffer_print(
             to, "set colorbox user origin screen x(%d), y(%d) size screen x(12), 1 - y(%d)\n",
@@ -169,8 +169,8 @@ static tn_status write_picture(const figure *page, tn_buffer *data, tn_buffer *t
     TN_TRY(tn_buffer_print(to, "set multiplot\n"));
     TN_TRY(write_table(page, at, to));
     for (size_t i = 0; i < page->chart_count; i++) {
-        TN_TRY(tn_buffer_print(to, LOOK, at.font_size + 1));
-        TN_TRY(write_place(page, at, i, to));
+        TN_TRY(tn_buffer_print(to, CHART_STYLE, at.font_size + 1));
+        TN_TRY(write_margins(page, at, i, to));
         TN_TRY(write_panel(page, page->charts[i], data, to));
         TN_TRY(tn_buffer_print(to, "reset\n"));
     }

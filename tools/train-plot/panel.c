@@ -7,8 +7,8 @@
 #include <math.h>
 
 enum {
-    SPREAD_RUN_LIMIT = 4, /* more would hide each other */
-    WIDE_RATIO = 12       /* of the largest value to the least, for a logarithmic axis */
+    MIN_MAX_RUN_LIMIT = 4, /* more would hide each other */
+    WIDE_RATIO = 12        /* of the largest value to the least, for a logarithmic axis */
 };
 
 /* The first are Okabe and Ito's, which stay apart for colour-blind readers. */
@@ -54,12 +54,12 @@ typedef struct panel {
 static size_t points_of(const panel *p, size_t run, curve line, point points[POINT_LIMIT])
 {
     const figure *page = p->page;
-    if (line.kind == SPREAD && (page->medium == TERMINAL || page->run_count > SPREAD_RUN_LIMIT))
+    if (line.kind == MIN_MAX && (page->medium == TERMINAL || page->run_count > MIN_MAX_RUN_LIMIT))
         return 0;
-    return trace(&page->runs[run], p->shown->x, line, page->smoothing, points);
+    return curve_points(&page->runs[run], p->shown->x, line, page->smoothing, points);
 }
 
-static void measure(panel *p)
+static void find_ranges(panel *p)
 {
     point points[POINT_LIMIT];
     for (const curve *line = p->shown->curves; line < p->shown->curves + CURVE_LIMIT; line++) {
@@ -78,7 +78,7 @@ static void measure(panel *p)
     p->step_unit = unit_for(STEP, p->step.most);
 }
 
-/* gnuplot marks only the powers of ten, of which a few decades have too few. */
+/* gnuplot puts ticks only at powers of ten, which are too few for a range of a few decades. */
 static tn_status write_log_axis(char axis, tally values, tn_buffer *to)
 {
     if (values.least <= 0 || values.most < WIDE_RATIO * values.least)
@@ -95,10 +95,10 @@ static tn_status write_log_axis(char axis, tally values, tn_buffer *to)
     return tn_buffer_print(to, ")\n");
 }
 
-/* A round distance between marks, which leaves room for their labels. */
-static double mark_distance(tally values, unit counted_in, int most_marks)
+/* A round distance between ticks, which leaves room for their labels. */
+static double tick_spacing(tally values, unit counted_in, int most_ticks)
 {
-    double least = fmax(values.most - values.least, 1) / most_marks / counted_in.size;
+    double least = fmax(values.most - values.least, 1) / most_ticks / counted_in.size;
     double decade = pow(10, floor(log10(least)));
     return decade * (least <= decade ? 1 : least <= 2 * decade ? 2 : least <= 5 * decade ? 5 : 10);
 }
@@ -114,13 +114,13 @@ static tn_status write_axes(const panel *p, tn_buffer *to)
     if (shown->x == LOSS) {
         TN_TRY(write_log_axis('x', p->x, to));
         TN_TRY(tn_buffer_print(to, "set format cb '%%.7g%s'\nset cbtics %g\n", p->step_unit.suffix,
-                               mark_distance(p->step, p->step_unit, 6)));
+                               tick_spacing(p->step, p->step_unit, 6)));
     } else {
         /* From a little before the first point to a little after the last. */
         double margin = fmax(p->x.most - p->x.least, 1) / 40;
         TN_TRY(tn_buffer_print(
             to, "set xrange [%.15g:%.15g]\nset xtics %g\n", (p->x.least - margin) / p->x_unit.size,
-            (p->x.most + margin) / p->x_unit.size, mark_distance(p->x, p->x_unit, 8)));
+            (p->x.most + margin) / p->x_unit.size, tick_spacing(p->x, p->x_unit, 8)));
     }
     if (shown->scale == LOG_IF_WIDE)
         return write_log_axis('y', p->y, to);
@@ -133,7 +133,7 @@ static tn_status write_terminal_style(const panel *p, curve_kind kind, size_t ru
     int mark = p->page->run_count > 1 ? run_letter(run) : kind == VALIDATIONS ? 'o' : '.';
     if (kind == VALIDATIONS && p->page->run_count > 1)
         mark = toupper(mark);
-    if (kind == CLOUD && p->page->run_count == 1) /* for a colour, the tenth of the run */
+    if (kind == SCATTER && p->page->run_count == 1) /* for a colour, the tenth of the run */
         return tn_buffer_print(to, "using 1:2:(sprintf('%%d', 9.999 * $3 / %.15g)) with labels",
                                fmax(p->step.most, 1) / p->step_unit.size);
     return tn_buffer_print(to, "using 1:2:('%c') with labels", kind == BEST ? '*' : mark);
@@ -145,10 +145,10 @@ static tn_status write_picture_style(const panel *p, curve_kind kind, size_t run
     bool is_alone = p->page->run_count == 1;
     unsigned colour = run_colour(is_alone && (kind == VALIDATIONS || kind == BEST) ? 1 : run);
     switch (kind) {
-    case SPREAD:
+    case MIN_MAX:
         return tn_buffer_print(to, "with lines linecolor '#%02x%06x'", is_alone ? 0xc0 : 0xd8,
                                colour);
-    case CLOUD:
+    case SCATTER:
         return tn_buffer_print(to, "using 1:2:3 with points pointtype %d pointsize 0.55 palette",
                                run_point_type(run));
     case VALIDATIONS:
@@ -172,8 +172,8 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
                              tn_buffer *commands)
 {
     static const char *const kind_names[] = {
-        [SPREAD] = "spread", [SMOOTH] = "training",        [PLAIN] = "plain",
-        [CLOUD] = "cloud",   [VALIDATIONS] = "validation", [BEST] = "best"};
+        [MIN_MAX] = "spread", [SMOOTH] = "training",        [PLAIN] = "plain",
+        [SCATTER] = "cloud",  [VALIDATIONS] = "validation", [BEST] = "best"};
     point points[POINT_LIMIT];
     size_t count = points_of(p, run, line, points);
     if (count == 0)
@@ -192,26 +192,26 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
     TN_TRY((on_terminal ? write_terminal_style : write_picture_style)(p, line.kind, run, commands));
     bool in_key = !on_terminal && run == 0 && p->has[SMOOTH] && p->has[VALIDATIONS];
     return tn_buffer_print(commands, " title '%s', ",
-                           in_key && line.kind != SPREAD ? kind_names[line.kind] : "");
+                           in_key && line.kind != MIN_MAX ? kind_names[line.kind] : "");
 }
 
-/* In a terminal, the title is the key too. */
-static const char *title_ending(const panel *p)
+/* In a terminal, the title is the legend too. */
+static const char *title_suffix(const panel *p)
 {
     bool is_alone = p->page->run_count == 1;
     if (p->page->medium != TERMINAL)
-        return p->has[CLOUD] ? ", coloured by step" : "";
+        return p->has[SCATTER] ? ", coloured by step" : "";
     if (p->has[SMOOTH] && p->has[VALIDATIONS])
         return is_alone ? " (. training, o validation, * best)"
                         : " (a training, A validation, * best)";
-    return p->has[CLOUD] && is_alone ? " (0 early, 9 late)" : "";
+    return p->has[SCATTER] && is_alone ? " (0 early, 9 late)" : "";
 }
 
 tn_status write_panel(const figure *page, const chart *shown, tn_buffer *data, tn_buffer *commands)
 {
     panel p = {page, shown};
-    measure(&p);
-    TN_TRY(tn_buffer_print(commands, "set title '%s%s'\n", shown->title, title_ending(&p)));
+    find_ranges(&p);
+    TN_TRY(tn_buffer_print(commands, "set title '%s%s'\n", shown->title, title_suffix(&p)));
     if (p.y.count == 0)
         return tn_buffer_print(commands, "unset xtics\nunset ytics\nset label 'not measured' "
                                          "at graph 0.5, graph 0.5 center\n"

@@ -28,7 +28,7 @@ static tn_span trimmed(tn_span text, const char *padding)
     return text;
 }
 
-/* Cuts at separators outside quotes, and gives the number of fields. */
+/* Splits at separators outside quotes, and returns the number of fields. */
 static size_t split(tn_span line, char separator, tn_span fields[FIELD_LIMIT])
 {
     size_t count = 0, start = 0;
@@ -53,7 +53,7 @@ static quantity column_named(tn_span name)
     return column;
 }
 
-/* Sets the separator if the line, cut at one, names the step and the loss. */
+/* Sets the separator if the line, split at one, names the step and the loss. */
 static tn_status try_header(row_reader *reader, tn_span line)
 {
     for (const char *separator = "\t,;"; *separator && !reader->separator; separator++) {

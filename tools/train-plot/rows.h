@@ -1,4 +1,5 @@
-/* Reading a log.tsv: as train writes it, in mid-row, or as a spreadsheet saves it again. */
+/* Reading a log.tsv: as train writes it, even with half a last row, or as a spreadsheet saves it
+ * again. */
 #ifndef TRAIN_PLOT_ROWS_H
 #define TRAIN_PLOT_ROWS_H
 

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static tally joined(tally a, tally b)
+static tally merged(tally a, tally b)
 {
     if (a.count == 0 || b.count == 0)
         return a.count == 0 ? b : a;
@@ -15,7 +15,7 @@ static tally joined(tally a, tally b)
 void tally_add(tally *to, double value)
 {
     if (!isnan(value))
-        *to = joined(*to, (tally){1, value, value, value});
+        *to = merged(*to, (tally){1, value, value, value});
 }
 
 double tally_mean(tally values)
@@ -23,12 +23,12 @@ double tally_mean(tally values)
     return values.count > 0 ? values.sum / values.count : NAN;
 }
 
-static void halve(series *full)
+static void merge_bin_pairs(series *full)
 {
     for (size_t i = 0; i < BIN_LIMIT / 2; i++) {
         bin pair = full->bins[2 * i];
         for (size_t which = 0; which < QUANTITY_COUNT; which++)
-            pair.of[which] = joined(pair.of[which], full->bins[2 * i + 1].of[which]);
+            pair.of[which] = merged(pair.of[which], full->bins[2 * i + 1].of[which]);
         full->bins[i] = pair;
     }
     full->bin_count = BIN_LIMIT / 2;
@@ -38,7 +38,7 @@ static void halve(series *full)
 void series_add(series *to, const log_row *row)
 {
     if (to->row_count >> to->halvings == BIN_LIMIT)
-        halve(to);
+        merge_bin_pairs(to);
     size_t index = to->row_count++ >> to->halvings;
     if (index == to->bin_count)
         to->bins[to->bin_count++] = (bin){.first = *row};

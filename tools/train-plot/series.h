@@ -1,5 +1,5 @@
-/* Any number of rows in a fixed space. Neighbours share a bin, which keeps their extremes, so that
- * a spike of one step in millions still shows. */
+/* Min-max downsampling: any number of rows in fixed memory. Neighbouring rows share a bin, which
+ * keeps their extremes, so that a spike of one step in millions still shows. */
 #ifndef TRAIN_PLOT_SERIES_H
 #define TRAIN_PLOT_SERIES_H
 
@@ -14,7 +14,7 @@ typedef struct tally {
     double count, sum, least, most;
 } tally;
 
-void tally_add(tally *to, double value); /* but for a NaN */
+void tally_add(tally *to, double value); /* ignores NaN */
 double tally_mean(tally values);         /* NaN if there are none */
 
 typedef struct bin {
@@ -31,7 +31,8 @@ typedef struct series {
 
 void series_add(series *to, const log_row *row);
 
-/* A weighted mean about one bin, over a window that is `share` of the whole series wide. */
+/* A weighted moving average around one bin, over a window that is `share` of the whole series wide.
+ */
 double smoothed(const series *from, quantity which, size_t index, double share);
 
 #endif

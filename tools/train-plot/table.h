@@ -1,4 +1,4 @@
-/* The table of key numbers, a row a run. */
+/* The table of key numbers, one row per run. */
 #ifndef TRAIN_PLOT_TABLE_H
 #define TRAIN_PLOT_TABLE_H
 
