@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes one shape of
- * each architecture, and the first three tests. */
+ * each architecture, and the first five tests. */
 static const model_shape shapes[] = {
     {"gpt2", TN_GPT2, 64, CONTEXT, 2, 32, 48, 1, 1, 32, .tied = true},
     {"quadtrix", TN_QUADTRIX, 37, CONTEXT, 2, 24, 40, 3, 3, 8},
@@ -15,17 +15,45 @@ static const model_shape shapes[] = {
     {"gpt2, untied", TN_GPT2, 37, CONTEXT, 1, 21, 30, 3, 3, 7},
     {"quadtrix, tied, sinusoidal", TN_QUADTRIX, 37, CONTEXT, 1, 16, 30, 2, 2, 8, true, true},
     {"llama, tied, odd", TN_LLAMA, 259, CONTEXT, 1, 30, 50, 2, 1, 24, .tied = true},
+    {"llama, GeGLU", TN_LLAMA, 37, CONTEXT, 2, 32, 32, 2, 1, 16, .geglu = true},
 };
 
 static const struct {
     const char *name;
     void (*run)(fixture *f);
     storage how;
-    bool needs_encoder;
+    bool needs_encoder, needs_head;
 } tests[] = {
     {"gradients match finite differences", gradients_match_finite_differences},
     {"cached logits match one pass", cached_logits_match_one_pass, {"*"}},
     {"changing shapes leave no trace", changing_shapes_leave_no_trace, .needs_encoder = true},
+    {"frozen q8_0 matrices pass gradients on",
+     gradients_match_finite_differences,
+     {"*@(tokens|head|qkv|cross_kv|mlp_in|_out).weight", TN_Q8_0}},
+    {"row blocks and interleaved RoPE give the fused model's logits",
+     cached_logits_match_one_pass,
+     {"*", TN_BF16, true, TN_ROPE_INTERLEAVED}},
+    {"row blocks of frozen matrices pass gradients on",
+     gradients_match_finite_differences,
+     {"*@(qkv|mlp_in).*", TN_BF16, true}},
+    {"one matrix trains above a frozen bf16 base",
+     gradients_match_finite_differences,
+     {"!(blocks.0.mlp_out.weight)", TN_BF16}},
+    {"an encoder trains below a frozen decoder",
+     gradients_match_finite_differences,
+     {"!(encoder.blocks.0.qkv.weight)"},
+     true},
+    {"a decoder trains above a frozen encoder",
+     gradients_match_finite_differences,
+     {"@(encoder.*|tokens.*)"},
+     true},
+    {"recomputing passes over frozen f32 layers",
+     recomputed_gradients_match_finite_differences,
+     {"@(*tokens.*|positions.*|*blocks.0.@(attention|qkv|cross)*|*norm.weight)"}},
+    {"the head alone trains",
+     gradients_match_finite_differences,
+     {"!(head.*)"},
+     .needs_head = true},
     {"accumulating equals batching", accumulating_equals_batching},
     {"no targets give no gradient", no_targets_give_no_gradient},
     {"scores match the oracle", scores_match_the_oracle},
@@ -36,11 +64,12 @@ static void run_tests(const test_plan *plan)
 {
     TN_OWNED(tn_device) *device = open_device(plan, 2);
     for (size_t i = 0; i < (plan->quick ? 4 : TN_COUNT(shapes)); i++) {
-        for (size_t j = 0; j < (plan->quick ? 3 : TN_COUNT(tests)); j++) {
+        for (size_t j = 0; j < (plan->quick ? 5 : TN_COUNT(tests)); j++) {
             char name[200];
             snprintf(name, sizeof name, "%s %s: %s", plan->label, shapes[i].name, tests[j].name);
             if (!strstr(name, plan->only) ||
-                (tests[j].needs_encoder && shapes[i].architecture != TN_ENCDEC))
+                (tests[j].needs_encoder && shapes[i].architecture != TN_ENCDEC) ||
+                (tests[j].needs_head && shapes[i].tied))
                 continue;
             TN_SCOPED(fixture) f = fixture_create(&shapes[i], device, tests[j].how);
             tests[j].run(&f);

@@ -1,5 +1,6 @@
 /* The arena, batches, and the memory that a step takes. */
 #include "base/random.h"
+#include "cpu/cpu.h"
 #include "model/runner.h"
 #include "model/weights.h"
 #include "unit/unit.h"
@@ -38,7 +39,8 @@ static tn_device *open_cpu(void)
     return device;
 }
 
-static tn_model *small_model(tn_device *device, tn_architecture architecture, size_t layers)
+static tn_model *small_model(tn_device *device, tn_architecture architecture, size_t layers,
+                             const char *frozen)
 {
     tn_config config = tn_config_of(architecture);
     config.vocabulary = 20;
@@ -48,8 +50,13 @@ static tn_model *small_model(tn_device *device, tn_architecture architecture, si
     config.heads = 2;
     tn_model *model = NULL;
     assert_ok(tn_model_create(&config, &model));
+    tn_model_freeze(model, frozen);
     assert_ok(tn_model_place(model, device));
     assert_ok(tn_model_initialize(model, 1));
+    static const float zeros[16 * 128];
+    for (tn_parameter *p = model->parameters; p < model->parameters + model->parameter_count; p++)
+        if (!p->trains)
+            assert_ok(tn_model_set(model, p, tn_whole_value(p, (tn_matrix){zeros, TN_F32})));
     return model;
 }
 
@@ -80,7 +87,7 @@ TEST(steps_use_exactly_the_memory_that_was_planned)
 {
     TN_OWNED(tn_device) *device = open_cpu();
     for (tn_architecture architecture = TN_GPT2; architecture <= TN_LLAMA; architecture++) {
-        TN_OWNED(tn_model) *model = small_model(device, architecture, 3);
+        TN_OWNED(tn_model) *model = small_model(device, architecture, 3, "");
         TN_OWNED(tn_runner) *runner = runner_with(model, (tn_example){tokens, targets, 8});
         for (int part = 0; part < 3; part++)
             assert_ok(tn_run_gradients(runner, (tn_micro_batch){0, 1, part == 0}));
@@ -96,7 +103,7 @@ TEST(inference_takes_no_more_memory_for_more_layers)
     TN_OWNED(tn_device) *device = open_cpu();
     size_t high_water[2];
     for (size_t i = 0; i < 2; i++) {
-        TN_OWNED(tn_model) *model = small_model(device, TN_GPT2, i ? 40 : 4);
+        TN_OWNED(tn_model) *model = small_model(device, TN_GPT2, i ? 40 : 4, "");
         TN_OWNED(tn_runner) *runner = runner_with(model, (tn_example){tokens, targets, 8});
         float losses[8];
         assert_ok(tn_run_scores(runner, losses, NULL));
@@ -105,10 +112,44 @@ TEST(inference_takes_no_more_memory_for_more_layers)
     assert_int_equal(high_water[1], high_water[0]);
 }
 
+static size_t weight_gradients, input_gradients;
+
+static tn_status count_linear_backward(tn_device *device, const tn_linear_args *args,
+                                       const tn_linear_gradients *gradients)
+{
+    weight_gradients += gradients->weight.data != NULL;
+    input_gradients += gradients->x.data != NULL;
+    return tn_cpu_backend.linear_backward(device, args, gradients);
+}
+
+/* The last block's mlp_in trains. A call of a function that is NULL would crash. */
+TEST(nothing_is_kept_or_differentiated_below_the_lowest_trainable_parameter)
+{
+    tn_backend counting = tn_cpu_backend;
+    counting.linear_backward = count_linear_backward;
+    counting.attention_backward = NULL;
+    counting.embedding_backward = NULL;
+    TN_OWNED(tn_device) *device = open_cpu();
+    device->backend = &counting;
+    size_t high_water[2];
+    for (size_t i = 0; i < 2; i++) {
+        TN_OWNED(tn_model) *model = small_model(
+            device, TN_LLAMA, i ? 40 : 4, i ? "!(blocks.39.mlp_in.*)" : "!(blocks.3.mlp_in.*)");
+        assert_int_equal(model->flat_size, 16 * 128);
+        TN_OWNED(tn_runner) *runner = runner_with(model, (tn_example){tokens, targets, 8});
+        weight_gradients = input_gradients = 0;
+        assert_ok(tn_run_gradients(runner, (tn_micro_batch){0, 1, true}));
+        assert_int_equal(weight_gradients, 1); /* mlp_in's */
+        assert_int_equal(input_gradients, 1);  /* mlp_out's */
+        high_water[i] = runner->tape->arena.high_water;
+    }
+    assert_int_equal(high_water[1], high_water[0]);
+}
+
 TEST(a_batch_that_the_model_cannot_take_is_refused)
 {
     TN_OWNED(tn_device) *device = open_cpu();
-    TN_OWNED(tn_model) *model = small_model(device, TN_GPT2, 1);
+    TN_OWNED(tn_model) *model = small_model(device, TN_GPT2, 1, "");
     float losses[9];
     TN_OWNED(tn_runner) *too_long = runner_with(model, (tn_example){tokens, targets, 9});
     assert_fails(tn_run_scores(too_long, losses, NULL), TN_ERROR_ARGUMENT, "context of 8");
@@ -125,6 +166,7 @@ int main(void)
         cmocka_unit_test(training_orders_rows_by_token_and_then_by_row),
         cmocka_unit_test(steps_use_exactly_the_memory_that_was_planned),
         cmocka_unit_test(inference_takes_no_more_memory_for_more_layers),
+        cmocka_unit_test(nothing_is_kept_or_differentiated_below_the_lowest_trainable_parameter),
         cmocka_unit_test(a_batch_that_the_model_cannot_take_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
