@@ -115,7 +115,8 @@ tn_status checkpoint_find(const tn_safetensors *file, const char *state,
     return tn_safetensors_expect_shape(file, tensor, shape);
 }
 
-/* After this, nothing that the configuration makes anyone allocate is much larger than the file. */
+/* Once the tensors match the configuration, it cannot ask for much more memory than the file's
+ * size. */
 static tn_status check_shapes(const tn_checkpoint *checkpoint)
 {
     TN_OWNED(tn_model) *model = NULL;

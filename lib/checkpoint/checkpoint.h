@@ -13,7 +13,7 @@ typedef struct tn_note {
 } tn_note;
 
 /* A buffer on the device in the model's flat layout, such as an optimizer's moments. Frozen
- * parameters have no part in it. */
+ * parameters have no place in it. */
 typedef struct tn_state {
     const char *name;
     float *values;

@@ -8,7 +8,7 @@
  * Tensors, in this order:
  *     NAME              each parameter: F32, BF16 or F16, [rows, columns] or [columns];
  *                       or a quantized matrix, as U8 [rows, bytes in a row]
- *     STATE.NAME        for each state buffer, each trainable parameter's part of it, in F32
+ *     STATE.NAME        for each state buffer, each trainable parameter's range of it, in F32
  *     tokenizer         U8: the vocabulary's binary form
  *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
 #ifndef CHECKPOINT_CHECKPOINT_LAYOUT_H

@@ -39,7 +39,7 @@ static tn_dtype stored_type(const tn_checkpoint_contents *contents, const tn_par
     return parameter->trains ? TN_F32 : blocks[0].matrix.dtype;
 }
 
-/* The weights, or if `state` is not NULL the trainable parameters' parts of that. */
+/* The weights, or if `state` is not NULL the trainable parameters' ranges of that. */
 static tn_status describe_parameters(const tn_checkpoint_contents *contents, const char *state,
                                      tn_header *header, size_t *count)
 {

@@ -1,4 +1,4 @@
-/* The key-value part of a GGUF file, being put together.
+/* Building the header of a GGUF file: its metadata keys and values.
  *
  * As on the tape, the first failure is kept and later calls do nothing, so that a list of settings
  * reads as one. */

@@ -6,7 +6,7 @@
 
 static const char TOKENIZER[] = "tokenizer.ggml";
 
-/* A GGUF file cannot hold rules for cutting text into words, only the name of some that llama.cpp
+/* A GGUF file cannot hold a pre-tokenizer, only the name of one that llama.cpp
  * has built in. With no merges, any will do. */
 static const char *pre_tokenizer_name(const tn_rules *rules)
 {

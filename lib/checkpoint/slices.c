@@ -32,15 +32,15 @@ void slice_list_release(slice_list *list)
     *list = (slice_list){0};
 }
 
-typedef struct lister {
+typedef struct slice_builder {
     const tn_config *config;
     const tensor_names *names;
     tn_rope_pairing pairing;
     slice_list *list;
     char prefix[48];
-} lister;
+} slice_builder;
 
-static tn_status add(lister *to, model_slice slice, const char *name, const char *suffix)
+static tn_status add(slice_builder *to, model_slice slice, const char *name, const char *suffix)
 {
     slice_list *list = to->list;
     snprintf(slice.name, sizeof slice.name, "%s%s.%s", to->prefix, name, suffix);
@@ -50,7 +50,7 @@ static tn_status add(lister *to, model_slice slice, const char *name, const char
 }
 
 /* Some of a layer's outputs: the weight's rows, and the bias's. */
-static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_range outputs,
+static tn_status add_outputs(slice_builder *to, tn_layer layer, const char *name, tn_range outputs,
                              size_t rope_head_size)
 {
     model_slice weight = slice_of_whole(layer.weight);
@@ -70,12 +70,12 @@ static tn_status add_outputs(lister *to, tn_layer layer, const char *name, tn_ra
     return add(to, bias, name, "bias");
 }
 
-static tn_status add_layer(lister *to, tn_layer layer, const char *name)
+static tn_status add_layer(slice_builder *to, tn_layer layer, const char *name)
 {
     return add_outputs(to, layer, name, (tn_range){0, slice_of_whole(layer.weight).rows}, 0);
 }
 
-static tn_status add_qkv(lister *to, tn_layer layer)
+static tn_status add_qkv(slice_builder *to, tn_layer layer)
 {
     const char *const *names = to->names->qkv;
     if (!names[1])
@@ -88,7 +88,7 @@ static tn_status add_qkv(lister *to, tn_layer layer)
     return add_outputs(to, layer, names[2], (tn_range){queries + keys, keys}, 0);
 }
 
-static tn_status add_block(lister *to, const tn_block *block)
+static tn_status add_block(slice_builder *to, const tn_block *block)
 {
     const tensor_names *names = to->names;
     size_t ffn = to->config->ffn;
@@ -104,7 +104,7 @@ static tn_status add_block(lister *to, const tn_block *block)
 tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_rope_pairing pairing,
                           slice_list *list)
 {
-    lister to = {&model->config, names, pairing, list};
+    slice_builder to = {&model->config, names, pairing, list};
     TN_TRY(add(&to, slice_of_whole(model->tokens), names->tokens, "weight"));
     if (model->positions)
         TN_TRY(add(&to, slice_of_whole(model->positions), names->positions, "weight"));

@@ -156,7 +156,7 @@ tn_status tn_source_average_with(tn_source *source, const char *path)
 }
 
 /* Weights of another format in their place would leave a folder that nothing can load. */
-static tn_status spare_folders(const tn_source *source, const char *path)
+static tn_status refuse_overwriting_folder(const tn_source *source, const char *path)
 {
     for (; source; source = source->next)
         for (size_t i = 0; source->is_folder && i < source->file_count; i++)
@@ -178,6 +178,6 @@ tn_status tn_source_write(const tn_source *source, const tn_target *target)
     if (!source->vocab && target->format != TN_FORMAT_LLMC)
         return tn_fail(TN_ERROR_DATA, "this %s has no tokenizer; name one with `vocab`",
                        source->kind);
-    TN_TRY(spare_folders(source, target->path));
+    TN_TRY(refuse_overwriting_folder(source, target->path));
     return writers[target->format](&(conversion){source, target});
 }

@@ -10,7 +10,7 @@ struct tn_source {
     const char *kind;
     bool is_folder;
     tn_model *model; /* on no device: its parameters' values lie in the mapped files */
-    bool transposed; /* the blocks' matrices do so as [columns, rows] */
+    bool transposed; /* the blocks' matrices are stored as [columns, rows] */
     tn_vocab *vocab;
     tn_source *next; /* another, to be averaged with this one */
 

@@ -1,4 +1,4 @@
-/* Putting a batch together. */
+/* Building a ragged batch on the host, and uploading it. */
 #include "graph/batch.h"
 
 #include "base/memory.h"
@@ -129,7 +129,7 @@ static void add_sequence(tn_batch *batch, const tn_example *example)
         add_row(batch, example, i);
 }
 
-/* Says where the next sequence's source lies, after adding it unless the cache has it. */
+/* Records the rows of the next sequence's source. Without a KV cache, it adds the source first. */
 static tn_status add_source(tn_batch *batch, const tn_example *example)
 {
     size_t count = example->source_count;

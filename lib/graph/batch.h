@@ -1,5 +1,5 @@
-/* A batch: sequences of tokens laid end to end, with no padding. It is put together on the host and
- * goes to the device in one copy. */
+/* A ragged batch: sequences of tokens laid end to end, with no padding. It is put together on the
+ * host and goes to the device in one copy. */
 #ifndef GRAPH_BATCH_H
 #define GRAPH_BATCH_H
 
@@ -36,7 +36,7 @@ typedef struct tn_batch_arrays {
     uint32_t *examples;
     int32_t *token_order, *position_order; /* for training */
     int32_t *cache_rows;                   /* where each row's key and value are kept */
-    int32_t *picked_rows, *picked_targets; /* the rows that have a target or want logits */
+    int32_t *picked_rows, *picked_targets; /* picked rows have a target or want logits */
 } tn_batch_arrays;
 
 typedef struct tn_batch {
@@ -59,7 +59,7 @@ void tn_batch_free(tn_batch *batch);
 TN_OWNABLE(tn_batch);
 
 /* Makes it an encoder-decoder's batch, with as much room again for sources. Clearing, adding,
- * preparing and uploading then see to those too. */
+ * preparing and uploading then cover the sources too. */
 tn_status tn_batch_allow_sources(tn_batch *batch) TN_CHECKED;
 
 void tn_batch_clear(tn_batch *batch);

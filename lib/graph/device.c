@@ -27,7 +27,7 @@ static tn_status open_cuda(const tn_device_options *options, tn_device **device)
 {
     if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL))
         return tn_fail(TN_ERROR_DEVICE, "no NVIDIA driver is installed (libcuda.so.1 is missing); "
-                                        "install one, or use --device cpu");
+                                        "install one, or use `device` cpu");
     return open_plugin(NULL, options, device);
 }
 

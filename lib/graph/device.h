@@ -11,7 +11,7 @@ extern const char *const tn_precision_names[];
 typedef struct tn_device_request {
     const char *name; /* "auto" (as is NULL), "cpu", "cuda" or "cuda:N" */
     tn_precision precision;
-    size_t threads; /* 0 for one a core */
+    size_t threads; /* 0 for one per core */
     int gpu;        /* the one meant by a name without a number */
 } tn_device_request;
 

@@ -1,4 +1,5 @@
-/* The operations that a model is written in: each one's call to the backend, and back. */
+/* The operations that a model is written in: each one's forward and backward call to the backend.
+ */
 #include "graph/layers.h"
 
 static void *allocate_output(tn_tape *tape, tn_node *node, size_t rows, size_t columns)

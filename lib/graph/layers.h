@@ -11,7 +11,7 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
 
 tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon);
 
-/* What a linear layer does to its product while that is still in cache. */
+/* What is fused into a linear layer's GEMM, and applied while its result is in cache. */
 typedef struct tn_epilogue {
     tn_activation activation;
     bool gated;

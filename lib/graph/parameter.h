@@ -34,7 +34,8 @@ typedef struct tn_parameter {
     size_t offset; /* in the flat buffers, in elements */
     float *gradient;
     bool has_gradient; /* the next contribution is added, rather than written over */
-    /* To its gradient: so far in this pass, and in a whole one. When they are equal it is final. */
+    /* Contributions to the gradient so far in this backward pass, and in a whole pass. When the two
+     * are equal, the gradient is final. */
     unsigned contributions, contributions_due;
 } tn_parameter;
 

@@ -35,7 +35,7 @@ void tn_tape_free(tn_tape *tape)
     free(tape);
 }
 
-/* The arena never touches its blocks, so one that is endless and imaginary will do. */
+/* The arena never touches its blocks, so a dry run gives it a huge one that is not real. */
 tn_status tn_tape_plan(tn_tape *tape)
 {
     tape->planning = true;

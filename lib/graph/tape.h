@@ -1,4 +1,4 @@
-/* Tensors, and the tape that remembers how each was made.
+/* Tensors, and the tape for reverse-mode automatic differentiation.
  *
  * An operation runs when it is called and appends a node. Backward visits the nodes once each, last
  * first. Whatever used a tensor comes after it on the tape, so by its turn its gradient is complete
@@ -40,11 +40,12 @@ struct tn_node {
         tn_linear_args linear;
         tn_rope_args rope;
         tn_attention_args attention;
-        unsigned char state[128]; /* of a folded node: whatever it needs to be made again */
+        unsigned char state[128]; /* of a folded node: whatever recomputing it needs */
     } args;
 };
 
-/* Called after each node of a backward pass, so that finished gradients can be sent on. */
+/* A backward hook: called after each node, so that finished gradients can be sent to other ranks.
+ */
 typedef struct tn_watcher {
     tn_status (*notify)(void *state); /* or NULL */
     void *state;
@@ -66,7 +67,7 @@ tn_status tn_tape_create(tn_device *device, tn_tape **tape) TN_CHECKED;
 void tn_tape_free(tn_tape *tape);
 TN_OWNABLE(tn_tape);
 
-/* Makes a new tape one that only counts: arena.high_water is then the memory that the same
+/* Puts a new tape in dry-run mode: arena.high_water is then the memory that the same
  * operations would need. */
 tn_status tn_tape_plan(tn_tape *tape) TN_CHECKED;
 
@@ -81,7 +82,7 @@ void tn_tape_begin(tn_tape *tape, bool recording);
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
 /* Folds the nodes after `mark` into the last, which keeps only its output, and returns that node.
- * The caller gives it a backward that makes the others again. */
+ * The caller gives it a backward that recomputes the others. */
 tn_node *tn_tape_fold(tn_tape *tape, const tn_node *mark);
 
 /* Carries the gradients back from wherever a loss has left them, emptying the tape. */

@@ -30,7 +30,7 @@ typedef enum tn_positions {
 } tn_positions;
 
 typedef struct tn_config {
-    /* A name and a way to initialise. The other members say what it computes. */
+    /* Only a name and an initialization. The other members say what the model computes. */
     tn_architecture architecture;
     size_t vocabulary, context, layers, width, ffn, heads, kv_heads, head_size;
     tn_norm_kind norm;
@@ -39,9 +39,9 @@ typedef struct tn_config {
     bool gated; /* the MLP is a GLU: with SiLU that is SwiGLU, and with a GELU, GeGLU */
     tn_positions positions;
     tn_rope_pairing rope_pairing;
-    double position_base; /* the slowest sinusoid or rotation takes about 2 pi times this */
+    double position_base; /* RoPE's theta, or the sinusoids' base */
     bool norm_bias, qkv_bias, linear_bias, head_bias;
-    bool tied;              /* the head is the table of tokens, and so is the encoder's table */
+    bool tied;              /* the head and the encoder share the token embedding */
     bool embedding_dropout; /* dropout applies to the embeddings too */
     bool attention_dropout; /* and to attention's probabilities */
     bool scaled_embeddings; /* a token's embedding is multiplied by sqrt(width) */

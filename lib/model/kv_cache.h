@@ -1,5 +1,5 @@
 /* The KV cache: for each layer, rows that each hold a past token's keys, then its values.
- * A sequence's rows are consecutive. Which rows are whose is for the cache's user to decide.
+ * A sequence's rows are consecutive. The caller assigns rows to sequences.
  * An encoder-decoder keeps its sources in rows of the same cache: see tn_run_encoder. */
 #ifndef MODEL_KV_CACHE_H
 #define MODEL_KV_CACHE_H
@@ -21,7 +21,8 @@ tn_status tn_kv_cache_create(const tn_model *model, size_t rows, tn_kv_cache **c
 void tn_kv_cache_free(tn_kv_cache *cache);
 TN_OWNABLE(tn_kv_cache);
 
-/* Copies rows, so that another sequence can go on from the same start. They must not overlap. */
+/* Copies rows, so that another sequence can continue from a shared prefix. They must not overlap.
+ */
 tn_status tn_kv_cache_copy(tn_kv_cache *cache, size_t to, size_t from, size_t count) TN_CHECKED;
 
 #endif

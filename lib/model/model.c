@@ -73,7 +73,7 @@ static tn_parameter residual_matrix(const tn_config *config, size_t inputs)
     return weight;
 }
 
-/* Embeddings that are scaled come to a variance of 1, as sinusoids nearly have. */
+/* Scaled embeddings start with a variance of 1 after scaling, close to that of the sinusoids. */
 static tn_parameter token_table(const tn_config *config, tn_group group)
 {
     float deviation = config->scaled_embeddings ? 1 / sqrtf((float)config->width) : DEVIATION;

@@ -29,9 +29,9 @@ typedef struct tn_model {
 
     tn_parameter *parameters;
     size_t parameter_count;
-    size_t weight_count; /* the number of parameters, as people count them */
+    size_t weight_count; /* the numbers in all of them: "124M parameters" */
 
-    /* The same parameters, by their jobs. */
+    /* The same parameters, by role. */
     tn_parameter *tokens;
     tn_parameter *positions;     /* learned, `position_table`, or NULL under RoPE */
     tn_parameter position_table; /* sinusoids or RoPE's angles: frozen, and in no checkpoint */

@@ -34,7 +34,7 @@ static tn_status forward_and_backward(void *state)
     return tn_tape_backward(tape);
 }
 
-/* Goes through a full batch's pass on a tape that only counts. */
+/* A dry run of a full batch, which measures its memory and counts each gradient's contributions. */
 static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_options *options,
                             size_t *bytes)
 {
@@ -149,7 +149,8 @@ static tn_status check_and_upload(const tn_runner *runner)
     return tn_batch_upload(runner->batch);
 }
 
-/* Covers all that the calls of a pass depend on. The rest is data on the device. */
+/* A hash of all that a pass's backend calls depend on, so that they can be replayed (as a CUDA
+ * graph). The rest is data on the device. */
 static uint64_t replay_key(const tn_runner *runner, bool is_first)
 {
     const tn_batch *batch = runner->batch;
@@ -173,20 +174,21 @@ static tn_status zero_gradients(const tn_runner *runner)
     return device->backend->zero(device, model->gradients, model->flat_size * sizeof(float));
 }
 
-tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part)
+tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch micro_batch)
 {
     if (!runner->loss_total)
         return tn_fail(TN_ERROR_ARGUMENT, "gradients need a trainable parameter, and no KV cache");
     if (runner->batch->rows == 0)
-        return part.is_first ? zero_gradients(runner) : TN_OK;
+        return micro_batch.is_first ? zero_gradients(runner) : TN_OK;
     tn_device *device = runner->model->device;
-    tn_batch_prepare_training(runner->batch, part.dropout_key, part.loss_scale);
+    tn_batch_prepare_training(runner->batch, micro_batch.dropout_key, micro_batch.loss_scale);
     TN_TRY(check_and_upload(runner));
-    runner->tape->watcher = part.watcher;
-    if (part.watcher.notify) /* a replay would not call it */
-        return forward_and_backward(&(gradient_work){runner, part.is_first});
-    return device->backend->repeat(device, replay_key(runner, part.is_first), forward_and_backward,
-                                   &(gradient_work){runner, part.is_first});
+    runner->tape->watcher = micro_batch.watcher;
+    if (micro_batch.watcher.notify) /* a replay would not call it */
+        return forward_and_backward(&(gradient_work){runner, micro_batch.is_first});
+    return device->backend->repeat(device, replay_key(runner, micro_batch.is_first),
+                                   forward_and_backward,
+                                   &(gradient_work){runner, micro_batch.is_first});
 }
 
 tn_status tn_runner_loss(tn_runner *runner, double *sum)

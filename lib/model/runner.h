@@ -7,10 +7,10 @@
 #include "model/kv_cache.h"
 
 typedef struct tn_runner_options {
-    size_t rows, sequences; /* the most that one batch will hold, and of sources too */
+    size_t rows, sequences; /* a batch's capacity, and that of its sources */
     tn_kv_cache *cache;     /* or NULL; it must outlive the runner */
-    float dropout;          /* for gradients only, */
-    float smoothing;        /* as are these */
+    float dropout;          /* these three apply only to gradients */
+    float smoothing;        /* label smoothing */
     bool recompute;
 } tn_runner_options;
 
@@ -20,7 +20,7 @@ typedef struct tn_runner {
     tn_batch *batch;
     tn_tape *tape;
     double *loss_total; /* on the device */
-    uint64_t serial;    /* no other runner has had it */
+    uint64_t serial;    /* unique among runners, for replay keys */
 } tn_runner;
 
 /* A bound on the device memory that gradients of such batches take, beyond the model's own. The
@@ -34,26 +34,27 @@ tn_status tn_runner_create(tn_model *model, const tn_runner_options *options,
 void tn_runner_free(tn_runner *runner);
 TN_OWNABLE(tn_runner);
 
-/* One of the parts in which an optimizer step's batch is taken. */
+/* Gradient accumulation takes an optimizer step's batch in several of these. */
 typedef struct tn_micro_batch {
-    uint64_t dropout_key; /* the same for all parts */
-    float loss_scale;     /* one over the targets of all parts */
-    bool is_first;        /* gradients and the loss start again, instead of being added to */
+    uint64_t dropout_key; /* the same throughout the step */
+    float loss_scale;     /* one over the number of targets in the whole step */
+    bool is_first;        /* gradients and the loss are overwritten, instead of being added to */
     tn_watcher watcher;   /* may be left 0 */
 } tn_micro_batch;
 
 /* Forward and backward, into model->gradients. Does not wait for the device.
- * An empty part adds nothing, but still starts them again if it is the first. */
-tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch part) TN_CHECKED;
+ * An empty micro-batch adds nothing, but zeroes them if it is the first. */
+tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch micro_batch) TN_CHECKED;
 
-/* The sum of the targets' losses since the first part. */
+/* The sum of the targets' losses since the step's first micro-batch. */
 tn_status tn_runner_loss(tn_runner *runner, double *sum) TN_CHECKED;
 
 /* For each of batch->picked_count rows, in order: the loss of its target in nats, and the likeliest
  * token unless `best` is NULL. */
 tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best) TN_CHECKED;
 
-/* Fills [batch->picked_count, config.vocabulary]. With no picked rows it only fills the cache. */
+/* Fills [batch->picked_count, config.vocabulary]. With no picked rows it is a prefill that only
+ * fills the KV cache. */
 tn_status tn_run_logits(tn_runner *runner, float *logits) TN_CHECKED;
 
 /* An encoder-decoder with a cache encodes each source once, before decoding:

@@ -1,10 +1,20 @@
 /* The transformer, written once and forward only. Every architecture is this code under another
- * configuration, and the tape supplies the backward pass. */
+ * configuration, and the tape supplies the backward pass.
+ *
+ * Activations are [tokens, width]: a batch's sequences laid end to end, with no padding. So one
+ * forward pass serves three jobs, which differ only in the batch:
+ *
+ *     training   whole sequences, whose keys and values are those of the batch
+ *     prefill    a prompt's tokens, whose keys and values are stored in the KV cache
+ *     decode     one new token per sequence, which attends to all that the KV cache holds for it
+ *
+ * One batch may mix prefill and decode. */
 #include "model/transformer.h"
 
 #include <math.h>
 #include <string.h>
 
+/* Dropout sites are numbered in the order that the forward pass reaches them. */
 static tn_dropout next_dropout(tn_forward *forward, bool applies)
 {
     const tn_batch_arrays *batch = &forward->batch->on_device;
@@ -23,15 +33,15 @@ static tn_tensor *normalize(tn_forward *forward, tn_tensor *x, tn_layer layer)
     return tn_norm(forward->tape, x, layer, config->norm, (float)config->norm_epsilon);
 }
 
-/* What a part of a block reads of the residual stream. */
-static tn_tensor *read_stream(tn_forward *forward, tn_tensor *stream, tn_layer norm)
+/* What a sublayer reads: the residual stream, normalized unless the model is post-norm. */
+static tn_tensor *sublayer_input(tn_forward *forward, tn_tensor *stream, tn_layer norm)
 {
     return forward->model->config.post_norm ? stream : normalize(forward, stream, norm);
 }
 
-/* stream + dropout(linear(x)): how a part of a block rejoins the residual stream. */
-static tn_tensor *add_to_stream(tn_forward *forward, tn_tensor *stream, tn_tensor *x,
-                                tn_layer layer, tn_layer norm)
+/* stream + dropout(linear(x)): a sublayer's output projection and residual connection. */
+static tn_tensor *sublayer_output(tn_forward *forward, tn_tensor *stream, tn_tensor *x,
+                                  tn_layer layer, tn_layer norm)
 {
     tn_epilogue epilogue = {.dropout = next_dropout(forward, true), .residual = stream};
     tn_tensor *sum = tn_linear(forward->tape, x, layer, epilogue);
@@ -54,9 +64,15 @@ static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *key
     return tn_attention(forward->tape, queries, keys_values, forward->batch, options);
 }
 
-/* With a cache, the new keys and values join those of earlier tokens, and all are read there. */
+/* One GEMM gives each token's row of
+ *
+ *     [ queries: heads * head_size | keys: kv_heads * head_size | values: kv_heads * head_size ]
+ *
+ * With fewer KV heads than heads, that is grouped-query attention (GQA). RoPE rotates the queries
+ * and the keys. With a KV cache, the new keys and values join those of earlier tokens, and
+ * attention reads them all from there. */
 static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                                 tn_tensor *cache)
+                                 tn_tensor *kv_cache)
 {
     const tn_config *config = &forward->model->config;
     const tn_attention_settings *attention = &block->attention;
@@ -66,9 +82,9 @@ static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_blo
     if (attention->rope_table)
         tn_rope(tape, qkv, forward->batch, attention->rope_table, attention->rope_pairing,
                 config->heads + config->kv_heads);
-    if (cache)
-        tn_kv_cache_store(tape, cache, qkv, forward->batch);
-    return attend(forward, qkv, cache ? cache : qkv, attention->scale, false);
+    if (kv_cache)
+        tn_kv_cache_store(tape, kv_cache, qkv, forward->batch);
+    return attend(forward, qkv, kv_cache ? kv_cache : qkv, attention->scale, false);
 }
 
 static tn_tensor *source_keys_values(const tn_forward *forward, const tn_block *block)
@@ -76,61 +92,62 @@ static tn_tensor *source_keys_values(const tn_forward *forward, const tn_block *
     return tn_linear(forward->tape, forward->encoded, block->cross_kv, (tn_epilogue){0});
 }
 
-/* A cache has the sources' keys and values already. */
+/* A KV cache already holds the sources' keys and values. */
 static tn_tensor *cross_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                                  tn_tensor *cache)
+                                  tn_tensor *kv_cache)
 {
     tn_tensor *queries = tn_linear(forward->tape, x, block->cross_query, (tn_epilogue){0});
-    return attend(forward, queries, cache ? cache : source_keys_values(forward, block),
+    return attend(forward, queries, kv_cache ? kv_cache : source_keys_values(forward, block),
                   block->attention.scale, true);
 }
 
 /* Self-attention, and cross-attention if the block has it. */
-static tn_tensor *run_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                                tn_tensor *cache)
+static tn_tensor *attention_sublayers(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                                      tn_tensor *kv_cache)
 {
-    tn_tensor *h = read_stream(forward, x, block->attention_norm);
-    h = self_attention(forward, h, block, cache);
-    x = add_to_stream(forward, x, h, block->attention_out, block->attention_norm);
+    tn_tensor *h = sublayer_input(forward, x, block->attention_norm);
+    h = self_attention(forward, h, block, kv_cache);
+    x = sublayer_output(forward, x, h, block->attention_out, block->attention_norm);
 
     if (block->cross_query.weight) {
-        h = read_stream(forward, x, block->cross_norm);
-        h = cross_attention(forward, h, block, cache);
-        x = add_to_stream(forward, x, h, block->cross_out, block->cross_norm);
+        h = sublayer_input(forward, x, block->cross_norm);
+        h = cross_attention(forward, h, block, kv_cache);
+        x = sublayer_output(forward, x, h, block->cross_out, block->cross_norm);
     }
     return x;
 }
 
-static tn_tensor *run_mlp(tn_forward *forward, tn_tensor *x, const tn_block *block)
+static tn_tensor *mlp_sublayer(tn_forward *forward, tn_tensor *x, const tn_block *block)
 {
-    tn_tensor *h = read_stream(forward, x, block->mlp_norm);
+    tn_tensor *h = sublayer_input(forward, x, block->mlp_norm);
     h = tn_linear(forward->tape, h, block->mlp_in,
                   (tn_epilogue){.activation = forward->model->config.activation,
                                 .gated = forward->model->config.gated});
-    return add_to_stream(forward, x, h, block->mlp_out, block->mlp_norm);
+    return sublayer_output(forward, x, h, block->mlp_out, block->mlp_norm);
 }
 
-/* Attention, then the MLP. For each part f:
+/* Attention, then the MLP. For each sublayer f:
  *
  *     x = x + f(norm(x)),    or under post_norm    x = norm(x + f(x)) */
 static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                            tn_tensor *cache)
+                            tn_tensor *kv_cache)
 {
-    return run_mlp(forward, run_attention(forward, x, block, cache), block);
+    return mlp_sublayer(forward, attention_sublayers(forward, x, block, kv_cache), block);
 }
 
-/* After the last attention no row reads another, so those that nobody wants can be dropped. */
+/* The last block in inference. After its attention no token reads another, so only the rows whose
+ * logits are wanted go on: in a prefill, one per prompt. */
 static tn_tensor *run_block_and_pick(tn_forward *forward, tn_tensor *x, const tn_block *block,
-                                     tn_tensor *cache)
+                                     tn_tensor *kv_cache)
 {
-    x = run_attention(forward, x, block, cache);
+    x = attention_sublayers(forward, x, block, kv_cache);
     if (forward->batch->picked_count == 0)
         return NULL;
-    return run_mlp(forward, tn_pick_rows(forward->tape, x, forward->batch), block);
+    return mlp_sublayer(forward, tn_pick_rows(forward->tape, x, forward->batch), block);
 }
 
-/* Recomputing: a block keeps only its output, and runs again when backward comes to it. Dropout is
- * a function of the site, so the second run has the bits of the first. */
+/* Activation checkpointing: a block keeps only its output, and is recomputed when backward reaches
+ * it. Dropout's masks are a function of the site, so the second run has the bits of the first. */
 typedef struct block_call {
     tn_forward forward; /* as it was before the block */
     const tn_block *block;
@@ -146,7 +163,7 @@ static void recompute_backward(tn_tape *tape, tn_node *node)
     tn_tape_backward_to(tape, node);
 }
 
-static tn_tensor *run_block_and_forget(tn_forward *forward, tn_tensor *x, const tn_block *block)
+static tn_tensor *run_checkpointed_block(tn_forward *forward, tn_tensor *x, const tn_block *block)
 {
     block_call call = {*forward, block};
     const tn_node *mark = forward->tape->last;
@@ -160,7 +177,7 @@ static tn_tensor *run_block_and_forget(tn_forward *forward, tn_tensor *x, const 
     return &node->output;
 }
 
-/* The decoder or the encoder. Backward comes to the last block first, so that one is kept. */
+/* The decoder or the encoder. Backward starts at the last block, so that is never recomputed. */
 static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_block *blocks,
                             tn_layer final_norm)
 {
@@ -172,14 +189,14 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
     tn_tensor *x = tn_embed(tape, forward->batch, tokens, forward->model->positions, scale,
                             next_dropout(forward, config->embedding_dropout));
     for (size_t i = 0; i < config->layers; i++) {
-        tn_tensor *cache = forward->cache ? &forward->cache->layers[i] : NULL;
+        tn_tensor *kv_cache = forward->cache ? &forward->cache->layers[i] : NULL;
         bool is_last = i + 1 == config->layers;
         if (forward->recompute && !is_last)
-            x = run_block_and_forget(forward, x, &blocks[i]);
+            x = run_checkpointed_block(forward, x, &blocks[i]);
         else if (forward->only_picked && is_last && !forward->is_encoding)
-            x = run_block_and_pick(forward, x, &blocks[i], cache);
+            x = run_block_and_pick(forward, x, &blocks[i], kv_cache);
         else
-            x = run_block(forward, x, &blocks[i], cache);
+            x = run_block(forward, x, &blocks[i], kv_cache);
         tn_tape_keep_only(tape, mark, x);
     }
     return config->post_norm || !x ? x : normalize(forward, x, final_norm);

@@ -1,4 +1,4 @@
-/* The transformer itself. */
+/* The transformer's forward pass: training, prefill and decode. */
 #ifndef MODEL_TRANSFORMER_H
 #define MODEL_TRANSFORMER_H
 
@@ -10,20 +10,21 @@ typedef struct tn_forward {
     const tn_model *model;
     tn_tape *tape;
     const tn_batch *batch;
-    const tn_kv_cache *cache; /* or NULL */
+    const tn_kv_cache *cache; /* the KV cache, or NULL */
     float dropout;
-    bool recompute;         /* in backward, to save memory */
-    bool only_picked;       /* the other rows' outputs are not wanted, nor any gradient */
-    uint32_t dropout_sites; /* how many it has passed */
-    bool is_encoding;       /* the batch is of sources, whose tokens see later ones too */
-    tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL if the cache serves */
+    bool recompute;         /* activation checkpointing, to save memory */
+    bool only_picked;       /* only the batch's picked rows are wanted, and no gradient */
+    uint32_t dropout_sites; /* the number passed so far */
+    bool is_encoding;       /* the batch holds an encoder's sources: no causal mask */
+    tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL with a KV cache */
 } tn_forward;
 
 /* From the batch's tokens to what the head reads: [rows, width]. With only_picked, the rows are
  * those, and it is NULL if there are none. With an encoder and no cache, the encoder runs first. */
 tn_tensor *tn_decoder(tn_forward *forward);
 
-/* Encodes the batch's sources, and keeps in the cache what each decoder block reads of them. */
+/* Encodes the batch's sources, and stores each layer's cross-attention keys and values in the KV
+ * cache. */
 void tn_cache_sources(tn_forward *forward);
 
 #endif

@@ -20,8 +20,8 @@ static tn_dtype working_type(const tn_device *device, const tn_parameter *parame
 
 size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
 {
-    size_t each = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
-    size_t bytes = tn_size_sum(tn_size_product(model->flat_size, each),
+    size_t per_weight = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
+    size_t bytes = tn_size_sum(tn_size_product(model->flat_size, per_weight),
                                tn_parameter_size(&model->position_table) * sizeof(float));
     for (size_t i = 0; i < model->parameter_count && !device->is_host; i++) {
         const tn_parameter *parameter = &model->parameters[i];
@@ -89,10 +89,10 @@ static tn_status upload_as(tn_device *device, void *to, tn_dtype dtype, tn_matri
     TN_FREED char *converted = NULL;
     TN_TRY(TN_ALLOC(converted, tn_min(count, CHUNK) * size));
     for (size_t done = 0; done < count; done += CHUNK) {
-        size_t part = tn_min(count - done, CHUNK);
+        size_t chunk = tn_min(count - done, CHUNK);
         const char *source = (const char *)from.data + tn_dtype_bytes(from.dtype, done);
-        tn_convert(converted, dtype, source, from.dtype, part);
-        TN_TRY(device->backend->upload(device, (char *)to + done * size, converted, part * size));
+        tn_convert(converted, dtype, source, from.dtype, chunk);
+        TN_TRY(device->backend->upload(device, (char *)to + done * size, converted, chunk * size));
     }
     return TN_OK;
 }
@@ -105,8 +105,8 @@ static tn_status set_flat(tn_model *model, size_t offset, tn_matrix values, size
     return TN_OK;
 }
 
-/* The matrices that add to the residual stream share their variance among them. A table that is
- * also the head, or is scaled when read, counts as a matrix. */
+/* The deviation is 1 / sqrt(fan-in), and smaller by sqrt(2 * layers) for a matrix that adds to the
+ * residual stream. An embedding's is 1, unless it is also the head or is scaled when read. */
 void tn_model_use_unit_variance(tn_model *model)
 {
     const tn_config *config = &model->config;
@@ -132,11 +132,11 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
         uint64_t key = tn_random(tn_random(seed, TN_RANDOM_WEIGHTS), i);
         size_t size = tn_parameter_size(parameter);
         for (size_t done = 0; parameter->trains && done < size; done += CHUNK) {
-            size_t part = tn_min(size - done, CHUNK);
-            for (size_t j = 0; j < part; j++)
+            size_t chunk = tn_min(size - done, CHUNK);
+            for (size_t j = 0; j < chunk; j++)
                 values[j] = parameter->initial_mean +
                             parameter->initial_deviation * tn_random_normal(key, done + j);
-            TN_TRY(set_flat(model, parameter->offset + done, (tn_matrix){values, TN_F32}, part));
+            TN_TRY(set_flat(model, parameter->offset + done, (tn_matrix){values, TN_F32}, chunk));
         }
     }
     return TN_OK;

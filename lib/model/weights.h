@@ -13,7 +13,8 @@ tn_status tn_model_place(tn_model *model, tn_device *device) TN_CHECKED;
 /* Gives the trainable parameters their random starting values. */
 tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 
-/* Before that: replaces the architecture's deviations by ones that give outputs a variance of 1. */
+/* Before tn_model_initialize: replaces the architecture's deviations by ones that give outputs a
+ * variance of 1. */
 void tn_model_use_unit_variance(tn_model *model);
 
 /* Sets one parameter from host memory. On the CPU a frozen parameter goes on reading that memory,

@@ -94,7 +94,7 @@ static void advance(const fixture *f, tn_runner *runner, reader *readers, const 
     }
 }
 
-/* One text goes token by token from its start. Beside it another is read in pieces, and then
+/* One text goes token by token from its start. Beside it another is prefilled in chunks, and then
  * copied, to be continued in two ways up to the end of the context. Those two share a source,
  * which is encoded after the first text has begun. */
 void cached_logits_match_one_pass(fixture *f)

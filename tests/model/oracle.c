@@ -31,33 +31,33 @@ enum {
     ENCODER = 100
 };
 
-static void name_parameter(char name[48], int block, const char *layer, const char *part)
+static void name_parameter(char name[48], int block, const char *layer, const char *suffix)
 {
     if (block < 0)
-        snprintf(name, 48, "%s.%s", layer, part);
+        snprintf(name, 48, "%s.%s", layer, suffix);
     else if (block >= ENCODER)
-        snprintf(name, 48, "encoder.blocks.%d.%s.%s", block - ENCODER, layer, part);
+        snprintf(name, 48, "encoder.blocks.%d.%s.%s", block - ENCODER, layer, suffix);
     else
-        snprintf(name, 48, "blocks.%d.%s.%s", block, layer, part);
+        snprintf(name, 48, "blocks.%d.%s.%s", block, layer, suffix);
 }
 
 /* NULL if the model has no such parameter. */
-static double *find(const oracle *model, int block, const char *layer, const char *part)
+static double *find(const oracle *model, int block, const char *layer, const char *suffix)
 {
     char name[48];
-    name_parameter(name, block, layer, part);
+    name_parameter(name, block, layer, suffix);
     for (size_t i = 0; i < model->parameter_count; i++)
         if (strcmp(model->parameters[i].name, name) == 0)
             return model->parameters[i].values;
     return NULL;
 }
 
-static void declare(oracle *model, int block, const char *layer, const char *part, size_t count,
+static void declare(oracle *model, int block, const char *layer, const char *suffix, size_t count,
                     double mean, double deviation)
 {
     assert(model->parameter_count < TN_COUNT(model->parameters));
     oracle_parameter *parameter = &model->parameters[model->parameter_count++];
-    name_parameter(parameter->name, block, layer, part);
+    name_parameter(parameter->name, block, layer, suffix);
     parameter->count = count;
     parameter->values = tap_allocate(count, sizeof(double));
     for (size_t i = 0; i < count; i++) {
@@ -252,14 +252,14 @@ static double *self_attention(pass *p, int block, double *x)
     double *k = q + q_width, *v = k + kv_width;
 
     if (p->design->rope) {
-        tn_rope_args turn = {.positions = p->positions,
+        tn_rope_args rope = {.positions = p->positions,
                              .rows = p->rows,
                              .stride = stride,
                              .heads = shape->heads,
                              .head_size = shape->head_size};
-        reference_rope(&turn, q, p->model->position_table);
-        turn.heads = shape->kv_heads;
-        reference_rope(&turn, k, p->model->position_table);
+        reference_rope(&rope, q, p->model->position_table);
+        rope.heads = shape->kv_heads;
+        reference_rope(&rope, k, p->model->position_table);
     }
 
     tn_attention_args args = {

@@ -27,14 +27,14 @@ typedef struct oracle {
     model_shape shape;
     oracle_parameter parameters[72];
     size_t parameter_count;
-    double *position_table; /* sinusoids or rotary angles */
+    double *position_table; /* sinusoids or RoPE's angles */
 
     /* All zero but in training. */
     float dropout, smoothing;
     uint64_t dropout_key;
 } oracle;
 
-/* With random weights, large enough for every part of the model to matter. */
+/* With random weights, large enough for every layer of the model to matter. */
 oracle oracle_create(const model_shape *shape);
 void oracle_release(oracle *model);
 

@@ -9,12 +9,12 @@ enum {
     DIRECTIONS = 3
 };
 
-static void run_part(const fixture *f, tn_runner *runner, const text *texts, size_t count,
-                     size_t targets_in_step, bool is_first)
+static void run_micro_batch(const fixture *f, tn_runner *runner, const text *texts, size_t count,
+                            size_t targets_in_step, bool is_first)
 {
     fill_batch(runner, texts, count);
-    tn_micro_batch part = {f->oracle.dropout_key, 1.0f / targets_in_step, is_first};
-    tap_require(tn_run_gradients(runner, part));
+    tn_micro_batch micro_batch = {f->oracle.dropout_key, 1.0f / targets_in_step, is_first};
+    tap_require(tn_run_gradients(runner, micro_batch));
 }
 
 /* The flat gradient, followed by the sum of the losses. To be freed. */
@@ -96,7 +96,7 @@ void gradients_match_finite_differences(fixture *f)
         texts[1] = make_text(f, 10 * step + 1, 1, 1);
         texts[2] = make_text(f, 10 * step + 4, 17, 17);
         f->oracle.dropout_key = tn_random(step, 0);
-        run_part(f, runner, texts, TN_COUNT(texts), targets, true);
+        run_micro_batch(f, runner, texts, TN_COUNT(texts), targets, true);
     }
     TN_FREED float *results = fetch_results(f, runner);
 
@@ -144,10 +144,10 @@ void accumulating_equals_batching(fixture *f)
     f->oracle.dropout = 0.2f;
     TN_OWNED(tn_runner) *runner = make_runner(f, NULL);
     text texts[] = {make_text(f, 0, 6, 2), make_text(f, 1, 32, 30)};
-    run_part(f, runner, texts, 2, 32, true);
+    run_micro_batch(f, runner, texts, 2, 32, true);
     TN_FREED float *batched = fetch_results(f, runner);
-    run_part(f, runner, &texts[1], 1, 32, true);
-    run_part(f, runner, &texts[0], 1, 32, false);
+    run_micro_batch(f, runner, &texts[1], 1, 32, true);
+    run_micro_batch(f, runner, &texts[0], 1, 32, false);
     TN_FREED float *accumulated = fetch_results(f, runner);
     expect_same_results(f, accumulated, batched, f->tolerance);
 }
@@ -156,19 +156,19 @@ void no_targets_give_no_gradient(fixture *f)
 {
     TN_OWNED(tn_runner) *runner = make_runner(f, NULL);
     text reply = make_text(f, 0, 9, 4), cut_off = make_text(f, 1, 9, 0);
-    run_part(f, runner, &reply, 1, 4, true);
+    run_micro_batch(f, runner, &reply, 1, 4, true);
     TN_FREED float *before = fetch_results(f, runner);
-    run_part(f, runner, &cut_off, 1, 4, false);
+    run_micro_batch(f, runner, &cut_off, 1, 4, false);
     TN_FREED float *after = fetch_results(f, runner);
     expect_same_results(f, after, before, 0);
 
-    run_part(f, runner, &cut_off, 1, 4, true);
+    run_micro_batch(f, runner, &cut_off, 1, 4, true);
     TN_FREED float *alone = fetch_results(f, runner);
     TN_FREED float *zeros = tap_allocate(f->model->flat_size + 1, sizeof *zeros);
     expect_same_results(f, alone, zeros, 0);
 
-    run_part(f, runner, &reply, 1, 4, true);
-    run_part(f, runner, NULL, 0, 4, true);
+    run_micro_batch(f, runner, &reply, 1, 4, true);
+    run_micro_batch(f, runner, NULL, 0, 4, true);
     TN_FREED float *of_nothing = fetch_results(f, runner);
     expect_same_results(f, of_nothing, zeros, 0);
 }
@@ -186,7 +186,7 @@ static float *run_shape(const fixture *f, tn_runner *runner, uint32_t step)
         texts[i] = make_text(f, 2 * step + i, lengths[i], lengths[i]);
         texts[i].source_count = lengths[2 + i];
     }
-    run_part(f, runner, texts, 2, 8, true);
+    run_micro_batch(f, runner, texts, 2, 8, true);
     return fetch_results(f, runner);
 }
 

@@ -1,4 +1,4 @@
-/* A slice's numbers, from a source to an output: gathered, averaged, reordered and rounded. */
+/* Writing a slice: its rows are gathered from the sources, averaged, reordered and quantized. */
 #include "checkpoint/source.h"
 
 #include "base/memory.h"
@@ -85,8 +85,8 @@ static tn_status check_range(const model_slice *slice, const float *band, size_t
     return TN_OK;
 }
 
-/* For the head, the mean square of each of its inputs. They come from a norm, so without any data
- * it can be put at weight^2 + bias^2. NULL for another matrix. */
+/* The head's importance matrix: the mean square of each of its inputs. They come from a norm, so
+ * weight^2 + bias^2 estimates it with no calibration data. NULL for any other matrix. */
 static tn_status find_importance(const tn_source *source, const model_slice *slice,
                                  float **importance)
 {
@@ -119,9 +119,9 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
     TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));
     for (size_t row = 0; row < rows; row += band_rows) {
-        tn_range part = {row, tn_min(band_rows, rows - row)};
-        size_t count = part.count * slice->columns;
-        TN_TRY(gather(job->source, slice, part, band));
+        tn_range band_range = {row, tn_min(band_rows, rows - row)};
+        size_t count = band_range.count * slice->columns;
+        TN_TRY(gather(job->source, slice, band_range, band));
         TN_TRY(check_range(slice, band, count, dtype));
         for (size_t i = 0; i < count; i += slice->columns)
             tn_dtypes[dtype].quantize(bytes + tn_dtype_bytes(dtype, i), band + i, importance,
