@@ -7,8 +7,8 @@
  *     manifest    = shard_manifest  tokenizer  sum:u32
  *
  * - A data split is a range of a sequence. The input's length is known only at its end, so the two
- * splits are usually ranges of sequence 0, and nothing is moved. Splitting by hash puts the
- * validation split in sequence 1.
+ *   splits are usually ranges of sequence 0, and nothing is moved. Splitting by hash puts the
+ *   validation split in sequence 1.
  * - All files of a column but the last are equally long, so a position gives its file by division
  *   and the manifest need not list them.
  * - Every file carries the directory's identity and its own position, so that one from elsewhere is

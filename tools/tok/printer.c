@@ -2,10 +2,12 @@
  * until it is known whether another follows. */
 #include "tok/printer.h"
 
+#include "base/size.h"
 #include "common/tool.h"
 
 enum {
-    PRINT_SIZE = 64 << 10
+    PRINT_SIZE = 64 << 10,
+    DECODED_AT_ONCE = 64, /* few, since a token may be megabytes long */
 };
 
 static tn_status put(text_printer *printer, const char *text)
@@ -13,17 +15,18 @@ static tn_status put(text_printer *printer, const char *text)
     return tn_buffer_append(&printer->text, text, strlen(text));
 }
 
-static tn_status put_escaped(text_printer *printer, tn_span piece)
+static tn_status put_escaped(text_printer *printer, tn_span text)
 {
-    for (size_t at = 0; at < piece.size; at++) {
-        char byte = piece.data[at];
-        const char *escape = byte == '\n'   ? "\\n"
-                             : byte == '\t' ? "\\t"
-                             : byte == '\\' ? "\\\\"
-                                            : NULL;
-        TN_TRY(escape ? put(printer, escape) : tn_buffer_append(&printer->text, &byte, 1));
+    size_t start = 0;
+    for (size_t at = 0; at < text.size; at++) {
+        char byte = text.data[at];
+        if (byte != '\n' && byte != '\t' && byte != '\\')
+            continue;
+        TN_TRY(tn_buffer_append(&printer->text, text.data + start, at - start));
+        TN_TRY(put(printer, byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : "\\\\"));
+        start = at + 1;
     }
-    return TN_OK;
+    return tn_buffer_append(&printer->text, text.data + start, text.size - start);
 }
 
 static tn_status print_text(text_printer *printer)
@@ -63,12 +66,13 @@ tn_status text_printer_write(text_printer *printer, const uint32_t *ids, size_t 
     }
     if (!(flags & TN_RUN_GIVEN) && count > 0)
         TN_TRY(begin_target(printer));
-    for (size_t i = 0; i < count; i++) {
-        tn_span piece;
-        piece.data = tn_tokenizer_piece(printer->tokenizer, ids[i], &piece.size);
-        TN_TRY(printer->is_one_per_line ? put_escaped(printer, piece)
-                                        : tn_buffer_append(&printer->text, piece.data, piece.size));
-        printer->last_byte = piece.data[piece.size - 1];
+    for (size_t i = 0; i < count; i += DECODED_AT_ONCE) {
+        tn_span text;
+        TN_TRY(tn_tokenizer_decode(printer->tokenizer, ids + i, tn_min(count - i, DECODED_AT_ONCE),
+                                   &text.data, &text.size));
+        TN_TRY(printer->is_one_per_line ? put_escaped(printer, text)
+                                        : tn_buffer_append(&printer->text, text.data, text.size));
+        printer->last_byte = text.data[text.size - 1];
         if (printer->text.size >= PRINT_SIZE)
             TN_TRY(print_text(printer));
     }
