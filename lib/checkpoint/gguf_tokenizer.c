@@ -38,7 +38,7 @@ static tn_status set_tokens(gguf_header *header, const tn_vocab *vocab, size_t r
     gguf_set_array(header, TOKENIZER, "tokens", GGUF_STRING, rows);
     for (uint32_t id = 0; id < rows; id++) {
         spelling.size = 0;
-        TN_TRY(id < count ? tn_tokenizer_spell(vocab, id, &spelling)
+        TN_TRY(id < count ? tn_vocab_spell(vocab, id, &spelling)
                           : tn_buffer_print(&spelling, "[PAD%u]", id));
         gguf_put_string(header, tn_buffer_span(&spelling));
     }
@@ -58,7 +58,7 @@ static tn_status set_merges(gguf_header *header, const tn_vocab *vocab)
     gguf_set_array(header, TOKENIZER, "merges", GGUF_STRING, rules->merge_count);
     for (size_t i = 0; i < rules->merge_count; i++) {
         line.size = 0;
-        TN_TRY(tn_tokenizer_spell_merge(vocab, rules->merges[i], &line));
+        TN_TRY(tn_vocab_spell_merge(vocab, rules->merges[i], &line));
         gguf_put_string(header, tn_buffer_span(&line));
     }
     return TN_OK;

@@ -79,9 +79,9 @@ static tn_status write_one(const conversion *job, const model_family *family, si
     if (which == CONFIG)
         TN_TRY(hugging_face_print_config(job, family, &text));
     else if (which == TOKENIZER)
-        TN_TRY(tn_tokenizer_json(job->source->vocab, &text));
+        TN_TRY(tn_vocab_json(job->source->vocab, &text));
     else
-        TN_TRY(tn_tokenizer_config_json(job->source->vocab, &text));
+        TN_TRY(tn_vocab_config_json(job->source->vocab, &text));
     return tn_output_write(*output, text.data, text.size);
 }
 

@@ -119,7 +119,7 @@ tn_status tn_vocab_load(const char *path, tn_vocab **vocab)
     if (!path)
         return tn_vocab_of_bytes(vocab);
     if (!is_checkpoint(path))
-        return tn_tokenizer_read(path, vocab);
+        return tn_vocab_read_files(path, vocab);
     TN_OWNED(tn_checkpoint) *checkpoint = NULL;
     TN_TRY(tn_checkpoint_open(path, &checkpoint));
     return tn_vocab_parse(tn_vocab_blob(tn_checkpoint_vocab(checkpoint)), vocab);

@@ -165,6 +165,6 @@ tn_status tn_tokenizer_write_json(const tn_tokenizer *tokenizer, int fd)
 {
     TN_TRY(tn_expect_open(tokenizer));
     TN_SCOPED(tn_buffer) json = {0};
-    TN_TRY(tn_tokenizer_json(tokenizer->vocab, &json));
+    TN_TRY(tn_vocab_json(tokenizer->vocab, &json));
     return tn_write_fully(fd, name_of_output(fd), json.data, json.size);
 }

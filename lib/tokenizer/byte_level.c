@@ -29,7 +29,7 @@ static uint8_t byte_of_code(unsigned code)
     return rest < MIDDLE_HIDDEN ? (uint8_t)(0x7f + rest) : SOFT_HYPHEN;
 }
 
-tn_status tn_tokenizer_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text)
+tn_status tn_vocab_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text)
 {
     tn_span piece = tn_vocab_piece(vocab, id);
     if (tn_vocab_token_flags(vocab, id) || (tn_vocab_rules(vocab)->flags & TN_VOCAB_CHARACTERS))
@@ -43,11 +43,11 @@ tn_status tn_tokenizer_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text
     return TN_OK;
 }
 
-tn_status tn_tokenizer_spell_merge(const tn_vocab *vocab, tn_merge merge, tn_buffer *text)
+tn_status tn_vocab_spell_merge(const tn_vocab *vocab, tn_merge merge, tn_buffer *text)
 {
-    TN_TRY(tn_tokenizer_spell(vocab, merge.left, text));
+    TN_TRY(tn_vocab_spell(vocab, merge.left, text));
     TN_TRY(tn_buffer_append(text, " ", 1));
-    return tn_tokenizer_spell(vocab, merge.right, text);
+    return tn_vocab_spell(vocab, merge.right, text);
 }
 
 tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece)

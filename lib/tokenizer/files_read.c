@@ -38,7 +38,7 @@ static bool find_pair(const char *folder, file_path *vocab, file_path *merges)
     return false;
 }
 
-bool tn_tokenizer_is_in(const char *folder)
+bool tn_vocab_files_are_in(const char *folder)
 {
     file_path first, second;
     return find_file(folder, "tokenizer.json", &first) || find_pair(folder, &first, &second);
@@ -183,7 +183,7 @@ static tn_status read_files(const char *file, const char *folder, tn_vocab **voc
     return TN_OK;
 }
 
-tn_status tn_tokenizer_read(const char *path, tn_vocab **vocab)
+tn_status tn_vocab_read_files(const char *path, tn_vocab **vocab)
 {
     file_path file;
     if (tn_is_folder(path))

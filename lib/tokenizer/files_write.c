@@ -10,8 +10,7 @@ static json_t *spelling_of(const tn_vocab *vocab, uint32_t id)
     TN_SCOPED(tn_buffer) text = {0};
     if (id == TN_NO_TOKEN)
         return json_null();
-    return tn_tokenizer_spell(vocab, id, &text) == TN_OK ? json_stringn(text.data, text.size)
-                                                         : NULL;
+    return tn_vocab_spell(vocab, id, &text) == TN_OK ? json_stringn(text.data, text.size) : NULL;
 }
 
 static json_t *added_tokens(const tn_vocab *vocab)
@@ -104,7 +103,7 @@ static json_t *merge_lines(const tn_vocab *vocab)
     TN_SCOPED(tn_buffer) line = {0};
     for (size_t i = 0; i < rules->merge_count; i++) {
         line.size = 0;
-        if (tn_tokenizer_spell_merge(vocab, rules->merges[i], &line) != TN_OK ||
+        if (tn_vocab_spell_merge(vocab, rules->merges[i], &line) != TN_OK ||
             json_array_append_new(lines, json_stringn(line.data, line.size)) != 0)
             return NULL;
     }
@@ -142,7 +141,7 @@ static tn_status dump(const json_t *root, tn_buffer *text)
     return tn_buffer_append(text, "\n", 1);
 }
 
-tn_status tn_tokenizer_json(const tn_vocab *vocab, tn_buffer *text)
+tn_status tn_vocab_json(const tn_vocab *vocab, tn_buffer *text)
 {
     const tn_rules *rules = tn_vocab_rules(vocab);
     json_t *decoder =
@@ -154,7 +153,7 @@ tn_status tn_tokenizer_json(const tn_vocab *vocab, tn_buffer *text)
     return dump(root, text);
 }
 
-tn_status tn_tokenizer_config_json(const tn_vocab *vocab, tn_buffer *text)
+tn_status tn_vocab_config_json(const tn_vocab *vocab, tn_buffer *text)
 {
     uint32_t stop = tn_vocab_special(vocab, TN_STOP);
     if (stop == TN_NO_TOKEN)

@@ -110,10 +110,10 @@ static void assert_survives_json(const tn_vocab *vocab)
 {
     TN_SCOPED(tn_buffer) json = {0}, config = {0};
     TN_OWNED(tn_vocab) *read = NULL;
-    assert_ok(tn_tokenizer_json(vocab, &json));
-    assert_ok(tn_tokenizer_config_json(vocab, &config));
+    assert_ok(tn_vocab_json(vocab, &json));
+    assert_ok(tn_vocab_config_json(vocab, &config));
     scratch_file("tokenizer_config.json", tn_buffer_span(&config));
-    assert_ok(tn_tokenizer_read(scratch_file("tokenizer.json", tn_buffer_span(&json)), &read));
+    assert_ok(tn_vocab_read_files(scratch_file("tokenizer.json", tn_buffer_span(&json)), &read));
     assert_true(tn_span_equal(tn_vocab_blob(read), tn_vocab_blob(vocab)));
 }
 
@@ -135,7 +135,7 @@ TEST(bytes_are_spelled_as_gpt2_spells_them)
     assert_ok(tn_vocab_of_bytes(&bytes));
     const uint32_t ids[] = {0, '\n', ' ', '!', 0x7f, 0xa0, 0xa1, 0xad, 0xff, 256};
     for (size_t i = 0; i < TN_COUNT(ids); i++)
-        assert_ok(tn_tokenizer_spell(bytes, ids[i], &text));
+        assert_ok(tn_vocab_spell(bytes, ids[i], &text));
     assert_string_equal(text.data, "ĀĊĠ!ġł¡Ńÿ<|endoftext|>");
 }
 
