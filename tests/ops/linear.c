@@ -7,7 +7,8 @@ enum {
     SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
     ODD_ROWS = OWN_FLAG << 3,  /* of x: one of zeros, one with a NaN, one of tiny numbers */
     GATED = OWN_FLAG << 4,
-    MIXED = OWN_FLAG << 5, /* with Q8_WEIGHTS: the row blocks are f16, q8_0 and fp32 */
+    MIXED = OWN_FLAG << 5,    /* with Q8_WEIGHTS: the row blocks are f16, q8_0 and fp32 */
+    ALL_ONES = OWN_FLAG << 6, /* sums count their terms, which shows a tail that split-K drops */
 };
 
 typedef struct linear_case {
@@ -103,6 +104,10 @@ static const linear_case cases[] = {
     CASE(FROZEN_WEIGHT | Q8_WEIGHTS | MIXED | GATED, TN_SILU, 65, 64, 70, {33, 68}),
     CASE(Q8_WEIGHTS | BIAS, TN_IDENTITY, 17, 64, 35),
 
+    CASE(ALL_ONES, TN_IDENTITY, 8193, 16, 16),
+    CASE(ALL_ONES, TN_IDENTITY, 4099, 8, 24),
+    CASE(ALL_ONES | FORWARD | LOGITS, TN_IDENTITY, 16, 8193, 16),
+
     CASE(FORWARD | BIAS, TN_RELU, 1, 200, 300),
     CASE(FORWARD | BIAS, TN_GELU_TANH, 65, 96, 200),
     CASE(FORWARD | BIAS | RESIDUAL, TN_GELU_ERF, 3, 768, 96),
@@ -132,6 +137,7 @@ static const linear_case cases[] = {
     CASE(LARGE | BIAS | RESIDUAL | DROPOUT, TN_IDENTITY, 512, 3072, 768),
     CASE(LARGE | BIAS | REPEAT, TN_RELU, 12288, 96, 384),
     CASE(LARGE | BIAS | GATED, TN_SILU, 70000, 32, 48),
+    CASE(LARGE | ALL_ONES, TN_IDENTITY, 16411, 96, 96),
     CASE(LARGE | FORWARD | LOGITS, TN_IDENTITY, 4, 768, 50257),
 };
 
@@ -160,6 +166,15 @@ static buffer *make_bias(trial *t, size_t columns)
     return bias;
 }
 
+static buffer *make_operand(trial *t, const char *name, storage type, size_t count,
+                            double deviation)
+{
+    buffer *b = input(t, name, type, count, deviation);
+    for (size_t i = 0; has(t, ALL_ONES) && i < b->count; i++)
+        b->values[i] = 1;
+    return b;
+}
+
 /* Fills in args->weight. A block that is not used is a buffer of no elements. */
 static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, buffer **blocks)
 {
@@ -167,8 +182,8 @@ static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, bu
     size_t left = tn_linear_columns(args);
     for (size_t i = 0; i < TN_ROW_BLOCKS; i++) {
         size_t rows = i + 1 < TN_ROW_BLOCKS && c->block_rows[i] ? c->block_rows[i] : left;
-        blocks[i] = input(t, "weight", has(t, MIXED) ? mixed[i] : AS_MATRIX, rows * c->inputs,
-                          1 / sqrt(c->inputs));
+        blocks[i] = make_operand(t, "weight", has(t, MIXED) ? mixed[i] : AS_MATRIX,
+                                 rows * c->inputs, 1 / sqrt(c->inputs));
         blocks[i]->rounds_to_bf16 = t->device->precision == TN_PRECISION_BF16;
         args->weight[i] = (tn_row_block){matrix_of(blocks[i]), rows};
         left -= rows;
@@ -196,7 +211,7 @@ static void run(trial *t, const void *a_case)
     bool keeps_z = tn_linear_needs_z(&args) && !has(t, FORWARD);
     buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
     buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
-    buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
+    buffer *x = make_operand(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
     for (size_t i = 0; has(t, ODD_ROWS) && i < c->inputs; i++) {
         x->values[i] = 0;
         x->values[c->inputs + i] = i == 5 ? NAN : 1;
@@ -238,7 +253,7 @@ static void run(trial *t, const void *a_case)
         poison(x);
     if (has(t, FROZEN_X))
         poison(blocks[0]);
-    buffer *dy = input(t, "dy", AS_ACTIVATION, y->count, 1);
+    buffer *dy = make_operand(t, "dy", AS_ACTIVATION, y->count, 1);
     buffer *dx = gradient(t, "dx", AS_ACTIVATION, x->count, ADD_X, FROZEN_X);
     buffer *d_weight =
         gradient(t, "dweight", AS_F32, columns * c->inputs, ADD_WEIGHT, FROZEN_WEIGHT);
@@ -248,7 +263,7 @@ static void run(trial *t, const void *a_case)
         allow_rounded_operands(t, d_weight);
         allow_rounded_operands(t, d_bias);
     }
-    if (has(t, LARGE))
+    if (has(t, LARGE) && !has(t, ALL_ONES))
         allow_fp32_error(d_weight, 1e-4); /* sums over very many rows */
     tn_linear_gradients gradients = {dy->device, gradient_of(dx), gradient_of(d_weight),
                                      gradient_of(d_bias)};
