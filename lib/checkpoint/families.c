@@ -33,21 +33,6 @@ static const tensor_names gpt2_gguf_tensors = {
     .always_biased = true,
 };
 
-/* llm.c's files have no names; these are for messages. */
-static const tensor_names gpt2_llmc_tensors = {
-    .tokens = "wte",
-    .positions = "wpe",
-    .blocks = "h",
-    .norm = "lnf",
-    .attention_norm = "ln1",
-    .qkv = {"qkv"},
-    .attention_out = "attproj",
-    .mlp_norm = "ln2",
-    .mlp_in = {"fc"},
-    .mlp_out = "fcproj",
-    .always_biased = true,
-};
-
 static const tensor_names llama_hugging_face_tensors = {
     .tokens = "model.embed_tokens",
     .blocks = "model.layers",
@@ -123,7 +108,7 @@ const model_family model_families[] = {
                                           {"attention.layer_norm_epsilon", "norm-epsilon"},
                                           {0}},
         .gguf.tensors = &gpt2_gguf_tensors,
-        .llmc_tensors = &gpt2_llmc_tensors,
+        .llmc_tensors = &gpt2_gguf_tensors, /* the same slices; its files have no names */
     },
     {
         .name = "llama",

@@ -5,8 +5,6 @@
 
 #include "checkpoint/slices.h"
 
-/* Each list below ends with an entry of zeros. */
-
 /* One of tn_config_fields, and its value as a checkpoint spells it. */
 typedef struct family_setting {
     const char *field, *value;
@@ -24,6 +22,7 @@ typedef struct family_constant {
     bool is_written;
 } family_constant;
 
+/* Each of its lists ends with an entry of zeros. */
 typedef struct model_family {
     const char *name; /* config.json's model_type */
 
