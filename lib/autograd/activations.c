@@ -5,53 +5,53 @@
 
 #include <tensor/nn.h>
 
-static tn_curve_args curve_args(const api_tensor *y)
+static tn_unary_args unary_args(const api_tensor *y)
 {
-    return (tn_curve_args){(tn_curve)y->settings.kind, api_count(y),
+    return (tn_unary_args){(tn_unary)y->settings.kind, api_count(y),
                            .x = y->inputs[0].tensor->array.data, .y = y->array.data};
 }
 
 static tn_status curve_backward(tn_graph *graph, const api_tensor *y)
 {
-    tn_curve_args args = curve_args(y);
+    tn_unary_args args = unary_args(y);
     args.dy = api_gradient(y);
     args.dx = api_gradient(y->inputs[0].tensor);
-    tn_cpu_curve(graph->device, &args);
+    tn_cpu_unary(graph->device, &args);
     return TN_OK;
 }
 
-static tn_status apply(tn_graph *graph, tn_curve kind, tn_tensor *handle)
+static tn_status apply(tn_graph *graph, tn_unary kind, tn_tensor *handle)
 {
     static const api_rule from_result = {curve_backward};
     static const api_rule from_input = {curve_backward, .reads_inputs = true};
     api_tensor *x, *y;
     TN_TRY(api_take_dense(graph, handle, &x));
-    const api_rule *rule = kind == TN_CURVE_GELU ? &from_input : &from_result;
+    const api_rule *rule = kind == TN_UNARY_GELU ? &from_input : &from_result;
     TN_TRY(api_append(graph, (api_request){rule, &x->array, {x}}, &y));
     y->settings.kind = kind;
-    tn_curve_args args = curve_args(y);
-    tn_cpu_curve(graph->device, &args);
+    tn_unary_args args = unary_args(y);
+    tn_cpu_unary(graph->device, &args);
     return TN_OK;
 }
 
 tn_tensor *tn_relu(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, TN_CURVE_RELU, x));
+    return API_OPERATION(graph, apply(graph, TN_UNARY_RELU, x));
 }
 
 tn_tensor *tn_gelu(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, TN_CURVE_GELU, x));
+    return API_OPERATION(graph, apply(graph, TN_UNARY_GELU, x));
 }
 
 tn_tensor *tn_sigmoid(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, TN_CURVE_SIGMOID, x));
+    return API_OPERATION(graph, apply(graph, TN_UNARY_SIGMOID, x));
 }
 
 tn_tensor *tn_tanh(tn_graph *graph, tn_tensor *x)
 {
-    return API_OPERATION(graph, apply(graph, TN_CURVE_TANH, x));
+    return API_OPERATION(graph, apply(graph, TN_UNARY_TANH, x));
 }
 
 /* The mask is computed again for backward, never stored. */

@@ -16,7 +16,7 @@
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
 
-/* In bf16 the operands of matrix products are rounded to bf16, and the sums are fp32. */
+/* In bf16 the operands of GEMMs are rounded to bf16, and the sums are fp32. */
 typedef enum tn_precision {
     TN_PRECISION_AUTO, /* the faster of the two on this device */
     TN_PRECISION_FP32,
@@ -82,7 +82,7 @@ struct tn_backend {
     tn_status (*attention)(tn_device *, const tn_attention_args *);
     tn_status (*attention_backward)(tn_device *, const tn_attention_args *,
                                     const tn_attention_gradients *);
-    /* Forward alone if the gradients are NULL; otherwise both ways at once. */
+    /* Forward alone if the gradients are NULL; otherwise forward and backward at once. */
     tn_status (*classifier)(tn_device *, const tn_classifier_args *,
                             const tn_classifier_gradients *);
     tn_status (*copy_rows)(tn_device *, const tn_copy_rows_args *);

@@ -1,7 +1,8 @@
 /* The dropout mask, which every backend must compute alike.
  *
- * An element's fate depends on its logical place alone: step, site, example, position, head and
- * channel. So backward computes the mask again, and it is the same however a batch is split. */
+ * Whether an element is dropped is a hash of its logical place alone: step, site, example,
+ * position, head and channel. So backward computes the mask again, and it is the same however a
+ * batch is split. */
 #ifndef BACKEND_DROPOUT_H
 #define BACKEND_DROPOUT_H
 

@@ -208,7 +208,7 @@ enum {
     TN_NO_TARGET = -1
 };
 
-/* The output layer and its loss in one, so that the logits are never all in memory:
+/* The output layer fused with its cross-entropy loss, so that the logits are never all in memory:
  *
  *     p = softmax(x weight^T + bias)
  *     loss = -(1 - smoothing) log p[target] - smoothing * mean(log p)

@@ -1,7 +1,7 @@
 /* The number types that tensors are stored in, and a table of their traits.
  *
- * A new weight type is a name in the enum, a row in dtype.c, and a row of CPU kernels in
- * cpu/vector/quantized_table.h. Other code asks the table, and names no quantized type. */
+ * A new weight type is a name in the enum, a row in dtype.c and a row of CPU kernels in
+ * cpu/vector/quantized_table.h, with their functions. Other code names no quantized type. */
 #ifndef BASE_DTYPE_H
 #define BASE_DTYPE_H
 

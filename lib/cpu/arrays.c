@@ -40,7 +40,7 @@ tn_status cpu_zero(tn_device *device, void *memory, size_t bytes)
 
 typedef struct summation {
     tn_gradient to;
-    cpu_parts parts;
+    cpu_partial_sums partials;
 } summation;
 
 static void sum_columns(cpu_worker *worker, const void *job, size_t first, size_t end)
@@ -49,20 +49,21 @@ static void sum_columns(cpu_worker *worker, const void *job, size_t first, size_
     float *to = (float *)sum->to.data + first;
     if (!sum->to.accumulate)
         memset(to, 0, (end - first) * sizeof *to);
-    for (size_t part = 0; part < sum->parts.count; part++)
-        worker->kernels->add(to, sum->parts.data + part * sum->parts.stride + first, end - first);
+    for (size_t partial = 0; partial < sum->partials.count; partial++)
+        worker->kernels->add(to, sum->partials.data + partial * sum->partials.stride + first,
+                             end - first);
 }
 
-void cpu_sum_parts(cpu_device *device, tn_gradient to, cpu_parts parts)
+void cpu_reduce(cpu_device *device, tn_gradient to, cpu_partial_sums partials)
 {
-    if (!to.data || (to.accumulate && parts.count == 0))
+    if (!to.data || (to.accumulate && partials.count == 0))
         return;
-    size_t step = tn_round_up(STEP / (parts.count + 1) + 1, CPU_LINE_FLOATS);
-    cpu_run_ranges(device, sum_columns, &(summation){to, parts}, parts.width, step);
+    size_t step = tn_round_up(STEP / (partials.count + 1) + 1, CPU_CACHE_LINE_FLOATS);
+    cpu_run_ranges(device, sum_columns, &(summation){to, partials}, partials.width, step);
 }
 
 tn_status cpu_add(tn_device *device, void *to, const void *from, size_t count)
 {
-    cpu_sum_parts(cpu_of(device), (tn_gradient){to, true}, (cpu_parts){from, 1, count, count});
+    cpu_reduce(cpu_of(device), (tn_gradient){to, true}, (cpu_partial_sums){from, 1, count, count});
     return TN_OK;
 }

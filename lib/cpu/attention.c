@@ -1,5 +1,6 @@
-/* Attention, a tile of queries against a tile of keys at a time. Heads are read where they lie,
- * and tiles that the causal mask hides are skipped. */
+/* FlashAttention, for training and prefill: a tile of queries against a tile of keys at a time,
+ * with an online softmax. Heads are read in place, and tiles that the causal mask hides are
+ * skipped. */
 #include "cpu/attention_decode.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
@@ -10,7 +11,8 @@
 enum {
     QUERY_TILE = 64,
     KEY_TILE = 128,
-    SCORE_STRIDE = KEY_TILE + CPU_LINE_FLOATS, /* not a power of two, to spread over the cache */
+    SCORE_STRIDE =
+        KEY_TILE + CPU_CACHE_LINE_FLOATS, /* not a power of two, to spread over the cache */
     SCORE_FLOATS = QUERY_TILE * SCORE_STRIDE,
     PACKED_KEY_FLOATS = KEY_TILE * TN_HEAD_SIZE_LIMIT,
 };
@@ -45,7 +47,7 @@ static query_tile query_tile_at(const tn_attention_args *args, tn_sequence seque
     return tile;
 }
 
-/* Where a sequence's key begins in k, and its value in v. */
+/* Where a sequence's key begins in k, and its value in v. With GQA, heads share a KV head. */
 static size_t key_offset(const tn_attention_args *args, tn_sequence sequence, size_t head,
                          size_t key)
 {
@@ -65,8 +67,8 @@ static cpu_scores scores_at(const query_tile *tile, size_t key, float *data)
 }
 
 /* to = a b^T, in the shape of the scores */
-static void multiply_heads(cpu_worker *worker, const cpu_scores *shape, float *to, cpu_factor a,
-                           cpu_factor b, size_t head_size)
+static void multiply_heads(cpu_worker *worker, const cpu_scores *shape, float *to, cpu_view a,
+                           cpu_view b, size_t head_size)
 {
     cpu_gemm(worker, &(cpu_gemm_args){to, shape->stride, false, a, b, shape->rows, shape->columns,
                                       head_size});
@@ -83,38 +85,39 @@ static void zero_heads(float *first, size_t stride, size_t rows, size_t floats)
  *     maximum = max s,    sum = sum exp(s - maximum),    y = sum dropout(exp(s - maximum)) v
  *
  * When more keys raise the maximum, the sum and y shrink by exp(old maximum - new maximum). */
-typedef struct running {
+typedef struct softmax_state {
     float maxima[QUERY_TILE], sums[QUERY_TILE];
-} running;
+} softmax_state;
 
-static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t key, running *so_far)
+static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t key,
+                           softmax_state *state)
 {
     const tn_attention_args *args = tile->args;
     size_t size = args->head_size, width = args->heads * size;
     size_t offset = key_offset(args, tile->sequence, tile->head, key);
     float *y = (float *)args->y + tile->y;
-    cpu_factor q = {(const float *)args->q + tile->q, CPU_BY_LINE, args->query_stride};
-    cpu_factor k = {(const float *)args->k + offset, CPU_BY_LINE, args->key_stride};
-    cpu_factor v = {(const float *)args->v + offset, CPU_BY_DEPTH, args->key_stride};
+    cpu_view q = {(const float *)args->q + tile->q, CPU_K_MAJOR, args->query_stride};
+    cpu_view k = {(const float *)args->k + offset, CPU_K_MAJOR, args->key_stride};
+    cpu_view v = {(const float *)args->v + offset, CPU_MN_MAJOR, args->key_stride};
 
     cpu_scores scores = scores_at(tile, key, worker->scratch);
-    running before = *so_far;
+    softmax_state before = *state;
     multiply_heads(worker, &scores, scores.data, q, k, size);
-    worker->kernels->raise_maxima(&scores, so_far->maxima);
-    worker->kernels->exponentiate(&scores, so_far->maxima, so_far->sums);
+    worker->kernels->raise_maxima(&scores, state->maxima);
+    worker->kernels->exponentiate(&scores, state->maxima, state->sums);
     for (size_t i = 0; key > 0 && i < tile->rows; i++) {
         float shrink = 1;
-        if (so_far->maxima[i] != before.maxima[i]) {
-            shrink = expf(scores.scale * (before.maxima[i] - so_far->maxima[i]));
+        if (state->maxima[i] != before.maxima[i]) {
+            shrink = expf(scores.scale * (before.maxima[i] - state->maxima[i]));
             worker->kernels->scale(y + i * width, y + i * width, shrink, 0, size);
         }
-        so_far->sums[i] += shrink * before.sums[i];
+        state->sums[i] += shrink * before.sums[i];
     }
     for (size_t i = 0; args->dropout.rate != 0 && i < tile->rows; i++) {
         cpu_mask mask = cpu_mask_of(&args->dropout, tile->row + i, tile->head, key);
         worker->kernels->drop(scores.data + i * scores.stride, &mask, cpu_visible(&scores, i));
     }
-    cpu_factor p = {scores.data, CPU_BY_LINE, scores.stride};
+    cpu_view p = {scores.data, CPU_K_MAJOR, scores.stride};
     cpu_gemm(worker, &(cpu_gemm_args){y, width, key > 0, p, v, tile->rows, size, scores.columns});
 }
 
@@ -130,21 +133,21 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
     size_t size = args->head_size, width = args->heads * size;
     float *y = (float *)args->y + tile.y, scale = args->scale;
 
-    running so_far = {0};
+    softmax_state state = {0};
     for (size_t i = 0; i < tile.rows; i++)
-        so_far.maxima[i] = -FLT_MAX;
+        state.maxima[i] = -FLT_MAX;
     for (size_t key = 0; key < tile.keys; key += KEY_TILE)
-        attend_to_keys(worker, &tile, key, &so_far);
+        attend_to_keys(worker, &tile, key, &state);
 
     for (size_t i = 0; i < tile.rows; i++) {
-        bool is_blind = tile.keys == 0 || tile.visible + (ptrdiff_t)i <= 0;
-        if (is_blind)
+        bool sees_no_key = tile.keys == 0 || tile.visible + (ptrdiff_t)i <= 0;
+        if (sees_no_key)
             zero_heads(y + i * width, width, 1, size);
         else
-            worker->kernels->scale(y + i * width, y + i * width, 1 / so_far.sums[i], 0, size);
+            worker->kernels->scale(y + i * width, y + i * width, 1 / state.sums[i], 0, size);
         if (args->log_sums)
             args->log_sums[(tile.row + i) * args->heads + head] =
-                is_blind ? -INFINITY : scale * so_far.maxima[i] + logf(so_far.sums[i]);
+                sees_no_key ? -INFINITY : scale * state.maxima[i] + logf(state.sums[i]);
     }
 }
 
@@ -164,7 +167,7 @@ typedef struct backward {
 /* A tile of keys and values, packed once for all the queries that see it. */
 typedef struct key_tile {
     size_t key, offset;
-    cpu_factor k, v, k_by_depth;
+    cpu_view k, v, k_for_dq;
 } key_tile;
 
 static key_tile pack_keys(cpu_worker *worker, const tn_attention_args *args, tn_sequence sequence,
@@ -174,13 +177,13 @@ static key_tile pack_keys(cpu_worker *worker, const tn_attention_args *args, tn_
     size_t count = tn_min(KEY_TILE, (size_t)sequence.key_count - key), size = args->head_size;
     const float *k = (const float *)args->k + tile.offset,
                 *v = (const float *)args->v + tile.offset;
-    cpu_operand keys = {{k, CPU_BY_LINE, args->key_stride}, count, size};
-    cpu_operand values = {{v, CPU_BY_LINE, args->key_stride}, count, size};
-    cpu_operand keys_by_depth = {{k, CPU_BY_DEPTH, args->key_stride}, size, count};
+    cpu_operand keys = {{k, CPU_K_MAJOR, args->key_stride}, count, size};
+    cpu_operand values = {{v, CPU_K_MAJOR, args->key_stride}, count, size};
+    cpu_operand keys_for_dq = {{k, CPU_MN_MAJOR, args->key_stride}, size, count};
     float *cells = worker->scratch + 2 * SCORE_FLOATS;
     tile.k = cpu_pack(worker->device, &keys, cells);
     tile.v = cpu_pack(worker->device, &values, cells + PACKED_KEY_FLOATS);
-    tile.k_by_depth = cpu_pack(worker->device, &keys_by_depth, cells + 2 * PACKED_KEY_FLOATS);
+    tile.k_for_dq = cpu_pack(worker->device, &keys_for_dq, cells + 2 * PACKED_KEY_FLOATS);
     return tile;
 }
 
@@ -201,9 +204,9 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
     cpu_scores scores = scores_at(tile, keys->key, worker->scratch);
     float *p = scores.data, *ds = p + SCORE_FLOATS;
 
-    multiply_heads(worker, &scores, p, (cpu_factor){q, CPU_BY_LINE, args->query_stride}, keys->k,
+    multiply_heads(worker, &scores, p, (cpu_view){q, CPU_K_MAJOR, args->query_stride}, keys->k,
                    size);
-    multiply_heads(worker, &scores, ds, (cpu_factor){dy, CPU_BY_LINE, width}, keys->v, size);
+    multiply_heads(worker, &scores, ds, (cpu_view){dy, CPU_K_MAJOR, width}, keys->v, size);
     for (size_t i = 0; i < tile->rows; i++) {
         cpu_score_gradients row = {
             .scores = p + i * SCORE_STRIDE,
@@ -222,25 +225,25 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
         (float *)gradients->v + keys->offset,
         stride,
         .accumulate = true,
-        .left = {p, CPU_BY_DEPTH, SCORE_STRIDE},
-        .right = {dy, CPU_BY_DEPTH, width},
-        .rows = scores.columns,
-        .columns = size,
-        .depth = tile->rows,
+        .a = {p, CPU_MN_MAJOR, SCORE_STRIDE},
+        .b = {dy, CPU_MN_MAJOR, width},
+        .m = scores.columns,
+        .n = size,
+        .k = tile->rows,
     };
     cpu_gemm_args dk = dv;
     dk.c = (float *)gradients->k + keys->offset;
-    dk.left.data = ds;
-    dk.right = (cpu_factor){q, CPU_BY_DEPTH, args->query_stride};
+    dk.a.data = ds;
+    dk.b = (cpu_view){q, CPU_MN_MAJOR, args->query_stride};
     cpu_gemm_args dq = {
         (float *)gradients->q + tile->q,
         args->query_stride,
         .accumulate = true,
-        .left = {ds, CPU_BY_LINE, SCORE_STRIDE},
-        .right = keys->k_by_depth,
-        .rows = tile->rows,
-        .columns = size,
-        .depth = scores.columns,
+        .a = {ds, CPU_K_MAJOR, SCORE_STRIDE},
+        .b = keys->k_for_dq,
+        .m = tile->rows,
+        .n = size,
+        .k = scores.columns,
     };
     cpu_gemm(worker, &dv);
     cpu_gemm(worker, &dk);

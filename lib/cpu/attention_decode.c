@@ -1,7 +1,8 @@
-/* Attention for a sequence with one query, which sees all its keys.
+/* Decode attention, split over the keys as in Flash-Decoding. A sequence has one query, which sees
+ * all its keys.
  *
- * Its time goes in reading the cache, so a task takes a span of whole rows, with all their heads,
- * rather than one head of every row. Nothing is rounded. For each head, a span yields
+ * Its time goes in reading the KV cache, so a task takes a span of whole rows, with all their
+ * heads, rather than one head of every row. Nothing is rounded. For each head, a span yields
  *
  *     maximum = max s,    sum = sum exp(s - maximum),    y = sum exp(s - maximum) v
  *
@@ -13,31 +14,31 @@
 
 enum {
     SPAN_KEYS = 32,
-    ROUND_FLOATS = 1 << 19, /* sequences go in rounds, whose spans yield about this much at most */
+    PASS_FLOATS = 1 << 19, /* of span results, about; more sequences take further passes */
 };
 
-typedef struct round_of_queries {
+typedef struct decode_job {
     const tn_attention_args *args;
     const tn_sequence *sequences;
-    size_t spans;  /* that each sequence has room for */
-    float *yields; /* [sequences, spans, yield_floats] */
-} round_of_queries;
+    size_t spans;   /* that each sequence has room for */
+    float *results; /* [sequences, spans, result_floats] */
+} decode_job;
 
-typedef struct yield {
+typedef struct span_result {
     float *y, *maxima, *sums; /* [heads, head_size], [heads], [heads] */
-} yield;
+} span_result;
 
-static size_t yield_floats(const tn_attention_args *args)
+static size_t result_floats(const tn_attention_args *args)
 {
-    return tn_round_up(args->heads * (args->head_size + 2), CPU_LINE_FLOATS);
+    return tn_round_up(args->heads * (args->head_size + 2), CPU_CACHE_LINE_FLOATS);
 }
 
-static yield yield_of(const round_of_queries *job, size_t sequence, size_t span)
+static span_result result_of(const decode_job *job, size_t sequence, size_t span)
 {
     const tn_attention_args *args = job->args;
-    float *y = job->yields + (sequence * job->spans + span) * yield_floats(args);
+    float *y = job->results + (sequence * job->spans + span) * result_floats(args);
     float *maxima = y + args->heads * args->head_size;
-    return (yield){y, maxima, maxima + args->heads};
+    return (span_result){y, maxima, maxima + args->heads};
 }
 
 bool cpu_is_decoding(const tn_attention_args *args, tn_sequence sequence)
@@ -56,13 +57,13 @@ bool cpu_is_all_decoding(const tn_attention_args *args)
 
 static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
 {
-    const round_of_queries *job = state;
+    const decode_job *job = state;
     const tn_attention_args *args = job->args;
     tn_sequence sequence = job->sequences[index / job->spans];
     size_t key = index % job->spans * SPAN_KEYS;
     if (!cpu_is_decoding(args, sequence) || key >= (size_t)sequence.key_count)
         return;
-    yield result = yield_of(job, index / job->spans, index % job->spans);
+    span_result result = result_of(job, index / job->spans, index % job->spans);
     size_t offset = ((size_t)sequence.key_start + key) * args->key_stride;
     cpu_key_span span = {
         .y = result.y,
@@ -86,8 +87,7 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
     worker->kernels->weigh_values(&span);
 }
 
-static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, size_t number,
-                              size_t head)
+static void add_spans_of_head(cpu_worker *worker, const decode_job *job, size_t number, size_t head)
 {
     const tn_attention_args *args = job->args;
     tn_sequence sequence = job->sequences[number];
@@ -95,12 +95,12 @@ static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, s
     size_t spans = tn_divide_up((size_t)sequence.key_count, SPAN_KEYS);
     float largest = -FLT_MAX, sum = 0;
     for (size_t span = 0; span < spans; span++)
-        largest = fmaxf(largest, yield_of(job, number, span).maxima[head]);
+        largest = fmaxf(largest, result_of(job, number, span).maxima[head]);
 
     float *y = (float *)args->y + ((size_t)sequence.query_start * args->heads + head) * size;
     memset(y, 0, size * sizeof *y);
     for (size_t span = 0; span < spans; span++) {
-        yield part = yield_of(job, number, span);
+        span_result part = result_of(job, number, span);
         float factor = expf(args->scale * (part.maxima[head] - largest));
         sum += factor * part.sums[head];
         worker->kernels->add_dropped(y, part.y + head * size, factor, &(cpu_mask){0}, size);
@@ -111,7 +111,7 @@ static void add_spans_of_head(cpu_worker *worker, const round_of_queries *job, s
 /* The items are the heads of all the sequences. */
 static void add_spans(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
-    const round_of_queries *job = state;
+    const decode_job *job = state;
     size_t heads = job->args->heads;
     for (size_t i = first; i < end; i++)
         if (cpu_is_decoding(job->args, job->sequences[i / heads]))
@@ -120,17 +120,17 @@ static void add_spans(cpu_worker *worker, const void *state, size_t first, size_
 
 tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args)
 {
-    size_t most_keys = 0;
+    size_t max_keys = 0;
     for (size_t i = 0; i < args->sequence_count; i++)
         if (cpu_is_decoding(args, args->sequences[i]))
-            most_keys = tn_max(most_keys, (size_t)args->sequences[i].key_count);
-    if (most_keys == 0)
+            max_keys = tn_max(max_keys, (size_t)args->sequences[i].key_count);
+    if (max_keys == 0)
         return TN_OK;
 
-    round_of_queries job = {args, .spans = tn_divide_up(most_keys, SPAN_KEYS)};
-    size_t each = job.spans * yield_floats(args);
-    size_t step = tn_min(tn_divide_up(ROUND_FLOATS, each), args->sequence_count);
-    TN_TRY(cpu_reserve(device, CPU_PARTIAL_SUMS, step * each, &job.yields));
+    decode_job job = {args, .spans = tn_divide_up(max_keys, SPAN_KEYS)};
+    size_t each = job.spans * result_floats(args);
+    size_t step = tn_min(tn_divide_up(PASS_FLOATS, each), args->sequence_count);
+    TN_TRY(cpu_reserve(device, CPU_PARTIAL_SUMS, step * each, &job.results));
     for (size_t first = 0; first < args->sequence_count; first += step) {
         size_t count = tn_min(step, args->sequence_count - first);
         job.sequences = args->sequences + first;

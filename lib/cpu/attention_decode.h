@@ -1,4 +1,4 @@
-/* Attention for the sequences that have one query, as in decoding. */
+/* Decode attention: for the sequences that have one query. */
 #ifndef CPU_ATTENTION_DECODE_H
 #define CPU_ATTENTION_DECODE_H
 

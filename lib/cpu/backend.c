@@ -25,10 +25,10 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
     if (options->threads < 1 || options->threads > TN_THREAD_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT, "cannot run %d threads; use 1 to %d", options->threads,
                        TN_THREAD_LIMIT);
-    const cpu_isa *set;
-    TN_TRY(cpu_choose_isa(&set));
+    const cpu_isa *isa;
+    TN_TRY(cpu_choose_isa(&isa));
     bool bf16 = options->precision == TN_PRECISION_BF16 ||
-                (options->precision == TN_PRECISION_AUTO && set->bf16);
+                (options->precision == TN_PRECISION_AUTO && isa->bf16);
 
     TN_OWNED(cpu_device) *device = NULL;
     TN_TRY(TN_ALLOC(device, 1));
@@ -38,11 +38,11 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
                                .weight_type = TN_F32,
                                .is_host = true};
     snprintf(device->base.description, sizeof device->base.description, "cpu (%s, %d thread%s)",
-             set->name, options->threads, options->threads == 1 ? "" : "s");
-    device->set = set;
-    device->multiplier = bf16 && set->bf16 ? set->bf16 : &set->kernels->floats;
-    device->quantized = set->vnni ? set->vnni : &set->kernels->quantized;
-    device->round = bf16;
+             isa->name, options->threads, options->threads == 1 ? "" : "s");
+    device->isa = isa;
+    device->gemm_kernels = bf16 && isa->bf16 ? isa->bf16 : &isa->kernels->floats;
+    device->quantized = isa->vnni ? isa->vnni : &isa->kernels->quantized;
+    device->is_bf16 = bf16;
     device->threads = options->threads;
     TN_TRY(cpu_start_team(device));
     *result = &TN_TAKE(device)->base;
@@ -75,16 +75,16 @@ static tn_status available(tn_device *device, size_t *bytes)
 
 static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
 {
-    /* A packed factor is a linear layer's activations or its weights, with padding. An output
+    /* A packed operand is a linear layer's activations or its weights, with padding. An output
      * layer's weights are packed whole only if they are too few to make CPU_TASKS tiles. */
     size_t widest = tn_size_sum(tn_max(workload->columns, workload->width), 64);
     size_t activations = tn_size_product(tn_size_sum(workload->rows, 64), widest);
     size_t weights = tn_size_product(tn_size_sum(workload->width, 64),
                                      tn_max(widest, CPU_TASKS * CPU_PANEL_GRAIN));
-    size_t factor = tn_max(activations, weights);
+    size_t operand = tn_max(activations, weights);
     size_t floats[CPU_BUFFER_COUNT] = {
-        [CPU_PACKED_LEFT] = factor,
-        [CPU_PACKED_RIGHT] = factor,
+        [CPU_PACKED_A] = operand,
+        [CPU_PACKED_B] = operand,
         [CPU_PACKED_DZ] = activations,
         [CPU_PACKED_X] = activations,
         [CPU_INTERMEDIATE] = activations,

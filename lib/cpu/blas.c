@@ -1,4 +1,4 @@
-/* Loading OpenBLAS safely, and choosing the products that it gets.
+/* Loading OpenBLAS safely, and choosing the GEMMs that it gets.
  *
  * It is not linked, because it would start threads and map 180 MB in every process. */
 #include "cpu/blas.h"
@@ -13,7 +13,7 @@
 /* Constants of cblas.h, and the answers of openblas_get_parallel. */
 enum {
     ROW_MAJOR = 101,
-    AS_IT_IS = 111,
+    NO_TRANSPOSE = 111,
     TRANSPOSED = 112,
     SERIAL_BUILD = 0,
     OPENMP_BUILD = 2,
@@ -21,8 +21,8 @@ enum {
 
 enum {
     BUFFER_BYTES = 128 << 20, /* it maps one for each call that runs at once */
-    LEAST_SIDE = 192,         /* of a tile; on smaller ones it loses time in packing */
-    LEAST_DEPTH = 256,
+    MIN_SIDE = 192,           /* of a tile; on smaller ones it loses time in packing */
+    MIN_K = 256,
 };
 
 static struct {
@@ -71,33 +71,31 @@ static void load(void)
     blas.sgemm = (__typeof__(blas.sgemm))dlsym(library, "cblas_sgemm");
 }
 
-static bool is_large_fp32(const cpu_device *device, const cpu_gemm_args *product)
+static bool is_large_fp32(const cpu_device *device, const cpu_gemm_args *gemm)
 {
-    size_t side = tn_min(product->rows, product->columns);
-    size_t largest =
-        tn_max(tn_max(product->rows, product->depth),
-               tn_max(product->stride, tn_max(product->left.stride, product->right.stride)));
-    return !device->round && !cpu_is_packed(product->left) && !cpu_is_packed(product->right) &&
-           product->right.dtype == TN_F32 && side >= LEAST_SIDE &&
-           product->rows * product->columns >= CPU_TASKS * LEAST_SIDE * LEAST_SIDE &&
-           product->depth >= LEAST_DEPTH && largest <= INT_MAX;
+    size_t side = tn_min(gemm->m, gemm->n);
+    size_t largest = tn_max(tn_max(gemm->m, gemm->k),
+                            tn_max(gemm->stride, tn_max(gemm->a.stride, gemm->b.stride)));
+    return !device->is_bf16 && !cpu_is_packed(gemm->a) && !cpu_is_packed(gemm->b) &&
+           gemm->b.dtype == TN_F32 && side >= MIN_SIDE &&
+           gemm->m * gemm->n >= CPU_TASKS * MIN_SIDE * MIN_SIDE && gemm->k >= MIN_K &&
+           largest <= INT_MAX;
 }
 
-bool cpu_blas_takes(const cpu_device *device, const cpu_gemm_args *product)
+bool cpu_blas_takes(const cpu_device *device, const cpu_gemm_args *gemm)
 {
-    if (device->set->outruns_blas || !is_large_fp32(device, product))
+    if (device->isa->faster_than_blas || !is_large_fp32(device, gemm))
         return false;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return blas.sgemm != NULL;
 }
 
-void cpu_blas_gemm(const cpu_gemm_args *product)
+void cpu_blas_gemm(const cpu_gemm_args *gemm)
 {
-    cpu_factor left = product->left, right = product->right;
-    blas.sgemm(ROW_MAJOR, left.layout == CPU_BY_LINE ? AS_IT_IS : TRANSPOSED,
-               right.layout == CPU_BY_DEPTH ? AS_IT_IS : TRANSPOSED, (int)product->rows,
-               (int)product->columns, (int)product->depth, 1, left.data, (int)left.stride,
-               right.data, (int)right.stride, product->accumulate ? 1 : 0, product->c,
-               (int)product->stride);
+    cpu_view a = gemm->a, b = gemm->b;
+    blas.sgemm(ROW_MAJOR, a.layout == CPU_K_MAJOR ? NO_TRANSPOSE : TRANSPOSED,
+               b.layout == CPU_MN_MAJOR ? NO_TRANSPOSE : TRANSPOSED, (int)gemm->m, (int)gemm->n,
+               (int)gemm->k, 1, a.data, (int)a.stride, b.data, (int)b.stride,
+               gemm->accumulate ? 1 : 0, gemm->c, (int)gemm->stride);
 }

@@ -1,12 +1,12 @@
-/* The output layer fused with its loss. Each chunk of rows (see classifier_plan.h) takes three
- * passes:
+/* The output layer fused with its cross-entropy loss. Each chunk of rows (see classifier_plan.h)
+ * takes three passes:
  *
  *     1. each tile's logits, and e = exp(logit - shift), with a shift that keeps e in range
  *     2. each row's sum of e, and its loss
- *     3. each tile's products with the weights and with x
+ *     3. each tile's GEMMs with the weights and with x
  *
- * The logits' gradient is never formed. It is e times a factor for the row, but for a few words, so
- * the products take e as it lies, and the factor goes on the far smaller x and dx. */
+ * The logits' gradient is never formed. It is e times a factor for the row, but for a few tokens,
+ * so the GEMMs take e as it is, and the factor goes on the far smaller x and dx. */
 #include "cpu/classifier_plan.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
@@ -21,7 +21,8 @@ enum {
      * leaves the gradients' scale a range from 1e-20 to 1e20. */
     SHIFT_STEP = 64,
 };
-_Static_assert((CPU_MOST_TILE_WORDS + CPU_LINE_FLOATS) * CPU_MOST_BLOCK_ROWS <= CPU_SCRATCH_FLOATS,
+_Static_assert((CPU_MAX_TILE_TOKENS + CPU_CACHE_LINE_FLOATS) * CPU_MAX_BLOCK_ROWS <=
+                   CPU_SCRATCH_FLOATS,
                "a tile's logits");
 
 typedef struct chunk {
@@ -29,48 +30,48 @@ typedef struct chunk {
     const tn_classifier_gradients *gradients; /* or NULL */
     cpu_classifier_plan plan;
     size_t row, rows;
-    cpu_factor x, scaled_x; /* the chunk's rows, packed for the logits and for dweight */
-    float *dx;              /* the chunk's rows of it, or NULL */
-    float *scaled_rows;     /* scaled_x before it is packed, in dx if there is one; or NULL */
+    cpu_view x, scaled_x; /* the chunk's rows, packed for the logits and for dweight */
+    float *dx;            /* the chunk's rows of it, or NULL */
+    float *scaled_rows;   /* scaled_x before it is packed, in dx if there is one; or NULL */
 } chunk;
 
 /* One tile of one block. */
-typedef struct place {
+typedef struct logit_tile {
     size_t block, span;
     bool begins_span;
     size_t local_row, row, rows; /* the first row in the chunk and in x */
-    size_t word, words;
+    size_t token, tokens;
     cpu_tile_summary *summaries;
     float *exponentials; /* as cells, so in bf16 they take half the memory; or NULL */
-} place;
+} logit_tile;
 
 /* Calls `visit` on each tile of a task. */
 static void visit_tiles(cpu_worker *worker, const chunk *job, size_t task,
-                        void (*visit)(cpu_worker *, const chunk *, const place *))
+                        void (*visit)(cpu_worker *, const chunk *, const logit_tile *))
 {
     const cpu_classifier_plan *plan = &job->plan;
-    place at = {.block = task / plan->spans, .span = task % plan->spans, .begins_span = true};
+    logit_tile at = {.block = task / plan->spans, .span = task % plan->spans, .begins_span = true};
     at.local_row = at.block * plan->block_rows;
     at.row = job->row + at.local_row;
     at.rows = tn_min(plan->block_rows, job->rows - at.local_row);
     size_t end = (at.span + 1) * plan->tiles / plan->spans;
     for (size_t tile = at.span * plan->tiles / plan->spans; tile < end; tile++) {
-        at.word = tile * plan->tile_words;
-        at.words = tn_min(plan->tile_words, job->args->vocabulary - at.word);
+        at.token = tile * plan->tile_tokens;
+        at.tokens = tn_min(plan->tile_tokens, job->args->vocabulary - at.token);
         at.summaries = plan->tile_summaries + tile * plan->chunk_rows + at.local_row;
         if (plan->exponentials)
             at.exponentials = plan->exponentials +
                               (at.block * plan->tiles + tile) * plan->block_rows * plan->cells;
-        cpu_prefetch_clear(&worker->ahead);
+        cpu_prefetch_clear(&worker->prefetcher);
         visit(worker, job, &at);
         at.begins_span = false;
     }
 }
 
-/* The column of a row's target; not below `words` if the tile lacks it. */
-static size_t target_column(const chunk *job, const place *at, size_t i)
+/* The column of a row's target; at least `tokens` if the tile lacks it. */
+static size_t target_column(const chunk *job, const logit_tile *at, size_t i)
 {
-    return (size_t)job->args->targets[at->row + i] - at->word;
+    return (size_t)job->args->targets[at->row + i] - at->token;
 }
 
 static size_t find(const float *values, size_t count, float wanted)
@@ -81,40 +82,40 @@ static size_t find(const float *values, size_t count, float wanted)
     return 0;
 }
 
-/* The weights from this word on. */
-static cpu_factor words_from(const cpu_device *cpu, const chunk *job, size_t word)
+/* The weights from this token on. */
+static cpu_view weight_from(const cpu_device *cpu, const chunk *job, size_t token)
 {
     tn_matrix weight = job->args->weight;
-    cpu_factor all = {weight.data, CPU_BY_LINE, job->args->width, weight.dtype};
-    return cpu_factor_from(cpu, all, word, 0);
+    cpu_view all = {weight.data, CPU_K_MAJOR, job->args->width, weight.dtype};
+    return cpu_view_from(cpu, all, token, 0);
 }
 
 static void prefetch_floats(cpu_worker *worker, const float *start, size_t count, bool is_written)
 {
-    cpu_prefetch_later(&worker->ahead,
+    cpu_prefetch_later(&worker->prefetcher,
                        cpu_tile_region(start, 0, (cpu_tile){0, 1, 0, count}, is_written));
 }
 
-static void prefetch_next_words(cpu_worker *worker, const chunk *job, const place *at)
+static void prefetch_next_weights(cpu_worker *worker, const chunk *job, const logit_tile *at)
 {
-    size_t word = at->word + at->words;
-    cpu_operand next = {words_from(worker->device, job, word),
-                        tn_min(job->plan.tile_words, job->args->vocabulary - word),
+    size_t token = at->token + at->tokens;
+    cpu_operand next = {weight_from(worker->device, job, token),
+                        tn_min(job->plan.tile_tokens, job->args->vocabulary - token),
                         job->args->width};
-    cpu_prefetch_later(&worker->ahead, cpu_region_of(worker->device, &next));
+    cpu_prefetch_later(&worker->prefetcher, cpu_region_of(worker->device, &next));
 }
 
 /* Stores rows of floats as the tile's exponentials, from row `first` on. */
-static void keep_rows(const cpu_device *cpu, const chunk *job, const place *at, size_t first,
-                      const float *from, size_t rows)
+static void store_exponentials(const cpu_device *cpu, const chunk *job, const logit_tile *at,
+                               size_t first, const float *from, size_t rows)
 {
     size_t cells = job->plan.cells;
-    cpu_pack_into(cpu, &(cpu_operand){{from, CPU_BY_LINE, job->plan.stride}, rows, at->words},
-                  (cpu_factor){at->exponentials + first * cells, CPU_CELLS, cells});
+    cpu_pack_into(cpu, &(cpu_operand){{from, CPU_K_MAJOR, job->plan.stride}, rows, at->tokens},
+                  (cpu_view){at->exponentials + first * cells, CPU_CELLS, cells});
 }
 
 /* Turns the band of a tile's logits that begins at row `first` into e, and summarizes it. */
-static void forward_band(cpu_worker *worker, const chunk *job, const place *at, size_t first,
+static void forward_band(cpu_worker *worker, const chunk *job, const logit_tile *at, size_t first,
                          const cpu_scores *band)
 {
     const tn_classifier_args *args = job->args;
@@ -124,10 +125,10 @@ static void forward_band(cpu_worker *worker, const chunk *job, const place *at, 
         float *row = band->data + i * band->stride;
         size_t target = target_column(job, at, first + i);
         if (args->bias)
-            worker->kernels->add(row, args->bias + at->word, at->words);
+            worker->kernels->add(row, args->bias + at->token, at->tokens);
         if (args->smoothing != 0)
-            summaries[i].logit_sum = worker->kernels->sum(row, at->words);
-        if (target < at->words)
+            summaries[i].logit_sum = worker->kernels->sum(row, at->tokens);
+        if (target < at->tokens)
             job->plan.row_summaries[at->local_row + first + i].target_logit = row[target];
         maxima[i] = -FLT_MAX;
     }
@@ -136,7 +137,7 @@ static void forward_band(cpu_worker *worker, const chunk *job, const place *at, 
         shifts[i] = job->gradients ? SHIFT_STEP * rintf(maxima[i] / SHIFT_STEP) : maxima[i];
         if (args->best)
             summaries[i].best =
-                (int32_t)(at->word + find(band->data + i * band->stride, at->words, maxima[i]));
+                (int32_t)(at->token + find(band->data + i * band->stride, at->tokens, maxima[i]));
     }
     worker->kernels->exponentiate(band, shifts, sums);
     for (size_t i = 0; i < band->rows; i++) {
@@ -145,34 +146,34 @@ static void forward_band(cpu_worker *worker, const chunk *job, const place *at, 
     }
 }
 
-static void forward_tile(cpu_worker *worker, const chunk *job, const place *at)
+static void forward_tile(cpu_worker *worker, const chunk *job, const logit_tile *at)
 {
     const cpu_device *cpu = worker->device;
-    bool is_in_place = at->exponentials && !cpu->round;
+    bool is_in_place = at->exponentials && !cpu->is_bf16;
     cpu_gemm_args logits = {
         .c = is_in_place ? at->exponentials : worker->scratch,
         .stride = job->plan.stride,
-        .left = cpu_factor_from(cpu, job->x, at->local_row, 0),
-        .right = words_from(cpu, job, at->word),
-        .rows = at->rows,
-        .columns = at->words,
-        .depth = job->args->width,
+        .a = cpu_view_from(cpu, job->x, at->local_row, 0),
+        .b = weight_from(cpu, job, at->token),
+        .m = at->rows,
+        .n = at->tokens,
+        .k = job->args->width,
     };
     size_t tile_floats = job->plan.block_rows * job->plan.cells;
     prefetch_floats(worker, is_in_place ? logits.c + tile_floats : at->exponentials, tile_floats,
                     true);
-    prefetch_next_words(worker, job, at);
+    prefetch_next_weights(worker, job, at);
     cpu_gemm(worker, &logits);
     for (size_t first = 0; first < at->rows; first += BAND_ROWS) {
         cpu_scores band = {logits.c + first * logits.stride,
                            tn_min(BAND_ROWS, at->rows - first),
-                           at->words,
+                           at->tokens,
                            logits.stride,
-                           .visible = CPU_MOST_TILE_WORDS,
+                           .visible = CPU_MAX_TILE_TOKENS,
                            .scale = 1};
         forward_band(worker, job, at, first, &band);
         if (at->exponentials && !is_in_place)
-            keep_rows(cpu, job, at, first, band.data, band.rows);
+            store_exponentials(cpu, job, at, first, band.data, band.rows);
     }
 }
 
@@ -181,8 +182,8 @@ static void forward_task(cpu_worker *worker, const void *job, size_t task)
     visit_tiles(worker, job, task, forward_tile);
 }
 
-/* What takes a tile's exponentials to its row's shift, which is the largest of its tiles'. */
-static float share_of(const cpu_tile_summary *tile, const cpu_row_summary *row)
+/* The factor that moves a tile's exponentials to the row's shift, the largest of its tiles'. */
+static float rescaling_of(const cpu_tile_summary *tile, const cpu_row_summary *row)
 {
     return tile->shift == row->shift ? 1 : expf(tile->shift - row->shift);
 }
@@ -190,7 +191,7 @@ static float share_of(const cpu_tile_summary *tile, const cpu_row_summary *row)
 /* Since log p = logit - log_sum, where log_sum = shift + log sum exp(logit - shift):
  *
  *     loss = log_sum - (1 - smoothing) logit[target] - smoothing * mean(logit) */
-static float judge_row(const chunk *job, size_t i)
+static float row_loss(const chunk *job, size_t i)
 {
     const tn_classifier_args *args = job->args;
     const cpu_tile_summary *tiles = job->plan.tile_summaries, *best = &tiles[i];
@@ -207,7 +208,7 @@ static float judge_row(const chunk *job, size_t i)
     row->shift = best->shift;
     double sum = 0, logit_sum = 0, smoothing = args->smoothing;
     for (size_t at = i; at < end; at += step) {
-        sum += tiles[at].sum * share_of(&tiles[at], row);
+        sum += tiles[at].sum * rescaling_of(&tiles[at], row);
         logit_sum += smoothing != 0 ? tiles[at].logit_sum : 0;
     }
     row->sum = (float)sum;
@@ -216,13 +217,13 @@ static float judge_row(const chunk *job, size_t i)
     return loss < 0 ? 0 : (float)loss; /* a certain target can round to just under 0 */
 }
 
-static void judge_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
+static void compute_losses(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const chunk *job = state;
     const tn_classifier_args *args = job->args;
     for (size_t i = first; i < end; i++) {
         size_t row = job->row + i, start = row * args->width;
-        args->losses[row] = judge_row(job, i);
+        args->losses[row] = row_loss(job, i);
         if (!job->gradients)
             continue;
         bool counts = args->targets[row] != TN_NO_TARGET;
@@ -234,12 +235,12 @@ static void judge_rows(cpu_worker *worker, const void *state, size_t first, size
     }
 }
 
-/* The exponentials as numbers whose lines are the tile's words. */
-static cpu_factor by_word(const cpu_device *cpu, const chunk *job, const place *at)
+/* The exponentials as numbers whose lines are the tile's tokens. */
+static cpu_view by_token(const cpu_device *cpu, const chunk *job, const logit_tile *at)
 {
-    size_t depth = cpu->multiplier->cell_depth;
-    return (cpu_factor){at->exponentials, CPU_BY_DEPTH, job->plan.cells * depth,
-                        depth == 2 ? TN_BF16 : TN_F32};
+    size_t depth = cpu->gemm_kernels->cell_depth;
+    return (cpu_view){at->exponentials, CPU_MN_MAJOR, job->plan.cells * depth,
+                      depth == 2 ? TN_BF16 : TN_F32};
 }
 
 /* The target's e, to the bit as it went into the sum, which for a likely target is nearly equal. */
@@ -253,62 +254,64 @@ static float exact_target(cpu_worker *worker, const cpu_row_summary *row)
 
 /* The derivative of log_sum is p = e / sum, so with factor = scale / sum:
  *
- *     dlogit = scale * (p - smoothing / vocabulary - (1 - smoothing) [word is the target])
- *            = factor * (e - sum * (smoothing / vocabulary + (1 - smoothing) [word is the target]))
+ *     dlogit = scale * (p - smoothing / vocabulary - (1 - smoothing) [token = target])
+ *            = factor * (e - sum * (smoothing / vocabulary + (1 - smoothing) [token = target]))
  *
  * This puts the last bracket in place of e. Without smoothing, few rows of a tile need it. */
-static void amend_row(cpu_worker *worker, const chunk *job, const place *at, size_t i)
+static void subtract_targets(cpu_worker *worker, const chunk *job, const logit_tile *at, size_t i)
 {
     const tn_classifier_args *args = job->args;
     const cpu_row_summary *row = &job->plan.row_summaries[at->local_row + i];
     if (args->targets[at->row + i] == TN_NO_TARGET)
         return;
-    float share = share_of(&at->summaries[i], row), *e = worker->scratch;
+    float rescaling = rescaling_of(&at->summaries[i], row), *e = worker->scratch;
     size_t target = target_column(job, at, i);
-    if (share == 1 && target >= at->words && args->smoothing == 0)
+    if (rescaling == 1 && target >= at->tokens && args->smoothing == 0)
         return;
     float offset = -row->sum * args->smoothing / (float)args->vocabulary;
-    cpu_factor kept = cpu_factor_from(worker->device, by_word(worker->device, job, at), 0, i);
-    worker->kernels->widen_scaled(e, (tn_matrix){kept.data, kept.dtype}, share, offset, at->words);
-    if (target < at->words)
+    cpu_view kept = cpu_view_from(worker->device, by_token(worker->device, job, at), 0, i);
+    worker->kernels->widen_scaled(e, (tn_matrix){kept.data, kept.dtype}, rescaling, offset,
+                                  at->tokens);
+    if (target < at->tokens)
         e[target] = exact_target(worker, row) - row->sum * (1 - args->smoothing) + offset;
-    keep_rows(worker->device, job, at, i, e, 1);
+    store_exponentials(worker->device, job, at, i, e, 1);
 }
 
-/* Where the tile adds to a gradient that has `width` floats for each word. */
-static tn_gradient tile_gradient(const chunk *job, const place *at, tn_gradient whole, size_t width,
-                                 size_t offset_in_part)
+/* Where the tile adds to a gradient that has `width` floats per token. */
+static tn_gradient tile_gradient(const chunk *job, const logit_tile *at, tn_gradient whole,
+                                 size_t width, size_t offset)
 {
     if (!whole.data)
         return whole;
-    size_t part_floats = job->args->vocabulary * (job->args->width + 1);
+    size_t partial_floats = job->args->vocabulary * (job->args->width + 1);
     if (at->block > 0)
         whole =
-            (tn_gradient){job->plan.dweight_parts + (at->block - 1) * part_floats + offset_in_part};
-    return (tn_gradient){(float *)whole.data + at->word * width, whole.accumulate || job->row > 0};
+            (tn_gradient){job->plan.dweight_partials + (at->block - 1) * partial_floats + offset};
+    return (tn_gradient){(float *)whole.data + at->token * width, whole.accumulate || job->row > 0};
 }
 
-static void add_to_dx(cpu_worker *worker, const chunk *job, const place *at)
+static void add_to_dx(cpu_worker *worker, const chunk *job, const logit_tile *at)
 {
     const cpu_classifier_plan *plan = &job->plan;
     size_t width = job->args->width;
     cpu_gemm_args dx = {
-        .c = at->span == 0 ? job->dx + at->local_row * width
-                           : plan->dx_parts + ((at->span - 1) * job->rows + at->local_row) * width,
+        .c = at->span == 0
+                 ? job->dx + at->local_row * width
+                 : plan->dx_partials + ((at->span - 1) * job->rows + at->local_row) * width,
         .stride = width,
         .accumulate = !at->begins_span,
-        .left = {at->exponentials, CPU_CELLS, plan->cells},
-        .right = words_from(worker->device, job, at->word),
-        .rows = at->rows,
-        .columns = width,
-        .depth = at->words,
+        .a = {at->exponentials, CPU_CELLS, plan->cells},
+        .b = weight_from(worker->device, job, at->token),
+        .m = at->rows,
+        .n = width,
+        .k = at->tokens,
     };
-    dx.right.layout = CPU_BY_DEPTH;
+    dx.b.layout = CPU_MN_MAJOR;
     cpu_gemm(worker, &dx);
 }
 
 /*     dx = factors (e weight),    dweight = e^T (factors x),    dbias = e^T factors */
-static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
+static void backward_tile(cpu_worker *worker, const chunk *job, const logit_tile *at)
 {
     const cpu_device *cpu = worker->device;
     const cpu_classifier_plan *plan = &job->plan;
@@ -317,22 +320,22 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const place *at)
     tn_gradient bias =
         tile_gradient(job, at, job->gradients->bias, 1, job->args->vocabulary * width);
     for (size_t i = 0; i < at->rows; i++)
-        amend_row(worker, job, at, i);
-    prefetch_floats(worker, weight.data, at->words * width, true);
+        subtract_targets(worker, job, at, i);
+    prefetch_floats(worker, weight.data, at->tokens * width, true);
     prefetch_floats(worker, at->exponentials + tile_floats, tile_floats, false);
-    prefetch_next_words(worker, job, at);
+    prefetch_next_weights(worker, job, at);
 
     if (job->dx)
         add_to_dx(worker, job, at);
-    cpu_factor e = by_word(cpu, job, at);
-    cpu_factor factors = {plan->factors + at->local_row, CPU_BY_LINE};
+    cpu_view e = by_token(cpu, job, at);
+    cpu_view factors = {plan->factors + at->local_row, CPU_K_MAJOR};
     if (weight.data) {
-        cpu_factor x = cpu_factor_from(cpu, job->scaled_x, 0, at->local_row);
-        cpu_gemm(worker, &(cpu_gemm_args){weight.data, width, weight.accumulate, e, x, at->words,
+        cpu_view x = cpu_view_from(cpu, job->scaled_x, 0, at->local_row);
+        cpu_gemm(worker, &(cpu_gemm_args){weight.data, width, weight.accumulate, e, x, at->tokens,
                                           width, at->rows});
     }
     if (bias.data)
-        cpu_gemm(worker, &(cpu_gemm_args){bias.data, 0, bias.accumulate, factors, e, 1, at->words,
+        cpu_gemm(worker, &(cpu_gemm_args){bias.data, 0, bias.accumulate, factors, e, 1, at->tokens,
                                           at->rows});
 }
 
@@ -346,9 +349,9 @@ static void finish_dx(cpu_worker *worker, const void *state, size_t first, size_
     const chunk *job = state;
     size_t width = job->args->width;
     float *dx = job->dx;
-    for (size_t part = 0; part + 1 < job->plan.spans; part++)
+    for (size_t partial = 0; partial + 1 < job->plan.spans; partial++)
         worker->kernels->add(dx + first * width,
-                             job->plan.dx_parts + (part * job->rows + first) * width,
+                             job->plan.dx_partials + (partial * job->rows + first) * width,
                              (end - first) * width);
     for (size_t i = first; i < end; i++)
         worker->kernels->scale(dx + i * width, dx + i * width, job->plan.factors[i], 0, width);
@@ -359,10 +362,10 @@ static tn_status run_chunk(cpu_device *cpu, chunk *job)
     size_t tasks = tn_divide_up(job->rows, job->plan.block_rows) * job->plan.spans;
     size_t width = job->args->width, start = job->row * width;
     size_t row_step = cpu_row_step(job->rows, width + 32 * job->plan.tiles);
-    job->x = (cpu_factor){(const float *)job->args->x + start, CPU_BY_LINE, width};
-    cpu_operand x = {job->x, job->rows, width, .is_left = true};
+    job->x = (cpu_view){(const float *)job->args->x + start, CPU_K_MAJOR, width};
+    cpu_operand x = {job->x, job->rows, width, .is_a = true};
     if (job->rows > CPU_GEMV_ROWS && !tn_dtype_is_quantized(job->args->weight.dtype))
-        TN_TRY(cpu_pack_shared(cpu, &x, CPU_PACKED_LEFT, &job->x));
+        TN_TRY(cpu_pack_shared(cpu, &x, CPU_PACKED_A, &job->x));
     if (job->gradients && job->gradients->x)
         job->dx = (float *)job->gradients->x + start;
     if (job->gradients && job->gradients->weight.data) {
@@ -371,10 +374,10 @@ static tn_status run_chunk(cpu_device *cpu, chunk *job)
             TN_TRY(cpu_reserve(cpu, CPU_PACKED_DZ, job->rows * width, &job->scaled_rows));
     }
     cpu_run(cpu, forward_task, job, tasks);
-    cpu_run_ranges(cpu, judge_rows, job, job->rows, row_step);
+    cpu_run_ranges(cpu, compute_losses, job, job->rows, row_step);
     if (!job->gradients)
         return TN_OK;
-    cpu_operand scaled_x = {{job->scaled_rows, CPU_BY_DEPTH, width}, width, job->rows};
+    cpu_operand scaled_x = {{job->scaled_rows, CPU_MN_MAJOR, width}, width, job->rows};
     if (job->scaled_rows)
         TN_TRY(cpu_pack_shared(cpu, &scaled_x, CPU_PACKED_X, &job->scaled_x));
     cpu_run(cpu, backward_task, job, tasks);
@@ -399,11 +402,12 @@ tn_status cpu_classifier(tn_device *device, const tn_classifier_args *args,
 
     if (gradients) {
         size_t weights = args->vocabulary * args->width, stride = weights + args->vocabulary;
-        size_t parts = tn_min(plan->blocks, tn_divide_up(args->rows, plan->block_rows)) - 1;
-        cpu_sum_parts(cpu, (tn_gradient){gradients->weight.data, true},
-                      (cpu_parts){plan->dweight_parts, parts, stride, weights});
-        cpu_sum_parts(cpu, (tn_gradient){gradients->bias.data, true},
-                      (cpu_parts){plan->dweight_parts + weights, parts, stride, args->vocabulary});
+        size_t partials = tn_min(plan->blocks, tn_divide_up(args->rows, plan->block_rows)) - 1;
+        cpu_reduce(cpu, (tn_gradient){gradients->weight.data, true},
+                   (cpu_partial_sums){plan->dweight_partials, partials, stride, weights});
+        cpu_reduce(cpu, (tn_gradient){gradients->bias.data, true},
+                   (cpu_partial_sums){plan->dweight_partials + weights, partials, stride,
+                                      args->vocabulary});
     }
     for (size_t row = 0; args->total && row < args->rows; row++)
         *args->total += args->losses[row];

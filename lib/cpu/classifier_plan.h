@@ -1,7 +1,7 @@
-/* How the classifier's work is cut, and the memory that it takes.
+/* How the classifier's work is split, and the memory that it takes.
  *
  * The rows go a chunk at a time, so that only one chunk's logits exist. A chunk is one block of
- * rows, or several if the vocabulary is small, and the vocabulary is cut into spans of tiles. A
+ * rows, or several if the vocabulary is small, and the vocabulary is split into spans of tiles. A
  * task is one block and one span. */
 #ifndef CPU_CLASSIFIER_PLAN_H
 #define CPU_CLASSIFIER_PLAN_H
@@ -9,8 +9,8 @@
 #include "cpu/device.h"
 
 enum {
-    CPU_MOST_TILE_WORDS = 256,
-    CPU_MOST_BLOCK_ROWS = 256,
+    CPU_MAX_TILE_TOKENS = 256,
+    CPU_MAX_BLOCK_ROWS = 256,
 };
 
 /* What is known about one row of one tile. */
@@ -26,7 +26,7 @@ typedef struct cpu_row_summary {
 } cpu_row_summary;
 
 typedef struct cpu_classifier_plan {
-    size_t tile_words, tiles, spans;
+    size_t tile_tokens, tiles, spans;
     size_t block_rows, blocks, chunk_rows; /* chunk_rows = blocks * block_rows */
     size_t stride;                         /* of a tile's logits */
     size_t cells;                          /* the same of its exponentials; equal in fp32 */
@@ -35,11 +35,11 @@ typedef struct cpu_classifier_plan {
     cpu_row_summary *row_summaries;   /* [chunk_rows] */
 
     /* With gradients only. The first span adds to dx itself, and the first block to dweight and
-     * dbias; the others have parts. */
-    float *exponentials;  /* [blocks, tiles, block_rows, cells] */
-    float *factors;       /* [chunk_rows] */
-    float *dx_parts;      /* [spans - 1, rows, width] */
-    float *dweight_parts; /* [blocks - 1, vocabulary * (width + 1)] dweight, then dbias */
+     * dbias; the others have partial sums. */
+    float *exponentials;     /* [blocks, tiles, block_rows, cells] */
+    float *factors;          /* [chunk_rows] */
+    float *dx_partials;      /* [spans - 1, rows, width] */
+    float *dweight_partials; /* [blocks - 1, vocabulary * (width + 1)] dweight, then dbias */
 } cpu_classifier_plan;
 
 tn_status cpu_plan_classifier(cpu_device *cpu, const tn_classifier_args *args, bool has_gradients,

@@ -1,5 +1,5 @@
 # The CPU backend. Only an instruction set's own folder is compiled with that set's flags; the
-# rest is built for the baseline, and sets.c chooses among the folders at run time.
+# rest is built for the baseline, and isa.c chooses among the folders at run time.
 
 CPU_MACHINE := $(shell $(CC) -dumpmachine)
 CPU_SETS := portable $(if $(filter x86_64-%,$(CPU_MACHINE)),avx2 avx512 avx512-bf16) \

@@ -50,20 +50,20 @@ static size_t share_start(const cpu_device *device, size_t count, int thread)
     return count * (size_t)thread / (size_t)device->threads;
 }
 
-/* A thread begins with its own share, where the last operation is likely to have left the same
- * rows in its cache. Then it helps the others, since cores are seldom equally fast. */
+/* A thread begins with its own share, where the last operation is likely to have left the same rows
+ * in its cache. Then it steals the others' tasks, since cores are seldom equally fast. */
 static void work(cpu_device *device, cpu_task *task, const void *job, size_t count, int thread)
 {
     uint64_t mode = swap_float_mode(TASK_MODE);
     cpu_worker *worker = &device->workers[thread];
-    worker->kept.data = NULL;
+    worker->kept_b.data = NULL;
     for (int i = 0; i < device->threads; i++) {
         int owner = (thread + i) % device->threads;
         atomic_size_t *next = &device->workers[owner].next_task;
         size_t end = share_start(device, count, owner + 1);
         while (atomic_load_explicit(next, memory_order_relaxed) < end) {
             size_t index = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
-            cpu_prefetch_clear(&worker->ahead);
+            cpu_prefetch_clear(&worker->prefetcher);
             if (index < end)
                 task(worker, job, index);
         }
@@ -135,7 +135,7 @@ tn_status cpu_start_team(cpu_device *device)
     device->workers = workers;
     for (size_t i = 0; i < threads; i++) {
         device->workers[i].device = device;
-        device->workers[i].kernels = device->set->kernels;
+        device->workers[i].kernels = device->isa->kernels;
     }
     /* OpenMP ends the process if it cannot make a thread, so see that the stacks fit, and have
      * them made now, before anything else takes the room. */

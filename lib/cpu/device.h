@@ -1,6 +1,6 @@
 /* The CPU as a device: its kernels, its team of threads and their scratch memory.
  *
- * An operation cuts its work into tasks by shape alone, and no two tasks write the same element.
+ * An operation splits its work into tasks by shape alone, and no two tasks write the same element.
  * So it does not matter which thread runs which, and any number of threads gives the same bits. */
 #ifndef CPU_DEVICE_H
 #define CPU_DEVICE_H
@@ -14,15 +14,15 @@ enum {
     CPU_TASKS = 16,            /* how many a loop aims for at least, if its shape allows */
     CPU_TASK_FLOATS = 1 << 12, /* a task with less to do than this is not worth handing out */
 
-    /* The largest block that a product packs at once. The right factor's 128 KB stay in the
-     * second-level cache, and a strip of the left in the first. */
-    CPU_BLOCK_ROWS = 96,
-    CPU_BLOCK_COLUMNS = 128,
+    /* The largest block that a GEMM packs at once (BLIS's MC, NC and KC). B's 128 KB stay in the L2
+     * cache, and a strip of A in L1. */
+    CPU_BLOCK_M = 96,
+    CPU_BLOCK_N = 128,
     CPU_BLOCK_CELLS = 256,
 
     CPU_KEPT_FLOATS = 1 << 16,
     CPU_SCRATCH_FLOATS = 9 << 14,
-    CPU_LINE_FLOATS = 16, /* in a cache line */
+    CPU_CACHE_LINE_FLOATS = 16,
 };
 
 typedef struct cpu_device cpu_device;
@@ -32,18 +32,18 @@ typedef struct cpu_worker {
     _Alignas(128) atomic_size_t next_task; /* of its share of the running loop */
     _Alignas(128) const cpu_device *device;
     const cpu_kernels *kernels;
-    cpu_prefetcher ahead; /* empty when a task begins */
-    cpu_factor kept; /* packed in `kept_cells` by an earlier task of this loop, or without data */
-    _Alignas(128) float left[CPU_BLOCK_ROWS * (CPU_BLOCK_CELLS + CPU_LINE_FLOATS)];
-    float right[CPU_BLOCK_COLUMNS * CPU_BLOCK_CELLS];
-    float kept_cells[CPU_KEPT_FLOATS];
-    float scratch[CPU_SCRATCH_FLOATS]; /* for the task; products use only the three above */
+    cpu_prefetcher prefetcher; /* empty when a task begins */
+    cpu_view kept_b;           /* packed by an earlier task of this loop, or without data */
+    _Alignas(128) float packed_a[CPU_BLOCK_M * (CPU_BLOCK_CELLS + CPU_CACHE_LINE_FLOATS)];
+    float packed_b[CPU_BLOCK_N * CPU_BLOCK_CELLS];
+    float kept_b_cells[CPU_KEPT_FLOATS];
+    float scratch[CPU_SCRATCH_FLOATS]; /* for the task; GEMMs use only the three above */
 } cpu_worker;
 
 /* Memory that all threads share during one operation. */
 typedef enum cpu_buffer {
-    CPU_PACKED_LEFT,
-    CPU_PACKED_RIGHT,
+    CPU_PACKED_A,
+    CPU_PACKED_B,
     CPU_PACKED_DZ,
     CPU_PACKED_X,
     CPU_INTERMEDIATE,
@@ -53,10 +53,10 @@ typedef enum cpu_buffer {
 
 struct cpu_device {
     tn_device base;
-    const cpu_isa *set;
-    const cpu_gemm_kernels *multiplier;
+    const cpu_isa *isa;
+    const cpu_gemm_kernels *gemm_kernels;
     const cpu_quantized_kernels *quantized;
-    bool round; /* the factors of products, to bf16 */
+    bool is_bf16; /* GEMM operands are rounded to bf16 */
     int threads;
     cpu_worker *workers;
     struct {
@@ -85,7 +85,7 @@ tn_status cpu_reserve(cpu_device *device, cpu_buffer buffer, size_t floats,
 typedef void cpu_task(cpu_worker *worker, const void *job, size_t index);
 void cpu_run(cpu_device *device, cpu_task *task, const void *job, size_t count);
 
-/* Cuts `count` items into ranges of `step`, and runs a task on each. */
+/* Splits `count` items into ranges of `step`, and runs a task on each. */
 typedef void cpu_range_task(cpu_worker *worker, const void *job, size_t first, size_t end);
 void cpu_run_ranges(cpu_device *device, cpu_range_task *task, const void *job, size_t count,
                     size_t step);

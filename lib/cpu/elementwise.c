@@ -7,14 +7,14 @@ enum {
     STEP = 4 * CPU_TASK_FLOATS
 };
 
-static void curve_range(cpu_worker *worker, const void *job, size_t first, size_t end)
+static void unary_range(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
-    worker->kernels->apply_curve(job, first, end);
+    worker->kernels->apply_unary(job, first, end);
 }
 
-void tn_cpu_curve(tn_device *device, const tn_curve_args *args)
+void tn_cpu_unary(tn_device *device, const tn_unary_args *args)
 {
-    cpu_run_ranges(cpu_of(device), curve_range, args, args->count, STEP);
+    cpu_run_ranges(cpu_of(device), unary_range, args, args->count, STEP);
 }
 
 /* Each range is like a row of a model's, with a key of its own. */

@@ -46,13 +46,13 @@ typedef struct scatter {
     float scale;
 } scatter;
 
-/* The first place in the order, from `place` on, where a new entry begins. */
-static size_t next_entry(const scatter *job, size_t place)
+/* The first index in the order, from `index` on, where a new entry begins. */
+static size_t next_entry(const scatter *job, size_t index)
 {
-    while (place > 0 && place < job->args->rows &&
-           job->ids[job->order[place]] == job->ids[job->order[place - 1]])
-        place++;
-    return place;
+    while (index > 0 && index < job->args->rows &&
+           job->ids[job->order[index]] == job->ids[job->order[index - 1]])
+        index++;
+    return index;
 }
 
 /* A task takes the entries that begin in its range, and follows the last one to its end. */
@@ -60,8 +60,8 @@ static void scatter_rows(cpu_worker *worker, const void *state, size_t first, si
 {
     const scatter *job = state;
     size_t width = job->args->width, stop = next_entry(job, end);
-    for (size_t place = next_entry(job, first); place < stop; place++) {
-        size_t row = (size_t)job->order[place];
+    for (size_t index = next_entry(job, first); index < stop; index++) {
+        size_t row = (size_t)job->order[index];
         float *entry = (float *)job->table.data + (size_t)job->ids[row] * width;
         cpu_mask mask = cpu_mask_of(&job->args->dropout, row, 0, 0);
         worker->kernels->add_dropped(entry, job->dy + row * width, job->scale, &mask, width);

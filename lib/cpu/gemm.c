@@ -1,125 +1,124 @@
-/* A product on one thread: Goto's blocking around the micro-kernel of vector/microkernel.h. */
+/* GEMM on one thread: packing, and Goto's blocking around the micro-kernel of
+ * vector/microkernel.h. */
 #include "cpu/gemm.h"
 
 #include "cpu/quantized.h"
 
-cpu_factor cpu_factor_from(const cpu_device *device, cpu_factor factor, size_t line, size_t depth)
+cpu_view cpu_view_from(const cpu_device *device, cpu_view view, size_t line, size_t depth)
 {
-    const cpu_gemm_kernels *multiplier = device->multiplier;
-    size_t index = line * factor.stride, size = sizeof(float);
-    switch (factor.layout) {
-    case CPU_BY_LINE:
-        index = tn_dtype_bytes(factor.dtype, index + depth);
+    const cpu_gemm_kernels *gemm_kernels = device->gemm_kernels;
+    size_t index = line * view.stride, size = sizeof(float);
+    switch (view.layout) {
+    case CPU_K_MAJOR:
+        index = tn_dtype_bytes(view.dtype, index + depth);
         size = 1;
         break;
-    case CPU_BY_DEPTH:
-        index = tn_dtype_bytes(factor.dtype, depth * factor.stride + line);
+    case CPU_MN_MAJOR:
+        index = tn_dtype_bytes(view.dtype, depth * view.stride + line);
         size = 1;
         break;
     case CPU_CELLS:
-        index += depth / multiplier->cell_depth;
+        index += depth / gemm_kernels->cell_depth;
         break;
     case CPU_PANELS:
-        index += depth / multiplier->cell_depth * multiplier->panel_lines;
+        index += depth / gemm_kernels->cell_depth * gemm_kernels->panel_lines;
         break;
     }
-    factor.data = (const char *)factor.data + index * size;
-    return factor;
+    view.data = (const char *)view.data + index * size;
+    return view;
 }
 
 cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand)
 {
-    const cpu_gemm_kernels *multiplier = device->multiplier;
-    cpu_factor factor = operand->factor;
-    size_t lines = operand->lines, cells = tn_divide_up(operand->depth, multiplier->cell_depth);
-    size_t size = sizeof(float), stride = tn_dtype_bytes(factor.dtype, factor.stride);
-    switch (factor.layout) {
-    case CPU_BY_LINE:
-        return (cpu_region){factor.data, lines, tn_dtype_bytes(factor.dtype, operand->depth),
-                            stride};
-    case CPU_BY_DEPTH:
-        return (cpu_region){factor.data, operand->depth, tn_dtype_bytes(factor.dtype, lines),
-                            stride};
+    const cpu_gemm_kernels *gemm_kernels = device->gemm_kernels;
+    cpu_view view = operand->view;
+    size_t lines = operand->lines, cells = tn_divide_up(operand->depth, gemm_kernels->cell_depth);
+    size_t size = sizeof(float), stride = tn_dtype_bytes(view.dtype, view.stride);
+    switch (view.layout) {
+    case CPU_K_MAJOR:
+        return (cpu_region){view.data, lines, tn_dtype_bytes(view.dtype, operand->depth), stride};
+    case CPU_MN_MAJOR:
+        return (cpu_region){view.data, operand->depth, tn_dtype_bytes(view.dtype, lines), stride};
     case CPU_PANELS:
-        lines = tn_divide_up(lines, multiplier->panel_lines);
-        size *= multiplier->panel_lines;
+        lines = tn_divide_up(lines, gemm_kernels->panel_lines);
+        size *= gemm_kernels->panel_lines;
         break;
     case CPU_CELLS:
         break;
     }
-    return (cpu_region){factor.data, lines, cells * size, factor.stride * size};
+    return (cpu_region){view.data, lines, cells * size, view.stride * size};
 }
 
-/* The micro-kernel takes the left factor's cells one by one, so they keep the order that they came
- * in. Floats by line are cells already, and floats by depth will do if their rows are spread. */
-static cpu_factor packed_form(const cpu_device *device, const cpu_operand *operand,
-                              const float *cells)
+/* The micro-kernel broadcasts A's cells one by one, so they keep the order that they came in.
+ * K-major floats are cells already, and MN-major floats will do if their stride is spread. */
+static cpu_view packed_form(const cpu_device *device, const cpu_operand *operand,
+                            const float *cells)
 {
-    cpu_factor factor = operand->factor;
-    if (cpu_is_packed(factor))
-        return factor;
-    size_t count = tn_divide_up(operand->depth, device->multiplier->cell_depth);
-    if (operand->is_left && factor.layout == CPU_BY_DEPTH && !device->round &&
-        factor.stride == cpu_spread_stride(factor.stride))
-        return factor;
-    if (!operand->is_left || factor.layout == CPU_BY_DEPTH)
-        return (cpu_factor){cells, CPU_PANELS, count};
-    if (!device->round)
-        return (cpu_factor){factor.data, CPU_CELLS, factor.stride};
-    return (cpu_factor){cells, CPU_CELLS, cpu_spread_stride(count)};
+    cpu_view view = operand->view;
+    if (cpu_is_packed(view))
+        return view;
+    size_t count = tn_divide_up(operand->depth, device->gemm_kernels->cell_depth);
+    if (operand->is_a && view.layout == CPU_MN_MAJOR && !device->is_bf16 &&
+        view.stride == cpu_spread_stride(view.stride))
+        return view;
+    if (!operand->is_a || view.layout == CPU_MN_MAJOR)
+        return (cpu_view){cells, CPU_PANELS, count};
+    if (!device->is_bf16)
+        return (cpu_view){view.data, CPU_CELLS, view.stride};
+    return (cpu_view){cells, CPU_CELLS, cpu_spread_stride(count)};
 }
 
 size_t cpu_packed_floats(const cpu_device *device, const cpu_operand *operand)
 {
-    cpu_factor packed = packed_form(device, operand, NULL);
+    cpu_view packed = packed_form(device, operand, NULL);
     return packed.data ? 0 : tn_round_up(operand->lines, CPU_PANEL_GRAIN) * packed.stride;
 }
 
-/* Quantized weights by depth, as backward reads them, are widened a small tile at a time. */
-static void widen_and_pack(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
+/* MN-major quantized weights, as backward reads them, are widened a small tile at a time. */
+static void widen_and_pack(const cpu_device *device, const cpu_operand *operand, cpu_view packed)
 {
-    const cpu_type_kernels *type = &device->quantized->types[operand->factor.dtype];
-    float wide[CPU_PANEL_GRAIN][CPU_BLOCK_COLUMNS];
+    const cpu_type_kernels *type = &device->quantized->types[operand->view.dtype];
+    float wide[CPU_PANEL_GRAIN][CPU_BLOCK_N];
     for (size_t k = 0; k < operand->depth; k += CPU_PANEL_GRAIN) {
-        for (size_t line = 0; line < operand->lines; line += CPU_BLOCK_COLUMNS) {
-            cpu_packing tile = {(float *)cpu_factor_from(device, packed, line, k).data,
+        for (size_t line = 0; line < operand->lines; line += CPU_BLOCK_N) {
+            cpu_packing tile = {(float *)cpu_view_from(device, packed, line, k).data,
                                 packed.stride,
-                                {wide, CPU_BY_DEPTH, CPU_BLOCK_COLUMNS},
-                                tn_min(CPU_BLOCK_COLUMNS, operand->lines - line),
+                                {wide, CPU_MN_MAJOR, CPU_BLOCK_N},
+                                tn_min(CPU_BLOCK_N, operand->lines - line),
                                 tn_min(CPU_PANEL_GRAIN, operand->depth - k),
-                                device->round};
+                                device->is_bf16};
             for (size_t i = 0; i < tile.depth; i++)
-                type->widen(wide[i], cpu_factor_from(device, operand->factor, line, k + i).data,
+                type->widen(wide[i], cpu_view_from(device, operand->view, line, k + i).data,
                             tile.lines);
-            device->multiplier->pack_panels(&tile);
+            device->gemm_kernels->pack_panels(&tile);
         }
     }
 }
 
-void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_factor packed)
+void cpu_pack_into(const cpu_device *device, const cpu_operand *operand, cpu_view packed)
 {
-    cpu_packing packing = {(float *)packed.data, packed.stride,  operand->factor,
-                           operand->lines,       operand->depth, device->round};
+    cpu_packing packing = {(float *)packed.data, packed.stride,  operand->view,
+                           operand->lines,       operand->depth, device->is_bf16};
     if (packed.layout == CPU_CELLS)
-        device->multiplier->pack_cells(&packing);
-    else if (tn_dtype_is_quantized(operand->factor.dtype))
+        device->gemm_kernels->pack_cells(&packing);
+    else if (tn_dtype_is_quantized(operand->view.dtype))
         widen_and_pack(device, operand, packed);
     else
-        device->multiplier->pack_panels(&packing);
+        device->gemm_kernels->pack_panels(&packing);
 }
 
-cpu_factor cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells)
+cpu_view cpu_pack(const cpu_device *device, const cpu_operand *operand, float *cells)
 {
-    cpu_factor packed = packed_form(device, operand, cells);
-    if (packed.data != operand->factor.data)
+    cpu_view packed = packed_form(device, operand, cells);
+    if (packed.data != operand->view.data)
         cpu_pack_into(device, operand, packed);
     return packed;
 }
 
-/* A factor being packed by all threads, a piece to each task. */
+/* An operand being packed by all threads, one piece per task. */
 typedef struct shared_packing {
     const cpu_operand *operand;
-    cpu_factor packed;
+    cpu_view packed;
     size_t lines, depth; /* of a piece */
 } shared_packing;
 
@@ -129,15 +128,14 @@ static void pack_piece(cpu_worker *worker, const void *state, size_t index)
     const cpu_operand *whole = job->operand;
     size_t across = tn_divide_up(whole->lines, job->lines);
     size_t line = index % across * job->lines, depth = index / across * job->depth;
-    cpu_operand piece = {cpu_factor_from(worker->device, whole->factor, line, depth),
+    cpu_operand piece = {cpu_view_from(worker->device, whole->view, line, depth),
                          tn_min(job->lines, whole->lines - line),
                          tn_min(job->depth, whole->depth - depth)};
-    cpu_pack_into(worker->device, &piece,
-                  cpu_factor_from(worker->device, job->packed, line, depth));
+    cpu_pack_into(worker->device, &piece, cpu_view_from(worker->device, job->packed, line, depth));
 }
 
 tn_status cpu_reserve_packed(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
-                             cpu_factor *packed)
+                             cpu_view *packed)
 {
     float *cells;
     TN_TRY(cpu_reserve(device, buffer, cpu_packed_floats(device, operand), &cells));
@@ -146,94 +144,94 @@ tn_status cpu_reserve_packed(cpu_device *device, const cpu_operand *operand, cpu
 }
 
 tn_status cpu_pack_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
-                          cpu_factor *packed)
+                          cpu_view *packed)
 {
     /* A piece is a band of the source's rows. */
     shared_packing job = {operand, .lines = operand->lines, .depth = operand->depth};
     TN_TRY(cpu_reserve_packed(device, operand, buffer, &job.packed));
-    if (operand->factor.layout == CPU_BY_LINE)
+    if (operand->view.layout == CPU_K_MAJOR)
         job.lines = CPU_PANEL_GRAIN;
     else
         job.depth = CPU_PANEL_GRAIN;
-    if (job.packed.data != operand->factor.data)
+    if (job.packed.data != operand->view.data)
         cpu_run(device, pack_piece, &job,
                 tn_divide_up(operand->lines, job.lines) * tn_divide_up(operand->depth, job.depth));
     *packed = job.packed;
     return TN_OK;
 }
 
-/* A product whose right factor is one block. */
-static void multiply_block(cpu_worker *worker, const cpu_gemm_args *product)
+/* A GEMM whose B is one block. */
+static void multiply_block(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
     const cpu_device *device = worker->device;
-    cpu_gemm_args block = *product;
-    cpu_operand right = {product->right, product->columns, product->depth};
-    block.right = cpu_pack(device, &right, worker->right);
-    for (size_t row = 0; row < product->rows; row += CPU_BLOCK_ROWS) {
-        block.c = product->c + row * product->stride;
-        block.rows = tn_min(CPU_BLOCK_ROWS, product->rows - row);
-        cpu_operand left = {cpu_factor_from(device, product->left, row, 0), block.rows, block.depth,
-                            .is_left = true};
-        block.left = cpu_pack(device, &left, worker->left);
-        device->multiplier->multiply(&block, &worker->ahead);
+    cpu_gemm_args block = *gemm;
+    cpu_operand b = {gemm->b, gemm->n, gemm->k};
+    block.b = cpu_pack(device, &b, worker->packed_b);
+    for (size_t row = 0; row < gemm->m; row += CPU_BLOCK_M) {
+        block.c = gemm->c + row * gemm->stride;
+        block.m = tn_min(CPU_BLOCK_M, gemm->m - row);
+        cpu_operand a = {cpu_view_from(device, gemm->a, row, 0), block.m, block.k, .is_a = true};
+        block.a = cpu_pack(device, &a, worker->packed_a);
+        device->gemm_kernels->macrokernel(&block, &worker->prefetcher);
     }
 }
 
-/* A product one block deep. A left factor that is one block is packed once for all columns. */
-static void multiply_slice(cpu_worker *worker, const cpu_gemm_args *product)
+/* A GEMM whose K fits one block. If A is one block too, it is packed once for all columns. */
+static void multiply_slice(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
-    cpu_gemm_args block = *product;
-    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
-    if (product->rows <= CPU_BLOCK_ROWS)
-        block.left = cpu_pack(worker->device, &left, worker->left);
-    for (size_t column = 0; column < product->columns; column += CPU_BLOCK_COLUMNS) {
-        block.c = product->c + column;
-        block.columns = tn_min(CPU_BLOCK_COLUMNS, product->columns - column);
-        block.right = cpu_factor_from(worker->device, product->right, column, 0);
+    cpu_gemm_args block = *gemm;
+    cpu_operand a = {gemm->a, gemm->m, gemm->k, .is_a = true};
+    if (gemm->m <= CPU_BLOCK_M)
+        block.a = cpu_pack(worker->device, &a, worker->packed_a);
+    for (size_t column = 0; column < gemm->n; column += CPU_BLOCK_N) {
+        block.c = gemm->c + column;
+        block.n = tn_min(CPU_BLOCK_N, gemm->n - column);
+        block.b = cpu_view_from(worker->device, gemm->b, column, 0);
         multiply_block(worker, &block);
     }
 }
 
-/* A product of a few rows, whose right factor is numbers by line. */
-static void stream_slice(cpu_worker *worker, const cpu_gemm_args *product)
+/* A GEMV: A is a few rows, and B is K-major numbers. */
+static void gemv_slice(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
     const cpu_device *device = worker->device;
-    cpu_gemm_args packed = *product;
-    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
-    packed.left = cpu_pack(device, &left, worker->left);
-    device->multiplier->gemv(&packed, device->round);
+    cpu_gemm_args packed = *gemm;
+    cpu_operand a = {gemm->a, gemm->m, gemm->k, .is_a = true};
+    packed.a = cpu_pack(device, &a, worker->packed_a);
+    device->gemm_kernels->gemv(&packed, device->is_bf16);
 }
 
-/* The slices are of equal depth, so that none is a thin remainder. */
-void cpu_gemm_slices(cpu_worker *worker, const cpu_gemm_args *product, size_t most_depth,
+/* The slices of K are equal, so that none is a thin remainder. */
+void cpu_gemm_slices(cpu_worker *worker, const cpu_gemm_args *gemm, size_t max_k,
                      void (*multiply)(cpu_worker *, const cpu_gemm_args *))
 {
-    size_t slices = tn_divide_up(product->depth, most_depth);
-    size_t step = tn_round_up(tn_divide_up(product->depth, slices), CPU_PANEL_GRAIN);
-    cpu_gemm_args slice = *product;
-    for (size_t depth = 0; depth < product->depth; depth += step) {
-        slice.left = cpu_factor_from(worker->device, product->left, 0, depth);
-        slice.right = cpu_factor_from(worker->device, product->right, 0, depth);
-        slice.depth = tn_min(step, product->depth - depth);
+    size_t slices = tn_divide_up(gemm->k, max_k);
+    size_t step = tn_round_up(tn_divide_up(gemm->k, slices), CPU_PANEL_GRAIN);
+    cpu_gemm_args slice = *gemm;
+    for (size_t depth = 0; depth < gemm->k; depth += step) {
+        slice.a = cpu_view_from(worker->device, gemm->a, 0, depth);
+        slice.b = cpu_view_from(worker->device, gemm->b, 0, depth);
+        slice.k = tn_min(step, gemm->k - depth);
         multiply(worker, &slice);
         slice.accumulate = true;
     }
 }
 
-void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *product)
+void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
     const cpu_device *device = worker->device;
-    size_t cell_depth = device->multiplier->cell_depth;
-    if (cpu_is_integer(product->right)) {
-        cpu_quantized_gemm(worker, product);
-    } else if (product->rows > CPU_GEMV_ROWS || product->left.layout != CPU_BY_LINE ||
-               cpu_is_packed(product->right) || tn_dtype_is_quantized(product->right.dtype)) {
-        cpu_gemm_slices(worker, product, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
-    } else if (product->right.layout == CPU_BY_LINE) {
-        /* As deep as the worker can hold the rows, so that lines are read whole if possible. */
-        size_t cells = CPU_BLOCK_ROWS / product->rows * CPU_BLOCK_CELLS;
-        cpu_gemm_slices(worker, product, cells * cell_depth, stream_slice);
+    size_t cell_depth = device->gemm_kernels->cell_depth;
+    if (cpu_is_integer(gemm->b)) {
+        cpu_quantized_gemm(worker, gemm);
+    } else if (gemm->m > CPU_GEMV_ROWS || gemm->a.layout != CPU_K_MAJOR || cpu_is_packed(gemm->b) ||
+               tn_dtype_is_quantized(gemm->b.dtype)) {
+        cpu_gemm_slices(worker, gemm, CPU_BLOCK_CELLS * cell_depth, multiply_slice);
+    } else if (gemm->b.layout == CPU_K_MAJOR) {
+        /* As much of K as the worker can hold of A, so that B's lines are read whole if
+         * possible. */
+        size_t cells = CPU_BLOCK_M / gemm->m * CPU_BLOCK_CELLS;
+        cpu_gemm_slices(worker, gemm, cells * cell_depth, gemv_slice);
     } else {
-        worker->kernels->gemv_transposed(product, device->round);
+        worker->kernels->gemv_transposed(gemm, device->is_bf16);
     }
 }

@@ -1,83 +1,84 @@
-/* A product on all threads: cutting it into tiles, and packing what several tiles will read. */
+/* GEMM on all threads: splitting C into tiles, and packing what several tiles will read. */
 #include "cpu/blas.h"
 #include "cpu/gemm.h"
 #include "cpu/quantized.h"
 
 enum {
-    SPAN_COLUMNS = 4 * CPU_BLOCK_COLUMNS,
+    SPAN_COLUMNS = 4 * CPU_BLOCK_N,
     ROW_GRAIN = 16, /* more than CPU_GEMV_ROWS, and even, so that no cell is split */
 };
 
 typedef struct tiling {
-    cpu_gemm_args product;
+    cpu_gemm_args gemm;
     size_t rows, columns; /* of a tile; at first the whole */
     cpu_hooks hooks;
     bool uses_blas;
-    bool keeps_right; /* each thread packs the right factor for itself, once */
+    bool keeps_b; /* each thread packs B for itself, once */
 } tiling;
 
-/* The length of a piece: whole grains, up to `most`, and as nearly as they allow a multiple of
+/* The length of a piece: whole grains, up to `longest`, and as nearly as they allow a multiple of
  * `pieces` in all, so that threads get equal shares. */
-static size_t cut(size_t length, size_t pieces, size_t grain, size_t most)
+static size_t piece_length(size_t length, size_t pieces, size_t grain, size_t longest)
 {
-    size_t count = tn_round_up(tn_divide_up(length, most), pieces);
+    size_t count = tn_round_up(tn_divide_up(length, longest), pieces);
     size_t longer = tn_round_up(tn_divide_up(length, count), grain);
     return tn_divide_up(length, longer) >= pieces ? longer : tn_max(grain, longer - grain);
 }
 
-/* The longer side is cut first. If that gives enough tiles, each part of the larger factor belongs
- * to one tile, which packs it straight into its own cache; only the smaller factor is shared. */
+/* The longer of M and N is split first. If that gives enough tiles, each piece of the larger
+ * operand belongs to one tile, which packs it straight into its own cache; only the smaller is
+ * shared. */
 static void choose_tiles(tiling *job)
 {
-    const cpu_gemm_args *product = &job->product;
-    size_t rows = product->rows, columns = product->columns;
-    size_t row_grain = product->left.layout == CPU_BY_LINE ? ROW_GRAIN : CPU_PANEL_GRAIN;
-    if (rows * columns * product->depth <= 8 * CPU_TASK_FLOATS)
+    const cpu_gemm_args *gemm = &job->gemm;
+    size_t rows = gemm->m, columns = gemm->n;
+    size_t row_grain = gemm->a.layout == CPU_K_MAJOR ? ROW_GRAIN : CPU_PANEL_GRAIN;
+    if (rows * columns * gemm->k <= 8 * CPU_TASK_FLOATS)
         return;
     if (rows >= columns) {
-        job->rows = cut(rows, CPU_TASKS, row_grain, CPU_BLOCK_ROWS);
+        job->rows = piece_length(rows, CPU_TASKS, row_grain, CPU_BLOCK_M);
         size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(rows, job->rows));
         if (pieces > 1)
-            job->columns = cut(columns, pieces, CPU_PANEL_GRAIN, columns);
+            job->columns = piece_length(columns, pieces, CPU_PANEL_GRAIN, columns);
     } else {
-        job->columns = cut(columns, CPU_TASKS, CPU_PANEL_GRAIN, CPU_BLOCK_COLUMNS);
+        job->columns = piece_length(columns, CPU_TASKS, CPU_PANEL_GRAIN, CPU_BLOCK_N);
         size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(columns, job->columns));
         if (pieces > 1)
-            job->rows = cut(rows, pieces, row_grain, rows);
+            job->rows = piece_length(rows, pieces, row_grain, rows);
     }
 }
 
 static size_t tile_count(const tiling *job)
 {
-    return tn_divide_up(job->product.rows, job->rows) *
-           tn_divide_up(job->product.columns, job->columns);
+    return tn_divide_up(job->gemm.m, job->rows) * tn_divide_up(job->gemm.n, job->columns);
 }
 
 static cpu_tile tile_at(const tiling *job, size_t index)
 {
-    size_t across = tn_divide_up(job->product.columns, job->columns);
+    size_t across = tn_divide_up(job->gemm.n, job->columns);
     size_t row = index / across * job->rows, column = index % across * job->columns;
-    return (cpu_tile){row, tn_min(job->rows, job->product.rows - row), column,
-                      tn_min(job->columns, job->product.columns - column)};
+    return (cpu_tile){row, tn_min(job->rows, job->gemm.m - row), column,
+                      tn_min(job->columns, job->gemm.n - column)};
 }
 
-static cpu_gemm_args part_of(const cpu_device *device, const cpu_gemm_args *whole, cpu_tile tile)
+static cpu_gemm_args gemm_of_tile(const cpu_device *device, const cpu_gemm_args *whole,
+                                  cpu_tile tile)
 {
     cpu_gemm_args part = *whole;
     part.c += tile.row * whole->stride + tile.column;
-    part.left = cpu_factor_from(device, whole->left, tile.row, 0);
-    part.right = cpu_factor_from(device, whole->right, tile.column, 0);
-    part.rows = tile.rows;
-    part.columns = tile.columns;
+    part.a = cpu_view_from(device, whole->a, tile.row, 0);
+    part.b = cpu_view_from(device, whole->b, tile.column, 0);
+    part.m = tile.rows;
+    part.n = tile.columns;
     return part;
 }
 
-/* OpenBLAS packs both factors of every tile, so its tiles are as few and as square as can be. */
+/* OpenBLAS packs both operands of every tile, so its tiles are as few and as square as can be. */
 static void choose_blas_tiles(tiling *job)
 {
     while (tile_count(job) < CPU_TASKS) {
         size_t *longer = job->rows >= job->columns ? &job->rows : &job->columns;
-        *longer = tn_round_up(tn_divide_up(*longer, 2), CPU_LINE_FLOATS);
+        *longer = tn_round_up(tn_divide_up(*longer, 2), CPU_CACHE_LINE_FLOATS);
     }
 }
 
@@ -85,13 +86,13 @@ static void choose_blas_tiles(tiling *job)
 static void prefetch_tile(cpu_worker *worker, const tiling *job, cpu_tile tile, cpu_tile next)
 {
     const cpu_device *device = worker->device;
-    cpu_gemm_args part = part_of(device, &job->product, next);
-    cpu_operand left = {part.left, part.rows, part.depth};
-    cpu_operand right = {part.right, part.columns, part.depth};
+    cpu_gemm_args part = gemm_of_tile(device, &job->gemm, next);
+    cpu_operand a = {part.a, part.m, part.k};
+    cpu_operand b = {part.b, part.n, part.k};
     if (next.row != tile.row && !job->hooks.begin)
-        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &left));
-    if (next.column != tile.column && !job->keeps_right)
-        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &right));
+        cpu_prefetch_later(&worker->prefetcher, cpu_region_of(device, &a));
+    if (next.column != tile.column && !job->keeps_b)
+        cpu_prefetch_later(&worker->prefetcher, cpu_region_of(device, &b));
     if (job->hooks.prefetch)
         job->hooks.prefetch(worker, job->hooks.state, next);
 }
@@ -101,12 +102,12 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
 {
     const tiling *job = state;
     const cpu_hooks *hooks = &job->hooks;
-    cpu_gemm_args whole = job->product;
-    if (job->keeps_right) {
-        cpu_operand right = {whole.right, whole.columns, whole.depth};
-        if (!worker->kept.data)
-            worker->kept = cpu_pack(worker->device, &right, worker->kept_cells);
-        whole.right = worker->kept;
+    cpu_gemm_args whole = job->gemm;
+    if (job->keeps_b) {
+        cpu_operand b = {whole.b, whole.n, whole.k};
+        if (!worker->kept_b.data)
+            worker->kept_b = cpu_pack(worker->device, &b, worker->kept_b_cells);
+        whole.b = worker->kept_b;
     }
     cpu_tile tile = tile_at(job, index), span = tile;
     if (hooks->begin)
@@ -116,7 +117,7 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
     size_t end = tile.column + tile.columns;
     for (; span.column < end; span.column += SPAN_COLUMNS) {
         span.columns = tn_min(SPAN_COLUMNS, end - span.column);
-        cpu_gemm_args part = part_of(worker->device, &whole, span);
+        cpu_gemm_args part = gemm_of_tile(worker->device, &whole, span);
         if (job->uses_blas)
             cpu_blas_gemm(&part);
         else
@@ -126,28 +127,27 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
     }
 }
 
-/* A small right factor is packed sooner than it could be handed from one core to another. */
+/* A small B is packed in less time than it could be handed from one core to another. */
 static tn_status pack_what_is_shared(cpu_device *device, tiling *job)
 {
-    cpu_gemm_args *product = &job->product;
-    cpu_operand left = {product->left, product->rows, product->depth, .is_left = true};
-    cpu_operand right = {product->right, product->columns, product->depth};
-    if (cpu_is_integer(product->right))
-        return cpu_quantize_shared(device, &left, CPU_PACKED_LEFT, &product->left);
-    if (job->columns < product->columns && product->rows > CPU_GEMV_ROWS)
-        TN_TRY(cpu_pack_shared(device, &left, CPU_PACKED_LEFT, &product->left));
-    if (job->rows >= product->rows || cpu_is_packed(product->right))
+    cpu_gemm_args *gemm = &job->gemm;
+    cpu_operand a = {gemm->a, gemm->m, gemm->k, .is_a = true};
+    cpu_operand b = {gemm->b, gemm->n, gemm->k};
+    if (cpu_is_integer(gemm->b))
+        return cpu_quantize_shared(device, &a, CPU_PACKED_A, &gemm->a);
+    if (job->columns < gemm->n && gemm->m > CPU_GEMV_ROWS)
+        TN_TRY(cpu_pack_shared(device, &a, CPU_PACKED_A, &gemm->a));
+    if (job->rows >= gemm->m || cpu_is_packed(gemm->b))
         return TN_OK;
-    job->keeps_right = cpu_packed_floats(device, &right) <= CPU_KEPT_FLOATS;
-    if (job->keeps_right)
+    job->keeps_b = cpu_packed_floats(device, &b) <= CPU_KEPT_FLOATS;
+    if (job->keeps_b)
         return TN_OK;
-    return cpu_pack_shared(device, &right, CPU_PACKED_RIGHT, &product->right);
+    return cpu_pack_shared(device, &b, CPU_PACKED_B, &gemm->b);
 }
 
-static tiling tiling_of(const cpu_device *device, const cpu_gemm_args *product)
+static tiling tiling_of(const cpu_device *device, const cpu_gemm_args *gemm)
 {
-    tiling job = {*product, product->rows, product->columns,
-                  .uses_blas = cpu_blas_takes(device, product)};
+    tiling job = {*gemm, gemm->m, gemm->n, .uses_blas = cpu_blas_takes(device, gemm)};
     if (job.uses_blas)
         choose_blas_tiles(&job);
     else
@@ -155,16 +155,15 @@ static tiling tiling_of(const cpu_device *device, const cpu_gemm_args *product)
     return job;
 }
 
-size_t cpu_tile_rows(const cpu_device *device, const cpu_gemm_args *product)
+size_t cpu_tile_rows(const cpu_device *device, const cpu_gemm_args *gemm)
 {
-    tiling job = tiling_of(device, product);
-    return job.columns >= product->columns ? job.rows : 0;
+    tiling job = tiling_of(device, gemm);
+    return job.columns >= gemm->n ? job.rows : 0;
 }
 
-tn_status cpu_gemm_parallel(cpu_device *device, const cpu_gemm_args *product,
-                            const cpu_hooks *hooks)
+tn_status cpu_gemm_parallel(cpu_device *device, const cpu_gemm_args *gemm, const cpu_hooks *hooks)
 {
-    tiling job = tiling_of(device, product);
+    tiling job = tiling_of(device, gemm);
     if (hooks)
         job.hooks = *hooks;
     if (!job.uses_blas)

@@ -1,7 +1,8 @@
-/* The linear layer for a few rows, whose time is that of reading the weights.
+/* GEMV: the linear layer for a few rows, as in decoding. It is bound by memory bandwidth.
  *
- * A token makes scores of such calls, each of some microseconds, so what counts is that memory is
- * never idle: x is packed once, the threads meet once, and tasks are short, to end together. */
+ * There are dozens of such calls per token, each of some microseconds, so memory must never be
+ * idle: x is packed once, one parallel loop covers all the row blocks, and tasks are short, to end
+ * together. */
 #include "cpu/gemv.h"
 
 #include "cpu/quantized.h"
@@ -12,7 +13,7 @@ enum {
 
 typedef struct gemv_job {
     cpu_linear_sums sums;
-    cpu_factor packed_x, quantized_x; /* each is made only if some row block needs it */
+    cpu_view packed_x, quantized_x; /* each is made only if some row block needs it */
 } gemv_job;
 
 bool cpu_is_gemv(const tn_linear_args *args)
@@ -26,17 +27,17 @@ static void multiply_columns(cpu_worker *worker, const gemv_job *job, float *c, 
 {
     const cpu_device *device = worker->device;
     const tn_linear_args *args = job->sums.args;
-    cpu_gemm_args product = {c, args->outputs, .rows = args->rows, .depth = args->inputs};
-    for (; first < end; first += product.columns, product.c += product.columns) {
+    cpu_gemm_args gemm = {c, args->outputs, .m = args->rows, .k = args->inputs};
+    for (; first < end; first += gemm.n, gemm.c += gemm.n) {
         cpu_operand weight = cpu_weight_rows(args, first, end);
-        product.right = weight.factor;
-        product.columns = weight.lines;
-        if (cpu_is_integer(product.right)) {
-            product.left = job->quantized_x;
-            cpu_quantized_gemm(worker, &product);
+        gemm.b = weight.view;
+        gemm.n = weight.lines;
+        if (cpu_is_integer(gemm.b)) {
+            gemm.a = job->quantized_x;
+            cpu_quantized_gemm(worker, &gemm);
         } else {
-            product.left = job->packed_x;
-            device->multiplier->gemv(&product, device->round);
+            gemm.a = job->packed_x;
+            device->gemm_kernels->gemv(&gemm, device->is_bf16);
         }
     }
 }
@@ -45,26 +46,25 @@ static void compute_outputs(cpu_worker *worker, const void *state, size_t first,
 {
     const gemv_job *job = state;
     const tn_linear_args *args = job->sums.args;
-    for (size_t i = first; args->bias && i < end; i += CPU_LINE_FLOATS)
+    for (size_t i = first; args->bias && i < end; i += CPU_CACHE_LINE_FLOATS)
         __builtin_prefetch(args->bias + i);
     multiply_columns(worker, job, job->sums.sums + first, first, end);
     if (args->gated)
         multiply_columns(worker, job, job->sums.values + first, args->outputs + first,
                          args->outputs + end);
-    worker->kernels->finish_linear(&job->sums, (cpu_tile){0, args->rows, first, end - first});
+    worker->kernels->linear_epilogue(&job->sums, (cpu_tile){0, args->rows, first, end - first});
 }
 
 static tn_status prepare_x(cpu_device *device, gemv_job *job)
 {
     const tn_linear_args *args = job->sums.args;
-    cpu_operand x = {
-        {args->x, CPU_BY_LINE, args->inputs}, args->rows, args->inputs, .is_left = true};
+    cpu_operand x = {{args->x, CPU_K_MAJOR, args->inputs}, args->rows, args->inputs, .is_a = true};
     for (size_t i = 0; i < TN_ROW_BLOCKS && args->weight[i].rows; i++) {
         bool is_quantized = tn_dtype_is_quantized(args->weight[i].matrix.dtype);
         if (is_quantized && !job->quantized_x.data)
             TN_TRY(cpu_quantize_shared(device, &x, CPU_PACKED_X, &job->quantized_x));
         if (!is_quantized && !job->packed_x.data)
-            TN_TRY(cpu_pack_shared(device, &x, CPU_PACKED_LEFT, &job->packed_x));
+            TN_TRY(cpu_pack_shared(device, &x, CPU_PACKED_A, &job->packed_x));
     }
     return TN_OK;
 }
@@ -78,7 +78,7 @@ tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args)
     size_t lines =
         tn_divide_up(TASK_BYTES, tn_dtype_bytes(args->weight[0].matrix.dtype, args->inputs));
     bool packs_panels = job.quantized_x.data && args->rows > CPU_QUANT_GEMV_ROWS;
-    size_t step = tn_round_up(lines, packs_panels ? CPU_QUANT_PANEL_LINES : CPU_LINE_FLOATS);
+    size_t step = tn_round_up(lines, packs_panels ? CPU_QUANT_PANEL_LINES : CPU_CACHE_LINE_FLOATS);
     cpu_run_ranges(device, compute_outputs, &job, args->outputs, step);
     return TN_OK;
 }

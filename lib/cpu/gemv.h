@@ -1,4 +1,4 @@
-/* The linear layer for a few rows, as in decoding. */
+/* GEMV: the linear layer for a few rows, as in decoding. */
 #ifndef CPU_GEMV_H
 #define CPU_GEMV_H
 
@@ -13,12 +13,12 @@ static inline cpu_operand cpu_weight_rows(const tn_linear_args *args, size_t fir
         row -= block->rows;
     tn_matrix matrix = block->matrix;
     const char *data = (const char *)matrix.data + tn_dtype_bytes(matrix.dtype, row * args->inputs);
-    return (cpu_operand){{data, CPU_BY_LINE, args->inputs, matrix.dtype},
+    return (cpu_operand){{data, CPU_K_MAJOR, args->inputs, matrix.dtype},
                          tn_min(end - first, block->rows - row),
                          args->inputs};
 }
 
-/* Whether the next function takes such a call. */
+/* Whether cpu_linear_gemv takes this call. */
 bool cpu_is_gemv(const tn_linear_args *args);
 
 tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args) TN_CHECKED;

@@ -17,24 +17,24 @@ typedef struct tn_matmul_args {
 
 tn_status tn_cpu_matmul(tn_device *device, const tn_matmul_args *args);
 
-typedef enum tn_curve {
-    TN_CURVE_RELU,
-    TN_CURVE_GELU,
-    TN_CURVE_SIGMOID,
-    TN_CURVE_TANH,
-} tn_curve;
+typedef enum tn_unary {
+    TN_UNARY_RELU,
+    TN_UNARY_GELU,
+    TN_UNARY_SIGMOID,
+    TN_UNARY_TANH,
+} tn_unary;
 
 /*     y = f(x);    or, if dy is given,    dx += dy f'(x)
  *
  * Only GELU's slope depends on what x then holds. The others are found from y. */
-typedef struct tn_curve_args {
-    tn_curve kind;
+typedef struct tn_unary_args {
+    tn_unary kind;
     size_t count;
     const float *x, *dy;
     float *y, *dx;
-} tn_curve_args;
+} tn_unary_args;
 
-void tn_cpu_curve(tn_device *device, const tn_curve_args *args);
+void tn_cpu_unary(tn_device *device, const tn_unary_args *args);
 
 /*     to += dropout(from),    with the same mask for the same key */
 typedef struct tn_add_dropped_args {

@@ -33,12 +33,12 @@ static bool has_avx512_bf16(void)
 #endif
 
 /* Best first. */
-static const cpu_isa sets[] = {
+static const cpu_isa isas[] = {
 #ifdef __x86_64__
     {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_gemm_kernels,
-     .outruns_blas = true, .vnni = &cpu_avx512_vnni_kernels},
-    {"avx512", has_avx512, &cpu_avx512_kernels, .outruns_blas = true},
-    {"avx2", has_avx2, &cpu_avx2_kernels, .outruns_blas = true},
+     .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels},
+    {"avx512", has_avx512, &cpu_avx512_kernels, .faster_than_blas = true},
+    {"avx2", has_avx2, &cpu_avx2_kernels, .faster_than_blas = true},
 #endif
 #ifdef __aarch64__
     {"neon", always, &cpu_neon_kernels},
@@ -48,26 +48,26 @@ static const cpu_isa sets[] = {
 
 const char *tn_cpu_instruction_set(size_t index)
 {
-    for (size_t i = 0; i < TN_COUNT(sets); i++)
-        if (sets[i].is_available() && index-- == 0)
-            return sets[i].name;
+    for (size_t i = 0; i < TN_COUNT(isas); i++)
+        if (isas[i].is_available() && index-- == 0)
+            return isas[i].name;
     return NULL;
 }
 
-tn_status cpu_choose_isa(const cpu_isa **set)
+tn_status cpu_choose_isa(const cpu_isa **isa)
 {
     const char *wanted = getenv("LMPIPE_ISA");
     char choices[80] = "";
-    for (size_t i = 0; i < TN_COUNT(sets); i++) {
-        if (!sets[i].is_available())
+    for (size_t i = 0; i < TN_COUNT(isas); i++) {
+        if (!isas[i].is_available())
             continue;
-        if (!wanted || !*wanted || strcmp(wanted, sets[i].name) == 0) {
-            *set = &sets[i];
+        if (!wanted || !*wanted || strcmp(wanted, isas[i].name) == 0) {
+            *isa = &isas[i];
             return TN_OK;
         }
         size_t length = strlen(choices);
         snprintf(choices + length, sizeof choices - length, "%s%s", length ? ", " : "",
-                 sets[i].name);
+                 isas[i].name);
     }
     return tn_fail(TN_ERROR_DEVICE,
                    "LMPIPE_ISA: '%s' is not an instruction set of this processor; use one of: %s",

@@ -9,12 +9,12 @@ typedef struct cpu_isa {
     const char *name;
     bool (*is_available)(void);
     const cpu_kernels *kernels;
-    const cpu_gemm_kernels *bf16; /* NULL without bf16 instructions */
-    bool outruns_blas;            /* our product has been measured the faster on large tiles too */
+    const cpu_gemm_kernels *bf16;      /* NULL without bf16 instructions */
+    bool faster_than_blas;             /* our GEMM was measured faster on large tiles too */
     const cpu_quantized_kernels *vnni; /* NULL if those of `kernels` serve */
 } cpu_isa;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */
-tn_status cpu_choose_isa(const cpu_isa **set) TN_CHECKED;
+tn_status cpu_choose_isa(const cpu_isa **isa) TN_CHECKED;
 
 #endif

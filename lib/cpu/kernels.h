@@ -1,7 +1,7 @@
 /* What an instruction set supplies: the innermost loops, each run by one thread on data in cache.
  *
  * They are written once, in vector/, and compiled once in each set's folder. The files beside this
- * one cut the operations into tiles and call them. */
+ * one split the operations into tiles and call them. */
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
@@ -11,64 +11,65 @@
 #include "cpu/prefetch.h"
 #include "cpu/quantized_kernels.h"
 
-/* A factor of a product has lines (rows of the left one, columns of the right) and a depth, which
- * is summed over. Packing turns its numbers into cells of 32 bits: one float, or two bf16 that are
- * neighbours in depth. Cells are padded with zeros. */
+/* A GEMM multiplies A, [M, K], by B, [K, N]. The same code packs both, so an operand has `lines`
+ * (A's M rows, or B's N columns) and a `depth` (K). Packing turns its numbers into cells of 32
+ * bits: one float, or two bf16 that are neighbours in K. Cells are padded with zeros. */
 typedef enum cpu_layout {
-    CPU_BY_LINE,  /* numbers, [lines, stride] with depth along a row */
-    CPU_BY_DEPTH, /* numbers, [depth, stride] with lines along a row */
-    CPU_CELLS,    /* cells, [lines, stride]; for the left factor only */
+    CPU_K_MAJOR,  /* numbers, [lines, stride]: K is contiguous */
+    CPU_MN_MAJOR, /* numbers, [depth, stride]: M or N is contiguous */
+    CPU_CELLS,    /* cells, [lines, stride]; for A only */
     CPU_PANELS,   /* cells, [lines / panel_lines, stride, panel_lines] */
 } cpu_layout;
 
-typedef struct cpu_factor {
+/* Where an operand lies, and how. */
+typedef struct cpu_view {
     const void *data;
     cpu_layout layout;
     size_t stride;
     tn_dtype dtype; /* of numbers; fp32 if left out */
-} cpu_factor;
+} cpu_view;
 
-/* Whether a GEMM with this as B is taken in integers. By depth, quantized weights are widened. */
-static inline bool cpu_is_integer(cpu_factor factor)
+/* Whether a GEMM with this B is taken in integers. MN-major quantized weights are widened. */
+static inline bool cpu_is_integer(cpu_view view)
 {
-    return factor.layout == CPU_BY_LINE && tn_dtype_is_quantized(factor.dtype);
+    return view.layout == CPU_K_MAJOR && tn_dtype_is_quantized(view.dtype);
 }
 
-static inline bool cpu_is_packed(cpu_factor factor)
+static inline bool cpu_is_packed(cpu_view view)
 {
-    return factor.layout == CPU_CELLS || factor.layout == CPU_PANELS;
+    return view.layout == CPU_CELLS || view.layout == CPU_PANELS;
 }
 
-/*     c[i][j] = sum_k left(line i, depth k) * right(line j, depth k) */
+/*     c[i][j] = sum_k a(line i, depth k) * b(line j, depth k) */
 typedef struct cpu_gemm_args {
-    float *c; /* [rows, stride] */
+    float *c; /* [m, stride] */
     size_t stride;
     bool accumulate;
-    cpu_factor left, right;
-    size_t rows, columns, depth;
+    cpu_view a, b;
+    size_t m, n, k;
 } cpu_gemm_args;
 
 typedef struct cpu_packing {
     float *cells;
     size_t stride; /* of the cells, in the sense of their layout */
-    cpu_factor from;
+    cpu_view from;
     size_t lines, depth;
     bool round; /* to bf16, even if a cell holds a float */
 } cpu_packing;
 
-/* One kind of cell: how to make them, and how to multiply them. */
+/* The packing and GEMM kernels for one kind of cell. */
 typedef struct cpu_gemm_kernels {
     size_t panel_lines;                      /* divides 32 */
     size_t cell_depth;                       /* numbers in a cell */
-    void (*pack_cells)(const cpu_packing *); /* from CPU_BY_LINE */
+    void (*pack_cells)(const cpu_packing *); /* from CPU_K_MAJOR */
     void (*pack_panels)(const cpu_packing *);
-    /* The left factor is cells, panels, or floats by depth; the right one is panels. */
-    void (*multiply)(const cpu_gemm_args *, cpu_prefetcher *);
-    /* The left factor is a few rows of cells, and the right one numbers by line. */
+    /* A is cells, panels, or MN-major floats; B is panels. */
+    void (*macrokernel)(const cpu_gemm_args *, cpu_prefetcher *);
+    /* A is a few rows of cells; B is K-major numbers. */
     void (*gemv)(const cpu_gemm_args *, bool round);
 } cpu_gemm_kernels;
 
-/* A part of a matrix. */
+/* A rectangle of a matrix. */
 typedef struct cpu_tile {
     size_t row, rows, column, columns;
 } cpu_tile;
@@ -90,14 +91,14 @@ static inline cpu_mask cpu_mask_of(const tn_dropout *dropout, size_t row, size_t
                       .scale = 1 / (1 - dropout->rate)};
 }
 
-/* A linear layer's products, before the bias. Those of SwiGLU come in two halves. */
+/* A linear layer's x weight^T, before the epilogue. If gated, `sums` are the gates. */
 typedef struct cpu_linear_sums {
     const tn_linear_args *args;
     float *sums, *values; /* [rows, stride]; `sums` may be y */
     size_t stride;
 } cpu_linear_sums;
 
-/* A tile of a softmax's arguments. Row i has its first `visible + i` columns, or all, or none. */
+/* A tile of a softmax's inputs. Row i sees its first `visible + i` columns; the rest are masked. */
 typedef struct cpu_scores {
     float *data; /* [rows, stride] */
     size_t rows, columns, stride;
@@ -137,21 +138,21 @@ typedef struct cpu_kernels {
 
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
-    void (*widen_scaled)(float *to, tn_matrix from, float factor, float offset, size_t count);
+    void (*widen_scaled)(float *to, tn_matrix from, float view, float offset, size_t count);
     void (*add)(float *to, const float *from, size_t count);
-    void (*scale)(float *to, const float *from, float factor, float offset, size_t count);
-    void (*add_dropped)(float *to, const float *from, float factor, const cpu_mask *, size_t count);
+    void (*scale)(float *to, const float *from, float view, float offset, size_t count);
+    void (*add_dropped)(float *to, const float *from, float view, const cpu_mask *, size_t count);
     void (*drop)(float *values, const cpu_mask *, size_t count);
     void (*rotate)(float *head, const float *angles, float sign, size_t half);
     float (*sum)(const float *values, size_t count);
     float (*dot)(const float *a, const float *b, size_t count);
 
     /* vector/linear.h */
-    void (*finish_linear)(const cpu_linear_sums *, cpu_tile);
+    void (*linear_epilogue)(const cpu_linear_sums *, cpu_tile);
     void (*linear_gradient)(const tn_linear_args *, const float *dy, float *dz, size_t row);
 
     /* vector/activations.h */
-    void (*apply_curve)(const tn_curve_args *, size_t first, size_t end);
+    void (*apply_unary)(const tn_unary_args *, size_t first, size_t end);
 
     /* vector/norm.h */
     void (*norm)(const tn_norm_args *, size_t row);

@@ -1,4 +1,4 @@
-/* The linear layer: its three products. The elementwise part is in vector/linear.h. */
+/* The linear layer's three GEMMs, for training and prefill. The epilogue is in vector/linear.h. */
 #include "cpu/gemm.h"
 #include "cpu/gemv.h"
 #include "cpu/operations.h"
@@ -8,11 +8,11 @@ typedef struct forward {
     size_t column; /* of y, where the running GEMM begins */
 } forward;
 
-static void finish_tile(cpu_worker *worker, const void *state, cpu_tile tile)
+static void epilogue_tile(cpu_worker *worker, const void *state, cpu_tile tile)
 {
     const forward *job = state;
     tile.column += job->column;
-    worker->kernels->finish_linear(&job->sums, tile);
+    worker->kernels->linear_epilogue(&job->sums, tile);
 }
 
 static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile tile)
@@ -20,9 +20,11 @@ static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile til
     const forward *job = state;
     const tn_linear_args *args = job->sums.args;
     tile.column += job->column;
-    cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->residual, args->outputs, tile, false));
+    cpu_prefetch_later(&worker->prefetcher,
+                       cpu_tile_region(args->residual, args->outputs, tile, false));
     if (job->sums.sums != args->y)
-        cpu_prefetch_later(&worker->ahead, cpu_tile_region(args->y, args->outputs, tile, true));
+        cpu_prefetch_later(&worker->prefetcher,
+                           cpu_tile_region(args->y, args->outputs, tile, true));
 }
 
 /* Computes `outputs` columns of x weight^T, from `first` on, into c. Each row block is one GEMM. */
@@ -32,16 +34,16 @@ static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_
     const tn_linear_args *args = job->sums.args;
     for (job->column = 0; job->column < args->outputs;) {
         cpu_operand weight = cpu_weight_rows(args, first + job->column, first + args->outputs);
-        cpu_gemm_args product = {
+        cpu_gemm_args gemm = {
             .c = c + job->column,
             .stride = job->sums.stride,
-            .left = {args->x, CPU_BY_LINE, args->inputs},
-            .right = weight.factor,
-            .rows = args->rows,
-            .columns = weight.lines,
-            .depth = args->inputs,
+            .a = {args->x, CPU_K_MAJOR, args->inputs},
+            .b = weight.view,
+            .m = args->rows,
+            .n = weight.lines,
+            .k = args->inputs,
         };
-        TN_TRY(cpu_gemm_parallel(cpu, &product, hooks));
+        TN_TRY(cpu_gemm_parallel(cpu, &gemm, hooks));
         job->column += weight.lines;
     }
     return TN_OK;
@@ -57,7 +59,7 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
                     .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
     bool has_epilogue =
         tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
-    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? finish_tile : NULL, &job};
+    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : NULL, &job};
     if (!args->gated)
         return multiply_columns(cpu, &job, job.sums.sums, 0, &hooks);
 
@@ -73,27 +75,27 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
 typedef struct backward {
     const tn_linear_args *args;
     const float *dy;
-    float *dz;         /* NULL if it is dy */
-    float *bias_parts; /* [ranges, columns], or NULL */
+    float *dz;             /* NULL if it is dy */
+    float *dbias_partials; /* [ranges, columns], or NULL */
     size_t step;
     size_t operand_count;    /* 2, or 0 if the weight is frozen */
     cpu_operand operands[2]; /* dz and x, for dweight, which sums over their rows */
-    cpu_factor packed[2];
+    cpu_view packed[2];
 } backward;
 
 static cpu_operand rows_of(const cpu_device *device, cpu_operand whole, size_t first, size_t end)
 {
-    return (cpu_operand){cpu_factor_from(device, whole.factor, 0, first), whole.lines, end - first};
+    return (cpu_operand){cpu_view_from(device, whole.view, 0, first), whole.lines, end - first};
 }
 
-/* All that backward does to some rows besides multiplying them, in one visit to memory. It takes dy
- * back through dropout and the activation, sums the result's rows, and packs them with x's. */
+/* Backward's prologue for some rows, in one pass over memory: takes dy back through dropout and the
+ * activation, sums the rows of dz for dbias, and packs dz and x for dweight. */
 static void prepare_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const backward *job = state;
     const cpu_device *device = worker->device;
     size_t columns = tn_linear_columns(job->args);
-    float *dbias = job->bias_parts ? job->bias_parts + first / job->step * columns : NULL;
+    float *dbias = job->dbias_partials ? job->dbias_partials + first / job->step * columns : NULL;
     if (dbias)
         memset(dbias, 0, columns * sizeof *dbias);
     for (size_t row = first; row < end; row++) {
@@ -106,7 +108,7 @@ static void prepare_rows(cpu_worker *worker, const void *state, size_t first, si
     }
     for (size_t i = 0; i < job->operand_count; i++) {
         cpu_operand rows = rows_of(device, job->operands[i], first, end);
-        cpu_pack_into(device, &rows, cpu_factor_from(device, job->packed[i], 0, first));
+        cpu_pack_into(device, &rows, cpu_view_from(device, job->packed[i], 0, first));
     }
 }
 
@@ -121,14 +123,15 @@ static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
     const cpu_device *device = worker->device;
     tile.columns = job->args->outputs;
     if (job->dz)
-        cpu_prefetch_later(&worker->ahead, cpu_tile_region(job->dy, tile.columns, tile, false));
+        cpu_prefetch_later(&worker->prefetcher,
+                           cpu_tile_region(job->dy, tile.columns, tile, false));
     for (size_t i = 0; i < job->operand_count; i++) {
         cpu_operand rows = rows_of(device, job->operands[i], tile.row, tile.row + tile.rows);
-        cpu_prefetch_later(&worker->ahead, cpu_region_of(device, &rows));
-        rows.factor = cpu_factor_from(device, job->packed[i], 0, tile.row);
+        cpu_prefetch_later(&worker->prefetcher, cpu_region_of(device, &rows));
+        rows.view = cpu_view_from(device, job->packed[i], 0, tile.row);
         cpu_region cells = cpu_region_of(device, &rows);
         cells.is_written = true;
-        cpu_prefetch_later(&worker->ahead, cells);
+        cpu_prefetch_later(&worker->prefetcher, cells);
     }
 }
 
@@ -139,9 +142,9 @@ static tn_status plan_dweight(cpu_device *cpu, backward *job)
     size_t columns = tn_linear_columns(args);
     job->operand_count = 2;
     job->operands[0] =
-        (cpu_operand){{job->dz ? job->dz : job->dy, CPU_BY_DEPTH, columns}, columns, args->rows};
+        (cpu_operand){{job->dz ? job->dz : job->dy, CPU_MN_MAJOR, columns}, columns, args->rows};
     job->operands[1] =
-        (cpu_operand){{args->x, CPU_BY_DEPTH, args->inputs}, args->inputs, args->rows};
+        (cpu_operand){{args->x, CPU_MN_MAJOR, args->inputs}, args->inputs, args->rows};
     TN_TRY(cpu_reserve_packed(cpu, &job->operands[0], CPU_PACKED_DZ, &job->packed[0]));
     return cpu_reserve_packed(cpu, &job->operands[1], CPU_PACKED_X, &job->packed[1]);
 }
@@ -156,11 +159,11 @@ static cpu_gemm_args dx_term(const backward *job, tn_gradient dx, size_t first)
         .c = dx.data,
         .stride = args->inputs,
         .accumulate = dx.accumulate || first > 0,
-        .left = {(job->dz ? job->dz : job->dy) + first, CPU_BY_LINE, columns},
-        .right = {weight.factor.data, CPU_BY_DEPTH, args->inputs, weight.factor.dtype},
-        .rows = args->rows,
-        .columns = args->inputs,
-        .depth = weight.lines,
+        .a = {(job->dz ? job->dz : job->dy) + first, CPU_K_MAJOR, columns},
+        .b = {weight.view.data, CPU_MN_MAJOR, args->inputs, weight.view.dtype},
+        .m = args->rows,
+        .n = args->inputs,
+        .k = weight.lines,
     };
 }
 
@@ -174,15 +177,15 @@ static tn_status dx_and_dbias(cpu_device *cpu, backward *job, tn_gradient dx, tn
     job->step = tile_rows ? tile_rows : tn_round_up(cpu_row_step(rows, columns), 8);
     size_t ranges = tn_divide_up(rows, job->step);
     if (dbias.data)
-        TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job->bias_parts));
-    if (!tile_rows && (job->dz || job->bias_parts || job->operand_count))
+        TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job->dbias_partials));
+    if (!tile_rows && (job->dz || job->dbias_partials || job->operand_count))
         cpu_run_ranges(cpu, prepare_rows, job, rows, job->step);
     cpu_hooks hooks = {prepare_tile, prefetch_rows, NULL, job};
-    for (size_t first = 0; dx.data && first < columns; first += term.depth) {
+    for (size_t first = 0; dx.data && first < columns; first += term.k) {
         term = dx_term(job, dx, first);
         TN_TRY(cpu_gemm_parallel(cpu, &term, tile_rows && first == 0 ? &hooks : NULL));
     }
-    cpu_sum_parts(cpu, dbias, (cpu_parts){job->bias_parts, ranges, columns, columns});
+    cpu_reduce(cpu, dbias, (cpu_partial_sums){job->dbias_partials, ranges, columns, columns});
     return TN_OK;
 }
 
@@ -208,11 +211,11 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         .c = gradients->weight.data,
         .stride = args->inputs,
         .accumulate = gradients->weight.accumulate,
-        .left = job.packed[0],
-        .right = job.packed[1],
-        .rows = columns,
-        .columns = args->inputs,
-        .depth = args->rows,
+        .a = job.packed[0],
+        .b = job.packed[1],
+        .m = columns,
+        .n = args->inputs,
+        .k = args->rows,
     };
     return dweight.c ? cpu_gemm_parallel(cpu, &dweight, NULL) : TN_OK;
 }

@@ -17,7 +17,7 @@ tn_status cpu_norm(tn_device *device, const tn_norm_args *args)
 typedef struct backward {
     const tn_norm_args *args;
     const tn_norm_gradients *gradients;
-    float *parts; /* [ranges, 2, width] each range's dweight and dbias */
+    float *partials; /* [ranges, 2, width] each range's dweight and dbias */
     size_t step;
 } backward;
 
@@ -25,14 +25,16 @@ static void backward_rows(cpu_worker *worker, const void *state, size_t first, s
 {
     const backward *job = state;
     size_t width = job->args->width;
-    float *part = job->parts + first / job->step * 2 * width;
-    float *dweight = job->gradients->weight.data ? memset(part, 0, width * sizeof *part) : NULL;
-    float *dbias = job->gradients->bias.data ? memset(part + width, 0, width * sizeof *part) : NULL;
+    float *partial = job->partials + first / job->step * 2 * width;
+    float *dweight =
+        job->gradients->weight.data ? memset(partial, 0, width * sizeof *partial) : NULL;
+    float *dbias =
+        job->gradients->bias.data ? memset(partial + width, 0, width * sizeof *partial) : NULL;
     for (size_t row = first; row < end; row++)
         worker->kernels->norm_backward(job->args, job->gradients, row, dweight, dbias);
 }
 
-/* dx is a row's own affair, but dweight and dbias are sums over all rows. */
+/* Each row of dx depends on that row alone, but dweight and dbias are sums over all rows. */
 tn_status cpu_norm_backward(tn_device *device, const tn_norm_args *args,
                             const tn_norm_gradients *gradients)
 {
@@ -42,9 +44,10 @@ tn_status cpu_norm_backward(tn_device *device, const tn_norm_args *args,
     size_t width = args->width;
     backward job = {args, gradients, .step = cpu_row_step(args->rows, width)};
     size_t ranges = tn_divide_up(args->rows, job.step);
-    TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * 2 * width, &job.parts));
+    TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * 2 * width, &job.partials));
     cpu_run_ranges(cpu, backward_rows, &job, args->rows, job.step);
-    cpu_sum_parts(cpu, gradients->weight, (cpu_parts){job.parts, ranges, 2 * width, width});
-    cpu_sum_parts(cpu, gradients->bias, (cpu_parts){job.parts + width, ranges, 2 * width, width});
+    cpu_reduce(cpu, gradients->weight, (cpu_partial_sums){job.partials, ranges, 2 * width, width});
+    cpu_reduce(cpu, gradients->bias,
+               (cpu_partial_sums){job.partials + width, ranges, 2 * width, width});
     return TN_OK;
 }

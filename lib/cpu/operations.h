@@ -28,14 +28,14 @@ size_t cpu_muon_bytes(tn_device *, const tn_muon_args *);
 /* The factor on the gradient. A norm of NaN gives NaN. */
 float cpu_clipping(float clip, const double *squared_norm);
 
-/* A sum that several tasks contribute to. Each writes a part of its own, and the parts are then
+/* A sum that several tasks contribute to. Each writes a partial sum of its own, and those are then
  * added in order. */
-typedef struct cpu_parts {
+typedef struct cpu_partial_sums {
     const float *data; /* [count, stride] */
     size_t count, stride, width;
-} cpu_parts;
+} cpu_partial_sums;
 
-/* Puts the sum of the parts in `to`, [width], if it is wanted. */
-void cpu_sum_parts(cpu_device *device, tn_gradient to, cpu_parts parts);
+/* Puts the total in `to`, [width], if it is wanted. */
+void cpu_reduce(cpu_device *device, tn_gradient to, cpu_partial_sums partials);
 
 #endif

@@ -1,9 +1,10 @@
-/* Memory that a thread will need soon, fetched a few cache lines at a time while it multiplies.
+/* Software prefetch: memory that a thread will need soon is fetched a few cache lines at a time
+ * while it multiplies.
  *
  * Packing and elementwise loops do too little with each number to hide a wait for main memory or
  * for another core's cache, whereas the micro-kernel leaves the memory system nearly idle. So a
- * task lists what comes after its product, and the micro-kernel works through the list. This is
- * only a hint: no result depends on it, and the addresses need not be valid. */
+ * task lists what comes after its GEMM, and the micro-kernel works through the list. This is only a
+ * hint: no result depends on it, and the addresses need not be valid. */
 #ifndef CPU_PREFETCH_H
 #define CPU_PREFETCH_H
 
@@ -11,7 +12,7 @@
 #include <stddef.h>
 
 enum {
-    CPU_LINE_BYTES = 64,
+    CPU_CACHE_LINE_BYTES = 64,
     CPU_PREFETCH_LINES = 4, /* fetched at a time */
     CPU_PREFETCH_REGIONS = 8,
 };
@@ -28,39 +29,39 @@ typedef struct cpu_prefetcher {
     cpu_region list[CPU_PREFETCH_REGIONS];
 } cpu_prefetcher;
 
-static inline void cpu_prefetch_clear(cpu_prefetcher *ahead)
+static inline void cpu_prefetch_clear(cpu_prefetcher *prefetcher)
 {
-    ahead->region = ahead->end = ahead->list;
-    ahead->done = 0;
+    prefetcher->region = prefetcher->end = prefetcher->list;
+    prefetcher->done = 0;
 }
 
 /* Adds to the list, if there is room. */
-static inline void cpu_prefetch_later(cpu_prefetcher *ahead, cpu_region region)
+static inline void cpu_prefetch_later(cpu_prefetcher *prefetcher, cpu_region region)
 {
-    if (region.start && region.rows && ahead->end < ahead->list + CPU_PREFETCH_REGIONS)
-        *ahead->end++ = region;
+    if (region.start && region.rows && prefetcher->end < prefetcher->list + CPU_PREFETCH_REGIONS)
+        *prefetcher->end++ = region;
 }
 
 /* Fetches the next few lines, or says that there are none. */
-static inline __attribute__((always_inline)) bool cpu_prefetch_next(cpu_prefetcher *ahead)
+static inline __attribute__((always_inline)) bool cpu_prefetch_next(cpu_prefetcher *prefetcher)
 {
-    cpu_region *region = ahead->region;
-    if (region == ahead->end)
+    cpu_region *region = prefetcher->region;
+    if (region == prefetcher->end)
         return false;
-    const char *next = region->start + ahead->done;
+    const char *next = region->start + prefetcher->done;
     if (region->is_written)
         _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_PREFETCH_LINES; i++)
-            __builtin_prefetch(next + i * CPU_LINE_BYTES, 1, 2);
+            __builtin_prefetch(next + i * CPU_CACHE_LINE_BYTES, 1, 2);
     else
         _Pragma("GCC unroll 8") for (size_t i = 0; i < CPU_PREFETCH_LINES; i++)
-            __builtin_prefetch(next + i * CPU_LINE_BYTES, 0, 2);
-    ahead->done += CPU_PREFETCH_LINES * CPU_LINE_BYTES;
-    if (ahead->done < region->bytes)
+            __builtin_prefetch(next + i * CPU_CACHE_LINE_BYTES, 0, 2);
+    prefetcher->done += CPU_PREFETCH_LINES * CPU_CACHE_LINE_BYTES;
+    if (prefetcher->done < region->bytes)
         return true;
-    ahead->done = 0;
+    prefetcher->done = 0;
     region->start += region->stride;
     if (--region->rows == 0)
-        ahead->region++;
+        prefetcher->region++;
     return true;
 }
 

@@ -2,95 +2,95 @@
 #include "cpu/quantized.h"
 
 enum {
-    LEFT_FLOATS = sizeof((cpu_worker *)0)->left / sizeof(float),
-    PANEL_BLOCKS = sizeof((cpu_worker *)0)->right / sizeof(float) / CPU_QUANT_PANEL_FLOATS,
+    A_FLOATS = sizeof((cpu_worker *)0)->packed_a / sizeof(float),
+    PANEL_BLOCKS = sizeof((cpu_worker *)0)->packed_b / sizeof(float) / CPU_QUANT_PANEL_FLOATS,
 };
 
-/* A rounded row is its cells, then its step, padded to a cache line. */
-static size_t rounded_stride(size_t depth)
+/* A quantized row is its cells, then its step, padded to a cache line. */
+static size_t quantized_stride(size_t depth)
 {
-    return depth / 2 + CPU_LINE_FLOATS;
+    return depth / 2 + CPU_CACHE_LINE_FLOATS;
 }
 
-typedef struct rounding {
-    cpu_factor from;
+typedef struct quantize_job {
+    cpu_view from;
     size_t depth;
     float *cells;
-} rounding;
+} quantize_job;
 
-static void round_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
+static void quantize_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
-    const rounding *job = state;
+    const quantize_job *job = state;
     for (size_t row = first; row < end; row++) {
-        float *cells = job->cells + row * rounded_stride(job->depth);
+        float *cells = job->cells + row * quantized_stride(job->depth);
         const float *from = (const float *)job->from.data + row * job->from.stride;
         cells[job->depth / 2] = worker->device->quantized->quantize_row(cells, from, job->depth);
     }
 }
 
 tn_status cpu_quantize_shared(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
-                              cpu_factor *quantized)
+                              cpu_view *quantized)
 {
-    rounding job = {operand->factor, operand->depth};
-    size_t rows = operand->lines, stride = rounded_stride(job.depth);
+    quantize_job job = {operand->view, operand->depth};
+    size_t rows = operand->lines, stride = quantized_stride(job.depth);
     TN_TRY(cpu_reserve(device, buffer, rows * stride, &job.cells));
-    cpu_run_ranges(device, round_rows, &job, rows, cpu_row_step(rows, job.depth));
-    *quantized = (cpu_factor){job.cells, CPU_CELLS, stride};
+    cpu_run_ranges(device, quantize_rows, &job, rows, cpu_row_step(rows, job.depth));
+    *quantized = (cpu_view){job.cells, CPU_CELLS, stride};
     return TN_OK;
 }
 
-static void multiply_rounded(cpu_worker *worker, const cpu_gemm_args *product)
+static void multiply_quantized(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
-    tn_dtype dtype = product->right.dtype;
+    tn_dtype dtype = gemm->b.dtype;
     const cpu_type_kernels *kernels = &worker->device->quantized->types[dtype];
-    size_t blocks = product->depth / CPU_QUANT_BLOCK;
-    cpu_quantized_gemm_args part = {
-        .c = product->c,
-        .stride = product->stride,
-        .accumulate = product->accumulate,
-        .left = product->left.data,
-        .steps = (const float *)product->left.data + product->depth / 2,
-        .left_stride = product->left.stride,
-        .right = product->right.data,
-        .right_bytes = tn_dtype_bytes(dtype, product->right.stride),
-        .rows = product->rows,
-        .columns = product->columns,
+    size_t blocks = gemm->k / CPU_QUANT_BLOCK;
+    cpu_quantized_gemm_args slice = {
+        .c = gemm->c,
+        .stride = gemm->stride,
+        .accumulate = gemm->accumulate,
+        .a = gemm->a.data,
+        .steps = (const float *)gemm->a.data + gemm->k / 2,
+        .a_stride = gemm->a.stride,
+        .b = gemm->b.data,
+        .b_stride = tn_dtype_bytes(dtype, gemm->b.stride),
+        .m = gemm->m,
+        .n = gemm->n,
         .blocks = blocks,
     };
-    if (product->rows <= CPU_QUANT_GEMV_ROWS) {
-        kernels->gemv(&part);
+    if (gemm->m <= CPU_QUANT_GEMV_ROWS) {
+        kernels->gemv(&slice);
         return;
     }
     size_t step = tn_divide_up(blocks, tn_divide_up(blocks, PANEL_BLOCKS));
     for (size_t done = 0; done < blocks; done += step) {
-        part.left = (const float *)product->left.data + done * CPU_QUANT_CELLS;
-        part.right = (const char *)product->right.data + done * tn_dtypes[dtype].block_bytes;
-        part.blocks = tn_min(step, blocks - done);
-        kernels->gemm(&part, worker->right);
-        part.accumulate = true;
+        slice.a = (const float *)gemm->a.data + done * CPU_QUANT_CELLS;
+        slice.b = (const char *)gemm->b.data + done * tn_dtypes[dtype].block_bytes;
+        slice.blocks = tn_min(step, blocks - done);
+        kernels->gemm(&slice, worker->packed_b);
+        slice.accumulate = true;
     }
 }
 
-/* A product no deeper than a panel, as many rows at a time as the worker can hold. */
-static void round_and_multiply(cpu_worker *worker, const cpu_gemm_args *product)
+/* A GEMM whose K fits one panel, as many rows at a time as the worker can hold. */
+static void quantize_and_multiply(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
-    size_t stride = rounded_stride(product->depth), step = LEFT_FLOATS / stride;
-    cpu_gemm_args part = *product;
-    part.left = (cpu_factor){worker->left, CPU_CELLS, stride};
-    for (size_t row = 0; row < product->rows; row += step) {
-        rounding job = {cpu_factor_from(worker->device, product->left, row, 0), product->depth,
-                        worker->left};
-        part.c = product->c + row * product->stride;
-        part.rows = tn_min(step, product->rows - row);
-        round_rows(worker, &job, 0, part.rows);
-        multiply_rounded(worker, &part);
+    size_t stride = quantized_stride(gemm->k), step = A_FLOATS / stride;
+    cpu_gemm_args slice = *gemm;
+    slice.a = (cpu_view){worker->packed_a, CPU_CELLS, stride};
+    for (size_t row = 0; row < gemm->m; row += step) {
+        quantize_job job = {cpu_view_from(worker->device, gemm->a, row, 0), gemm->k,
+                            worker->packed_a};
+        slice.c = gemm->c + row * gemm->stride;
+        slice.m = tn_min(step, gemm->m - row);
+        quantize_rows(worker, &job, 0, slice.m);
+        multiply_quantized(worker, &slice);
     }
 }
 
-void cpu_quantized_gemm(cpu_worker *worker, const cpu_gemm_args *product)
+void cpu_quantized_gemm(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
-    if (product->left.layout == CPU_CELLS)
-        multiply_rounded(worker, product);
+    if (gemm->a.layout == CPU_CELLS)
+        multiply_quantized(worker, gemm);
     else
-        cpu_gemm_slices(worker, product, PANEL_BLOCKS * CPU_QUANT_BLOCK, round_and_multiply);
+        cpu_gemm_slices(worker, gemm, PANEL_BLOCKS * CPU_QUANT_BLOCK, quantize_and_multiply);
 }

@@ -20,14 +20,14 @@ enum {
 };
 
 typedef struct cpu_quantized_gemm_args {
-    float *c; /* [rows, stride] */
+    float *c; /* [m, stride] */
     size_t stride;
     bool accumulate;
-    const float *left, *steps; /* cells, [rows, left_stride]; the steps have that stride too */
-    size_t left_stride;
-    const char *right; /* blocks, [columns, right_bytes] */
-    size_t right_bytes;
-    size_t rows, columns, blocks;
+    const float *a, *steps; /* cells, [m, a_stride]; the steps have that stride too */
+    size_t a_stride;
+    const char *b; /* blocks, [n, b_stride] in bytes */
+    size_t b_stride;
+    size_t m, n, blocks;
 } cpu_quantized_gemm_args;
 
 typedef struct cpu_type_kernels {

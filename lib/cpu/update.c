@@ -4,7 +4,7 @@
 #include <math.h>
 
 enum {
-    MOST_PARTS = 4 * CPU_TASKS
+    MAX_RANGES = 4 * CPU_TASKS
 };
 
 static size_t step_for(size_t count)
@@ -14,23 +14,24 @@ static size_t step_for(size_t count)
 
 typedef struct squares {
     const float *values;
-    double *parts;
+    double *partials;
     size_t step;
 } squares;
 
 static void sum_range(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
     const squares *sum = job;
-    sum->parts[first / sum->step] = worker->kernels->sum_squares(sum->values + first, end - first);
+    sum->partials[first / sum->step] =
+        worker->kernels->sum_squares(sum->values + first, end - first);
 }
 
 tn_status cpu_sum_squares(tn_device *device, double *total, const float *values, size_t count)
 {
-    double parts[MOST_PARTS] = {0};
-    squares job = {values, parts, step_for(count)};
+    double partials[MAX_RANGES] = {0};
+    squares job = {values, partials, step_for(count)};
     cpu_run_ranges(cpu_of(device), sum_range, &job, count, job.step);
-    for (size_t i = 0; i < MOST_PARTS; i++)
-        *total += parts[i];
+    for (size_t i = 0; i < MAX_RANGES; i++)
+        *total += partials[i];
     return TN_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The references for attention, one query and head at a time, and for rotary positions. */
+/* The references for attention, one query and head at a time, and for RoPE. */
 #include "reference/reference.h"
 
 #include <math.h>

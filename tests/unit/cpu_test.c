@@ -58,7 +58,7 @@ TEST(the_callers_floating_point_mode_neither_matters_nor_changes)
     cpu->close(device);
 }
 
-/* A layer whose forward product is just large enough for OpenBLAS, with ragged tiles. */
+/* A layer whose forward GEMM is just large enough for OpenBLAS, with ragged tiles. */
 enum {
     ROWS = 771,
     INPUTS = 257,
@@ -76,13 +76,13 @@ static void fill(float *values, size_t count, uint32_t seed)
 
 /* Whether c[i][j] = start + sum_k a[i * a_line + k * a_step] b[j * b_line + k * b_step], at places
  * spread over every tile. */
-typedef struct product {
+typedef struct gemm {
     const float *c, *a, *b, *bias;
     size_t rows, columns, depth, a_line, a_step, b_line, b_step;
     float start;
-} product;
+} gemm;
 
-static bool is_exact(product p)
+static bool is_exact(gemm p)
 {
     for (size_t place = 0; place < p.rows * p.columns; place += 97) {
         size_t i = place / p.columns, j = place % p.columns;
@@ -95,8 +95,8 @@ static bool is_exact(product p)
     return true;
 }
 
-/* Each way of the layer, with its sizes turned so that this way's product is the large one. */
-static bool large_products_are_exact(tn_device *device)
+/* The layer's three GEMMs, each with the sizes permuted so that it is the large one. */
+static bool large_gemms_are_exact(tn_device *device)
 {
     static float a[OUTPUTS * INPUTS], b[OUTPUTS * INPUTS], c[ROWS * OUTPUTS], bias[OUTPUTS];
     static float other[ROWS * OUTPUTS], spare[OUTPUTS * INPUTS];
@@ -112,13 +112,13 @@ static bool large_products_are_exact(tn_device *device)
                               .inputs = INPUTS,
                               .outputs = OUTPUTS};
     if (cpu->linear(device, &forward) != TN_OK ||
-        !is_exact((product){c, a, b, bias, ROWS, OUTPUTS, INPUTS, INPUTS, 1, INPUTS, 1}))
+        !is_exact((gemm){c, a, b, bias, ROWS, OUTPUTS, INPUTS, INPUTS, 1, INPUTS, 1}))
         return false;
 
     tn_linear_args for_dx = {
         .x = other, .weight = {{{b}, INPUTS}}, .rows = ROWS, .inputs = OUTPUTS, .outputs = INPUTS};
     if (cpu->linear_backward(device, &for_dx, &(tn_linear_gradients){a, {c}, {spare}}) != TN_OK ||
-        !is_exact((product){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, INPUTS, 1, 1, OUTPUTS}))
+        !is_exact((gemm){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, INPUTS, 1, 1, OUTPUTS}))
         return false;
 
     for (size_t i = 0; i < TN_COUNT(c); i++)
@@ -127,7 +127,7 @@ static bool large_products_are_exact(tn_device *device)
         .x = b, .weight = {{{other}, ROWS}}, .rows = INPUTS, .inputs = OUTPUTS, .outputs = ROWS};
     return cpu->linear_backward(device, &for_dweight,
                                 &(tn_linear_gradients){a, {spare}, {c, true}}) == TN_OK &&
-           is_exact((product){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, 1, ROWS, 1, OUTPUTS, 5});
+           is_exact((gemm){c, a, b, NULL, ROWS, OUTPUTS, INPUTS, 1, ROWS, 1, OUTPUTS, 5});
 }
 
 static bool is_blas_loaded(void)
@@ -161,10 +161,10 @@ static bool multiplies_without_blas(void)
 {
     tn_device *device;
     return open_cpu("portable", 2, TN_PRECISION_FP32, &device) == TN_OK &&
-           large_products_are_exact(device) && !is_blas_loaded();
+           large_gemms_are_exact(device) && !is_blas_loaded();
 }
 
-TEST(large_products_finish_under_a_limit_on_address_space)
+TEST(large_gemms_finish_under_a_limit_on_address_space)
 {
     assert_true_with_room(200, multiplies_without_blas);
 }
@@ -181,12 +181,12 @@ TEST(threads_whose_stacks_do_not_fit_are_an_error)
     assert_true_with_room(64, refuses_many_threads);
 }
 
-TEST(openblas_gives_the_exact_products_and_leaves_the_environment_alone)
+TEST(openblas_gives_exact_gemms_and_leaves_the_environment_alone)
 {
     tn_device *device = NULL;
     setenv("OPENBLAS_NUM_THREADS", "7", 1);
     assert_ok(open_cpu("portable", 2, TN_PRECISION_FP32, &device));
-    assert_true(large_products_are_exact(device));
+    assert_true(large_gemms_are_exact(device));
     assert_string_equal(getenv("OPENBLAS_NUM_THREADS"), "7");
     cpu->close(device);
     if (!is_blas_loaded()) {
@@ -199,12 +199,12 @@ int main(void)
 {
     /* Those that fork come before any that start threads or load OpenBLAS. */
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(large_products_finish_under_a_limit_on_address_space),
+        cmocka_unit_test(large_gemms_finish_under_a_limit_on_address_space),
         cmocka_unit_test(threads_whose_stacks_do_not_fit_are_an_error),
         cmocka_unit_test(an_unknown_instruction_set_is_refused_with_the_choices),
         cmocka_unit_test(the_default_is_the_best_set_and_bf16_only_where_it_has_instructions),
         cmocka_unit_test(the_callers_floating_point_mode_neither_matters_nor_changes),
-        cmocka_unit_test(openblas_gives_the_exact_products_and_leaves_the_environment_alone),
+        cmocka_unit_test(openblas_gives_exact_gemms_and_leaves_the_environment_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

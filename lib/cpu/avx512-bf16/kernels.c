@@ -1,5 +1,5 @@
-/* The product for AVX-512 with bf16 instructions. A cell is two bf16, the shallower in its low
- * half, and vdpbf16ps adds both of their products to an fp32 sum. Every processor that has it
+/* The GEMM kernels for AVX-512 with bf16 instructions. A cell is two bf16, the first in K in its
+ * low half, and vdpbf16ps adds both of their products to an fp32 sum. Every processor that has it
  * has VNNI too, which does the same for two 16-bit integers. */
 #define CELL_DEPTH 2
 
@@ -18,7 +18,7 @@ INLINE __m512i narrow(vector first, vector second)
     return (__m512i)_mm512_cvtne2ps_pbh(second, first);
 }
 
-INLINE vector cells_along(source from, size_t index, size_t depth)
+INLINE vector cells_k_major(source from, size_t index, size_t depth)
 {
     if (from.dtype == TN_BF16 && depth >= 2 * LANES) {
         vector cells;
@@ -38,7 +38,7 @@ INLINE vector pair_up(__m512i numbers)
     return (vector)_mm512_permutexvar_epi16((__m512i)order, numbers);
 }
 
-INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth)
+INLINE vector cells_mn_major(source from, size_t index, size_t lines, size_t depth)
 {
     if (from.dtype == TN_BF16 && lines >= LANES && depth > 1) {
         const uint16_t *first = (const uint16_t *)from.data + index;
@@ -55,9 +55,9 @@ INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth
     return pair_up(narrow(first, second));
 }
 
-INLINE vector multiply_cells(vector left, vector right, vector sum)
+INLINE vector multiply_cells(vector a, vector b, vector sum)
 {
-    return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 }
 
 INLINE integers multiply_pairs(integers a, integers b, integers sum)
@@ -66,4 +66,4 @@ INLINE integers multiply_pairs(integers a, integers b, integers sum)
 }
 
 const cpu_quantized_kernels cpu_avx512_vnni_kernels = QUANTIZED_KERNELS;
-const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels = MULTIPLIER;
+const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels = GEMM_KERNELS;

@@ -1,6 +1,7 @@
 /* AVX-512: 32 registers of 16 floats.
  *
- * A panel of 32 lines divides the usual widths and head sizes. Each product has its own tile. */
+ * A panel of 32 lines divides the usual widths and head sizes. Each GEMM kernel has its own
+ * tile. */
 #ifndef CPU_AVX512_VECTOR_H
 #define CPU_AVX512_VECTOR_H
 

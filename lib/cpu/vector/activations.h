@@ -16,45 +16,45 @@ INLINE vector hyperbolic_tangent(vector x)
     return choose(size < 0.3f, fused(x * square, p, x), choose(x < 0.0f, -far, far));
 }
 
-INLINE vector curve_value(tn_curve kind, vector x)
+INLINE vector unary_value(tn_unary kind, vector x)
 {
     switch (kind) {
-    case TN_CURVE_RELU:
+    case TN_UNARY_RELU:
         return activate(TN_RELU, x).value;
-    case TN_CURVE_GELU:
+    case TN_UNARY_GELU:
         return gelu_erf(x).value;
-    case TN_CURVE_SIGMOID:
+    case TN_UNARY_SIGMOID:
         return 1.0f / (1.0f + exponential(-x));
     default:
         return hyperbolic_tangent(x);
     }
 }
 
-INLINE vector curve_slope(tn_curve kind, vector x, vector y)
+INLINE vector unary_slope(tn_unary kind, vector x, vector y)
 {
     switch (kind) {
-    case TN_CURVE_RELU:
+    case TN_UNARY_RELU:
         return activate(TN_RELU, y).slope;
-    case TN_CURVE_GELU:
+    case TN_UNARY_GELU:
         return gelu_erf(x).slope;
-    case TN_CURVE_SIGMOID:
+    case TN_UNARY_SIGMOID:
         return y * (1.0f - y);
     default:
         return 1.0f - y * y;
     }
 }
 
-static void apply_curve(const tn_curve_args *arguments, size_t first, size_t end)
+static void apply_unary(const tn_unary_args *arguments, size_t first, size_t end)
 {
-    tn_curve_args args = *arguments;
+    tn_unary_args args = *arguments;
     for (size_t i = first; i < end; i += LANES) {
         size_t n = end - i;
         vector x = load(args.x + i, n);
         if (args.dy) {
-            vector slope = curve_slope(args.kind, x, load(args.y + i, n));
+            vector slope = unary_slope(args.kind, x, load(args.y + i, n));
             store(args.dx + i, fused(load(args.dy + i, n), slope, load(args.dx + i, n)), n);
         } else {
-            store(args.y + i, curve_value(args.kind, x), n);
+            store(args.y + i, unary_value(args.kind, x), n);
         }
     }
 }

@@ -10,7 +10,7 @@ enum {
 
 /* weights[head][key] = q[head] . k[key][head / group]
  *
- * Meanwhile it asks for the next row, and for the values that follow the keys in a row of the
+ * Meanwhile it prefetches the next row, and the values that follow the keys in a row of the KV
  * cache, so that memory is read as one stream. */
 static void score_keys(const cpu_key_span *span)
 {
@@ -34,8 +34,8 @@ static void score_keys(const cpu_key_span *span)
 }
 
 /* Up to VALUE_VECTORS vectors of one head of y, which has `count` floats left. */
-INLINE void weigh_part(const cpu_key_span *span, const float *weights, const float *v, float *y,
-                       size_t count)
+INLINE void weigh_channels(const cpu_key_span *span, const float *weights, const float *v, float *y,
+                           size_t count)
 {
     vector sums[VALUE_VECTORS] = {0};
     for (size_t key = 0; key < span->keys; key++, v += span->stride) {
@@ -61,9 +61,9 @@ static void weigh_values(const cpu_key_span *span)
         float *y = span->y + head * size;
         size_t i = 0;
         for (; i + whole <= size; i += whole)
-            weigh_part(span, weights, v + i, y + i, whole);
+            weigh_channels(span, weights, v + i, y + i, whole);
         if (i < size)
-            weigh_part(span, weights, v + i, y + i, size - i);
+            weigh_channels(span, weights, v + i, y + i, size - i);
     }
 }
 

@@ -16,7 +16,7 @@ enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
 };
 
-/* A factor's numbers. Passed by value, so that a constant type or rounding specialises a loop. */
+/* An operand's numbers. Passed by value, so that a constant type or rounding specialises a loop. */
 typedef struct source {
     const void *data;
     size_t stride;
@@ -30,8 +30,8 @@ INLINE source plain_source(source from, tn_dtype dtype)
     return (source){from.data, from.stride, dtype, false};
 }
 
-/* Asks for numbers that will be read soon. Rows are too short and too far apart for the processor
- * to prefetch. The numbers may lie past the end of the array. */
+/* Prefetches numbers that will be read soon. Rows are too short and too far apart for the hardware
+ * prefetcher. The numbers may lie past the end of the array. */
 INLINE void prefetch(source from, size_t index, size_t count)
 {
     size_t size = tn_dtype_size(from.dtype);
@@ -39,31 +39,31 @@ INLINE void prefetch(source from, size_t index, size_t count)
         __builtin_prefetch((const char *)from.data + index * size + byte);
 }
 
-/* Successive cells of one line of CPU_BY_LINE, which has `depth` numbers from `index` on. */
-INLINE vector cells_along(source from, size_t index, size_t depth);
-/* One cell from each of successive lines of CPU_BY_DEPTH. */
-INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth);
+/* Successive cells of one line of CPU_K_MAJOR, which has `depth` numbers from `index` on. */
+INLINE vector cells_k_major(source from, size_t index, size_t depth);
+/* One cell from each of successive lines of CPU_MN_MAJOR. */
+INLINE vector cells_mn_major(source from, size_t index, size_t lines, size_t depth);
 /* In each lane, the sum plus the products of two cells' numbers. */
-INLINE vector multiply_cells(vector left, vector right, vector sum);
+INLINE vector multiply_cells(vector a, vector b, vector sum);
 
 #ifndef CELL_DEPTH
 #define CELL_DEPTH 1
 
-INLINE vector cells_along(source from, size_t index, size_t depth)
+INLINE vector cells_k_major(source from, size_t index, size_t depth)
 {
     vector numbers = load_numbers(from.data, from.dtype, index, depth);
     return from.round ? round_to_bf16(numbers) : numbers;
 }
 
-INLINE vector cells_across(source from, size_t index, size_t lines, size_t depth)
+INLINE vector cells_mn_major(source from, size_t index, size_t lines, size_t depth)
 {
     (void)depth;
-    return cells_along(from, index, lines);
+    return cells_k_major(from, index, lines);
 }
 
-INLINE vector multiply_cells(vector left, vector right, vector sum)
+INLINE vector multiply_cells(vector a, vector b, vector sum)
 {
-    return fused(left, right, sum);
+    return fused(a, b, sum);
 }
 #endif
 

@@ -26,27 +26,27 @@ INLINE vector exponential(vector x)
 }
 
 /* A function's value and derivative. Whichever the caller ignores is never computed. */
-typedef struct curve {
+typedef struct value_and_slope {
     vector value, slope;
-} curve;
+} value_and_slope;
 
 /* For f = x s with s = sigmoid(u(x)):    f' = s + x u' s (1 - s)
  *
  * Far from 0, s is exactly 0 or 1, and so is f'. */
-INLINE curve times_sigmoid(vector x, vector minus_u, vector u_slope)
+INLINE value_and_slope times_sigmoid(vector x, vector minus_u, vector u_slope)
 {
     vector s = 1.0f / (1.0f + exponential(minus_u));
     vector value = x * s;
-    return (curve){value, fused(value * (1.0f - s), u_slope, s)};
+    return (value_and_slope){value, fused(value * (1.0f - s), u_slope, s)};
 }
 
-INLINE curve silu(vector x)
+INLINE value_and_slope silu(vector x)
 {
     return times_sigmoid(x, -x, splat(1));
 }
 
 /*     x (1 + tanh(t)) / 2 = x sigmoid(2 t),    t = sqrt(2 / pi) (x + 0.044715 x^3) */
-INLINE curve gelu_tanh(vector x)
+INLINE value_and_slope gelu_tanh(vector x)
 {
     const float linear = 1.59576912f, cubic = linear * 0.044715f;
     vector square = x * x;
@@ -57,7 +57,7 @@ INLINE curve gelu_tanh(vector x)
 /* For f = x Phi(x):    f' = Phi(x) + x exp(-x^2 / 2) / sqrt(2 pi)
  *
  * The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, good to 8e-8. */
-INLINE curve gelu_erf(vector x)
+INLINE value_and_slope gelu_erf(vector x)
 {
     vector density = 0.39894228f * exponential(-0.5f * x * x);
     vector t = 1.0f / fused(larger(-x, x), splat(0.2316419f), splat(1));
@@ -67,14 +67,14 @@ INLINE curve gelu_erf(vector x)
     p = fused(t, p, splat(0.319381530f));
     vector tail = density * t * p;
     vector below = choose(x < 0.0f, tail, 1.0f - tail);
-    return (curve){x * below, fused(x, density, below)};
+    return (value_and_slope){x * below, fused(x, density, below)};
 }
 
-INLINE curve activate(tn_activation activation, vector x)
+INLINE value_and_slope activate(tn_activation activation, vector x)
 {
     switch (activation) {
     case TN_RELU:
-        return (curve){larger(splat(0), x), choose(x > 0.0f, splat(1), splat(0))};
+        return (value_and_slope){larger(splat(0), x), choose(x > 0.0f, splat(1), splat(0))};
     case TN_GELU_TANH:
         return gelu_tanh(x);
     case TN_GELU_ERF:
@@ -82,7 +82,7 @@ INLINE curve activate(tn_activation activation, vector x)
     case TN_SILU:
         return silu(x);
     default:
-        return (curve){x, splat(1)};
+        return (value_and_slope){x, splat(1)};
     }
 }
 

@@ -1,4 +1,4 @@
-/* The elementwise part of a linear layer: bias, activation, dropout and residual. */
+/* A linear layer's fused epilogue, and its backward: bias, activation, dropout and residual. */
 #ifndef CPU_VECTOR_LINEAR_H
 #define CPU_VECTOR_LINEAR_H
 
@@ -39,8 +39,8 @@ INLINE vector add_bias(float *sums, const float *bias, size_t column, bool keep,
     return z;
 }
 
-INLINE void finish_tile(const cpu_linear_sums *from, cpu_tile tile, tn_activation activation,
-                        bool gated)
+INLINE void epilogue_tile(const cpu_linear_sums *from, cpu_tile tile, tn_activation activation,
+                          bool gated)
 {
     const tn_linear_args *args = from->args;
     const float *bias = args->bias, *value_bias = bias ? bias + args->outputs : NULL;
@@ -68,9 +68,9 @@ INLINE void finish_tile(const cpu_linear_sums *from, cpu_tile tile, tn_activatio
 }
 
 /* One tile of    y = residual + dropout(activation(sums + bias)) */
-static void finish_linear(const cpu_linear_sums *from, cpu_tile tile)
+static void linear_epilogue(const cpu_linear_sums *from, cpu_tile tile)
 {
-    WITH_ACTIVATION(from->args, finish_tile, from, tile);
+    WITH_ACTIVATION(from->args, epilogue_tile, from, tile);
 }
 
 INLINE void gradient_row(const float *dy, float *z, cpu_mask mask, size_t outputs,
@@ -82,7 +82,7 @@ INLINE void gradient_row(const float *dy, float *z, cpu_mask mask, size_t output
         if (mask.threshold)
             d *= dropout_factors(&mask, i);
         if (gated || activation != TN_IDENTITY) {
-            curve f = activate(activation, load(z + i, n));
+            value_and_slope f = activate(activation, load(z + i, n));
             if (gated) {
                 vector value = load(z + outputs + i, n);
                 store(z + outputs + i, d * f.value, n);

@@ -1,4 +1,5 @@
-/* Packing: from numbers of any type and either order to the cells that the micro-kernel reads. */
+/* GEMM packing: from numbers of any float type and either layout to the cells that the micro-kernel
+ * reads. */
 #ifndef CPU_VECTOR_PACK_H
 #define CPU_VECTOR_PACK_H
 
@@ -24,9 +25,9 @@ INLINE void pack_line(float *to, source from, size_t index, size_t depth)
 {
     size_t k = 0;
     for (; k + SQUARE_DEPTH <= depth; k += SQUARE_DEPTH, to += LANES)
-        store(to, cells_along(from, index + k, SQUARE_DEPTH), LANES);
+        store(to, cells_k_major(from, index + k, SQUARE_DEPTH), LANES);
     if (k < depth)
-        store(to, cells_along(from, index + k, depth - k), tn_divide_up(depth - k, CELL_DEPTH));
+        store(to, cells_k_major(from, index + k, depth - k), tn_divide_up(depth - k, CELL_DEPTH));
 }
 
 static void pack_cells(const cpu_packing *packing)
@@ -58,7 +59,7 @@ INLINE void pack_whole_square(float *to, source from, size_t index)
     UNROLLED
     for (size_t i = 0; i < LANES; i++) {
         prefetch(from, index + (LANES + i) * from.stride, SQUARE_DEPTH);
-        square[i] = cells_along(from, index + i * from.stride, SQUARE_DEPTH);
+        square[i] = cells_k_major(from, index + i * from.stride, SQUARE_DEPTH);
     }
     store_square(to, square, SQUARE_DEPTH);
 }
@@ -69,11 +70,11 @@ static __attribute__((noinline)) void pack_any_square(float *to, source from, si
 {
     vector square[LANES];
     for (size_t i = 0; i < LANES; i++)
-        square[i] = i < lines ? cells_along(from, index + i * from.stride, depth) : splat(0);
+        square[i] = i < lines ? cells_k_major(from, index + i * from.stride, depth) : splat(0);
     store_square(to, square, depth);
 }
 
-static void pack_panels_by_line(cpu_packing packing)
+static void pack_panels_k_major(cpu_packing packing)
 {
     source from = source_of(&packing);
     for (size_t line = 0; line < tn_round_up(packing.lines, PANEL_LINES); line += LANES) {
@@ -97,7 +98,7 @@ INLINE void pack_panel_row(float *to, source from, size_t index, size_t lines, s
 {
     UNROLLED
     for (size_t i = 0; i < PANEL_LINES; i += LANES)
-        store(to + i, i < lines ? cells_across(from, index + i, lines - i, depth) : splat(0),
+        store(to + i, i < lines ? cells_mn_major(from, index + i, lines - i, depth) : splat(0),
               LANES);
 }
 
@@ -117,7 +118,7 @@ static __attribute__((noinline)) void pack_any_run(float *to, source from, size_
 }
 
 /* A few rows at a time go to each panel, so that both sides move in runs of whole cache lines. */
-static void pack_panels_by_depth(cpu_packing packing)
+static void pack_panels_mn_major(cpu_packing packing)
 {
     source from = source_of(&packing);
     for (size_t k = 0; k < packing.depth; k += RUN_DEPTH) {
@@ -140,10 +141,10 @@ static void pack_panels_by_depth(cpu_packing packing)
 
 static void pack_panels(const cpu_packing *packing)
 {
-    if (packing->from.layout == CPU_BY_LINE)
-        pack_panels_by_line(*packing);
+    if (packing->from.layout == CPU_K_MAJOR)
+        pack_panels_k_major(*packing);
     else
-        pack_panels_by_depth(*packing);
+        pack_panels_mn_major(*packing);
 }
 
 #endif

@@ -32,8 +32,8 @@ static void q8_0_widen_row(float *to, const void *from, size_t count)
 }
 
 /* Adds one block's products with `rows` rows, a constant. */
-INLINE void q8_0_gemv_block(const char *block, const float *left, size_t left_stride, size_t rows,
-                            vector sums[STREAM_ROWS])
+INLINE void q8_0_gemv_block(const char *block, const float *a, size_t a_stride, size_t rows,
+                            vector sums[GEMV_ROWS])
 {
     vector scale = from_f16((halves){0} + q8_0_scale(block));
     UNROLLED
@@ -41,47 +41,47 @@ INLINE void q8_0_gemv_block(const char *block, const float *left, size_t left_st
         integers exact = {0};
         UNROLLED
         for (size_t part = 0; part < BLOCK_VECTORS; part++) {
-            integers x = (integers)load(left + i * left_stride + part * LANES, LANES);
+            integers x = (integers)load(a + i * a_stride + part * LANES, LANES);
             exact = multiply_pairs(x, q8_0_cells(block, part), exact);
         }
         sums[i] = fused(__builtin_convertvector(exact, vector), scale, sums[i]);
     }
 }
 
-/* As stream_tile, for one line. */
-INLINE void q8_0_gemv_line(const cpu_quantized_gemm_args *product, size_t column, size_t row,
+/* As gemv_tile, for one line. */
+INLINE void q8_0_gemv_line(const cpu_quantized_gemm_args *gemm, size_t column, size_t row,
                            size_t rows)
 {
-    const char *block = product->right + column * product->right_bytes;
-    size_t left_stride = product->left_stride, blocks = product->blocks;
-    const float *left = product->left + row * left_stride;
-    vector even[STREAM_ROWS] = {0}, odd[STREAM_ROWS] = {0};
-    for (; blocks >= 2; blocks -= 2, block += 2 * TN_Q8_BLOCK_BYTES, left += 2 * CPU_QUANT_CELLS) {
-        stream_ahead(block, 0, 1, 0, 2 * TN_Q8_BLOCK_BYTES);
-        q8_0_gemv_block(block, left, left_stride, rows, even);
-        q8_0_gemv_block(block + TN_Q8_BLOCK_BYTES, left + CPU_QUANT_CELLS, left_stride, rows, odd);
+    const char *block = gemm->b + column * gemm->b_stride;
+    size_t a_stride = gemm->a_stride, blocks = gemm->blocks;
+    const float *a = gemm->a + row * a_stride;
+    vector even[GEMV_ROWS] = {0}, odd[GEMV_ROWS] = {0};
+    for (; blocks >= 2; blocks -= 2, block += 2 * TN_Q8_BLOCK_BYTES, a += 2 * CPU_QUANT_CELLS) {
+        gemv_prefetch(block, 0, 1, 0, 2 * TN_Q8_BLOCK_BYTES);
+        q8_0_gemv_block(block, a, a_stride, rows, even);
+        q8_0_gemv_block(block + TN_Q8_BLOCK_BYTES, a + CPU_QUANT_CELLS, a_stride, rows, odd);
     }
     if (blocks)
-        q8_0_gemv_block(block, left, left_stride, rows, even);
+        q8_0_gemv_block(block, a, a_stride, rows, even);
     UNROLLED
     for (size_t i = 0; i < rows; i++) {
-        float *c = product->c + (row + i) * product->stride + column;
-        float sum = sum_of_lanes(even[i] + odd[i]) * product->steps[(row + i) * left_stride];
-        *c = sum + (product->accumulate ? *c : 0);
+        float *c = gemm->c + (row + i) * gemm->stride + column;
+        float sum = sum_of_lanes(even[i] + odd[i]) * gemm->steps[(row + i) * a_stride];
+        *c = sum + (gemm->accumulate ? *c : 0);
     }
 }
 
-/* For a few rows: the blocks are read where they lie. */
-static void q8_0_gemv(const cpu_quantized_gemm_args *product)
+/* For a few rows: the blocks are read in place. */
+static void q8_0_gemv(const cpu_quantized_gemm_args *gemm)
 {
-    for (size_t column = 0; column < product->columns; column++) {
+    for (size_t column = 0; column < gemm->n; column++) {
         size_t row = 0;
-        for (; row + STREAM_ROWS <= product->rows; row += STREAM_ROWS)
-            q8_0_gemv_line(product, column, row, STREAM_ROWS);
-        for (; row + 2 <= product->rows; row += 2)
-            q8_0_gemv_line(product, column, row, 2);
-        if (row < product->rows)
-            q8_0_gemv_line(product, column, row, 1);
+        for (; row + GEMV_ROWS <= gemm->m; row += GEMV_ROWS)
+            q8_0_gemv_line(gemm, column, row, GEMV_ROWS);
+        for (; row + 2 <= gemm->m; row += 2)
+            q8_0_gemv_line(gemm, column, row, 2);
+        if (row < gemm->m)
+            q8_0_gemv_line(gemm, column, row, 1);
     }
 }
 
@@ -105,21 +105,21 @@ INLINE void q8_0_pack_block(float *to, const char *first, size_t line_bytes, siz
     store(to, load_numbers(scales, TN_F16, 0, LANES), LANES);
 }
 
-static void q8_0_pack_panel(const cpu_quantized_gemm_args *product, size_t column, float *panel)
+static void q8_0_pack_panel(const cpu_quantized_gemm_args *gemm, size_t column, float *panel)
 {
     for (size_t lane = 0; lane < QUANT_LINES; lane += LANES) {
-        size_t line = tn_min(column + lane, product->columns - 1), bytes = product->right_bytes;
-        const char *first = product->right + line * bytes;
-        for (size_t b = 0; b < product->blocks; b++) {
-            q8_0_pack_block(panel + b * QUANT_BLOCK_FLOATS + lane, first + b * TN_Q8_BLOCK_BYTES,
-                            bytes, product->columns - line);
+        size_t line = tn_min(column + lane, gemm->n - 1), bytes = gemm->b_stride;
+        const char *first = gemm->b + line * bytes;
+        for (size_t index = 0; index < gemm->blocks; index++) {
+            q8_0_pack_block(panel + index * QUANT_BLOCK_FLOATS + lane,
+                            first + index * TN_Q8_BLOCK_BYTES, bytes, gemm->n - line);
         }
     }
 }
 
-static void q8_0_gemm(const cpu_quantized_gemm_args *product, float *panel)
+static void q8_0_gemm(const cpu_quantized_gemm_args *gemm, float *panel)
 {
-    quantized_gemm(product, panel, q8_0_pack_panel, TN_Q8_BLOCK_BYTES);
+    quantized_gemm(gemm, panel, q8_0_pack_panel, TN_Q8_BLOCK_BYTES);
 }
 
 #endif

@@ -17,8 +17,8 @@ enum {
 INLINE integers cells_of_bytes(const char *bytes);                    /* 2 * LANES signed ones */
 INLINE integers multiply_pairs(integers a, integers b, integers sum); /* both products, added */
 
-/* Rounds a row to whole steps, at most 32767 of them, and returns the step. That is NaN if a number
- * is not finite. */
+/* Quantizes a row of A to whole steps, at most 32767 of them, and returns the step. That is NaN if
+ * a number is not finite. */
 static float quantize_row(float *cells, const float *row, size_t depth)
 {
     vector most = splat(0x1p-100f), spoiled = splat(0);
@@ -40,15 +40,15 @@ static float quantize_row(float *cells, const float *row, size_t depth)
 typedef vector quantized_sums[QUANT_TILE_ROWS][2];
 
 /* Adds the products of one block of a panel with `rows` rows, a constant. */
-INLINE void quantized_tile_block(const float *block, const float *left, size_t left_stride,
-                                 size_t rows, quantized_sums sums)
+INLINE void quantized_tile_block(const float *block, const float *a, size_t a_stride, size_t rows,
+                                 quantized_sums sums)
 {
     integers exact[QUANT_TILE_ROWS][2] = {0};
     for (size_t k = 0; k < CPU_QUANT_CELLS; k++, block += QUANT_LINES) {
         UNROLLED
         for (size_t i = 0; i < rows; i++) {
             int32_t cell;
-            memcpy(&cell, left + i * left_stride + k, sizeof cell);
+            memcpy(&cell, a + i * a_stride + k, sizeof cell);
             UNROLLED
             for (size_t j = 0; j < 2; j++)
                 exact[i][j] = multiply_pairs((integers){0} + cell,
@@ -64,37 +64,36 @@ INLINE void quantized_tile_block(const float *block, const float *left, size_t l
     }
 }
 
-/* Prefetches the b'th share of the next panel's lines, in the order of their addresses. */
-INLINE void prefetch_next_panel(const cpu_quantized_gemm_args *product, size_t column, size_t b,
+/* Prefetches one block's share of the next panel's lines, in the order of their addresses. */
+INLINE void prefetch_next_panel(const cpu_quantized_gemm_args *gemm, size_t column, size_t index,
                                 size_t block_bytes)
 {
-    const char *next = product->right + (column + QUANT_LINES) * product->right_bytes;
+    const char *next = gemm->b + (column + QUANT_LINES) * gemm->b_stride;
     for (size_t byte = 0; byte < QUANT_LINES * block_bytes; byte += 64)
-        __builtin_prefetch(next + b * QUANT_LINES * block_bytes + byte, 0, 2);
+        __builtin_prefetch(next + index * QUANT_LINES * block_bytes + byte, 0, 2);
 }
 
 /* The micro-kernel: a tile of c, as wide as the panel unless c ends first. */
-INLINE void quantized_tile(const cpu_quantized_gemm_args *product, const float *panel,
-                           cpu_tile tile, size_t block_bytes)
+INLINE void quantized_tile(const cpu_quantized_gemm_args *gemm, const float *panel, cpu_tile tile,
+                           size_t block_bytes)
 {
-    size_t left_stride = product->left_stride;
-    const float *left = product->left + tile.row * left_stride;
+    size_t a_stride = gemm->a_stride;
+    const float *a = gemm->a + tile.row * a_stride;
     quantized_sums sums = {0};
-    for (size_t b = 0; b < product->blocks; b++) {
+    for (size_t index = 0; index < gemm->blocks; index++) {
         if (tile.row == 0)
-            prefetch_next_panel(product, tile.column, b, block_bytes);
-        quantized_tile_block(panel + b * QUANT_BLOCK_FLOATS, left + b * CPU_QUANT_CELLS,
-                             left_stride, tile.rows, sums);
+            prefetch_next_panel(gemm, tile.column, index, block_bytes);
+        quantized_tile_block(panel + index * QUANT_BLOCK_FLOATS, a + index * CPU_QUANT_CELLS,
+                             a_stride, tile.rows, sums);
     }
     UNROLLED
     for (size_t i = 0; i < tile.rows; i++) {
-        float *c = product->c + (tile.row + i) * product->stride + tile.column;
+        float *c = gemm->c + (tile.row + i) * gemm->stride + tile.column;
         UNROLLED
         for (size_t j = 0; j < 2; j++) {
             size_t count = tile.columns - tn_min(j * LANES, tile.columns);
-            vector sum = sums[i][j] * product->steps[(tile.row + i) * left_stride];
-            store(c + j * LANES, product->accumulate ? sum + load(c + j * LANES, count) : sum,
-                  count);
+            vector sum = sums[i][j] * gemm->steps[(tile.row + i) * a_stride];
+            store(c + j * LANES, gemm->accumulate ? sum + load(c + j * LANES, count) : sum, count);
         }
     }
 }
@@ -102,20 +101,20 @@ INLINE void quantized_tile(const cpu_quantized_gemm_args *product, const float *
 /* A type's own: packs the panel that begins at this column. */
 typedef void panel_packer(const cpu_quantized_gemm_args *, size_t column, float *panel);
 
-/* For many rows: each panel is packed, and all the rows go past it. */
-INLINE void quantized_gemm(const cpu_quantized_gemm_args *product, float *panel, panel_packer *pack,
+/* For many rows: each panel of B is packed, and multiplied by all of A. */
+INLINE void quantized_gemm(const cpu_quantized_gemm_args *gemm, float *panel, panel_packer *pack,
                            size_t block_bytes)
 {
-    for (size_t column = 0; column < product->columns; column += QUANT_LINES) {
-        size_t row = 0, columns = product->columns - column;
-        pack(product, column, panel);
-        for (; row + QUANT_TILE_ROWS <= product->rows; row += QUANT_TILE_ROWS)
-            quantized_tile(product, panel, (cpu_tile){row, QUANT_TILE_ROWS, column, columns},
+    for (size_t column = 0; column < gemm->n; column += QUANT_LINES) {
+        size_t row = 0, columns = gemm->n - column;
+        pack(gemm, column, panel);
+        for (; row + QUANT_TILE_ROWS <= gemm->m; row += QUANT_TILE_ROWS)
+            quantized_tile(gemm, panel, (cpu_tile){row, QUANT_TILE_ROWS, column, columns},
                            block_bytes);
-        for (; row + 2 <= product->rows; row += 2)
-            quantized_tile(product, panel, (cpu_tile){row, 2, column, columns}, block_bytes);
-        if (row < product->rows)
-            quantized_tile(product, panel, (cpu_tile){row, 1, column, columns}, block_bytes);
+        for (; row + 2 <= gemm->m; row += 2)
+            quantized_tile(gemm, panel, (cpu_tile){row, 2, column, columns}, block_bytes);
+        if (row < gemm->m)
+            quantized_tile(gemm, panel, (cpu_tile){row, 1, column, columns}, block_bytes);
     }
 }
 

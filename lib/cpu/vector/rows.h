@@ -64,7 +64,7 @@ static void drop(float *values, const cpu_mask *row_mask, size_t count)
         store(values + i, load(values + i, count - i) * dropout_factors(&mask, i), count - i);
 }
 
-/* Turns each pair (head[i], head[half + i]) by its angle, or back if `sign` is -1. */
+/* RoPE: rotates each pair (head[i], head[half + i]) by its angle, or back if `sign` is -1. */
 static void rotate(float *head, const float *angles, float sign, size_t half)
 {
     for (size_t i = 0; i < half; i += LANES) {

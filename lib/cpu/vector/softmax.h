@@ -1,4 +1,4 @@
-/* The pieces of a softmax that is taken a tile at a time, for attention and the classifier.
+/* The pieces of an online softmax, taken a tile at a time, for attention and the classifier.
  *
  * A maximum may pass over a NaN, but its exponential is NaN, and so is the row's sum. */
 #ifndef CPU_VECTOR_SOFTMAX_H

@@ -15,14 +15,14 @@
 
 #define KERNELS                                                                                    \
     {                                                                                              \
-        .floats = MULTIPLIER, .gemv_transposed = gemv_transposed, .widen = widen,                  \
+        .floats = GEMM_KERNELS, .gemv_transposed = gemv_transposed, .widen = widen,                \
         .widen_scaled = widen_scaled, .add = add, .scale = scale, .add_dropped = add_dropped,      \
-        .drop = drop, .rotate = rotate, .sum = sum, .dot = dot, .finish_linear = finish_linear,    \
-        .linear_gradient = linear_gradient, .norm = norm, .norm_backward = norm_backward,          \
-        .raise_maxima = raise_maxima, .exponentiate = exponentiate,                                \
-        .score_gradients = score_gradients, .sum_squares = sum_squares, .update = update,          \
-        .quantized = QUANTIZED_KERNELS, .score_keys = score_keys, .weigh_values = weigh_values,    \
-        .apply_curve = apply_curve,                                                                \
+        .drop = drop, .rotate = rotate, .sum = sum, .dot = dot,                                    \
+        .linear_epilogue = linear_epilogue, .linear_gradient = linear_gradient, .norm = norm,      \
+        .norm_backward = norm_backward, .raise_maxima = raise_maxima,                              \
+        .exponentiate = exponentiate, .score_gradients = score_gradients,                          \
+        .sum_squares = sum_squares, .update = update, .quantized = QUANTIZED_KERNELS,              \
+        .score_keys = score_keys, .weigh_values = weigh_values, .apply_unary = apply_unary,        \
     }
 
 #endif

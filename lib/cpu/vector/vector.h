@@ -64,7 +64,7 @@ INLINE void store(float *to, vector a, size_t count)
         memcpy(to, &a, sizeof a);
 }
 
-/* Likewise from element `index` of an array of any type. */
+/* Likewise from element `index` of an array of any float type. */
 INLINE vector load_numbers(const void *array, tn_dtype dtype, size_t index, size_t count)
 {
     if (dtype == TN_F32)
