@@ -4,18 +4,16 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A decimal point is a point, whatever locale the program has chosen. */
-static locale_t use_c_locale(void)
+locale_t tn_use_c_locale(void)
 {
     return uselocale(newlocale(LC_ALL_MASK, "C", 0));
 }
 
-static void restore_locale(locale_t previous)
+void tn_restore_locale(locale_t previous)
 {
     locale_t ours = uselocale(previous);
     if (ours != previous)
@@ -46,9 +44,9 @@ static tn_status parse_count(const tn_field *field, const char *text, uint64_t *
 static tn_status parse_real(const tn_field *field, const char *text, double *member)
 {
     char *end;
-    locale_t previous = use_c_locale();
+    locale_t previous = tn_use_c_locale();
     double value = strtod(text, &end);
-    restore_locale(previous);
+    tn_restore_locale(previous);
     if (end == text || *end || !isfinite(value) || value < field->least || value > field->most)
         return refuse_number(field, "a number", text);
     *member = value;
@@ -101,13 +99,13 @@ tn_status tn_field_parse(const tn_field *field, const char *text, void *record)
 static tn_status print_real(double value, tn_buffer *text)
 {
     char digits[32];
-    locale_t previous = use_c_locale();
+    locale_t previous = tn_use_c_locale();
     for (int precision = 15; precision <= 17; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         if (strtod(digits, NULL) == value)
             break;
     }
-    restore_locale(previous);
+    tn_restore_locale(previous);
     return tn_buffer_print(text, "%s", digits);
 }
 

@@ -5,6 +5,8 @@
 
 #include "base/bytes.h"
 
+#include <locale.h>
+
 typedef enum tn_field_type {
     TN_FIELD_FLAG,   /* bool: "true" or "false" */
     TN_FIELD_COUNT,  /* size_t or uint64_t: decimal digits, from `least` to `most` */
@@ -40,5 +42,10 @@ tn_status tn_field_parse(const tn_field *field, const char *text, void *record) 
 
 /* Appends the member as the shortest text that tn_field_parse reads back exactly. */
 tn_status tn_field_print(const tn_field *field, const void *record, tn_buffer *text) TN_CHECKED;
+
+/* Between these two, the calling thread's decimal point is a point, whatever the program's locale.
+ */
+locale_t tn_use_c_locale(void);
+void tn_restore_locale(locale_t previous);
 
 #endif

@@ -87,6 +87,8 @@ static tn_field find_field(const tn_handle *handle, const char *name)
     if (!handle || !name)
         return (tn_field){0};
     const tn_setting *setting = tn_find_setting(handle->class, name);
+    if (setting && handle->class->has_value && !handle->class->has_value(handle, setting))
+        return (tn_field){0};
     if (setting)
         return setting->field;
     const tn_field *nested = handle->is_open ? handle->class->nested_fields : NULL;

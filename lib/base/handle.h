@@ -36,6 +36,8 @@ typedef struct tn_class {
      * The list ends with a field that has no name. */
     const tn_field *nested_fields;
     size_t nested_offset;
+    /* If present, says which rows can be read now. */
+    bool (*has_value)(const void *handle, const tn_setting *setting);
 } tn_class;
 
 /* Starts as {&class}. */

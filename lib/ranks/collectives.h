@@ -9,7 +9,7 @@
 #include "backend/backend.h"
 
 /* Raise the first term with any change to this file: a stale plug-in is then refused. */
-#define TN_COLLECTIVES_VERSION (1 + 1000 * TN_BACKEND_VERSION)
+#define TN_COLLECTIVES_VERSION (2 + 1000 * TN_BACKEND_VERSION)
 
 /* The names under which plug-ins export their tables. */
 #define TN_LAUNCHER_SYMBOL "tn_plugin_launcher"
@@ -26,7 +26,7 @@ typedef struct tn_rank {
 typedef struct tn_launcher {
     int version;
     void (*join)(tn_rank *place);
-    /* Waits for all to do the same. */
+    /* Undoes one join. The process waits for the others when it exits. */
     void (*leave)(void);
     /* Ends every process, this one too. */
     void (*abort)(int exit_status);

@@ -35,7 +35,7 @@ static inline bool tn_ranks_leads(const tn_ranks *ranks)
     return ranks->place.rank == 0;
 }
 
-/* Once in a process. tn_ranks_settle and tn_ranks_leave follow, even if it fails. */
+/* tn_ranks_settle and tn_ranks_leave follow, even if it fails. */
 tn_status tn_ranks_join(tn_ranks *ranks) TN_CHECKED;
 
 /* The last meeting. Gives all the status and message of the first that failed, if any did. It comes
@@ -51,7 +51,6 @@ static inline bool tn_ranks_must_speak(const tn_ranks *ranks)
 /* Ends every process, once the one that must speak has had time to. */
 void tn_ranks_abort(const tn_ranks *ranks, int exit_status);
 
-/* Waits for all, since a launcher kills the rest as soon as one exits with a status of its own. */
 void tn_ranks_leave(tn_ranks *ranks);
 
 /* Fails if another has. */

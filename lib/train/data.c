@@ -84,3 +84,13 @@ size_t tn_data_example_tokens(const tn_data *data, size_t context)
         return context;
     return tn_min(tn_divide_up(data->tokens, tn_max(data->conversations, 1)), context);
 }
+
+uint64_t tn_data_train_fingerprint(const tn_data *data)
+{
+    return tn_shards_fingerprint(data->shards, TN_PART_TRAIN);
+}
+
+uint64_t tn_data_val_fingerprint(const tn_data *data)
+{
+    return tn_shards_fingerprint(data->val_shards, data->val_split);
+}

@@ -36,4 +36,7 @@ uint64_t tn_data_examples(const tn_data *data, size_t context);
 /* About how many tokens an example has, on one side if it is a pair; at least 1. */
 size_t tn_data_example_tokens(const tn_data *data, size_t context);
 
+uint64_t tn_data_train_fingerprint(const tn_data *data);
+uint64_t tn_data_val_fingerprint(const tn_data *data);
+
 #endif

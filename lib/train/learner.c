@@ -48,43 +48,50 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, device),
                                          tn_size_sum(footprint->optimizer_bytes, scratch));
     tn_runner_options options = runner_options(plan, ranks->place);
-    return tn_runner_training_bytes(model, device, &options, &footprint->batch_bytes);
+    size_t batch_bytes;
+    TN_TRY(tn_runner_training_bytes(model, device, &options, &batch_bytes));
+    footprint->total_bytes = tn_size_sum(footprint->model_bytes, batch_bytes);
+    return TN_OK;
 }
 
-static const char *batch_advice(const tn_plan *plan, tn_rank place)
+/* Sets the message to the remedy, since settings can be named only in a format. */
+static void advise_smaller_batch(const tn_plan *plan, tn_rank place)
 {
-    bool can_part = runner_options(plan, place).rows > plan->recipe.context;
-    if (plan->recipe.recompute)
-        return can_part ? "take the batch in more parts with --accumulate, or use a smaller --batch"
-                        : "use a smaller --context or model";
-    return can_part ? "take the batch in parts with --accumulate, add --recompute, or use a "
-                      "smaller --batch"
-                    : "add --recompute, or use a smaller --context";
+    bool can_split = runner_options(plan, place).rows > plan->recipe.context;
+    if (plan->recipe.recompute && can_split)
+        tn_set_error("take the batch in more parts with `accumulate`, or use a smaller `batch`");
+    else if (plan->recipe.recompute)
+        tn_set_error("use a smaller `context` or model");
+    else if (can_split)
+        tn_set_error(
+            "take the batch in parts with `accumulate`, add `recompute`, or use a smaller `batch`");
+    else
+        tn_set_error("add `recompute`, or use a smaller `context`");
 }
 
-/* Left to itself, a host promises memory that it does not have, and later kills the process. */
-static tn_status check_memory(const tn_plan *plan, tn_device *device, tn_ranks *ranks)
+/* Linux overcommits: an allocation that is too large succeeds, and the process is killed later. */
+tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_rank place,
+                                  const tn_footprint *footprint)
 {
-    tn_footprint footprint;
     size_t available;
-    TN_TRY(tn_learner_footprint(plan, device, ranks, &footprint));
     TN_TRY(device->backend->available(device, &available));
-    size_t sharers = device->is_host ? (size_t)ranks->place.local_count : 1;
-    size_t needed =
-        tn_size_product(sharers, tn_size_sum(footprint.model_bytes, footprint.batch_bytes));
+    size_t sharers = device->is_host ? (size_t)place.local_count : 1;
+    size_t needed = tn_size_product(sharers, footprint->total_bytes);
     if (needed <= available)
         return TN_OK;
+    if (footprint->model_bytes < available / sharers)
+        advise_smaller_batch(plan, place);
+    else
+        tn_set_error("use a smaller model");
     return tn_fail(TN_ERROR_MEMORY,
                    "too little memory: this run needs %zu MB, and %s has %zu MB to spare; %s",
                    tn_divide_up(needed, 1000000), device->description, available / 1000000,
-                   footprint.model_bytes < available / sharers ? batch_advice(plan, ranks->place)
-                                                               : "use a smaller model");
+                   tn_error_message());
 }
 
 tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device *device,
                             tn_ranks *ranks, tn_learner **result)
 {
-    TN_TRY(check_memory(plan, device, ranks));
     TN_OWNED(tn_learner) *learner = NULL;
     TN_TRY(TN_ALLOC(learner, 1));
     learner->plan = plan;
@@ -235,7 +242,7 @@ static tn_status check_finite(const tn_learner *learner, const char *what, doubl
     if (isfinite(value))
         return TN_OK;
     return tn_fail(TN_ERROR_DATA,
-                   "training diverged at step %" PRIu64 ": %s not finite; try a lower --lr",
+                   "training diverged at step %" PRIu64 ": %s not finite; try a lower `lr`",
                    learner->step, what);
 }
 
@@ -262,8 +269,8 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row)
 static bool goes_on(void *state, const tn_score *score)
 {
     (void)score;
-    bool (**should_stop)(void) = state;
-    return !(*should_stop)();
+    const tn_stop_check *stop = state;
+    return !stop->is_asked(stop->state);
 }
 
 static tn_status sum_scores(tn_ranks *ranks, tn_score *score)
@@ -279,7 +286,7 @@ static double mean_loss(tn_score score)
     return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
 }
 
-tn_status tn_learner_validate(tn_learner *learner, bool (*should_stop)(void), tn_log_row *row)
+tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row)
 {
     const tn_data *data = learner->data;
     const tn_recipe *recipe = &learner->plan->recipe;
@@ -287,7 +294,7 @@ tn_status tn_learner_validate(tn_learner *learner, bool (*should_stop)(void), tn
         return TN_OK;
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
-                                .state = (void *)&should_stop,
+                                .state = &stop,
                                 .share = (size_t)learner->ranks->place.rank,
                                 .shares = (size_t)learner->ranks->place.count};
     uint64_t cap = recipe->eval_tokens;

@@ -27,12 +27,16 @@ typedef struct tn_footprint {
     size_t parameters;
     size_t model_bytes;     /* weights, gradients and optimizer state */
     size_t optimizer_bytes; /* the last of those */
-    size_t batch_bytes;     /* activations, and the backend's own needs */
+    size_t total_bytes;     /* with the activations, and the backend's own needs */
 } tn_footprint;
 
 /* Of this process. Quick, and allocates nothing on the device. */
 tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
                                tn_footprint *footprint) TN_CHECKED;
+
+/* Fails if the footprint does not fit on the device. */
+tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_rank place,
+                                  const tn_footprint *footprint) TN_CHECKED;
 
 /* The arguments must outlive it, and the ranks be connected. Its weights have no values yet:
  * tn_model_initialize, tn_checkpoint_load_weights or tn_restore comes next. */
@@ -49,10 +53,14 @@ tn_status tn_learner_check_data(tn_learner *learner) TN_CHECKED;
  * but for its `seconds`. Fails if the loss or the gradient is not finite. */
 tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row) TN_CHECKED;
 
-/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Asks `should_stop`
+typedef struct tn_stop_check {
+    bool (*is_asked)(void *state);
+    void *state;
+} tn_stop_check;
+
+/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Checks `stop`
  * as it goes, and if that stops any process, fills in neither. */
-tn_status tn_learner_validate(tn_learner *learner, bool (*should_stop)(void),
-                              tn_log_row *row) TN_CHECKED;
+tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row) TN_CHECKED;
 
 /* Makes model->weights whole in every process, as saving them needs. Fails if one is not finite, as
  * can happen a step before the loss shows it. */

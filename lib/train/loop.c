@@ -16,18 +16,17 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "train/warnings.h"
 
 typedef struct training_loop {
+    tn_trainer *trainer;
     tn_learner *learner;
     const tn_recipe *recipe;
     const tn_run_folder *folder;
-    const tn_loop_options *options;
     tn_log *log;
-    double started; /* when the run would have begun, had it never stopped */
-    tn_best best;
+    double started;       /* when the run would have begun, had it never stopped */
     bool is_over;         /* every step has been taken */
     bool owes_validation; /* the latest step's was cut short */
-    bool is_stopping;     /* some process has been asked to */
 } training_loop;
 
 bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
@@ -50,11 +49,18 @@ static tn_status common_time(const training_loop *loop, double *seconds)
                : tn_ranks_follow(loop->learner->ranks, seconds, sizeof *seconds);
 }
 
-static tn_status ask_about_stopping(training_loop *loop)
+static bool is_asked_to_stop(void *trainer)
 {
-    double is_stopping = loop->options->should_stop();
-    TN_TRY(tn_ranks_largest(loop->learner->ranks, &is_stopping));
-    loop->is_stopping = is_stopping > 0;
+    return tn_trainer_notify(trainer, TN_TRAINER_POLL);
+}
+
+/* A request in one process stops all of them, with the largest code. */
+static tn_status poll_for_stop(tn_trainer *trainer)
+{
+    tn_trainer_notify(trainer, TN_TRAINER_POLL);
+    double code = (double)trainer->stop_code;
+    TN_TRY(tn_ranks_largest(&trainer->ranks, &code));
+    trainer->stop_code = (uint64_t)code;
     return TN_OK;
 }
 
@@ -71,20 +77,21 @@ static bool is_validation_due(const training_loop *loop)
 
 static tn_status validate(training_loop *loop, tn_log_row *row)
 {
-    TN_TRY(tn_learner_validate(loop->learner, loop->options->should_stop, row));
-    TN_TRY(ask_about_stopping(loop));
-    loop->owes_validation = isnan(row->val_loss) && loop->is_stopping;
-    if (!(row->val_loss < loop->best.val_loss))
+    TN_TRY(
+        tn_learner_validate(loop->learner, (tn_stop_check){is_asked_to_stop, loop->trainer}, row));
+    TN_TRY(poll_for_stop(loop->trainer));
+    loop->owes_validation = isnan(row->val_loss) && loop->trainer->stop_code > 0;
+    if (!(row->val_loss < loop->trainer->best.val_loss))
         return TN_OK;
-    loop->best = (tn_best){row->step, row->val_loss};
+    loop->trainer->best = (tn_best){row->step, row->val_loss};
     return tn_save_weights(loop->learner, loop->folder->best, row->val_loss);
 }
 
 static tn_status save_best_if_unmeasured(training_loop *loop)
 {
-    if (isfinite(loop->best.val_loss))
+    if (isfinite(loop->trainer->best.val_loss))
         return TN_OK;
-    loop->best.step = loop->learner->step;
+    loop->trainer->best.step = loop->learner->step;
     return tn_save_weights(loop->learner, loop->folder->best, NAN);
 }
 
@@ -105,42 +112,46 @@ static tn_status save(training_loop *loop, bool is_planned)
         TN_TRY(tn_log_sync(loop->log));
     if (is_planned && loop->recipe->keep > 0)
         TN_TRY(keep_weights(loop));
-    return tn_save_state(loop->learner, loop->folder->last, loop->options->settings);
+    return tn_save_state(loop->learner, loop->folder->last, loop->trainer->notes);
+}
+
+static void publish(tn_trainer *trainer, const tn_log_row *row)
+{
+    trainer->row = *row;
+    tn_trainer_notify(trainer, TN_TRAINER_LOG_ROW);
 }
 
 static tn_status record(training_loop *loop, tn_log_row *row)
 {
-    if (!loop->log)
-        return TN_OK;
     row->seconds = elapsed(loop);
-    TN_TRY(tn_log_append(loop->log, row));
-    loop->options->report(loop->options->state, row);
+    if (loop->log)
+        TN_TRY(tn_log_append(loop->log, row));
+    publish(loop->trainer, row);
     return TN_OK;
 }
 
-/* The validation of the step that the loop starts from: the weights to be fine-tuned, or one that
- * is owed. */
+/* Validates the weights to be fine-tuned, or repeats a validation that a stop cut short. */
 static tn_status validate_before_steps(training_loop *loop)
 {
-    const tn_loop_options *options = loop->options;
+    tn_log_mark mark = loop->trainer->log_mark;
     tn_log_row row = tn_blank_row(loop->learner->step, loop->learner->tokens);
-    bool is_missing =
-        row.step == 0 ? options->validates_first
-                      : options->log_mark.step == row.step && options->log_mark.lacks_validation;
+    bool is_missing = row.step == 0 ? loop->trainer->init != NULL
+                                    : mark.step == row.step && mark.lacks_validation;
     if (!is_missing || !is_validation_due(loop))
         return TN_OK;
     TN_TRY(validate(loop, &row));
-    if (isnan(row.val_loss) || !loop->log)
+    if (isnan(row.val_loss))
         return TN_OK;
     if (row.step == 0)
         return record(loop, &row);
-    options->report(options->state, &row);
-    return tn_log_amend(loop->log, &row);
+    publish(loop->trainer, &row);
+    return loop->log ? tn_log_amend(loop->log, &row) : TN_OK;
 }
 
 static bool may_go_on(const training_loop *loop)
 {
-    return !loop->is_over && loop->learner->step < loop->options->stop_after && !loop->is_stopping;
+    return !loop->is_over && loop->learner->step < loop->trainer->stop_after &&
+           loop->trainer->stop_code == 0;
 }
 
 static tn_status take_step(training_loop *loop, bool *goes_on)
@@ -155,34 +166,26 @@ static tn_status take_step(training_loop *loop, bool *goes_on)
         TN_TRY(validate(loop, &row));
     TN_TRY(record(loop, &row));
 
-    TN_TRY(ask_about_stopping(loop));
+    TN_TRY(poll_for_stop(loop->trainer));
     *goes_on = may_go_on(loop);
     bool is_planned = loop->is_over || is_due(row.step, loop->recipe->save_every);
     return is_planned || !*goes_on ? save(loop, is_planned) : TN_OK;
 }
 
-tn_status tn_train(tn_learner *learner, const tn_run_folder *folder, const tn_loop_options *options,
-                   tn_outcome *outcome)
+static tn_status take_steps(tn_trainer *trainer, tn_log *log)
 {
-    TN_OWNED(tn_log) *log = NULL;
-    tn_best best = {0};
-    if (tn_ranks_leads(learner->ranks)) {
-        TN_TRY(tn_log_open(folder->log, options->log_mark, &log));
-        TN_TRY(tn_run_folder_prune(folder, learner->step, UINT64_MAX));
-        best = tn_read_best(folder->best);
-    }
-    TN_TRY(tn_ranks_follow(learner->ranks, &best, sizeof best));
-    training_loop loop = {.learner = learner,
-                          .recipe = &learner->plan->recipe,
-                          .folder = folder,
-                          .options = options,
+    tn_learner *learner = trainer->learner;
+    double seconds = trainer->log_mark.seconds;
+    training_loop loop = {.trainer = trainer,
+                          .learner = learner,
+                          .recipe = &trainer->plan.recipe,
+                          .folder = &trainer->folder,
                           .log = log,
-                          .started = tn_seconds() - options->log_mark.seconds,
-                          .best = best};
-    loop.is_over = tn_is_over(learner->plan, learner->step, options->log_mark.seconds);
+                          .started = tn_seconds() - seconds,
+                          .is_over = tn_is_over(&trainer->plan, learner->step, seconds)};
     TN_TRY(validate_before_steps(&loop));
 
-    TN_TRY(ask_about_stopping(&loop));
+    TN_TRY(poll_for_stop(trainer));
     bool goes_on = may_go_on(&loop);
     if (!goes_on && learner->step > 0)
         TN_TRY(save_best_if_unmeasured(&loop));
@@ -190,6 +193,30 @@ tn_status tn_train(tn_learner *learner, const tn_run_folder *folder, const tn_lo
         TN_TRY(keep_weights(&loop));
     while (goes_on)
         TN_TRY(take_step(&loop, &goes_on));
-    *outcome = (tn_outcome){loop.is_over && !loop.owes_validation, loop.best};
-    return outcome->is_finished ? tn_save_weights(learner, folder->final, NAN) : TN_OK;
+    if (!loop.is_over || loop.owes_validation)
+        return TN_OK;
+    TN_TRY(tn_save_weights(learner, loop.folder->final, NAN));
+    trainer->is_finished = true;
+    return TN_OK;
+}
+
+tn_status tn_train(tn_trainer *trainer)
+{
+    const tn_run_folder *folder = &trainer->folder;
+    TN_OWNED(tn_log) *log = NULL;
+    if (tn_trainer_leads(trainer)) {
+        TN_TRY(tn_run_folder_take_over(folder, tn_buffer_span(&trainer->config_text),
+                                       trainer->is_resuming));
+        TN_TRY(tn_log_open(folder->log, trainer->log_mark, &log));
+        TN_TRY(tn_run_folder_prune(folder, trainer->learner->step, UINT64_MAX));
+        trainer->best = tn_read_best(folder->best, true);
+    }
+    TN_TRY(tn_ranks_follow(&trainer->ranks, &trainer->best, sizeof trainer->best));
+    if (trainer->profiles)
+        TN_TRY(tn_profile_start(trainer->device, &trainer->profile));
+    TN_TRY(take_steps(trainer, log));
+    if (trainer->profiles)
+        TN_TRY(tn_profile_write(trainer->profile, &trainer->profile_text));
+    TN_TRY(tn_warn_after_run(trainer));
+    return poll_for_stop(trainer); /* a request may have come during the last save */
 }

@@ -40,7 +40,7 @@ static tn_status keep_size(const char *name, size_t *chosen, size_t actual)
 {
     TN_DEFAULT(*chosen, actual);
     if (*chosen != actual)
-        return tn_fail(TN_ERROR_ARGUMENT, "--%s is %zu, but the checkpoint's model has %zu", name,
+        return tn_fail(TN_ERROR_ARGUMENT, "`%s` is %zu, but the checkpoint's model has %zu", name,
                        *chosen, actual);
     return TN_OK;
 }
@@ -51,7 +51,7 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
     plan->config = *base;
     TN_DEFAULT(recipe->architecture, base->architecture);
     if (recipe->architecture != base->architecture)
-        return tn_fail(TN_ERROR_ARGUMENT, "--arch is %s, but the checkpoint's model is %s",
+        return tn_fail(TN_ERROR_ARGUMENT, "`arch` is %s, but the checkpoint's model is %s",
                        tn_architecture_names[recipe->architecture],
                        tn_architecture_names[base->architecture]);
     TN_TRY(keep_size("layers", &recipe->layers, base->layers));
@@ -61,12 +61,12 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
     TN_TRY(keep_size("ffn", &recipe->ffn, base->ffn));
     TN_DEFAULT(recipe->tied, base->tied);
     if (recipe->tied != base->tied)
-        return tn_fail(TN_ERROR_ARGUMENT, "--%s was given, but the checkpoint's head is %s",
+        return tn_fail(TN_ERROR_ARGUMENT, "`%s` was given, but the checkpoint's head is %s",
                        recipe->tied ? "tie" : "no-tie", base->tied ? "tied" : "not tied");
     defaults_for_batch(recipe, data, base);
     if (recipe->context > base->context)
         return tn_fail(TN_ERROR_ARGUMENT,
-                       "--context is %zu, but the checkpoint's model takes at most %zu",
+                       "`context` is %zu, but the checkpoint's model takes at most %zu",
                        recipe->context, base->context);
     return TN_OK;
 }
@@ -95,12 +95,12 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
     if (tn_data_examples(data, recipe->context) == 0)
         return tn_fail(TN_ERROR_DATA,
                        "%s: %" PRIu64 " training tokens are too few for a context of %zu, which "
-                       "needs %zu; use more text or a shorter --context",
+                       "needs %zu; use more text or a shorter `context`",
                        data->name, data->tokens, recipe->context, recipe->context + 1);
     plan->batch =
         TN_IS_CHOSEN(recipe->batch) ? recipe->batch : recipe->batch_tokens / recipe->context;
     if (plan->batch == 0)
-        return tn_fail(TN_ERROR_ARGUMENT, "--batch-tokens %zu is less than the context of %zu",
+        return tn_fail(TN_ERROR_ARGUMENT, "`batch-tokens` %zu is less than the context of %zu",
                        recipe->batch_tokens, recipe->context);
     plan->longest = data->is_pairs ? tn_min(data->longest, recipe->context) : recipe->context;
     plan->epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
@@ -108,12 +108,12 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
     if (plan->is_bucketed)
         plan_buckets(plan, &data->pairs);
     if (recipe->accumulate > plan->batch)
-        return tn_fail(TN_ERROR_ARGUMENT, "--accumulate %zu is more parts than a batch of %zu has",
+        return tn_fail(TN_ERROR_ARGUMENT, "`accumulate` %zu is more parts than a batch of %zu has",
                        recipe->accumulate, plan->batch);
     size_t rows = tn_plan_rows(plan, recipe->accumulate);
     if (rows > TN_BATCH_ROW_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT,
-                       "%zu tokens at once is past the limit of %d; use --accumulate", rows,
+                       "%zu tokens at once is past the limit of %d; use `accumulate`", rows,
                        TN_BATCH_ROW_LIMIT);
     return TN_OK;
 }
@@ -141,7 +141,7 @@ tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_co
     defaults_for_training(plan, data, base != NULL);
     plan->steps = count_steps(plan, data);
     if (plan->recipe.min_lr > plan->recipe.lr)
-        return tn_fail(TN_ERROR_ARGUMENT, "--min-lr %g is above --lr %g", plan->recipe.min_lr,
+        return tn_fail(TN_ERROR_ARGUMENT, "`min-lr` %g is above `lr` %g", plan->recipe.min_lr,
                        plan->recipe.lr);
     return TN_OK;
 }

@@ -14,10 +14,8 @@
 
 #define STEP_NAME "step-%08" PRIu64 ".safetensors"
 
-tn_status tn_run_folder_name(const char *path, tn_run_folder **result)
+tn_status tn_run_folder_name(tn_run_folder *folder, const char *path)
 {
-    TN_OWNED(tn_run_folder) *folder = NULL;
-    TN_TRY(TN_ALLOC(folder, 1));
     folder->lock_fd = -1;
     int length = (int)strlen(path);
     while (length > 0 && path[length - 1] == '/')
@@ -30,9 +28,7 @@ tn_status tn_run_folder_name(const char *path, tn_run_folder **result)
     TN_TRY(tn_format(&folder->log, "%.*s/log.tsv", length, path));
     TN_TRY(tn_format(&folder->spool, "%.*s/spool", length, path));
     TN_TRY(tn_format(&folder->new_spool, "%.*s/spool.new", length, path));
-    TN_TRY(tn_format(&folder->lock, "%.*s/.lock", length, path));
-    *result = TN_TAKE(folder);
-    return TN_OK;
+    return tn_format(&folder->lock, "%.*s/.lock", length, path);
 }
 
 /* The lock is on a file, because a folder cannot be locked across NFS. It ends with the process,
@@ -45,8 +41,8 @@ tn_status tn_run_folder_lock(tn_run_folder *folder)
     if (folder->lock_fd < 0)
         return tn_fail_errno("%s: cannot write", folder->path);
     if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return tn_fail(TN_ERROR_SYSTEM, "%s: in use by another train; wait, or use another -o",
-                       folder->path);
+        return tn_fail(TN_ERROR_SYSTEM,
+                       "%s: in use by another train; wait, or use another `output`", folder->path);
     folder->is_locked = true;
     return TN_OK;
 }
@@ -64,9 +60,9 @@ bool tn_remove_spool(const char *path)
     return rmdir(path) == 0;
 }
 
-void tn_run_folder_free(tn_run_folder *folder)
+void tn_run_folder_release(tn_run_folder *folder)
 {
-    if (!folder)
+    if (!folder->path)
         return;
     if (folder->has_new_spool)
         tn_remove_spool(folder->new_spool);
@@ -79,7 +75,6 @@ void tn_run_folder_free(tn_run_folder *folder)
                      folder->log,  folder->spool, folder->new_spool, folder->lock};
     for (size_t i = 0; i < TN_COUNT(names); i++)
         free(names[i]);
-    free(folder);
 }
 
 tn_status tn_run_folder_step_path(const tn_run_folder *folder, uint64_t step, char **path)
@@ -130,6 +125,11 @@ tn_status tn_run_folder_has_checkpoint(const tn_run_folder *folder, bool *has_on
     return TN_OK;
 }
 
+bool tn_run_folder_has_results(const tn_run_folder *folder)
+{
+    return tn_file_exists(folder->final) && tn_file_exists(folder->best);
+}
+
 tn_status tn_run_folder_prune(const tn_run_folder *folder, uint64_t step, uint64_t keep)
 {
     TN_SCOPED(tn_buffer) steps = {0};
@@ -164,7 +164,7 @@ bool tn_run_folder_owns(const tn_run_folder *folder, const char *path)
 }
 
 /* In this order, a kill half-way leaves a run that can be resumed or one that starts afresh. */
-tn_status tn_run_folder_clear(const tn_run_folder *folder)
+static tn_status remove_checkpoints(const tn_run_folder *folder)
 {
     TN_TRY(tn_remove_file(folder->final));
     TN_TRY(tn_remove_file(folder->last));
@@ -173,11 +173,23 @@ tn_status tn_run_folder_clear(const tn_run_folder *folder)
 }
 
 /* An exchange never leaves the run without its data, but not every file system can make one. */
-tn_status tn_run_folder_adopt_spool(const tn_run_folder *folder)
+static tn_status adopt_spool(const tn_run_folder *folder)
 {
     if (renameat2(AT_FDCWD, folder->new_spool, AT_FDCWD, folder->spool, RENAME_EXCHANGE) == 0)
         tn_remove_spool(folder->new_spool);
     else if (!tn_remove_spool(folder->spool) || rename(folder->new_spool, folder->spool) != 0)
         return tn_fail_errno("%s: cannot replace", folder->spool);
     return tn_sync_parent(folder->spool);
+}
+
+/* final.safetensors goes first: a run that is being made longer is no longer complete. */
+tn_status tn_run_folder_take_over(const tn_run_folder *folder, tn_span config, bool is_resuming)
+{
+    TN_OWNED(tn_output) *output = NULL;
+    TN_TRY(tn_output_create(folder->config, &output));
+    TN_TRY(tn_output_write(output, config.data, config.size));
+    TN_TRY(is_resuming ? tn_remove_file(folder->final) : remove_checkpoints(folder));
+    if (folder->has_new_spool)
+        TN_TRY(adopt_spool(folder));
+    return tn_output_commit(output);
 }

@@ -6,6 +6,22 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+tn_status tn_notes_add(tn_notes *notes, const char *key, const char *value)
+{
+    char *copy;
+    TN_TRY(TN_RESERVE(notes->items, notes->capacity, notes->count + 1));
+    TN_TRY(tn_format(&copy, "%s", value));
+    notes->items[notes->count++] = (tn_note){key, copy};
+    return TN_OK;
+}
+
+void tn_notes_release(tn_notes *notes)
+{
+    for (size_t i = 0; i < notes->count; i++)
+        free((char *)notes->items[i].value);
+    free(notes->items);
+}
+
 typedef struct number_text {
     char text[32];
 } number_text;
@@ -24,7 +40,7 @@ static tn_status read_count(const tn_checkpoint *saved, const char *path, const 
     const char *text = tn_checkpoint_note(saved, key);
     if (!text || tn_field_parse(&count, text, value) != TN_OK)
         return tn_fail(TN_ERROR_DATA,
-                       "%s: holds weights, but no run to resume; use --init to train them further",
+                       "%s: holds weights, but no run to resume; use `init` to train them further",
                        path);
     return TN_OK;
 }
@@ -43,26 +59,17 @@ tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss
     return tn_checkpoint_save(path, &contents);
 }
 
-tn_best tn_read_best(const char *path)
+tn_best tn_read_best(const char *path, bool verifies)
 {
     tn_best best = {0, INFINITY};
     TN_OWNED(tn_checkpoint) *saved = NULL;
-    if (tn_checkpoint_open(path, &saved) != TN_OK || tn_checkpoint_verify(saved) != TN_OK ||
+    if (tn_checkpoint_open(path, &saved) != TN_OK ||
+        (verifies && tn_checkpoint_verify(saved) != TN_OK) ||
         read_count(saved, path, "step", &best.step) != TN_OK)
         return best;
     const char *loss = tn_checkpoint_note(saved, "val-loss");
     best.val_loss = loss ? strtod(loss, NULL) : INFINITY;
     return best;
-}
-
-static uint64_t train_fingerprint(const tn_data *data)
-{
-    return tn_shards_fingerprint(data->shards, TN_PART_TRAIN);
-}
-
-static uint64_t val_fingerprint(const tn_data *data)
-{
-    return tn_shards_fingerprint(data->val_shards, data->val_split);
 }
 
 static tn_status gather_moment(void *context, size_t index)
@@ -85,8 +92,8 @@ static tn_status write_state(tn_learner *learner, const char *path, tn_notes set
     tn_state moments[] = {whole_moment(learner, 0), whole_moment(learner, 1)};
     number_text step = decimal(learner->step);
     number_text tokens = decimal(learner->tokens);
-    number_text train = decimal(train_fingerprint(learner->data));
-    number_text val = decimal(val_fingerprint(learner->data));
+    number_text train = decimal(tn_data_train_fingerprint(learner->data));
+    number_text val = decimal(tn_data_val_fingerprint(learner->data));
     tn_note own[] = {{"step", step.text},
                      {"tokens", tokens.text},
                      {"train-fingerprint", train.text},
@@ -119,11 +126,10 @@ tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings
     return TN_OK;
 }
 
-tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step)
+tn_status tn_saved_progress(const tn_checkpoint *saved, const char *path, tn_log_row *row)
 {
-    uint64_t tokens;
-    TN_TRY(read_count(saved, path, "tokens", &tokens));
-    return read_count(saved, path, "step", step);
+    TN_TRY(read_count(saved, path, "tokens", &row->tokens));
+    return read_count(saved, path, "step", &row->step);
 }
 
 tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const tn_data *data)
@@ -132,15 +138,15 @@ tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const
     uint64_t val;
     TN_TRY(read_count(saved, path, "train-fingerprint", &train));
     TN_TRY(read_count(saved, path, "val-fingerprint", &val));
-    if (train != train_fingerprint(data))
+    if (train != tn_data_train_fingerprint(data))
         return tn_fail(TN_ERROR_DATA,
-                       "%s: not the data that %s was trained on; use --init to go on with other "
-                       "data, or --force to start again",
+                       "%s: not the data that %s was trained on; use `init` to go on with other "
+                       "data, or `force` to start again",
                        data->name, path);
-    if (val != val_fingerprint(data))
+    if (val != tn_data_val_fingerprint(data))
         return tn_fail(
             TN_ERROR_DATA,
-            "%s: was validated on other data; resuming needs the same shards and --val-data", path);
+            "%s: was validated on other data; resuming needs the same shards and `val-data`", path);
     return TN_OK;
 }
 

@@ -5,10 +5,14 @@
 
 #include "train/learner.h"
 
+/* Starts as {0}. It copies the values, and borrows the keys. */
 typedef struct tn_notes {
-    const tn_note *items;
-    size_t count;
+    tn_note *items;
+    size_t count, capacity;
 } tn_notes;
+
+tn_status tn_notes_add(tn_notes *notes, const char *key, const char *value) TN_CHECKED;
+void tn_notes_release(tn_notes *notes);
 
 /* The weights and their step; their validation loss too, unless that is NaN. */
 tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss) TN_CHECKED;
@@ -18,14 +22,16 @@ typedef struct tn_best {
     double val_loss; /* INFINITY if none was measured */
 } tn_best;
 
-/* What tn_save_weights recorded. A file that is missing or damaged has no loss. */
-tn_best tn_read_best(const char *path);
+/* What tn_save_weights recorded. A file that is missing or damaged has no loss. Only with
+ * `verifies` is all of it read. */
+tn_best tn_read_best(const char *path, bool verifies);
 
 /* All that it takes to go on, and the caller's `settings`. */
 tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings) TN_CHECKED;
 
 /* These read what tn_save_state wrote. `path` is for messages. */
-tn_status tn_saved_step(const tn_checkpoint *saved, const char *path, uint64_t *step) TN_CHECKED;
+tn_status tn_saved_progress(const tn_checkpoint *saved, const char *path,
+                            tn_log_row *row) TN_CHECKED;
 tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path,
                              const tn_data *data) TN_CHECKED;
 tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_learner *learner) TN_CHECKED;

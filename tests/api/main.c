@@ -65,6 +65,7 @@ int main(void)
     failures += test_operations();
     failures += test_refusals();
     failures += test_tokenizer();
+    failures += test_trainer();
     failures += test_training();
     return failures > 0;
 }

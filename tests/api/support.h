@@ -51,6 +51,7 @@ int test_gradients(void);
 int test_operations(void);
 int test_refusals(void);
 int test_tokenizer(void);
+int test_trainer(void);
 int test_training(void);
 
 #endif

@@ -6,10 +6,10 @@
 static tn_status rewrite(tn_span input, tn_buffer *output)
 {
     put_file("config", input);
-    TN_SCOPED(train_settings) settings = blank_settings();
-    command_line line = {&train_command, &settings};
-    TN_TRY(read_config_file(&line, "config"));
-    return write_config(&settings, output);
+    TN_OWNED(tn_trainer) *trainer = NULL;
+    TN_TRY(tn_trainer_create(&trainer));
+    TN_TRY(tn_set(trainer, "config", "config"));
+    return tn_write_config(trainer, output);
 }
 
 tn_status fuzz(tn_span input)

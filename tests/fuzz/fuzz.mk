@@ -30,7 +30,6 @@ $(FUZZ)/no_checksum.so: tests/fuzz/no_checksum.c
 fuzzers: $(FUZZERS:%=$(BUILD)/bin/%_fuzz)
 
 $(BUILD)/obj/tests/fuzz/%.o: ALL_CPPFLAGS += -Itools
-$(BUILD)/bin/config_fuzz: $(call objects_of,$(filter-out %/main.c,$(wildcard tools/train/*.c)))
 $(BUILD)/bin/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(COMMON_ARCHIVE) $(LIB_ARCHIVE) \
 		$(call objects_of,tests/fuzz/support.c tests/fuzz/no_checksum.c)
 	@mkdir -p $(@D)

@@ -1,18 +1,23 @@
 # Several processes, under a real mpirun. `make check` runs only the quickest of these.
 
-SUITES += tests/ranks/quick.bats
+SUITES += tests/ranks/quick.bats tests/ranks/library.bats
 
 LONE_LAUNCHER := $(BUILD)/tests/lone-launcher.so
 $(LONE_LAUNCHER): $(call objects_of,tests/ranks/lone_launcher.c)
 	@mkdir -p $(@D)
 	$(CC) -shared $(ALL_LDFLAGS) -o $@ $^
 
-test-programs: $(LONE_LAUNCHER)
+LIBRARY_USER := $(BUILD)/tests/library-user
+$(LIBRARY_USER): $(call objects_of,tests/ranks/library_user.c) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../lib'
+
+test-programs: $(LONE_LAUNCHER) $(LIBRARY_USER)
 
 .PHONY: check-ranks gpu-links
 # What the nccl stage of check-gpu loads, as far as it can be built.
 gpu-links: $(or $(MPI_PLUGIN),$(LONE_LAUNCHER)) $(if $(EMULATED),$(EMULATED_NCCL),$(NCCL_PLUGIN))
 
-check-ranks: all $(EMULATED_NCCL) ## train with several processes: curves, saves, signals, failures
+check-ranks: all $(LIBRARY_USER) $(EMULATED_NCCL) ## train with several processes: curves, saves, signals, failures
 	$(if $(MPI_PLUGIN),,$(error this needs Open MPI; try: make deps check-ranks))
 	@BUILD='$(abspath $(BUILD))' ONLY='$(ONLY)' tests/run $(wildcard tests/ranks/*.bats)

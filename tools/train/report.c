@@ -1,138 +1,120 @@
-/* What train tells the user. */
+/* What train tells the user, all of it from the trainer's settings and properties. */
 #include "report.h"
 
-#include "base/size.h"
 #include "common/progress.h"
 #include "common/tool.h"
-#include "config_file.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
-static size_t megabytes(const tn_footprint *footprint)
+/* A copy, because each tn_get replaces the last one's text. */
+typedef struct copied_text {
+    char text[128];
+} copied_text;
+
+static copied_text copy_of(tn_trainer *trainer, const char *name)
 {
-    return tn_divide_up(tn_size_sum(footprint->model_bytes, footprint->batch_bytes), 1000000);
+    copied_text copy;
+    const char *text = tn_get(trainer, name);
+    snprintf(copy.text, sizeof copy.text, "%s", text ? text : "");
+    return copy;
 }
 
-tn_status print_config(const train_settings *settings, const tn_plan *plan, const tn_data *data,
-                       tn_device *device, tn_ranks *ranks)
+#define TEXT(name) copy_of(trainer, name).text
+#define NUMBER(name) tn_get_number(trainer, name)
+
+static double megabytes(const tn_trainer *trainer)
 {
-    TN_SCOPED(tn_buffer) text = {0};
-    tn_footprint footprint;
-    TN_TRY(write_config(settings, &text));
-    TN_TRY(tn_learner_footprint(plan, device, ranks, &footprint));
-    TN_TRY(print_bytes(tn_buffer_span(&text)));
-    TN_TRY(print("# vocabulary: %zu\n# training tokens: %" PRIu64 "\n", plan->config.vocabulary,
-                 data->tokens));
-    return print("# parameters: %zu\n# memory: %zu MB on %s, %s\n", footprint.parameters,
-                 megabytes(&footprint), device->description, tn_precision_names[device->precision]);
+    return ceil(NUMBER("memory-bytes") / 1e6);
 }
 
-static void state_plan(const tn_learner *learner, const tn_footprint *footprint)
+tn_status print_config(tn_trainer *trainer)
 {
-    const tn_plan *plan = learner->plan;
-    const tn_recipe *recipe = &plan->recipe;
-    const tn_device *device = learner->model->device;
-    note("model: %s, %s parameters (layers %zu, width %zu, heads %zu, context %zu, vocabulary %zu)",
-         tn_architecture_names[recipe->architecture],
-         abbreviated((double)footprint->parameters).text, recipe->layers, recipe->width,
-         recipe->heads, recipe->context, plan->config.vocabulary);
+    const char *config = tn_get(trainer, "config-text");
+    if (!config)
+        return tn_fail_memory();
+    TN_TRY(print("%s# vocabulary: %.0f\n# training tokens: %.0f\n", config, NUMBER("vocabulary"),
+                 NUMBER("train-tokens")));
+    return print("# parameters: %s\n# memory: %.0f MB on %s, %s\n", TEXT("parameters"),
+                 megabytes(trainer), TEXT("device-description"), TEXT("device-precision"));
+}
+
+static void state_plan(tn_trainer *trainer)
+{
+    note("model: %s, %s parameters (layers %s, width %s, heads %s, context %s, vocabulary %s)",
+         TEXT("arch"), abbreviated(NUMBER("parameters")).text, TEXT("layers"), TEXT("width"),
+         TEXT("heads"), TEXT("context"), TEXT("vocabulary"));
 
     char length[64];
-    double epochs = (double)plan->steps / plan->epoch_steps;
-    if (plan->steps)
-        snprintf(length, sizeof length, "%" PRIu64 " steps (%.3g epochs)", plan->steps, epochs);
+    double steps = NUMBER("total-steps");
+    if (steps > 0)
+        snprintf(length, sizeof length, "%.0f steps (%.3g epochs)", steps,
+                 steps / NUMBER("epoch-steps"));
     else
-        snprintf(length, sizeof length, "%g seconds", recipe->time);
-    note("recipe: %s, batch %zu%s, %s at %g, %s, dropout %g", length,
-         plan->is_bucketed ? recipe->batch_tokens : plan->batch, plan->is_bucketed ? " tokens" : "",
-         tn_optimizer_names[recipe->optimizer], recipe->lr, tn_schedule_names[recipe->schedule],
-         recipe->dropout);
-    note("device: %s, %s, %zu MB", device->description, tn_precision_names[device->precision],
-         megabytes(footprint));
-    int processes = learner->ranks->place.count;
-    if (processes > 1)
-        note("processes: %d, at ZeRO stage %zu, with %sB of optimizer state in process 0",
-             processes, recipe->zero, abbreviated((double)footprint->optimizer_bytes).text);
-    if (plan->batch < (size_t)processes)
-        warn("a batch of %zu leaves some of the %d processes idle", plan->batch, processes);
+        snprintf(length, sizeof length, "%g seconds", NUMBER("time"));
+    bool is_bucketed = is_true(trainer, "bucketed");
+    note("recipe: %s, batch %s%s, %s at %g, %s, dropout %g", length,
+         TEXT(is_bucketed ? "batch-tokens" : "batch-examples"), is_bucketed ? " tokens" : "",
+         TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"), NUMBER("dropout"));
+    note("device: %s, %s, %.0f MB", TEXT("device-description"), TEXT("device-precision"),
+         megabytes(trainer));
+    if (NUMBER("processes") > 1)
+        note("processes: %s, at ZeRO stage %s, with %sB of optimizer state in process 0",
+             TEXT("processes"), TEXT("zero"), abbreviated(NUMBER("optimizer-bytes")).text);
 }
 
-/* `which` says what the count was taken among. */
-static void warn_of_cuts(const tn_learner *learner, tn_cut_count count, const char *which)
+static void show_warnings(tn_trainer *trainer)
 {
-    if (count.cut > 0)
-        warn("%" PRIu64 " of %s%" PRIu64 " conversations are longer than the context of %zu, and "
-             "are truncated",
-             count.cut, which, count.conversations, learner->loader.context);
-    if (count.without_targets > 0)
-        warn("%" PRIu64 " of %s%" PRIu64 " conversations have no reply within the context, and "
-             "teach nothing",
-             count.without_targets, which, count.conversations);
+    const char *line = tn_get(trainer, "warnings");
+    for (const char *end; line && (end = strchr(line, '\n')); line = end + 1)
+        warn("%.*s", (int)(end - line), line);
 }
 
-tn_status report_start(run_report *report, tn_learner *learner)
+void report_start(tn_trainer *trainer)
 {
-    const tn_plan *plan = learner->plan;
-    const tn_data *data = learner->data;
-    tn_footprint footprint;
-    tn_cut_count cuts;
-    TN_TRY(tn_learner_footprint(plan, learner->model->device, learner->ranks, &footprint));
-    TN_TRY(tn_loader_survey(&learner->loader, &cuts));
-    state_plan(learner, &footprint);
-    warn_of_cuts(learner, cuts, cuts.conversations < data->conversations ? "the first " : "");
-    uint64_t cut_pairs = tn_buckets_longer_than(&data->pairs, plan->recipe.context);
-    if (cut_pairs > 0)
-        warn("%" PRIu64 " of %" PRIu64
-             " pairs are longer than the context of %zu, and are truncated",
-             cut_pairs, data->pairs.count, plan->recipe.context);
-    if (data->val_tokens == 0 && plan->recipe.eval_every > 0)
-        note("%s has no validation part, so the best weights will be the last", data->name);
-    if (learner->step > 0)
-        note("resuming after step %" PRIu64, learner->step);
-
-    *report = (run_report){learner, NAN};
-    progress_start("tokens", (double)learner->tokens, 0);
-    return TN_OK;
+    double step = NUMBER("step");
+    state_plan(trainer);
+    show_warnings(trainer);
+    if (NUMBER("val-tokens") == 0 && NUMBER("eval-every") > 0)
+        note("%s has no validation part, so the best weights will be the last",
+             tn_get(trainer, "data-name"));
+    if (step > 0)
+        note("resuming after step %.0f", step);
+    if (is_true(trainer, "log-has-gap"))
+        warn("%s: the rows up to step %.0f are not all there", tn_get(trainer, "log-path"), step);
+    progress_start("tokens", NUMBER("tokens"), 0);
 }
 
-/* The tokens that the whole run will have read, judging by those so far. */
-static double expected_tokens(const tn_plan *plan, const tn_log_row *row)
+void report_row(tn_trainer *trainer, double *mean_loss)
 {
-    double done =
-        plan->steps ? (double)row->step / (double)plan->steps : row->seconds / plan->recipe.time;
-    return done > 0 ? (double)row->tokens / done : 0;
-}
-
-void report_row(void *state, const tn_log_row *row)
-{
-    run_report *report = state;
-    const tn_plan *plan = report->learner->plan;
-    if (!isnan(row->val_loss))
-        note("step %" PRIu64 ": validation loss %.4f, training loss %.4f", row->step, row->val_loss,
-             row->train_eval_loss);
-    if (isnan(row->loss))
+    double step = NUMBER("step"), steps = NUMBER("total-steps");
+    double tokens = NUMBER("tokens"), loss = NUMBER("loss");
+    if (!isnan(NUMBER("val-loss")))
+        note("step %.0f: validation loss %.4f, training loss %.4f", step, NUMBER("val-loss"),
+             NUMBER("train-eval-loss"));
+    if (isnan(loss))
         return;
-    report->loss = isnan(report->loss) ? row->loss : 0.9 * report->loss + 0.1 * row->loss;
-    progress_set_total(expected_tokens(plan, row));
-    if (plan->steps > 0)
-        progress_update((double)row->tokens, "step %" PRIu64 "/%" PRIu64 ", loss %.3f", row->step,
-                        plan->steps, report->loss);
+    *mean_loss = isnan(*mean_loss) ? loss : 0.9 * *mean_loss + 0.1 * loss;
+    double done = steps > 0 ? step / steps : NUMBER("seconds") / NUMBER("time");
+    progress_set_total(done > 0 ? tokens / done : 0);
+    if (steps > 0)
+        progress_update(tokens, "step %.0f/%.0f, loss %.3f", step, steps, *mean_loss);
     else
-        progress_update((double)row->tokens, "step %" PRIu64 ", loss %.3f", row->step,
-                        report->loss);
+        progress_update(tokens, "step %.0f, loss %.3f", step, *mean_loss);
 }
 
-void report_end(const run_report *report, const tn_outcome *outcome)
+void report_end(tn_trainer *trainer)
 {
-    const tn_learner *learner = report->learner;
-    if (learner->data->conversations > TN_SURVEY_LIMIT)
-        warn_of_cuts(learner, learner->cuts, "the shuffled ");
-    if (learner->step == 0)
+    double step = NUMBER("step");
+    show_warnings(trainer);
+    if (step == 0)
         note("stopped before the first step");
-    else if (!outcome->is_finished)
-        note("stopped and saved at step %" PRIu64 "; --resume goes on", learner->step);
-    else if (isfinite(outcome->best.val_loss))
-        note("best validation loss %.4f, at step %" PRIu64 " of %" PRIu64, outcome->best.val_loss,
-             outcome->best.step, learner->step);
+    else if (!is_true(trainer, "finished"))
+        note("stopped and saved at step %.0f; --resume goes on", step);
+    else if (isfinite(NUMBER("best-val-loss")))
+        note("best validation loss %.4f, at step %.0f of %.0f", NUMBER("best-val-loss"),
+             NUMBER("best-step"), step);
+    const char *profile = tn_get(trainer, "profile-text");
+    if (profile)
+        fputs(profile, stderr);
 }

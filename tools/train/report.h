@@ -1,25 +1,28 @@
-/* What train tells the user: before, during and after. */
+/* What train tells the user: before, during and after the run. */
 #ifndef TRAIN_REPORT_H
 #define TRAIN_REPORT_H
 
-#include "settings.h"
-#include "train/loop.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <tensor/trainer.h>
+
+/* A flag among the trainer's settings and properties. */
+static inline bool is_true(const tn_trainer *trainer, const char *name)
+{
+    return tn_get_number(trainer, name) == 1;
+}
 
 /* --print-config. */
-tn_status print_config(const train_settings *settings, const tn_plan *plan, const tn_data *data,
-                       tn_device *device, tn_ranks *ranks) TN_CHECKED;
-
-typedef struct run_report {
-    const tn_learner *learner;
-    double loss; /* averaged over the latest steps */
-} run_report;
+tn_status print_config(tn_trainer *trainer) TN_CHECKED;
 
 /* States the model, recipe and device, warns about the data, and starts the progress line. */
-tn_status report_start(run_report *report, tn_learner *learner) TN_CHECKED;
+void report_start(tn_trainer *trainer);
 
-/* For tn_loop_options, with a run_report as its state. */
-void report_row(void *state, const tn_log_row *row);
+/* Shows the latest row of the log. `mean_loss` is a moving average, which starts as NaN. */
+void report_row(tn_trainer *trainer, double *mean_loss);
 
-void report_end(const run_report *report, const tn_outcome *outcome);
+/* States the outcome, and prints --profile's table. */
+void report_end(tn_trainer *trainer);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <time.h>
 
 /* Most waits are over in microseconds. Those for a process that is saving take seconds, and should
@@ -27,10 +28,28 @@ static int count_core_sharers(MPI_Comm host)
     return most;
 }
 
+static int open_joins;
+
+/* MPI cannot be started twice, so it is finalized only at exit. That waits for all, which matters:
+ * mpirun kills the rest as soon as one exits with a failure. A process that exits without leaving
+ * must not wait, since the others may be waiting for its next message. */
+static void finalize(void)
+{
+    int is_finalized;
+    MPI_Finalized(&is_finalized);
+    if (open_joins == 0 && !is_finalized)
+        MPI_Finalize();
+}
+
 static void join(tn_rank *place)
 {
-    int provided;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    int is_initialized, provided;
+    MPI_Initialized(&is_initialized);
+    if (!is_initialized) {
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+        atexit(finalize);
+    }
+    open_joins++;
     MPI_Comm_rank(MPI_COMM_WORLD, &place->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &place->count);
     MPI_Comm host;
@@ -43,7 +62,7 @@ static void join(tn_rank *place)
 
 static void leave(void)
 {
-    MPI_Finalize();
+    open_joins--;
 }
 
 static void abort_job(int exit_status)

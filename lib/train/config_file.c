@@ -1,8 +1,9 @@
 /* Reading and writing configuration files. */
-#include "config_file.h"
+#include "train/config_file.h"
 
 #include "base/input.h"
 #include "base/memory.h"
+#include "train/settings.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -61,7 +62,7 @@ static void uncomment(char *value)
     trim_end(value);
 }
 
-static tn_status apply_value(command_line *line, const option_spec *option, char *value)
+static tn_status apply_value(tn_trainer *trainer, const tn_setting *setting, char *value)
 {
     if (*value == '"')
         TN_TRY(unquote(value));
@@ -69,28 +70,20 @@ static tn_status apply_value(command_line *line, const option_spec *option, char
         uncomment(value);
     if (*value == '\0')
         return tn_fail(TN_ERROR_ARGUMENT, "the value is missing");
-    for (char *at = value; option->field.type == TN_FIELD_CHOICE && *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return apply_option(line, option, value);
+    for (char *at = value; setting->field.type == TN_FIELD_CHOICE && *at; at++)
+        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+    return tn_handle_set(&trainer->handle, setting->field.name, value);
 }
 
-/* Paths point into the copy, so it lives as long as the settings. */
-static tn_status keep_copy(train_settings *settings, tn_span text, char **copy)
-{
-    TN_TRY(tn_buffer_reserve(&settings->texts, sizeof *copy));
-    TN_TRY(tn_format(copy, "%.*s", (int)text.size, text.data));
-    return tn_buffer_append(&settings->texts, copy, sizeof *copy);
-}
-
-static tn_status apply_line(command_line *line, tn_span text)
+static tn_status apply_line(tn_trainer *trainer, tn_span text)
 {
     if (memchr(text.data, '\0', text.size))
         return tn_fail(TN_ERROR_ARGUMENT, "holds a NUL byte, so this is no configuration file");
     if (memchr(text.data, '\r', text.size))
         return tn_fail(TN_ERROR_ARGUMENT, "a line ends with a bare CR; save it with LF or CRLF");
-    char *key;
-    TN_TRY(keep_copy(line->settings, text, &key));
-    key += strspn(key, BLANKS);
+    TN_FREED char *copy = NULL;
+    TN_TRY(tn_format(&copy, "%.*s", (int)text.size, text.data));
+    char *key = copy + strspn(copy, BLANKS);
     if (*key == '\0' || *key == '#')
         return TN_OK;
     char *equals = strchr(key, '=');
@@ -98,40 +91,36 @@ static tn_status apply_line(command_line *line, tn_span text)
         return tn_fail(TN_ERROR_ARGUMENT, "expected 'key = value', not '%.64s'", key);
     *equals = '\0';
     trim_end(key);
-    const option_spec *option = find_option(line->command, key);
-    if (!option)
-        return usage_error("unknown setting '%.64s'", key);
-    if (option->marks & ONLY_A_FLAG)
-        return tn_fail(TN_ERROR_ARGUMENT, "--%s belongs on the command line", key);
-    TN_TRY_AT(apply_value(line, option, equals + 1 + strspn(equals + 1, BLANKS)), "%s", key);
+    const tn_setting *setting = tn_find_setting(&tn_trainer_class, key);
+    if (!setting || setting->access == TN_READ_ONLY)
+        return tn_fail_usage("unknown setting '%.64s'", key);
+    if (setting->marks & TN_NOT_IN_FILES)
+        return tn_fail(TN_ERROR_ARGUMENT, "`%s` belongs on the command line", key);
+    TN_TRY_AT(apply_value(trainer, setting, equals + 1 + strspn(equals + 1, BLANKS)), "%s", key);
     return TN_OK;
 }
 
 /* Returns the source that was being read. */
-static unsigned begin_source(train_settings *settings)
+static unsigned begin_source(tn_trainer *trainer)
 {
-    unsigned outer = settings->source;
-    settings->source = ++settings->source_count;
+    unsigned outer = trainer->source;
+    trainer->source = ++trainer->source_count;
     return outer;
 }
 
-tn_status read_config_text(command_line *line, const char *text)
+tn_status tn_read_config_text(tn_trainer *trainer, const char *text)
 {
-    train_settings *settings = line->settings;
-    unsigned outer = begin_source(settings);
-    for (const char *end; (end = strchr(text, '\n')); text = end + 1)
-        TN_TRY(apply_line(line, (tn_span){text, (size_t)(end - text)}));
-    settings->source = outer;
-    return TN_OK;
+    unsigned outer = begin_source(trainer);
+    tn_status status = TN_OK;
+    for (const char *end; status == TN_OK && (end = strchr(text, '\n')); text = end + 1)
+        status = apply_line(trainer, (tn_span){text, (size_t)(end - text)});
+    trainer->source = outer;
+    return status;
 }
 
-tn_status read_config_file(command_line *line, const char *path)
+static tn_status apply_lines(tn_trainer *trainer, tn_input *input)
 {
-    train_settings *settings = line->settings;
-    TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
     const char *name = tn_input_name(input);
-    unsigned outer = begin_source(settings);
     tn_span text;
     TN_TRY(tn_input_line(input, &text));
     for (size_t bytes = 0; text.data;) {
@@ -139,11 +128,20 @@ tn_status read_config_file(command_line *line, const char *path)
         if (bytes > CONFIG_LIMIT)
             return tn_fail(TN_ERROR_ARGUMENT, "%s: past 1 MiB, so this is no configuration file",
                            name);
-        TN_TRY_AT(apply_line(line, text), "%s:%" PRIu64, name, tn_input_line_number(input));
+        TN_TRY_AT(apply_line(trainer, text), "%s:%" PRIu64, name, tn_input_line_number(input));
         TN_TRY(tn_input_line(input, &text));
     }
-    settings->source = outer;
     return TN_OK;
+}
+
+tn_status tn_read_config_file(tn_trainer *trainer, const char *path)
+{
+    TN_OWNED(tn_input) *input = NULL;
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    unsigned outer = begin_source(trainer);
+    tn_status status = apply_lines(trainer, input);
+    trainer->source = outer;
+    return status;
 }
 
 /* 0xc2 begins each of the C1 controls in UTF-8. */
@@ -173,15 +171,14 @@ static tn_status write_value(const char *value, tn_buffer *text)
     return tn_buffer_print(text, "\"");
 }
 
-tn_status write_config(const train_settings *settings, tn_buffer *text)
+tn_status tn_write_config(const tn_trainer *trainer, tn_buffer *text)
 {
-    for (size_t i = 0; i < train_command.option_count; i++) {
-        const option_spec *option = &train_command.options[i];
-        if (!(option->marks & IN_CONFIG) || !has_value(settings, option))
+    for (const tn_setting *setting = NULL; (setting = tn_next_setting(setting, TN_IN_CONFIG));) {
+        if (!tn_has_value(trainer, setting))
             continue;
         TN_SCOPED(tn_buffer) value = {0};
-        TN_TRY(tn_field_print(&option->field, settings, &value));
-        TN_TRY(tn_buffer_print(text, "%s = ", option->field.name));
+        TN_TRY(tn_field_print(&setting->field, trainer, &value));
+        TN_TRY(tn_buffer_print(text, "%s = ", setting->field.name));
         TN_TRY(write_value(tn_buffer_span(&value).data, text));
         TN_TRY(tn_buffer_print(text, "\n"));
     }

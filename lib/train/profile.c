@@ -1,11 +1,10 @@
 /* A backend table that times the calls that it passes on to the real one. */
-#include "profile.h"
+#include "train/profile.h"
 
 #include "base/host.h"
 #include "base/memory.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* X(name, parameters after the device, arguments) */
 #define ONE(X, name, type) X(name, (const type *args), (args))
@@ -39,17 +38,19 @@ enum {
     TALLY_COUNT
 };
 
-#define TALLY(name, ...) {#name},
-static tally tallies[TALLY_COUNT] = {OPERATIONS(TALLY)};
-static const tn_backend *real;
-static double began;
+struct tn_profile {
+    tn_backend timed; /* first, so that the device leads to its profile */
+    const tn_backend *real;
+    tally tallies[TALLY_COUNT];
+    double began;
+};
 
 /* A GPU's call may return before its work is done. An empty download waits for it. */
-static tn_status count_call(tn_device *device, tally *counted, double started)
+static tn_status count_call(tn_profile *profile, tn_device *device, size_t index, double started)
 {
-    TN_TRY(real->download(device, NULL, NULL, 0));
-    counted->calls++;
-    counted->seconds += tn_seconds() - started;
+    TN_TRY(profile->real->download(device, NULL, NULL, 0));
+    profile->tallies[index].calls++;
+    profile->tallies[index].seconds += tn_seconds() - started;
     return TN_OK;
 }
 
@@ -57,13 +58,14 @@ static tn_status count_call(tn_device *device, tally *counted, double started)
 #define TIMED(name, parameters, arguments)                                                         \
     static tn_status timed_##name(tn_device *device, SPREAD parameters)                            \
     {                                                                                              \
+        tn_profile *profile = (tn_profile *)device->backend;                                       \
         double started = tn_seconds();                                                             \
-        TN_TRY(real->name(device, SPREAD arguments));                                              \
-        return count_call(device, &tallies[AT_##name], started);                                   \
+        TN_TRY(profile->real->name(device, SPREAD arguments));                                     \
+        return count_call(profile, device, AT_##name, started);                                    \
     }
 OPERATIONS(TIMED)
 
-/* A replay would go past the timers. */
+/* Replaying a CUDA graph would bypass the timers. */
 static tn_status never_replay(tn_device *device, uint64_t key, tn_status (*work)(void *),
                               void *state)
 {
@@ -71,16 +73,19 @@ static tn_status never_replay(tn_device *device, uint64_t key, tn_status (*work)
     return work(state);
 }
 
-void profile_start(tn_device *device)
+tn_status tn_profile_start(tn_device *device, tn_profile **result)
 {
-    static tn_backend timed;
-    real = device->backend;
-    timed = *real;
-    timed.repeat = never_replay;
-#define REPLACE(name, ...) timed.name = timed_##name;
+    TN_TRY(TN_ALLOC(*result, 1));
+    tn_profile *profile = *result;
+    *profile = (tn_profile){*device->backend, device->backend, .began = tn_seconds()};
+    profile->timed.repeat = never_replay;
+#define REPLACE(operation, ...)                                                                    \
+    profile->timed.operation = timed_##operation;                                                  \
+    profile->tallies[AT_##operation].name = #operation;
     OPERATIONS(REPLACE)
-    device->backend = &timed;
-    began = tn_seconds();
+    profile->tallies[AT_rope].name = "rotary"; /* as users' scripts know it */
+    device->backend = &profile->timed;
+    return TN_OK;
 }
 
 static int longest_first(const void *a, const void *b)
@@ -89,19 +94,21 @@ static int longest_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-void profile_print(void)
+tn_status tn_profile_write(const tn_profile *profile, tn_buffer *text)
 {
-    double total = tn_seconds() - began;
+    double total = tn_seconds() - profile->began;
     tally rows[TALLY_COUNT];
-    memcpy(rows, tallies, sizeof rows);
+    memcpy(rows, profile->tallies, sizeof rows);
     rows[AT_OTHER] = (tally){"other", 1, total};
     for (size_t i = 0; i < AT_OTHER; i++)
         rows[AT_OTHER].seconds -= rows[i].seconds;
     qsort(rows, TALLY_COUNT, sizeof *rows, longest_first);
 
-    fprintf(stderr, "%-20s %10s %10s %8s\n", "operation", "calls", "seconds", "percent");
+    TN_TRY(
+        tn_buffer_print(text, "%-20s %10s %10s %8s\n", "operation", "calls", "seconds", "percent"));
     for (const tally *row = rows; row < rows + TALLY_COUNT; row++)
         if (row->calls > 0)
-            fprintf(stderr, "%-20s %10" PRIu64 " %10.3f %8.1f\n", row->name, row->calls,
-                    row->seconds, 100 * row->seconds / total);
+            TN_TRY(tn_buffer_print(text, "%-20s %10" PRIu64 " %10.3f %8.1f\n", row->name,
+                                   row->calls, row->seconds, 100 * row->seconds / total));
+    return TN_OK;
 }

@@ -1,0 +1,14 @@
+/* Settings as lines of `key = value`; lmpipe-run(5) has the syntax. */
+#ifndef TRAIN_CONFIG_FILE_H
+#define TRAIN_CONFIG_FILE_H
+
+#include "train/trainer.h"
+
+/* Both apply the lines in order, up to the first that fails. */
+tn_status tn_read_config_file(tn_trainer *trainer, const char *path) TN_CHECKED;
+tn_status tn_read_config_text(tn_trainer *trainer, const char *text) TN_CHECKED;
+
+/* Appends each setting that has a value and is marked TN_IN_CONFIG. */
+tn_status tn_write_config(const tn_trainer *trainer, tn_buffer *text) TN_CHECKED;
+
+#endif

@@ -1,0 +1,159 @@
+/* Opening a trainer: the folder, the data, the plan, the device and the learner, in that order. */
+#include "train/setup.h"
+
+#include "train/agreement.h"
+#include "train/config_file.h"
+#include "train/defaults.h"
+#include "train/loop.h"
+#include "train/resume.h"
+#include "train/spool.h"
+#include "train/warnings.h"
+
+#include <inttypes.h>
+
+static tn_status check_settings(const tn_trainer *trainer)
+{
+    if (trainer->resume && trainer->force)
+        return tn_fail_usage("`resume` and `force` cannot be used together");
+    if (!trainer->data_path && !trainer->resume)
+        return tn_fail_usage("name a shard directory, or - for a stream on stdin");
+    const char *paths[] = {trainer->data_path, trainer->val_data_path, trainer->init};
+    for (size_t i = 0; i < TN_COUNT(paths); i++)
+        if (paths[i] && !*paths[i])
+            return tn_fail_usage("a path is empty");
+    if (!*trainer->output || strcmp(trainer->output, "-") == 0)
+        return tn_fail_usage("`output` needs the name of a folder, not '%s'", trainer->output);
+    return TN_OK;
+}
+
+static tn_status open_folder(tn_trainer *trainer)
+{
+    TN_TRY(tn_run_folder_name(&trainer->folder, trainer->output));
+    if (!trainer->only_plans) {
+        if (tn_trainer_leads(trainer))
+            TN_TRY(tn_run_folder_lock(&trainer->folder));
+        TN_TRY(tn_ranks_meet(&trainer->ranks));
+    }
+    return tn_start_or_resume(trainer);
+}
+
+static tn_status open_data(tn_trainer *trainer)
+{
+    const char *path = trainer->data_path;
+    if (!path)
+        return tn_fail_usage("%s names no data; give a shard directory", trainer->folder.path);
+    const char *name = tn_name_of_path(path);
+    if (strcmp(path, "-") == 0)
+        TN_TRY(tn_spool_stdin(trainer, &path));
+    return tn_data_open(&trainer->data, name, path, trainer->val_data_path);
+}
+
+static tn_status open_model_to_fine_tune(tn_trainer *trainer)
+{
+    const char *path = trainer->init;
+    if (!trainer->only_plans && tn_run_folder_owns(&trainer->folder, path))
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "%s: would be removed before the new run has saved; use another `output`",
+                       path);
+    TN_TRY(tn_checkpoint_open(path, &trainer->base));
+    if (!tn_vocab_equal(tn_checkpoint_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: made with another tokenizer than the model's; use tok -v %s",
+                       trainer->data.name, path);
+    return tn_note_origin(trainer);
+}
+
+/* Afterwards the settings hold every choice that was made. */
+static tn_status make_plan(tn_trainer *trainer)
+{
+    tn_plan *plan = &trainer->plan;
+    if (trainer->is_resuming)
+        TN_TRY(tn_check_same_data(trainer->base, trainer->folder.last, &trainer->data));
+    else if (trainer->init)
+        TN_TRY(open_model_to_fine_tune(trainer));
+    /* Fine-tuning initializes no weights. A run from scratch keeps this setting when it resumes. */
+    if (trainer->init)
+        tn_unchoose(&trainer->recipe.weight_init, sizeof trainer->recipe.weight_init);
+
+    const tn_config *base = trainer->base ? tn_checkpoint_config(trainer->base) : NULL;
+    TN_TRY(tn_plan_make(&trainer->recipe, &trainer->data, base, plan));
+    if (plan->steps > 0 && plan->steps < trainer->row.step)
+        return tn_fail(TN_ERROR_ARGUMENT,
+                       "%s: is already at step %" PRIu64 ", so it cannot end after %" PRIu64
+                       " steps",
+                       trainer->folder.path, trainer->row.step, plan->steps);
+    trainer->recipe = plan->recipe;
+    trainer->request.name = trainer->request.name ? trainer->request.name : "auto";
+    TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);
+    TN_TRY(tn_write_config(trainer, &trainer->config_text));
+    return tn_note_settings(trainer);
+}
+
+/* The leader's files say how far the run has come. */
+static tn_status find_progress(tn_trainer *trainer)
+{
+    tn_log_mark *mark = &trainer->log_mark;
+    trainer->is_finished = trainer->is_resuming &&
+                           tn_is_over(&trainer->plan, trainer->row.step, mark->seconds) &&
+                           tn_run_folder_has_results(&trainer->folder);
+    TN_TRY(tn_ranks_follow(&trainer->ranks, mark, sizeof *mark));
+    trainer->log_has_gap = mark->step != trainer->row.step;
+    return tn_ranks_follow(&trainer->ranks, &trainer->is_finished, sizeof trainer->is_finished);
+}
+
+static tn_status open_device(tn_trainer *trainer)
+{
+    tn_device_request request = trainer->request;
+    TN_DEFAULT(request.threads, 0);
+    tn_ranks_share_host(&trainer->ranks, &request);
+    TN_TRY(tn_device_open(&request, &trainer->device));
+    trainer->device_description = trainer->device->description;
+    trainer->precision = trainer->device->precision;
+    return tn_learner_footprint(&trainer->plan, trainer->device, &trainer->ranks,
+                                &trainer->footprint);
+}
+
+static tn_status make_learner(tn_trainer *trainer)
+{
+    const tn_plan *plan = &trainer->plan;
+    tn_ranks *ranks = &trainer->ranks;
+    TN_TRY(tn_agree_on_device(ranks, trainer->device));
+    TN_TRY(tn_ranks_connect(ranks, trainer->device));
+    TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->place, &trainer->footprint));
+    TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
+    if (!trainer->base)
+        return tn_model_initialize(trainer->learner->model, plan->recipe.seed);
+    TN_OWNED(tn_checkpoint) *base = TN_TAKE(trainer->base);
+    TN_TRY(tn_checkpoint_verify(base));
+    return trainer->is_resuming ? tn_restore(base, trainer->folder.last, trainer->learner)
+                                : tn_checkpoint_load_weights(base, trainer->learner->model);
+}
+
+static tn_status recall_outcome(tn_trainer *trainer)
+{
+    trainer->best = tn_read_best(trainer->folder.best, false);
+    return TN_OK;
+}
+
+tn_status tn_set_up_run(tn_trainer *trainer)
+{
+    TN_TRY(check_settings(trainer));
+    if (trainer->only_plans && !tn_trainer_leads(trainer))
+        return TN_OK;
+    TN_TRY(open_folder(trainer));
+    if (trainer->is_finished)
+        return recall_outcome(trainer);
+    TN_TRY(open_data(trainer));
+    TN_TRY(make_plan(trainer));
+    if (trainer->only_plans)
+        return open_device(trainer);
+    TN_TRY(tn_agree_on_run(trainer));
+    TN_TRY(find_progress(trainer));
+    if (trainer->is_finished)
+        return recall_outcome(trainer);
+    TN_TRY(open_device(trainer));
+    TN_TRY(make_learner(trainer));
+    TN_TRY(tn_learner_check_data(trainer->learner));
+    TN_TRY(tn_warn_before_run(trainer));
+    return tn_ranks_meet(&trainer->ranks);
+}

@@ -1,0 +1,49 @@
+/* Warnings about truncated examples and idle processes. */
+#include "train/warnings.h"
+
+#include <inttypes.h>
+
+/* `which` says which conversations were counted. */
+static tn_status warn_of_truncation(tn_trainer *trainer, tn_cut_count count, const char *which)
+{
+    if (count.cut > 0)
+        TN_TRY(tn_buffer_print(
+            &trainer->warnings,
+            "%" PRIu64 " of %s%" PRIu64
+            " conversations are longer than the context of %zu, and are truncated\n",
+            count.cut, which, count.conversations, trainer->recipe.context));
+    if (count.without_targets > 0)
+        TN_TRY(
+            tn_buffer_print(&trainer->warnings,
+                            "%" PRIu64 " of %s%" PRIu64
+                            " conversations have no reply within the context, and teach nothing\n",
+                            count.without_targets, which, count.conversations));
+    return TN_OK;
+}
+
+tn_status tn_warn_before_run(tn_trainer *trainer)
+{
+    const tn_data *data = &trainer->data;
+    if (trainer->plan.batch < trainer->processes)
+        TN_TRY(tn_buffer_print(&trainer->warnings,
+                               "a batch of %zu leaves some of the %zu processes idle\n",
+                               trainer->plan.batch, trainer->processes));
+    tn_cut_count count;
+    TN_TRY(tn_loader_survey(&trainer->learner->loader, &count));
+    TN_TRY(warn_of_truncation(trainer, count,
+                              count.conversations < data->conversations ? "the first " : ""));
+    uint64_t long_pairs = tn_buckets_longer_than(&data->pairs, trainer->recipe.context);
+    if (long_pairs == 0)
+        return TN_OK;
+    return tn_buffer_print(&trainer->warnings,
+                           "%" PRIu64 " of %" PRIu64
+                           " pairs are longer than the context of %zu, and are truncated\n",
+                           long_pairs, data->pairs.count, trainer->recipe.context);
+}
+
+tn_status tn_warn_after_run(tn_trainer *trainer)
+{
+    if (trainer->data.conversations <= TN_SURVEY_LIMIT)
+        return TN_OK;
+    return warn_of_truncation(trainer, trainer->learner->cuts, "the shuffled ");
+}

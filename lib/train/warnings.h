@@ -1,0 +1,11 @@
+/* What a trainer warns of: truncated examples, and idle processes. Each warning is a line that is
+ * added to its `warnings`. */
+#ifndef TRAIN_WARNINGS_H
+#define TRAIN_WARNINGS_H
+
+#include "train/trainer.h"
+
+tn_status tn_warn_before_run(tn_trainer *trainer) TN_CHECKED;
+tn_status tn_warn_after_run(tn_trainer *trainer) TN_CHECKED;
+
+#endif
