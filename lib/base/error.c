@@ -1,4 +1,4 @@
-/* Each thread's latest error message. */
+/* Each thread's latest error message, and the way out for warnings. */
 #include "base/error.h"
 
 #include <errno.h>
@@ -84,4 +84,25 @@ void tn_set_system_error(const char *format, ...)
     va_start(arguments, format);
     compose(format, arguments, cause);
     va_end(arguments);
+}
+
+static tn_warning_handler warning_handler;
+static void *warning_context;
+
+void tn_set_warning_handler(tn_warning_handler handler, void *context)
+{
+    warning_handler = handler;
+    warning_context = context;
+}
+
+void tn_warn(const char *format, ...)
+{
+    if (!warning_handler)
+        return;
+    char text[sizeof message], rewritten[sizeof message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, with_flags(format, rewritten, sizeof rewritten - 1), arguments);
+    va_end(arguments);
+    warning_handler(warning_context, text);
 }

@@ -17,6 +17,10 @@ void tn_set_error(const char *format, ...) TN_PRINTF(1);
 void tn_prefix_error(const char *format, ...) TN_PRINTF(1);
 void tn_set_system_error(const char *format, ...) TN_PRINTF(1);
 
+/* Hands a warning to the program's handler. It reads like an error, and leaves the error message
+ * alone. */
+void tn_warn(const char *format, ...) TN_PRINTF(1);
+
 /* A format names a setting between backquotes, as in "use a smaller `batch`". After this call,
  * which a tool makes once, that is shown as the flag: "use a smaller --batch"; and `output` as
  * -o. Only formats are rewritten, never their arguments. */

@@ -70,6 +70,12 @@ void warn(const char *format, ...)
     va_end(arguments);
 }
 
+static void show_library_warning(void *context, const char *message)
+{
+    (void)context;
+    warn("%s", message);
+}
+
 static void TN_PRINTF(1) complain(const char *format, ...)
 {
     va_list arguments;
@@ -120,6 +126,7 @@ int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
     if (argc > 0)
         name = basename(argv[0]);
     tn_show_settings_as_flags();
+    tn_set_warning_handler(show_library_warning, NULL);
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends us quietly, even if our parent ignores it */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
 

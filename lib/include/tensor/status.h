@@ -20,6 +20,12 @@ typedef enum tn_status {
  * other than one that frees. */
 const char *tn_error_message(void);
 
+/* A warning is about something that was accepted but may not be what was meant. The handler serves
+ * the whole process, and is called on the thread that found the cause. Set it before other threads
+ * use the library. With NULL, as at the start, warnings are dropped. */
+typedef void (*tn_warning_handler)(void *context, const char *message);
+void tn_set_warning_handler(tn_warning_handler handler, void *context);
+
 /* The library's version, such as "0.1.0". */
 const char *tn_version(void);
 
