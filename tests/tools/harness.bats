@@ -7,9 +7,10 @@ load helpers
 # run_suite STATUS LINE...: gives tests/run a suite with a test for each line, and expects that
 # status. `late` prints a word and then dies.
 run_suite() {
+    printf '%s\n' '#!/bin/sh' 'echo word' 'kill -KILL $$' >late
+    chmod +x late
     {
         printf 'load %q\n' "$BATS_TEST_DIRNAME/helpers"
-        echo 'late() { sh -c "echo word; kill -KILL \$\$"; }'
         printf '%s\n' "${@:2}" | awk '{ print "@" "test case" NR " {\n" $0 "\n}" }'
     } >inner.bats
     # Without the outer bats's variables, or its private commands on PATH.
@@ -19,10 +20,10 @@ run_suite() {
 
 @test "a late death is noticed in a pipeline, a substitution and the background" {
     run_suite 1 'late | cat' 'cmp <(late) <(echo word)' '[[ $(late) == word ]]' \
-        'echo "$(late | cat)"' 'late & wait'
+        'echo "$(late | cat)"' 'f() { late; }; f & wait' 'cat < <(late)'
     [[ $output == *'not ok 1 case1'* ]]
-    for n in 2 3 4 5; do
-        grep "exit status 137.* \"case$n\"" <<<"$output"
+    for n in 2 3 4 5 6; do
+        grep "inner.bats:$((3 * n)): exit status 137.* \"case$n\"" <<<"$output"
     done
 }
 

@@ -14,7 +14,8 @@ set -o pipefail
 # report_subshell_failure "STATUS...": those of a pipeline's commands. 141 is SIGPIPE.
 report_subshell_failure() {
     if ((BASHPID != $$)) && [[ ! $1 =~ ^((0|141) ?)+$ ]]; then
-        echo "${BASH_SOURCE[1]##*/}:${BASH_LINENO[0]}: exit status $1 in a subshell of" \
+        local file=${BASH_SOURCE[1]/#"$BATS_TEST_SOURCE"/"$BATS_TEST_FILENAME"} # bats runs a copy
+        echo "${file##*/}:${BASH_LINENO[0]}: exit status $1 in a subshell of" \
             "\"${BATS_TEST_DESCRIPTION:-setup_file}\"" >>"${REPORTS:-/dev}/stderr"
     fi
 }
