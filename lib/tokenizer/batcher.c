@@ -171,7 +171,13 @@ static tn_status take_chunk(void *context, const tn_text_chunk *chunk)
     return batcher->is_open ? TN_OK : close_chunk(batcher, open_text(batcher).size, chunk->end);
 }
 
+static tn_status flush_chunks(void *context)
+{
+    text_batcher *batcher = context;
+    return batcher->chunk_count > 0 ? text_batcher_flush(batcher) : TN_OK;
+}
+
 tn_chunk_sink text_batcher_sink(text_batcher *batcher)
 {
-    return (tn_chunk_sink){take_chunk, batcher};
+    return (tn_chunk_sink){take_chunk, batcher, flush_chunks};
 }

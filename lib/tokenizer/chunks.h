@@ -29,6 +29,8 @@ typedef struct tn_text_chunk {
 typedef struct tn_chunk_sink {
     tn_status (*take)(void *context, const tn_text_chunk *chunk);
     void *context;
+    /* If present, is called when the reader is about to wait: what has ended is handled now. */
+    tn_status (*flush)(void *context);
 } tn_chunk_sink;
 
 static inline tn_status tn_send_chunk(tn_chunk_sink sink, tn_text_chunk chunk)
