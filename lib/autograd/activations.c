@@ -25,7 +25,7 @@ static tn_status apply(tn_graph *graph, tn_unary kind, tn_tensor *handle)
     static const api_rule from_result = {curve_backward};
     static const api_rule from_input = {curve_backward, .reads_inputs = true};
     api_tensor *x, *y;
-    TN_TRY(api_take_dense(graph, handle, &x));
+    TN_TRY(api_unwrap_dense(graph, handle, &x));
     const api_rule *rule = kind == TN_UNARY_GELU ? &from_input : &from_result;
     TN_TRY(api_append(graph, (api_request){rule, &x->array, {x}}, &y));
     y->settings.kind = kind;
@@ -73,11 +73,11 @@ static tn_status dropout(tn_graph *graph, tn_tensor *handle, float rate)
     static const api_rule rule = {dropout_backward};
     api_tensor *x, *y;
     TN_TRY(api_check_share("the rate", rate));
-    TN_TRY(api_take_dense(graph, handle, &x));
+    TN_TRY(api_unwrap_dense(graph, handle, &x));
     TN_TRY(api_append(graph, (api_request){&rule, &x->array, {x}}, &y));
     y->settings.factor = rate;
     /* A rate of 0 draws nothing, so an evaluation leaves later masks as they were. */
-    y->settings.key = rate > 0 ? api_draw_key(graph) : 0;
+    y->settings.key = rate > 0 ? api_next_random_key(graph) : 0;
     memset(y->array.data, 0, api_count(y) * sizeof(float));
     add_dropped(y, y->array.data, x->array.data);
     return TN_OK;

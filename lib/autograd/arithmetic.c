@@ -1,4 +1,4 @@
-/* Adding, subtracting, multiplying and dividing. Both operands are first broadcast to the result's
+/* Elementwise add, subtract, multiply and divide. Both operands are first broadcast to the result's
  * shape, by views whose own backward does the summing. */
 #include "autograd/graph.h"
 
@@ -43,7 +43,7 @@ static void forward_run(operator_kind kind, operands run, float *y)
 }
 
 /*     y = a + sign b:    da = dy,    db = sign dy */
-static tn_status signed_backward(const api_tensor *y, float sign)
+static tn_status add_or_subtract_backward(const api_tensor *y, float sign)
 {
     tn_strided dy = api_gradient_array(y);
     for (size_t i = 0; i < 2; i++) {
@@ -56,7 +56,7 @@ static tn_status signed_backward(const api_tensor *y, float sign)
 
 /*     y = a b:      da = dy b,      db = dy a
  *     y = a / b:    da = dy / b,    db = -(dy / b) (a / b) */
-static tn_status product_backward(const api_tensor *y, operator_kind kind)
+static tn_status multiply_or_divide_backward(const api_tensor *y, operator_kind kind)
 {
     const float *dy = api_gradient(y);
     float *da = api_gradient(y->inputs[0].tensor), *db = api_gradient(y->inputs[1].tensor);
@@ -79,8 +79,8 @@ static tn_status backward(tn_graph *graph, const api_tensor *y)
     (void)graph;
     operator_kind kind = (operator_kind)y->settings.kind;
     if (kind == ADD || kind == SUBTRACT)
-        return signed_backward(y, kind == ADD ? 1 : -1);
-    return product_backward(y, kind);
+        return add_or_subtract_backward(y, kind == ADD ? 1 : -1);
+    return multiply_or_divide_backward(y, kind);
 }
 
 static tn_status combine(tn_graph *graph, operator_kind kind, tn_tensor *left, tn_tensor *right)
@@ -88,8 +88,8 @@ static tn_status combine(tn_graph *graph, operator_kind kind, tn_tensor *left, t
     static const api_rule sum = {backward}, product = {backward, .reads_inputs = true};
     api_tensor *a, *b, *y;
     tn_strided shape;
-    TN_TRY(api_take(graph, left, &a));
-    TN_TRY(api_take(graph, right, &b));
+    TN_TRY(api_unwrap(graph, left, &a));
+    TN_TRY(api_unwrap(graph, right, &b));
     if (!api_common_shape(a, b, 0, &shape))
         return api_refuse("%s and %s do not broadcast to one shape", API_SHAPE(a), API_SHAPE(b));
     TN_TRY(api_broadcast(graph, &a, &shape));

@@ -1,4 +1,4 @@
-/* The public attention and rotary positions, on the backend's. Those write over their gradients, so
+/* The public attention (with GQA) and RoPE. The backend's kernels overwrite their gradients, so
  * here they are given scratch memory, which is then added to the inputs' gradients. */
 #include "autograd/graph.h"
 
@@ -13,9 +13,10 @@ typedef struct sequences {
     size_t count, length, rows;
 } sequences;
 
-static tn_status take_sequences(tn_graph *graph, tn_tensor *handle, api_tensor **x, sequences *all)
+static tn_status unwrap_sequences(tn_graph *graph, tn_tensor *handle, api_tensor **x,
+                                  sequences *all)
 {
-    TN_TRY(api_take_dense(graph, handle, x));
+    TN_TRY(api_unwrap_dense(graph, handle, x));
     if ((*x)->array.rank < 2)
         return api_refuse("expected [..., positions, width], not %s", API_SHAPE(*x));
     size_t length = (*x)->array.lengths[(*x)->array.rank - 2];
@@ -40,16 +41,16 @@ static tn_status attention_backward(tn_graph *graph, const api_tensor *y)
     tn_device *device = graph->device;
     size_t queries = api_count(y), keys = api_count(y->inputs[1].tensor);
     TN_SCOPED(api_scratch) scratch = {0};
-    TN_TRY(api_scratch_take(graph, (queries + 2 * keys) * sizeof(float), &scratch));
+    TN_TRY(api_scratch_allocate(graph, (queries + 2 * keys) * sizeof(float), &scratch));
     float *start = scratch.memory.data;
-    float *parts[] = {start, start + queries, start + queries + keys};
+    float *qkv[] = {start, start + queries, start + queries + keys};
     tn_attention_gradients gradients = {
-        .y = api_gradient(y), .q = parts[0], .k = parts[1], .v = parts[2]};
+        .y = api_gradient(y), .q = qkv[0], .k = qkv[1], .v = qkv[2]};
     TN_TRY(device->backend->attention_backward(device, &y->node->args.attention, &gradients));
-    for (size_t i = 0; i < TN_COUNT(parts); i++) {
+    for (size_t i = 0; i < TN_COUNT(qkv); i++) {
         const api_tensor *x = y->inputs[i].tensor;
-        if (x->learns)
-            TN_TRY(device->backend->add(device, api_gradient(x), parts[i], api_count(x)));
+        if (x->requires_grad)
+            TN_TRY(device->backend->add(device, api_gradient(x), qkv[i], api_count(x)));
     }
     return TN_OK;
 }
@@ -94,7 +95,7 @@ static tn_status check_options(const attention_call *call)
     return api_check_share("the dropout", call->options.dropout);
 }
 
-/* Backward wants every key in some sequence, so padding becomes a sequence with no queries. */
+/* Backward needs every key in some sequence, so padding becomes a sequence with no queries. */
 static size_t list_sequences(const attention_call *call, tn_sequence *list)
 {
     size_t listed = 0;
@@ -108,7 +109,7 @@ static size_t list_sequences(const attention_call *call, tn_sequence *list)
     return listed;
 }
 
-/* Each row's place in its sequence. */
+/* Each row's position in its sequence. */
 static void list_positions(sequences all, int32_t *positions)
 {
     for (size_t row = 0; row < all.rows; row++)
@@ -132,7 +133,7 @@ static tn_status attend(tn_graph *graph, const attention_call *call)
     list_positions(call->queries, positions);
     for (size_t row = 0; row < rows; row++)
         examples[row] = (uint32_t)(row / call->queries.length);
-    y->settings.key = call->options.dropout > 0 ? api_draw_key(graph) : 0;
+    y->settings.key = call->options.dropout > 0 ? api_next_random_key(graph) : 0;
     y->node->args.attention = (tn_attention_args){
         .y = y->array.data,
         .log_sums = (float *)(examples + rows),
@@ -162,9 +163,9 @@ static tn_status attention(tn_graph *graph, tn_tensor *q, tn_tensor *k, tn_tenso
 {
     attention_call call = {.options = TN_NN_ATTENTION_OPTIONS_INIT};
     TN_TRY(API_READ_OPTIONS(call.options, options, dropout));
-    TN_TRY(take_sequences(graph, q, &call.q, &call.queries));
-    TN_TRY(take_sequences(graph, k, &call.k, &call.keys));
-    TN_TRY(api_take_dense(graph, v, &call.v));
+    TN_TRY(unwrap_sequences(graph, q, &call.q, &call.queries));
+    TN_TRY(unwrap_sequences(graph, k, &call.k, &call.keys));
+    TN_TRY(api_unwrap_dense(graph, v, &call.v));
     TN_TRY(check_shapes(&call));
     TN_TRY(check_options(&call));
     return attend(graph, &call);
@@ -181,7 +182,7 @@ static tn_status rope_backward(tn_graph *graph, const api_tensor *y)
     tn_device *device = graph->device;
     size_t count = api_count(y);
     TN_SCOPED(api_scratch) scratch = {0};
-    TN_TRY(api_scratch_take(graph, count * sizeof(float), &scratch));
+    TN_TRY(api_scratch_allocate(graph, count * sizeof(float), &scratch));
     tn_rope_args args = y->node->args.rope;
     args.x = memcpy(scratch.memory.data, api_gradient(y), count * sizeof(float));
     args.inverse = true;
@@ -195,7 +196,7 @@ static tn_status rotary(tn_graph *graph, tn_tensor *handle, size_t heads, size_t
     static const api_rule rule = {rope_backward};
     api_tensor *x, *y;
     sequences all;
-    TN_TRY(take_sequences(graph, handle, &x, &all));
+    TN_TRY(unwrap_sequences(graph, handle, &x, &all));
     TN_TRY(check_heads(x, heads));
     size_t head_size = api_width(x) / heads;
     if (head_size % 2 != 0)

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* Sees that x has a gradient that can be added to. */
-static tn_status open_gradient(tn_tape *tape, api_tensor *x)
+/* Gives x a zeroed gradient, unless it has one to accumulate into. */
+static tn_status ensure_gradient(tn_tape *tape, api_tensor *x)
 {
     if (!x->node) {
         x->has_gradient = true;
@@ -19,8 +19,8 @@ static tn_status open_gradient(tn_tape *tape, api_tensor *x)
 static tn_status differentiate(const api_tensor *y)
 {
     for (size_t i = 0; i < y->input_count; i++)
-        if (y->inputs[i].tensor->learns || y->rule->fills_all_gradients)
-            TN_TRY(open_gradient(y->graph->tape, y->inputs[i].tensor));
+        if (y->inputs[i].tensor->requires_grad || y->rule->fills_all_gradients)
+            TN_TRY(ensure_gradient(y->graph->tape, y->inputs[i].tensor));
     return y->rule->backward(y->graph, y);
 }
 
@@ -32,25 +32,24 @@ void api_backward_node(tn_tape *tape, tn_node *node)
 static tn_status check_inputs(const api_tensor *y)
 {
     for (size_t i = 0; i < y->input_count && y->rule->reads_inputs; i++) {
-        const api_tensor *source = y->inputs[i].tensor->source;
-        if (source->version != y->inputs[i].version)
+        const api_tensor *base = y->inputs[i].tensor->base;
+        if (base->version != y->inputs[i].version)
             return api_refuse("a %s of shape %s was changed after %s used it, and the gradient "
                               "needs the old values; compute the loss again",
-                              source->node ? "constant" : "variable", API_SHAPE(source),
-                              y->operation);
+                              base->node ? "constant" : "variable", API_SHAPE(base), y->operation);
     }
     return TN_OK;
 }
 
-/* Goes the way that the gradient will, so that a refusal comes before any has been added. It goes
- * on to the end regardless, to leave no mark behind. */
+/* Checks the version counters along the backward pass, before any gradient is accumulated. It
+ * walks the whole tape even after a failure, to clear every is_reached. */
 static tn_status check_unchanged(const tn_tape *tape, api_tensor *loss)
 {
     tn_status status = TN_OK;
     loss->is_reached = true;
     for (const tn_node *node = tape->last; node; node = node->previous) {
         api_tensor *y = node->owner;
-        if (y->is_reached && y->learns) {
+        if (y->is_reached && y->requires_grad) {
             if (status == TN_OK)
                 status = check_inputs(y);
             for (size_t i = 0; i < y->input_count; i++)
@@ -63,18 +62,18 @@ static tn_status check_unchanged(const tn_tape *tape, api_tensor *loss)
 
 static tn_status check_loss(tn_graph *graph, tn_tensor *handle, api_tensor **loss)
 {
-    TN_TRY(api_take(graph, handle, loss));
+    TN_TRY(api_unwrap(graph, handle, loss));
     if (api_count(*loss) != 1)
         return api_refuse("the loss must have one element, but is %s; take its sum or its mean",
                           API_SHAPE(*loss));
-    if (!(*loss)->learns)
+    if (!(*loss)->requires_grad)
         return api_refuse("the loss depends on no variable");
     return check_unchanged(graph->tape, *loss);
 }
 
-static tn_status carry_back(tn_tape *tape, api_tensor *loss)
+static tn_status backpropagate(tn_tape *tape, api_tensor *loss)
 {
-    TN_TRY(open_gradient(tape, loss));
+    TN_TRY(ensure_gradient(tape, loss));
     *api_gradient(loss) += 1;
     return tn_tape_backward_and_keep(tape);
 }
@@ -85,7 +84,7 @@ tn_status tn_backward(tn_graph *graph, tn_tensor *handle)
     if (!api_begin(graph, __func__))
         return tn_graph_status(graph);
     TN_TRY_AT(check_loss(graph, handle, &loss), "%s", __func__);
-    api_keep_failure(graph, carry_back(graph->tape, loss));
+    api_record_failure(graph, backpropagate(graph->tape, loss));
     if (graph->status != TN_OK) /* half a gradient must not reach an optimizer */
         tn_graph_zero_gradients(graph);
     return graph->status;

@@ -65,7 +65,7 @@ void tn_graph_clear(tn_graph *graph)
     graph->status = TN_OK;
     graph->next_handle = &graph->pools[++graph->step % 2];
     tn_tape_begin(graph->tape, true);
-    api_keep_failure(graph, tn_tape_join_blocks(graph->tape));
+    api_record_failure(graph, tn_tape_join_blocks(graph->tape));
 }
 
 tn_status tn_graph_status(const tn_graph *graph)
@@ -83,7 +83,7 @@ void tn_graph_seed(tn_graph *graph, uint64_t seed)
     graph->draws = 0;
 }
 
-uint64_t api_draw_key(tn_graph *graph)
+uint64_t api_next_random_key(tn_graph *graph)
 {
     return tn_random(graph->seed, graph->draws++);
 }
@@ -96,7 +96,7 @@ bool api_begin(tn_graph *graph, const char *operation)
     return true;
 }
 
-void api_keep_failure(tn_graph *graph, tn_status status)
+void api_record_failure(tn_graph *graph, tn_status status)
 {
     if (status == TN_OK)
         return;
@@ -107,7 +107,7 @@ void api_keep_failure(tn_graph *graph, tn_status status)
 
 tn_tensor *api_end(tn_graph *graph, tn_status status)
 {
-    api_keep_failure(graph, status);
+    api_record_failure(graph, status);
     if (status != TN_OK)
         return NULL;
     api_tensor *result = graph->tape->last->owner;
@@ -116,9 +116,9 @@ tn_tensor *api_end(tn_graph *graph, tn_status status)
 
 void api_add_input(api_tensor *y, api_tensor *x)
 {
-    y->inputs[y->input_count++] = (api_input){x, x->source->version};
-    y->learns |= x->learns && y->rule->backward;
-    y->node->backward = y->learns ? api_backward_node : NULL;
+    y->inputs[y->input_count++] = (api_input){x, x->base->version};
+    y->requires_grad |= x->requires_grad && y->rule->backward;
+    y->node->backward = y->requires_grad ? api_backward_node : NULL;
 }
 
 static void *allocate_bytes(tn_tape *tape, tn_tensor *memory, size_t bytes)
@@ -148,12 +148,12 @@ tn_status api_append(tn_graph *graph, api_request request, api_tensor **result)
         .next = y->next,
         .array =
             request.is_view ? *request.shape : tn_strided_dense(request.shape, node->output.data),
-        .source = request.is_view ? request.inputs[0]->source : y,
+        .base = request.is_view ? request.inputs[0]->base : y,
         .node = node,
         .step = graph->step,
         .operation = graph->operation,
         .rule = request.rule,
-        .inputs = y->few_inputs,
+        .inputs = y->inline_inputs,
     };
     node->owner = y;
     for (size_t i = 0; i < TN_COUNT(request.inputs) && request.inputs[i]; i++)
@@ -162,7 +162,7 @@ tn_status api_append(tn_graph *graph, api_request request, api_tensor **result)
     return TN_OK;
 }
 
-tn_status api_scratch_take(tn_graph *graph, size_t bytes, api_scratch *scratch)
+tn_status api_scratch_allocate(tn_graph *graph, size_t bytes, api_scratch *scratch)
 {
     scratch->tape = graph->tape;
     allocate_bytes(graph->tape, &scratch->memory, bytes);

@@ -1,4 +1,4 @@
-/* What stands behind the public tn_graph and tn_tensor.
+/* Reverse-mode automatic differentiation: the inside of the public tn_graph and tn_tensor.
  *
  * Each result is a node of the tape that the models use. A model knows who reads each of its
  * buffers, and writes over them accordingly; a user's program may do anything with a tensor. So
@@ -20,7 +20,7 @@ typedef struct api_rule {
     /* Adds to the gradient of each input that has one. */
     tn_status (*backward)(tn_graph *graph, const api_tensor *y);
     bool reads_inputs;        /* so they must not have changed since */
-    bool fills_all_gradients; /* so even an input that learns nothing needs room for one */
+    bool fills_all_gradients; /* so even an input without requires_grad needs a buffer */
 } api_rule;
 
 typedef struct api_input {
@@ -33,9 +33,9 @@ struct api_tensor {
     tn_graph *graph;
     api_tensor *next; /* among the variables, or in its pool */
     tn_strided array;
-    api_tensor *source; /* whose memory that is: its own, unless it is a view */
+    api_tensor *base;   /* the owner of that memory: itself, unless it is a view */
     uint64_t version;   /* counts the changes to its own memory */
-    bool learns;        /* it depends on a variable */
+    bool requires_grad; /* it depends on a variable */
     bool has_gradient;  /* a variable's has been added to since it was zeroed */
     bool is_reached;    /* from the loss, while tn_backward checks */
 
@@ -46,7 +46,7 @@ struct api_tensor {
     const api_rule *rule; /* NULL for a constant */
     api_input *inputs;
     size_t input_count;
-    api_input few_inputs[3];
+    api_input inline_inputs[3];
     struct {
         int kind;
         size_t axis, other_axis, start;
@@ -74,7 +74,7 @@ struct tn_graph {
 bool api_begin(tn_graph *graph, const char *operation);
 tn_tensor *api_end(tn_graph *graph, tn_status status);
 /* Keeps a failure, and its message, until the graph is cleared. */
-void api_keep_failure(tn_graph *graph, tn_status status);
+void api_record_failure(tn_graph *graph, tn_status status);
 
 /* The body of a public function that returns a status. */
 #define API_CALL(graph, call)                                                                      \
@@ -87,23 +87,23 @@ void api_keep_failure(tn_graph *graph, tn_status status);
 /* For a message: a tensor's shape, valid until the end of the statement. */
 #define API_SHAPE(x) (tn_strided_describe(&(x)->array).text)
 
-/* What the user passed, checked. */
-tn_status api_take(const tn_graph *graph, const tn_tensor *handle, api_tensor **x) TN_CHECKED;
-tn_status api_take_variable(const tn_graph *graph, const tn_tensor *handle,
-                            api_tensor **x) TN_CHECKED;
-tn_status api_take_axis(const api_tensor *x, int number, size_t *axis) TN_CHECKED;
-tn_status api_take_shape(size_t rank, const size_t *lengths, tn_strided *shape) TN_CHECKED;
+/* Check what the user passed, and convert it. */
+tn_status api_unwrap(const tn_graph *graph, const tn_tensor *handle, api_tensor **x) TN_CHECKED;
+tn_status api_unwrap_variable(const tn_graph *graph, const tn_tensor *handle,
+                              api_tensor **x) TN_CHECKED;
+tn_status api_check_axis(const api_tensor *x, int number, size_t *axis) TN_CHECKED;
+tn_status api_check_shape(size_t rank, const size_t *lengths, tn_strided *shape) TN_CHECKED;
 /* Likewise, but a view that is not dense is replaced by a copy. */
-tn_status api_take_dense(tn_graph *graph, const tn_tensor *handle, api_tensor **x) TN_CHECKED;
+tn_status api_unwrap_dense(tn_graph *graph, const tn_tensor *handle, api_tensor **x) TN_CHECKED;
 
 /* Operations that others are built on. Each replaces *x by its result. */
 tn_status api_copy(tn_graph *graph, api_tensor **x) TN_CHECKED;
 tn_status api_broadcast(tn_graph *graph, api_tensor **x, const tn_strided *shape) TN_CHECKED;
 tn_status api_reshape(tn_graph *graph, api_tensor **x, const tn_strided *shape) TN_CHECKED;
 
-/* The shape to which all but the last `spared` axes of two tensors broadcast, followed by those
+/* The shape to which all but the last `skipped` axes of two tensors broadcast, followed by those
  * axes of a. False if there is none. */
-bool api_common_shape(const api_tensor *a, const api_tensor *b, size_t spared, tn_strided *shape);
+bool api_common_shape(const api_tensor *a, const api_tensor *b, size_t skipped, tn_strided *shape);
 
 typedef struct api_request {
     const api_rule *rule;
@@ -129,7 +129,7 @@ typedef struct api_scratch {
     tn_tensor memory;
 } api_scratch;
 
-tn_status api_scratch_take(tn_graph *graph, size_t bytes, api_scratch *scratch) TN_CHECKED;
+tn_status api_scratch_allocate(tn_graph *graph, size_t bytes, api_scratch *scratch) TN_CHECKED;
 void api_scratch_release(api_scratch *scratch);
 
 /* Dense, in the shape of x. NULL if it is not wanted, or if x is. */
@@ -163,7 +163,7 @@ static inline size_t api_width(const api_tensor *x)
     return x->array.rank > 0 ? x->array.lengths[x->array.rank - 1] : 1;
 }
 
-/* The key to random numbers that nothing since the seed was set has had. */
-uint64_t api_draw_key(tn_graph *graph);
+/* A key for the random number generator that has not been used since the seed was set. */
+uint64_t api_next_random_key(tn_graph *graph);
 
 #endif

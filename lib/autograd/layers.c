@@ -1,5 +1,5 @@
-/* The public embedding, linear and norm layers. Linear and norm are the backend's, as in
- * the models, but with nothing fused: a fused backward writes over what it saved. */
+/* The public embedding, linear, LayerNorm and RMSNorm layers. Linear and norm are the backend's, as
+ * in the models, but with nothing fused: a fused backward writes over what it saved. */
 #include "autograd/graph.h"
 
 #include "base/size.h"
@@ -28,8 +28,8 @@ static tn_status embedding(tn_graph *graph, tn_tensor *handle, size_t rank, cons
     static const api_rule rule = {embedding_backward};
     api_tensor *table, *y;
     tn_strided shape;
-    TN_TRY(api_take_dense(graph, handle, &table));
-    TN_TRY(api_take_shape(rank, lengths, &shape));
+    TN_TRY(api_unwrap_dense(graph, handle, &table));
+    TN_TRY(api_check_shape(rank, lengths, &shape));
     if (table->array.rank != 2)
         return api_refuse("expected a table of [entries, width], not %s", API_SHAPE(table));
     if (rank == TN_AXIS_LIMIT)
@@ -62,12 +62,12 @@ typedef struct operands {
 } operands;
 
 /* The weight has `weight_rank` axes. Its last is that of x, and its first is the bias's one. */
-static tn_status take_operands(tn_graph *graph, tn_tensor *const handles[3], size_t weight_rank,
-                               operands *in)
+static tn_status unwrap_operands(tn_graph *graph, tn_tensor *const handles[3], size_t weight_rank,
+                                 operands *in)
 {
     *in = (operands){0};
-    TN_TRY(api_take_dense(graph, handles[0], &in->x));
-    TN_TRY(api_take_dense(graph, handles[1], &in->weight));
+    TN_TRY(api_unwrap_dense(graph, handles[0], &in->x));
+    TN_TRY(api_unwrap_dense(graph, handles[1], &in->weight));
     if (in->x->array.rank == 0 || in->weight->array.rank != weight_rank ||
         api_width(in->weight) != api_width(in->x))
         return api_refuse("an x of %s does not fit a weight of %s; expected [..., n] and %s",
@@ -75,7 +75,7 @@ static tn_status take_operands(tn_graph *graph, tn_tensor *const handles[3], siz
                           weight_rank == 2 ? "[outputs, n]" : "[n]");
     if (!handles[2])
         return TN_OK;
-    TN_TRY(api_take_dense(graph, handles[2], &in->bias));
+    TN_TRY(api_unwrap_dense(graph, handles[2], &in->bias));
     if (in->bias->array.rank != 1 || api_width(in->bias) != in->weight->array.lengths[0])
         return api_refuse("a weight of %s takes a bias of [%zu], not %s", API_SHAPE(in->weight),
                           in->weight->array.lengths[0], API_SHAPE(in->bias));
@@ -103,7 +103,7 @@ static tn_status linear(tn_graph *graph, tn_tensor *const handles[3])
                                   .fills_all_gradients = true};
     operands in;
     api_tensor *y;
-    TN_TRY(take_operands(graph, handles, 2, &in));
+    TN_TRY(unwrap_operands(graph, handles, 2, &in));
     tn_strided shape = in.x->array;
     shape.lengths[shape.rank - 1] = in.weight->array.lengths[0];
     TN_TRY(api_append(graph, (api_request){&rule, &shape, {in.x, in.weight, in.bias}}, &y));
@@ -139,7 +139,7 @@ static tn_status norm(tn_graph *graph, tn_norm_kind kind, tn_tensor *const handl
     static const api_rule rule = {norm_backward, .reads_inputs = true, .fills_all_gradients = true};
     operands in;
     api_tensor *y;
-    TN_TRY(take_operands(graph, handles, 1, &in));
+    TN_TRY(unwrap_operands(graph, handles, 1, &in));
     TN_TRY(api_check_amount("epsilon", epsilon));
     size_t rows = api_count(in.x) / api_width(in.x);
     api_request request = {

@@ -1,5 +1,5 @@
-/* The public cross-entropy loss. Its gradient is found with it and saved, since both need the same
- * exponentials. */
+/* The public cross-entropy loss. Its gradient is computed with it and saved, since both need the
+ * same exponentials. */
 #include "autograd/graph.h"
 
 #include "base/size.h"
@@ -11,39 +11,39 @@ static tn_status backward(tn_graph *graph, const api_tensor *y)
 {
     (void)graph;
     tn_strided dx = api_gradient_array(api_input_of(y, 0));
-    tn_strided slopes = tn_strided_dense(&dx, api_saved(y));
-    tn_strided_add(&dx, &slopes, *api_gradient(y));
+    tn_strided dlogits = tn_strided_dense(&dx, api_saved(y));
+    tn_strided_add(&dx, &dlogits, *api_gradient(y));
     return TN_OK;
 }
 
-typedef struct weighting {
+typedef struct loss_weights {
     size_t classes;
-    double share;     /* of one row in the mean */
-    double smoothing; /* of a row's target, spread over all classes */
-} weighting;
+    double scale;     /* 1 / the rows that have a target */
+    double smoothing; /* label smoothing */
+} loss_weights;
 
 /* With p = softmax(x), and q[i] = smoothing / classes + (i == target ? 1 - smoothing : 0):
  *
- *     loss = -share sum_i q[i] log p[i],    slopes[i] = share (p[i] - q[i]) */
-static double row_loss(weighting weights, const float *x, int32_t target, float *slopes)
+ *     loss = -scale sum_i q[i] log p[i],    dlogits[i] = scale (p[i] - q[i]) */
+static double row_loss(loss_weights weights, const float *x, int32_t target, float *dlogits)
 {
     float largest = -INFINITY;
     for (size_t i = 0; i < weights.classes; i++)
         largest = x[i] > largest ? x[i] : largest;
     double sum = 0, total = 0;
     for (size_t i = 0; i < weights.classes; i++) {
-        slopes[i] = expf(x[i] - largest);
-        sum += slopes[i];
+        dlogits[i] = expf(x[i] - largest);
+        sum += dlogits[i];
         total += x[i] - largest;
     }
     double on_each = weights.smoothing / (double)weights.classes, on_target = 1 - weights.smoothing;
     for (size_t i = 0; i < weights.classes; i++) {
         double wanted = i == (size_t)target ? on_each + on_target : on_each;
-        slopes[i] = (float)(weights.share * (slopes[i] / sum - wanted));
+        dlogits[i] = (float)(weights.scale * (dlogits[i] / sum - wanted));
     }
     /* A class that is masked out makes the total -infinity, which must not be multiplied by 0. */
     double spread = on_each > 0 ? on_each * total : 0;
-    return weights.share * (log(sum) - on_target * (x[target] - largest) - spread);
+    return weights.scale * (log(sum) - on_target * (x[target] - largest) - spread);
 }
 
 static tn_status count_targets(const api_tensor *x, const int32_t *targets, size_t count,
@@ -75,20 +75,20 @@ static tn_status cross_entropy(tn_graph *graph, tn_tensor *logits, const int32_t
     api_tensor *x, *y;
     size_t used = 0;
     TN_TRY(api_check_share("the smoothing", smoothing));
-    TN_TRY(api_take_dense(graph, logits, &x));
+    TN_TRY(api_unwrap_dense(graph, logits, &x));
     TN_TRY(count_targets(x, targets, count, &used));
     size_t classes = api_width(x), bytes = api_count(x) * sizeof(float);
     TN_TRY(
         api_append(graph, (api_request){&rule, &(tn_strided){0}, {x}, .saved_bytes = bytes}, &y));
 
-    weighting weights = {classes, 1 / (double)tn_max(used, 1), smoothing};
+    loss_weights weights = {classes, 1 / (double)tn_max(used, 1), smoothing};
     double loss = 0;
     for (size_t row = 0; row < count; row++) {
-        float *slopes = (float *)api_saved(y) + row * classes;
+        float *dlogits = (float *)api_saved(y) + row * classes;
         if (targets[row] == TN_NO_TARGET)
-            memset(slopes, 0, classes * sizeof *slopes);
+            memset(dlogits, 0, classes * sizeof *dlogits);
         else
-            loss += row_loss(weights, x->array.data + row * classes, targets[row], slopes);
+            loss += row_loss(weights, x->array.data + row * classes, targets[row], dlogits);
     }
     *y->array.data = (float)loss;
     return TN_OK;

@@ -1,11 +1,11 @@
-/* The matrix product of the last two axes, with the others broadcast. */
+/* Batched matmul: GEMM over the last two axes, with the others broadcast. */
 #include "autograd/graph.h"
 
 #include "cpu/general.h"
 
-static tn_strided transposed(const tn_strided *stack)
+static tn_strided transposed(const tn_strided *batch)
 {
-    return tn_strided_transpose(stack, stack->rank - 2, stack->rank - 1);
+    return tn_strided_transpose(batch, batch->rank - 2, batch->rank - 1);
 }
 
 /*     y = a b:    da = dy b^T,    db = a^T dy */
@@ -15,9 +15,9 @@ static tn_status backward(tn_graph *graph, const api_tensor *y)
     tn_strided dy = api_gradient_array(y);
     tn_matmul_args da = {api_gradient_array(a), dy, transposed(&b->array), .accumulate = true};
     tn_matmul_args db = {api_gradient_array(b), transposed(&a->array), dy, .accumulate = true};
-    if (a->learns)
+    if (a->requires_grad)
         TN_TRY(tn_cpu_matmul(graph->device, &da));
-    return b->learns ? tn_cpu_matmul(graph->device, &db) : TN_OK;
+    return b->requires_grad ? tn_cpu_matmul(graph->device, &db) : TN_OK;
 }
 
 static tn_strided with_matrix(tn_strided shape, size_t rows, size_t columns)
@@ -32,7 +32,7 @@ static size_t height(const api_tensor *x)
     return x->array.lengths[x->array.rank - 2];
 }
 
-/* Gives a factor the result's first axes, and matrices that can be read in place. */
+/* Broadcasts an operand to the result's batch axes, with matrices that GEMM can read in place. */
 static tn_status prepare(tn_graph *graph, api_tensor **x, const tn_strided *result)
 {
     const tn_strided *array = &(*x)->array;
@@ -56,8 +56,8 @@ static tn_status matmul(tn_graph *graph, tn_tensor *left, tn_tensor *right)
 {
     api_tensor *a, *b, *y;
     tn_strided shape;
-    TN_TRY(api_take(graph, left, &a));
-    TN_TRY(api_take(graph, right, &b));
+    TN_TRY(api_unwrap(graph, left, &a));
+    TN_TRY(api_unwrap(graph, right, &b));
     if (a->array.rank < 2 || b->array.rank < 2 || api_width(a) != height(b) ||
         !api_common_shape(a, b, 2, &shape))
         return api_refuse("cannot multiply %s by %s; expected [..., m, k] and [..., k, n], with "
@@ -67,7 +67,7 @@ static tn_status matmul(tn_graph *graph, tn_tensor *left, tn_tensor *right)
     if (a->array.rank == 2 || b->array.rank > 2)
         return multiply(graph, a, b, &shape, &y);
 
-    /* A stack times one matrix is one tall product, and b's gradient needs no stack of its own. */
+    /* A batch times one matrix is one tall GEMM, and b's gradient then needs no batch axes. */
     tn_strided tall = {.rank = 2, .lengths = {api_count(a) / api_width(a), api_width(a)}};
     TN_TRY(api_reshape(graph, &a, &tall));
     tall.lengths[1] = api_width(b);

@@ -1,4 +1,4 @@
-/* The public optimizers: the backend's update, a variable at a time. */
+/* The public optimizers (AdamW, Adam, SGD with momentum): the backend's update, per variable. */
 #include "autograd/graph.h"
 
 #include "base/memory.h"
@@ -6,16 +6,16 @@
 #include <math.h>
 #include <tensor/optim.h>
 
-typedef struct member {
+typedef struct variable_state {
     api_tensor *variable;
     float *first, *second; /* its moments; SGD has no second */
     uint64_t steps;        /* in which it had a gradient */
-} member;
+} variable_state;
 
 struct tn_optim {
     tn_graph *graph;
     tn_optim_options options;
-    member *members;
+    variable_state *states;
     size_t count;
 };
 
@@ -24,10 +24,10 @@ void tn_optim_free(tn_optim *optim)
     if (!optim)
         return;
     for (size_t i = 0; i < optim->count; i++) {
-        free(optim->members[i].first);
-        free(optim->members[i].second);
+        free(optim->states[i].first);
+        free(optim->states[i].second);
     }
-    free(optim->members);
+    free(optim->states);
     free(optim);
 }
 TN_OWNABLE(tn_optim);
@@ -45,13 +45,13 @@ static tn_status check_options(const tn_optim_options *options)
     return api_check_amount("the clip", options->clip);
 }
 
-static tn_status add_member(tn_optim *optim, const tn_tensor *handle)
+static tn_status add_state(tn_optim *optim, const tn_tensor *handle)
 {
-    member *added = &optim->members[optim->count++];
-    TN_TRY(api_take_variable(optim->graph, handle, &added->variable));
-    for (const member *earlier = optim->members; earlier < added; earlier++)
+    variable_state *added = &optim->states[optim->count++];
+    TN_TRY(api_unwrap_variable(optim->graph, handle, &added->variable));
+    for (const variable_state *earlier = optim->states; earlier < added; earlier++)
         if (earlier->variable == added->variable)
-            return api_refuse("the same as variables[%td]", earlier - optim->members);
+            return api_refuse("the same as variables[%td]", earlier - optim->states);
     size_t count = api_count(added->variable);
     TN_TRY(TN_ALLOC(added->first, count));
     return optim->options.kind == TN_OPTIM_SGD ? TN_OK : TN_ALLOC(added->second, count);
@@ -69,9 +69,9 @@ static tn_status create(tn_graph *graph, tn_tensor *const *variables, size_t cou
     *optim = (tn_optim){graph, TN_OPTIM_OPTIONS_INIT};
     TN_TRY(API_READ_OPTIONS(optim->options, options, clip));
     TN_TRY(check_options(&optim->options));
-    TN_TRY(TN_ALLOC(optim->members, count));
+    TN_TRY(TN_ALLOC(optim->states, count));
     for (size_t i = 0; i < count; i++)
-        TN_TRY_AT(add_member(optim, variables[i]), "variables[%zu]", i);
+        TN_TRY_AT(add_state(optim, variables[i]), "variables[%zu]", i);
     *result = TN_TAKE(optim);
     return TN_OK;
 }
@@ -84,12 +84,12 @@ tn_status tn_optim_create(tn_graph *graph, tn_tensor *const *variables, size_t c
     API_CALL(graph, create(graph, variables, count, options, optim));
 }
 
-static tn_status measure(const tn_optim *optim, double *squared_norm)
+static tn_status squared_gradient_norm(const tn_optim *optim, double *squared_norm)
 {
     tn_device *device = optim->graph->device;
     bool has_any = false;
     for (size_t i = 0; i < optim->count; i++) {
-        const api_tensor *x = optim->members[i].variable;
+        const api_tensor *x = optim->states[i].variable;
         if (!x->has_gradient)
             continue;
         has_any = true;
@@ -102,18 +102,19 @@ static tn_status measure(const tn_optim *optim, double *squared_norm)
     return has_any ? TN_OK : api_refuse("no variable has a gradient; call tn_backward first");
 }
 
-static tn_status update(const tn_optim *optim, member *one, double rate, const double *squared_norm)
+static tn_status update(const tn_optim *optim, variable_state *state, double rate,
+                        const double *squared_norm)
 {
     static const tn_optimizer_kind kinds[] = {
         [TN_OPTIM_ADAMW] = TN_ADAMW, [TN_OPTIM_ADAM] = TN_ADAM, [TN_OPTIM_SGD] = TN_SGD};
     const tn_optim_options *options = &optim->options;
-    double step = (double)++one->steps;
-    one->variable->version++;
+    double step = (double)++state->steps;
+    state->variable->version++;
     tn_update_args args = {
-        .weights = one->variable->array.data,
-        .first = one->first,
-        .second = one->second,
-        .gradient = api_gradient(one->variable),
+        .weights = state->variable->array.data,
+        .first = state->first,
+        .second = state->second,
+        .gradient = api_gradient(state->variable),
         .squared_norm = squared_norm,
         .kind = kinds[options->kind],
         .rate = (float)rate,
@@ -124,7 +125,7 @@ static tn_status update(const tn_optim *optim, member *one, double rate, const d
         .epsilon = (float)options->epsilon,
         .correction1 = (float)(1 - pow((float)options->beta1, step)),
         .correction2 = (float)(1 - pow((float)options->beta2, step)),
-        .count = api_count(one->variable),
+        .count = api_count(state->variable),
     };
     return optim->graph->device->backend->update(optim->graph->device, &args);
 }
@@ -134,12 +135,12 @@ static tn_status step(tn_optim *optim, double rate)
 {
     TN_TRY(api_check_amount("the rate", rate));
     double squared_norm = 0;
-    tn_status status = measure(optim, &squared_norm);
+    tn_status status = squared_gradient_norm(optim, &squared_norm);
     for (size_t i = 0; i < optim->count; i++) {
-        member *one = &optim->members[i];
-        if (status == TN_OK && one->variable->has_gradient)
-            status = update(optim, one, rate, &squared_norm);
-        api_zero_gradient(one->variable);
+        variable_state *state = &optim->states[i];
+        if (status == TN_OK && state->variable->has_gradient)
+            status = update(optim, state, rate, &squared_norm);
+        api_zero_gradient(state->variable);
     }
     return status;
 }

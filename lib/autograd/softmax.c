@@ -26,7 +26,7 @@ static line line_of(const api_tensor *y, size_t index)
     return (line){first, step, first + span};
 }
 
-/* The largest is taken off first, so that no exponential overflows. */
+/* The maximum is subtracted first, so that no exponential overflows. */
 static void forward_line(form kind, line along, const float *x, float *y)
 {
     float largest = -INFINITY;
@@ -67,8 +67,8 @@ static tn_status softmax(tn_graph *graph, form kind, tn_tensor *handle, int numb
     static const api_rule rule = {softmax_backward};
     api_tensor *x, *y;
     size_t axis;
-    TN_TRY(api_take_dense(graph, handle, &x));
-    TN_TRY(api_take_axis(x, number, &axis));
+    TN_TRY(api_unwrap_dense(graph, handle, &x));
+    TN_TRY(api_check_axis(x, number, &axis));
     TN_TRY(api_append(graph, (api_request){&rule, &x->array, {x}}, &y));
     y->settings.kind = kind;
     y->settings.axis = axis;

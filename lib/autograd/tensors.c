@@ -17,7 +17,7 @@ static bool is_alive(const api_tensor *x)
     return x && (!x->node || x->step == x->graph->step);
 }
 
-tn_status api_take(const tn_graph *graph, const tn_tensor *handle, api_tensor **x)
+tn_status api_unwrap(const tn_graph *graph, const tn_tensor *handle, api_tensor **x)
 {
     *x = tensor_of(handle);
     if (!*x)
@@ -29,9 +29,9 @@ tn_status api_take(const tn_graph *graph, const tn_tensor *handle, api_tensor **
     return TN_OK;
 }
 
-tn_status api_take_variable(const tn_graph *graph, const tn_tensor *handle, api_tensor **x)
+tn_status api_unwrap_variable(const tn_graph *graph, const tn_tensor *handle, api_tensor **x)
 {
-    TN_TRY(api_take(graph, handle, x));
+    TN_TRY(api_unwrap(graph, handle, x));
     if ((*x)->node)
         return api_refuse("expected a variable, not the result of %s", (*x)->operation);
     return TN_OK;
@@ -43,13 +43,13 @@ static bool find_axis(const api_tensor *x, int number, size_t *axis)
     return *axis < x->array.rank;
 }
 
-tn_status api_take_axis(const api_tensor *x, int number, size_t *axis)
+tn_status api_check_axis(const api_tensor *x, int number, size_t *axis)
 {
     return find_axis(x, number, axis) ? TN_OK
                                       : api_refuse("%s has no axis %d", API_SHAPE(x), number);
 }
 
-tn_status api_take_shape(size_t rank, const size_t *lengths, tn_strided *shape)
+tn_status api_check_shape(size_t rank, const size_t *lengths, tn_strided *shape)
 {
     if (rank > TN_AXIS_LIMIT)
         return api_refuse("%zu axes is past the limit of %d", rank, TN_AXIS_LIMIT);
@@ -67,7 +67,7 @@ static tn_status add_variable(tn_graph *graph, size_t rank, const size_t *length
                               const float *values)
 {
     tn_strided shape;
-    TN_TRY(api_take_shape(rank, lengths, &shape));
+    TN_TRY(api_check_shape(rank, lengths, &shape));
     size_t count = tn_strided_count(&shape);
     TN_FREED float *data = NULL;
     TN_FREED float *gradient = NULL;
@@ -80,8 +80,8 @@ static tn_status add_variable(tn_graph *graph, size_t rank, const size_t *length
     *x = (api_tensor){.graph = graph,
                       .next = graph->variables,
                       .array = tn_strided_dense(&shape, data),
-                      .source = x,
-                      .learns = true};
+                      .base = x,
+                      .requires_grad = true};
     x->handle.data = TN_TAKE(data);
     x->handle.gradient = TN_TAKE(gradient);
     graph->variables = x;
@@ -93,7 +93,7 @@ static tn_status add_random_variable(tn_graph *graph, size_t rank, const size_t 
 {
     TN_TRY(api_check_amount("the deviation", deviation));
     TN_TRY(add_variable(graph, rank, lengths, NULL));
-    uint64_t key = api_draw_key(graph);
+    uint64_t key = api_next_random_key(graph);
     for (size_t i = 0, count = api_count(graph->variables); i < count; i++)
         graph->variables->array.data[i] = deviation * tn_random_normal(key, i);
     return TN_OK;
@@ -101,7 +101,7 @@ static tn_status add_random_variable(tn_graph *graph, size_t rank, const size_t 
 
 static tn_tensor *newest_variable(tn_graph *graph, tn_status status)
 {
-    api_keep_failure(graph, status);
+    api_record_failure(graph, status);
     return status == TN_OK ? &graph->variables->handle : NULL;
 }
 
@@ -124,7 +124,7 @@ static tn_status add_constant(tn_graph *graph, size_t rank, const size_t *length
 {
     tn_strided shape;
     api_tensor *y;
-    TN_TRY(api_take_shape(rank, lengths, &shape));
+    TN_TRY(api_check_shape(rank, lengths, &shape));
     TN_TRY(api_append(graph, (api_request){.shape = &shape}, &y));
     if (values)
         memcpy(y->array.data, values, api_count(y) * sizeof *values);
@@ -172,7 +172,7 @@ static tn_status check_buffer(const api_tensor *x, const float *values, size_t c
 static tn_status read_values(tn_graph *graph, const tn_tensor *handle, float *values, size_t count)
 {
     api_tensor *x;
-    TN_TRY(api_take(graph, handle, &x));
+    TN_TRY(api_unwrap(graph, handle, &x));
     TN_TRY(check_buffer(x, values, count));
     tn_strided to = tn_strided_dense(&x->array, values);
     tn_strided_copy(&to, &x->array);
@@ -187,7 +187,7 @@ tn_status tn_tensor_read(tn_graph *graph, const tn_tensor *x, float *values, siz
 static tn_status write_values(tn_graph *graph, tn_tensor *handle, const float *values, size_t count)
 {
     api_tensor *x;
-    TN_TRY(api_take(graph, handle, &x));
+    TN_TRY(api_unwrap(graph, handle, &x));
     if (x->rule)
         return api_refuse("only a variable or a constant can be changed, not the result of %s",
                           x->operation);
@@ -206,7 +206,7 @@ static tn_status read_gradient(tn_graph *graph, const tn_tensor *handle, float *
                                size_t count)
 {
     api_tensor *x;
-    TN_TRY(api_take_variable(graph, handle, &x));
+    TN_TRY(api_unwrap_variable(graph, handle, &x));
     TN_TRY(check_buffer(x, values, count));
     memcpy(values, x->handle.gradient, count * sizeof *values);
     return TN_OK;

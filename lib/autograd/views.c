@@ -36,9 +36,9 @@ tn_status api_copy(tn_graph *graph, api_tensor **x)
     return TN_OK;
 }
 
-tn_status api_take_dense(tn_graph *graph, const tn_tensor *handle, api_tensor **x)
+tn_status api_unwrap_dense(tn_graph *graph, const tn_tensor *handle, api_tensor **x)
 {
-    TN_TRY(api_take(graph, handle, x));
+    TN_TRY(api_unwrap(graph, handle, x));
     return tn_strided_is_dense(&(*x)->array) ? TN_OK : api_copy(graph, x);
 }
 
@@ -47,7 +47,7 @@ tn_status api_reshape(tn_graph *graph, api_tensor **x, const tn_strided *shape)
     if (tn_strided_count(shape) != api_count(*x))
         return api_refuse("%s and %s differ in their number of elements", API_SHAPE(*x),
                           tn_strided_describe(shape).text);
-    TN_TRY(api_take_dense(graph, &(*x)->handle, x));
+    TN_TRY(api_unwrap_dense(graph, &(*x)->handle, x));
     tn_strided view = tn_strided_dense(shape, (*x)->array.data);
     return append_view(graph, &in_order, &view, x);
 }
@@ -56,8 +56,8 @@ static tn_status reshape(tn_graph *graph, tn_tensor *handle, size_t rank, const 
 {
     api_tensor *x;
     tn_strided shape;
-    TN_TRY(api_take(graph, handle, &x));
-    TN_TRY(api_take_shape(rank, lengths, &shape));
+    TN_TRY(api_unwrap(graph, handle, &x));
+    TN_TRY(api_check_shape(rank, lengths, &shape));
     return api_reshape(graph, &x, &shape);
 }
 
@@ -70,7 +70,7 @@ static tn_status detach(tn_graph *graph, tn_tensor *handle)
 {
     static const api_rule rule = {NULL};
     api_tensor *x;
-    TN_TRY(api_take(graph, handle, &x));
+    TN_TRY(api_unwrap(graph, handle, &x));
     return append_view(graph, &rule, &x->array, &x);
 }
 
@@ -91,9 +91,9 @@ static tn_status transpose(tn_graph *graph, tn_tensor *handle, int number, int o
     static const api_rule rule = {transpose_backward};
     api_tensor *x;
     size_t axis, other_axis;
-    TN_TRY(api_take(graph, handle, &x));
-    TN_TRY(api_take_axis(x, number, &axis));
-    TN_TRY(api_take_axis(x, other_number, &other_axis));
+    TN_TRY(api_unwrap(graph, handle, &x));
+    TN_TRY(api_check_axis(x, number, &axis));
+    TN_TRY(api_check_axis(x, other_number, &other_axis));
     tn_strided view = tn_strided_transpose(&x->array, axis, other_axis);
     TN_TRY(append_view(graph, &rule, &view, &x));
     x->settings.axis = axis;
@@ -126,8 +126,8 @@ static tn_status slice(tn_graph *graph, tn_tensor *handle, int number, size_t st
     static const api_rule rule = {slice_backward};
     api_tensor *x;
     size_t axis;
-    TN_TRY(api_take(graph, handle, &x));
-    TN_TRY(api_take_axis(x, number, &axis));
+    TN_TRY(api_unwrap(graph, handle, &x));
+    TN_TRY(api_check_axis(x, number, &axis));
     if (length == 0 || tn_size_sum(start, length) > x->array.lengths[axis])
         return api_refuse("axis %d of %s has no slice of %zu from %zu", number, API_SHAPE(x),
                           length, start);
@@ -163,11 +163,11 @@ static tn_status joined_shape(tn_graph *graph, tn_tensor *const *parts, size_t c
     api_tensor *first, *x;
     if (!parts || count == 0)
         return api_refuse("there are no parts");
-    TN_TRY(api_take(graph, parts[0], &first));
-    TN_TRY(api_take_axis(first, number, axis));
+    TN_TRY(api_unwrap(graph, parts[0], &first));
+    TN_TRY(api_check_axis(first, number, axis));
     *shape = first->array;
     for (size_t i = 1; i < count; i++) {
-        TN_TRY(api_take(graph, parts[i], &x));
+        TN_TRY(api_unwrap(graph, parts[i], &x));
         tn_strided but_for_axis = x->array;
         but_for_axis.lengths[*axis] = first->array.lengths[*axis];
         if (!tn_strided_same_shape(&but_for_axis, &first->array))
@@ -190,7 +190,7 @@ static tn_status concatenate(tn_graph *graph, tn_tensor *const *parts, size_t co
     y->inputs = api_saved(y);
     y->settings.axis = axis;
     for (size_t i = 0, start = 0; i < count; i++) {
-        TN_TRY(api_take(graph, parts[i], &x));
+        TN_TRY(api_unwrap(graph, parts[i], &x));
         api_add_input(y, x);
         tn_strided place = slice_of(y->array, axis, start, x->array.lengths[axis]);
         tn_strided_copy(&place, &x->array);

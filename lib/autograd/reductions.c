@@ -1,4 +1,4 @@
-/* Summing and broadcasting, each of which is the other's backward. */
+/* Reductions (sum and mean) and broadcasting, each of which is the other's backward. */
 #include "autograd/graph.h"
 
 #include "base/size.h"
@@ -12,7 +12,7 @@ static tn_status add_sums(tn_graph *graph, const tn_strided *to, const tn_stride
 {
     size_t count = tn_strided_count(to);
     TN_SCOPED(api_scratch) scratch = {0};
-    TN_TRY(api_scratch_take(graph, count * sizeof(double), &scratch));
+    TN_TRY(api_scratch_allocate(graph, count * sizeof(double), &scratch));
     double *sums = scratch.memory.data;
     memset(sums, 0, count * sizeof *sums);
     tn_strided places = tn_strided_broadcast(to, from);
@@ -43,12 +43,12 @@ static size_t length_from_end(const api_tensor *x, size_t back)
     return back < x->array.rank ? x->array.lengths[x->array.rank - 1 - back] : 1;
 }
 
-bool api_common_shape(const api_tensor *a, const api_tensor *b, size_t spared, tn_strided *shape)
+bool api_common_shape(const api_tensor *a, const api_tensor *b, size_t skipped, tn_strided *shape)
 {
     *shape = (tn_strided){.rank = tn_max(a->array.rank, b->array.rank)};
     for (size_t back = 0; back < shape->rank; back++) {
         size_t of_a = length_from_end(a, back);
-        size_t of_b = back < spared ? 1 : length_from_end(b, back);
+        size_t of_b = back < skipped ? 1 : length_from_end(b, back);
         if (of_a != of_b && of_a != 1 && of_b != 1)
             return false;
         shape->lengths[shape->rank - 1 - back] = tn_max(of_a, of_b);
@@ -75,11 +75,11 @@ static tn_status reduce(tn_graph *graph, reduction kind, tn_tensor *handle, cons
 {
     static const api_rule rule = {reduce_backward};
     api_tensor *x, *y;
-    TN_TRY(api_take(graph, handle, &x));
+    TN_TRY(api_unwrap(graph, handle, &x));
     tn_strided shape = {0};
     if (number) {
         size_t axis;
-        TN_TRY(api_take_axis(x, *number, &axis));
+        TN_TRY(api_check_axis(x, *number, &axis));
         shape = x->array;
         shape.lengths[axis] = 1;
     }
