@@ -106,6 +106,12 @@ const char *tn_get(void *handle, const char *name)
     tn_field field = find_field(handle, name);
     if (field.offset == 0)
         return NULL;
+    const void *member =
+        (const char *)handle + field.offset; /* these need no memory, so never fail */
+    if (field.type == TN_FIELD_CHOICE)
+        return field.choices[*(const int *)member];
+    if (field.type == TN_FIELD_TEXT && *(const char *const *)member)
+        return *(const char *const *)member;
     tn_buffer *answer = &((tn_handle *)handle)->answer;
     answer->size = 0;
     return tn_field_print(&field, handle, answer) == TN_OK ? tn_buffer_span(answer).data : NULL;

@@ -5,10 +5,13 @@
 
 const char *const tn_chat_format_names[] = {"auto", "chatml", "transcript", "none", NULL};
 
-const char *tn_speaker_name(tn_speaker speaker)
+tn_status tn_speaker_named(tn_span role, tn_speaker *speaker)
 {
-    static const char *const names[TN_SPEAKERS] = {"system", "user", "assistant", "tool"};
-    return names[speaker];
+    for (*speaker = 0; *speaker < TN_SPEAKERS; ++*speaker)
+        if (tn_span_equal(role, tn_span_of(tn_speaker_name(*speaker))))
+            return TN_OK;
+    return tn_fail(TN_ERROR_ARGUMENT, "the role '%.40s' is not system, user, assistant or tool",
+                   role.data);
 }
 
 /* Consumes the start of the source if it has this form. A space in the form is optional, and a

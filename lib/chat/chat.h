@@ -41,7 +41,14 @@ typedef enum tn_speaker {
     TN_SPEAKERS,
 } tn_speaker;
 
-const char *tn_speaker_name(tn_speaker speaker);
+static inline const char *tn_speaker_name(tn_speaker speaker)
+{
+    static const char *const names[TN_SPEAKERS] = {"system", "user", "assistant", "tool"};
+    return names[speaker];
+}
+
+/* A NUL must follow the role. */
+tn_status tn_speaker_named(tn_span role, tn_speaker *speaker) TN_CHECKED;
 
 typedef struct tn_chat_style {
     tn_chat_format format;         /* never TN_CHAT_AUTO */

@@ -23,11 +23,9 @@ static tn_status read_message(conversation *talk, const json_t *message)
     tn_span role, content;
     TN_TRY(record_string(message, "role", &role));
     TN_TRY(record_string(message, "content", &content));
-    for (tn_speaker speaker = 0; speaker < TN_SPEAKERS; speaker++)
-        if (tn_span_equal(role, tn_span_of(tn_speaker_name(speaker))))
-            return add_turn(talk, speaker, content);
-    return tn_fail(TN_ERROR_DATA, "the role '%.40s' is not system, user, assistant or tool",
-                   role.data);
+    tn_speaker speaker;
+    TN_TRY(tn_as_bad_data(tn_speaker_named(role, &speaker)));
+    return add_turn(talk, speaker, content);
 }
 
 static tn_status read_instruction(conversation *talk, const json_t *record)

@@ -32,18 +32,19 @@ struct tn_beam {
     tn_buffer tail; /* of a candidate's text */
 };
 
-tn_status tn_beam_create(tn_generator *generator, size_t first_slot, const tn_vocab *vocab,
+tn_status tn_beam_create(tn_generator *generator, tn_slot *slots, const tn_vocab *vocab,
                          const tn_beam_options *options, tn_beam **result)
 {
     TN_OWNED(tn_beam) *beam = NULL;
     TN_TRY(TN_ALLOC(beam, 1));
-    *beam = (tn_beam){*options, generator, vocab, generator->slots + first_slot};
+    *beam = (tn_beam){*options, generator, vocab, slots};
     TN_TRY(TN_ALLOC(beam->lanes, options->width));
     TN_TRY(TN_ALLOC(beam->scores, options->width + 1));
     TN_TRY(tn_top_k_init(&beam->candidates, 2 * options->width, tn_vocab_size(vocab),
                          generator->runner->model->config.vocabulary));
     for (size_t i = 0; i < options->stop_count; i++)
         beam->longest_stop = tn_max(beam->longest_stop, options->stops[i].size);
+    beam->lanes[0].is_live = true;
     *result = TN_TAKE(beam);
     return TN_OK;
 }
@@ -60,22 +61,6 @@ void tn_beam_free(tn_beam *beam)
     tn_top_k_release(&beam->candidates);
     tn_buffer_release(&beam->tail);
     free(beam);
-}
-
-void tn_beam_begin(tn_beam *beam)
-{
-    beam->length = beam->result_count = 0;
-    beam->lanes[0].is_live = true;
-    beam->lanes[0].hypothesis.count = 0;
-    beam->lanes[0].hypothesis.total = 0;
-}
-
-void tn_beam_abandon(tn_beam *beam)
-{
-    for (size_t i = 0; i < beam->options.width; i++) {
-        beam->lanes[i].is_live = false;
-        tn_slot_truncate(&beam->slots[i], 0);
-    }
 }
 
 /* `to` may be the parent. */
@@ -204,11 +189,6 @@ tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
             TN_TRY(tn_top_k_offer(&beam->candidates, i, beam->lanes[i].hypothesis.total,
                                   beam->slots[i].logits));
     TN_TRY(take_results(beam));
-    *result = NULL;
-    if (is_worth_going_on(beam))
-        return place_candidates(beam);
-
-    tn_beam_abandon(beam);
-    *result = &beam->best;
-    return TN_OK;
+    *result = is_worth_going_on(beam) ? NULL : &beam->best;
+    return *result ? TN_OK : place_candidates(beam);
 }

@@ -1,7 +1,7 @@
 /* Beam search, in `width` neighbouring slots of a generator.
  *
- * Put the prompt, or the source, in the first of them and begin. Then run the generator and step,
- * in turn, until the search has ended. One run serves all the searches that share the generator. */
+ * The first has the prompt, or the source, and the others are empty. Run the generator and step, in
+ * turn, until the search has ended. One run serves all the searches that share the generator. */
 #ifndef GENERATE_BEAM_H
 #define GENERATE_BEAM_H
 
@@ -37,18 +37,12 @@ typedef struct tn_hypothesis {
 typedef struct tn_beam tn_beam;
 
 /* The generator, the vocabulary and the stop strings must outlive it. */
-tn_status tn_beam_create(tn_generator *generator, size_t first_slot, const tn_vocab *vocab,
+tn_status tn_beam_create(tn_generator *generator, tn_slot *slots, const tn_vocab *vocab,
                          const tn_beam_options *options, tn_beam **beam) TN_CHECKED;
 void tn_beam_free(tn_beam *beam);
 TN_OWNABLE(tn_beam);
 
-void tn_beam_begin(tn_beam *beam);
-
-/* Ends a search with no result, and empties the slots. */
-void tn_beam_abandon(tn_beam *beam);
-
-/* *result is NULL until the search ends. Then it is the best found, until the next beginning, and
- * the slots are empty. */
+/* *result is NULL until the search ends, and then the best hypothesis that it found. */
 tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result) TN_CHECKED;
 
 #endif

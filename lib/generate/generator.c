@@ -1,4 +1,4 @@
-/* Keeping slots of a KV cache up to date with their tokens. */
+/* Prefill and decode: keeping slots of a KV cache up to date with their tokens. */
 #include "generate/generator.h"
 
 #include "base/memory.h"
@@ -64,8 +64,7 @@ void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uin
 
 void tn_slot_truncate(tn_slot *slot, size_t count)
 {
-    slot->count = tn_min(slot->count, count);
-    slot->cached = tn_min(slot->cached, count);
+    slot->count = slot->cached = tn_min(slot->cached, count);
 }
 
 static size_t first_row(const tn_generator *generator, const tn_slot *slot)
@@ -73,24 +72,43 @@ static size_t first_row(const tn_generator *generator, const tn_slot *slot)
     return (size_t)(slot - generator->slots) * generator->context;
 }
 
+size_t tn_slot_shared_prefix(const tn_slot *slot, const uint32_t *ids, size_t count)
+{
+    size_t shared = 0;
+    while (shared < tn_min(slot->cached, count) && slot->tokens[shared] == ids[shared])
+        shared++;
+    return shared;
+}
+
+void tn_generator_set_prompt(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
+                             size_t count)
+{
+    size_t head = tn_min(slot->pinned, generator->context - 1);
+    size_t dropped = count - tn_min(count, generator->context);
+    slot->count = count - dropped;
+    slot->cached = tn_min(slot->cached, slot->count - 1); /* the last token gives the logits */
+    for (size_t i = 0; i < slot->count; i++) {
+        uint32_t id = ids[i < head ? i : i + dropped];
+        if (i < slot->cached && slot->tokens[i] != id)
+            slot->cached = i;
+        slot->tokens[i] = id;
+    }
+}
+
 void tn_generator_set_source(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
-                             size_t count, uint32_t mark)
+                             size_t count)
 {
     slot->source_start = generator->slot_count * generator->context + first_row(generator, slot);
-    slot->source_count = tn_min(count + 1, generator->context);
+    slot->source_count = count;
     slot->has_new_source = true;
-    for (size_t i = 0; i < slot->source_count; i++)
-        generator->tokens[slot->source_start + i] = i + 1 < slot->source_count ? ids[i] : mark;
-    tn_slot_truncate(slot, 0);
-    tn_generator_append(generator, slot, &mark, 1);
+    memcpy(generator->tokens + slot->source_start, ids, count * sizeof *ids);
+    tn_generator_set_prompt(generator, slot, &ids[count - 1], 1);
 }
 
 tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to, const tn_slot *from)
 {
     uint32_t *tokens = to->tokens;
-    size_t shared = 0;
-    while (shared < tn_min(to->cached, from->cached) && tokens[shared] == from->tokens[shared])
-        shared++;
+    size_t shared = tn_slot_shared_prefix(to, from->tokens, from->cached);
     memcpy(tokens + shared, from->tokens + shared, (from->count - shared) * sizeof *tokens);
     *to = *from;
     to->tokens = tokens;
@@ -130,7 +148,7 @@ static tn_status run_batch(tn_runner *runner, float **next)
     return TN_OK;
 }
 
-tn_status tn_generator_run(tn_generator *generator)
+tn_status tn_generator_run(tn_generator *generator, size_t chunk)
 {
     tn_runner *runner = generator->runner;
     tn_batch *batch = runner->batch;
@@ -141,8 +159,9 @@ tn_status tn_generator_run(tn_generator *generator)
     for (size_t i = 0; i < generator->slot_count; i++) {
         tn_slot *slot = &generator->slots[i];
         slot->logits = NULL;
-        while (slot->cached < slot->count) {
-            size_t count = tn_min(slot->count - slot->cached, batch->row_capacity);
+        size_t end = slot->cached + tn_slot_next_chunk(slot, chunk);
+        while (slot->cached < end) {
+            size_t count = tn_min(end - slot->cached, batch->row_capacity);
             if (!tn_batch_has_room(batch, count))
                 TN_TRY(run_batch(runner, &logits));
             tn_example example = {
@@ -154,7 +173,8 @@ tn_status tn_generator_run(tn_generator *generator)
                 .source_start = slot->source_start,
                 .source_count = slot->source_count,
             };
-            slot->logits = logits + batch->picked_count * runner->model->config.vocabulary;
+            if (example.wants_logits)
+                slot->logits = logits + batch->picked_count * runner->model->config.vocabulary;
             slot->cached += count;
             TN_TRY(tn_batch_add(batch, &example));
         }

@@ -5,14 +5,15 @@
 #ifndef GENERATE_GENERATOR_H
 #define GENERATE_GENERATOR_H
 
+#include "base/size.h"
 #include "model/runner.h"
 
 typedef struct tn_slot {
     uint32_t *tokens; /* [count], what the model sees now */
     size_t count;
     size_t cached;       /* how many of them the cache holds */
-    size_t pinned;       /* so many first tokens are never dropped; the caller's to set */
-    const float *logits; /* [config.vocabulary], if the latest run computed anything for it */
+    size_t pinned;       /* leading tokens kept when the context slides; the caller sets it */
+    const float *logits; /* [config.vocabulary], if the latest run reached its last token */
 
     /* An encoder-decoder's source: its rows of the cache and of the generator's tokens. */
     size_t source_start, source_count;
@@ -41,18 +42,33 @@ TN_OWNABLE(tn_generator);
 void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
                          size_t count);
 
-/* Forgets all but a slot's first `count` tokens. */
+/* Keeps at most the first `count` tokens, and only those that the cache holds. */
 void tn_slot_truncate(tn_slot *slot, size_t count);
 
-/* Starts a slot of an encoder-decoder on the translation of a text, as pair.h lays that out. */
+/* How many of the first ids the slot has in the cache. */
+size_t tn_slot_shared_prefix(const tn_slot *slot, const uint32_t *ids, size_t count);
+
+/* Replaces a slot's tokens by at least one, and keeps the cache as far as they are the same. If
+ * they are more than the context, the oldest after the pinned ones are left out. */
+void tn_generator_set_prompt(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
+                             size_t count);
+
+/* Starts a slot of an encoder-decoder on a source, which fits the context and ends with the mark
+ * that pair.h describes. */
 void tn_generator_set_source(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
-                             size_t count, uint32_t mark);
+                             size_t count);
 
 /* Makes a slot the same as another, whose source it then shares. Unless it is empty it must have
  * that source already. The cache is copied only from where their tokens differ. */
 tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to,
                             const tn_slot *from) TN_CHECKED;
 
-tn_status tn_generator_run(tn_generator *generator) TN_CHECKED;
+/* Chunked prefill: each slot gets at most `chunk` tokens further, unless that is 0. */
+tn_status tn_generator_run(tn_generator *generator, size_t chunk) TN_CHECKED;
+
+static inline size_t tn_slot_next_chunk(const tn_slot *slot, size_t chunk)
+{
+    return tn_min(slot->count - slot->cached, chunk ? chunk : SIZE_MAX);
+}
 
 #endif

@@ -1,26 +1,30 @@
-/* The public face of a checkpoint: one slot of a generator, from text to text. */
-#include "lm/lm.h"
+/* tn_lm_load and tn_lm_generate: one request at a time, on an engine that the model keeps. */
 #include "base/arguments.h"
 #include "base/host.h"
 #include "base/memory.h"
-#include "base/random.h"
-#include "data/pair.h"
-#include "generate/generator.h"
-#include "generate/reply.h"
-#include "generate/sampler.h"
-#include "tokenizer/prompt.h"
+#include "generate/engine.h"
 
 struct tn_lm_generation {
-    tn_encoder *encoder;
-    tn_generator *generator;
+    tn_engine *engine;
     bool reached_end;
 };
 
 static void free_generation(struct tn_lm_generation *generation)
 {
-    tn_generator_free(generation->generator);
-    tn_encoder_free(generation->encoder);
+    tn_engine_free(generation->engine);
     free(generation);
+}
+
+static tn_status open_engine(tn_lm *lm)
+{
+    TN_OWNED(tn_engine) *engine = NULL;
+    TN_TRY(tn_engine_create(&engine));
+    engine->parallel = 1;
+    TN_TRY_AT(tn_engine_open(engine, lm), "a context of %zu", lm->context);
+    TN_TRY(TN_ALLOC(lm->generation, 1));
+    lm->generation->engine = TN_TAKE(engine);
+    lm->free_generation = free_generation;
+    return TN_OK;
 }
 
 static tn_status load(const char *path, const tn_lm_options *given, tn_lm **result)
@@ -35,13 +39,10 @@ static tn_status load(const char *path, const tn_lm_options *given, tn_lm **resu
     TN_TRY(tn_lm_create(&lm));
     TN_TRY(tn_set(lm, "device", options.device ? options.device : "auto"));
     lm->request.threads = options.threads;
-    lm->context = options.context;
     TN_TRY(tn_lm_open(lm, path));
-    lm->free_generation = free_generation;
-    TN_TRY(TN_ALLOC(lm->generation, 1));
-    TN_TRY(tn_encoder_create(lm->vocab, TN_SPECIALS_ARE_TEXT, &lm->generation->encoder));
-    TN_TRY_AT(tn_generator_create(lm->model, 1, lm->context, &lm->generation->generator),
-              "a context of %zu", lm->context);
+    TN_TRY(api_check_range("the context", (double)options.context, 0, (double)lm->context));
+    lm->context = options.context ? options.context : lm->context;
+    TN_TRY(open_engine(lm));
     *result = TN_TAKE(lm);
     return TN_OK;
 }
@@ -54,105 +55,56 @@ tn_status tn_lm_load(const char *path, const tn_lm_options *options, tn_lm **lm)
     return TN_OK;
 }
 
-static tn_status set_source(const tn_lm *lm, const tn_ids *ids)
+/* By default a translation is greedy, unless an option that narrows a draw asks for one. */
+static tn_status read_options(const tn_lm *lm, const tn_lm_generate_options *given,
+                              tn_request_options *result)
 {
-    uint32_t mark;
-    TN_TRY(tn_pair_mark(lm->vocab, &mark));
-    if (ids->count >= lm->generation->generator->context)
-        return tn_fail(TN_ERROR_DATA, "the source has %zu tokens, and the context holds %zu",
-                       ids->count, lm->generation->generator->context - 1);
-    tn_generator_set_source(lm->generation->generator, lm->generation->generator->slots, ids->data,
-                            ids->count, mark);
-    return TN_OK;
-}
-
-/* A beginning-of-text token is pinned: models that expect one go astray without it. */
-static tn_status set_prompt(const tn_lm *lm, tn_span text)
-{
-    TN_SCOPED(tn_ids) ids = {0};
-    TN_TRY(tn_encode(lm->generation->encoder, text, &ids));
-    if (lm->model->config.has_encoder)
-        return set_source(lm, &ids);
-    tn_slot *slot = lm->generation->generator->slots;
-    size_t used = !tn_needs_start_token(lm->vocab, &ids);
-    uint32_t first = used ? ids.data[0] : tn_start_token(lm->vocab);
-    tn_slot_truncate(slot, 0);
-    slot->pinned = tn_vocab_special(lm->vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN;
-    tn_generator_append(lm->generation->generator, slot, &first, 1);
-    if (ids.count > used)
-        tn_generator_append(lm->generation->generator, slot, ids.data + used, ids.count - used);
-    return TN_OK;
-}
-
-/* As in sample: a translation is greedy, unless an option that narrows a draw asks for one. */
-static double default_temperature(const tn_lm *lm, const tn_lm_generate_options *options)
-{
-    bool asks_to_draw = options->top_k > 0 || options->top_p < 1 || options->min_p > 0;
-    return lm->model->config.has_encoder && !asks_to_draw ? 0 : TN_DEFAULT_TEMPERATURE;
-}
-
-static tn_status create_sampler(const tn_lm *lm, const tn_lm_generate_options *options,
-                                tn_sampler **sampler)
-{
-    TN_TRY(api_check_range("the temperature", options->temperature, 0, 1000));
-    TN_TRY(api_check_range("top_p", options->top_p, 0, 1));
-    TN_TRY(api_check_range("min_p", options->min_p, 0, 1));
-    TN_TRY(api_check_range("repeat_penalty", options->repeat_penalty, 0.01, 100));
-    tn_sampling sampling = {.repeat_penalty = options->repeat_penalty,
-                            .temperature = options->temperature,
-                            .top_k = options->top_k,
-                            .top_p = options->top_p,
-                            .min_p = options->min_p};
-    return tn_sampler_create(&sampling, tn_vocab_size(lm->vocab), sampler);
-}
-
-static tn_status write_tokens(tn_lm *lm, const tn_lm_generate_options *options, tn_sampler *sampler,
-                              tn_lm_writer *writer, void *state)
-{
-    tn_slot *slot = lm->generation->generator->slots;
-    size_t limit = lm->model->config.has_encoder ? lm->generation->generator->context : SIZE_MAX;
-    uint64_t key = tn_sampling_key(options->seed, 0);
-    TN_SCOPED(tn_reply) reply = {0};
-    for (size_t count = 0; count < tn_min(options->tokens, limit); count++) {
-        uint32_t id;
-        tn_span ready;
-        TN_TRY(tn_generator_run(lm->generation->generator));
-        tn_draw draw = {slot->logits, slot->tokens, slot->count, tn_random_uniform(key, count)};
-        TN_TRY(tn_sample(sampler, &draw, &id));
-        lm->generation->reached_end = tn_is_end_token(lm->vocab, id);
-        if (lm->generation->reached_end)
-            break;
-        TN_TRY(tn_reply_add(&reply, tn_vocab_piece(lm->vocab, id), &ready));
-        if (ready.size > 0 && writer(state, ready.data, ready.size) != 0)
-            break;
-        tn_generator_append(lm->generation->generator, slot, &id, 1);
-    }
+    tn_lm_generate_options options = TN_LM_GENERATE_OPTIONS_INIT;
+    TN_TRY(API_READ_OPTIONS(options, given, seed));
+    bool asks_to_draw = options.top_k > 0 || options.top_p < 1 || options.min_p > 0;
+    if (options.temperature == -1)
+        options.temperature = lm->config.has_encoder && !asks_to_draw ? 0 : TN_DEFAULT_TEMPERATURE;
+    TN_TRY(api_check_range("the temperature", options.temperature, 0, 1000));
+    TN_TRY(api_check_range("top_p", options.top_p, 0, 1));
+    TN_TRY(api_check_range("min_p", options.min_p, 0, 1));
+    TN_TRY(api_check_range("repeat_penalty", options.repeat_penalty, 0.01, 100));
+    tn_sampling sampling = {options.repeat_penalty, options.temperature, options.top_k,
+                            options.top_p, options.min_p};
+    *result = (tn_request_options){sampling, options.seed, .tokens = options.tokens};
     return TN_OK;
 }
 
 static tn_status generate(tn_lm *lm, tn_span prompt, const tn_lm_generate_options *given,
                           tn_lm_writer *writer, void *state)
 {
-    tn_lm_generate_options options = TN_LM_GENERATE_OPTIONS_INIT;
     if (!lm || !prompt.data || !writer)
         return api_refuse("the model, the prompt or the writer is NULL");
-    TN_TRY(API_READ_OPTIONS(options, given, seed));
-    if (options.temperature == -1)
-        options.temperature = default_temperature(lm, &options);
-    TN_OWNED(tn_sampler) *sampler = NULL;
-    TN_TRY(create_sampler(lm, &options, &sampler));
-    lm->generation->reached_end = lm->model->config.has_encoder && prompt.size == 0;
-    if (lm->generation
-            ->reached_end) /* a model that is asked to translate nothing makes something up */
-        return TN_OK;
-    TN_TRY(set_prompt(lm, prompt));
-    return write_tokens(lm, &options, sampler, writer, state);
+    TN_TRY(tn_expect_open(lm));
+    tn_request_options options;
+    TN_TRY(read_options(lm, given, &options));
+    if (!lm->generation)
+        TN_TRY(open_engine(lm));
+
+    TN_OWNED(tn_request) *request = NULL;
+    TN_TRY(tn_submit_text(lm->generation->engine, &options, prompt, &request));
+    if (lm->config.has_encoder && request->prompt_length > lm->context)
+        return tn_fail(TN_ERROR_DATA, "the source has %zu tokens, and the context holds %zu",
+                       request->prompt_length - 1, lm->context - 1);
+    while (!request->is_finished) {
+        tn_span text;
+        TN_TRY(tn_engine_step(lm->generation->engine));
+        TN_TRY(tn_request_read(request, &text.data, &text.size, NULL, NULL, NULL));
+        if (text.size > 0 && writer(state, text.data, text.size) != 0)
+            return TN_OK;
+    }
+    lm->generation->reached_end = request->finish_reason == TN_FINISH_END;
+    return TN_OK;
 }
 
 tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
                          const tn_lm_generate_options *options, tn_lm_writer *writer, void *state)
 {
-    if (lm)
+    if (lm && lm->generation)
         lm->generation->reached_end = false;
     TN_TRY_AT(generate(lm, (tn_span){prompt, size}, options, writer, state), "%s", __func__);
     return TN_OK;
@@ -160,5 +112,5 @@ tn_status tn_lm_generate(tn_lm *lm, const char *prompt, size_t size,
 
 int tn_lm_reached_end(const tn_lm *lm)
 {
-    return lm && lm->generation->reached_end;
+    return lm && lm->generation && lm->generation->reached_end;
 }

@@ -24,7 +24,6 @@ typedef struct candidate {
 } candidate;
 
 struct tn_sampler {
-    tn_sampling settings;
     size_t tokens;
     float *penalized;      /* [tokens] */
     candidate *candidates; /* [tokens] */
@@ -36,11 +35,11 @@ uint64_t tn_sampling_key(uint64_t seed, uint64_t index)
     return tn_random(tn_random(seed, TN_RANDOM_SAMPLING), index);
 }
 
-tn_status tn_sampler_create(const tn_sampling *sampling, size_t tokens, tn_sampler **result)
+tn_status tn_sampler_create(size_t tokens, tn_sampler **result)
 {
     TN_OWNED(tn_sampler) *sampler = NULL;
     TN_TRY(TN_ALLOC(sampler, 1));
-    *sampler = (tn_sampler){*sampling, tokens};
+    sampler->tokens = tokens;
     TN_TRY(TN_ALLOC(sampler->penalized, tokens));
     TN_TRY(TN_ALLOC(sampler->candidates, tokens));
     *result = TN_TAKE(sampler);
@@ -59,7 +58,7 @@ void tn_sampler_free(tn_sampler *sampler)
 /* A token is penalized once, however often it has appeared. */
 static const float *penalize(tn_sampler *sampler, const tn_draw *draw)
 {
-    float penalty = (float)sampler->settings.repeat_penalty;
+    float penalty = (float)draw->sampling->repeat_penalty;
     if (penalty == 1)
         return draw->logits;
     memcpy(sampler->penalized, draw->logits, sampler->tokens * sizeof *draw->logits);
@@ -86,9 +85,9 @@ static float largest(const float *logits, size_t count)
 }
 
 /* weight = exp((logit - most) / temperature) */
-static void weigh(tn_sampler *sampler, const float *logits, float most)
+static void weigh(tn_sampler *sampler, const float *logits, float most, double temperature)
 {
-    float sharpness = (float)fmin(1 / sampler->settings.temperature, FLT_MAX);
+    float sharpness = (float)fmin(1 / temperature, FLT_MAX);
     size_t count = 0;
     for (uint32_t id = 0; id < sampler->tokens; id++) {
         float exponent = (logits[id] - most) * sharpness;
@@ -168,7 +167,7 @@ static uint32_t pick(const tn_sampler *sampler, double uniform)
 
 tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
 {
-    const tn_sampling *settings = &sampler->settings;
+    const tn_sampling *settings = draw->sampling;
     const float *logits = penalize(sampler, draw);
     float most = largest(logits, sampler->tokens);
     if (isnan(most))
@@ -181,7 +180,7 @@ tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
     }
 
     /* The likeliest weighs 1, and always stays. */
-    weigh(sampler, logits, most);
+    weigh(sampler, logits, most, settings->temperature);
     if (settings->top_k > 0 && settings->top_k < sampler->count)
         keep_heaviest(sampler, (double)settings->top_k, false);
     if (settings->top_p < 1)

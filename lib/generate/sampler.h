@@ -19,6 +19,7 @@ typedef struct tn_sampling {
 #define TN_DEFAULT_TEMPERATURE 0.8
 
 typedef struct tn_draw {
+    const tn_sampling *sampling;
     const float *logits;
     const uint32_t *history;
     size_t history_count;
@@ -29,11 +30,11 @@ typedef struct tn_draw {
  * a seed gives the same text in every program. */
 uint64_t tn_sampling_key(uint64_t seed, uint64_t index);
 
+/* Working memory, which draws with any settings can share. */
 typedef struct tn_sampler tn_sampler;
 
 /* Only ids below `tokens` are chosen, however many logits a padded model gives. */
-tn_status tn_sampler_create(const tn_sampling *sampling, size_t tokens,
-                            tn_sampler **sampler) TN_CHECKED;
+tn_status tn_sampler_create(size_t tokens, tn_sampler **sampler) TN_CHECKED;
 void tn_sampler_free(tn_sampler *sampler);
 TN_OWNABLE(tn_sampler);
 

@@ -144,9 +144,16 @@ tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *
                    lm->path);
 }
 
-tn_status tn_stream_check_model(const tn_stream_reader *reader, const tn_lm *lm)
+tn_status tn_stream_reader_for_model(tn_input *input, const tn_lm *lm, tn_stream_reader **result)
 {
-    return tn_lm_check_vocab(lm, tn_stream_vocab(reader), tn_stream_name(reader));
+    TN_OWNED(tn_stream_reader) *reader = NULL;
+    TN_TRY(tn_stream_reader_create(input, &reader));
+    if (tn_stream_content(reader) == TN_CONTENT_PAIRS)
+        return tn_fail(TN_ERROR_DATA, "%s: holds pairs, which are not prompts",
+                       tn_stream_name(reader));
+    TN_TRY(tn_lm_check_vocab(lm, tn_stream_vocab(reader), tn_stream_name(reader)));
+    *result = TN_TAKE(reader);
+    return TN_OK;
 }
 
 tn_status tn_stream_writer_for_model(int fd, const char *name, const tn_lm *lm,

@@ -6,8 +6,9 @@
 
 #include <tensor/lm.h>
 
-/* Fails unless the stream was made by the model's own tokenizer. */
-tn_status tn_stream_check_model(const tn_stream_reader *reader, const tn_lm *lm) TN_CHECKED;
+/* A stream of prompts. Fails if it holds pairs, or was not made by the model's own tokenizer. */
+tn_status tn_stream_reader_for_model(tn_input *input, const tn_lm *lm,
+                                     tn_stream_reader **reader) TN_CHECKED;
 
 /* A stream of text documents that carries the model's tokenizer. */
 tn_status tn_stream_writer_for_model(int fd, const char *name, const tn_lm *lm,

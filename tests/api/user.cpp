@@ -3,6 +3,7 @@
 // A C++ user of all the public headers. It stops the model after three pieces of text, and prints
 // how each request went.
 #include <cstdio>
+#include <tensor/engine.h>
 #include <tensor/lm.h>
 #include <tensor/nn.h>
 #include <tensor/optim.h>

@@ -162,14 +162,23 @@ static text search_plainly(size_t prompt, const tn_beam_options *options)
     return results[0];
 }
 
-static void begin(tn_generator *generator, tn_slot *slot, tn_beam *beam, size_t prompt)
+static tn_beam *begin(tn_generator *generator, size_t search, const tn_beam_options *options,
+                      size_t prompt)
 {
+    tn_slot *slots = &generator->slots[search * options->width];
+    for (size_t i = 0; i < options->width; i++)
+        tn_slot_truncate(&slots[i], 0);
+    uint32_t ids[CONTEXT];
+    size_t count = prompt_counts[prompt];
+    memcpy(ids, prompts[prompt], count * sizeof *ids);
+    ids[count] = choices[CHOICES - 1];
     if (model->config.has_encoder)
-        tn_generator_set_source(generator, slot, prompts[prompt], prompt_counts[prompt],
-                                choices[CHOICES - 1]);
+        tn_generator_set_source(generator, slots, ids, count + 1);
     else
-        tn_generator_append(generator, slot, prompts[prompt], prompt_counts[prompt]);
-    tn_beam_begin(beam);
+        tn_generator_set_prompt(generator, slots, ids, count);
+    tn_beam *beam = NULL;
+    assert_ok(tn_beam_create(generator, slots, vocab, options, &beam));
+    return beam;
 }
 
 static void expect_text(const tn_hypothesis *actual, text expected)
@@ -190,12 +199,10 @@ static void compare(tn_beam_options options, text (*oracle)(size_t, const tn_bea
     assert_ok(tn_generator_create(model, 2 * options.width, CONTEXT, &generator));
     tn_beam *beams[2];
     size_t prompt_of[2], begun = 0;
-    for (size_t i = 0; i < 2; i++) {
-        assert_ok(tn_beam_create(generator, i * options.width, vocab, &options, &beams[i]));
-        begin(generator, &generator->slots[i * options.width], beams[i], prompt_of[i] = begun++);
-    }
+    for (size_t i = 0; i < 2; i++)
+        beams[i] = begin(generator, i, &options, prompt_of[i] = begun++);
     while (beams[0] || beams[1]) {
-        assert_ok(tn_generator_run(generator));
+        assert_ok(tn_generator_run(generator, 0));
         for (size_t i = 0; i < 2; i++) {
             const tn_hypothesis *result = NULL;
             if (beams[i])
@@ -203,11 +210,9 @@ static void compare(tn_beam_options options, text (*oracle)(size_t, const tn_bea
             if (!result)
                 continue;
             expect_text(result, oracle(prompt_of[i], &options));
+            tn_beam_free(TN_TAKE(beams[i]));
             if (begun < PROMPTS)
-                begin(generator, &generator->slots[i * options.width], beams[i],
-                      prompt_of[i] = begun++);
-            else
-                tn_beam_free(TN_TAKE(beams[i]));
+                beams[i] = begin(generator, i, &options, prompt_of[i] = begun++);
         }
     }
 }
@@ -235,7 +240,7 @@ TEST(a_narrow_beam_keeps_what_a_search_without_a_cache_keeps)
     }
 }
 
-TEST(the_shortlist_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
+TEST(the_top_k_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
 {
     enum {
         TOKENS = 1000,
@@ -268,7 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_beam_with_room_for_every_text_finds_the_best),
         cmocka_unit_test(a_narrow_beam_keeps_what_a_search_without_a_cache_keeps),
-        cmocka_unit_test(the_shortlist_is_the_head_of_the_sorted_list_and_ties_go_to_the_first),
+        cmocka_unit_test(the_top_k_is_the_head_of_the_sorted_list_and_ties_go_to_the_first),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,8 +1,7 @@
 /* Windows, shared contexts and sliding slots, each against one plain pass a token. */
 #include "base/memory.h"
 #include "base/random.h"
-#include "generate/dialogue.h"
-#include "generate/sampler.h"
+#include "generate/engine.h"
 #include "model/weights.h"
 #include "score/continuations.h"
 #include "score/windows.h"
@@ -199,7 +198,7 @@ TEST(full_slots_slide_and_keep_what_is_pinned)
     assert_int_equal(slots[2].count, 16);
 
     for (size_t step = 0; step < 40; step++) {
-        assert_ok(tn_generator_run(generator));
+        assert_ok(tn_generator_run(generator, 0));
         for (size_t i = 0; i < 4; i++) {
             size_t end = 15 + i % 3 + step, recent = slots[i].count - slots[i].pinned;
             assert_in_range(slots[i].count, 8, 16);
@@ -218,7 +217,7 @@ TEST(long_prompts_go_through_in_several_batches)
     const size_t counts[] = {3, 600, 0, 2 * (size_t)CONTEXT};
     for (size_t i = 0; i < 4; i++)
         tn_generator_append(generator, &generator->slots[i], text, counts[i]);
-    assert_ok(tn_generator_run(generator));
+    assert_ok(tn_generator_run(generator, 0));
     assert_null(generator->slots[2].logits);
     for (size_t i = 0; i < 4; i++)
         if (counts[i] > 0)
@@ -235,83 +234,102 @@ static void spell_slot(const tn_slot *slot, char *spelling)
     *spelling = '\0';
 }
 
-static void open_dialogue(tn_dialogue *dialogue, size_t context)
+static tn_engine *open_engine(size_t context)
 {
-    tn_chat_style style;
-    TN_SCOPED(tn_history) history = {0};
-    assert_ok(tn_chat_style_of(vocab, TN_CHAT_AUTO, &style));
-    assert_ok(tn_dialogue_open(dialogue, model, vocab, &style, context, 0));
-    assert_ok(tn_history_add(&history, (tn_turn){TN_SYSTEM, tn_span_of("S")}));
-    assert_ok(tn_dialogue_swap_history(dialogue, &history));
+    static tn_lm lm = {.handle.is_open = true};
+    lm.config = model->config;
+    lm.context = context;
+    lm.vocab = vocab;
+    lm.model = model;
+    tn_engine *engine;
+    assert_ok(tn_engine_create(&engine));
+    const char *settings[][2] = {{"parallel", "1"},
+                                 {"template", "chatml"},
+                                 {"system", "S"},
+                                 {"ignore-eot", "true"},
+                                 {"prefill-chunk", "1"}};
+    for (size_t i = 0; i < TN_COUNT(settings); i++)
+        assert_ok(tn_set(engine, settings[i][0], settings[i][1]));
+    assert_ok(tn_engine_open(engine, &lm));
+    return engine;
 }
 
-static size_t catch_up(tn_dialogue *dialogue)
+/* Steps until a token is drawn, which the test may then replace. Each step computes one token, and
+ * their number is returned. */
+static size_t draw_token(tn_engine *engine, const tn_request *request)
 {
-    size_t total = 0;
-    for (size_t count; tn_dialogue_is_waiting(dialogue); total += count)
-        assert_ok(tn_dialogue_compute(dialogue, &count));
-    expect_logits_of_its_tokens(dialogue->slot);
-    return total;
+    size_t steps = 0;
+    for (size_t drawn = request->generated; request->generated == drawn; steps++)
+        assert_ok(tn_engine_step(engine));
+    expect_logits_of_its_tokens(request->slot);
+    return steps;
 }
 
 /* The model sees the system prompt, and then the end of `said` from the start of a user's turn. */
-static void expect_whole_exchanges(const tn_dialogue *dialogue, const tn_buffer *said)
+static void expect_whole_exchanges(const tn_generator *generator, const tn_buffer *said)
 {
     static const char head[] = "<system\nS>\n";
     char seen[CONTEXT + 1];
-    spell_slot(dialogue->slot, seen);
+    spell_slot(generator->slots, seen);
     const char *rest = seen + strlen(head);
     assert_memory_equal(seen, head, strlen(head));
     assert_memory_equal(rest, "<user\n", 6);
     assert_string_equal(rest, said->data + said->size - strlen(rest));
-    if (strlen(head) + said->size <= dialogue->generator->context)
+    if (strlen(head) + said->size <= generator->context)
         assert_int_equal(strlen(rest), said->size);
 }
 
 TEST(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt)
 {
-    TN_SCOPED(tn_dialogue) dialogue = {0};
+    TN_OWNED(tn_engine) *engine = open_engine(120);
     TN_SCOPED(tn_buffer) said = {0};
-    open_dialogue(&dialogue, 120);
-    size_t computed = 0;
+    const char *roles[60], *texts[60];
+    size_t sizes[60], dropped = 0, computed = 0;
     for (size_t turn = 0; turn < 30; turn++) {
-        tn_span message = {&"abcdefghij"[turn % 5], 1 + tn_random(3, turn) % 5};
-        tn_span reply = {&"0123456789ABCDEF"[turn % 3], tn_random(4, turn) % 13};
-        assert_ok(tn_dialogue_ask(&dialogue, message));
-        assert_ok(
-            tn_buffer_print(&said, "<user\n%.*s>\n<assistant\n", (int)message.size, message.data));
+        size_t message = 2 * turn, reply = message + 1;
+        roles[message] = "user";
+        texts[message] = &"abcdefghij"[turn % 5];
+        sizes[message] = 1 + tn_random(3, turn) % 5;
+        roles[reply] = "assistant";
+        texts[reply] = &"0123456789ABCDEF"[turn % 3];
+        sizes[reply] = tn_random(4, turn) % 13;
+
+        TN_OWNED(tn_request) *request = NULL;
+        assert_ok(tn_engine_submit_chat(engine, roles + dropped, texts + dropped, sizes + dropped,
+                                        reply - dropped, &request));
+        assert_ok(tn_buffer_print(&said, "<user\n%.*s>\n<assistant\n", (int)sizes[message],
+                                  texts[message]));
         for (size_t i = 0;; i++) {
-            computed += catch_up(&dialogue);
-            expect_whole_exchanges(&dialogue, &said);
-            if (i == reply.size)
+            computed += draw_token(engine, request);
+            expect_whole_exchanges(engine->generator, &said);
+            if (i == sizes[reply])
                 break;
-            assert_ok(tn_dialogue_add_token(&dialogue, (uint8_t)reply.data[i]));
-            assert_ok(tn_buffer_append(&said, reply.data + i, 1));
+            request->pending = (uint8_t)texts[reply][i];
+            assert_ok(tn_buffer_append(&said, texts[reply] + i, 1));
         }
-        if (dialogue.first == 0 && turn < 2)
-            assert_int_equal(computed, dialogue.slot->count);
-        assert_ok(tn_history_add(&dialogue.history, (tn_turn){TN_ASSISTANT, reply}));
+        dropped += (size_t)tn_get_number(request, "dropped-messages");
+        if (dropped == 0)
+            assert_int_equal(computed, request->slot->count);
         assert_ok(tn_buffer_print(&said, ">\n"));
-        if (turn % 4 == 3)
-            tn_dialogue_forget_dropped(&dialogue);
     }
     assert_in_range(computed, said.size, 2 * said.size);
 }
 
 TEST(a_message_or_a_reply_longer_than_the_context_loses_its_start)
 {
-    TN_SCOPED(tn_dialogue) dialogue = {0};
+    TN_OWNED(tn_engine) *engine = open_engine(32);
+    TN_OWNED(tn_request) *request = NULL;
+    const char *role = "user", *message = "abcdefghijklmnopqrstuvwxyz";
     char seen[33];
-    open_dialogue(&dialogue, 32);
-    assert_ok(tn_dialogue_ask(&dialogue, tn_span_of("abcdefghijklmnopqrstuvwxyz")));
-    catch_up(&dialogue);
-    spell_slot(dialogue.slot, seen);
+    assert_ok(tn_engine_submit_chat(engine, &role, &message, NULL, 1, &request));
+    draw_token(engine, request);
+    spell_slot(request->slot, seen);
     assert_string_equal(seen, "<system\nS>\nstuvwxyz>\n<assistant\n");
     for (uint32_t id = 'A'; id <= 'Z'; id++) {
-        assert_ok(tn_dialogue_add_token(&dialogue, id));
-        catch_up(&dialogue);
+        request->pending = id;
+        draw_token(engine, request);
     }
-    spell_slot(dialogue.slot, seen);
+    spell_slot(request->slot, seen);
     assert_memory_equal(seen, "<system\nS>\n", 11);
     assert_string_equal(seen + strlen(seen) - 10, "QRSTUVWXYZ");
 }

@@ -18,7 +18,8 @@ static const tn_sampling PLAIN = {.repeat_penalty = 1, .temperature = 1, .top_p 
 static uint64_t reachable(tn_sampling sampling, tn_draw draw, size_t tokens)
 {
     TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(&sampling, tokens, &sampler));
+    assert_ok(tn_sampler_create(tokens, &sampler));
+    draw.sampling = &sampling;
     uint64_t seen = 0;
     for (int i = 0; i <= SWEEP; i++) {
         uint32_t id;
@@ -39,13 +40,14 @@ TEST(frequencies_pass_a_chi_square_test)
         logits[i] = logf((float)i + 1) - 100;
     tn_sampling sampling = {1, .temperature = 0.5, .top_k = 8, .top_p = 0.95, .min_p = 0.2};
     TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(&sampling, 10, &sampler));
+    assert_ok(tn_sampler_create(10, &sampler));
 
     const int draws = 5000;
     int counts[10] = {0};
     for (int i = 0; i < draws; i++) {
         uint32_t id;
-        assert_ok(tn_sample(sampler, &(tn_draw){logits, .uniform = tn_random_uniform(7, i)}, &id));
+        assert_ok(tn_sample(
+            sampler, &(tn_draw){&sampling, logits, .uniform = tn_random_uniform(7, i)}, &id));
         assert_in_range(id, 4, 9);
         counts[id]++;
     }
@@ -64,7 +66,7 @@ TEST(a_vanishing_temperature_takes_the_maximum)
     for (size_t i = 0; i < TN_COUNT(temperatures); i++) {
         tn_sampling sampling = PLAIN;
         sampling.temperature = temperatures[i];
-        assert_int_equal(reachable(sampling, (tn_draw){logits}, 4), 1 << 1);
+        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, 4), 1 << 1);
     }
 }
 
@@ -76,7 +78,7 @@ TEST(top_p_keeps_the_token_that_crosses_it)
     for (size_t i = 0; i < TN_COUNT(shares); i++) {
         tn_sampling sampling = PLAIN;
         sampling.top_p = shares[i];
-        assert_int_equal(reachable(sampling, (tn_draw){logits}, 3), kept[i]);
+        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, 3), kept[i]);
     }
 }
 
@@ -98,7 +100,7 @@ TEST(top_k_keeps_what_sorting_would)
                 rank += logits[j] > logits[i] || (logits[j] == logits[i] && j < i);
             expected |= (uint64_t)(rank < sampling.top_k) << i;
         }
-        assert_int_equal(reachable(sampling, (tn_draw){logits}, TOKENS), expected);
+        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, TOKENS), expected);
     }
 }
 
@@ -109,8 +111,8 @@ TEST(padding_is_never_chosen)
         logits[i] = 50;
     TN_OWNED(tn_sampler) *sampler = NULL;
     uint32_t id;
-    assert_ok(tn_sampler_create(&PLAIN, 259, &sampler));
-    assert_ok(tn_sample(sampler, &(tn_draw){logits, .uniform = nextafter(1, 0)}, &id));
+    assert_ok(tn_sampler_create(259, &sampler));
+    assert_ok(tn_sample(sampler, &(tn_draw){&PLAIN, logits, .uniform = nextafter(1, 0)}, &id));
     assert_int_equal(id, 258);
 }
 
@@ -120,19 +122,21 @@ TEST(the_penalty_lowers_a_logit_of_either_sign_once)
     const uint32_t history[] = {0, 0, 0};
     const float logits[][2] = {{3, 2}, {5, 2}, {-2, -3}, {-1, -3}};
     for (size_t i = 0; i < TN_COUNT(logits); i++)
-        assert_int_equal(reachable(greedy, (tn_draw){logits[i], history, 3}, 2), i % 2 ? 1 : 2);
+        assert_int_equal(reachable(greedy, (tn_draw){NULL, logits[i], history, 3}, 2),
+                         i % 2 ? 1 : 2);
 }
 
 TEST(logits_that_are_not_finite_are_refused)
 {
     const float bad[] = {NAN, INFINITY, -INFINITY};
     TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(&PLAIN, TOKENS, &sampler));
+    assert_ok(tn_sampler_create(TOKENS, &sampler));
     for (size_t i = 0; i < TN_COUNT(bad) * TOKENS; i++) {
         float logits[TOKENS] = {0};
         uint32_t id;
         logits[i % TOKENS] = bad[i / TOKENS];
-        assert_fails(tn_sample(sampler, &(tn_draw){logits}, &id), TN_ERROR_DATA, "not finite");
+        assert_fails(tn_sample(sampler, &(tn_draw){&PLAIN, logits}, &id), TN_ERROR_DATA,
+                     "not finite");
     }
 }
 

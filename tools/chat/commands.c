@@ -30,8 +30,8 @@ static tn_status reset(session *talk, const char *name)
 {
     if (name[0] != '\0')
         return tn_fail(TN_ERROR_ARGUMENT, "/reset takes nothing after it");
-    tn_history_forget(&talk->dialogue.history, talk->dialogue.history.count);
-    talk->dialogue.first = 0;
+    tn_history_forget(&talk->history, talk->history.count);
+    talk->dropped = 0;
     set_own_file(talk, NULL);
     note("a new conversation begins");
     return TN_OK;
@@ -41,10 +41,10 @@ static tn_status save_over(session *talk, const char *name)
 {
     TN_FREED char *path = NULL;
     TN_TRY(path_of(talk, name, &path));
-    if (talk->dialogue.history.count == 0)
+    if (talk->history.count == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "there is nothing to save yet");
-    TN_TRY(tn_history_save(&talk->dialogue.history, path));
-    note("saved %zu turns to %s", talk->dialogue.history.count, path);
+    TN_TRY(tn_history_save(&talk->history, path));
+    note("saved %zu turns to %s", talk->history.count, path);
     set_own_file(talk, TN_TAKE(path));
     return TN_OK;
 }
@@ -71,7 +71,7 @@ static tn_status load(session *talk, const char *name)
         return tn_fail(TN_ERROR_ARGUMENT, "%s: is not a regular file", path);
     TN_TRY(tn_history_load(&history, path));
     TN_TRY_AT(adopt_history(talk, &history), "%s", path);
-    note("loaded %zu turns from %s", talk->dialogue.history.count, path);
+    note("loaded %zu turns from %s", talk->history.count, path);
     set_own_file(talk, TN_TAKE(path));
     return TN_OK;
 }

@@ -11,12 +11,10 @@
 /* A message that is refused does not end a person's conversation. */
 static tn_status take_message(session *talk, tn_span message)
 {
-    bool skip;
-    if (check_message(talk, message, &skip) != TN_OK) {
+    TN_OWNED(tn_request) *request = NULL;
+    if (ask(talk, message, &request) != TN_OK)
         warn("%s", tn_error_message());
-        return TN_OK;
-    }
-    return skip ? TN_OK : answer(talk, message);
+    return request ? answer(talk, message, request) : TN_OK;
 }
 
 static tn_status talk_with_person(session *talk)
@@ -50,32 +48,24 @@ static tn_status talk_with_pipe(session *talk)
         TN_TRY(read_record_line(input, &line));
         if (!line.data)
             return TN_OK;
-        bool skip = tn_span_is_blank(line);
-        if (!skip)
-            TN_TRY_AT(check_message(talk, line, &skip), "stdin:%" PRIu64,
-                      tn_input_line_number(input));
-        TN_TRY(skip ? print("\n") : answer(talk, line));
+        TN_OWNED(tn_request) *request = NULL;
+        if (!tn_span_is_blank(line))
+            TN_TRY_AT(ask(talk, line, &request), "stdin:%" PRIu64, tn_input_line_number(input));
+        TN_TRY(request ? answer(talk, line, request) : print("\n"));
         TN_TRY(flush_output());
-        tn_dialogue_forget_dropped(&talk->dialogue);
+        tn_history_forget(&talk->history, talk->dropped);
+        talk->dropped = 0;
     }
 }
 
 static tn_status run(int argc, char **argv)
 {
-    chat_settings settings;
+    TN_SCOPED(chat_settings) settings = {0};
     TN_TRY(read_settings(argc, argv, &settings));
-    TN_SCOPED(loaded_model) loaded = {0};
-    TN_TRY(load_model(settings.checkpoint, &settings.device, VERIFY_IF_QUICK, &loaded));
-    if (loaded.model->config.has_encoder)
-        return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "%s: is an encoder-decoder, which translates; use sample", loaded.path);
-    TN_TRY(settle_context(&loaded, &settings.context));
     TN_SCOPED(session) talk = {0};
-    TN_TRY(open_session(&talk, &settings, &loaded));
+    TN_TRY(open_session(&talk, &settings));
     TN_TRY(isatty(STDIN_FILENO) ? talk_with_person(&talk) : talk_with_pipe(&talk));
-    if (settings.stats)
-        report_statistics(&talk.totals, settings.seed);
-    return TN_OK;
+    return settings.stats ? report_statistics(&settings.model) : TN_OK;
 }
 
 int main(int argc, char **argv)

@@ -1,94 +1,112 @@
-/* Setting up a conversation, and checking what goes into it. */
+/* Setting up a conversation, and putting it to the engine. */
 #include "chat/session.h"
 
+#include "base/memory.h"
 #include "common/escape.h"
 #include "common/tool.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-static tn_status settle_style(const loaded_model *loaded, tn_chat_format format,
-                              tn_chat_style *style)
+/* The system prompt, the messages from `first` on, and the user's new one unless it has no data. */
+static tn_status submit(const session *talk, const tn_history *history, size_t first,
+                        tn_span message, tn_request **request)
 {
-    static const char *const descriptions[] = {
-        [TN_CHAT_CHATML] = "ChatML",
-        [TN_CHAT_TRANSCRIPT] = "a transcript (User: ..., Assistant: ...)",
-        [TN_CHAT_NONE] = "plain continuation: the model goes on from what you type",
-    };
-    bool is_base = format == TN_CHAT_AUTO && tn_vocab_chat_template(loaded->vocab).size == 0;
-    tn_status status = choose_style(loaded, is_base ? TN_CHAT_NONE : format, style);
-    if (status != TN_OK && format == TN_CHAT_AUTO) {
-        warn("%s; --template chooses another", tn_error_message());
-        status = choose_style(loaded, TN_CHAT_NONE, style);
+    size_t capacity = history->count - first + 2, count = 0;
+    TN_FREED const char **roles = NULL, **texts = NULL;
+    TN_FREED size_t *sizes = NULL;
+    TN_TRY(TN_ALLOC(roles, capacity));
+    TN_TRY(TN_ALLOC(texts, capacity));
+    TN_TRY(TN_ALLOC(sizes, capacity));
+    for (size_t i = 0; i < capacity; i++) {
+        tn_turn turn = {TN_USER, message};
+        if (i == 0)
+            turn = (tn_turn){TN_SYSTEM, {history->system.data, history->system.size}};
+        else if (i + 1 < capacity)
+            turn = tn_history_turn(history, first + i - 1);
+        roles[count] = tn_speaker_name(turn.speaker);
+        texts[count] = turn.content.data;
+        sizes[count] = turn.content.size;
+        count += turn.content.data != NULL;
+    }
+    return tn_engine_submit_chat(talk->settings->model.engine, roles, texts, sizes, count, request);
+}
+
+static void warn_of_unknown(const tn_request *request, const char *name)
+{
+    double bytes = tn_get_number(request, "unknown-bytes");
+    if (bytes > 0)
+        warn("bytes of the %s left out because the vocabulary has no token for them: %.0f", name,
+             bytes);
+}
+
+/* A conversation with no message shows whether the template can be followed. */
+static tn_status choose_template(session *talk)
+{
+    tn_engine *engine = talk->settings->model.engine;
+    bool is_auto = strcmp(tn_get(engine, "template"), "auto") == 0;
+    bool is_base = is_auto && tn_get_number(engine, "has-template") == 0;
+    TN_OWNED(tn_request) *trial = NULL;
+    tn_status status = tn_engine_submit_chat(engine, NULL, NULL, NULL, 0, &trial);
+    if (status == TN_ERROR_UNSUPPORTED && is_auto) {
+        if (!is_base)
+            warn("%s; --template chooses another", tn_error_message());
+        TN_TRY(tn_set(engine, "template", "none"));
+        status = tn_engine_submit_chat(engine, NULL, NULL, NULL, 0, &trial);
     }
     TN_TRY(status);
+    const char *name = tn_get(trial, "template");
+    talk->is_plain = strcmp(name, "none") == 0;
     note("%susing %s", is_base ? "the model has no chat template; " : "",
-         descriptions[style->format]);
+         talk->is_plain                ? "plain continuation: the model goes on from what you type"
+         : strcmp(name, "chatml") == 0 ? "ChatML"
+                                       : "a transcript (User: ..., Assistant: ...)");
     return TN_OK;
 }
 
-static tn_status create_search(session *talk)
-{
-    const chat_settings *settings = talk->settings;
-    tn_beam_options options = {settings->beam, settings->length_penalty, settings->tokens,
-                               .stops = settings->stops.texts, settings->stops.count};
-    return tn_beam_create(talk->dialogue.generator, 1, talk->loaded->vocab, &options, &talk->beam);
-}
-
-tn_status open_session(session *talk, const chat_settings *settings, const loaded_model *loaded)
+tn_status open_session(session *talk, const chat_settings *settings)
 {
     bool is_watched = isatty(STDIN_FILENO) || isatty(STDOUT_FILENO);
-    *talk = (session){settings, loaded,
-                      .escapes = ESCAPE_UNPRINTABLE | (is_watched ? 0 : ESCAPE_SEPARATORS)};
-    tn_chat_style style;
-    TN_TRY(settle_style(loaded, settings->template.format, &style));
-    TN_TRY_AT(tn_dialogue_open(&talk->dialogue, loaded->model, loaded->vocab, &style,
-                               settings->context, settings->beam),
-              "a --context of %zu", settings->context);
-    TN_TRY(tn_sampler_create(&settings->sampling, tn_vocab_size(loaded->vocab), &talk->sampler));
-    if (settings->beam)
-        TN_TRY(create_search(talk));
+    *talk =
+        (session){settings, .escapes = ESCAPE_UNPRINTABLE | (is_watched ? 0 : ESCAPE_SEPARATORS)};
+    TN_TRY(choose_template(talk));
     TN_SCOPED(tn_history) empty = {0};
     return adopt_history(talk, &empty);
 }
 
 void session_release(session *talk)
 {
-    tn_beam_free(talk->beam);
-    tn_dialogue_release(&talk->dialogue);
-    tn_sampler_free(talk->sampler);
+    tn_history_release(&talk->history);
     free(talk->own_file);
-}
-
-static tn_status warn_of_unknown(const session *talk, tn_span text, const char *name)
-{
-    tn_encoder *encoder = talk->dialogue.encoder;
-    uint64_t before = tn_encoder_skipped(encoder);
-    TN_SCOPED(tn_ids) ids = {0};
-    TN_TRY(tn_encode(encoder, text, &ids));
-    if (tn_encoder_skipped(encoder) > before)
-        warn("bytes of the %s left out because the vocabulary has no token for them: %" PRIu64,
-             name, tn_encoder_skipped(encoder) - before);
-    return TN_OK;
 }
 
 tn_status adopt_history(session *talk, tn_history *history)
 {
-    const char *system = talk->settings->template.system;
-    if (system && !history->system.data)
+    if (talk->settings->has_system && !history->system.data) {
+        const char *system = tn_get(talk->settings->model.engine, "system");
         TN_TRY(tn_buffer_append(&history->system, system, strlen(system)));
-    TN_TRY(warn_of_unknown(talk, tn_buffer_span(&history->system), "system prompt"));
-    return tn_dialogue_swap_history(&talk->dialogue, history);
+    }
+    TN_OWNED(tn_request) *trial = NULL;
+    TN_TRY(submit(talk, history, history->count, (tn_span){0}, &trial));
+    warn_of_unknown(trial, "system prompt");
+    tn_history old = talk->history;
+    talk->history = *history;
+    talk->dropped = 0;
+    *history = old;
+    return TN_OK;
 }
 
-tn_status check_message(const session *talk, tn_span message, bool *skip)
+tn_status ask(const session *talk, tn_span message, tn_request **result)
 {
-    length_check length = {talk->settings->too_long, talk->settings->context};
-    size_t tokens;
-    TN_TRY(warn_of_unknown(talk, message, "message"));
-    TN_TRY(tn_dialogue_measure(&talk->dialogue, message, &tokens));
-    TN_TRY(check_length(&length, tokens, skip));
+    length_check length = talk->settings->model.lengths;
+    TN_OWNED(tn_request) *request = NULL;
+    bool skip;
+    *result = NULL;
+    TN_TRY(set_index(&talk->settings->model, talk->replies));
+    TN_TRY(submit(talk, &talk->history, talk->dropped, message, &request));
+    warn_of_unknown(request, "message");
+    TN_TRY(check_prompt_length(&length, request, &skip));
     warn_of_lengths(&length, "message");
+    if (!skip)
+        *result = TN_TAKE(request);
     return TN_OK;
 }

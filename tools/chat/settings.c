@@ -1,18 +1,12 @@
 /* chat's command line. */
 #include "chat/settings.h"
 
-#include "common/compute.h"
-#include "common/sampling.h"
-
 static const option_spec options[] = {
-    TEMPLATE_OPTIONS(chat_settings, template),
-    CONTEXT_OPTION(chat_settings, context),
-    TOO_LONG_OPTION(chat_settings, too_long),
+    PROMPT_OPTIONS(chat_settings, model),
     {TN_FLAG_FIELD("stats", chat_settings, stats), .help = "report counts, rates and the seed"},
-    LENGTH_OPTIONS(chat_settings, tokens, stops),
-    SAMPLING_OPTIONS(chat_settings, sampling, seed),
-    BEAM_OPTIONS(chat_settings, beam, length_penalty),
-    DEVICE_OPTIONS(chat_settings, device),
+    LENGTH_OPTIONS(chat_settings, model),
+    CHOICE_OPTIONS(chat_settings, model),
+    DEVICE_SETTINGS(chat_settings, model.lm),
 };
 
 static const command_spec command = {
@@ -25,15 +19,29 @@ static const command_spec command = {
 
 tn_status read_settings(int argc, char **argv, chat_settings *settings)
 {
-    *settings = (chat_settings){
-        .tokens = DEFAULT_TOKENS, .sampling = DEFAULT_SAMPLING, .length_penalty = 1};
+    generation *model = &settings->model;
     command_line line = {&command, settings};
+    TN_TRY(create_generation(model));
     TN_TRY(parse_command_line(&line, argc, argv));
     if (line.operand_count == 0)
         return usage_error("name a checkpoint, such as run/best.safetensors");
     if (line.operand_count > 1)
         return usage_error("one checkpoint is all it takes; messages come from standard input");
-    settings->checkpoint = line.operands[0];
-    TN_TRY(check_beam_options(&line, &settings->sampling, settings->tokens));
-    return settle_seed(&line, &settings->seed);
+    TN_TRY(check_beam_options(&line, model));
+    settings->has_system = was_given(&line, "system");
+
+    TN_TRY(tn_lm_open(model->lm, model->checkpoint = line.operands[0]));
+    if (tn_get_number(model->lm, "has-encoder") == 1)
+        return tn_fail(TN_ERROR_UNSUPPORTED,
+                       "%s: is an encoder-decoder, which translates; use sample",
+                       model->checkpoint);
+    TN_TRY(tn_set(model->engine, "parallel", "1"));
+    TN_TRY(tn_set(model->engine, "skip-unknown", "true"));
+    TN_TRY(tn_set(model->engine, "prefill-chunk", "256")); /* so that Ctrl-C is soon obeyed */
+    return open_engine(model);
+}
+
+void chat_settings_release(chat_settings *settings)
+{
+    generation_release(&settings->model);
 }

@@ -1,10 +1,8 @@
-/* Reading prompts. */
+/* Reading prompts, and submitting them to the engine. */
 #include "sample/prompts.h"
 
 #include "common/lines.h"
 #include "common/tool.h"
-#include "generate/dialogue.h"
-#include "tokenizer/prompt.h"
 
 #include <inttypes.h>
 
@@ -12,43 +10,15 @@ enum {
     PROMPT_LIMIT = TN_LINE_LIMIT /* bytes of text, or tokens of a stream */
 };
 
-bool has_many_prompts(const sample_settings *settings)
+tn_status open_prompts(prompt_source *source, const sample_settings *settings)
 {
-    return (settings->lines || settings->stream) && !settings->prompt;
-}
-
-bool lacks_start(const prompt_source *source, const tn_ids *ids)
-{
-    return source->settings->chat ? ids->count == 0 : tn_needs_start_token(source->vocab, ids);
-}
-
-static tn_status prepare_template(prompt_source *source, const loaded_model *loaded)
-{
-    const template_request *request = &source->settings->template;
-    TN_TRY(choose_style(loaded, request->format, &source->style));
-    TN_TRY(tn_chat_encode_head(&source->style, source->encoder, system_prompt(request),
-                               &source->head));
-    return tn_check_system_prompt(source->head.count, source->settings->context);
-}
-
-tn_status open_prompts(prompt_source *source, const sample_settings *settings,
-                       const loaded_model *loaded)
-{
-    *source = (prompt_source){settings, loaded->vocab,
-                              .lengths = {settings->too_long, settings->context}};
-    TN_TRY(tn_encoder_create(loaded->vocab, TN_SPECIALS_ARE_TEXT, &source->encoder));
-    if (settings->chat)
-        TN_TRY(prepare_template(source, loaded));
+    *source = (prompt_source){settings, .lengths = settings->model.lengths};
     if (settings->prompt)
         return TN_OK;
 
     TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &source->input));
-    if (settings->stream) {
-        TN_TRY(tn_stream_reader_create(source->input, &source->stream));
-        if (tn_stream_content(source->stream) == TN_CONTENT_PAIRS)
-            return tn_fail(TN_ERROR_DATA, "stdin: holds pairs, which are not prompts");
-        return check_tokenizer(loaded, tn_stream_vocab(source->stream), "stdin");
-    }
+    if (settings->stream)
+        return tn_stream_reader_for_model(source->input, settings->model.lm, &source->stream);
     return refuse_token_stream(source->input, "a token stream, not text; use --stream");
 }
 
@@ -56,21 +26,19 @@ void prompt_source_release(prompt_source *source)
 {
     tn_stream_reader_free(source->stream);
     tn_input_free(source->input);
-    tn_encoder_free(source->encoder);
-    tn_ids_release(&source->head);
 }
 
-static tn_status read_document(prompt_source *source, tn_ids *ids)
+static tn_status read_document(prompt_source *source, tn_buffer *ids)
 {
     tn_run run = {0};
     while (!run.ends_document) {
         TN_TRY(tn_stream_read(source->stream, &run, &source->has_ended));
         if (source->has_ended)
             break;
-        if (ids->count + run.count > PROMPT_LIMIT)
+        if (ids->size / sizeof *run.ids + run.count > PROMPT_LIMIT)
             return tn_fail(TN_ERROR_DATA, "stdin: a prompt is past the limit of %d tokens",
                            PROMPT_LIMIT);
-        TN_TRY(tn_ids_append(ids, run.ids, run.count));
+        TN_TRY(tn_buffer_append(ids, run.ids, run.count * sizeof *run.ids));
     }
     return TN_OK;
 }
@@ -90,62 +58,63 @@ static tn_status read_message(tn_input *input, tn_buffer *message)
     }
 }
 
-/* `space` holds the text if nothing else does. */
-static tn_status read_text(prompt_source *source, tn_buffer *space, tn_span *text)
+/* The text, or a stream's ids. `space` holds them if nothing else does. */
+static tn_status read_prompt(prompt_source *source, tn_buffer *space, tn_span *prompt)
 {
-    if (has_many_prompts(source->settings)) {
-        TN_TRY(read_record_line(source->input, text));
-        source->has_ended = !text->data;
-    } else if (source->settings->prompt) {
-        *text = tn_span_of(source->settings->prompt);
+    const sample_settings *settings = source->settings;
+    if (settings->prompt) {
+        *prompt = tn_span_of(settings->prompt);
+    } else if (settings->lines) {
+        TN_TRY(read_record_line(source->input, prompt));
+        source->has_ended = !prompt->data;
     } else {
-        TN_TRY(source->settings->chat ? read_message(source->input, space)
-                                      : tn_input_rest(source->input, PROMPT_LIMIT, space));
-        *text = tn_buffer_span(space);
+        TN_TRY(source->stream   ? read_document(source, space)
+               : settings->chat ? read_message(source->input, space)
+                                : tn_input_rest(source->input, PROMPT_LIMIT, space));
+        *prompt = (tn_span){space->data, space->size};
     }
     return TN_OK;
 }
 
-static tn_status encode_message(prompt_source *source, tn_span text, tn_ids *ids)
+static tn_status submit(prompt_source *source, tn_span prompt, tn_request **result)
 {
-    TN_TRY(tn_ids_append(ids, source->head.data, source->head.count));
-    TN_TRY(tn_chat_encode_turn(&source->style, source->encoder, (tn_turn){TN_USER, text}, ids));
-    return tn_chat_open_reply(&source->style, source->encoder, ids);
-}
-
-static tn_status encode_and_check(prompt_source *source, tn_span text, tn_ids *ids, bool *skip)
-{
-    *skip = source->settings->chat && source->settings->lines && tn_span_is_blank(text);
-    if (*skip)
+    const sample_settings *settings = source->settings;
+    tn_engine *engine = settings->model.engine;
+    if (settings->chat && settings->lines && tn_span_is_blank(prompt))
         return TN_OK;
-    if (source->settings->chat)
-        TN_TRY(encode_message(source, text, ids));
-    else if (!source->stream)
-        TN_TRY(tn_encode(source->encoder, text, ids));
-    bool translates = source->settings->translates;
-    bool is_marked = translates || lacks_start(source, ids);
-    TN_TRY(check_length(&source->lengths, ids->count + is_marked, skip));
-    *skip = *skip || (translates && ids->count == 0);
+    TN_OWNED(tn_request) *request = NULL;
+    const char *role = "user", *text = prompt.data ? prompt.data : "";
+    if (source->stream)
+        TN_TRY(tn_engine_submit_ids(engine, (const void *)prompt.data,
+                                    prompt.size / sizeof(uint32_t), &request));
+    else if (settings->chat)
+        TN_TRY(tn_engine_submit_chat(engine, &role, &text, &prompt.size, 1, &request));
+    else
+        TN_TRY(tn_engine_submit(engine, text, prompt.size, &request));
+    bool skip;
+    TN_TRY(check_prompt_length(&source->lengths, request, &skip));
+    if (skip)
+        tn_request_cancel(request);
+    *result = TN_TAKE(request);
     return TN_OK;
 }
 
-tn_status read_prompt(prompt_source *source, tn_ids *ids, prompt_kind *kind)
+tn_status submit_prompt(prompt_source *source, tn_request **request, bool *has_prompt)
 {
     TN_SCOPED(tn_buffer) space = {0};
-    tn_span text = {0};
-    *kind = PROMPT_NONE;
-    TN_TRY(source->stream ? read_document(source, ids) : read_text(source, &space, &text));
-    if (source->has_ended)
+    tn_span prompt;
+    *request = NULL;
+    TN_TRY(read_prompt(source, &space, &prompt));
+    *has_prompt = !source->has_ended;
+    if (!*has_prompt)
         return TN_OK;
 
-    bool skip;
-    source->count++;
+    TN_TRY(set_index(&source->settings->model, source->count++));
     source->has_ended = !has_many_prompts(source->settings);
     if (source->has_ended)
-        TN_TRY_AT(encode_and_check(source, text, ids, &skip), "the prompt");
+        TN_TRY_AT(submit(source, prompt, request), "the prompt");
     else
-        TN_TRY_AT(encode_and_check(source, text, ids, &skip), "stdin:%s%" PRIu64,
+        TN_TRY_AT(submit(source, prompt, request), "stdin:%s%" PRIu64,
                   source->stream ? " document " : "", source->count);
-    *kind = skip ? PROMPT_SKIPPED : PROMPT_READY;
     return TN_OK;
 }
