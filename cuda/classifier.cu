@@ -6,6 +6,8 @@
 #include "gemm.cuh"
 #include "sums.cuh"
 
+#include <array>
+
 constexpr size_t LOGITS_LIMIT = (size_t)2 << 30; /* bytes */
 constexpr size_t TILE_ROWS = 128;
 constexpr size_t REDUCTION_BYTES = WARP * sizeof(float);
@@ -152,31 +154,18 @@ struct slice {
     size_t first, count;
 };
 
-struct slices {
-    slice both[2];
-
-    explicit slices(size_t vocabulary)
-    {
-        size_t ragged = vocabulary % PACK;
-        both[0] = {vocabulary - ragged, ragged};
-        both[1] = {0, vocabulary - ragged};
-    }
-
-    const slice *begin() const
-    {
-        return both[0].count > 0 ? both : both + 1;
-    }
-
-    const slice *end() const
-    {
-        return both[1].count > 0 ? both + 2 : both + 1;
-    }
-};
+static std::array<slice, 2> slices(size_t vocabulary)
+{
+    size_t ragged = vocabulary % PACK;
+    return {{{vocabulary - ragged, ragged}, {0, vocabulary - ragged}}};
+}
 
 static tn_status compute_logits(cuda_device *device, const logit_chunk &chunk)
 {
     const tn_classifier_args &args = chunk.args;
     for (slice tokens : slices(args.vocabulary)) {
+        if (tokens.count == 0)
+            continue;
         const void *weight =
             advance(args.weight.data, tokens.first * args.width, device->weight_type);
         cuda_gemm_args logits = {
@@ -202,6 +191,8 @@ static tn_status chunk_backward(cuda_device *device, const logit_chunk &chunk,
     const tn_classifier_args &args = chunk.args;
     const void *earlier_dx = nullptr;
     for (slice tokens : slices(args.vocabulary)) {
+        if (tokens.count == 0)
+            continue;
         const void *dlogits = advance(chunk.logits, tokens.first, chunk.dtype);
         size_t offset = tokens.first * args.width;
         cuda_gemm_args dweight = {
