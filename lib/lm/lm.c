@@ -23,7 +23,6 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("context", tn_lm, context, 1, INFINITY)},
     {TN_CHOICE_FIELD("verify", tn_lm, verify, verification_names)},
     {TN_TEXT_FIELD("path", tn_lm, path), TN_READ_ONLY},
-    {TN_FLAG_FIELD("has-encoder", tn_lm, config.has_encoder), TN_READ_ONLY},
 };
 static const tn_class lm_class = {"model", settings, TN_COUNT(settings),
                                   .nested_fields = tn_config_fields,

@@ -4,6 +4,7 @@
 #include "chat/terminal.h"
 #include "common/lines.h"
 #include "common/tool.h"
+#include "data/stream.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -42,7 +43,7 @@ static tn_status talk_with_pipe(session *talk)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &input));
-    TN_TRY(refuse_token_stream(input, "a token stream, not text; leave out tok"));
+    TN_TRY(tn_refuse_stream(input, "a token stream, not text; leave out tok"));
     for (;;) {
         tn_span line;
         TN_TRY(read_record_line(input, &line));

@@ -97,7 +97,7 @@ tn_status adopt_history(session *talk, tn_history *history)
 
 tn_status ask(const session *talk, tn_span message, tn_request **result)
 {
-    length_check length = talk->settings->model.lengths;
+    tn_length_check length = talk->settings->model.lengths;
     TN_OWNED(tn_request) *request = NULL;
     bool skip;
     *result = NULL;

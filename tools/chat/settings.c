@@ -31,7 +31,7 @@ tn_status read_settings(int argc, char **argv, chat_settings *settings)
     settings->has_system = was_given(&line, "system");
 
     TN_TRY(tn_lm_open(model->lm, model->checkpoint = line.operands[0]));
-    if (tn_get_number(model->lm, "has-encoder") == 1)
+    if (tn_get_number(model->lm, "encoder") == 1)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: is an encoder-decoder, which translates; use sample",
                        model->checkpoint);

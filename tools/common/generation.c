@@ -49,9 +49,9 @@ tn_status set_index(const generation *model, uint64_t index)
     return tn_set(model->engine, "index", digits);
 }
 
-tn_status check_prompt_length(length_check *lengths, const tn_request *request, bool *skip)
+tn_status check_prompt_length(tn_length_check *lengths, const tn_request *request, bool *skip)
 {
-    return check_length(lengths, (size_t)tn_get_number(request, "prompt-length"), skip);
+    return tn_check_length(lengths, (size_t)tn_get_number(request, "prompt-length"), skip);
 }
 
 static double rate_of(const tn_engine *engine, const char *tokens, const char *seconds)

@@ -14,7 +14,7 @@ typedef struct generation {
     const char *checkpoint;
     tn_lm *lm;
     tn_engine *engine;
-    length_check lengths;
+    tn_length_check lengths;
 } generation;
 
 /* Rows for a table of options. `model` is a generation in the settings. */
@@ -65,7 +65,7 @@ bool has_no_token_limit(const generation *model);
 tn_status set_index(const generation *model, uint64_t index) TN_CHECKED;
 
 /* Applies --too-long to a request that has just been submitted. */
-tn_status check_prompt_length(length_check *lengths, const tn_request *request,
+tn_status check_prompt_length(tn_length_check *lengths, const tn_request *request,
                               bool *skip) TN_CHECKED;
 
 /* For --stats. */

@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "common/escape.h"
 #include "common/progress.h"
+#include "common/too_long.h"
 #include "common/tool.h"
 
 #include <math.h>
@@ -96,10 +97,10 @@ void warn_of_divergence(const char *checkpoint)
 
 void warn_of_too_long(const eval_settings *settings, const char *record)
 {
-    double count = tn_get_number(settings->scorer, "too-long-count");
     const char *action = tn_get(settings->scorer, "too-long");
-    if (count > 0 && action)
-        warn("%s %.0f %s%s longer than the context of %.0f tokens",
-             strcmp(action, "skip") == 0 ? "skipped" : "truncated", count, record,
-             count == 1 ? "" : "s", tn_get_number(settings->lm, "context"));
+    tn_length_check lengths = {action && strcmp(action, "skip") == 0 ? TN_TOO_LONG_SKIP
+                                                                     : TN_TOO_LONG_TRUNCATE,
+                               (size_t)tn_get_number(settings->lm, "context"),
+                               (uint64_t)tn_get_number(settings->scorer, "too-long-count")};
+    warn_of_lengths(&lengths, record);
 }

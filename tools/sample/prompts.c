@@ -19,7 +19,7 @@ tn_status open_prompts(prompt_source *source, const sample_settings *settings)
     TN_TRY(tn_input_open("-", TN_INPUT_TEXT, &source->input));
     if (settings->stream)
         return tn_stream_reader_for_model(source->input, settings->model.lm, &source->stream);
-    return refuse_token_stream(source->input, "a token stream, not text; use --stream");
+    return tn_refuse_stream(source->input, "a token stream, not text; use --stream");
 }
 
 void prompt_source_release(prompt_source *source)

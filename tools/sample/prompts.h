@@ -9,7 +9,7 @@ typedef struct prompt_source {
     const sample_settings *settings;
     tn_input *input;          /* unless -p was given */
     tn_stream_reader *stream; /* with --stream, likewise */
-    length_check lengths;
+    tn_length_check lengths;
     uint64_t count; /* prompts read so far */
     bool has_ended;
 } prompt_source;

@@ -3,7 +3,6 @@
  * since that one may never end. */
 #include "sample/queue.h"
 
-#include "common/lines.h"
 #include "common/progress.h"
 #include "common/signals.h"
 
@@ -141,7 +140,7 @@ static void show_progress(const job_queue *queue)
         progress_update(tokens, "%.0f tokens", tokens);
         return;
     }
-    double prompts = expected_in_all(queue->prompts->input, (double)queue->begun);
+    double prompts = tn_input_extrapolate(queue->prompts->input, (double)queue->begun);
     if (settings->lines && queue->written > 0)
         progress_set_total(tokens * prompts / (double)queue->written);
     progress_update(tokens, "%" PRIu64 " done", queue->written);

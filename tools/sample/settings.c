@@ -61,7 +61,7 @@ static tn_status check_usage(const command_line *line, const sample_settings *se
 /* An encoder-decoder translates by lines. */
 static tn_status choose_input(const command_line *line, sample_settings *settings)
 {
-    settings->translates = tn_get_number(settings->model.lm, "has-encoder") == 1;
+    settings->translates = tn_get_number(settings->model.lm, "encoder") == 1;
     if (settings->translates && was_given(line, "echo"))
         return usage_error("--echo does not apply to an encoder-decoder; use paste");
     if (settings->translates && settings->chat)
