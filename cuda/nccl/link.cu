@@ -19,7 +19,7 @@ static_assert(sizeof(ncclUniqueId) <= sizeof(tn_link_options::token), "a token h
 
 struct tn_link {
     cuda_device *device;
-    tn_rank place;
+    tn_world world;
     ncclComm_t all;
     cudaStream_t stream;
     cudaEvent_t ready, done;
@@ -63,7 +63,7 @@ static tn_status start(tn_link *link, const char *token)
     LINK_TRY(link, cudaEventCreateWithFlags(&link->ready, cudaEventDisableTiming));
     LINK_TRY(link, cudaEventCreateWithFlags(&link->done, cudaEventDisableTiming));
     ncclComm_t all;
-    LINK_TRY(link, ncclCommInitRank(&all, link->place.count, id, link->place.rank));
+    LINK_TRY(link, ncclCommInitRank(&all, link->world.size, id, link->world.rank));
     link->all = all;
     return TN_OK;
 }
@@ -89,7 +89,7 @@ static tn_status open_link(const tn_link_options *options, tn_link **opened)
     tn_link *link;
     TN_TRY(cuda_new(cuda_of(options->device), &link));
     link->device = cuda_of(options->device);
-    link->place = options->place;
+    link->world = options->world;
     tn_status status = start(link, options->token);
     if (status == TN_OK)
         *opened = link;
@@ -108,11 +108,11 @@ static tn_status order(tn_link *link, cudaStream_t first, cudaEvent_t event, cud
 
 static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int owner)
 {
-    size_t share = count / link->place.count;
+    size_t share = count / link->world.size;
     if (owner == TN_EVERY_RANK)
         return ncclAllReduce(values, values, count, ncclFloat, ncclSum, link->all, link->stream);
     if (owner == TN_EQUAL_SHARES)
-        return ncclReduceScatter(values, values + link->place.rank * share, share, ncclFloat,
+        return ncclReduceScatter(values, values + link->world.rank * share, share, ncclFloat,
                                  ncclSum, link->all, link->stream);
     return ncclReduce(values, values, count, ncclFloat, ncclSum, owner, link->all, link->stream);
 }
@@ -123,20 +123,20 @@ static tn_status sum(tn_link *link, float *values, size_t count, int owner)
     return check(link->device, start_sum(link, values, count, owner));
 }
 
-static ncclResult_t start_spread(tn_link *link, void *values, const void *kept, size_t bytes,
-                                 int owner)
+static ncclResult_t start_all_gather(tn_link *link, void *values, const void *owned, size_t bytes,
+                                     int owner)
 {
     if (owner == TN_EQUAL_SHARES)
-        return ncclAllGather(kept, values, bytes / link->place.count, ncclUint8, link->all,
+        return ncclAllGather(owned, values, bytes / link->world.size, ncclUint8, link->all,
                              link->stream);
-    return ncclBroadcast(owner == link->place.rank ? kept : values, values, bytes, ncclUint8, owner,
-                         link->all, link->stream);
+    return ncclBroadcast(owner == link->world.rank ? owned : values, values, bytes, ncclUint8,
+                         owner, link->all, link->stream);
 }
 
-static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int owner)
+static tn_status all_gather(tn_link *link, void *values, const void *owned, size_t bytes, int owner)
 {
     TN_TRY(order(link, link->device->stream, link->ready, link->stream));
-    return check(link->device, start_spread(link, values, kept, bytes, owner));
+    return check(link->device, start_all_gather(link, values, owned, bytes, owner));
 }
 
 static void advance(tn_link *)
@@ -154,7 +154,7 @@ const tn_collectives tn_plugin_collectives = {
     .open = open_link,
     .close = close_link,
     .sum = sum,
-    .spread = spread,
+    .all_gather = all_gather,
     .advance = advance,
     .wait = wait_for_all,
 };

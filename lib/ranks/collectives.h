@@ -1,8 +1,8 @@
-/* The tables that the plug-ins for several processes fill in.
+/* The tables that the plug-ins for data-parallel training fill in.
  *
- * A launcher carries small messages between the hosts' memories; the MPI plug-in is one. A link
- * carries gradients and weights between the devices' memories: by MPI for CPUs, by NCCL for GPUs.
- * Every process makes the same calls in the same order. */
+ * A launcher carries small messages between host memories; the MPI plug-in is one. A link runs
+ * collectives on gradients and weights in device memory: by MPI for CPUs, by NCCL for GPUs. Every
+ * process makes the same calls in the same order. */
 #ifndef RANKS_COLLECTIVES_H
 #define RANKS_COLLECTIVES_H
 
@@ -15,36 +15,36 @@
 #define TN_LAUNCHER_SYMBOL "tn_plugin_launcher"
 #define TN_COLLECTIVES_SYMBOL "tn_plugin_collectives"
 
-/* Where a process stands among the others. */
-typedef struct tn_rank {
-    int rank, count;
-    int local_rank, local_count; /* on its host */
-    int core_sharers;            /* those that may run on its cores, itself included */
-} tn_rank;
+/* A process's rank, and the number of processes. */
+typedef struct tn_world {
+    int rank, size;
+    int local_rank, local_size; /* on its host */
+    int core_sharers;           /* those that may run on its cores, itself included */
+} tn_world;
 
 /* If the transport itself fails, MPI ends the job. So none of these has a status. */
 typedef struct tn_launcher {
     int version;
-    void (*join)(tn_rank *place);
+    void (*join)(tn_world *world);
     /* Undoes one join. The process waits for the others when it exits. */
     void (*leave)(void);
     /* Ends every process, this one too. */
     void (*abort)(int exit_status);
-    /* Fills `all`, [count, bytes], with each one's `own`. If they have not all called within
-     * `patience` seconds it returns false, and only `abort` may follow. */
-    bool (*gather)(void *all, const void *own, size_t bytes, double patience);
+    /* An all-gather into `all`, [size, bytes]. If some process has not called within `timeout`
+     * seconds it returns false, and only `abort` may follow. */
+    bool (*gather)(void *all, const void *own, size_t bytes, double timeout);
     void (*broadcast)(void *data, size_t bytes, int from);
 } tn_launcher;
 
-/* Who keeps a stretch of numbers: a rank, or one of these. */
+/* The owner of a range is a rank, or one of these. */
 enum {
     TN_EVERY_RANK = -1,
-    TN_EQUAL_SHARES = -2, /* rank r keeps the r-th of `count` equal parts, which leave no rest */
+    TN_EQUAL_SHARES = -2, /* rank r owns the r-th equal slice; the range must divide evenly */
 };
 
 typedef struct tn_link_options {
     tn_device *device; /* it outlives the link */
-    tn_rank place;
+    tn_world world;
     char token[128]; /* made by rank 0, and the same in all: how they find each other */
     void (*set_error)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 } tn_link_options;
@@ -59,13 +59,14 @@ typedef struct tn_collectives {
     tn_status (*open)(const tn_link_options *options, tn_link **link);
     void (*close)(tn_link *link);
 
-    /* What a process keeps becomes the sum over all of them, and the rest is left as it was: a
-     * reduce, an all-reduce or a reduce-scatter. */
+    /* Sums over all processes, into what each owns, and leaves the rest as it was: a reduce, an
+     * all-reduce or a reduce-scatter. */
     tn_status (*sum)(tn_link *link, float *values, size_t count, int owner);
-    /* Fills `values` in all from the owners' `kept`, which may be that very part of `values`: a
+    /* Fills `values` in every process from each owner's `owned`, which may point into `values`: a
      * broadcast or an all-gather. Not for TN_EVERY_RANK. */
-    tn_status (*spread)(tn_link *link, void *values, const void *kept, size_t bytes, int owner);
-    /* Lends the calling thread to the transfers for a moment, if they need one. */
+    tn_status (*all_gather)(tn_link *link, void *values, const void *owned, size_t bytes,
+                            int owner);
+    /* Drives the transfers from the calling thread, if they have no thread of their own. */
     void (*advance)(tn_link *link);
     /* Later calls on the device come after all the transfers. */
     tn_status (*wait)(tn_link *link);

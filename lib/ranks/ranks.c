@@ -1,4 +1,4 @@
-/* The processes of a job, and how they agree. */
+/* Joining the other processes, and the sync that all small collectives go through. */
 #include "ranks/ranks.h"
 
 #include "base/host.h"
@@ -11,16 +11,16 @@
 
 /* How long a process that has failed waits for the others, which may be waiting for its gradients
  * and never come. */
-static const unsigned PATIENCE_SECONDS = 3;
+static const unsigned TIMEOUT_SECONDS = 3;
 
-static const size_t LAST_MEETING = SIZE_MAX;
+static const size_t LAST_SYNC = SIZE_MAX;
 
-typedef struct tn_voice {
-    double numbers[TN_MEETING_NUMBERS];
+typedef struct tn_sync_record {
+    double numbers[TN_SYNC_NUMBERS];
     tn_status status;
     int is_busy;
-    size_t purpose; /* the bytes that the leader will send next, or LAST_MEETING */
-} tn_voice;
+    size_t purpose; /* the bytes that the leader will send next, or LAST_SYNC */
+} tn_sync_record;
 
 static long number_in(const char *variable)
 {
@@ -28,8 +28,8 @@ static long number_in(const char *variable)
     return text ? strtol(text, NULL, 10) : 0;
 }
 
-/* How many processes the launcher says it started, or 0 if there is none. Slurm starts all manner
- * of programs, so a lone task of its is left alone, and so are tasks that it has not introduced. */
+/* How many processes the launcher says it started, or 0 if there is none. Slurm also starts
+ * programs that are no MPI job, so its tasks count only if there are several, and PMI is set up. */
 static long count_launched(void)
 {
     long count = number_in("OMPI_COMM_WORLD_SIZE");
@@ -46,20 +46,20 @@ static tn_plugin mpi_plugin(const char *symbol)
 
 tn_status tn_ranks_join(tn_ranks *ranks)
 {
-    *ranks = TN_ALONE;
+    *ranks = TN_SINGLE_PROCESS;
     long launched = count_launched();
     if (launched == 0)
         return TN_OK;
     const void *table;
     TN_TRY(tn_plugin_load(mpi_plugin(TN_LAUNCHER_SYMBOL), &table));
     ranks->launcher = table;
-    ranks->launcher->join(&ranks->place);
-    TN_TRY(TN_ALLOC(ranks->voices, ranks->place.count));
-    if (ranks->place.count != launched)
+    ranks->launcher->join(&ranks->world);
+    TN_TRY(TN_ALLOC(ranks->records, ranks->world.size));
+    if (ranks->world.size != launched)
         return tn_fail(TN_ERROR_SYSTEM,
                        "%ld processes were started, but Open MPI sees %d; use its own mpirun, or "
                        "srun --mpi=pmix",
-                       launched, ranks->place.count);
+                       launched, ranks->world.size);
     return TN_OK;
 }
 
@@ -67,52 +67,52 @@ void tn_ranks_leave(tn_ranks *ranks)
 {
     if (ranks->launcher)
         ranks->launcher->leave();
-    free(ranks->voices);
-    *ranks = TN_ALONE;
+    free(ranks->records);
+    *ranks = TN_SINGLE_PROCESS;
 }
 
 void tn_ranks_abort(const tn_ranks *ranks, int exit_status)
 {
-    if (!tn_ranks_must_speak(ranks))
-        sleep(PATIENCE_SECONDS);
+    if (!tn_ranks_must_report(ranks))
+        sleep(TIMEOUT_SECONDS);
     ranks->launcher->abort(exit_status);
 }
 
-static void sign_message(const tn_ranks *ranks)
+static void prefix_with_rank(const tn_ranks *ranks)
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    tn_prefix_error("process %d on %s", ranks->place.rank, host);
+    tn_prefix_error("process %d on %s", ranks->world.rank, host);
 }
 
-/* The leader's failure reads as a lone process's would. Another's says whose it is. */
-static tn_status hear_failure(tn_ranks *ranks, int failed)
+/* The leader's message is left as it is. Another's gets that process's rank and host. */
+static tn_status share_failure(tn_ranks *ranks, int failed)
 {
     char message[4096] = "";
-    if (failed == ranks->place.rank && failed != 0)
-        sign_message(ranks);
+    if (failed == ranks->world.rank && failed != 0)
+        prefix_with_rank(ranks);
     snprintf(message, sizeof message, "%s", tn_error_message());
     ranks->launcher->broadcast(message, sizeof message, failed);
-    for (int i = 0; i < ranks->place.count; i++)
-        ranks->is_torn |= ranks->voices[i].is_busy;
-    ranks->failure = ranks->voices[failed].status;
+    for (int i = 0; i < ranks->world.size; i++)
+        ranks->must_abort |= ranks->records[i].is_busy;
+    ranks->failure = ranks->records[failed].status;
     return tn_fail(ranks->failure, "%s", message);
 }
 
-static tn_status meet(tn_ranks *ranks, tn_voice own)
+static tn_status synchronize(tn_ranks *ranks, tn_sync_record own)
 {
-    double patience = own.status == TN_OK ? INFINITY : (double)PATIENCE_SECONDS;
+    double timeout = own.status == TN_OK ? INFINITY : (double)TIMEOUT_SECONDS;
     own.is_busy = ranks->is_busy;
-    if (!ranks->voices || !ranks->launcher->gather(ranks->voices, &own, sizeof own, patience)) {
-        ranks->is_torn = true;
-        sign_message(ranks);
+    if (!ranks->records || !ranks->launcher->gather(ranks->records, &own, sizeof own, timeout)) {
+        ranks->must_abort = true;
+        prefix_with_rank(ranks);
         return own.status;
     }
-    for (int i = 0; i < ranks->place.count; i++)
-        if (ranks->voices[i].status != TN_OK)
-            return hear_failure(ranks, i);
-    for (int i = 1; i < ranks->place.count; i++) {
-        if (ranks->voices[i].purpose != ranks->voices[0].purpose) {
+    for (int i = 0; i < ranks->world.size; i++)
+        if (ranks->records[i].status != TN_OK)
+            return share_failure(ranks, i);
+    for (int i = 1; i < ranks->world.size; i++) {
+        if (ranks->records[i].purpose != ranks->records[0].purpose) {
             ranks->failure = TN_ERROR_DATA;
             return tn_fail(TN_ERROR_DATA,
                            "processes 0 and %d are not doing the same thing; give all the same "
@@ -123,58 +123,58 @@ static tn_status meet(tn_ranks *ranks, tn_voice own)
     return TN_OK;
 }
 
-tn_status tn_ranks_settle(tn_ranks *ranks, tn_status status)
+tn_status tn_ranks_finish(tn_ranks *ranks, tn_status status)
 {
     if (!ranks->launcher || ranks->failure != TN_OK)
         return status;
-    return meet(ranks, (tn_voice){.status = status, .purpose = LAST_MEETING});
+    return synchronize(ranks, (tn_sync_record){.status = status, .purpose = LAST_SYNC});
 }
 
-tn_status tn_ranks_meet(tn_ranks *ranks)
+tn_status tn_ranks_barrier(tn_ranks *ranks)
 {
-    return ranks->launcher ? meet(ranks, (tn_voice){0}) : TN_OK;
+    return ranks->launcher ? synchronize(ranks, (tn_sync_record){0}) : TN_OK;
 }
 
 tn_status tn_ranks_sum(tn_ranks *ranks, double *numbers, size_t count)
 {
     if (!ranks->launcher)
         return TN_OK;
-    tn_voice own = {0};
+    tn_sync_record own = {0};
     memcpy(own.numbers, numbers, count * sizeof *numbers);
-    TN_TRY(meet(ranks, own));
+    TN_TRY(synchronize(ranks, own));
     for (size_t i = 0; i < count; i++) {
         numbers[i] = 0;
-        for (int rank = 0; rank < ranks->place.count; rank++)
-            numbers[i] += ranks->voices[rank].numbers[i];
+        for (int rank = 0; rank < ranks->world.size; rank++)
+            numbers[i] += ranks->records[rank].numbers[i];
     }
     return TN_OK;
 }
 
-tn_status tn_ranks_largest(tn_ranks *ranks, double *number)
+tn_status tn_ranks_max(tn_ranks *ranks, double *number)
 {
     if (!ranks->launcher)
         return TN_OK;
-    TN_TRY(meet(ranks, (tn_voice){{*number}}));
-    for (int rank = 0; rank < ranks->place.count; rank++)
-        *number = fmax(*number, ranks->voices[rank].numbers[0]);
+    TN_TRY(synchronize(ranks, (tn_sync_record){{*number}}));
+    for (int rank = 0; rank < ranks->world.size; rank++)
+        *number = fmax(*number, ranks->records[rank].numbers[0]);
     return TN_OK;
 }
 
-tn_status tn_ranks_follow(tn_ranks *ranks, void *data, size_t bytes)
+tn_status tn_ranks_broadcast(tn_ranks *ranks, void *data, size_t bytes)
 {
     if (!ranks->launcher)
         return TN_OK;
-    TN_TRY(meet(ranks, (tn_voice){.purpose = bytes}));
+    TN_TRY(synchronize(ranks, (tn_sync_record){.purpose = bytes}));
     ranks->launcher->broadcast(data, bytes, 0);
     return TN_OK;
 }
 
 void tn_ranks_share_host(const tn_ranks *ranks, tn_device_request *request)
 {
-    const tn_rank *place = &ranks->place;
-    request->gpu = place->local_rank;
-    if (request->threads == 0 && place->local_count > 1)
-        request->threads = tn_share_of_threads(place->core_sharers, place->local_count);
+    const tn_world *world = &ranks->world;
+    request->gpu = world->local_rank;
+    if (request->threads == 0 && world->local_size > 1)
+        request->threads = tn_share_of_threads(world->core_sharers, world->local_size);
 }
 
 tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device)
@@ -190,10 +190,10 @@ tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device)
     const void *table;
     TN_TRY(tn_plugin_load(device->is_host ? mpi_plugin(TN_COLLECTIVES_SYMBOL) : nccl, &table));
     ranks->collectives = table;
-    tn_link_options options = {device, ranks->place, .set_error = tn_set_error};
+    tn_link_options options = {device, ranks->world, .set_error = tn_set_error};
     if (tn_ranks_leads(ranks))
         TN_TRY(ranks->collectives->make_token(&options));
-    TN_TRY(tn_ranks_follow(ranks, options.token, sizeof options.token));
+    TN_TRY(tn_ranks_broadcast(ranks, options.token, sizeof options.token));
     return ranks->collectives->open(&options, &ranks->link);
 }
 

@@ -18,7 +18,7 @@ static tn_status compare_with_leader(tn_ranks *ranks, const char *own, compariso
 {
     *result = (comparison){0};
     snprintf(result->leaders, sizeof result->leaders, "%s", own);
-    TN_TRY(tn_ranks_follow(ranks, result->leaders, sizeof result->leaders));
+    TN_TRY(tn_ranks_broadcast(ranks, result->leaders, sizeof result->leaders));
     result->differs = strncmp(own, result->leaders, sizeof result->leaders - 1) != 0;
     return TN_OK;
 }
@@ -73,7 +73,7 @@ tn_status tn_agree_on_run(tn_trainer *trainer)
         const char *value = tn_get(trainer, setting->field.name);
         TN_TRY(agree_on_setting(ranks, setting->field.name, "", value ? value : "not given"));
     }
-    return tn_ranks_meet(ranks);
+    return tn_ranks_barrier(ranks);
 }
 
 tn_status tn_agree_on_device(tn_ranks *ranks, const tn_device *device)
@@ -92,5 +92,5 @@ tn_status tn_agree_on_device(tn_ranks *ranks, const tn_device *device)
         return tn_fail(TN_ERROR_DATA,
                        "its precision is %s, but process 0's is %s; give `precision`", own,
                        precision.leaders);
-    return tn_ranks_meet(ranks);
+    return tn_ranks_barrier(ranks);
 }

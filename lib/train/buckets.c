@@ -1,4 +1,4 @@
-/* Sorting pairs by length, and cutting that order into batches. */
+/* Sorting pairs by length, and splitting that order into batches. */
 #include "train/buckets.h"
 
 #include "base/memory.h"
@@ -67,7 +67,7 @@ uint64_t tn_buckets_pair(const tn_buckets *buckets, uint64_t key, uint64_t posit
     return buckets->entries[first + shuffled] & (((uint64_t)1 << INDEX_BITS) - 1);
 }
 
-uint64_t tn_buckets_cut(const tn_buckets *buckets, tn_budget budget, uint64_t *starts)
+uint64_t tn_buckets_split(const tn_buckets *buckets, tn_budget budget, uint64_t *starts)
 {
     uint64_t batches = 0;
     for (uint64_t position = 0; position < buckets->count; batches++) {

@@ -1,12 +1,13 @@
-/* Translation pairs in order of length, and batches of them under a budget of tokens.
+/* Length bucketing: translation pairs sorted by length, and batched under a token budget.
  *
- * The order runs from the longest pair to the shortest, and is cut into batches. Each takes as many
- * pairs as would fit the budget if all were as long as its first. With a budget of 12:
+ * The order runs from the longest pair to the shortest, and is split into batches. Each takes as
+ * many pairs as would fit the budget if all were as long as its first. With a budget of 12:
  *
  *     lengths    6 5 | 4 4 4 | 4 3 3 | 2 2
  *
- * Pairs of one length, a bucket, are shuffled among themselves in each epoch. That moves no cut, so
- * every epoch has as many batches, and a step's batch is found without going through the others. */
+ * Pairs of one length, a bucket, are shuffled among themselves in each epoch. That moves no border,
+ * so every epoch has as many batches, and a step's batch is found without going through the others.
+ */
 #ifndef TRAIN_BUCKETS_H
 #define TRAIN_BUCKETS_H
 
@@ -18,7 +19,7 @@ typedef struct tn_buckets {
     uint64_t count;
 } tn_buckets;
 
-/* Reads all of the training part, which must hold a pair. Lengths are those of tn_pair_length. */
+/* Reads all of the training split, which must hold a pair. Lengths are those of tn_pair_length. */
 tn_status tn_buckets_open(tn_buckets *buckets, tn_shards *shards) TN_CHECKED;
 void tn_buckets_release(tn_buckets *buckets);
 
@@ -30,11 +31,11 @@ uint64_t tn_buckets_pair(const tn_buckets *buckets, uint64_t key, uint64_t posit
 
 typedef struct tn_budget {
     size_t tokens;  /* of a batch, on either side */
-    size_t context; /* to which a pair is cut; no more than `tokens` */
+    size_t context; /* to which a pair is truncated; no more than `tokens` */
 } tn_budget;
 
 /* Returns the number of batches. Unless `starts` is NULL, it gets the position at which each
  * starts, and then the number of pairs. */
-uint64_t tn_buckets_cut(const tn_buckets *buckets, tn_budget budget, uint64_t *starts);
+uint64_t tn_buckets_split(const tn_buckets *buckets, tn_budget budget, uint64_t *starts);
 
 #endif

@@ -22,7 +22,7 @@ typedef struct tn_data {
     tn_buckets pairs;
 } tn_data;
 
-/* Validation uses the validation part of `path`; or, unless `val_path` is NULL, that directory's,
+/* Validation uses the validation split of `path`; or, unless `val_path` is NULL, that directory's,
  * and all of it if it has none. The time taken does not grow with the data, unless it is pairs. */
 tn_status tn_data_open(tn_data *data, const char *name, const char *path,
                        const char *val_path) TN_CHECKED;

@@ -1,6 +1,6 @@
 /* Choosing a model and a recipe from the data.
  *
- * The budget is arithmetic, not the clock, so a command means the same run on every machine. */
+ * The budget is in FLOPs, not seconds, so a command means the same run on every machine. */
 #include "train/defaults.h"
 
 #include "base/size.h"
@@ -24,17 +24,17 @@ static double clamp(double value, double least, double most)
 }
 
 /* To so many significant digits, for numbers that people will read and type. */
-static double tidy(double value, int digits)
+static double round_to_digits(double value, int digits)
 {
     double exponent = floor(log10(value)) + 1 - digits;
     double unit = pow(10, fabs(exponent));
     return exponent < 0 ? round(value * unit) / unit : round(value / unit) * unit;
 }
 
-/* Within the range that the options take. */
+/* Within the range that the settings accept. */
 static double in_proportion(double rate, double factor)
 {
-    return factor > 1e-30 ? fmin(tidy(rate * factor, 2), 1e38) : 0;
+    return factor > 1e-30 ? fmin(round_to_digits(rate * factor, 2), 1e38) : 0;
 }
 
 static double budget(const tn_recipe *recipe)
@@ -47,17 +47,17 @@ static double block_weights(model_size size)
     return 12 * (double)(size.layers * size.width * size.width);
 }
 
-/* A token's forward pass is a multiplication and an addition for each weight of the blocks and the
- * head. A translation's token stands for one of its source too, and cross-attention adds a third of
- * a block. Training costs three times the forward pass. */
+/* FLOPs per token: two per weight of the blocks and the head. A translation's token stands for one
+ * of its source too, and cross-attention adds a third of a block. Training costs three times the
+ * forward pass. */
 static double forward_flops(model_size size, const tn_data *data)
 {
     double blocks = block_weights(size) * (data->is_pairs ? 7.0 / 3 : 1);
     return 2 * (blocks + (double)(tn_data_vocabulary(data) * size.width));
 }
 
-/* The largest model that the budget can show five tokens for each weight of its blocks, and that
- * has no more than four of those weights for each token there is. */
+/* The largest model for which the FLOP budget allows 5 training tokens per block weight, and which
+ * has at most 4 block weights per token of data. */
 static model_size affordable_size(const tn_recipe *recipe, const tn_data *data)
 {
     size_t rung = 0;
@@ -136,7 +136,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     if (TN_IS_CHOSEN(recipe->batch_tokens))
         return;
 
-    /* Muon's step costs as much as about three tokens for each channel of the width. */
+    /* Muon's update costs about as much as training on 3 * width tokens. */
     size_t step_tokens = base ? 1024 : 12 * recipe->width;
     if (data->is_pairs && !TN_IS_CHOSEN(recipe->batch)) {
         recipe->batch_tokens = tn_max(step_tokens, recipe->context * recipe->accumulate);
@@ -147,7 +147,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     TN_DEFAULT(recipe->batch, tn_round_up(tn_max(batch, 1), recipe->accumulate));
 }
 
-/* What a run comes to, as nearly as can be told beforehand. */
+/* Estimates of the size of a run. */
 typedef struct forecast {
     double token_flops; /* forward */
     double step_tokens, steps, epochs;
@@ -177,15 +177,15 @@ static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_t
     } else {
         double steps = is_fine_tuning ? clamp(fmax(affordable, 100), 1, ceil(3 * epoch_steps))
                                       : fmax(fmin(affordable, 30 * epoch_steps), 200);
-        TN_DEFAULT(recipe->steps, (uint64_t)tidy(steps, 2));
+        TN_DEFAULT(recipe->steps, (uint64_t)round_to_digits(steps, 2));
         run.steps = (double)recipe->steps;
     }
     run.epochs = run.steps / epoch_steps;
     return run;
 }
 
-/* Muon is at its best from weights of unit variance, and then needs no warm-up. A model that norms
- * after each sum, or that has been trained already, gets the usual cautious recipe. */
+/* Muon does best from weights of unit variance, and then needs no warmup. A post-norm model, or one
+ * that has been trained already, gets the usual cautious recipe. */
 static void choose_method(tn_recipe *recipe, forecast run, bool is_fine_tuning)
 {
     bool is_new_decoder = !is_fine_tuning && recipe->architecture != TN_ENCDEC;
@@ -211,13 +211,14 @@ static double usual_rate(const tn_recipe *recipe)
     if (recipe->optimizer == TN_SGD)
         return 0.1;
     double scale = recipe->weight_init == TN_INIT_UNIT ? 2 : 1;
-    return tidy(scale * fmin(0.4 / (double)recipe->width, 0.01), 1);
+    return round_to_digits(scale * fmin(0.4 / (double)recipe->width, 0.01), 1);
 }
 
-/* The other rates keep their proportion to --lr, so that it alone can be swept. */
+/* The other rates keep their proportion to `lr`, so that it alone can be swept. */
 static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
 {
-    double usual = usual_rate(recipe), rate = is_fine_tuning ? tidy(usual / 10, 1) : usual;
+    double usual = usual_rate(recipe),
+           rate = is_fine_tuning ? round_to_digits(usual / 10, 1) : usual;
     TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
     bool has_unit_tables = recipe->weight_init == TN_INIT_UNIT && !recipe->tied &&
                            recipe->architecture != TN_ENCDEC && recipe->optimizer != TN_SGD;
@@ -227,16 +228,17 @@ static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
         TN_DEFAULT(recipe->muon_lr, in_proportion(MUON_RATE, recipe->lr / usual));
     bool has_floor =
         recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->schedule != TN_SCHEDULE_WSD;
-    TN_DEFAULT(recipe->min_lr, has_floor && recipe->lr > 1e-30 ? tidy(recipe->lr / 10, 12) : 0);
+    TN_DEFAULT(recipe->min_lr,
+               has_floor && recipe->lr > 1e-30 ? round_to_digits(recipe->lr / 10, 12) : 0);
 }
 
-/* Decay forgets a step after 1 / (rate * decay) more. Under Muon that is best at about a third of
- * the run, and sooner if the data is repeated. Adam and SGD add the decay to the gradient, which so
- * much of it would swamp. */
+/* Weight decay forgets an update after 1 / (rate * decay) steps. Under Muon that is best at about a
+ * third of the run, and sooner if the data is repeated. Adam and SGD add the decay to the gradient,
+ * which that much decay would swamp. */
 static double usual_decay(const tn_recipe *recipe, forecast run)
 {
     if (recipe->optimizer == TN_MUON)
-        return tidy(fmin((3 + run.epochs / 4) / (MUON_RATE * run.steps), 0.1), 1);
+        return round_to_digits(fmin((3 + run.epochs / 4) / (MUON_RATE * run.steps), 0.1), 1);
     return recipe->optimizer == TN_ADAMW ? 0.1 : 0;
 }
 
@@ -256,11 +258,12 @@ static void choose_regularization(tn_recipe *recipe, forecast run, bool is_fine_
 }
 
 /* A validation reads up to a quarter as many tokens as the run, or four seconds' worth if that is
- * more. There are as many as fit in a seventh of the run's arithmetic, from 2 to 20. */
+ * more. There are as many as fit in a seventh of the run's FLOPs, from 2 to 20. */
 static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast run)
 {
     double run_tokens = run.steps * run.step_tokens;
-    double cap = tidy(clamp(fmax(run_tokens / 4, 4 * FLOPS / run.token_flops), 2048, 1e7), 2);
+    double cap =
+        round_to_digits(clamp(fmax(run_tokens / 4, 4 * FLOPS / run.token_flops), 2048, 1e7), 2);
     double tokens = (double)data->val_tokens;
     TN_DEFAULT(recipe->eval_tokens, cap < tokens ? (uint64_t)cap : 0);
     if (recipe->eval_tokens > 0)

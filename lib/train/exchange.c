@@ -1,4 +1,4 @@
-/* What the processes of a job send each other. */
+/* Data-parallel communication, with the gradient reduction overlapping the backward pass. */
 #include "train/exchange.h"
 
 #include "base/memory.h"
@@ -11,15 +11,15 @@ tn_status tn_exchange_open(tn_exchange *exchange, tn_ranks *ranks, tn_model *mod
                            const tn_recipe *recipe)
 {
     *exchange = (tn_exchange){ranks, model, .is_sharded = ranks->launcher && recipe->zero > 0};
-    tn_partitioning dealing =
+    tn_partitioning method =
         recipe->optimizer == TN_MUON ? TN_PARTITION_WHOLE_MATRICES : TN_PARTITION_SLICES;
-    return tn_partition_make(&exchange->deal, model, ranks->place,
-                             exchange->is_sharded ? dealing : TN_PARTITION_NONE);
+    return tn_partition_make(&exchange->partition, model, ranks->world,
+                             exchange->is_sharded ? method : TN_PARTITION_NONE);
 }
 
 void tn_exchange_release(tn_exchange *exchange)
 {
-    tn_partition_release(&exchange->deal);
+    tn_partition_release(&exchange->partition);
 }
 
 static bool is_final(const tn_model *model, const tn_gradient_bucket *bucket)
@@ -36,7 +36,7 @@ static bool is_final(const tn_model *model, const tn_gradient_bucket *bucket)
 static tn_status send_next(tn_exchange *exchange)
 {
     tn_ranks *ranks = exchange->ranks;
-    const tn_gradient_bucket *bucket = &exchange->deal.buckets[exchange->sent++];
+    const tn_gradient_bucket *bucket = &exchange->partition.buckets[exchange->sent++];
     ranks->is_busy = true;
     return ranks->collectives->sum(ranks->link, exchange->model->gradients + bucket->range.start,
                                    bucket->range.count, bucket->owner);
@@ -45,9 +45,9 @@ static tn_status send_next(tn_exchange *exchange)
 static tn_status send_final_buckets(void *state)
 {
     tn_exchange *exchange = state;
-    const tn_partition *deal = &exchange->deal;
-    while (exchange->sent < deal->count &&
-           is_final(exchange->model, &deal->buckets[exchange->sent]))
+    const tn_partition *partition = &exchange->partition;
+    while (exchange->sent < partition->count &&
+           is_final(exchange->model, &partition->buckets[exchange->sent]))
         TN_TRY(send_next(exchange));
     exchange->ranks->collectives->advance(exchange->ranks->link);
     return TN_OK;
@@ -58,7 +58,7 @@ tn_watcher tn_exchange_watcher(tn_exchange *exchange)
     return (tn_watcher){exchange->ranks->link ? send_final_buckets : NULL, exchange};
 }
 
-/* The host waits too, by an empty download, so that no transfer is under way at a meeting. */
+/* The host waits too, by an empty download, so that no transfer is under way at a sync. */
 static tn_status finish_transfers(const tn_exchange *exchange)
 {
     tn_ranks *ranks = exchange->ranks;
@@ -74,30 +74,31 @@ tn_status tn_exchange_sum(tn_exchange *exchange)
 {
     if (!exchange->ranks->link)
         return TN_OK;
-    while (exchange->sent < exchange->deal.count)
+    while (exchange->sent < exchange->partition.count)
         TN_TRY(send_next(exchange));
     exchange->sent = 0;
     return finish_transfers(exchange);
 }
 
-/* Fills a flat buffer in every process from the owners' parts. Those lie in `packed`, or if that
+/* Fills a flat buffer in every process from the owners' slices. Those lie in `packed`, or if that
  * is NULL in the buffer itself. */
-static tn_status spread(const tn_exchange *exchange, void *flat, size_t size, const void *packed)
+static tn_status all_gather(const tn_exchange *exchange, void *flat, size_t size,
+                            const void *packed)
 {
     tn_ranks *ranks = exchange->ranks;
-    const tn_partition *deal = &exchange->deal;
+    const tn_partition *partition = &exchange->partition;
     ranks->is_busy = true;
-    for (size_t i = 0; i < deal->count; i++) {
-        const tn_gradient_bucket *bucket = &deal->buckets[i];
+    for (size_t i = 0; i < partition->count; i++) {
+        const tn_gradient_bucket *bucket = &partition->buckets[i];
         if (bucket->owner == TN_EVERY_RANK && !packed)
             continue;
-        size_t start = tn_owned_range(bucket, ranks->place).start;
-        const char *kept = (const char *)flat + start * size;
+        size_t start = tn_owned_range(bucket, ranks->world).start;
+        const char *owned = (const char *)flat + start * size;
         if (packed)
-            kept = (const char *)packed + tn_packed_offset(deal->kept, start) * size;
-        TN_TRY(ranks->collectives->spread(ranks->link, (char *)flat + bucket->range.start * size,
-                                          kept, bucket->range.count * size,
-                                          bucket->owner == TN_EVERY_RANK ? 0 : bucket->owner));
+            owned = (const char *)packed + tn_packed_offset(partition->owned, start) * size;
+        TN_TRY(ranks->collectives->all_gather(
+            ranks->link, (char *)flat + bucket->range.start * size, owned,
+            bucket->range.count * size, bucket->owner == TN_EVERY_RANK ? 0 : bucket->owner));
     }
     return finish_transfers(exchange);
 }
@@ -108,8 +109,8 @@ tn_status tn_exchange_weights(tn_exchange *exchange)
     if (!exchange->is_sharded)
         return TN_OK;
     exchange->has_stale_masters = model->rounded != NULL;
-    return model->rounded ? spread(exchange, model->rounded, sizeof *model->rounded, NULL)
-                          : spread(exchange, model->weights, sizeof *model->weights, NULL);
+    return model->rounded ? all_gather(exchange, model->rounded, sizeof *model->rounded, NULL)
+                          : all_gather(exchange, model->weights, sizeof *model->weights, NULL);
 }
 
 tn_status tn_exchange_masters(tn_exchange *exchange)
@@ -118,30 +119,30 @@ tn_status tn_exchange_masters(tn_exchange *exchange)
     if (!exchange->has_stale_masters)
         return TN_OK;
     exchange->has_stale_masters = false;
-    TN_TRY(tn_ranks_meet(exchange->ranks));
-    return spread(exchange, model->weights, sizeof *model->weights, NULL);
+    TN_TRY(tn_ranks_barrier(exchange->ranks));
+    return all_gather(exchange, model->weights, sizeof *model->weights, NULL);
 }
 
 tn_status tn_exchange_gather_state(tn_exchange *exchange, const float *packed)
 {
-    TN_TRY(tn_ranks_meet(exchange->ranks));
-    return spread(exchange, exchange->model->gradients, sizeof *packed, packed);
+    TN_TRY(tn_ranks_barrier(exchange->ranks));
+    return all_gather(exchange, exchange->model->gradients, sizeof *packed, packed);
 }
 
-tn_status tn_exchange_keep_state(tn_exchange *exchange, float *packed)
+tn_status tn_exchange_take_owned_state(tn_exchange *exchange, float *packed)
 {
     tn_device *device = exchange->model->device;
-    tn_ranges kept = exchange->deal.kept;
+    tn_ranges owned = exchange->partition.owned;
     TN_FREED float *chunk = NULL;
     TN_TRY(TN_ALLOC(chunk, CHUNK));
-    for (size_t i = 0; i < kept.count; i++) {
-        const float *from = exchange->model->gradients + kept.items[i].start;
-        for (size_t done = 0; done < kept.items[i].count; done += CHUNK) {
-            size_t bytes = tn_min(kept.items[i].count - done, CHUNK) * sizeof *chunk;
+    for (size_t i = 0; i < owned.count; i++) {
+        const float *from = exchange->model->gradients + owned.items[i].start;
+        for (size_t done = 0; done < owned.items[i].count; done += CHUNK) {
+            size_t bytes = tn_min(owned.items[i].count - done, CHUNK) * sizeof *chunk;
             TN_TRY(device->backend->download(device, chunk, from + done, bytes));
             TN_TRY(device->backend->upload(device, packed + done, chunk, bytes));
         }
-        packed += kept.items[i].count;
+        packed += owned.items[i].count;
     }
     return TN_OK;
 }

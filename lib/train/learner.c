@@ -1,4 +1,4 @@
-/* A model in training. */
+/* One optimizer step, with gradient accumulation over micro-batches, and one validation. */
 #include "train/learner.h"
 
 #include "base/host.h"
@@ -10,25 +10,25 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* A process takes a stretch of the batch, and its share of the parts that --accumulate asks for.
- * So none needs more memory than a lone one would. */
-static size_t most_parts(const tn_plan *plan, tn_rank place)
+/* The micro-batches that one process runs per step. They are divided among the processes, so none
+ * needs more memory than a single process would. */
+static size_t accumulation_steps(const tn_plan *plan, tn_world world)
 {
-    return tn_divide_up(plan->recipe.accumulate, (size_t)place.count);
+    return tn_divide_up(plan->recipe.accumulate, (size_t)world.size);
 }
 
-/* Number `index` of `count` nearly equal pieces. */
-static tn_range piece_of(tn_range whole, size_t index, size_t count)
+/* Number `index` of `count` nearly equal slices. */
+static tn_range slice_of(tn_range whole, size_t index, size_t count)
 {
     size_t start = index * whole.count / count;
     return (tn_range){whole.start + start, (index + 1) * whole.count / count - start};
 }
 
-static tn_runner_options runner_options(const tn_plan *plan, tn_rank place)
+static tn_runner_options runner_options(const tn_plan *plan, tn_world world)
 {
-    size_t parts = (size_t)place.count * most_parts(plan, place);
-    return (tn_runner_options){.rows = tn_plan_rows(plan, parts),
-                               .sequences = tn_divide_up(plan->batch, parts),
+    size_t micro_batches = (size_t)world.size * accumulation_steps(plan, world);
+    return (tn_runner_options){.rows = tn_plan_rows(plan, micro_batches),
+                               .sequences = tn_divide_up(plan->batch, micro_batches),
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing,
                                .recompute = plan->recipe.recompute};
@@ -42,12 +42,13 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     TN_TRY(tn_model_create(&plan->config, &model));
     TN_TRY(tn_exchange_open(&exchange, ranks, model, &plan->recipe));
     footprint->parameters = model->weight_count;
-    footprint->optimizer_bytes = tn_optimizer_bytes(plan->recipe.optimizer, exchange.deal.kept);
+    footprint->optimizer_bytes =
+        tn_optimizer_bytes(plan->recipe.optimizer, exchange.partition.owned);
     size_t scratch;
     TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
     footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, device),
                                          tn_size_sum(footprint->optimizer_bytes, scratch));
-    tn_runner_options options = runner_options(plan, ranks->place);
+    tn_runner_options options = runner_options(plan, ranks->world);
     size_t batch_bytes;
     TN_TRY(tn_runner_training_bytes(model, device, &options, &batch_bytes));
     footprint->total_bytes = tn_size_sum(footprint->model_bytes, batch_bytes);
@@ -55,9 +56,9 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
 }
 
 /* Sets the message to the remedy, since settings can be named only in a format. */
-static void advise_smaller_batch(const tn_plan *plan, tn_rank place)
+static void advise_smaller_batch(const tn_plan *plan, tn_world world)
 {
-    bool can_split = runner_options(plan, place).rows > plan->recipe.context;
+    bool can_split = runner_options(plan, world).rows > plan->recipe.context;
     if (plan->recipe.recompute && can_split)
         tn_set_error("take the batch in more parts with `accumulate`, or use a smaller `batch`");
     else if (plan->recipe.recompute)
@@ -70,17 +71,17 @@ static void advise_smaller_batch(const tn_plan *plan, tn_rank place)
 }
 
 /* Linux overcommits: an allocation that is too large succeeds, and the process is killed later. */
-tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_rank place,
+tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_world world,
                                   const tn_footprint *footprint)
 {
     size_t available;
     TN_TRY(device->backend->available(device, &available));
-    size_t sharers = device->is_host ? (size_t)place.local_count : 1;
+    size_t sharers = device->is_host ? (size_t)world.local_size : 1;
     size_t needed = tn_size_product(sharers, footprint->total_bytes);
     if (needed <= available)
         return TN_OK;
     if (footprint->model_bytes < available / sharers)
-        advise_smaller_batch(plan, place);
+        advise_smaller_batch(plan, world);
     else
         tn_set_error("use a smaller model");
     return tn_fail(TN_ERROR_MEMORY,
@@ -97,7 +98,7 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     learner->plan = plan;
     learner->data = data;
     learner->ranks = ranks;
-    tn_runner_options options = runner_options(plan, ranks->place);
+    tn_runner_options options = runner_options(plan, ranks->world);
     TN_TRY(tn_model_create(&plan->config, &learner->model));
     if (plan->recipe.weight_init == TN_INIT_UNIT)
         tn_model_use_unit_variance(learner->model);
@@ -105,7 +106,7 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     TN_TRY(tn_runner_create(learner->model, &options, &learner->runner));
     TN_TRY(tn_exchange_open(&learner->exchange, ranks, learner->model, &plan->recipe));
     TN_TRY(tn_optimizer_open(&learner->optimizer, learner->model, &plan->recipe,
-                             learner->exchange.deal.kept));
+                             learner->exchange.partition.owned));
     TN_TRY(tn_loader_open(&learner->loader, data, plan->recipe.context, plan->recipe.seed));
     if (plan->is_bucketed)
         TN_TRY(tn_loader_bucket(&learner->loader, plan->recipe.batch_tokens));
@@ -133,38 +134,40 @@ static tn_example_range next_batch(const tn_learner *learner)
 tn_status tn_learner_check_data(tn_learner *learner)
 {
     const tn_data *data = learner->data;
-    tn_example_range places = next_batch(learner);
+    tn_example_range examples = next_batch(learner);
     tn_loaded loaded;
-    for (size_t i = 0; i < places.count; i++)
-        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
+    for (size_t i = 0; i < examples.count; i++)
+        TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
     uint32_t id;
     return tn_shards_read(data->val_shards, data->val_split, 0, tn_min(data->val_tokens, 1), &id,
                           NULL);
 }
 
-/* Every part's gradient is scaled by the targets of the whole batch, so those are counted first. */
-static tn_status count_targets(tn_learner *learner, tn_example_range places, size_t *targets)
+/* Every micro-batch's gradient is scaled by the targets of the whole batch, so those are counted
+ * first. */
+static tn_status count_targets(tn_learner *learner, tn_example_range examples, size_t *targets)
 {
     bool is_text = !learner->data->is_chat && !learner->data->is_pairs;
-    *targets = is_text ? places.count * learner->plan->recipe.context : 0;
-    for (size_t i = 0; !is_text && i < places.count; i++) {
+    *targets = is_text ? examples.count * learner->plan->recipe.context : 0;
+    for (size_t i = 0; !is_text && i < examples.count; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
+        TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
         *targets += loaded.target_count;
-        if (places.first + i < learner->loader.epoch_size)
-            tn_count_cuts(&learner->cuts, &loaded);
+        if (examples.first + i < learner->loader.epoch_size)
+            tn_count_truncation(&learner->truncation, &loaded);
     }
     return TN_OK;
 }
 
 /* Puts those examples of the step's batch into the runner's. */
-static tn_status load_part(tn_learner *learner, tn_example_range places, tn_range part)
+static tn_status load_micro_batch(tn_learner *learner, tn_example_range examples,
+                                  tn_range micro_batch)
 {
     tn_batch *batch = learner->runner->batch;
     tn_batch_clear(batch);
-    for (size_t i = part.start; i < part.start + part.count; i++) {
+    for (size_t i = micro_batch.start; i < micro_batch.start + micro_batch.count; i++) {
         tn_loaded loaded;
-        TN_TRY(tn_loader_read(&learner->loader, places.first + i, &loaded));
+        TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
         loaded.example.number = (uint32_t)i;
         TN_TRY(tn_batch_add(batch, &loaded.example));
     }
@@ -176,29 +179,29 @@ typedef struct step_totals {
     double tokens, loss, squared_norm;
 } step_totals;
 
-/* Leaves the gradient of the next batch's mean loss in the model's kept ranges, and sets one over
- * its targets. */
+/* Leaves the gradient of the next batch's mean loss in the owned ranges. `loss_scale` becomes one
+ * over the batch's number of targets. */
 static tn_status find_gradient(tn_learner *learner, double *loss_scale, step_totals *totals)
 {
     const tn_plan *plan = learner->plan;
-    tn_rank place = learner->ranks->place;
-    tn_example_range places = next_batch(learner);
+    tn_world world = learner->ranks->world;
+    tn_example_range examples = next_batch(learner);
     size_t targets;
-    TN_TRY(count_targets(learner, places, &targets));
+    TN_TRY(count_targets(learner, examples, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
     uint64_t dropout_key =
         tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), learner->step);
 
-    tn_range own = piece_of((tn_range){0, places.count}, (size_t)place.rank, (size_t)place.count);
-    /* A process that gets no example runs one empty part, which zeroes its gradient. */
-    size_t parts = tn_min(most_parts(plan, place), tn_max(own.count, 1));
-    for (size_t i = 0; i < parts; i++) {
-        tn_micro_batch part = {dropout_key, (float)*loss_scale, i == 0};
-        if (i + 1 == parts)
-            part.watcher = tn_exchange_watcher(&learner->exchange);
-        TN_TRY(load_part(learner, places, piece_of(own, i, parts)));
+    tn_range own = slice_of((tn_range){0, examples.count}, (size_t)world.rank, (size_t)world.size);
+    /* A process that gets no example runs one empty micro-batch, which zeroes its gradient. */
+    size_t micro_batches = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
+    for (size_t i = 0; i < micro_batches; i++) {
+        tn_micro_batch micro_batch = {dropout_key, (float)*loss_scale, i == 0};
+        if (i + 1 == micro_batches)
+            micro_batch.watcher = tn_exchange_watcher(&learner->exchange);
+        TN_TRY(load_micro_batch(learner, examples, slice_of(own, i, micro_batches)));
         totals->tokens += (double)learner->runner->batch->rows;
-        TN_TRY(tn_run_gradients(learner->runner, part));
+        TN_TRY(tn_run_gradients(learner->runner, micro_batch));
     }
     return tn_exchange_sum(&learner->exchange);
 }
@@ -211,8 +214,8 @@ static tn_status fetch_totals(tn_learner *learner, step_totals *totals)
                                      sizeof totals->squared_norm);
 }
 
-/* Clipping goes by the norm of the whole gradient, of which each process has measured a part. */
-static tn_status share_totals(tn_learner *learner, step_totals *totals)
+/* Clipping goes by the norm of the whole gradient, of which each process has measured a slice. */
+static tn_status all_reduce_totals(tn_learner *learner, step_totals *totals)
 {
     tn_device *device = learner->model->device;
     TN_TRY(fetch_totals(learner, totals));
@@ -223,16 +226,16 @@ static tn_status share_totals(tn_learner *learner, step_totals *totals)
                                    sizeof totals->squared_norm);
 }
 
-/* A lone process does not keep its device waiting for the host before the update. */
-static tn_status update_weights(tn_learner *learner, double rate_share, step_totals *totals)
+/* A single process fetches the totals after the update, so that its device is not kept waiting. */
+static tn_status update_weights(tn_learner *learner, double lr_scale, step_totals *totals)
 {
     tn_optimizer *optimizer = &learner->optimizer;
-    const tn_partition *deal = &learner->exchange.deal;
-    bool is_alone = learner->ranks->place.count == 1;
-    TN_TRY(tn_optimizer_measure(optimizer, learner->model->gradients, deal->counted));
+    const tn_partition *partition = &learner->exchange.partition;
+    bool is_alone = learner->ranks->world.size == 1;
+    TN_TRY(tn_optimizer_measure(optimizer, learner->model->gradients, partition->counted));
     if (!is_alone)
-        TN_TRY(share_totals(learner, totals));
-    TN_TRY(tn_optimizer_update(optimizer, deal->kept, learner->step, rate_share));
+        TN_TRY(all_reduce_totals(learner, totals));
+    TN_TRY(tn_optimizer_update(optimizer, partition->owned, learner->step, lr_scale));
     TN_TRY(tn_exchange_weights(&learner->exchange));
     return is_alone ? fetch_totals(learner, totals) : TN_OK;
 }
@@ -253,14 +256,14 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row)
     step_totals totals = {0};
     TN_TRY(find_gradient(learner, &loss_scale, &totals));
     learner->step++;
-    double rate_share = tn_rate_share(learner->plan, learner->step, seconds);
-    TN_TRY(update_weights(learner, rate_share, &totals));
+    double lr_scale = tn_lr_scale(learner->plan, learner->step, seconds);
+    TN_TRY(update_weights(learner, lr_scale, &totals));
     learner->tokens += (uint64_t)totals.tokens;
 
     *row = tn_blank_row(learner->step, learner->tokens);
     row->loss = totals.loss * loss_scale;
     row->grad_norm = sqrt(totals.squared_norm);
-    row->lr = rate_share * learner->plan->recipe.lr;
+    row->lr = lr_scale * learner->plan->recipe.lr;
     row->step_ms = 1000 * (tn_seconds() - started);
     TN_TRY(check_finite(learner, "the loss is", row->loss));
     return check_finite(learner, "the gradient is", row->grad_norm);
@@ -295,8 +298,8 @@ tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_ro
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
                                 .state = &stop,
-                                .share = (size_t)learner->ranks->place.rank,
-                                .shares = (size_t)learner->ranks->place.count};
+                                .share = (size_t)learner->ranks->world.rank,
+                                .shares = (size_t)learner->ranks->world.size};
     uint64_t cap = recipe->eval_tokens;
     uint64_t train_cap =
         tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));

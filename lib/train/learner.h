@@ -20,7 +20,8 @@ typedef struct tn_learner {
     tn_optimizer optimizer;
     tn_loader loader;
     uint64_t step, tokens; /* done so far, by all processes */
-    tn_cut_count cuts;     /* among the first epoch's examples that this process has read */
+    tn_truncation_count
+        truncation; /* among the first epoch's examples that this process has read */
 } tn_learner;
 
 typedef struct tn_footprint {
@@ -35,7 +36,7 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
                                tn_footprint *footprint) TN_CHECKED;
 
 /* Fails if the footprint does not fit on the device. */
-tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_rank place,
+tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_world world,
                                   const tn_footprint *footprint) TN_CHECKED;
 
 /* The arguments must outlive it, and the ranks be connected. Its weights have no values yet:
@@ -62,7 +63,7 @@ typedef struct tn_stop_check {
  * as it goes, and if that stops any process, fills in neither. */
 tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row) TN_CHECKED;
 
-/* Makes model->weights whole in every process, as saving them needs. Fails if one is not finite, as
+/* Gathers the master weights in every process, as saving needs. Fails if one is not finite, as
  * can happen a step before the loss shows it. */
 tn_status tn_learner_check_weights(tn_learner *learner) TN_CHECKED;
 

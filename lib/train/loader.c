@@ -30,9 +30,9 @@ void tn_loader_release(tn_loader *loader)
 tn_status tn_loader_bucket(tn_loader *loader, size_t batch_tokens)
 {
     tn_budget budget = {batch_tokens, loader->context};
-    loader->batch_count = tn_buckets_cut(&loader->data->pairs, budget, NULL);
+    loader->batch_count = tn_buckets_split(&loader->data->pairs, budget, NULL);
     TN_TRY(TN_ALLOC(loader->batch_starts, loader->batch_count + 1));
-    tn_buckets_cut(&loader->data->pairs, budget, loader->batch_starts);
+    tn_buckets_split(&loader->data->pairs, budget, loader->batch_starts);
     return TN_OK;
 }
 
@@ -71,7 +71,7 @@ static tn_status read_conversation(tn_loader *loader, uint64_t index, tn_loaded 
     uint64_t count;
     TN_TRY(tn_shards_document(loader->data->shards, TN_PART_TRAIN, index, &first, &count));
     TN_TRY(read_tokens(loader, first, tn_min(count, loader->context + 1), loaded));
-    loaded->was_cut = count > loader->context + 1;
+    loaded->was_truncated = count > loader->context + 1;
     return TN_OK;
 }
 
@@ -93,11 +93,11 @@ static tn_status read_pair(tn_loader *loader, uint64_t index, tn_loaded *loaded)
     return TN_OK;
 }
 
-tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded)
+tn_status tn_loader_read(tn_loader *loader, uint64_t number, tn_loaded *loaded)
 {
-    uint64_t epoch = place / loader->epoch_size;
+    uint64_t epoch = number / loader->epoch_size;
     uint64_t key = tn_random(loader->key, epoch);
-    uint64_t position = place % loader->epoch_size;
+    uint64_t position = number % loader->epoch_size;
     uint64_t index = loader->batch_starts
                          ? tn_buckets_pair(&loader->data->pairs, key, position)
                          : tn_random_permutation(key, loader->epoch_size, position);
@@ -107,20 +107,20 @@ tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded)
                                  : read_window(loader, epoch, index, loaded);
 }
 
-void tn_count_cuts(tn_cut_count *count, const tn_loaded *loaded)
+void tn_count_truncation(tn_truncation_count *count, const tn_loaded *loaded)
 {
     count->conversations++;
-    count->cut += loaded->was_cut;
+    count->truncated += loaded->was_truncated;
     count->without_targets += loaded->target_count == 0;
 }
 
-tn_status tn_loader_survey(tn_loader *loader, tn_cut_count *count)
+tn_status tn_loader_survey(tn_loader *loader, tn_truncation_count *count)
 {
-    *count = (tn_cut_count){0};
+    *count = (tn_truncation_count){0};
     for (uint64_t i = 0; i < tn_min(loader->data->conversations, TN_SURVEY_LIMIT); i++) {
         tn_loaded loaded;
         TN_TRY(read_conversation(loader, i, &loaded));
-        tn_count_cuts(count, &loaded);
+        tn_count_truncation(count, &loaded);
     }
     return TN_OK;
 }

@@ -1,7 +1,7 @@
-/* The training examples, in shuffled order.
+/* The data loader: training examples in shuffled order.
  *
- * A run reads one endless list: epoch after epoch, each holding every example once. What stands at
- * a place in that list is a function of the seed, so the step is all the state there is. */
+ * A run reads one endless list: epoch after epoch, each holding every example once. Example number
+ * n of that list is a function of the seed and n, so the step is the loader's only state. */
 #ifndef TRAIN_LOADER_H
 #define TRAIN_LOADER_H
 
@@ -25,7 +25,7 @@ typedef struct tn_loader {
 typedef struct tn_loaded {
     tn_example example; /* valid until the next read; never empty */
     size_t target_count;
-    bool was_cut; /* a conversation or a pair that did not fit the context */
+    bool was_truncated; /* a conversation or a pair that did not fit the context */
 } tn_loaded;
 
 tn_status tn_loader_open(tn_loader *loader, const tn_data *data, size_t context,
@@ -41,19 +41,19 @@ typedef struct tn_example_range {
     size_t count;
 } tn_example_range;
 
-/* The places of a step's batch: `size`, or if bucketed, as many as fit. Steps are from 0. */
+/* The example numbers of a step, from 0: `size` of them, or if bucketed, as many as fit. */
 tn_example_range tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
 
-tn_status tn_loader_read(tn_loader *loader, uint64_t place, tn_loaded *loaded) TN_CHECKED;
+tn_status tn_loader_read(tn_loader *loader, uint64_t number, tn_loaded *loaded) TN_CHECKED;
 
-/* What the context does to some conversations. */
-typedef struct tn_cut_count {
-    uint64_t conversations, cut, without_targets;
-} tn_cut_count;
+/* How many conversations the context truncates, and leaves with no target. */
+typedef struct tn_truncation_count {
+    uint64_t conversations, truncated, without_targets;
+} tn_truncation_count;
 
-void tn_count_cuts(tn_cut_count *count, const tn_loaded *loaded);
+void tn_count_truncation(tn_truncation_count *count, const tn_loaded *loaded);
 
 /* Counts among the first TN_SURVEY_LIMIT conversations. */
-tn_status tn_loader_survey(tn_loader *loader, tn_cut_count *count) TN_CHECKED;
+tn_status tn_loader_survey(tn_loader *loader, tn_truncation_count *count) TN_CHECKED;
 
 #endif

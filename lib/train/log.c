@@ -1,4 +1,4 @@
-/* Writing log.tsv, and cutting it back to a checkpoint. */
+/* Writing log.tsv, and truncating it to a checkpoint. */
 #include "train/log.h"
 
 #include "base/file.h"

@@ -24,7 +24,7 @@ typedef struct training_loop {
     const tn_recipe *recipe;
     const tn_run_folder *folder;
     tn_log *log;
-    double started;       /* when the run would have begun, had it never stopped */
+    double started;       /* the start time, not counting the time spent stopped */
     bool is_over;         /* every step has been taken */
     bool owes_validation; /* the latest step's was cut short */
 } training_loop;
@@ -46,7 +46,7 @@ static tn_status common_time(const training_loop *loop, double *seconds)
     *seconds = elapsed(loop);
     return loop->learner->plan->steps
                ? TN_OK
-               : tn_ranks_follow(loop->learner->ranks, seconds, sizeof *seconds);
+               : tn_ranks_broadcast(loop->learner->ranks, seconds, sizeof *seconds);
 }
 
 static bool is_asked_to_stop(void *trainer)
@@ -59,7 +59,7 @@ static tn_status poll_for_stop(tn_trainer *trainer)
 {
     tn_trainer_notify(trainer, TN_TRAINER_POLL);
     double code = (double)trainer->stop_code;
-    TN_TRY(tn_ranks_largest(&trainer->ranks, &code));
+    TN_TRY(tn_ranks_max(&trainer->ranks, &code));
     trainer->stop_code = (uint64_t)code;
     return TN_OK;
 }
@@ -211,7 +211,7 @@ tn_status tn_train(tn_trainer *trainer)
         TN_TRY(tn_run_folder_prune(folder, trainer->learner->step, UINT64_MAX));
         trainer->best = tn_read_best(folder->best, true);
     }
-    TN_TRY(tn_ranks_follow(&trainer->ranks, &trainer->best, sizeof trainer->best));
+    TN_TRY(tn_ranks_broadcast(&trainer->ranks, &trainer->best, sizeof trainer->best));
     if (trainer->profiles)
         TN_TRY(tn_profile_start(trainer->device, &trainer->profile));
     TN_TRY(take_steps(trainer, log));

@@ -1,4 +1,4 @@
-/* The optimizers' state, and which rate and decay each group of parameters gets. */
+/* Optimizer state, and each parameter group's learning rate and weight decay. */
 #include "train/optimizer.h"
 
 #include "base/memory.h"
@@ -13,13 +13,13 @@ static size_t count_moments(tn_optimizer_kind kind)
     return kind == TN_SGD ? 1 : 2;
 }
 
-size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept)
+size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges owned)
 {
-    return tn_size_product(tn_packed_size(kept), count_moments(kind) * sizeof(float));
+    return tn_size_product(tn_packed_size(owned), count_moments(kind) * sizeof(float));
 }
 
 /* Lists the blocks' matrices that begin in `ranges`, and counts them. */
-static size_t list_matrices(const tn_model *model, tn_ranges ranges, tn_ranges kept,
+static size_t list_matrices(const tn_model *model, tn_ranges ranges, tn_ranges owned,
                             tn_muon_matrix *matrices)
 {
     size_t count = 0;
@@ -28,7 +28,7 @@ static size_t list_matrices(const tn_model *model, tn_ranges ranges, tn_ranges k
         if (parameter->trains && parameter->group == TN_GROUP_MATRIX &&
             tn_packed_offset(ranges, parameter->offset) < tn_packed_size(ranges))
             matrices[count++] =
-                (tn_muon_matrix){parameter->offset, tn_packed_offset(kept, parameter->offset),
+                (tn_muon_matrix){parameter->offset, tn_packed_offset(owned, parameter->offset),
                                  parameter->rows, parameter->columns};
     }
     return count;
@@ -49,15 +49,15 @@ tn_status tn_optimizer_scratch(const tn_model *model, tn_optimizer_kind kind, tn
 }
 
 tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
-                            tn_ranges kept)
+                            tn_ranges owned)
 {
     *optimizer = (tn_optimizer){.model = model,
                                 .recipe = recipe,
-                                .kept = kept,
+                                .owned = owned,
                                 .moments = {{"first_moment"}, {"second_moment"}},
                                 .moment_count = count_moments(recipe->optimizer)};
     for (size_t i = 0; i < optimizer->moment_count; i++)
-        TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, tn_packed_size(kept)));
+        TN_TRY(TN_DEVICE_ALLOC(model->device, optimizer->moments[i].values, tn_packed_size(owned)));
     TN_TRY(TN_ALLOC(optimizer->matrices, model->parameter_count));
     return TN_DEVICE_ALLOC(model->device, optimizer->squared_norm, 1);
 }
@@ -92,7 +92,7 @@ tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm)
     return TN_OK;
 }
 
-static tn_status update_by_muon(const tn_optimizer *optimizer, tn_ranges ranges, double rate_share)
+static tn_status update_by_muon(const tn_optimizer *optimizer, tn_ranges ranges, double lr_scale)
 {
     const tn_recipe *recipe = optimizer->recipe;
     tn_model *model = optimizer->model;
@@ -102,19 +102,19 @@ static tn_status update_by_muon(const tn_optimizer *optimizer, tn_ranges ranges,
         .rounded = model->rounded,
         .gradient = model->gradients,
         .squared_norm = optimizer->squared_norm,
-        .rate = (float)(rate_share * recipe->muon_lr),
+        .rate = (float)(lr_scale * recipe->muon_lr),
         .decay = (float)recipe->weight_decay,
         .clip = (float)recipe->clip,
         .beta = (float)recipe->momentum,
         .matrices = optimizer->matrices,
-        .count = list_matrices(model, ranges, optimizer->kept, optimizer->matrices),
+        .count = list_matrices(model, ranges, optimizer->owned, optimizer->matrices),
     };
     return args.count ? model->device->backend->muon(model->device, &args) : TN_OK;
 }
 
-/* Updates the part of `range` that lies in `group`. */
+/* Updates the intersection of `range` and `group`. */
 static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_range range,
-                              uint64_t step, double rate_share)
+                              uint64_t step, double lr_scale)
 {
     const tn_recipe *recipe = optimizer->recipe;
     tn_model *model = optimizer->model;
@@ -124,7 +124,7 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
     if (start >= end || (recipe->optimizer == TN_MUON && group == TN_GROUP_MATRIX))
         return TN_OK;
 
-    size_t packed = tn_packed_offset(optimizer->kept, start);
+    size_t packed = tn_packed_offset(optimizer->owned, start);
     bool is_sgd = recipe->optimizer == TN_SGD;
     tn_update_args args = {
         .weights = model->weights + start,
@@ -134,7 +134,7 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
         .gradient = model->gradients + start,
         .squared_norm = optimizer->squared_norm,
         .kind = recipe->optimizer == TN_MUON ? TN_ADAMW : recipe->optimizer,
-        .rate = (float)(rate_share * (group == TN_GROUP_EMBEDDING ? recipe->embed_lr : recipe->lr)),
+        .rate = (float)(lr_scale * (group == TN_GROUP_EMBEDDING ? recipe->embed_lr : recipe->lr)),
         .decay = group == TN_GROUP_VECTOR ? 0 : (float)recipe->weight_decay,
         .clip = (float)recipe->clip,
         .beta1 = (float)(is_sgd ? recipe->momentum : recipe->beta1),
@@ -148,11 +148,11 @@ static tn_status update_group(const tn_optimizer *optimizer, tn_group group, tn_
 }
 
 tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
-                              double rate_share)
+                              double lr_scale)
 {
     for (size_t i = 0; i < ranges.count; i++)
         for (tn_group group = 0; group < TN_GROUP_COUNT; group++)
-            TN_TRY(update_group(optimizer, group, ranges.items[i], step, rate_share));
-    return optimizer->recipe->optimizer == TN_MUON ? update_by_muon(optimizer, ranges, rate_share)
+            TN_TRY(update_group(optimizer, group, ranges.items[i], step, lr_scale));
+    return optimizer->recipe->optimizer == TN_MUON ? update_by_muon(optimizer, ranges, lr_scale)
                                                    : TN_OK;
 }

@@ -7,11 +7,11 @@
 #include "train/ranges.h"
 #include "train/recipe.h"
 
-/* Starts as {0}. The model, the recipe and the kept ranges must outlive it. */
+/* Starts as {0}. The model, the recipe and the owned ranges must outlive it. */
 typedef struct tn_optimizer {
     tn_model *model;
     const tn_recipe *recipe;
-    tn_ranges kept;      /* what this process updates; the moments hold only these, packed */
+    tn_ranges owned;     /* what this process updates; the moments hold only these, packed */
     tn_state moments[2]; /* SGD has only the first, and Muon's matrices use only that */
     size_t moment_count;
     double *squared_norm;     /* on the device */
@@ -19,14 +19,14 @@ typedef struct tn_optimizer {
 } tn_optimizer;
 
 /* The device memory that it takes. */
-size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges kept);
+size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges owned);
 /* And a bound on what its updates make the device allocate. */
 tn_status tn_optimizer_scratch(const tn_model *model, tn_optimizer_kind kind, tn_device *device,
                                size_t *bytes) TN_CHECKED;
 
 /* The model must have been placed for training. */
 tn_status tn_optimizer_open(tn_optimizer *optimizer, tn_model *model, const tn_recipe *recipe,
-                            tn_ranges kept) TN_CHECKED;
+                            tn_ranges owned) TN_CHECKED;
 void tn_optimizer_release(tn_optimizer *optimizer);
 
 /* Sets squared_norm from these ranges of a flat buffer. Does not wait for the device. */
@@ -36,10 +36,10 @@ tn_status tn_optimizer_measure(tn_optimizer *optimizer, const float *values,
 /* Waits for the square root of what was last measured. */
 tn_status tn_optimizer_norm(const tn_optimizer *optimizer, double *norm) TN_CHECKED;
 
-/* Step number `step`, from 1, at that share of the peak rates. Clipping goes by squared_norm, so
- * the gradients must have been measured. Each range lies within a kept one. Under Muon, no range
- * may cut a matrix of TN_GROUP_MATRIX. */
+/* Step number `step`, from 1, at `lr_scale` times the peak learning rates. Clipping goes by
+ * squared_norm, so the gradients must have been measured. Each range lies within an owned one.
+ * Under Muon, no range may split a matrix of TN_GROUP_MATRIX. */
 tn_status tn_optimizer_update(tn_optimizer *optimizer, tn_ranges ranges, uint64_t step,
-                              double rate_share) TN_CHECKED;
+                              double lr_scale) TN_CHECKED;
 
 #endif

@@ -71,13 +71,14 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
     return TN_OK;
 }
 
-/* A part's pairs, rounded up, may come to one more than its share of the budget holds. */
-size_t tn_plan_rows(const tn_plan *plan, size_t parts)
+/* A micro-batch's pairs are rounded up, so it may have one more than its share of the budget holds.
+ */
+size_t tn_plan_rows(const tn_plan *plan, size_t micro_batches)
 {
-    size_t rows = tn_divide_up(plan->batch, parts) * plan->longest;
+    size_t rows = tn_divide_up(plan->batch, micro_batches) * plan->longest;
     size_t budget = plan->recipe.batch_tokens;
     if (plan->is_bucketed)
-        rows = tn_min(rows, tn_min(budget / parts + plan->longest, budget));
+        rows = tn_min(rows, tn_min(budget / micro_batches + plan->longest, budget));
     return tn_max(rows, plan->recipe.context);
 }
 
@@ -86,7 +87,7 @@ static void plan_buckets(tn_plan *plan, const tn_buckets *pairs)
     tn_budget budget = {plan->recipe.batch_tokens, plan->recipe.context};
     size_t shortest = tn_min(tn_buckets_length(pairs, pairs->count - 1), budget.context);
     plan->batch = tn_min(budget.tokens / shortest, pairs->count);
-    plan->epoch_steps = (double)tn_buckets_cut(pairs, budget, NULL);
+    plan->epoch_steps = (double)tn_buckets_split(pairs, budget, NULL);
 }
 
 static tn_status plan_batch(tn_plan *plan, const tn_data *data)

@@ -9,7 +9,7 @@ typedef enum tn_schedule {
     TN_SCHEDULE_CONSTANT,
     TN_SCHEDULE_COSINE,
     TN_SCHEDULE_LINEAR,
-    TN_SCHEDULE_WSD,
+    TN_SCHEDULE_WSD, /* warmup-stable-decay */
     TN_SCHEDULE_INVERSE_SQRT,
 } tn_schedule;
 
@@ -32,10 +32,11 @@ typedef struct tn_recipe {
     tn_weight_init weight_init;
     double dropout;
 
-    size_t batch, batch_tokens; /* only one of these two is ever chosen, */
-    size_t accumulate, zero;
+    size_t batch, batch_tokens; /* only one of these two is ever chosen */
+    size_t accumulate;          /* gradient accumulation: micro-batches per step */
+    size_t zero;                /* the ZeRO stage */
     int recompute;
-    uint64_t steps; /* and one of these three */
+    uint64_t steps; /* only one of these three is ever chosen */
     double epochs, time;
 
     uint64_t seed, save_every, keep, eval_every, eval_tokens;
@@ -64,7 +65,7 @@ static inline void tn_unchoose(void *members, size_t size)
 typedef struct tn_plan {
     tn_recipe recipe;
     tn_config config;
-    size_t batch;       /* examples a step; the most, if they are bucketed */
+    size_t batch;       /* examples per step; the most, if they are bucketed */
     bool is_bucketed;   /* pairs, under the budget of recipe.batch_tokens */
     size_t longest;     /* the most tokens that an example has, on either side */
     double epoch_steps; /* steps that take each example once */
@@ -76,7 +77,7 @@ typedef struct tn_plan {
 tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
                        tn_plan *plan) TN_CHECKED;
 
-/* The rows that a runner needs, to take each batch in so many parts and to validate. */
-size_t tn_plan_rows(const tn_plan *plan, size_t parts);
+/* The rows that a runner needs, to take each batch in so many micro-batches, and to validate. */
+size_t tn_plan_rows(const tn_plan *plan, size_t micro_batches);
 
 #endif

@@ -158,8 +158,8 @@ tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_learner *l
     for (size_t i = 0; i < learner->optimizer.moment_count; i++) {
         TN_TRY(tn_checkpoint_load_state(saved, learner->model, whole_moment(learner, i)));
         if (learner->exchange.is_sharded)
-            TN_TRY(
-                tn_exchange_keep_state(&learner->exchange, learner->optimizer.moments[i].values));
+            TN_TRY(tn_exchange_take_owned_state(&learner->exchange,
+                                                learner->optimizer.moments[i].values));
     }
     return TN_OK;
 }

@@ -1,4 +1,4 @@
-/* A run's checkpoints: what each adds to the weights, and reading that back.
+/* A run's checkpoints: the notes and optimizer state that each adds to the weights.
  * Every process of a job calls the functions that save, and the leader writes. */
 #ifndef TRAIN_SAVES_H
 #define TRAIN_SAVES_H
@@ -26,7 +26,7 @@ typedef struct tn_best {
  * `verifies` is all of it read. */
 tn_best tn_read_best(const char *path, bool verifies);
 
-/* All that it takes to go on, and the caller's `settings`. */
+/* All that resuming needs, and the caller's `settings`. */
 tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings) TN_CHECKED;
 
 /* These read what tn_save_state wrote. `path` is for messages. */

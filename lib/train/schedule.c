@@ -1,10 +1,11 @@
-/* The schedules. */
+/* Learning rate schedules: a linear warmup, then constant, cosine, linear, warmup-stable-decay
+ * (WSD) or inverse square root. */
 #include "train/schedule.h"
 
 #include <math.h>
 
-/* How much of the run after the warm-up lies behind this step: from 0, and short of 1 even at the
- * last, so that no step is wasted on a rate of 0. */
+/* The fraction of the run after the warmup that is done before this step. It is short of 1 even at
+ * the last step, so that none is wasted on a rate of 0. */
 static double progress_before(const tn_plan *plan, uint64_t step, double seconds)
 {
     uint64_t warmup = plan->recipe.warmup;
@@ -13,7 +14,7 @@ static double progress_before(const tn_plan *plan, uint64_t step, double seconds
     return (double)(step - 1 - warmup) / (double)(plan->steps - warmup);
 }
 
-static double decayed_share(const tn_plan *plan, uint64_t step, double seconds)
+static double decayed_scale(const tn_plan *plan, uint64_t step, double seconds)
 {
     const tn_recipe *recipe = &plan->recipe;
     double least = recipe->lr > 0 ? recipe->min_lr / recipe->lr : 0;
@@ -33,11 +34,12 @@ static double decayed_share(const tn_plan *plan, uint64_t step, double seconds)
     return 1;
 }
 
-/* The clock does not wait for a warm-up, which is counted in steps and may even outlast the run. */
-double tn_rate_share(const tn_plan *plan, uint64_t step, double seconds)
+/* A warmup is counted in steps, and may outlast a run that ends by the clock. That still decays on
+ * time. */
+double tn_lr_scale(const tn_plan *plan, uint64_t step, double seconds)
 {
     if (step > plan->recipe.warmup)
-        return decayed_share(plan, step, seconds);
+        return decayed_scale(plan, step, seconds);
     double risen = (double)step / (double)plan->recipe.warmup;
-    return plan->steps ? risen : fmin(risen, decayed_share(plan, step, seconds));
+    return plan->steps ? risen : fmin(risen, decayed_scale(plan, step, seconds));
 }

@@ -32,7 +32,7 @@ static tn_status open_folder(tn_trainer *trainer)
     if (!trainer->only_plans) {
         if (tn_trainer_leads(trainer))
             TN_TRY(tn_run_folder_lock(&trainer->folder));
-        TN_TRY(tn_ranks_meet(&trainer->ranks));
+        TN_TRY(tn_ranks_barrier(&trainer->ranks));
     }
     return tn_start_or_resume(trainer);
 }
@@ -96,9 +96,9 @@ static tn_status find_progress(tn_trainer *trainer)
     trainer->is_finished = trainer->is_resuming &&
                            tn_is_over(&trainer->plan, trainer->row.step, mark->seconds) &&
                            tn_run_folder_has_results(&trainer->folder);
-    TN_TRY(tn_ranks_follow(&trainer->ranks, mark, sizeof *mark));
+    TN_TRY(tn_ranks_broadcast(&trainer->ranks, mark, sizeof *mark));
     trainer->log_has_gap = mark->step != trainer->row.step;
-    return tn_ranks_follow(&trainer->ranks, &trainer->is_finished, sizeof trainer->is_finished);
+    return tn_ranks_broadcast(&trainer->ranks, &trainer->is_finished, sizeof trainer->is_finished);
 }
 
 static tn_status open_device(tn_trainer *trainer)
@@ -119,7 +119,7 @@ static tn_status make_learner(tn_trainer *trainer)
     tn_ranks *ranks = &trainer->ranks;
     TN_TRY(tn_agree_on_device(ranks, trainer->device));
     TN_TRY(tn_ranks_connect(ranks, trainer->device));
-    TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->place, &trainer->footprint));
+    TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->world, &trainer->footprint));
     TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
     if (!trainer->base)
         return tn_model_initialize(trainer->learner->model, plan->recipe.seed);
@@ -155,5 +155,5 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(make_learner(trainer));
     TN_TRY(tn_learner_check_data(trainer->learner));
     TN_TRY(tn_warn_before_run(trainer));
-    return tn_ranks_meet(&trainer->ranks);
+    return tn_ranks_barrier(&trainer->ranks);
 }

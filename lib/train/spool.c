@@ -56,5 +56,5 @@ tn_status tn_spool_stdin(tn_trainer *trainer, const char **path)
     }
     *path = folder->new_spool;
     trainer->data_path = folder->spool;
-    return tn_ranks_meet(&trainer->ranks);
+    return tn_ranks_barrier(&trainer->ranks);
 }

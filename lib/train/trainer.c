@@ -15,7 +15,7 @@ tn_status tn_trainer_create(tn_trainer **result)
     *trainer = (tn_trainer){.handle.class = &tn_trainer_class,
                             .output = "run",
                             .stop_after = UINT64_MAX,
-                            .ranks = TN_ALONE,
+                            .ranks = TN_SINGLE_PROCESS,
                             .processes = 1,
                             .row = tn_blank_row(0, 0),
                             .best.val_loss = INFINITY};
@@ -31,8 +31,8 @@ static tn_status join(tn_trainer *trainer)
         return TN_OK;
     trainer->has_joined = true;
     tn_status status = tn_ranks_join(&trainer->ranks);
-    trainer->rank = (size_t)trainer->ranks.place.rank;
-    trainer->processes = (size_t)trainer->ranks.place.count;
+    trainer->rank = (size_t)trainer->ranks.world.rank;
+    trainer->processes = (size_t)trainer->ranks.world.size;
     return status;
 }
 
@@ -40,13 +40,13 @@ tn_status tn_trainer_finish(tn_trainer *trainer, tn_status status)
 {
     if (!trainer)
         return tn_fail(TN_ERROR_ARGUMENT, "the trainer is NULL");
-    if (trainer->has_settled)
+    if (trainer->has_ended)
         return status == TN_OK ? trainer->failure : status;
     tn_status joined = join(trainer);
-    trainer->has_settled = true;
+    trainer->has_ended = true;
     trainer->can_run = false;
-    trainer->failure = tn_ranks_settle(&trainer->ranks, joined == TN_OK ? status : joined);
-    trainer->must_report = trainer->ranks.is_torn && tn_ranks_must_speak(&trainer->ranks);
+    trainer->failure = tn_ranks_finish(&trainer->ranks, joined == TN_OK ? status : joined);
+    trainer->must_report = trainer->ranks.must_abort && tn_ranks_must_report(&trainer->ranks);
     return trainer->failure;
 }
 
@@ -55,7 +55,7 @@ void tn_trainer_free(tn_trainer *trainer)
     if (!trainer)
         return;
     tn_ranks *ranks = &trainer->ranks;
-    if (trainer->has_joined && tn_trainer_finish(trainer, TN_OK) != TN_OK && ranks->is_torn)
+    if (trainer->has_joined && tn_trainer_finish(trainer, TN_OK) != TN_OK && ranks->must_abort)
         tn_ranks_abort(ranks, trainer->failure == TN_ERROR_ARGUMENT ? 2 : 1);
     tn_ranks_disconnect(ranks);
     tn_learner_free(trainer->learner);
@@ -111,7 +111,7 @@ static tn_status carry_out(tn_trainer *trainer, tn_status (*work)(tn_trainer *))
 tn_status tn_trainer_open(tn_trainer *trainer, const char *data)
 {
     TN_TRY(tn_expect_unopened(trainer));
-    if (trainer->has_settled)
+    if (trainer->has_ended)
         return tn_fail(TN_ERROR_ARGUMENT, "the trainer has finished");
     if (data)
         TN_TRY(tn_set(trainer, "data", data));

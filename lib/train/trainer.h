@@ -32,7 +32,7 @@ struct tn_trainer {
 
     tn_ranks ranks;
     size_t rank, processes;
-    bool has_joined, has_settled, can_run;
+    bool has_joined, has_ended, can_run;
     tn_status failure;
     bool must_report;
 

@@ -4,14 +4,15 @@
 #include <inttypes.h>
 
 /* `which` says which conversations were counted. */
-static tn_status warn_of_truncation(tn_trainer *trainer, tn_cut_count count, const char *which)
+static tn_status warn_of_truncation(tn_trainer *trainer, tn_truncation_count count,
+                                    const char *which)
 {
-    if (count.cut > 0)
+    if (count.truncated > 0)
         TN_TRY(tn_buffer_print(
             &trainer->warnings,
             "%" PRIu64 " of %s%" PRIu64
             " conversations are longer than the context of %zu, and are truncated\n",
-            count.cut, which, count.conversations, trainer->recipe.context));
+            count.truncated, which, count.conversations, trainer->recipe.context));
     if (count.without_targets > 0)
         TN_TRY(
             tn_buffer_print(&trainer->warnings,
@@ -28,7 +29,7 @@ tn_status tn_warn_before_run(tn_trainer *trainer)
         TN_TRY(tn_buffer_print(&trainer->warnings,
                                "a batch of %zu leaves some of the %zu processes idle\n",
                                trainer->plan.batch, trainer->processes));
-    tn_cut_count count;
+    tn_truncation_count count;
     TN_TRY(tn_loader_survey(&trainer->learner->loader, &count));
     TN_TRY(warn_of_truncation(trainer, count,
                               count.conversations < data->conversations ? "the first " : ""));
@@ -45,5 +46,5 @@ tn_status tn_warn_after_run(tn_trainer *trainer)
 {
     if (trainer->data.conversations <= TN_SURVEY_LIMIT)
         return TN_OK;
-    return warn_of_truncation(trainer, trainer->learner->cuts, "the shuffled ");
+    return warn_of_truncation(trainer, trainer->learner->truncation, "the shuffled ");
 }

@@ -5,18 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void join(tn_rank *place)
+static void join(tn_world *world)
 {
-    *place = (tn_rank){.count = 1, .local_count = 1, .core_sharers = 1};
+    *world = (tn_world){.size = 1, .local_size = 1, .core_sharers = 1};
 }
 
 static void leave(void)
 {
 }
 
-static bool gather(void *all, const void *own, size_t bytes, double patience)
+static bool gather(void *all, const void *own, size_t bytes, double timeout)
 {
-    (void)patience;
+    (void)timeout;
     memcpy(all, own, bytes);
     return true;
 }

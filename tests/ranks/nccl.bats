@@ -24,7 +24,7 @@ setup() {
     done
 }
 
-@test "in bf16 only the keepers have master weights, yet saves are whole and resume to the bit" {
+@test "in bf16 only the owners have master weights, yet saves are whole and resume to the bit" {
     local options=(--device cuda --precision bf16 --clip 0 "${SHORT[@]}")
     job 2 common --zero 0 "${options[@]}"
     job 2 shared --stop-after 2 "${options[@]}"
@@ -49,7 +49,7 @@ setup() {
     near "$back" $((2 * parameters)) $((parameters / 10))
 }
 
-@test "Muon's whole matrices go to their keepers and back" {
+@test "Muon's whole matrices go to their owners and back" {
     local options=(--device cuda --precision bf16 --clip 0 --optimizer muon --arch llama --width 24 "${SHORT[@]}")
     job 2 common --zero 0 "${options[@]}"
     for pace in early late; do

@@ -57,11 +57,11 @@ typedef struct batch {
 
 static batch batch_at(tn_loader *loader, uint64_t step)
 {
-    tn_example_range places = tn_loader_batch(loader, step, 0);
-    batch b = {places.count, SIZE_MAX};
-    for (size_t i = 0; i < places.count; i++) {
+    tn_example_range examples = tn_loader_batch(loader, step, 0);
+    batch b = {examples.count, SIZE_MAX};
+    for (size_t i = 0; i < examples.count; i++) {
         tn_loaded loaded;
-        assert_ok(tn_loader_read(loader, places.first + i, &loaded));
+        assert_ok(tn_loader_read(loader, examples.first + i, &loaded));
         const tn_example *pair = &loaded.example;
         b.pairs[i] = pair->source_count > 1 ? pair->source[0] : (uint32_t)pair->targets[0];
         size_t length = tn_max(pair->count, pair->source_count);
@@ -71,11 +71,12 @@ static batch batch_at(tn_loader *loader, uint64_t step)
     return b;
 }
 
-static void assert_parts_fit(const batch *b, const tn_plan *plan)
+static void assert_micro_batches_fit(const batch *b, const tn_plan *plan)
 {
     assert_in_range(b->count, 1, plan->batch);
-    for (size_t parts = 1; parts < 8; parts++)
-        assert_true(tn_divide_up(b->count, parts) * b->longest <= tn_plan_rows(plan, parts));
+    for (size_t micro_batches = 1; micro_batches < 8; micro_batches++)
+        assert_true(tn_divide_up(b->count, micro_batches) * b->longest <=
+                    tn_plan_rows(plan, micro_batches));
 }
 
 static void check_epoch(tn_loader *loader, const tn_plan *plan, uint64_t epoch)
@@ -85,7 +86,7 @@ static void check_epoch(tn_loader *loader, const tn_plan *plan, uint64_t epoch)
     for (uint64_t step = 0; step < plan->steps; step++) {
         batch b = batch_at(loader, epoch * plan->steps + step);
         assert_true(b.count * b.longest <= budget);
-        assert_parts_fit(&b, plan);
+        assert_micro_batches_fit(&b, plan);
         with_room += (b.count + 1) * b.longest <= budget;
         spread += b.longest - b.shortest;
         for (size_t i = 0; i < b.count; i++)

@@ -36,10 +36,10 @@ static tn_recipe open_recipe(void)
     return recipe;
 }
 
-static uint32_t window_start(tn_loader *loader, uint64_t place)
+static uint32_t window_start(tn_loader *loader, uint64_t number)
 {
     tn_loaded loaded;
-    assert_ok(tn_loader_read(loader, place, &loaded));
+    assert_ok(tn_loader_read(loader, number, &loaded));
     assert_int_equal(loaded.example.count, loader->context);
     assert_int_equal(loaded.target_count, loader->context);
     for (size_t i = 0; i < loader->context; i++) {
@@ -71,7 +71,7 @@ TEST(an_epoch_has_each_window_once_and_later_ones_move_the_borders)
     assert_true(moved > 100);
 }
 
-TEST(a_place_holds_the_same_window_whatever_was_read_before)
+TEST(an_example_is_the_same_window_whatever_was_read_before)
 {
     TN_SCOPED(tn_data) data = counting_text(250);
     TN_SCOPED(tn_loader) loader = {0};
@@ -89,33 +89,33 @@ TEST(a_place_holds_the_same_window_whatever_was_read_before)
     assert_true(shared < 20);
 }
 
-static double share(tn_schedule schedule, uint64_t warmup, uint64_t steps, uint64_t step)
+static double scale(tn_schedule schedule, uint64_t warmup, uint64_t steps, uint64_t step)
 {
     tn_plan plan = {
         .recipe = {.schedule = schedule, .warmup = warmup, .cooldown = 0.2, .lr = 10, .min_lr = 1},
         .steps = steps};
-    return tn_rate_share(&plan, step, 0);
+    return tn_lr_scale(&plan, step, 0);
 }
 
 TEST(the_schedules_follow_their_formulas)
 {
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 5), 0.5, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 11), 1, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_COSINE, 10, 130, 51), 0.1 + 0.9 * 0.75,
+    assert_near(scale(TN_SCHEDULE_COSINE, 10, 130, 5), 0.5, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_COSINE, 10, 130, 11), 1, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_COSINE, 10, 130, 51), 0.1 + 0.9 * 0.75,
                 TOLERANCE); /* cos 60 degrees */
-    assert_near(share(TN_SCHEDULE_LINEAR, 10, 130, 41), 0.1 + 0.9 * 0.75, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 81), 1, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_WSD, 0, 100, 91), 0.1 + 0.9 * 0.5, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_CONSTANT, 10, 100, 100), 1, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 40), 0.5, TOLERANCE);
-    assert_near(share(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 4000), 0.1, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_LINEAR, 10, 130, 41), 0.1 + 0.9 * 0.75, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_WSD, 0, 100, 81), 1, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_WSD, 0, 100, 91), 0.1 + 0.9 * 0.5, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_CONSTANT, 10, 100, 100), 1, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 40), 0.5, TOLERANCE);
+    assert_near(scale(TN_SCHEDULE_INVERSE_SQRT, 10, 5000, 4000), 0.1, TOLERANCE);
 
     tn_plan timed = {.recipe = {.schedule = TN_SCHEDULE_LINEAR, .time = 8, .lr = 1}};
-    assert_near(tn_rate_share(&timed, 1000, 2), 0.75, TOLERANCE);
-    assert_near(tn_rate_share(&timed, 1000, 9), 0, TOLERANCE);
+    assert_near(tn_lr_scale(&timed, 1000, 2), 0.75, TOLERANCE);
+    assert_near(tn_lr_scale(&timed, 1000, 9), 0, TOLERANCE);
     timed.recipe.warmup = 2000;
-    assert_near(tn_rate_share(&timed, 1000, 2), 0.5, TOLERANCE);
-    assert_near(tn_rate_share(&timed, 1000, 6), 0.25, TOLERANCE);
+    assert_near(tn_lr_scale(&timed, 1000, 2), 0.5, TOLERANCE);
+    assert_near(tn_lr_scale(&timed, 1000, 6), 0.25, TOLERANCE);
 }
 
 TEST(every_rate_is_positive_at_any_warm_up)
@@ -127,7 +127,7 @@ TEST(every_rate_is_positive_at_any_warm_up)
                     tn_plan plan = {
                         {.schedule = schedule, .warmup = warmup, .cooldown = 0.2, .lr = 1},
                         .steps = steps};
-                    double rate = tn_rate_share(&plan, step, 0);
+                    double rate = tn_lr_scale(&plan, step, 0);
                     assert_true(rate > 0 && rate <= 1);
                 }
 }
@@ -150,7 +150,7 @@ static void fixture_open(fixture *tiny, tn_recipe recipe)
     tiny->data = counting_text(200);
     assert_ok(tn_plan_make(&recipe, &tiny->data, NULL, &tiny->plan));
     assert_ok(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32, 1}, &tiny->device));
-    tiny->ranks = TN_ALONE;
+    tiny->ranks = TN_SINGLE_PROCESS;
     assert_ok(
         tn_learner_create(&tiny->plan, &tiny->data, tiny->device, &tiny->ranks, &tiny->learner));
     assert_ok(tn_model_initialize(tiny->learner->model, 1));
@@ -304,7 +304,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_epoch_has_each_window_once_and_later_ones_move_the_borders),
-        cmocka_unit_test(a_place_holds_the_same_window_whatever_was_read_before),
+        cmocka_unit_test(an_example_is_the_same_window_whatever_was_read_before),
         cmocka_unit_test(the_schedules_follow_their_formulas),
         cmocka_unit_test(every_rate_is_positive_at_any_warm_up),
         cmocka_unit_test(each_group_has_its_rate_and_decay_and_only_the_ranges_change),

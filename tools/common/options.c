@@ -55,7 +55,7 @@ const option_spec *find_option(const command_spec *command, const char *name)
     return NULL;
 }
 
-tn_status apply_option(command_line *line, const option_spec *option, const char *value)
+static tn_status apply_option(command_line *line, const option_spec *option, const char *value)
 {
     const tn_field *field = &option->field;
     if (option->action)

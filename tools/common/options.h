@@ -54,9 +54,6 @@ tn_status parse_command_line(command_line *line, int argc, char **argv) TN_CHECK
 /* The option of that long name, or NULL. */
 const option_spec *find_option(const command_spec *command, const char *name);
 
-/* Sets one option as the command line would, and records that it was given. */
-tn_status apply_option(command_line *line, const option_spec *option, const char *value) TN_CHECKED;
-
 bool was_given(const command_line *line, const char *name);
 
 /* Fails if more than one of the named options was given. The list ends with NULL. */

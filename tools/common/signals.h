@@ -11,8 +11,8 @@ void catch_stop_signals(void);
 int caught_signal(void);
 
 /* For work that is thrown away: from now on those and SIGHUP make check_stop_signals fail, and also
- * a read that waits on stdin, whose producer the signal may not have reached. The failure removes
- * the unfinished files on its way up, and is not reported. */
+ * a read that waits on stdin, whose producer the signal may not have reached. Cleanup then removes
+ * the unfinished files, and the failure is not reported. */
 void defer_stop_signals(void);
 tn_status check_stop_signals(void) TN_CHECKED;
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Most waits are over in microseconds. Those for a process that is saving take seconds, and should
- * leave it the cores. */
+/* Most waits last microseconds, so spin first. A wait for a process that is saving takes seconds,
+ * and should leave it the cores. */
 static const double SPIN_SECONDS = 1e-3;
 static const struct timespec NAP = {.tv_nsec = 100000};
 
@@ -41,7 +41,7 @@ static void finalize(void)
         MPI_Finalize();
 }
 
-static void join(tn_rank *place)
+static void join(tn_world *world)
 {
     int is_initialized, provided;
     MPI_Initialized(&is_initialized);
@@ -50,13 +50,13 @@ static void join(tn_rank *place)
         atexit(finalize);
     }
     open_joins++;
-    MPI_Comm_rank(MPI_COMM_WORLD, &place->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &place->count);
+    MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world->size);
     MPI_Comm host;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    MPI_Comm_rank(host, &place->local_rank);
-    MPI_Comm_size(host, &place->local_count);
-    place->core_sharers = count_core_sharers(host);
+    MPI_Comm_rank(host, &world->local_rank);
+    MPI_Comm_size(host, &world->local_size);
+    world->core_sharers = count_core_sharers(host);
     MPI_Comm_free(&host);
 }
 
@@ -70,7 +70,7 @@ static void abort_job(int exit_status)
     MPI_Abort(MPI_COMM_WORLD, exit_status);
 }
 
-static bool gather(void *all, const void *own, size_t bytes, double patience)
+static bool gather(void *all, const void *own, size_t bytes, double timeout)
 {
     MPI_Request request;
     MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
@@ -79,7 +79,7 @@ static bool gather(void *all, const void *own, size_t bytes, double patience)
         int is_done;
         MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
         double waited = MPI_Wtime() - started;
-        if (is_done || waited > patience)
+        if (is_done || waited > timeout)
             return is_done;
         if (waited > SPIN_SECONDS)
             nanosleep(&NAP, NULL);

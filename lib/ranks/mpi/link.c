@@ -18,7 +18,7 @@ enum {
 
 struct tn_link {
     MPI_Comm all; /* apart from the launcher's, so that a failing process can still use that */
-    tn_rank place;
+    tn_world world;
     MPI_Request requests[REQUEST_LIMIT];
     int request_count;
     size_t busy_bytes;
@@ -37,7 +37,7 @@ static tn_status open_link(const tn_link_options *options, tn_link **link)
         options->set_error("out of memory");
         return TN_ERROR_MEMORY;
     }
-    (*link)->place = options->place;
+    (*link)->world = options->world;
     MPI_Comm_dup(MPI_COMM_WORLD, &(*link)->all);
     return TN_OK;
 }
@@ -80,13 +80,13 @@ static void start_sum(tn_link *link, void *data, int bytes, int owner)
     int count = bytes / (int)sizeof(float);
     if (owner == TN_EVERY_RANK)
         MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, link->all, request);
-    else if (owner == link->place.rank)
+    else if (owner == link->world.rank)
         MPI_Ireduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, owner, link->all, request);
     else
         MPI_Ireduce(data, NULL, count, MPI_FLOAT, MPI_SUM, owner, link->all, request);
 }
 
-static void start_spread(tn_link *link, void *data, int bytes, int owner)
+static void start_all_gather(tn_link *link, void *data, int bytes, int owner)
 {
     MPI_Ibcast(data, bytes, MPI_BYTE, owner, link->all, next_request(link, bytes));
 }
@@ -94,7 +94,7 @@ static void start_spread(tn_link *link, void *data, int bytes, int owner)
 static void start_messages(tn_link *link, message_starter *start, char *data, size_t bytes,
                            int owner)
 {
-    int shares = owner == TN_EQUAL_SHARES ? link->place.count : 1;
+    int shares = owner == TN_EQUAL_SHARES ? link->world.size : 1;
     size_t share = bytes / shares;
     for (size_t done = 0; done < share; done += MESSAGE_BYTES)
         for (int i = 0; i < shares; i++)
@@ -108,14 +108,14 @@ static tn_status sum(tn_link *link, float *values, size_t count, int owner)
     return TN_OK;
 }
 
-static tn_status spread(tn_link *link, void *values, const void *kept, size_t bytes, int owner)
+static tn_status all_gather(tn_link *link, void *values, const void *owned, size_t bytes, int owner)
 {
-    size_t share = bytes / link->place.count;
+    size_t share = bytes / link->world.size;
     if (owner == TN_EQUAL_SHARES)
-        memmove((char *)values + link->place.rank * share, kept, share);
-    else if (owner == link->place.rank)
-        memmove(values, kept, bytes);
-    start_messages(link, start_spread, values, bytes, owner);
+        memmove((char *)values + link->world.rank * share, owned, share);
+    else if (owner == link->world.rank)
+        memmove(values, owned, bytes);
+    start_messages(link, start_all_gather, values, bytes, owner);
     return TN_OK;
 }
 
@@ -125,7 +125,7 @@ const tn_collectives tn_plugin_collectives = {
     .open = open_link,
     .close = close_link,
     .sum = sum,
-    .spread = spread,
+    .all_gather = all_gather,
     .advance = advance,
     .wait = wait_for_all,
 };
