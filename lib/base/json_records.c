@@ -1,4 +1,4 @@
-/* JSON records. Jansson parses each; only the commas and brackets around them are read here. */
+/* JSON records. Only the commas and brackets around them are read here. */
 #include "base/json_records.h"
 
 #include "base/size.h"
@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-    JSON_FLAGS = JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY,
+    VALUE_LIMIT = 1 << 22, /* in a record */
     END_OF_INPUT = -1,
 };
 
@@ -15,8 +15,6 @@ typedef struct record_reader {
     tn_record_handler handler;
     void *context;
     uint64_t line; /* of the next byte */
-    size_t lent;   /* bytes shown to Jansson, but not yet consumed */
-    tn_status lending;
 } record_reader;
 
 static tn_status bad_line(const record_reader *reader, uint64_t line, const char *cause)
@@ -24,22 +22,23 @@ static tn_status bad_line(const record_reader *reader, uint64_t line, const char
     return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": %s", tn_input_name(reader->input), line, cause);
 }
 
-static tn_status hand_over(const record_reader *reader, const json_t *record,
-                           const json_error_t *error)
+static tn_status hand_over(const record_reader *reader, tn_span text, bool is_line)
 {
+    TN_OWNED(tn_json) *record = NULL;
+    tn_json_parsing how = {.value_limit = VALUE_LIMIT};
+    tn_status status = tn_json_parse(text, &how, &record);
     if (json_is_object(record))
         return reader->handler(reader->context, record, reader->line);
-    if (record)
-        return bad_line(reader, reader->line,
-                        "a record must be a JSON object, as in {\"key\": ...}");
-    enum json_error_code code = json_error_code(error);
-    uint64_t line = reader->line + (error->line > 0 ? (uint64_t)error->line - 1 : 0);
-    if (code == json_error_stack_overflow)
-        tn_set_error("nested deeper than the limit of %d", JSON_PARSER_MAX_DEPTH);
-    else
-        tn_set_error("not valid JSON: %s%s", error->text,
-                     code == json_error_invalid_utf8 ? "; save the file as UTF-8" : "");
-    return bad_line(reader, line, tn_error_message());
+    if (status == TN_OK)
+        tn_set_error("a record must be a JSON object, as in {\"key\": ...}");
+    else if (status != TN_ERROR_DATA)
+        return status;
+    else if (is_line && memmem(text.data, text.size, "}\r", 2))
+        tn_set_error("lines end with a bare CR; save them with LF or CRLF");
+    else if (is_line && how.is_cut_short)
+        tn_set_error("the record is cut short, or goes on past its line; put each whole on one "
+                     "line, as jq -c does");
+    return bad_line(reader, reader->line + how.line - 1, tn_error_message());
 }
 
 static bool is_space(int byte)
@@ -54,16 +53,7 @@ static tn_status read_line_record(record_reader *reader, tn_span line)
         line.size--;
     if (line.size == 0)
         return TN_OK;
-    json_error_t error;
-    json_auto_t *record = json_loadb(line.data, line.size, JSON_FLAGS, &error);
-    if (!record && memmem(line.data, line.size, "}\r", 2))
-        return bad_line(reader, reader->line,
-                        "lines end with a bare CR; save them with LF or CRLF");
-    if (!record && json_error_code(&error) == json_error_premature_end_of_input)
-        return bad_line(reader, reader->line,
-                        "the record is cut short, or goes on past its line; put each whole on one "
-                        "line, as jq -c does");
-    return hand_over(reader, record, &error);
+    return hand_over(reader, line, true);
 }
 
 static tn_status read_lines(record_reader *reader)
@@ -100,34 +90,32 @@ static tn_status next_byte(record_reader *reader, int *byte)
     }
 }
 
-/* Jansson reads ahead, so what it is given is consumed only once it has said how much it used. */
-static size_t lend_bytes(void *to, size_t most, void *context)
-{
-    record_reader *reader = context;
-    tn_span bytes = {0};
-    if (reader->lent > TN_LINE_LIMIT) {
-        tn_set_error("the record is longer than the limit of %d MiB", TN_LINE_LIMIT >> 20);
-        reader->lending = bad_line(reader, reader->line, tn_error_message());
-    } else {
-        reader->lending = tn_input_peek(reader->input, reader->lent + 1, &bytes);
-    }
-    if (reader->lending != TN_OK)
-        return 0;
-    size_t count = tn_min(most, bytes.size - reader->lent);
-    memcpy(to, bytes.data + reader->lent, count);
-    reader->lent += count;
-    return count;
-}
-
+/* An element ends at the first comma or bracket that is outside its own strings and brackets. */
 static tn_status read_element(record_reader *reader)
 {
-    json_error_t error;
-    reader->lent = 0;
-    json_auto_t *record =
-        json_load_callback(lend_bytes, reader, JSON_FLAGS | JSON_DISABLE_EOF_CHECK, &error);
-    TN_TRY(reader->lending);
-    TN_TRY(hand_over(reader, record, &error));
-    return consume(reader, (size_t)error.position);
+    tn_span bytes = {0};
+    size_t size = 0, depth = 0;
+    for (bool in_string = false, is_escaped = false;; size++) {
+        if (size > TN_LINE_LIMIT)
+            return bad_line(reader, reader->line, "the record is longer than the limit of 64 MiB");
+        if (size == bytes.size)
+            TN_TRY(tn_input_peek(reader->input, size + 1, &bytes));
+        if (size == bytes.size)
+            break;
+        char byte = bytes.data[size];
+        if (in_string) {
+            in_string = is_escaped || byte != '"';
+            is_escaped = !is_escaped && byte == '\\';
+        } else if (depth == 0 && (byte == ',' || byte == ']')) {
+            break;
+        } else {
+            in_string = byte == '"';
+            depth += byte == '{' || byte == '[';
+            depth -= depth > 0 && (byte == '}' || byte == ']');
+        }
+    }
+    TN_TRY(hand_over(reader, (tn_span){bytes.data, size}, false));
+    return consume(reader, size);
 }
 
 /* Starts after the opening bracket. */
@@ -180,11 +168,11 @@ tn_status tn_read_records(tn_input *input, tn_record_handler handler, void *cont
     return read_array(&reader);
 }
 
-tn_status record_string(const json_t *record, const char *key, tn_span *text)
+tn_status record_string(const tn_json *record, const char *key, tn_span *text)
 {
-    const json_t *value = json_object_get(record, key);
+    const tn_json *value = json_at(record, key);
     *text = json_span(value);
-    if (!value)
+    if (!json_has(record, key))
         return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", key);
     if (!json_is_string(value))
         return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string", key);

@@ -6,12 +6,12 @@
 #include "base/json.h"
 
 /* Is given each object and the line on which it starts. */
-typedef tn_status (*tn_record_handler)(void *context, const json_t *record, uint64_t line);
+typedef tn_status (*tn_record_handler)(void *context, const tn_json *record, uint64_t line);
 
 /* Blank lines are passed over. A record is at most TN_LINE_LIMIT bytes. */
 tn_status tn_read_records(tn_input *input, tn_record_handler handler, void *context) TN_CHECKED;
 
 /* A member that must be a string. */
-tn_status record_string(const json_t *record, const char *key, tn_span *text) TN_CHECKED;
+tn_status record_string(const tn_json *record, const char *key, tn_span *text) TN_CHECKED;
 
 #endif

@@ -27,13 +27,13 @@ tn_status text_file_read(const char *path, tn_buffer *text)
     return tn_input_rest(input, TEXT_FILE_LIMIT, text);
 }
 
-tn_status text_file_json(const char *path, json_t **root)
+tn_status text_file_json(const char *path, tn_json **root)
 {
     TN_SCOPED(tn_buffer) text = {0};
     TN_TRY(text_file_read(path, &text));
-    json_error_t error;
-    *root = json_loadb(tn_buffer_span(&text).data, text.size, JSON_ALLOW_NUL, &error);
-    if (!*root)
-        return tn_fail(TN_ERROR_DATA, "%s:%d: not valid JSON: %s", path, error.line, error.text);
+    tn_json_parsing how = {0};
+    TN_TRY_AT(tn_json_parse(tn_buffer_span(&text), &how, root), "%s:%zu", path, how.line);
+    if (!json_is_object(*root))
+        return tn_fail(TN_ERROR_DATA, "%s: is not a JSON object", path);
     return TN_OK;
 }

@@ -4,11 +4,10 @@
 #define BASE_TEXT_FILE_H
 
 #include "base/input.h"
-
-#include <jansson.h>
+#include "base/json.h"
 
 tn_status text_file_open(const char *path, tn_input **input) TN_CHECKED;
 tn_status text_file_read(const char *path, tn_buffer *text) TN_CHECKED;
-tn_status text_file_json(const char *path, json_t **root) TN_CHECKED;
+tn_status text_file_json(const char *path, tn_json **root) TN_CHECKED;
 
 #endif

@@ -4,10 +4,10 @@
 #include "base/json_records.h"
 #include "base/memory.h"
 
-static tn_status optional_string(const json_t *record, const char *key, tn_span *text)
+static tn_status optional_string(const tn_json *record, const char *key, tn_span *text)
 {
     *text = tn_span_of("");
-    return json_is_absent(json_object_get(record, key)) ? TN_OK : record_string(record, key, text);
+    return json_at(record, key) ? record_string(record, key, text) : TN_OK;
 }
 
 static tn_status add_turn(conversation *talk, tn_speaker speaker, tn_span content)
@@ -18,7 +18,7 @@ static tn_status add_turn(conversation *talk, tn_speaker speaker, tn_span conten
     return TN_OK;
 }
 
-static tn_status read_message(conversation *talk, const json_t *message)
+static tn_status read_message(conversation *talk, const tn_json *message)
 {
     tn_span role, content;
     TN_TRY(record_string(message, "role", &role));
@@ -28,7 +28,7 @@ static tn_status read_message(conversation *talk, const json_t *message)
     return add_turn(talk, speaker, content);
 }
 
-static tn_status read_instruction(conversation *talk, const json_t *record)
+static tn_status read_instruction(conversation *talk, const tn_json *record)
 {
     tn_span system, instruction, input, output;
     TN_TRY(optional_string(record, "system", &system));
@@ -45,12 +45,12 @@ static tn_status read_instruction(conversation *talk, const json_t *record)
     return add_turn(talk, TN_ASSISTANT, output);
 }
 
-tn_status conversation_read(conversation *talk, const json_t *record)
+tn_status conversation_read(conversation *talk, const tn_json *record)
 {
     talk->count = 0;
     talk->has_reply = false;
-    const json_t *messages = json_object_get(record, "messages");
-    if (json_is_absent(messages) && json_object_get(record, "instruction"))
+    const tn_json *messages = json_at(record, "messages");
+    if (!messages && json_has(record, "instruction"))
         return read_instruction(talk, record);
     if (json_array_size(messages) == 0)
         return tn_fail(TN_ERROR_DATA, "a conversation needs a list of \"messages\", or an "

@@ -14,7 +14,7 @@ typedef struct conversation {
 } conversation;
 
 /* From "messages", or from "instruction", "input" and "output". */
-tn_status conversation_read(conversation *talk, const json_t *record) TN_CHECKED;
+tn_status conversation_read(conversation *talk, const tn_json *record) TN_CHECKED;
 void conversation_release(conversation *talk);
 
 /* Sends it as one document. */

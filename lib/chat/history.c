@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/json_records.h"
 #include "base/memory.h"
-#include "base/utf8.h"
 #include "chat/conversations.h"
 
 #include <inttypes.h>
@@ -37,39 +36,23 @@ void tn_history_forget(tn_history *history, size_t count)
         history->messages[i] = history->messages[i + count];
 }
 
-static tn_status append_as_utf8(tn_buffer *to, tn_span text)
+static tn_status print_message(tn_buffer *line, bool is_first, tn_turn turn)
 {
-    for (;;) {
-        size_t valid = utf8_valid_size(text);
-        TN_TRY(tn_buffer_append(to, text.data, valid));
-        if (valid == text.size)
-            return TN_OK;
-        TN_TRY(tn_buffer_print(to, UTF8_REPLACEMENT));
-        text = (tn_span){text.data + valid + 1, text.size - valid - 1};
-    }
-}
-
-static tn_status add_to_list(json_t *list, tn_turn turn)
-{
-    TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(append_as_utf8(&text, turn.content));
-    json_t *message = json_pack("{ss ss%}", "role", tn_speaker_name(turn.speaker), "content",
-                                tn_buffer_span(&text).data, text.size);
-    return json_array_append_new(list, message) == 0 ? TN_OK : tn_fail_memory();
+    TN_TRY(tn_json_print(line, "%s{'role': '%s', 'content': ", is_first ? "" : ", ",
+                         tn_speaker_name(turn.speaker)));
+    TN_TRY(tn_json_quote(line, turn.content));
+    return tn_json_print(line, "}");
 }
 
 tn_status tn_history_save(const tn_history *history, const char *path)
 {
-    json_auto_t *list = json_array();
-    if (history->system.data)
-        TN_TRY(add_to_list(list, (tn_turn){TN_SYSTEM, tn_buffer_span(&history->system)}));
-    for (size_t i = 0; i < history->count; i++)
-        TN_TRY(add_to_list(list, tn_history_turn(history, i)));
-    TN_FREED char *messages = json_dumps(list, 0);
-    if (!messages)
-        return tn_fail_memory();
     TN_SCOPED(tn_buffer) line = {0};
-    TN_TRY(tn_buffer_print(&line, "{\"messages\": %s}\n", messages));
+    TN_TRY(tn_json_print(&line, "{'messages': ["));
+    if (history->system.data)
+        TN_TRY(print_message(&line, true, (tn_turn){TN_SYSTEM, tn_buffer_span(&history->system)}));
+    for (size_t i = 0; i < history->count; i++)
+        TN_TRY(print_message(&line, i == 0 && !history->system.data, tn_history_turn(history, i)));
+    TN_TRY(tn_json_print(&line, "]}\n"));
     return tn_write_file(path, line.data, line.size);
 }
 
@@ -79,7 +62,7 @@ typedef struct loading {
     bool has_record;
 } loading;
 
-static tn_status take_record(void *context, const json_t *record, uint64_t line)
+static tn_status take_record(void *context, const tn_json *record, uint64_t line)
 {
     loading *file = context;
     if (file->has_record)

@@ -50,10 +50,9 @@ static tn_status check_header(tn_checkpoint *checkpoint)
 static tn_status refuse_unknown_settings(const tn_safetensors *file)
 {
     const tn_span prefix = tn_span_of(CHECKPOINT_MODEL ".");
-    const char *key;
-    json_t *value;
-    json_object_foreach(json_object_get(file->json, "__metadata__"), key, value)
-    {
+    for (json_member entry = json_members(json_at(file->json, "__metadata__"));
+         json_next(&entry);) {
+        const char *key = entry.key;
         if (tn_span_starts_with(tn_span_of(key), prefix) && !tn_config_field(key + prefix.size))
             return tn_fail(TN_ERROR_UNSUPPORTED, "unknown setting '%.100s'; upgrade lmpipe", key);
     }

@@ -5,7 +5,7 @@
 #include "checkpoint/source.h"
 
 /* From the contents of config.json. Refuses whatever we would compute differently. */
-tn_status hugging_face_read_config(const json_t *json, const model_family **family,
+tn_status hugging_face_read_config(const tn_json *json, const model_family **family,
                                    tn_config *config) TN_CHECKED;
 
 /* Appends the text of a config.json. */

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 
+#include <stdio.h>
+
 /* The first name of an activation is the one that is written. */
 static const struct {
     const char *name;
@@ -19,7 +21,7 @@ static tn_status refuse(const char *what, tn_span name)
     return tn_fail(TN_ERROR_UNSUPPORTED, "%s '%.60s' is not implemented", what, name.data);
 }
 
-static tn_status read_activation(const json_t *json, const char *key, tn_config *config)
+static tn_status read_activation(const tn_json *json, const char *key, tn_config *config)
 {
     for (size_t i = 0; i < TN_COUNT(activations); i++) {
         config->activation = activations[i].activation;
@@ -30,44 +32,44 @@ static tn_status read_activation(const json_t *json, const char *key, tn_config 
 }
 
 /* A number or a flag is spelled in JSON as it is in our fields. What is absent keeps its value. */
-static tn_status read_key(const json_t *json, const family_key *key, tn_config *config)
+static tn_status read_key(const tn_json *json, const family_key *key, tn_config *config)
 {
-    const json_t *value = json_object_get(json, key->key);
-    if (json_is_absent(value))
+    const tn_json *value = json_at(json, key->key);
+    if (!value)
         return TN_OK;
     if (strcmp(key->field, "activation") == 0)
         return read_activation(json, key->key, config);
-    TN_FREED char *text = json_dumps(value, JSON_ENCODE_ANY);
-    if (!text)
-        return tn_fail_memory();
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_TRY(tn_json_write(&text, value, TN_JSON_SPACED));
     const tn_field *field = tn_config_field(key->field);
-    TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, text, config)), "%s", key->key);
+    TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, text.data, config)), "%s", key->key);
     return TN_OK;
 }
 
 /* Fails if a setting is present and is not what we compute. */
-static tn_status require(const json_t *json, const char *key, const char *json_text)
+static tn_status require(const tn_json *json, const char *key, const char *json_text)
 {
-    json_auto_t *expected = json_loads(json_text, JSON_DECODE_ANY, NULL);
-    const json_t *value = json_object_get(json, key);
+    TN_OWNED(tn_json) *expected = NULL;
+    TN_TRY(tn_json_parse(tn_span_of(json_text), NULL, &expected));
+    tn_json *value = json_at(json, key);
     bool is_same_number = json_is_number(value) && json_is_number(expected) &&
                           json_number_value(value) == json_number_value(expected);
-    if (json_is_absent(value) || is_same_number || json_equal(value, expected))
+    if (!value || is_same_number || json_object_equal(value, expected))
         return TN_OK;
     return tn_fail(TN_ERROR_UNSUPPORTED, "'%s' is not implemented, except as %s", key, json_text);
 }
 
 /* Older files have "rope_scaling", and newer ones "rope_parameters", which holds the base too. */
-static tn_status read_rope(const json_t *rope, tn_config *config)
+static tn_status read_rope(const tn_json *rope, tn_config *config)
 {
-    const char *key = json_object_get(rope, "rope_type") ? "rope_type" : "type";
-    if (json_object_get(rope, key) && !json_says(rope, key, "default"))
+    const char *key = json_at(rope, "rope_type") ? "rope_type" : "type";
+    if (json_at(rope, key) && !json_says(rope, key, "default"))
         return refuse("the rope scaling", json_span_at(rope, key));
     TN_TRY(require(rope, "partial_rotary_factor", "1"));
     return read_key(rope, &(family_key){"rope_theta", "position-base"}, config);
 }
 
-tn_status hugging_face_read_config(const json_t *json, const model_family **result,
+tn_status hugging_face_read_config(const tn_json *json, const model_family **result,
                                    tn_config *config)
 {
     TN_TRY(require(json, "quantization_config", "null"));
@@ -77,8 +79,8 @@ tn_status hugging_face_read_config(const json_t *json, const model_family **resu
     for (const family_key *key = family->hugging_face.keys; key->key; key++)
         TN_TRY(read_key(json, key, config));
     if (config->positions == TN_POSITIONS_ROPE) {
-        TN_TRY(read_rope(json_object_get(json, "rope_parameters"), config));
-        TN_TRY(read_rope(json_object_get(json, "rope_scaling"), config));
+        TN_TRY(read_rope(json_at(json, "rope_parameters"), config));
+        TN_TRY(read_rope(json_at(json, "rope_scaling"), config));
     }
     for (const family_constant *fixed = family->hugging_face.constants; fixed->key; fixed++)
         TN_TRY(require(json, fixed->key, fixed->json));
@@ -86,11 +88,6 @@ tn_status hugging_face_read_config(const json_t *json, const model_family **resu
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "'attention_bias' and 'mlp_bias' are implemented only together");
     return TN_OK;
-}
-
-static tn_status put(json_t *json, const char *key, json_t *value)
-{
-    return json_object_set_new(json, key, value) == 0 ? TN_OK : tn_fail_memory();
 }
 
 static const char *activation_name(tn_activation activation)
@@ -101,31 +98,35 @@ static const char *activation_name(tn_activation activation)
     return activations[i].name;
 }
 
-static tn_status put_key(json_t *json, const family_key *key, const tn_config *config)
+/* Always with a point or an exponent, so that Python reads a float: 10000.0, 1e-5. */
+static tn_status print_real(tn_buffer *json, double value)
 {
-    if (strcmp(key->field, "activation") == 0)
-        return put(json, key->key, json_string(activation_name(config->activation)));
-    const tn_field *field = tn_config_field(key->field);
-    TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(tn_field_print(field, config, &text));
-    size_t flags = JSON_DECODE_ANY | (field->type == TN_FIELD_REAL ? JSON_DECODE_INT_AS_REAL : 0);
-    return put(json, key->key, json_loads(text.data, flags, NULL));
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    int size = (int)strcspn(digits, "e");
+    if (digits[size])
+        return tn_buffer_print(json, "%.*se%ld", size, digits, strtol(digits + size + 1, NULL, 10));
+    return tn_buffer_print(json, strchr(digits, '.') ? "%s" : "%s.0", digits);
 }
 
-/* Generation ends at the tokenizer's own stop token, the end of a turn, or the end of text. */
-static json_t *stop_ids(const tn_vocab *vocab)
+static tn_status print_key(tn_buffer *json, const family_key *key, const tn_config *config)
 {
-    uint32_t ids[TN_STOP_TOKEN_LIMIT];
-    switch (tn_vocab_stop_tokens(vocab, ids)) {
-    case 0:
-        return json_null();
-    case 1:
-        return json_integer(ids[0]);
-    case 2:
-        return json_pack("[ii]", (int)ids[0], (int)ids[1]);
-    default:
-        return json_pack("[iii]", (int)ids[0], (int)ids[1], (int)ids[2]);
-    }
+    TN_TRY(tn_json_print(json, ",'%s':", key->key));
+    if (strcmp(key->field, "activation") == 0)
+        return tn_json_print(json, "'%s'", activation_name(config->activation));
+    const tn_field *field = tn_config_field(key->field);
+    if (field->type == TN_FIELD_REAL)
+        return print_real(json, *(const double *)((const char *)config + field->offset));
+    return tn_field_print(field, config, json);
+}
+
+/* null, one id, or a list of them. */
+static tn_status print_ids(tn_buffer *json, const char *key, const uint32_t *ids, size_t count)
+{
+    TN_TRY(tn_json_print(json, ",'%s':%s", key, count == 0 ? "null" : count > 1 ? "[" : ""));
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(tn_json_print(json, "%s%u", i > 0 ? "," : "", ids[i]));
+    return count > 1 ? tn_json_print(json, "]") : TN_OK;
 }
 
 tn_status hugging_face_print_config(const conversion *job, const model_family *family,
@@ -134,20 +135,21 @@ tn_status hugging_face_print_config(const conversion *job, const model_family *f
     static const char *const dtypes[] = {
         [TN_F32] = "float32", [TN_BF16] = "bfloat16", [TN_F16] = "float16"};
     const tn_config *config = &job->source->model->config;
-    json_auto_t *json = json_pack("{s[s] ss}", "architectures", family->hugging_face.class_name,
-                                  "model_type", family->name);
+    const tn_vocab *vocab = job->source->vocab;
+    TN_SCOPED(tn_buffer) json = {0};
+    TN_TRY(tn_json_print(&json, "{'architectures':['%s'],'model_type':'%s'",
+                         family->hugging_face.class_name, family->name));
     for (const family_constant *fixed = family->hugging_face.constants; fixed->key; fixed++)
         if (fixed->is_written)
-            TN_TRY(put(json, fixed->key, json_loads(fixed->json, JSON_DECODE_ANY, NULL)));
+            TN_TRY(tn_json_print(&json, ",'%s':%s", fixed->key, fixed->json));
     for (const family_key *key = family->hugging_face.keys; key->key; key++)
         if (!key->is_synonym)
-            TN_TRY(put_key(json, key, config));
-    uint32_t begin = tn_vocab_special(job->source->vocab, TN_BEGIN_TEXT);
+            TN_TRY(print_key(&json, key, config));
+    uint32_t begin = tn_vocab_special(vocab, TN_BEGIN_TEXT), stops[TN_STOP_TOKEN_LIMIT];
     if (begin == TN_NO_TOKEN)
-        begin = tn_vocab_special(job->source->vocab, TN_END_OF_TEXT);
-    TN_TRY(put(json, "bos_token_id", begin == TN_NO_TOKEN ? json_null() : json_integer(begin)));
-    TN_TRY(put(json, "eos_token_id", stop_ids(job->source->vocab)));
-    TN_TRY(put(json, "torch_dtype", json_string(dtypes[job->target->dtype])));
-    TN_FREED char *dumped = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    return dumped ? tn_buffer_print(text, "%s\n", dumped) : tn_fail_memory();
+        begin = tn_vocab_special(vocab, TN_END_OF_TEXT);
+    TN_TRY(print_ids(&json, "bos_token_id", &begin, begin != TN_NO_TOKEN));
+    TN_TRY(print_ids(&json, "eos_token_id", stops, tn_vocab_stop_tokens(vocab, stops)));
+    TN_TRY(tn_json_print(&json, ",'torch_dtype':'%s'}", dtypes[job->target->dtype]));
+    return tn_json_indent(text, tn_buffer_span(&json));
 }

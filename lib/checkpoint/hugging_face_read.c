@@ -27,17 +27,14 @@ static tn_status add_file(tn_source *source, const char *folder, const char *nam
 static tn_status add_indexed_files(tn_source *source, const char *folder)
 {
     TN_FREED char *path = NULL;
-    json_auto_t *index = NULL;
+    TN_OWNED(tn_json) *index = NULL;
     TN_TRY(tn_format(&path, "%s/model.safetensors.index.json", folder));
     TN_TRY(text_file_json(path, &index));
-    const char *tensor;
-    json_t *file;
-    json_object_foreach(json_object_get(index, "weight_map"), tensor, file)
-    {
-        const char *name = json_string_value(file);
+    for (json_member tensor = json_members(json_at(index, "weight_map")); json_next(&tensor);) {
+        const char *name = json_string_value(tensor.value);
         if (!name || strchr(name, '/'))
             return tn_fail(TN_ERROR_DATA, "%s: '%.100s' is not in a file of this folder", path,
-                           tensor);
+                           tensor.key);
         TN_TRY(add_file(source, folder, name));
     }
     return TN_OK;
@@ -73,76 +70,76 @@ static bool is_buffer(const char *name)
     return fnmatch("*.@(attn.bias|attn.masked_bias|rotary_emb.inv_freq)", name, FNM_EXTMATCH) == 0;
 }
 
-/* Fills `unused` with each tensor's bare name, and the numbers of its file and of itself. */
-static tn_status list_tensors(const tn_source *source, json_t *unused)
+/* Fills `unused` with each tensor's bare name, and its place: file << 32 | tensor. */
+static tn_status list_tensors(const tn_source *source, tn_json *unused)
 {
     for (size_t i = 0; i < source->file_count; i++) {
         const tn_safetensors *file = source->files[i];
         for (size_t j = 0; j < file->count; j++) {
             const char *name = bare_name(file->tensors[j].name);
-            if (json_object_get(unused, name))
+            if (json_at(unused, name))
                 return tn_fail(TN_ERROR_DATA, "%s: '%.100s' is there twice", file->path, name);
-            if (!is_buffer(file->tensors[j].name) &&
-                json_object_set_new(unused, name, json_pack("[ii]", (int)i, (int)j)) != 0)
-                return tn_fail_memory();
+            if (!is_buffer(file->tensors[j].name))
+                TN_TRY(tn_json_set(unused, name, json_object_new_uint64(i << 32 | j)));
         }
     }
     return TN_OK;
 }
 
-static const tn_safetensors *file_at(const tn_source *source, const json_t *place)
+static const tn_safetensors *file_at(const tn_source *source, const tn_json *place)
 {
-    return source->files[json_integer_value(json_array_get(place, 0))];
+    return source->files[json_integer_value(place) >> 32];
 }
 
-static const tn_stored_tensor *tensor_at(const tn_source *source, const json_t *place)
+static const tn_stored_tensor *tensor_at(const tn_source *source, const tn_json *place)
 {
-    return &file_at(source, place)->tensors[json_integer_value(json_array_get(place, 1))];
+    return &file_at(source, place)->tensors[json_integer_value(place) & UINT32_MAX];
 }
 
 /* A tied matrix may have been saved under either of its names, or both. If the two differ, the
  * model was not really tied, and transformers too keeps them apart. */
-static tn_status settle_tying(const tn_source *source, const tensor_names *names, json_t *unused,
+static tn_status settle_tying(const tn_source *source, const tensor_names *names, tn_json *unused,
                               tn_config *config)
 {
     TN_FREED char *name = NULL;
     TN_FREED char *head_name = NULL;
     TN_TRY(tn_format(&name, "%s.weight", bare_name(names->tokens)));
     TN_TRY(tn_format(&head_name, "%s.weight", bare_name(names->head)));
-    json_t *tokens = json_object_get(unused, name);
-    json_t *head = json_object_get(unused, head_name);
+    tn_json *tokens = json_at(unused, name);
+    tn_json *head = json_at(unused, head_name);
     if (!config->tied || !head)
         return TN_OK;
     if (tokens)
         config->tied =
             tn_span_equal(tensor_at(source, tokens)->bytes, tensor_at(source, head)->bytes);
-    else if (json_object_set(unused, name, head) != 0)
-        return tn_fail_memory();
+    else
+        TN_TRY(tn_json_set(unused, name, json_object_get(head)));
     if (config->tied)
-        json_object_del(unused, head_name);
+        json_object_object_del(unused, head_name);
     return TN_OK;
 }
 
 static tn_status find_slices(tn_source *source, const tensor_names *names, const char *folder,
-                             json_t *unused)
+                             tn_json *unused)
 {
     TN_SCOPED(slice_list) list = {0};
     TN_TRY(slices_of_model(source->model, names, TN_ROPE_HALVES, &list));
     for (size_t i = 0; i < list.count; i++) {
         const model_slice *slice = &list.slices[i];
-        const json_t *place = json_object_get(unused, bare_name(slice->name));
+        const tn_json *place = json_at(unused, bare_name(slice->name));
         if (!place)
             return tn_fail(TN_ERROR_DATA, "%s: tensor '%s' is missing", folder, slice->name);
         tn_matrix numbers;
         TN_TRY(tn_safetensors_numbers(file_at(source, place), tensor_at(source, place)->name,
                                       slice_shape(slice), &numbers));
         source_set_slice(source, slice, numbers);
-        json_object_del(unused, bare_name(slice->name));
+        json_object_object_del(unused, bare_name(slice->name));
     }
-    if (json_object_size(unused) > 0)
+    json_member left = json_members(unused);
+    if (json_next(&left))
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: tensor '%.100s' has no place in the model that config.json describes",
-                       folder, json_object_iter_key(json_object_iter(unused)));
+                       folder, left.key);
     return TN_OK;
 }
 
@@ -155,8 +152,8 @@ tn_status hugging_face_open(tn_source *source, const char *folder)
                            ? "is a run's folder; name a checkpoint in it, such as best.safetensors"
                            : "has no config.json, so it is not a Hugging Face model");
     TN_FREED char *path = NULL;
-    json_auto_t *json = NULL;
-    json_auto_t *unused = json_object();
+    TN_OWNED(tn_json) *json = NULL;
+    TN_OWNED(tn_json) *unused = json_object_new_object();
     const model_family *family;
     tn_config config;
     TN_TRY(tn_format(&path, "%s/config.json", folder));

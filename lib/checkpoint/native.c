@@ -38,7 +38,7 @@ tn_status tn_source_of_checkpoint(const tn_checkpoint *checkpoint, tn_source **r
     return TN_OK;
 }
 
-/* Jansson has checked that the text is UTF-8. */
+/* The JSON parser has checked that the text is UTF-8. */
 static tn_status vocab_of_characters(const char *text, tn_vocab **vocab)
 {
     TN_SCOPED(tn_vocab_builder) builder = {.flags = TN_VOCAB_CHARACTERS};

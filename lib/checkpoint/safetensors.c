@@ -88,20 +88,18 @@ static tn_status parse_header(tn_safetensors *file)
     if (size > all.size - 8)
         return tn_fail(TN_ERROR_DATA, "truncated: the file ends within its header");
     file->header = (tn_span){all.data, 8 + size};
-    json_error_t error;
-    file->json = json_loadb(all.data + 8, size, JSON_REJECT_DUPLICATES, &error);
-    if (!file->json)
-        return tn_fail(TN_ERROR_DATA, "damaged header: %s", error.text);
+    tn_json_parsing how = {.unique_keys = true};
+    TN_TRY_AT(tn_json_parse((tn_span){all.data + 8, size}, &how, &file->json), "damaged header");
     return TN_OK;
 }
 
-static bool parse_shape(const json_t *array, tn_shape *shape)
+static bool parse_shape(const tn_json *array, tn_shape *shape)
 {
     shape->rank = json_array_size(array);
     if (!json_is_array(array) || shape->rank > TN_RANK_LIMIT)
         return false;
     for (size_t i = 0; i < shape->rank; i++) {
-        const json_t *size = json_array_get(array, i);
+        const tn_json *size = json_array_get(array, i);
         if (!json_is_integer(size) || json_integer_value(size) < 0)
             return false;
         shape->sizes[i] = (size_t)json_integer_value(size);
@@ -109,14 +107,15 @@ static bool parse_shape(const json_t *array, tn_shape *shape)
     return true;
 }
 
-static tn_status parse_tensor(const tn_safetensors *file, json_t *entry, tn_stored_tensor *tensor)
+static tn_status parse_tensor(const tn_safetensors *file, tn_json *entry, tn_stored_tensor *tensor)
 {
-    json_t *shape;
-    json_int_t start;
-    json_int_t end;
-    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &tensor->type, "shape", &shape,
-                    "data_offsets", &start, &end) != 0 ||
-        !parse_shape(shape, &tensor->shape) || start < 0 || end < start)
+    const tn_json *offsets = json_at(entry, "data_offsets");
+    const tn_json *first = json_array_get(offsets, 0), *last = json_array_get(offsets, 1);
+    int64_t start = json_integer_value(first), end = json_integer_value(last);
+    tensor->type = json_string_value(json_at(entry, "dtype"));
+    if (!tensor->type || !parse_shape(json_at(entry, "shape"), &tensor->shape) ||
+        json_array_size(offsets) != 2 || !json_is_integer(first) || !json_is_integer(last) ||
+        start < 0 || end < start)
         return tn_fail(TN_ERROR_DATA, "damaged header: tensor '%.100s' is not properly described",
                        tensor->name);
     if (type_index(tensor->type) == TN_COUNT(types))
@@ -145,16 +144,13 @@ static int by_place(const void *left, const void *right)
 
 static tn_status list_tensors(tn_safetensors *file)
 {
-    TN_TRY(TN_ALLOC(file->tensors, json_object_size(file->json)));
-    const char *name;
-    json_t *entry;
-    json_object_foreach(file->json, name, entry)
-    {
-        if (strcmp(name, "__metadata__") == 0)
+    TN_TRY(TN_ALLOC(file->tensors, json_member_count(file->json)));
+    for (json_member entry = json_members(file->json); json_next(&entry);) {
+        if (strcmp(entry.key, "__metadata__") == 0)
             continue;
         tn_stored_tensor *tensor = &file->tensors[file->count++];
-        tensor->name = name;
-        TN_TRY(parse_tensor(file, entry, tensor));
+        tensor->name = entry.key;
+        TN_TRY(parse_tensor(file, entry.value, tensor));
     }
     qsort(file->tensors, file->count, sizeof *file->tensors, by_place);
 
@@ -166,9 +162,7 @@ static tn_status list_tensors(tn_safetensors *file)
                            tensor->name);
         end += tensor->bytes.size;
         /* The parsed header doubles as the table of names. */
-        if (json_object_set_new(json_object_get(file->json, tensor->name), "index",
-                                json_integer((json_int_t)i)) != 0)
-            return tn_fail_memory();
+        TN_TRY(tn_json_set(json_at(file->json, tensor->name), "index", json_object_new_uint64(i)));
     }
     if (end != file->file.size)
         return tn_fail(TN_ERROR_DATA, "damaged: %zu bytes follow the last tensor",
@@ -192,7 +186,7 @@ void tn_safetensors_free(tn_safetensors *file)
 {
     if (!file)
         return;
-    json_decref(file->json);
+    tn_json_free(file->json);
     tn_mapping_release(&file->file);
     free(file->tensors);
     free(file->path);
@@ -201,13 +195,13 @@ void tn_safetensors_free(tn_safetensors *file)
 
 const tn_stored_tensor *tn_safetensors_find(const tn_safetensors *file, const char *name)
 {
-    const json_t *index = json_object_get(json_object_get(file->json, name), "index");
+    const tn_json *index = json_at(json_at(file->json, name), "index");
     return index ? &file->tensors[json_integer_value(index)] : NULL;
 }
 
 const char *tn_safetensors_text(const tn_safetensors *file, const char *key)
 {
-    return json_string_value(json_object_get(json_object_get(file->json, "__metadata__"), key));
+    return json_string_value(json_at(json_at(file->json, "__metadata__"), key));
 }
 
 static tn_status print_shape(tn_shape shape, tn_buffer *text)

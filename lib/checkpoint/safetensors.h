@@ -9,8 +9,7 @@
 
 #include "backend/operations.h"
 #include "base/file.h"
-
-#include <jansson.h>
+#include "base/json.h"
 
 enum {
     TN_RANK_LIMIT = 8,
@@ -34,7 +33,7 @@ typedef struct tn_safetensors {
     tn_span header;            /* with the 8 bytes before it */
     tn_stored_tensor *tensors; /* in the order of their data */
     size_t count;
-    json_t *json;
+    tn_json *json;
 } tn_safetensors;
 
 /* Checks that the tensors fill the file exactly, each with as many bytes as its shape needs. */
@@ -60,7 +59,7 @@ size_t tn_safetensors_tensor_bytes(const char *type, tn_shape shape);
 
 /* A header being put together. Starts as {0}. The data is to follow in the order of adding. */
 typedef struct tn_header {
-    json_t *json;
+    tn_buffer metadata, tensors; /* the members of each, as JSON */
     size_t data_size;
 } tn_header;
 

@@ -1,70 +1,60 @@
-/* Putting together the header of a safetensors file. Jansson keeps keys in the order of adding, so
- * the same calls give the same bytes. */
+/* Putting together the header of a safetensors file. Keys come in the order of adding, so the same
+ * calls give the same bytes. */
 #include "checkpoint/safetensors.h"
 
-#include "base/memory.h"
+#include "base/size.h"
+#include "base/utf8.h"
 
 enum {
     DATA_ALIGNMENT = 64
 };
 
-/* Jansson passes a NULL along as a failure, so one check at the end of a chain is enough. */
-static tn_status set_member(json_t *object, const char *key, json_t *value)
+static tn_status add_key(tn_buffer *members, const char *key)
 {
-    if (json_object_set_new(object, key, value) != 0)
-        return tn_fail(TN_ERROR_MEMORY, "cannot store '%s': out of memory, or not UTF-8", key);
-    return TN_OK;
-}
-
-static tn_status begin(tn_header *header)
-{
-    if (header->json)
-        return TN_OK;
-    header->json = json_object();
-    return set_member(header->json, "__metadata__", json_object());
+    if (members->size > 0)
+        TN_TRY(tn_json_print(members, ","));
+    TN_TRY(tn_json_quote(members, tn_span_of(key)));
+    return tn_json_print(members, ":");
 }
 
 tn_status tn_header_add_text(tn_header *header, const char *key, const char *value)
 {
-    TN_TRY(begin(header));
-    return set_member(json_object_get(header->json, "__metadata__"), key, json_string(value));
-}
-
-static json_t *json_of_shape(tn_shape shape)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < shape.rank; i++) {
-        if (json_array_append_new(array, json_integer((json_int_t)shape.sizes[i])) != 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
-    return array;
+    tn_span text = tn_span_of(value);
+    if (utf8_valid_size(text) < text.size)
+        return tn_fail(TN_ERROR_DATA, "cannot store '%s': it is not UTF-8", key);
+    TN_TRY(add_key(&header->metadata, key));
+    return tn_json_quote(&header->metadata, text);
 }
 
 tn_status tn_header_add_tensor(tn_header *header, const char *name, const char *type,
                                tn_shape shape)
 {
-    TN_TRY(begin(header));
-    json_int_t start = (json_int_t)header->data_size;
+    size_t start = header->data_size;
     header->data_size += tn_safetensors_tensor_bytes(type, shape);
-    return set_member(header->json, name,
-                      json_pack("{s:s, s:o, s:[II]}", "dtype", type, "shape", json_of_shape(shape),
-                                "data_offsets", start, (json_int_t)header->data_size));
+    TN_TRY(add_key(&header->tensors, name));
+    TN_TRY(tn_json_print(&header->tensors, "{'dtype':'%s','shape':[", type));
+    for (size_t i = 0; i < shape.rank; i++)
+        TN_TRY(tn_json_print(&header->tensors, "%s%zu", i > 0 ? "," : "", shape.sizes[i]));
+    return tn_json_print(&header->tensors, "],'data_offsets':[%zu,%zu]}", start, header->data_size);
 }
 
 tn_status tn_header_encode(const tn_header *header, tn_buffer *bytes)
 {
-    TN_FREED char *text = json_dumps(header->json, JSON_COMPACT);
-    if (!text)
-        return tn_fail_memory();
-    uint64_t size = tn_round_up(sizeof size + strlen(text), DATA_ALIGNMENT) - sizeof size;
+    TN_SCOPED(tn_buffer) joined = {0}, text = {0};
+    TN_TRY(tn_json_print(&joined, "{'__metadata__':{%s}%s%s}",
+                         tn_buffer_span(&header->metadata).data, header->tensors.size ? "," : "",
+                         tn_buffer_span(&header->tensors).data));
+    TN_OWNED(tn_json) *json = NULL; /* in which a key that was added twice has its last value */
+    TN_TRY(tn_json_parse(tn_buffer_span(&joined), NULL, &json));
+    TN_TRY(tn_json_write(&text, json, TN_JSON_COMPACT));
+    uint64_t size = tn_round_up(sizeof size + text.size, DATA_ALIGNMENT) - sizeof size;
     TN_TRY(tn_buffer_append(bytes, &size, sizeof size));
-    return tn_buffer_print(bytes, "%-*s", (int)size, text);
+    return tn_buffer_print(bytes, "%-*s", (int)size, text.data);
 }
 
 void tn_header_release(tn_header *header)
 {
-    json_decref(header->json);
+    tn_buffer_release(&header->metadata);
+    tn_buffer_release(&header->tensors);
     *header = (tn_header){0};
 }

@@ -105,7 +105,7 @@ static tn_status read_separated(open_file *file)
     return TN_OK;
 }
 
-static tn_status take_field(void *context, const json_t *record, uint64_t line)
+static tn_status take_field(void *context, const tn_json *record, uint64_t line)
 {
     open_file *file = context;
     tn_span text;
@@ -114,7 +114,7 @@ static tn_status take_field(void *context, const json_t *record, uint64_t line)
     return send_text(file, text, TN_DOCUMENT_ENDS);
 }
 
-static tn_status take_conversation(void *context, const json_t *record, uint64_t line)
+static tn_status take_conversation(void *context, const tn_json *record, uint64_t line)
 {
     open_file *file = context;
     file->line = line;

@@ -153,14 +153,14 @@ tn_status tn_benchmark_queue(tn_scorer *scorer, bool skip)
     return TN_OK;
 }
 
-static tn_status read_question(tn_scorer *scorer, const json_t *record, bool *skip)
+static tn_status read_question(tn_scorer *scorer, const tn_json *record, bool *skip)
 {
     TN_TRY(scorer->task == TN_TASK_CHOICE ? tn_question_of_choices(record, &scorer->question)
                                           : tn_question_of_lambada(record, &scorer->question));
     return tn_benchmark_check(scorer, skip);
 }
 
-static tn_status take_record(void *context, const json_t *record, uint64_t line)
+static tn_status take_record(void *context, const tn_json *record, uint64_t line)
 {
     tn_scorer *scorer = context;
     bool skip;

@@ -55,7 +55,7 @@ void hellaswag_clean(tn_buffer *text)
     text->data[text->size] = '\0';
 }
 
-static tn_status append_field(tn_buffer *text, const json_t *record, const char *key,
+static tn_status append_field(tn_buffer *text, const tn_json *record, const char *key,
                               const char *after)
 {
     tn_span value = json_span_at(record, key);
@@ -63,12 +63,12 @@ static tn_status append_field(tn_buffer *text, const json_t *record, const char 
     return tn_buffer_append(text, after, strlen(after));
 }
 
-tn_status hellaswag_context(const json_t *record, tn_buffer *context)
+tn_status hellaswag_context(const tn_json *record, tn_buffer *context)
 {
     context->size = 0;
-    if (json_object_get(record, "activity_label"))
+    if (json_has(record, "activity_label"))
         TN_TRY(append_field(context, record, "activity_label", ": "));
-    if (json_object_get(record, "ctx_a")) {
+    if (json_has(record, "ctx_a")) {
         TN_TRY(append_field(context, record, "ctx_a", " "));
         size_t start = context->size;
         TN_TRY(append_field(context, record, "ctx_b", ""));

@@ -5,7 +5,7 @@
 #include "base/json.h"
 
 /* "activity_label: ctx_a Ctx_b", cleaned. A record without those has "ctx" in their place. */
-tn_status hellaswag_context(const json_t *record, tn_buffer *context) TN_CHECKED;
+tn_status hellaswag_context(const tn_json *record, tn_buffer *context) TN_CHECKED;
 
 /* In turn: trims the text, puts ". " for " [title]", removes WikiHow's other "[tags]", and puts
  * one space for each pair of spaces. */

@@ -21,14 +21,14 @@ static tn_status set_text(tn_buffer *to, tn_span text)
     return tn_buffer_append(to, text.data, text.size);
 }
 
-static tn_status need_string(const json_t *record, const char *key)
+static tn_status need_string(const tn_json *record, const char *key)
 {
-    if (json_is_string(json_object_get(record, key)))
+    if (json_is_string(json_at(record, key)))
         return TN_OK;
     return tn_fail(TN_ERROR_DATA, "the record has no string \"%s\"", key);
 }
 
-tn_status tn_question_of_lambada(const json_t *record, tn_question *question)
+tn_status tn_question_of_lambada(const tn_json *record, tn_question *question)
 {
     TN_TRY(need_string(record, "text"));
     tn_span text = json_span_at(record, "text");
@@ -42,16 +42,16 @@ tn_status tn_question_of_lambada(const json_t *record, tn_question *question)
     return set_text(&question->choices[0], (tn_span){text.data + word, text.size - word});
 }
 
-static tn_status read_choices(const json_t *record, const char *key, tn_question *question)
+static tn_status read_choices(const tn_json *record, const char *key, tn_question *question)
 {
-    const json_t *choices = json_object_get(record, key);
+    const tn_json *choices = json_at(record, key);
     size_t count = json_array_size(choices);
     if (count == 0 || count > TN_CHOICE_LIMIT)
         return tn_fail(TN_ERROR_DATA, "\"%s\" must be an array of 1 to %d strings", key,
                        TN_CHOICE_LIMIT);
     question->choice_count = count;
     for (size_t i = 0; i < count; i++) {
-        const json_t *choice = json_array_get(choices, i);
+        const tn_json *choice = json_array_get(choices, i);
         if (!json_is_string(choice))
             return tn_fail(TN_ERROR_DATA, "element %zu of \"%s\" is not a string", i, key);
         TN_TRY(set_text(&question->choices[i], json_span(choice)));
@@ -60,9 +60,9 @@ static tn_status read_choices(const json_t *record, const char *key, tn_question
 }
 
 /* A number, or its digits in a string, as Hugging Face's copy of HellaSwag has it. */
-static tn_status read_label(const json_t *record, tn_question *question)
+static tn_status read_label(const tn_json *record, tn_question *question)
 {
-    const json_t *label = json_object_get(record, "label");
+    const tn_json *label = json_at(record, "label");
     tn_span digits = json_span(label);
     double index = json_is_number(label) ? json_number_value(label) : -1;
     if (digits.size > 0 && strspn(digits.data, "0123456789") == digits.size)
@@ -74,15 +74,15 @@ static tn_status read_label(const json_t *record, tn_question *question)
     return TN_OK;
 }
 
-tn_status tn_question_of_choices(const json_t *record, tn_question *question)
+tn_status tn_question_of_choices(const tn_json *record, tn_question *question)
 {
-    if (json_object_get(record, "context") || !json_object_get(record, "endings")) {
+    if (json_at(record, "context") || !json_at(record, "endings")) {
         TN_TRY(need_string(record, "context"));
         TN_TRY(set_text(&question->context, json_span_at(record, "context")));
         TN_TRY(read_choices(record, "choices", question));
         return read_label(record, question);
     }
-    if (!json_object_get(record, "ctx_a"))
+    if (!json_has(record, "ctx_a"))
         TN_TRY(need_string(record, "ctx"));
     TN_TRY(hellaswag_context(record, &question->context));
     TN_TRY(read_choices(record, "endings", question));

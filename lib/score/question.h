@@ -21,10 +21,10 @@ typedef struct tn_question {
 void tn_question_release(tn_question *question);
 
 /* {"text": ...}. The context is what precedes the last space, and the one choice what follows. */
-tn_status tn_question_of_lambada(const json_t *record, tn_question *question) TN_CHECKED;
+tn_status tn_question_of_lambada(const tn_json *record, tn_question *question) TN_CHECKED;
 
 /* {"context", "choices", "label"} as they stand, or HellaSwag's fields, cleaned of its markup. */
-tn_status tn_question_of_choices(const json_t *record, tn_question *question) TN_CHECKED;
+tn_status tn_question_of_choices(const tn_json *record, tn_question *question) TN_CHECKED;
 
 /* What a choice's log-probability is divided by, to normalise it: its length in characters. */
 size_t tn_choice_length(const tn_question *question, size_t choice);

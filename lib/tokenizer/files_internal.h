@@ -9,9 +9,9 @@
 tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece) TN_CHECKED;
 
 /* Fills a builder from the contents of a tokenizer.json. */
-tn_status tokenizer_build(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
+tn_status tokenizer_build(const tn_json *root, tn_vocab_builder *builder) TN_CHECKED;
 
 /* Reads only its tokens and merges. The builder's flags must be set. */
-tn_status tokenizer_build_tokens(const json_t *root, tn_vocab_builder *builder) TN_CHECKED;
+tn_status tokenizer_build_tokens(const tn_json *root, tn_vocab_builder *builder) TN_CHECKED;
 
 #endif

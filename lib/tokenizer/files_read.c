@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "tokenizer/encoder.h"
 
 #include <inttypes.h>
@@ -44,12 +45,7 @@ bool tn_vocab_files_are_in(const char *folder)
     return find_file(folder, "tokenizer.json", &first) || find_pair(folder, &first, &second);
 }
 
-static tn_status made(bool success)
-{
-    return success ? TN_OK : tn_fail_memory();
-}
-
-static tn_status read_merges(const char *path, json_t *merges)
+static tn_status read_merges(const char *path, tn_json *merges)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(text_file_open(path, &input));
@@ -62,41 +58,46 @@ static tn_status read_merges(const char *path, json_t *merges)
         if (line.size == 0 || (number == 1 && tn_span_starts_with(line, tn_span_of("#version"))))
             continue;
         if (!memchr(line.data, ' ', line.size) || number > TN_VOCAB_LIMIT ||
-            json_array_append_new(merges, json_stringn(line.data, line.size)) != 0)
+            utf8_valid_size(line) < line.size)
             return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": not a merge of two tokens", path,
                            number);
+        TN_TRY(tn_json_append(merges, json_string_of(line)));
     }
 }
 
 /* Lists the added tokens that the configuration has, as {"ID": {"content": ...}}. */
-static tn_status list_configured(const json_t *config, json_t *added)
+static tn_status list_configured(const tn_json *config, tn_json *added)
 {
-    json_t *listed = json_object_get(config, "added_tokens_decoder");
-    for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at)) {
-        json_t *token = json_object_iter_value(at);
-        json_object_set_new(token, "id", json_integer(strtoll(json_object_iter_key(at), NULL, 10)));
-        TN_TRY(made(json_array_append(added, token) == 0));
+    tn_json *listed = json_at(config, "added_tokens_decoder");
+    for (json_member token = json_members(listed); json_next(&token);) {
+        if (!json_is_object(token.value))
+            return tn_fail(TN_ERROR_DATA, "the added token %.20s is not an object", token.key);
+        TN_TRY(tn_json_set(token.value, "id", json_object_new_int64(strtoll(token.key, NULL, 10))));
+        TN_TRY(tn_json_append(added, json_object_get(token.value)));
     }
     return TN_OK;
 }
 
 /* GPT-2's files do not mark special tokens; they are those spelled <|like this|>. */
-static tn_status list_specials(json_t *ids, bool list_others, json_t *added)
+static tn_status list_specials(tn_json *ids, bool list_others, tn_json *added)
 {
-    for (void *at = json_object_iter(ids); at; at = json_object_iter_next(ids, at)) {
-        const char *name = json_object_iter_key(at);
+    for (json_member id = json_members(ids); json_next(&id);) {
+        const char *name = id.key;
         size_t size = strlen(name);
         bool is_special = size > 4 && !strncmp(name, "<|", 2) && !strcmp(name + size - 2, "|>");
         if (!is_special && !list_others)
             continue;
-        json_t *token = json_pack("{sO ss sb}", "id", json_object_iter_value(at), "content", name,
-                                  "special", is_special);
-        TN_TRY(made(json_array_append_new(added, token) == 0));
+        tn_json *token = json_object_new_object();
+        TN_TRY(tn_json_append(added, token));
+        if (id.value)
+            TN_TRY(tn_json_set(token, "id", json_object_get(id.value)));
+        TN_TRY(tn_json_set(token, "content", json_object_new_string(name)));
+        TN_TRY(tn_json_set(token, "special", json_object_new_boolean(is_special)));
     }
     return TN_OK;
 }
 
-static tn_status recast_pair(const char *folder, const json_t *config, json_t **root)
+static tn_status recast_pair(const char *folder, const tn_json *config, tn_json **root)
 {
     file_path vocab_path, merges_path, added_path;
     if (!find_pair(folder, &vocab_path, &merges_path))
@@ -110,34 +111,35 @@ static tn_status recast_pair(const char *folder, const json_t *config, json_t **
             TN_ERROR_UNSUPPORTED,
             "%s: the tokenizer class '%.60s' is not implemented without a tokenizer.json", folder,
             class.data);
-    json_auto_t *vocab = NULL, *extra = NULL, *merges = json_array(), *added = json_array();
-    TN_TRY(made(merges && added));
+    static const char outline[] = "{\"added_tokens\": [], \"model\": {\"merges\": []},"
+                                  " \"pre_tokenizer\": {\"type\": \"ByteLevel\"}}";
+    TN_TRY(tn_json_parse(tn_span_of(outline), NULL, root));
+    tn_json *model = json_at(*root, "model"), *added = json_at(*root, "added_tokens");
+    TN_OWNED(tn_json) *vocab = NULL, *extra = NULL;
     TN_TRY(text_file_json(vocab_path.text, &vocab));
-    TN_TRY(read_merges(merges_path.text, merges));
+    TN_TRY(read_merges(merges_path.text, json_at(model, "merges")));
     if (find_file(folder, "added_tokens.json", &added_path))
         TN_TRY(text_file_json(added_path.text, &extra));
     TN_TRY(list_specials(vocab, false, added));
     TN_TRY(list_specials(extra, true, added));
     TN_TRY(list_configured(config, added));
-    *root = json_pack("{sO s{ss} s{sO sO}}", "added_tokens", added, "pre_tokenizer", "type",
-                      "ByteLevel", "model", "vocab", vocab, "merges", merges);
-    return made(*root);
+    return tn_json_set(model, "vocab", TN_TAKE(vocab));
 }
 
 /* A token is named by its spelling, or by an object that has it. */
-static tn_status copy_token_name(const json_t *config, const char *key, tn_buffer *spelling)
+static tn_status copy_token_name(const tn_json *config, const char *key, tn_buffer *spelling)
 {
-    const json_t *token = json_object_get(config, key);
+    const tn_json *token = json_at(config, key);
     tn_span name = json_is_object(token) ? json_span_at(token, "content") : json_span(token);
     return tn_buffer_append(spelling, name.data, name.size);
 }
 
-static tn_status read_chat_template(const char *folder, const json_t *config, tn_buffer *text)
+static tn_status read_chat_template(const char *folder, const tn_json *config, tn_buffer *text)
 {
     file_path path;
     if (find_file(folder, "chat_template.jinja", &path))
         return text_file_read(path.text, text);
-    const json_t *listed = json_object_get(config, "chat_template");
+    const tn_json *listed = json_at(config, "chat_template");
     tn_span source = json_span(listed);
     for (size_t i = 0; i < json_array_size(listed); i++)
         if (json_says(json_array_get(listed, i), "name", "default"))
@@ -145,7 +147,7 @@ static tn_status read_chat_template(const char *folder, const json_t *config, tn
     return tn_buffer_append(text, source.data, source.size);
 }
 
-static tn_status apply_config(const json_t *config, tn_vocab_builder *builder)
+static tn_status apply_config(const tn_json *config, tn_vocab_builder *builder)
 {
     if (json_true_at(config, "add_prefix_space"))
         return tn_fail(TN_ERROR_UNSUPPORTED,
@@ -155,7 +157,7 @@ static tn_status apply_config(const json_t *config, tn_vocab_builder *builder)
     return copy_token_name(config, "eos_token", &builder->stop);
 }
 
-static tn_status make_vocab(const json_t *root, const json_t *config, tn_vocab_builder *builder,
+static tn_status make_vocab(const tn_json *root, const tn_json *config, tn_vocab_builder *builder,
                             tn_vocab **result)
 {
     TN_OWNED(tn_vocab) *vocab = NULL;
@@ -171,7 +173,7 @@ static tn_status make_vocab(const json_t *root, const json_t *config, tn_vocab_b
 /* Either may be NULL: the tokenizer.json, or the folder that has the other files. */
 static tn_status read_files(const char *file, const char *folder, tn_vocab **vocab)
 {
-    json_auto_t *root = NULL, *config = NULL;
+    TN_OWNED(tn_json) *root = NULL, *config = NULL;
     TN_SCOPED(tn_vocab_builder) builder = {0};
     file_path path;
     if (folder && find_file(folder, "tokenizer_config.json", &path))

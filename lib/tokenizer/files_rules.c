@@ -1,13 +1,13 @@
 /* Reading a tokenizer.json's pre-tokenizer and other components, refusing unsupported ones. */
 #include "tokenizer/files_internal.h"
 
-static const char *type_of(const json_t *component)
+static const char *type_of(const tn_json *component)
 {
-    const char *type = json_string_value(json_object_get(component, "type"));
+    const char *type = json_string_value(json_at(component, "type"));
     return type ? type : "(no type)";
 }
 
-static bool has_type(const json_t *component, const char *type)
+static bool has_type(const tn_json *component, const char *type)
 {
     return json_says(component, "type", type);
 }
@@ -17,15 +17,15 @@ static tn_status refuse(const char *what, const char *name)
     return tn_fail(TN_ERROR_UNSUPPORTED, "%s '%.60s' is not implemented", what, name);
 }
 
-typedef tn_status (*component_reader)(const json_t *component, tn_vocab_builder *builder);
+typedef tn_status (*component_reader)(const tn_json *component, tn_vocab_builder *builder);
 
 /* Reads a component, or each member of a Sequence of them. */
-static tn_status read_each(const json_t *component, const char *members_key, component_reader read,
+static tn_status read_each(const tn_json *component, const char *members_key, component_reader read,
                            tn_vocab_builder *builder)
 {
-    if (json_is_absent(component))
+    if (!component)
         return TN_OK;
-    const json_t *members = json_object_get(component, members_key);
+    const tn_json *members = json_at(component, members_key);
     if (!has_type(component, "Sequence") || !json_is_array(members))
         return read(component, builder);
     for (size_t i = 0; i < json_array_size(members); i++)
@@ -33,15 +33,15 @@ static tn_status read_each(const json_t *component, const char *members_key, com
     return TN_OK;
 }
 
-static tn_status read_normalizer(const json_t *normalizer, tn_vocab_builder *builder)
+static tn_status read_normalizer(const tn_json *normalizer, tn_vocab_builder *builder)
 {
     (void)builder;
     return refuse("the normalizer", type_of(normalizer));
 }
 
-static tn_status read_split(const json_t *split, tn_vocab_builder *builder)
+static tn_status read_split(const tn_json *split, tn_vocab_builder *builder)
 {
-    tn_span pattern = json_span_at(json_object_get(split, "pattern"), "Regex");
+    tn_span pattern = json_span_at(json_at(split, "pattern"), "Regex");
     if (pattern.size == 0 || strlen(pattern.data) != pattern.size)
         return refuse("the Split pattern", "String");
     if (!json_says(split, "behavior", "Isolated"))
@@ -52,7 +52,7 @@ static tn_status read_split(const json_t *split, tn_vocab_builder *builder)
 }
 
 /* A vocabulary is one of characters until its ByteLevel step is met. */
-static tn_status read_pre_tokenizer(const json_t *step, tn_vocab_builder *builder)
+static tn_status read_pre_tokenizer(const tn_json *step, tn_vocab_builder *builder)
 {
     if (!(builder->flags & TN_VOCAB_CHARACTERS))
         return refuse("after ByteLevel, the pre-tokenizer", type_of(step));
@@ -68,27 +68,27 @@ static tn_status read_pre_tokenizer(const json_t *step, tn_vocab_builder *builde
     if (json_true_at(step, "add_prefix_space"))
         return refuse("the ByteLevel option", "add_prefix_space");
     builder->flags &= ~TN_VOCAB_CHARACTERS;
-    if (json_is_false(json_object_get(step, "use_regex")))
+    if (json_is_false(json_at(step, "use_regex")))
         return TN_OK;
     return tn_vocab_builder_add_step(builder, (tn_step){TN_STEP_GPT2});
 }
 
 /* A template may put one special token before the text. */
-static tn_status read_post_processor(const json_t *processor, tn_vocab_builder *builder)
+static tn_status read_post_processor(const tn_json *processor, tn_vocab_builder *builder)
 {
     if (has_type(processor, "ByteLevel"))
         return TN_OK; /* it only adjusts offsets */
     if (!has_type(processor, "TemplateProcessing"))
         return refuse("the post-processor", type_of(processor));
-    const json_t *single = json_object_get(processor, "single");
+    const tn_json *single = json_at(processor, "single");
     size_t count = json_array_size(single);
-    if (count > 2 || !json_object_get(json_array_get(single, count - 1), "Sequence"))
+    if (count > 2 || !json_at(json_array_get(single, count - 1), "Sequence"))
         return refuse("adding more than a first token in", "TemplateProcessing");
-    tn_span first = json_span_at(json_object_get(json_array_get(single, 0), "SpecialToken"), "id");
+    tn_span first = json_span_at(json_at(json_array_get(single, 0), "SpecialToken"), "id");
     return tn_buffer_append(&builder->begin_text, first.data, first.size);
 }
 
-static tn_status read_decoder(const json_t *decoder, tn_vocab_builder *builder)
+static tn_status read_decoder(const tn_json *decoder, tn_vocab_builder *builder)
 {
     bool is_byte_level = !(builder->flags & TN_VOCAB_CHARACTERS);
     if (has_type(decoder, "Fuse") || (is_byte_level && has_type(decoder, "ByteLevel")))
@@ -96,25 +96,25 @@ static tn_status read_decoder(const json_t *decoder, tn_vocab_builder *builder)
     return refuse("the decoder", type_of(decoder));
 }
 
-static tn_status read_model_options(const json_t *model, tn_vocab_builder *builder)
+static tn_status read_model_options(const tn_json *model, tn_vocab_builder *builder)
 {
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < TN_COUNT(affixes); i++)
         if (json_span_at(model, affixes[i]).size > 0)
             return refuse("the BPE option", affixes[i]);
-    if (json_number_value(json_object_get(model, "dropout")) != 0)
+    if (json_number_value(json_at(model, "dropout")) != 0)
         return refuse("the BPE option", "dropout");
     if (json_true_at(model, "byte_fallback"))
         return refuse("the BPE option", "byte_fallback");
     if (!(builder->flags & TN_VOCAB_CHARACTERS))
         builder->flags = json_true_at(model, "ignore_merges") ? TN_VOCAB_WHOLE_WORDS : 0;
-    else if (builder->steps.size > 0 || json_array_size(json_object_get(model, "merges")) > 0)
+    else if (builder->steps.size > 0 || json_array_size(json_at(model, "merges")) > 0)
         return refuse("BPE without the pre-tokenizer", "ByteLevel");
     return TN_OK;
 }
 
 /* The unknown token is never used by a vocabulary that has every byte. */
-static tn_status check_unknown_token(const json_t *model, const tn_vocab_builder *builder)
+static tn_status check_unknown_token(const tn_json *model, const tn_vocab_builder *builder)
 {
     size_t bytes = 0;
     for (uint32_t id = 0; id < builder->token_count; id++)
@@ -124,22 +124,20 @@ static tn_status check_unknown_token(const json_t *model, const tn_vocab_builder
     return TN_OK;
 }
 
-tn_status tokenizer_build(const json_t *root, tn_vocab_builder *builder)
+tn_status tokenizer_build(const tn_json *root, tn_vocab_builder *builder)
 {
-    const json_t *model = json_object_get(root, "model");
+    const tn_json *model = json_at(root, "model");
     if (!json_is_object(model))
         return tn_fail(TN_ERROR_DATA, "not a tokenizer.json, since it has no \"model\"; for a "
                                       "vocab.json or an encoder.json, name its folder");
-    if (json_object_get(model, "type") && !has_type(model, "BPE"))
+    if (json_at(model, "type") && !has_type(model, "BPE"))
         return refuse("the model", type_of(model));
     builder->flags = TN_VOCAB_CHARACTERS;
-    TN_TRY(read_each(json_object_get(root, "normalizer"), "normalizers", read_normalizer, builder));
-    TN_TRY(read_each(json_object_get(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer,
-                     builder));
+    TN_TRY(read_each(json_at(root, "normalizer"), "normalizers", read_normalizer, builder));
+    TN_TRY(read_each(json_at(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer, builder));
     TN_TRY(read_model_options(model, builder));
-    TN_TRY(read_each(json_object_get(root, "post_processor"), "processors", read_post_processor,
-                     builder));
-    TN_TRY(read_each(json_object_get(root, "decoder"), "decoders", read_decoder, builder));
+    TN_TRY(read_each(json_at(root, "post_processor"), "processors", read_post_processor, builder));
+    TN_TRY(read_each(json_at(root, "decoder"), "decoders", read_decoder, builder));
     TN_TRY(tokenizer_build_tokens(root, builder));
     return check_unknown_token(model, builder);
 }

@@ -14,9 +14,9 @@ typedef struct token_list {
     size_t capacity, count; /* the count is one more than the highest id */
 } token_list;
 
-static tn_status list_token(token_list *list, const json_t *number, listed_token token)
+static tn_status list_token(token_list *list, const tn_json *number, listed_token token)
 {
-    json_int_t id = json_integer_value(number);
+    int64_t id = json_integer_value(number);
     if (!json_is_integer(number) || id < 0 || (size_t)id >= list->capacity)
         return tn_fail(TN_ERROR_DATA, "the id of token '%.60s' is not a number from 0 to %zu",
                        token.spelling.data, list->capacity - 1);
@@ -31,7 +31,7 @@ static tn_status list_token(token_list *list, const json_t *number, listed_token
     return TN_OK;
 }
 
-static tn_status list_added_token(token_list *list, const json_t *added)
+static tn_status list_added_token(token_list *list, const tn_json *added)
 {
     static const char *const options[] = {"single_word", "lstrip", "rstrip"};
     listed_token token = {json_span_at(added, "content"), TN_TOKEN_ADDED};
@@ -42,7 +42,7 @@ static tn_status list_added_token(token_list *list, const json_t *added)
                            options[i], token.spelling.data);
     token.flags |= json_true_at(added, "special") ? TN_TOKEN_SPECIAL : 0;
     token.flags |= json_true_at(added, "normalized") ? TN_TOKEN_LATE : 0;
-    return list_token(list, json_object_get(added, "id"), token);
+    return list_token(list, json_at(added, "id"), token);
 }
 
 static tn_status add_token(tn_vocab_builder *builder, listed_token token, tn_buffer *piece)
@@ -65,17 +65,18 @@ static tn_status add_token(tn_vocab_builder *builder, listed_token token, tn_buf
     return tn_vocab_builder_add_token(builder, tn_buffer_span(piece), 0);
 }
 
-static tn_status read_tokens(json_t *vocab, const json_t *added, tn_vocab_builder *builder)
+static tn_status read_tokens(tn_json *vocab, const tn_json *added, tn_vocab_builder *builder)
 {
-    size_t most = json_object_size(vocab) + json_array_size(added);
-    if (json_object_size(vocab) == 0)
+    size_t most = json_member_count(vocab) + json_array_size(added);
+    if (json_member_count(vocab) == 0)
         return tn_fail(TN_ERROR_DATA, "the vocabulary has no tokens");
     TN_FREED listed_token *tokens = NULL;
     TN_TRY(TN_ALLOC(tokens, most));
     token_list list = {tokens, most, 0};
-    for (void *at = json_object_iter(vocab); at; at = json_object_iter_next(vocab, at)) {
-        listed_token token = {{json_object_iter_key(at), json_object_iter_key_len(at)}};
-        TN_TRY(list_token(&list, json_object_iter_value(at), token));
+    for (json_member token = json_members(vocab); json_next(&token);) {
+        if (strchr(token.key, TN_JSON_NUL_IN_KEY[0]))
+            return tn_fail(TN_ERROR_UNSUPPORTED, "a token spelled with NUL is not implemented");
+        TN_TRY(list_token(&list, token.value, (listed_token){tn_span_of(token.key)}));
     }
     for (size_t i = 0; i < json_array_size(added); i++)
         TN_TRY(list_added_token(&list, json_array_get(added, i)));
@@ -85,9 +86,11 @@ static tn_status read_tokens(json_t *vocab, const json_t *added, tn_vocab_builde
     return TN_OK;
 }
 
-static tn_status find_id(const json_t *vocab, tn_span spelling, uint32_t *id)
+/* A NUL must follow the spelling. */
+static tn_status find_id(const tn_json *vocab, tn_span spelling, uint32_t *id)
 {
-    const json_t *number = json_object_getn(vocab, spelling.data, spelling.size);
+    const tn_json *number =
+        strlen(spelling.data) == spelling.size ? json_at(vocab, spelling.data) : NULL;
     if (!number)
         return tn_fail(TN_ERROR_DATA, "'%.*s' is not in the vocabulary",
                        (int)tn_min(spelling.size, 60), spelling.data);
@@ -96,7 +99,7 @@ static tn_status find_id(const json_t *vocab, tn_span spelling, uint32_t *id)
 }
 
 /* A merge is "left right", or ["left", "right"]. */
-static tn_status read_merge(const json_t *vocab, const json_t *listed, tn_buffer *joined,
+static tn_status read_merge(const tn_json *vocab, const tn_json *listed, tn_buffer *joined,
                             tn_vocab_builder *builder)
 {
     tn_span left = json_span(json_array_get(listed, 0));
@@ -111,20 +114,20 @@ static tn_status read_merge(const json_t *vocab, const json_t *listed, tn_buffer
     }
     joined->size = 0;
     TN_TRY(tn_buffer_append(joined, left.data, left.size));
-    TN_TRY(tn_buffer_append(joined, right.data, right.size));
     tn_merge merge;
-    TN_TRY(find_id(vocab, left, &merge.left));
+    TN_TRY(find_id(vocab, tn_buffer_span(joined), &merge.left));
     TN_TRY(find_id(vocab, right, &merge.right));
+    TN_TRY(tn_buffer_append(joined, right.data, right.size));
     TN_TRY(find_id(vocab, tn_buffer_span(joined), &merge.result));
     return tn_vocab_builder_add_merge(builder, merge);
 }
 
-tn_status tokenizer_build_tokens(const json_t *root, tn_vocab_builder *builder)
+tn_status tokenizer_build_tokens(const tn_json *root, tn_vocab_builder *builder)
 {
-    const json_t *model = json_object_get(root, "model");
-    const json_t *merges = json_object_get(model, "merges");
-    json_t *vocab = json_object_get(model, "vocab");
-    TN_TRY(read_tokens(vocab, json_object_get(root, "added_tokens"), builder));
+    const tn_json *model = json_at(root, "model");
+    const tn_json *merges = json_at(model, "merges");
+    tn_json *vocab = json_at(model, "vocab");
+    TN_TRY(read_tokens(vocab, json_at(root, "added_tokens"), builder));
     if (!json_is_array(merges))
         return tn_fail(TN_ERROR_DATA, "the model has no list of merges");
     TN_SCOPED(tn_buffer) joined = {0};

@@ -3,7 +3,6 @@
 #include "unit/scratch.h"
 #include "unit/unit.h"
 
-#include <jansson.h>
 #include <zlib.h>
 
 static tn_device *device;
@@ -78,10 +77,9 @@ TEST(all_that_was_saved_comes_back)
         TN_ERROR_DATA, "'none.tokens.weight' is missing");
 }
 
-static size_t offset_in(const json_t *entry, size_t which)
+static size_t offset_in(const tn_json *entry, size_t which)
 {
-    return (size_t)json_integer_value(
-        json_array_get(json_object_get(entry, "data_offsets"), which));
+    return (size_t)json_integer_value(json_array_get(json_at(entry, "data_offsets"), which));
 }
 
 /* Uses nothing of ours but what lmpipe-checkpoint(5) says. */
@@ -90,18 +88,17 @@ TEST(a_reader_written_from_the_manual_finds_the_weights_and_checksums)
     size_t header_size = tn_load_u64(saved.data);
     const char *data = saved.data + 8 + header_size;
     assert_int_equal((8 + header_size) % 64, 0);
-    json_t *header = json_loadb(saved.data + 8, header_size, 0, NULL);
-    const json_t *metadata = json_object_get(header, "__metadata__");
-    assert_string_equal(json_string_value(json_object_get(metadata, "lmpipe.version")), "1");
-    assert_string_equal(json_string_value(json_object_get(metadata, "model.ffn")), "8");
+    tn_json *header;
+    assert_ok(tn_json_parse((tn_span){saved.data + 8, header_size}, NULL, &header));
+    const tn_json *metadata = json_at(header, "__metadata__");
+    assert_string_equal(json_string_value(json_at(metadata, "lmpipe.version")), "1");
+    assert_string_equal(json_string_value(json_at(metadata, "model.ffn")), "8");
 
-    const char *checksum = data + offset_in(json_object_get(header, "checksums"), 0);
+    const char *checksum = data + offset_in(json_at(header, "checksums"), 0);
     assert_int_equal(tn_load_u32(checksum), crc32_z(0, (Bytef *)saved.data, 8 + header_size));
-    const char *name;
-    json_t *entry;
-    json_object_foreach(header, name, entry)
-    {
-        if (entry == metadata || strcmp(name, "checksums") == 0)
+    for (json_member member = json_members(header); json_next(&member);) {
+        const tn_json *entry = member.value;
+        if (entry == metadata || strcmp(member.key, "checksums") == 0)
             continue;
         checksum += 4;
         size_t start = offset_in(entry, 0);
@@ -109,10 +106,10 @@ TEST(a_reader_written_from_the_manual_finds_the_weights_and_checksums)
                          crc32_z(0, (Bytef *)data + start, offset_in(entry, 1) - start));
     }
     assert_ptr_equal(checksum + 4, saved.data + saved.size);
-    assert_memory_equal(data + offset_in(json_object_get(header, "blocks.0.qkv.weight"), 0),
+    assert_memory_equal(data + offset_in(json_at(header, "blocks.0.qkv.weight"), 0),
                         model->blocks[0].qkv.weight->value.blocks[0].matrix.data,
                         6 * 2 * sizeof(float));
-    json_decref(header);
+    tn_json_free(header);
 }
 
 TEST(a_flipped_bit_anywhere_is_noticed)

@@ -5,7 +5,8 @@
 
 static tn_status parse(const char *json, bool is_lambada, tn_question *question)
 {
-    json_auto_t *record = json_loads(json, 0, NULL);
+    TN_OWNED(tn_json) *record = NULL;
+    assert_ok(tn_json_parse(tn_span_of(json), NULL, &record));
     assert_non_null(record);
     return (is_lambada ? tn_question_of_lambada : tn_question_of_choices)(record, question);
 }
