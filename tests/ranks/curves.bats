@@ -123,7 +123,7 @@ make_pairs() {
     follows_one --arch encdec --tie --batch-tokens 40 pairs
 }
 
-@test "Muon, whose matrices are dealt out whole" {
+@test "Muon, whose matrices are assigned whole" {
     follows_one --optimizer muon shards
     resumes_with_any --optimizer muon shards
 }

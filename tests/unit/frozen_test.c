@@ -55,7 +55,7 @@ TEST(buckets_cover_the_trainable_parameters_once)
     assert_int_equal(model->flat_size, tn_round_up(LARGEST, 128) + 8 * WIDTH * WIDTH + 4 * 128);
     for (tn_partitioning how = TN_PARTITION_NONE; how <= TN_PARTITION_WHOLE_MATRICES; how++) {
         TN_SCOPED(tn_partition) partition = {0};
-        assert_ok(tn_partition_make(&partition, model, (tn_world){.rank = 1, .count = 3}, how));
+        assert_ok(tn_partition_make(&partition, model, (tn_world){.rank = 1, .size = 3}, how));
         TN_FREED int *covered = NULL;
         assert_ok(TN_ALLOC(covered, model->flat_size));
         for (size_t i = 0; i < partition.count; i++) {
