@@ -117,7 +117,7 @@ tn_status tn_windows_flush(tn_windows *windows)
 
 static bool belongs_to_this_rank(tn_windows *windows)
 {
-    return windows->seen++ % tn_max(windows->options.shares, 1) == windows->options.share;
+    return windows->seen++ % tn_max(windows->options.rank_count, 1) == windows->options.rank;
 }
 
 /* Puts the window in the batch, up to its last target: what follows that changes no score. */

@@ -40,8 +40,8 @@ typedef struct tn_score_options {
     /* Called for each target, in order. */
     tn_status (*observe)(void *state, const tn_scored_token *token);
     void *state;
-    /* To divide the work among `shares` ranks: window i is scored if i % shares == share. */
-    size_t share, shares;
+    /* To divide the work among ranks: window i is scored if i % rank_count == rank. */
+    size_t rank, rank_count;
 } tn_score_options;
 
 /* Scores a split: plain text as one sequence, and each conversation as a sequence of its own, in

@@ -298,8 +298,8 @@ tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_ro
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
                                 .state = &stop,
-                                .share = (size_t)learner->ranks->world.rank,
-                                .shares = (size_t)learner->ranks->world.size};
+                                .rank = (size_t)learner->ranks->world.rank,
+                                .rank_count = (size_t)learner->ranks->world.size};
     uint64_t cap = recipe->eval_tokens;
     uint64_t train_cap =
         tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
