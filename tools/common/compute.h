@@ -2,23 +2,9 @@
 #ifndef COMMON_COMPUTE_H
 #define COMMON_COMPUTE_H
 
-#include "base/host.h"
 #include "common/options.h"
-#include "graph/device.h"
 
 /* clang-format off */
-#define THREADS_OPTION(type, member, ...) \
-    {TN_COUNT_FIELD("threads", type, member, 1, TN_THREAD_LIMIT), .value_name = "N", \
-     .help = "threads to compute with (default: one a core)", __VA_ARGS__}
-
-/* `request` is a tn_device_request in the settings. Further arguments go into each row. */
-#define DEVICE_OPTIONS(type, request, ...) \
-    {TN_TEXT_FIELD("device", type, request.name), .value_name = "NAME", \
-     .help = "auto, cpu, cuda or cuda:N (default: auto)", .heading = "Device", __VA_ARGS__}, \
-    {TN_CHOICE_FIELD("precision", type, request.precision, tn_precision_names), \
-     .value_name = "NAME", .help = "auto, fp32 or bf16 (default: auto)", __VA_ARGS__}, \
-    THREADS_OPTION(type, request.threads, __VA_ARGS__)
-
 /* `handle` is the member of the settings that points to a model or a trainer. */
 #define DEVICE_SETTINGS(type, handle) \
     {SETTING_OF(type, handle, "device"), .value_name = "NAME", \
