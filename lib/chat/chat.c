@@ -180,18 +180,18 @@ typedef struct id_list {
     tn_ids *ids;
 } id_list;
 
-static tn_status append_part(void *context, const tn_text_chunk *part)
+static tn_status append_chunk(void *context, const tn_text_chunk *chunk)
 {
     const id_list *list = context;
-    return part->is_token ? tn_ids_append(list->ids, &part->token, 1)
-                          : tn_encode(list->encoder, part->text, list->ids);
+    return chunk->is_token ? tn_ids_append(list->ids, &chunk->token, 1)
+                           : tn_encode(list->encoder, chunk->text, list->ids);
 }
 
 tn_status tn_chat_encode_turn(const tn_chat_style *style, tn_encoder *encoder, tn_turn turn,
                               tn_ids *ids)
 {
     id_list list = {encoder, ids};
-    return tn_chat_send_turn(style, turn, TN_TEXT_ENDS, (tn_chunk_sink){append_part, &list});
+    return tn_chat_send_turn(style, turn, TN_TEXT_ENDS, (tn_chunk_sink){append_chunk, &list});
 }
 
 tn_status tn_chat_encode_head(const tn_chat_style *style, tn_encoder *encoder, tn_span system,

@@ -1,4 +1,4 @@
-/* Conversations as tokens. A turn has one of three formats:
+/* Chat templates: conversations as tokens. A turn has one of three formats:
  *
  *     chatml        <|im_start|> role \n CONTENT <|im_end|> \n
  *     transcript    Role: CONTENT \n        with the stop token before a reply's newline
@@ -74,7 +74,7 @@ typedef struct tn_turn {
     tn_span content;
 } tn_turn;
 
-/* Sends a turn's parts. `last` is how the final one ends. */
+/* Sends a turn's chunks. `last` is how the final one ends. */
 tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_chunk_end last,
                             tn_chunk_sink sink) TN_CHECKED;
 

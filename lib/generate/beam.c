@@ -1,6 +1,7 @@
-/* Each step ranks all the ways to lengthen the live hypotheses by a token. Of the best `width`,
- * those that end become results. The best `width` that do not end, among the best 2 `width`, live
- * on. These rules and the first for stopping are those of Hugging Face's transformers. */
+/* Beam search. Each step ranks all one-token extensions of the live hypotheses. Of the best
+ * `width`, those that end become results. The best `width` that do not end, among the best 2
+ * `width`, stay live. These rules, and the first rule for early stopping, are Hugging Face
+ * transformers'. */
 #include "generate/beam.h"
 
 #include "base/memory.h"
@@ -10,18 +11,18 @@
 #include <math.h>
 
 /* A slot's hypothesis. The slot itself may have dropped the oldest of these tokens. */
-typedef struct lane {
+typedef struct beam_entry {
     tn_hypothesis hypothesis;
     bool is_live;
-} lane;
+} beam_entry;
 
 struct tn_beam {
     tn_beam_options options;
     tn_generator *generator;
     const tn_vocab *vocab;
-    tn_slot *slots; /* [width] */
-    lane *lanes;    /* [width] */
-    size_t length;  /* of the candidates at hand */
+    tn_slot *slots;      /* [width] */
+    beam_entry *entries; /* [width] */
+    size_t length;       /* of the current candidates */
     tn_top_k candidates;
 
     double *scores; /* [result_count] of the best results, best first; at most `width` */
@@ -38,13 +39,13 @@ tn_status tn_beam_create(tn_generator *generator, tn_slot *slots, const tn_vocab
     TN_OWNED(tn_beam) *beam = NULL;
     TN_TRY(TN_ALLOC(beam, 1));
     *beam = (tn_beam){*options, generator, vocab, slots};
-    TN_TRY(TN_ALLOC(beam->lanes, options->width));
+    TN_TRY(TN_ALLOC(beam->entries, options->width));
     TN_TRY(TN_ALLOC(beam->scores, options->width + 1));
     TN_TRY(tn_top_k_init(&beam->candidates, 2 * options->width, tn_vocab_size(vocab),
                          generator->runner->model->config.vocabulary));
     for (size_t i = 0; i < options->stop_count; i++)
         beam->longest_stop = tn_max(beam->longest_stop, options->stops[i].size);
-    beam->lanes[0].is_live = true;
+    beam->entries[0].is_live = true;
     *result = TN_TAKE(beam);
     return TN_OK;
 }
@@ -53,9 +54,9 @@ void tn_beam_free(tn_beam *beam)
 {
     if (!beam)
         return;
-    for (size_t i = 0; beam->lanes && i < beam->options.width; i++)
-        free(beam->lanes[i].hypothesis.tokens);
-    free(beam->lanes);
+    for (size_t i = 0; beam->entries && i < beam->options.width; i++)
+        free(beam->entries[i].hypothesis.tokens);
+    free(beam->entries);
     free(beam->scores);
     free(beam->best.tokens);
     tn_top_k_release(&beam->candidates);
@@ -64,7 +65,7 @@ void tn_beam_free(tn_beam *beam)
 }
 
 /* `to` may be the parent. */
-static tn_status lengthen(tn_hypothesis *to, const tn_hypothesis *parent, const tn_candidate *next)
+static tn_status extend(tn_hypothesis *to, const tn_hypothesis *parent, const tn_candidate *next)
 {
     size_t count = parent->count;
     TN_TRY(TN_RESERVE(to->tokens, to->capacity, count + 1));
@@ -79,7 +80,7 @@ static tn_status lengthen(tn_hypothesis *to, const tn_hypothesis *parent, const 
 /* The parent holds no stop string, so only the end of its text is looked at. */
 static tn_status completes_stop(tn_beam *beam, const tn_candidate *candidate, bool *completes)
 {
-    const tn_hypothesis *parent = &beam->lanes[candidate->parent].hypothesis;
+    const tn_hypothesis *parent = &beam->entries[candidate->parent].hypothesis;
     size_t first = parent->count;
     for (size_t size = 0; first > 0 && size < beam->longest_stop;)
         size += tn_vocab_piece(beam->vocab, parent->tokens[--first].id).size;
@@ -109,11 +110,11 @@ static tn_status add_result(tn_beam *beam, const tn_candidate *last)
         beam->scores[place] = beam->scores[place - 1];
     beam->scores[place] = score;
     beam->result_count += beam->result_count < beam->options.width;
-    return place == 0 ? lengthen(&beam->best, &beam->lanes[last->parent].hypothesis, last) : TN_OK;
+    return place == 0 ? extend(&beam->best, &beam->entries[last->parent].hypothesis, last) : TN_OK;
 }
 
-/* Leaves only the candidates that live on. */
-static tn_status take_results(tn_beam *beam)
+/* Turns the candidates that end into results, and leaves only those that stay live. */
+static tn_status collect_results(tn_beam *beam)
 {
     const tn_beam_options *options = &beam->options;
     tn_top_k *list = &beam->candidates;
@@ -133,10 +134,10 @@ static tn_status take_results(tn_beam *beam)
     return TN_OK;
 }
 
-/* Not if `width` results score as well as the leader would by ending here. Nor if it could not pass
- * the best of them at any length, even with all its further tokens certain: that changes no result,
- * and saves steps. */
-static bool is_worth_going_on(const tn_beam *beam)
+/* Early stopping: the search ends once `width` results score as well as the best live hypothesis
+ * would by ending here. It also ends if that one could not beat the best result at any length, even
+ * with all its further tokens certain: that changes no result, and saves steps. */
+static bool should_continue(const tn_beam *beam)
 {
     if (beam->candidates.count == 0)
         return false;
@@ -154,12 +155,12 @@ static tn_status place(tn_beam *beam, size_t to, const tn_candidate *candidate)
     if (to != from)
         TN_TRY(tn_generator_fork(beam->generator, &beam->slots[to], &beam->slots[from]));
     tn_generator_append(beam->generator, &beam->slots[to], &candidate->id, 1);
-    beam->lanes[to].is_live = true;
-    return lengthen(&beam->lanes[to].hypothesis, &beam->lanes[from].hypothesis, candidate);
+    beam->entries[to].is_live = true;
+    return extend(&beam->entries[to].hypothesis, &beam->entries[from].hypothesis, candidate);
 }
 
-/* A parent's last child stays in its slot, at no cost. Any others go first, to the slots of
- * hypotheses that have none. */
+/* A parent's last child stays in its slot, at no cost. Its other children are copied first, into
+ * the slots of hypotheses that have no child. */
 static tn_status place_candidates(tn_beam *beam)
 {
     const tn_top_k *list = &beam->candidates;
@@ -167,11 +168,11 @@ static tn_status place_candidates(tn_beam *beam)
     for (size_t i = 0; i < list->count; i++)
         children[list->best[i].parent]++;
     for (size_t i = 0; i < beam->options.width; i++)
-        beam->lanes[i].is_live = children[i] > 0;
+        beam->entries[i].is_live = children[i] > 0;
     for (size_t i = 0; i < list->count; i++) {
         size_t to = list->best[i].parent;
         if (--children[to] > 0) {
-            while (beam->lanes[vacant].is_live)
+            while (beam->entries[vacant].is_live)
                 vacant++;
             to = vacant;
         }
@@ -185,10 +186,10 @@ tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
     beam->length++;
     beam->candidates.count = 0;
     for (size_t i = 0; i < beam->options.width; i++)
-        if (beam->lanes[i].is_live)
-            TN_TRY(tn_top_k_offer(&beam->candidates, i, beam->lanes[i].hypothesis.total,
+        if (beam->entries[i].is_live)
+            TN_TRY(tn_top_k_offer(&beam->candidates, i, beam->entries[i].hypothesis.total,
                                   beam->slots[i].logits));
-    TN_TRY(take_results(beam));
-    *result = is_worth_going_on(beam) ? NULL : &beam->best;
+    TN_TRY(collect_results(beam));
+    *result = should_continue(beam) ? NULL : &beam->best;
     return *result ? TN_OK : place_candidates(beam);
 }

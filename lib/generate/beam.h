@@ -1,4 +1,4 @@
-/* Beam search, in `width` neighbouring slots of a generator.
+/* Beam search, in `width` consecutive slots of a generator.
  *
  * The first has the prompt, or the source, and the others are empty. Run the generator and step, in
  * turn, until the search has ended. One run serves all the searches that share the generator. */

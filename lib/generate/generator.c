@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Longer prompts go through in several batches, which bounds the memory for activations. */
+/* A longer prefill takes several batches, which bounds the memory for activations. */
 enum {
     BATCH_ROWS = 512
 };
@@ -15,7 +15,7 @@ tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context
 {
     bool has_encoder = model->config.has_encoder;
     size_t rows = tn_size_product(slot_count, has_encoder ? 2 * context : context);
-    size_t batch_rows = tn_max(BATCH_ROWS, has_encoder ? context : 0); /* a source goes whole */
+    size_t batch_rows = tn_max(BATCH_ROWS, has_encoder ? context : 0); /* holds any source */
     TN_OWNED(tn_generator) *generator = NULL;
     TN_TRY(TN_ALLOC(generator, 1));
     *generator = (tn_generator){.slot_count = slot_count, .context = context};

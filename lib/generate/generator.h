@@ -1,7 +1,7 @@
-/* Sequences that grow a token at a time, each in its own slot of a KV cache.
+/* Sequences that grow one token at a time, each in its own slot of a KV cache.
  *
- * Append to any of the slots, run, and read each one's logits. A run computes only what was
- * appended since the last, for all slots in one batch. */
+ * Append to any of the slots, run, and read each one's logits. A run computes only the tokens that
+ * are not yet cached, prefill and decode alike, for all slots in one ragged batch. */
 #ifndef GENERATE_GENERATOR_H
 #define GENERATE_GENERATOR_H
 
@@ -36,9 +36,9 @@ tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context
 void tn_generator_free(tn_generator *generator);
 TN_OWNABLE(tn_generator);
 
-/* Lengthens a slot. If that would overflow it, the oldest tokens are dropped until it is half
- * full, or holds only the new ones; what is left is then computed again, at its new positions.
- * So a token of an endless sequence costs one step of its own and one row of a batched pass. */
+/* If the slot would overflow, its context slides: the oldest tokens are dropped until it is half
+ * full, or holds only the new ones, and the rest is prefilled again at its new positions. So an
+ * endless sequence costs one decode step and one row of prefill per token. */
 void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
                          size_t count);
 

@@ -1,5 +1,5 @@
-/* The text that a model is writing. Its end is held back while that may yet turn out to begin a
- * stop string, or is part of a character. */
+/* Streaming detokenization. The end of the text is held back while it may be the start of a stop
+ * string, or is part of a UTF-8 character. */
 #ifndef GENERATE_REPLY_H
 #define GENERATE_REPLY_H
 

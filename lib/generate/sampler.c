@@ -1,5 +1,6 @@
-/* Sampling. Candidates stay in the order of their ids, and are never sorted: so a change in the
- * logits as small as rounding changes a draw only as often as it moves probability. */
+/* Temperature, top-k, top-p (nucleus) and min-p sampling, with a repetition penalty. Candidates
+ * stay in id order and are never sorted, so a rounding change in the logits changes a draw only as
+ * often as it moves probability. */
 #include "generate/sampler.h"
 
 #include "base/memory.h"
@@ -113,29 +114,30 @@ static uint32_t bits_of(float weight)
     return bits;
 }
 
-/* Keeps the fewest of the heaviest candidates that make up `amount`, by weight or by number.
+/* Keeps the fewest of the likeliest candidates that make up `amount`: by weight for top-p, or by
+ * number for top-k.
  *
- * The weight of the lightest one kept is found a digit at a time: tally the candidates that share
- * the digits found so far by their next one, and go down the tallies until the amount is met. */
-static void keep_heaviest(tn_sampler *sampler, double amount, bool by_weight)
+ * Radix select finds the smallest weight kept, a digit at a time: count the candidates that share
+ * the digits found so far by their next one, and go down the histogram until the amount is met. */
+static void keep_likeliest(tn_sampler *sampler, double amount, bool by_weight)
 {
     candidate *candidates = sampler->candidates;
     uint32_t least = 0;
     for (int shift = (DIGITS - 1) * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        double tallies[1 << DIGIT_BITS] = {0};
+        double histogram[1 << DIGIT_BITS] = {0};
         least <<= DIGIT_BITS;
         for (size_t i = 0; i < sampler->count; i++) {
             uint32_t digit = (bits_of(candidates[i].weight) >> shift) - least;
-            if (digit < TN_COUNT(tallies))
-                tallies[digit] += by_weight ? candidates[i].weight : 1;
+            if (digit < TN_COUNT(histogram))
+                histogram[digit] += by_weight ? candidates[i].weight : 1;
         }
-        uint32_t digit = TN_COUNT(tallies) - 1;
-        for (; digit > 0 && tallies[digit] < amount; digit--)
-            amount -= tallies[digit];
+        uint32_t digit = TN_COUNT(histogram) - 1;
+        for (; digit > 0 && histogram[digit] < amount; digit--)
+            amount -= histogram[digit];
         least += digit;
     }
 
-    /* What is left of the amount falls to those of exactly that weight. */
+    /* Ties at that weight are kept in id order until the amount is met. */
     size_t kept = 0;
     for (size_t i = 0; i < sampler->count; i++) {
         uint32_t bits = bits_of(candidates[i].weight);
@@ -179,12 +181,12 @@ tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
         return TN_OK;
     }
 
-    /* The likeliest weighs 1, and always stays. */
+    /* The likeliest has a weight of 1, and is always kept. */
     weigh(sampler, logits, most, settings->temperature);
     if (settings->top_k > 0 && settings->top_k < sampler->count)
-        keep_heaviest(sampler, (double)settings->top_k, false);
+        keep_likeliest(sampler, (double)settings->top_k, false);
     if (settings->top_p < 1)
-        keep_heaviest(sampler, fmax(1, settings->top_p * total_weight(sampler)), true);
+        keep_likeliest(sampler, fmax(1, settings->top_p * total_weight(sampler)), true);
     if (settings->min_p > 0)
         keep_at_least(sampler, settings->min_p);
     *id = pick(sampler, draw->uniform);

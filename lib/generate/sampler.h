@@ -12,7 +12,7 @@ typedef struct tn_sampling {
                               negative one. 1 does nothing. */
     double temperature;    /* divides the logits; 0 takes the likeliest token */
     size_t top_k;          /* keeps this many of the likeliest; 0 keeps all */
-    double top_p;          /* keeps the fewest of the likeliest that hold this share; 1 keeps all */
+    double top_p;          /* nucleus: keeps the fewest that hold this probability; 1 keeps all */
     double min_p;          /* keeps those at least this likely, relative to the likeliest */
 } tn_sampling;
 
@@ -26,8 +26,7 @@ typedef struct tn_draw {
     double uniform; /* a random number in [0, 1) */
 } tn_draw;
 
-/* The key to the random numbers of a run's text number `index`. Token i takes the i-th of them. So
- * a seed gives the same text in every program. */
+/* The key to the random numbers of request number `index`, whose token i takes the i-th of them. */
 uint64_t tn_sampling_key(uint64_t seed, uint64_t index);
 
 /* Working memory, which draws with any settings can share. */

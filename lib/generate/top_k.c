@@ -1,5 +1,5 @@
-/* The vocabulary is never sorted. The softmax needs the largest logit anyway, and finding it a
- * block at a time shows which few blocks can hold a token good enough for the list. */
+/* Top-k without sorting the vocabulary. The softmax needs the largest logit anyway, and finding it
+ * block by block shows which few blocks can hold a token good enough for the list. */
 #include "generate/top_k.h"
 
 #include "base/memory.h"

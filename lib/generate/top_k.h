@@ -1,4 +1,4 @@
-/* The likeliest few ways to lengthen any of several sequences by a token. */
+/* For beam search: the top-k one-token extensions of several sequences. */
 #ifndef GENERATE_TOP_K_H
 #define GENERATE_TOP_K_H
 
@@ -18,7 +18,7 @@ typedef struct tn_top_k {
     tn_candidate *best; /* [count], likeliest first; of equals, the one that was offered first */
     size_t count, capacity;
     size_t tokens, logit_count;
-    float *maxima; /* of each block of the logits at hand */
+    float *maxima; /* of each block of the current logits */
     const struct cpu_kernels *kernels;
 } tn_top_k;
 

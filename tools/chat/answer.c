@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-/* Past stdio, whose buffer would cut characters in two. */
+/* Bypasses stdio, whose buffer would cut characters in two. */
 static tn_status show_new_text(const session *talk, tn_request *request, tn_buffer *reply)
 {
     tn_span text;

@@ -25,7 +25,7 @@ static int signal_pipe[2]; /* a byte for each signal, so that none is missed jus
 static struct termios usual_modes;
 static bool is_continuing;
 
-static void pass_on(int number)
+static void record_signal(int number)
 {
     int interrupted_errno = errno;
     if (number == SIGINT)
@@ -49,16 +49,16 @@ static tn_status catch_signals(void)
         return tn_fail_errno("stdin: cannot set up the terminal");
     static const int noted[] = {SIGINT, SIGWINCH, SIGCONT}, fatal[] = {SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < TN_COUNT(noted); i++)
-        sigaction(noted[i], &(struct sigaction){.sa_handler = pass_on, .sa_flags = SA_RESTART},
-                  NULL);
+        sigaction(noted[i],
+                  &(struct sigaction){.sa_handler = record_signal, .sa_flags = SA_RESTART}, NULL);
     for (size_t i = 0; i < TN_COUNT(fatal); i++)
         if (signal(fatal[i], restore_and_die) == SIG_IGN)
             signal(fatal[i], SIG_IGN);
     return TN_OK;
 }
 
-/* After Ctrl-Z, the shell has set the terminal to its own liking. */
-static void heed_signals(EditLine *editor)
+/* After Ctrl-Z, the shell has changed the terminal's modes. */
+static void handle_signals(EditLine *editor)
 {
     for (char number; read(signal_pipe[0], &number, 1) == 1;) {
         if (number == SIGWINCH)
@@ -78,7 +78,7 @@ static int read_character(EditLine *editor, wchar_t *character)
     while (!interrupted) {
         struct pollfd sources[] = {{STDIN_FILENO, POLLIN}, {signal_pipe[0], POLLIN}};
         if (poll(sources, TN_COUNT(sources), -1) < 0 || sources[1].revents) {
-            heed_signals(editor);
+            handle_signals(editor);
             continue;
         }
         char byte;

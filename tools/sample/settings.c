@@ -1,4 +1,4 @@
-/* sample's command line, and how it bears on the model. */
+/* sample's command line, and opening the model and the engine as it asks. */
 #include "sample/settings.h"
 
 #include "common/tool.h"

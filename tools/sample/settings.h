@@ -10,7 +10,7 @@ typedef struct sample_settings {
     const char *prompt; /* NULL to read stdin */
     bool lines, chat, ids, logprobs, stream, stats;
     bool translates;
-    double token_limit; /* once the model has had its say */
+    double token_limit; /* -n, or an encoder-decoder's own limit */
 } sample_settings;
 
 /* Reads the command line, and opens the model that it names. */
