@@ -89,11 +89,12 @@ static float largest(const float *logits, size_t count)
 static void weigh(tn_sampler *sampler, const float *logits, float most, double temperature)
 {
     float sharpness = (float)fmin(1 / temperature, FLT_MAX);
-    size_t count = 0;
-    for (uint32_t id = 0; id < sampler->tokens; id++) {
+    candidate *candidates = sampler->candidates;
+    size_t tokens = sampler->tokens, count = 0;
+    for (size_t id = 0; id < tokens; id++) {
         float exponent = (logits[id] - most) * sharpness;
         if (exponent > NEGLIGIBLE)
-            sampler->candidates[count++] = (candidate){expf(exponent), id};
+            candidates[count++] = (candidate){expf(exponent), (uint32_t)id};
     }
     sampler->count = count;
 }
