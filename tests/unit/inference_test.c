@@ -234,7 +234,7 @@ static void spell_slot(const tn_slot *slot, char *spelling)
     *spelling = '\0';
 }
 
-static tn_engine *open_engine(size_t context)
+static tn_engine *open_engine(size_t context, const char *parallel)
 {
     static tn_lm lm = {.handle.is_open = true};
     lm.config = model->config;
@@ -243,7 +243,7 @@ static tn_engine *open_engine(size_t context)
     lm.model = model;
     tn_engine *engine;
     assert_ok(tn_engine_create(&engine));
-    const char *settings[][2] = {{"parallel", "1"},
+    const char *settings[][2] = {{"parallel", parallel},
                                  {"template", "chatml"},
                                  {"system", "S"},
                                  {"ignore-eot", "true"},
@@ -281,7 +281,7 @@ static void expect_whole_exchanges(const tn_generator *generator, const tn_buffe
 
 TEST(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt)
 {
-    TN_OWNED(tn_engine) *engine = open_engine(120);
+    TN_OWNED(tn_engine) *engine = open_engine(120, "1");
     TN_SCOPED(tn_buffer) said = {0};
     const char *roles[60], *texts[60];
     size_t sizes[60], dropped = 0, computed = 0;
@@ -317,7 +317,7 @@ TEST(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt)
 
 TEST(a_message_or_a_reply_longer_than_the_context_loses_its_start)
 {
-    TN_OWNED(tn_engine) *engine = open_engine(32);
+    TN_OWNED(tn_engine) *engine = open_engine(32, "1");
     TN_OWNED(tn_request) *request = NULL;
     const char *role = "user", *message = "abcdefghijklmnopqrstuvwxyz";
     char seen[33];
@@ -334,6 +334,29 @@ TEST(a_message_or_a_reply_longer_than_the_context_loses_its_start)
     assert_string_equal(seen + strlen(seen) - 10, "QRSTUVWXYZ");
 }
 
+TEST(a_request_whose_logits_are_not_finite_fails_alone)
+{
+    float *fourth_position = model->weights + model->positions->offset + 3 * model->config.width;
+    float saved = *fourth_position;
+    *fourth_position = NAN;
+    TN_OWNED(tn_engine) *engine = open_engine(32, "2");
+    TN_OWNED(tn_request) *failing = NULL;
+    TN_OWNED(tn_request) *other = NULL;
+    assert_ok(tn_set(engine, "reset", "prefill-chunk"));
+    assert_ok(tn_engine_submit(engine, "abcd", 4, &failing));
+    assert_ok(tn_engine_submit(engine, "a", 1, &other));
+    assert_ok(tn_engine_step(engine));
+    assert_ok(tn_engine_step(engine));
+    *fourth_position = saved;
+
+    size_t count;
+    assert_string_equal(tn_get(failing, "finish-reason"), "error");
+    assert_fails(tn_request_read(failing, NULL, NULL, NULL, NULL, NULL), TN_ERROR_DATA,
+                 "not finite");
+    assert_ok(tn_request_read(other, NULL, NULL, NULL, NULL, &count));
+    assert_int_equal(count, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -344,6 +367,7 @@ int main(void)
         cmocka_unit_test(long_prompts_go_through_in_several_batches),
         cmocka_unit_test(a_dialogue_drops_whole_exchanges_seldom_and_keeps_its_system_prompt),
         cmocka_unit_test(a_message_or_a_reply_longer_than_the_context_loses_its_start),
+        cmocka_unit_test(a_request_whose_logits_are_not_finite_fails_alone),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
