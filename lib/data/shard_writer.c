@@ -150,7 +150,7 @@ static tn_status split_at_end(shard_writer *writer)
     rest.tokens = all.tokens - rest.first_token;
     rest.documents = all.documents - rest.first_document;
     TN_TRY(sequence_digest(&sequence, &rest, rest.first_token, &writer->pulse, &rest.digest));
-    writer->manifest.splits[TN_PART_TRAIN] = (shard_range){
+    writer->manifest.splits[TN_SPLIT_TRAIN] = (shard_range){
         .tokens = rest.first_token,
         .documents = rest.first_document,
         .digest = writer->sequences[0].digest - rest.digest,
@@ -165,7 +165,7 @@ static tn_status split_at_end(shard_writer *writer)
         rest.first_document--;
         rest.documents++;
     }
-    shard_range *val = &writer->manifest.splits[TN_PART_VAL];
+    shard_range *val = &writer->manifest.splits[TN_SPLIT_VAL];
     *val = rest;
     return sequence_digest(&sequence, val, 0, &writer->pulse, &val->digest);
 }

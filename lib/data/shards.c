@@ -36,8 +36,8 @@ static bool range_fits(const shard_manifest *manifest, const shard_range *range)
 
 static bool manifest_is_possible(const shard_manifest *manifest, const tn_vocab *vocab)
 {
-    const shard_range *train = &manifest->splits[TN_PART_TRAIN];
-    const shard_range *val = &manifest->splits[TN_PART_VAL];
+    const shard_range *train = &manifest->splits[TN_SPLIT_TRAIN];
+    const shard_range *val = &manifest->splits[TN_SPLIT_VAL];
     const shard_counts *counts = manifest->sequences;
     bool is_text = manifest->content == TN_CONTENT_TEXT;
     return manifest->content <= TN_CONTENT_PAIRS &&
@@ -159,7 +159,7 @@ uint64_t tn_shards_documents(const tn_shards *shards, tn_split split)
 
 bool tn_shards_split_by_hash(const tn_shards *shards)
 {
-    return shards->manifest.splits[TN_PART_VAL].sequence == 1;
+    return shards->manifest.splits[TN_SPLIT_VAL].sequence == 1;
 }
 
 uint64_t tn_shards_token_files(const tn_shards *shards)
@@ -268,7 +268,7 @@ tn_status tn_shards_verify(tn_shards *shards, const tn_shard_progress *progress)
         TN_TRY(sequence_digest(&shards->sequences[range->sequence], range, 0, &in_range, &digest));
         if (digest != range->digest)
             return tn_fail(TN_ERROR_DATA, "%s: the %s part is not what the manifest describes",
-                           shards->path, split == TN_PART_VAL ? "validation" : "training");
+                           shards->path, split == TN_SPLIT_VAL ? "validation" : "training");
         so_far.before += range->tokens;
     }
     return TN_OK;

@@ -8,8 +8,8 @@
 #include "data/stream.h"
 
 typedef enum tn_split {
-    TN_PART_TRAIN,
-    TN_PART_VAL,
+    TN_SPLIT_TRAIN,
+    TN_SPLIT_VAL,
 } tn_split;
 
 /* "train", "val"; ends with NULL. */

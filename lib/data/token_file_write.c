@@ -84,16 +84,17 @@ tn_status tn_token_file_write(tn_shards *shards, const tn_split *split, tn_token
     TN_TRY(exporter_start(&to, shards, format, progress));
     to.fd = fd;
     to.name = name;
-    uint64_t train = split && *split != TN_PART_TRAIN ? 0 : tn_shards_tokens(shards, TN_PART_TRAIN);
-    uint64_t val = split && *split != TN_PART_VAL ? 0 : tn_shards_tokens(shards, TN_PART_VAL);
+    uint64_t train =
+        split && *split != TN_SPLIT_TRAIN ? 0 : tn_shards_tokens(shards, TN_SPLIT_TRAIN);
+    uint64_t val = split && *split != TN_SPLIT_VAL ? 0 : tn_shards_tokens(shards, TN_SPLIT_VAL);
     /* Splits chosen by hash have no end-of-text id between them yet. */
     uint32_t end_of_text = tn_vocab_special(tn_shards_vocab(shards), TN_END_OF_TEXT);
     size_t between =
         train > 0 && val > 0 && tn_shards_split_by_hash(shards) && end_of_text != TN_NO_TOKEN;
     TN_TRY(put_header(&to, train + between + val));
-    TN_TRY(put_tokens(&to, TN_PART_TRAIN, 0, train));
+    TN_TRY(put_tokens(&to, TN_SPLIT_TRAIN, 0, train));
     TN_TRY(put_ids(&to, &end_of_text, between));
-    return put_tokens(&to, TN_PART_VAL, 0, val);
+    return put_tokens(&to, TN_SPLIT_VAL, 0, val);
 }
 
 /* The files written so far, which are removed again unless `keep` is set. */
@@ -174,8 +175,8 @@ tn_status tn_token_files_export(tn_shards *shards, tn_token_format format, const
     TN_TRY(refuse_earlier_files(folder, format));
     file_tokens = format == TN_TOKENS_LLMC ? tn_min(file_tokens, INT32_MAX) : UINT64_MAX;
     TN_SCOPED(written_files) written = {0};
-    TN_TRY(export_split(&to, TN_PART_TRAIN, folder, file_tokens, &written));
-    TN_TRY(export_split(&to, TN_PART_VAL, folder, file_tokens, &written));
+    TN_TRY(export_split(&to, TN_SPLIT_TRAIN, folder, file_tokens, &written));
+    TN_TRY(export_split(&to, TN_SPLIT_VAL, folder, file_tokens, &written));
     written.keep = true;
     return TN_OK;
 }

@@ -19,8 +19,8 @@ struct tn_tokenizer {
     tn_unknown_policy unknown;
     size_t threads;    /* 0 for one per core */
     size_t train_size; /* 0 for characters */
-    tn_tokenizer_watcher *watcher;
-    void *watcher_state;
+    tn_tokenizer_observer *observer;
+    void *observer_state;
 
     /* The layout of a corpus. At most one of these is not zero. */
     tn_layout split;

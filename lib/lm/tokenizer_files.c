@@ -10,12 +10,12 @@
 
 #include <unistd.h>
 
-void tn_tokenizer_watch(tn_tokenizer *tokenizer, tn_tokenizer_watcher *watcher, void *state)
+void tn_tokenizer_observe(tn_tokenizer *tokenizer, tn_tokenizer_observer *observer, void *state)
 {
     if (!tokenizer)
         return;
-    tokenizer->watcher = watcher;
-    tokenizer->watcher_state = state;
+    tokenizer->observer = observer;
+    tokenizer->observer_state = state;
 }
 
 static int threads_of(const tn_tokenizer *tokenizer)
@@ -53,8 +53,8 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
         .reader = {.layout = layout_of(tokenizer),
                    .mode = tokenizer->raw ? TN_INPUT_RAW : TN_INPUT_TEXT,
                    .key = tokenizer->field ? tokenizer->field : tokenizer->separator},
-        .progress = tokenizer->watcher,
-        .progress_context = tokenizer->watcher_state,
+        .progress = tokenizer->observer,
+        .progress_context = tokenizer->observer_state,
     };
     tokenizer->totals = (tn_bulk_totals){0};
     tokenizer->content = tokenizer->chat    ? TN_CONTENT_CHAT

@@ -116,7 +116,7 @@ static tn_status add_shards(tn_scorer *scorer, const char *path)
     tn_content content = tn_shards_content(shards);
     TN_TRY(check_tokens(scorer->lm, tn_shards_vocab(shards), content, path));
 
-    tn_split split = tn_shards_tokens(shards, TN_PART_VAL) > 0 ? TN_PART_VAL : TN_PART_TRAIN;
+    tn_split split = tn_shards_tokens(shards, TN_SPLIT_VAL) > 0 ? TN_SPLIT_VAL : TN_SPLIT_TRAIN;
     if (tn_was_set(&scorer->handle, "part"))
         split = scorer->split;
     if (content == TN_CONTENT_TEXT)

@@ -22,10 +22,10 @@ tn_status tn_buckets_open(tn_buckets *buckets, tn_shards *shards)
 {
     TN_SCOPED(tn_pair) pair = {0};
     TN_TRY(tn_pair_open(&pair, tn_shards_vocab(shards), 1));
-    buckets->count = tn_shards_documents(shards, TN_PART_TRAIN);
+    buckets->count = tn_shards_documents(shards, TN_SPLIT_TRAIN);
     TN_TRY(TN_ALLOC(buckets->entries, buckets->count));
     for (uint64_t i = 0; i < buckets->count; i++) {
-        TN_TRY(tn_pair_read(&pair, shards, TN_PART_TRAIN, i));
+        TN_TRY(tn_pair_read(&pair, shards, TN_SPLIT_TRAIN, i));
         uint64_t length = tn_min(tn_pair_length(&pair), TN_CONTEXT_LIMIT + 1);
         buckets->entries[i] = length << INDEX_BITS | i;
     }

@@ -13,8 +13,8 @@ static tn_status open_validation(tn_data *data, const char *path)
                        tn_content_name(tn_shards_content(data->shards)));
     if (!tn_vocab_equal(tn_shards_vocab(data->shards), tn_shards_vocab(data->val_shards)))
         return tn_fail(TN_ERROR_DATA, "%s: made with another tokenizer than %s", path, data->name);
-    if (tn_shards_tokens(data->val_shards, TN_PART_VAL) == 0)
-        data->val_split = TN_PART_TRAIN;
+    if (tn_shards_tokens(data->val_shards, TN_SPLIT_VAL) == 0)
+        data->val_split = TN_SPLIT_TRAIN;
     if (tn_shards_tokens(data->val_shards, data->val_split) < 2)
         return tn_fail(TN_ERROR_DATA, "%s: too few tokens to validate on", path);
     return TN_OK;
@@ -25,7 +25,7 @@ static tn_status find_longest(tn_data *data)
     for (uint64_t i = 0; i < tn_min(data->conversations, TN_SURVEY_LIMIT); i++) {
         uint64_t first;
         uint64_t count;
-        TN_TRY(tn_shards_document(data->shards, TN_PART_TRAIN, i, &first, &count));
+        TN_TRY(tn_shards_document(data->shards, TN_SPLIT_TRAIN, i, &first, &count));
         data->longest = tn_max(data->longest, count);
     }
     return TN_OK;
@@ -33,10 +33,10 @@ static tn_status find_longest(tn_data *data)
 
 tn_status tn_data_open(tn_data *data, const char *name, const char *path, const char *val_path)
 {
-    *data = (tn_data){.name = name, .val_split = TN_PART_VAL};
+    *data = (tn_data){.name = name, .val_split = TN_SPLIT_VAL};
     TN_TRY(tn_shards_open(path, &data->shards));
     data->is_pairs = tn_shards_content(data->shards) == TN_CONTENT_PAIRS;
-    data->tokens = tn_shards_tokens(data->shards, TN_PART_TRAIN);
+    data->tokens = tn_shards_tokens(data->shards, TN_SPLIT_TRAIN);
     if (data->tokens == 0)
         return tn_fail(TN_ERROR_DATA, "%s: holds no tokens to train on", name);
     if (val_path)
@@ -46,7 +46,7 @@ tn_status tn_data_open(tn_data *data, const char *name, const char *path, const 
     data->val_tokens = tn_shards_tokens(data->val_shards, data->val_split);
     data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT;
     if (data->is_chat)
-        data->conversations = tn_shards_documents(data->shards, TN_PART_TRAIN);
+        data->conversations = tn_shards_documents(data->shards, TN_SPLIT_TRAIN);
     if (!data->is_pairs)
         return find_longest(data);
     TN_TRY(tn_buckets_open(&data->pairs, data->shards));
@@ -87,7 +87,7 @@ size_t tn_data_example_tokens(const tn_data *data, size_t context)
 
 uint64_t tn_data_train_fingerprint(const tn_data *data)
 {
-    return tn_shards_fingerprint(data->shards, TN_PART_TRAIN);
+    return tn_shards_fingerprint(data->shards, TN_SPLIT_TRAIN);
 }
 
 uint64_t tn_data_val_fingerprint(const tn_data *data)

@@ -307,7 +307,7 @@ tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_ro
     tn_score train;
     TN_TRY(tn_score_split(learner->runner, data->val_shards, data->val_split, cap, &options, &val));
     TN_TRY(
-        tn_score_split(learner->runner, data->shards, TN_PART_TRAIN, train_cap, &options, &train));
+        tn_score_split(learner->runner, data->shards, TN_SPLIT_TRAIN, train_cap, &options, &train));
     TN_TRY(sum_scores(learner->ranks, &val));
     TN_TRY(sum_scores(learner->ranks, &train));
     if (val.was_stopped || train.was_stopped)

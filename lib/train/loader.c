@@ -54,7 +54,7 @@ static tn_status read_tokens(tn_loader *loader, uint64_t first, size_t count, tn
     bool has_roles = loader->data->is_chat;
     loader->ids[0] = 0;
     loader->targets[0] = TN_NO_TARGET;
-    TN_TRY(tn_shards_read(loader->data->shards, TN_PART_TRAIN, first, count, loader->ids,
+    TN_TRY(tn_shards_read(loader->data->shards, TN_SPLIT_TRAIN, first, count, loader->ids,
                           has_roles ? loader->roles : NULL));
     *loaded = (tn_loaded){.example = {loader->ids, loader->targets, tn_max(count, 2) - 1}};
     for (size_t i = 1; i < count; i++) {
@@ -69,7 +69,7 @@ static tn_status read_conversation(tn_loader *loader, uint64_t index, tn_loaded 
 {
     uint64_t first;
     uint64_t count;
-    TN_TRY(tn_shards_document(loader->data->shards, TN_PART_TRAIN, index, &first, &count));
+    TN_TRY(tn_shards_document(loader->data->shards, TN_SPLIT_TRAIN, index, &first, &count));
     TN_TRY(read_tokens(loader, first, tn_min(count, loader->context + 1), loaded));
     loaded->was_truncated = count > loader->context + 1;
     return TN_OK;
@@ -87,7 +87,7 @@ static tn_status read_window(tn_loader *loader, uint64_t epoch, uint64_t index, 
 
 static tn_status read_pair(tn_loader *loader, uint64_t index, tn_loaded *loaded)
 {
-    TN_TRY(tn_pair_read(&loader->pair, loader->data->shards, TN_PART_TRAIN, index));
+    TN_TRY(tn_pair_read(&loader->pair, loader->data->shards, TN_SPLIT_TRAIN, index));
     tn_example example = tn_pair_example(&loader->pair);
     *loaded = (tn_loaded){example, example.count, tn_pair_length(&loader->pair) > loader->context};
     return TN_OK;

@@ -199,7 +199,7 @@ static tn_status cancel(void *left, uint64_t bytes, uint64_t total_bytes)
     return TN_ERROR_SYSTEM;
 }
 
-static void a_writer_or_a_watcher_ends_the_work(void **state)
+static void a_writer_or_an_observer_ends_the_work(void **state)
 {
     (void)state;
     int calls = 0;
@@ -208,7 +208,7 @@ static void a_writer_or_a_watcher_ends_the_work(void **state)
     holding(first, "abc");
     assert_int_equal(tn_tokenizer_encode_files(tokenizer, PATHS(first, first), refuse_run, &calls),
                      TN_ERROR_DEVICE);
-    tn_tokenizer_watch(tokenizer, cancel, &left);
+    tn_tokenizer_observe(tokenizer, cancel, &left);
     assert_int_equal(tn_tokenizer_encode_files(tokenizer, PATHS(first, first), refuse_run, &calls),
                      TN_ERROR_SYSTEM);
     assert_int_equal(calls, 1);
@@ -228,7 +228,7 @@ static void misuse_is_an_error(void **state)
     assert_misuse(tn_tokenizer_train(tokenizer, PATHS(first)));
     assert_misuse(tn_set(tokenizer, "train", "258"));
     assert_null(tn_tokenizer_piece(tokenizer, 0, NULL));
-    tn_tokenizer_watch(NULL, NULL, NULL);
+    tn_tokenizer_observe(NULL, NULL, NULL);
     tn_tokenizer_free(NULL);
 
     assert_int_equal(tn_tokenizer_open(tokenizer, holding(first, "{")), TN_ERROR_DATA);
@@ -266,7 +266,7 @@ int test_tokenizer(void)
         CASE(a_trained_vocabulary_is_saved_and_opened),
         CASE(unknown_text_is_counted_or_refused),
         CASE(a_stream_brings_its_tokenizer_and_refuses_another),
-        CASE(a_writer_or_a_watcher_ends_the_work),
+        CASE(a_writer_or_an_observer_ends_the_work),
         CASE(misuse_is_an_error),
         CASE(only_a_model_opens_and_frees_its_tokenizer),
     };

@@ -29,8 +29,8 @@ tn_status fuzz(tn_span input)
     put_folder("shards", input);
     TN_OWNED(tn_shards) *shards = NULL;
     TN_TRY(tn_shards_open("shards", &shards));
-    TN_TRY(read_last_document(shards, TN_PART_TRAIN));
-    TN_TRY(read_last_document(shards, TN_PART_VAL));
+    TN_TRY(read_last_document(shards, TN_SPLIT_TRAIN));
+    TN_TRY(read_last_document(shards, TN_SPLIT_VAL));
 
     TN_CLOSED int nowhere = open("/dev/null", O_WRONLY);
     TN_OWNED(tn_stream_writer) *stream = NULL;

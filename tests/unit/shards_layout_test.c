@@ -109,7 +109,7 @@ static void check_layout(const corpus *documents, const tn_vocab *vocab, tn_shar
     assert_int_equal(corpus_integer(&manifest, manifest.size - 4, 4),
                      sum_of(manifest.data, manifest.size - 4));
     size_t tokens = 0;
-    for (tn_split split = TN_PART_TRAIN; split <= TN_PART_VAL; split++) {
+    for (tn_split split = TN_SPLIT_TRAIN; split <= TN_SPLIT_VAL; split++) {
         TN_SCOPED(corpus) documented = read_as_documented(&manifest, split);
         TN_SCOPED(corpus) read = corpus_of_shards("d", &split);
         corpus_assert_equal(&documented, &read);
@@ -150,8 +150,8 @@ TEST(the_split_by_hash_is_the_documented_one)
         corpus_end_document(side);
     }
     assert_ok(corpus_write_shards(&documents, vocab, "d", (tn_shard_options){0.25, true, 5000}));
-    TN_SCOPED(corpus) read_train = corpus_of_shards("d", &(tn_split){TN_PART_TRAIN});
-    TN_SCOPED(corpus) read_val = corpus_of_shards("d", &(tn_split){TN_PART_VAL});
+    TN_SCOPED(corpus) read_train = corpus_of_shards("d", &(tn_split){TN_SPLIT_TRAIN});
+    TN_SCOPED(corpus) read_val = corpus_of_shards("d", &(tn_split){TN_SPLIT_VAL});
     corpus_assert_equal(&read_train, &train);
     corpus_assert_equal(&read_val, &val);
 }
@@ -206,18 +206,18 @@ TEST(files_past_4_gib_and_positions_past_32_bits_are_exact)
 
     TN_OWNED(tn_shards) *shards = NULL;
     assert_ok(tn_shards_open("d", &shards));
-    assert_int_equal(tn_shards_tokens(shards, TN_PART_TRAIN), 5999999998);
+    assert_int_equal(tn_shards_tokens(shards, TN_SPLIT_TRAIN), 5999999998);
     uint32_t ids[5];
-    assert_ok(tn_shards_read(shards, TN_PART_TRAIN, full - 1, 1, ids, NULL));
+    assert_ok(tn_shards_read(shards, TN_SPLIT_TRAIN, full - 1, 1, ids, NULL));
     assert_int_equal(ids[0], 69998);
-    assert_ok(tn_shards_read(shards, TN_PART_VAL, 0, 5, ids, NULL));
+    assert_ok(tn_shards_read(shards, TN_SPLIT_VAL, 0, 5, ids, NULL));
     assert_memory_equal(ids, ((uint32_t[]){0, 69999, 0, 0, 70000}), sizeof ids);
     uint64_t first;
     uint64_t count;
-    assert_ok(tn_shards_document(shards, TN_PART_TRAIN, 0, &first, &count));
+    assert_ok(tn_shards_document(shards, TN_SPLIT_TRAIN, 0, &first, &count));
     assert_int_equal(count, 5999999997);
     /* The other blocks have no sums, so opening cannot have read them. */
-    assert_fails(tn_shards_read(shards, TN_PART_TRAIN, full + (1 << 30), 1, ids, NULL),
+    assert_fails(tn_shards_read(shards, TN_SPLIT_TRAIN, full + (1 << 30), 1, ids, NULL),
                  TN_ERROR_DATA,
                  "tokens-00001.bin: is damaged: wrong checksum for the block at byte 4294967360");
 }
@@ -233,9 +233,9 @@ TEST(wrong_contents_are_refused_despite_right_sums)
     uint32_t ids[5];
     uint64_t first;
     uint64_t count;
-    assert_fails(tn_shards_read(shards, TN_PART_VAL, 0, 5, ids, NULL), TN_ERROR_DATA,
+    assert_fails(tn_shards_read(shards, TN_SPLIT_VAL, 0, 5, ids, NULL), TN_ERROR_DATA,
                  "tokens-00000.bin: id 259 is outside");
-    assert_fails(tn_shards_document(shards, TN_PART_TRAIN, 0, &first, &count), TN_ERROR_DATA,
+    assert_fails(tn_shards_document(shards, TN_SPLIT_TRAIN, 0, &first, &count), TN_ERROR_DATA,
                  "documents-00000.bin: document 0 is out of place");
 
     TN_OWNED(tn_shards) *undigested = NULL;

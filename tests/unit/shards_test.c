@@ -45,11 +45,11 @@ TEST(text_is_split_at_the_exact_token_wherever_that_falls)
         write_text("abc||de|f||", "d", (double)(10 - kept) / 10, 100);
         TN_OWNED(tn_shards) *shards = NULL;
         assert_ok(tn_shards_open("d", &shards));
-        assert_int_equal(tn_shards_tokens(shards, TN_PART_TRAIN), kept);
-        assert_int_equal(tn_shards_tokens(shards, TN_PART_VAL), 10 - kept);
+        assert_int_equal(tn_shards_tokens(shards, TN_SPLIT_TRAIN), kept);
+        assert_int_equal(tn_shards_tokens(shards, TN_SPLIT_VAL), 10 - kept);
         assert_ok(tn_shards_verify(shards, NULL));
-        assert_holds("d", &(tn_split){TN_PART_TRAIN}, splits[kept][0]);
-        assert_holds("d", &(tn_split){TN_PART_VAL}, splits[kept][1]);
+        assert_holds("d", &(tn_split){TN_SPLIT_TRAIN}, splits[kept][0]);
+        assert_holds("d", &(tn_split){TN_SPLIT_VAL}, splits[kept][1]);
         assert_holds("d", NULL, "abc||de|f||");
     }
 }
@@ -58,10 +58,10 @@ static void check_documents(const corpus *documents, size_t train)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     assert_ok(tn_shards_open("d", &shards));
-    assert_int_equal(tn_shards_documents(shards, TN_PART_TRAIN), train);
-    assert_int_equal(tn_shards_documents(shards, TN_PART_VAL), documents->documents - train);
+    assert_int_equal(tn_shards_documents(shards, TN_SPLIT_TRAIN), train);
+    assert_int_equal(tn_shards_documents(shards, TN_SPLIT_VAL), documents->documents - train);
     for (size_t d = 0; d < documents->documents; d++) {
-        tn_split split = d < train ? TN_PART_TRAIN : TN_PART_VAL;
+        tn_split split = d < train ? TN_SPLIT_TRAIN : TN_SPLIT_VAL;
         size_t start = corpus_start(documents, d);
         uint64_t first;
         uint64_t count;
@@ -106,11 +106,11 @@ TEST(any_window_is_right_across_blocks_and_files_with_few_descriptors)
         for (size_t i = 0; i < 300; i++) {
             size_t count = i == 0 ? document.tokens : tn_random(7, i) % 5000;
             size_t first = tn_random(8, i) % (document.tokens - count + 1);
-            assert_ok(tn_shards_read(shards, TN_PART_TRAIN, first, count, ids, NULL));
+            assert_ok(tn_shards_read(shards, TN_SPLIT_TRAIN, first, count, ids, NULL));
             assert_memory_equal(ids, document.ids + first, count * sizeof *ids);
         }
-        assert_fails(tn_shards_read(shards, TN_PART_TRAIN, 299999, 2, ids, NULL), TN_ERROR_ARGUMENT,
-                     "has 300000");
+        assert_fails(tn_shards_read(shards, TN_SPLIT_TRAIN, 299999, 2, ids, NULL),
+                     TN_ERROR_ARGUMENT, "has 300000");
     }
     setrlimit(RLIMIT_NOFILE, &usual);
 }
@@ -125,12 +125,12 @@ static uint64_t fingerprint(const char *text, double val, uint64_t file_tokens, 
 
 TEST(a_fingerprint_follows_the_contents_alone)
 {
-    uint64_t plain = fingerprint("ab|cd|", 0, 100, TN_PART_TRAIN);
-    assert_int_equal(plain, fingerprint("ab|cd|", 0, 2, TN_PART_TRAIN));
-    assert_int_equal(plain, fingerprint("ab|cdvw|yz|", 0.5, 100, TN_PART_TRAIN));
-    assert_int_equal(plain, fingerprint("v|xyzab|cd|", 0.5, 100, TN_PART_VAL));
-    assert_int_not_equal(plain, fingerprint("ba|cd|", 0, 100, TN_PART_TRAIN));
-    assert_int_not_equal(plain, fingerprint("a|bcd|", 0, 100, TN_PART_TRAIN));
+    uint64_t plain = fingerprint("ab|cd|", 0, 100, TN_SPLIT_TRAIN);
+    assert_int_equal(plain, fingerprint("ab|cd|", 0, 2, TN_SPLIT_TRAIN));
+    assert_int_equal(plain, fingerprint("ab|cdvw|yz|", 0.5, 100, TN_SPLIT_TRAIN));
+    assert_int_equal(plain, fingerprint("v|xyzab|cd|", 0.5, 100, TN_SPLIT_VAL));
+    assert_int_not_equal(plain, fingerprint("ba|cd|", 0, 100, TN_SPLIT_TRAIN));
+    assert_int_not_equal(plain, fingerprint("a|bcd|", 0, 100, TN_SPLIT_TRAIN));
 }
 
 TEST(by_hash_passes_long_documents_through_a_scratch_file_with_their_roles)
@@ -143,7 +143,7 @@ TEST(by_hash_passes_long_documents_through_a_scratch_file_with_their_roles)
         corpus_end_document(&documents);
     }
     assert_ok(corpus_write_shards(&documents, bytes, "d", (tn_shard_options){1, true, 1 << 20}));
-    TN_SCOPED(corpus) found = corpus_of_shards("d", &(tn_split){TN_PART_VAL});
+    TN_SCOPED(corpus) found = corpus_of_shards("d", &(tn_split){TN_SPLIT_VAL});
     corpus_assert_equal(&found, &documents);
     assert_ok(verify("d"));
 }
@@ -177,9 +177,9 @@ TEST(a_reader_never_sees_the_directory_that_replaces_its_own)
     assert_ok(tn_shards_open("d", &shards));
     write_text("ABCDEFGHIJKLMNOPQRST|", "d", 0, 1);
     uint32_t id;
-    assert_ok(tn_shards_read(shards, TN_PART_TRAIN, 19, 1, &id, NULL));
+    assert_ok(tn_shards_read(shards, TN_SPLIT_TRAIN, 19, 1, &id, NULL));
     assert_int_equal(id, 't');
-    assert_int_equal(tn_shards_read(shards, TN_PART_TRAIN, 0, 1, &id, NULL), TN_ERROR_DATA);
+    assert_int_equal(tn_shards_read(shards, TN_SPLIT_TRAIN, 0, 1, &id, NULL), TN_ERROR_DATA);
 }
 
 static tn_status stop(void *context, uint64_t tokens)

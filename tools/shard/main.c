@@ -80,7 +80,7 @@ static tn_status report(void *context __attribute__((unused)), uint64_t tokens)
 
 static uint64_t all_tokens(const tn_shards *shards)
 {
-    return tn_shards_tokens(shards, TN_PART_TRAIN) + tn_shards_tokens(shards, TN_PART_VAL);
+    return tn_shards_tokens(shards, TN_SPLIT_TRAIN) + tn_shards_tokens(shards, TN_SPLIT_VAL);
 }
 
 /* Says what was written, and prints its path. */
@@ -88,8 +88,8 @@ static tn_status announce(const settings *chosen)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_TRY(tn_shards_open(chosen->output, &shards));
-    uint64_t train = tn_shards_tokens(shards, TN_PART_TRAIN);
-    uint64_t val = tn_shards_tokens(shards, TN_PART_VAL);
+    uint64_t train = tn_shards_tokens(shards, TN_SPLIT_TRAIN);
+    uint64_t val = tn_shards_tokens(shards, TN_SPLIT_VAL);
     note("%" PRIu64 " tokens for training, %" PRIu64 " for validation", train, val);
     double fraction = chosen->shards.val_fraction;
     if ((train == 0 && fraction < 1) || (val == 0 && fraction > 0))
@@ -192,7 +192,7 @@ static tn_status print_info(const tn_shards *shards)
     TN_TRY(print("split\t%s\n", tn_shards_split_by_hash(shards) ? "hash" : "last"));
     TN_TRY(print("files\t%" PRIu64 "\n", tn_shards_token_files(shards)));
     TN_TRY(print("tokens\t%" PRIu64 "\n", all_tokens(shards)));
-    for (tn_split split = TN_PART_TRAIN; split <= TN_PART_VAL; split++) {
+    for (tn_split split = TN_SPLIT_TRAIN; split <= TN_SPLIT_VAL; split++) {
         const char *name = tn_split_names[split];
         TN_TRY(print("%s_tokens\t%" PRIu64 "\n", name, tn_shards_tokens(shards, split)));
         TN_TRY(print("%s_documents\t%" PRIu64 "\n", name, tn_shards_documents(shards, split)));

@@ -50,20 +50,20 @@ static tn_status print_ids(void *context, const uint32_t *ids, size_t count, uns
     return print_bytes((tn_span){text, size});
 }
 
-typedef struct watcher {
+typedef struct observer {
     tn_tokenizer *tokenizer;
     bool has_started;
-} watcher;
+} observer;
 
 static tn_status show_progress(void *context, uint64_t bytes, uint64_t total_bytes)
 {
-    watcher *watch = context;
-    if (!watch->has_started) {
-        if (strcmp(tn_get(watch->tokenizer, "chat-format"), "transcript") == 0)
+    observer *observed = context;
+    if (!observed->has_started) {
+        if (strcmp(tn_get(observed->tokenizer, "chat-format"), "transcript") == 0)
             note("conversations are written as transcripts (User: ..., Assistant: ...), not as "
                  "ChatML");
         progress_start("B", 0, (double)total_bytes);
-        watch->has_started = true;
+        observed->has_started = true;
     }
     progress_update((double)bytes, "%sB read", abbreviated((double)bytes).text);
     return TN_OK;
@@ -93,7 +93,7 @@ tn_status encode_text(const settings *chosen)
     if (!chosen->ids)
         TN_TRY(refuse_terminal_output("pipe it to shard, or use --ids"));
     TN_TRY(tn_tokenizer_open(tokenizer, chosen->vocab));
-    tn_tokenizer_watch(tokenizer, show_progress, &(watcher){tokenizer});
+    tn_tokenizer_observe(tokenizer, show_progress, &(observer){tokenizer});
     id_printer printer = {.is_pairs = tn_get_number(tokenizer, "pairs") > 0};
     TN_TRY(chosen->ids ? tn_tokenizer_encode_files(tokenizer, chosen->operands,
                                                    chosen->operand_count, print_ids, &printer)
@@ -114,7 +114,7 @@ tn_status encode_text(const settings *chosen)
 tn_status train_vocab(const settings *chosen)
 {
     tn_tokenizer *tokenizer = chosen->tokenizer;
-    tn_tokenizer_watch(tokenizer, show_progress, &(watcher){tokenizer});
+    tn_tokenizer_observe(tokenizer, show_progress, &(observer){tokenizer});
     TN_TRY(tn_tokenizer_train(tokenizer, chosen->operands, chosen->operand_count));
     warn_about_documents(chosen);
     if (tn_get_number(tokenizer, "skipped-bytes") > 0)

@@ -56,8 +56,8 @@ tn_status tn_tokenizer_write_json(const tn_tokenizer *tokenizer, int fd);
 
 /* Is told how much of a corpus has been read, first before any has. The total is 0 if unknown. A
  * status other than TN_OK ends the work, which then returns it. */
-typedef tn_status tn_tokenizer_watcher(void *state, uint64_t bytes, uint64_t total_bytes);
-void tn_tokenizer_watch(tn_tokenizer *tokenizer, tn_tokenizer_watcher *watcher, void *state);
+typedef tn_status tn_tokenizer_observer(void *state, uint64_t bytes, uint64_t total_bytes);
+void tn_tokenizer_observe(tn_tokenizer *tokenizer, tn_tokenizer_observer *observer, void *state);
 
 #ifdef __cplusplus
 }
