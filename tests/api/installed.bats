@@ -35,6 +35,24 @@ pinned_names() {
         grep -v '^tn_.*@@TENSOR_PRIVATE$' | sort | diff - <(sort "$BATS_TEST_DIRNAME/symbols")
 }
 
+private_imports() {
+    nm -D --undefined-only "$@" | sed -n 's/.* \(tn_.*\)@TENSOR_PRIVATE$/\1/p' | sort -u
+}
+
+@test "each private export is one that a tool imports" {
+    nm -D --defined-only "$prefix/lib/libtensor.so" | sed -n 's/.* \(.*\)@@TENSOR_PRIVATE$/\1/p' |
+        sort | diff - <(private_imports "$prefix"/bin/*)
+}
+
+@test "the tools that stand on the handles import little else, and only plumbing" {
+    sed -n '/Plumbing/,/^$/s/^ *\(tn_.*\);/\1/p' "$repository/lib/libtensor.map" | sort >plumbing
+    for tool in sample chat ckpt-eval tok train; do
+        private_imports "$prefix/bin/$tool" >imports
+        (($(wc -l <imports) > 0 && $(wc -l <imports) <= 30))
+        comm -23 imports plumbing | diff /dev/null -
+    done
+}
+
 @test "the headers declare those symbols and no others, and each has its prototype in its page" {
     sed -nE '/^typedef/d; s/^[a-z][a-z_ ]*[ *](tn_[a-z_]+)\(.*/\1/p' "$prefix"/include/tensor/*.h |
         sort | diff - <(pinned_names)
@@ -87,6 +105,29 @@ pinned_names() {
     done >expected
     "$BATS_FILE_TMPDIR/generate" "$model" "${prompts[@]}" | cmp - expected
     (($(wc -c <expected) > 200))
+}
+
+@test "the example that trains, scores and generates gives what the tools give" {
+    (($(wc -l <"$repository/examples/pipeline.c") < 80))
+    build "${CC:-cc}" "$repository/examples/pipeline.c" -std=c99
+    prose 4000 | tok | shard -q -o shards
+    ./program shards 'the king' 'a' >output
+    train -q -o same --layers 2 --width 32 --context 32 --steps 100 shards
+    cmp run/best.safetensors same/best.safetensors
+    {
+        echo "validation loss $(ckpt-eval -q same/best.safetensors shards | awk '$1 == "loss" { print $2 }')"
+        printf 'the king\na\n' | sample -q --lines --echo -n 60 --seed 1 same/best.safetensors |
+            while IFS= read -r line; do printf '%b\n' "$line"; done
+    } | diff - output
+}
+
+@test "the Python example tokenizes as tok does, and its best logit is sample's greedy token" {
+    command -v python3 >/dev/null || skip "there is no python3"
+    [[ ! $SANITIZE ]] || skip "Python cannot load a sanitized library"
+    LD_LIBRARY_PATH=$prefix/lib python3 "$repository/examples/logits.py" "$model" 'the kin' >output
+    [[ $(sed -n 1p output) == "$(printf 'the kin' | tok -v "$model" --ids)" ]]
+    [[ $(sed -n 2p output | cut -f1) == "$(sample "$model" -p 'the kin' -n 1 -t 0 --ids)" ]]
+    (($(wc -l <output) == 6))
 }
 
 @test "it translates with an encoder-decoder, and refuses a source that does not fit" {
