@@ -189,6 +189,8 @@ typedef enum tn_json_style {
 
 /* A number that was parsed keeps its digits. */
 tn_status tn_json_write(tn_buffer *text, const tn_json *value, tn_json_style style) TN_CHECKED;
+/* A string as it is, without quotes or escapes, and any other value as spaced JSON. */
+tn_status tn_json_append_text(tn_buffer *text, const tn_json *value) TN_CHECKED;
 /* A string, in its quotes. A byte that is not UTF-8 becomes U+FFFD. */
 tn_status tn_json_quote(tn_buffer *text, tn_span string) TN_CHECKED;
 /* As tn_buffer_print, but each ' in the format is a ". The arguments are not escaped. */

@@ -117,6 +117,13 @@ tn_status tn_json_write(tn_buffer *text, const tn_json *value, tn_json_style sty
     return write_value(text, value, style, 0);
 }
 
+tn_status tn_json_append_text(tn_buffer *text, const tn_json *value)
+{
+    tn_span string = json_span(value);
+    return json_is_string(value) ? tn_buffer_append(text, string.data, string.size)
+                                 : tn_json_write(text, value, TN_JSON_SPACED);
+}
+
 tn_status tn_json_print(tn_buffer *text, const char *format, ...)
 {
     TN_FREED char *quoted = NULL;

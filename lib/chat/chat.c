@@ -160,14 +160,15 @@ tn_status tn_chat_send_turn(const tn_chat_style *style, tn_turn turn, tn_chunk_e
     bool is_reply = turn.speaker == TN_ASSISTANT;
     TN_SCOPED(tn_buffer) text = {0};
     TN_TRY(print_label(style, turn.speaker, &text));
-    size_t given = is_reply ? text.size : TN_ALL_GIVEN;
+    bool is_target = is_reply && !turn.is_given;
+    size_t given = is_target ? text.size : TN_ALL_GIVEN;
     TN_TRY(tn_buffer_append(&text, " ", style->format == TN_CHAT_TRANSCRIPT));
     TN_TRY(tn_buffer_append(&text, turn.content.data, turn.content.size));
     TN_TRY(send_marker(sink, style->turn_start, TN_ALL_GIVEN));
 
     if (style->format == TN_CHAT_CHATML || (style->format == TN_CHAT_TRANSCRIPT && is_reply)) {
         TN_TRY(tn_send_chunk(sink, (tn_text_chunk){tn_buffer_span(&text), TN_TEXT_ENDS, given}));
-        TN_TRY(send_marker(sink, style->turn_end, is_reply ? 0 : TN_ALL_GIVEN));
+        TN_TRY(send_marker(sink, style->turn_end, is_target ? 0 : TN_ALL_GIVEN));
         return tn_send_chunk(sink, (tn_text_chunk){tn_span_of("\n"), last, TN_ALL_GIVEN});
     }
     bool is_continued = style->format == TN_CHAT_NONE && turn.speaker == TN_USER;

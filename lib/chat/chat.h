@@ -72,6 +72,7 @@ tn_status tn_chat_adopt_template(const tn_vocab *vocab, tn_vocab **adopted) TN_C
 typedef struct tn_turn {
     tn_speaker speaker;
     tn_span content;
+    bool is_given; /* even a reply is then no target */
 } tn_turn;
 
 /* Sends a turn's chunks. `last` is how the final one ends. */

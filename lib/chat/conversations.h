@@ -1,21 +1,43 @@
-/* A JSON record as a conversation. */
+/* A record, in any of the usual layouts of chat data, as a conversation. tok(1) lists them. */
 #ifndef CHAT_CONVERSATIONS_H
 #define CHAT_CONVERSATIONS_H
 
 #include "base/json.h"
 #include "chat/chat.h"
 
-/* Starts as {0}, and can be used again. Turns point into the record, or into `prompt`. */
+/* Starts as {0}, and can be used again. */
 typedef struct conversation {
-    tn_turn *turns;
+    /* A list in OpenAI's layout, as chat templates take it. Each "role" is a speaker's name and
+     * each "content" a string; a message's other keys are kept. */
+    tn_json *messages;
+    tn_turn *turns; /* the same, pointing into it */
     size_t count, capacity;
-    bool has_reply;
-    tn_buffer prompt;
+    bool has_reply; /* that is to be learned */
+
+    /* The keys that were not used, in all the records so far: as a set, and as "a", "b". */
+    tn_json *unused;
+    tn_buffer unused_names;
+    tn_buffer content;
 } conversation;
 
-/* From "messages", or from "instruction", "input" and "output". */
-tn_status conversation_read(conversation *talk, const tn_json *record) TN_CHECKED;
 void conversation_release(conversation *talk);
+
+/* Whether a value is one message, and not a whole conversation. */
+bool conversation_is_message(const tn_json *value);
+
+/* Whether conversation_read knows which layout a record has. */
+bool conversation_has_layout(const tn_json *record);
+
+/* Takes away the turns. */
+tn_status conversation_clear(conversation *talk) TN_CHECKED;
+tn_status conversation_add(conversation *talk, tn_speaker speaker, tn_span content) TN_CHECKED;
+
+/* Replaces the turns with those of a record, or of a list of messages. If `system` has data, it
+ * opens a conversation that has no system prompt of its own. */
+tn_status conversation_read(conversation *talk, const tn_json *record, tn_span system) TN_CHECKED;
+
+/* Says that the caller uses a key, so that it is never among the unused. */
+tn_status conversation_excuse(conversation *talk, const char *key) TN_CHECKED;
 
 /* Sends it as one document. */
 tn_status conversation_send(const conversation *talk, const tn_chat_style *style,

@@ -2,11 +2,8 @@
 #include "chat/history.h"
 
 #include "base/file.h"
-#include "base/json_records.h"
+#include "base/json.h"
 #include "base/memory.h"
-#include "chat/conversations.h"
-
-#include <inttypes.h>
 
 void tn_history_release(tn_history *history)
 {
@@ -54,33 +51,4 @@ tn_status tn_history_save(const tn_history *history, const char *path)
         TN_TRY(print_message(&line, i == 0 && !history->system.data, tn_history_turn(history, i)));
     TN_TRY(tn_json_print(&line, "]}\n"));
     return tn_write_file(path, line.data, line.size);
-}
-
-typedef struct loading {
-    tn_history *history;
-    const char *name;
-    bool has_record;
-} loading;
-
-static tn_status take_record(void *context, const tn_json *record, uint64_t line)
-{
-    loading *file = context;
-    if (file->has_record)
-        return tn_fail(TN_ERROR_DATA, "%s:%" PRIu64 ": a second conversation; only one can go on",
-                       file->name, line);
-    file->has_record = true;
-    TN_SCOPED(conversation) talk = {0};
-    TN_TRY_AT(conversation_read(&talk, record), "%s:%" PRIu64, file->name, line);
-    for (size_t i = 0; i < talk.count; i++)
-        TN_TRY(tn_history_add(file->history, talk.turns[i]));
-    return TN_OK;
-}
-
-tn_status tn_history_load(tn_history *history, const char *path)
-{
-    TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
-    loading file = {history, tn_input_name(input)};
-    TN_TRY(tn_read_records(input, take_record, &file));
-    return file.has_record ? TN_OK : tn_fail(TN_ERROR_DATA, "%s: holds no conversation", file.name);
 }

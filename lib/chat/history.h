@@ -34,7 +34,4 @@ static inline tn_turn tn_history_turn(const tn_history *history, size_t index)
  * not UTF-8, so each becomes U+FFFD. */
 tn_status tn_history_save(const tn_history *history, const char *path) TN_CHECKED;
 
-/* Into an empty history. The file must hold one conversation, in any form that training takes. */
-tn_status tn_history_load(tn_history *history, const char *path) TN_CHECKED;
-
 #endif

@@ -123,4 +123,5 @@ void tn_corpus_release(tn_corpus *corpus)
     for (size_t i = 0; i < corpus->path_count; i++)
         free(corpus->paths[i]);
     free(corpus->paths);
+    tn_document_reader_release(&corpus->reader);
 }

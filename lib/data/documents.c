@@ -1,9 +1,6 @@
 /* Where documents begin and end in each layout of file. */
 #include "data/documents.h"
 
-#include "base/json_records.h"
-#include "chat/conversations.h"
-
 #include <inttypes.h>
 
 typedef struct open_file {
@@ -12,7 +9,7 @@ typedef struct open_file {
     const char *name;
     uint64_t line;
     bool first_line_has_cr;
-    conversation talk;
+    tn_buffer text;
 } open_file;
 
 static tn_status open_file_init(open_file *file, tn_document_reader *reader, const char *path)
@@ -24,7 +21,14 @@ static tn_status open_file_init(open_file *file, tn_document_reader *reader, con
 static void open_file_release(open_file *file)
 {
     tn_input_free(file->input);
-    conversation_release(&file->talk);
+    tn_buffer_release(&file->text);
+}
+
+void tn_document_reader_release(tn_document_reader *reader)
+{
+    for (size_t i = 0; i < TN_COUNT(reader->formats); i++)
+        tn_record_format_release(&reader->formats[i]);
+    conversation_release(&reader->talk);
 }
 
 /* Passes a chunk on, with its file and line. */
@@ -105,23 +109,67 @@ static tn_status read_separated(open_file *file)
     return TN_OK;
 }
 
-static tn_status take_field(void *context, const tn_json *record, uint64_t line)
+static tn_status fill_format(open_file *file, tn_speaker speaker, const tn_json *fields)
 {
-    open_file *file = context;
-    tn_span text;
-    file->line = line;
-    TN_TRY_AT(record_string(record, file->reader->key, &text), "%s:%" PRIu64, file->name, line);
-    return send_text(file, text, TN_DOCUMENT_ENDS);
+    file->text.size = 0;
+    return tn_record_format_fill(&file->reader->formats[speaker], fields, &file->text);
 }
 
-static tn_status take_conversation(void *context, const tn_json *record, uint64_t line)
+/* An empty system prompt is none. */
+static tn_status make_conversation(open_file *file, const tn_json *fields)
 {
-    open_file *file = context;
-    file->line = line;
-    TN_TRY_AT(conversation_read(&file->talk, record), "%s:%" PRIu64, file->name, line);
-    file->reader->unanswered += !file->talk.has_reply;
-    return conversation_send(&file->talk, &file->reader->style,
+    conversation *talk = &file->reader->talk;
+    TN_TRY(fill_format(file, TN_SYSTEM, fields));
+    tn_span system = file->text.size > 0 ? tn_buffer_span(&file->text) : (tn_span){0};
+    if (!file->reader->formats[TN_USER].texts) {
+        tn_status status = conversation_read(talk, fields, system);
+        if (status == TN_ERROR_DATA && !conversation_has_layout(fields))
+            tn_set_error("%s; name other fields in `user` and `assistant`", tn_error_message());
+        return status;
+    }
+    TN_TRY(conversation_clear(talk));
+    if (system.data)
+        TN_TRY(conversation_add(talk, TN_SYSTEM, system));
+    for (tn_speaker speaker = TN_USER; speaker <= TN_ASSISTANT; speaker++) {
+        TN_TRY(fill_format(file, speaker, fields));
+        TN_TRY(conversation_add(talk, speaker, tn_buffer_span(&file->text)));
+    }
+    return TN_OK;
+}
+
+static tn_status send_record(open_file *file, tn_records *records, const tn_json *fields)
+{
+    tn_document_reader *reader = file->reader;
+    tn_span text = {0};
+    tn_status status = reader->layout == TN_LAYOUT_CHAT
+                           ? make_conversation(file, fields)
+                           : tn_record_string(fields, reader->key, &text);
+    if (status != TN_OK)
+        return tn_records_reject(records, status);
+    if (reader->layout != TN_LAYOUT_CHAT)
+        return send_text(file, text, TN_DOCUMENT_ENDS);
+    reader->unanswered += !reader->talk.has_reply;
+    return conversation_send(&reader->talk, &reader->style,
                              (tn_chunk_sink){send_with_location, file});
+}
+
+static tn_status read_records(open_file *file)
+{
+    tn_document_reader *reader = file->reader;
+    TN_OWNED(tn_records) *records = NULL;
+    TN_TRY(tn_records_open(file->input, &reader->records, &records));
+    if (reader->layout == TN_LAYOUT_FIELD)
+        TN_TRY(tn_records_require(records, reader->key));
+    for (size_t i = 0; i < TN_COUNT(reader->formats); i++)
+        TN_TRY(tn_record_format_require(&reader->formats[i], records));
+    for (;;) {
+        tn_record record;
+        TN_TRY(tn_records_next(records, &record));
+        if (!record.fields)
+            return TN_OK;
+        file->line = record.line;
+        TN_TRY(send_record(file, records, record.fields));
+    }
 }
 
 tn_status tn_read_documents(tn_document_reader *reader, const char *path)
@@ -134,9 +182,8 @@ tn_status tn_read_documents(tn_document_reader *reader, const char *path)
     case TN_LAYOUT_LINE:
         return read_each_line(&file);
     case TN_LAYOUT_FIELD:
-        return tn_read_records(file.input, take_field, &file);
     case TN_LAYOUT_CHAT:
-        return tn_read_records(file.input, take_conversation, &file);
+        return read_records(&file);
     default:
         return read_separated(&file);
     }

@@ -24,8 +24,12 @@ struct tn_tokenizer {
 
     /* The layout of a corpus. At most one of these is not zero. */
     tn_layout split;
-    const char *separator, *field;
+    const char *separator, *field, *column;
     bool chat, pairs;
+
+    tn_record_syntax syntax;
+    tn_bad_record_policy bad_records;
+    const char *formats[TN_ASSISTANT + 1]; /* by speaker; NULL or empty for none */
 
     bool belongs_to_model; /* which opens it, and frees it */
     char *path;
@@ -37,6 +41,7 @@ struct tn_tokenizer {
     tn_corpus corpus;
     tn_bulk_totals totals;
     tn_content content;
+    const char *first_skipped;
 
     tn_encoder *encoders[2][2]; /* by `special` and `unknown`, each made when first needed */
     tn_ids ids;                 /* the results of the latest calls */

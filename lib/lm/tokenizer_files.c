@@ -29,13 +29,52 @@ static tn_spelled_specials specials_of(const tn_tokenizer *tokenizer)
     return tokenizer->special && !tokenizer->chat ? TN_SPECIALS_ARE_TOKENS : TN_SPECIALS_ARE_TEXT;
 }
 
+static const char *field_of(const tn_tokenizer *tokenizer)
+{
+    return tokenizer->field ? tokenizer->field : tokenizer->column;
+}
+
 static tn_layout layout_of(const tn_tokenizer *tokenizer)
 {
     return tokenizer->chat        ? TN_LAYOUT_CHAT
            : tokenizer->pairs     ? TN_LAYOUT_PAIRS
-           : tokenizer->field     ? TN_LAYOUT_FIELD
+           : field_of(tokenizer)  ? TN_LAYOUT_FIELD
            : tokenizer->separator ? TN_LAYOUT_SEPARATOR
                                   : tokenizer->split;
+}
+
+static tn_status choose_syntax(const tn_tokenizer *tokenizer, tn_record_syntax *syntax)
+{
+    *syntax = tokenizer->syntax;
+    if (*syntax == TN_RECORDS_AUTO && field_of(tokenizer))
+        *syntax = tokenizer->field ? TN_RECORDS_JSON : TN_RECORDS_CSV;
+    if (tokenizer->field && *syntax != TN_RECORDS_JSON)
+        return tn_fail_usage("a table's column is named by `csv`, not `jsonl`");
+    if (tokenizer->column && *syntax == TN_RECORDS_JSON)
+        return tn_fail_usage("a field of JSON is named by `jsonl`, not `csv`");
+    return TN_OK;
+}
+
+static tn_status parse_format(const char *source, tn_record_format *format)
+{
+    return source && *source ? tn_record_format_parse(source, format) : TN_OK;
+}
+
+static tn_status prepare_conversations(const tn_tokenizer *tokenizer, tn_document_reader *reader)
+{
+    tn_record_format *formats = reader->formats;
+    TN_TRY_AT(parse_format(tokenizer->formats[TN_SYSTEM], &formats[TN_SYSTEM]), "`system`");
+    TN_TRY_AT(parse_format(tokenizer->formats[TN_USER], &formats[TN_USER]), "`user`");
+    TN_TRY_AT(parse_format(tokenizer->formats[TN_ASSISTANT], &formats[TN_ASSISTANT]),
+              "`assistant`");
+    if (!formats[TN_USER].texts != !formats[TN_ASSISTANT].texts)
+        return tn_fail_usage("`user` and `assistant` each need the other");
+    if (!formats[TN_USER].texts)
+        reader->records.is_list_item = conversation_is_message;
+    const tn_json *names = formats[TN_SYSTEM].names;
+    for (size_t i = 0; i < json_array_size(names); i++)
+        TN_TRY(conversation_excuse(&reader->talk, json_span(json_array_get(names, i)).data));
+    return TN_OK;
 }
 
 static const char *name_of_output(int fd)
@@ -52,7 +91,8 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
     *corpus = (tn_corpus){
         .reader = {.layout = layout_of(tokenizer),
                    .mode = tokenizer->raw ? TN_INPUT_RAW : TN_INPUT_TEXT,
-                   .key = tokenizer->field ? tokenizer->field : tokenizer->separator},
+                   .key = field_of(tokenizer) ? field_of(tokenizer) : tokenizer->separator,
+                   .records.bad_records = tokenizer->bad_records},
         .progress = tokenizer->observer,
         .progress_context = tokenizer->observer_state,
     };
@@ -60,8 +100,12 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
     tokenizer->content = tokenizer->chat    ? TN_CONTENT_CHAT
                          : tokenizer->pairs ? TN_CONTENT_PAIRS
                                             : TN_CONTENT_TEXT;
-    if (tokenizer->chat)
+    tokenizer->first_skipped = corpus->reader.records.first_skipped;
+    TN_TRY(choose_syntax(tokenizer, &corpus->reader.records.syntax));
+    if (tokenizer->chat) {
+        TN_TRY(prepare_conversations(tokenizer, &corpus->reader));
         TN_TRY_AT(tn_chat_style_of(vocab, TN_CHAT_AUTO, &corpus->reader.style), "`chat`");
+    }
     return tn_corpus_find(corpus, paths, count, output_fd);
 }
 

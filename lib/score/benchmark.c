@@ -2,8 +2,8 @@
  * multiple choice. */
 #include "score/scorer.h"
 
-#include "base/json_records.h"
 #include "base/memory.h"
+#include "data/records.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -160,23 +160,24 @@ static tn_status read_question(tn_scorer *scorer, const tn_json *record, bool *s
     return tn_benchmark_check(scorer, skip);
 }
 
-static tn_status take_record(void *context, const tn_json *record, uint64_t line)
-{
-    tn_scorer *scorer = context;
-    bool skip;
-    TN_TRY_AT(read_question(scorer, record, &skip), "%s:%" PRIu64, tn_input_name(scorer->input),
-              line);
-    TN_TRY(tn_benchmark_queue(scorer, skip));
-    return scorer->room == 0 ? tn_fail(TN_ERROR_DATA, "at the limit") : TN_OK;
-}
-
 tn_status tn_benchmark_add_file(tn_scorer *scorer, const char *path)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
     TN_TRY(tn_refuse_stream(input, "a token stream; a benchmark is read as JSON, without tok"));
     scorer->input = input;
-    /* A failure is the only way to end the reading early, and the one at `limit` is no error. */
-    tn_status status = scorer->room > 0 ? tn_read_records(input, take_record, scorer) : TN_OK;
-    return scorer->room == 0 ? TN_OK : status;
+    TN_OWNED(tn_records) *records = NULL;
+    tn_record_reading reading = {TN_RECORDS_JSON};
+    TN_TRY(tn_records_open(input, &reading, &records));
+    while (scorer->room > 0) {
+        tn_record record;
+        bool skip;
+        TN_TRY(tn_records_next(records, &record));
+        if (!record.fields)
+            break;
+        tn_status status = read_question(scorer, record.fields, &skip);
+        TN_TRY(status == TN_OK ? tn_benchmark_queue(scorer, skip)
+                               : tn_records_reject(records, status));
+    }
+    return TN_OK;
 }

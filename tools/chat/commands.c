@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "common/tool.h"
+#include "data/history_file.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

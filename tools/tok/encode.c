@@ -79,6 +79,11 @@ static void warn_about_documents(const settings *chosen)
         tn_get_number(tokenizer, "bytes-read") > 0)
         warn("no whole line equals the separator '%s', so each file is one document",
              chosen->separator);
+    if (tn_get_number(tokenizer, "skipped-records") > 0)
+        warn("bad records skipped: %s; the first was %s", tn_get(tokenizer, "skipped-records"),
+             tn_get(tokenizer, "first-skipped"));
+    if (*tn_get(tokenizer, "unused-keys"))
+        warn("keys that were not used: %s", tn_get(tokenizer, "unused-keys"));
     if (tn_get_number(tokenizer, "unanswered") > 0)
         warn("conversations with no reply, and so nothing to learn: %s",
              tn_get(tokenizer, "unanswered"));

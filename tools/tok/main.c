@@ -39,9 +39,17 @@ static const option_spec options[] = {
      .help = "one a file (the default), a line, or a paragraph", .heading = "Documents"},
     {{"separator"}, 0, "LINE", "they end at lines equal to LINE", choose_separator},
     {TOKENIZER("jsonl"), .value_name = "FIELD", .help = "that string of each JSON line"},
-    {TOKENIZER("chat"), .help = "conversations in JSON; replies are targets"},
+    {TOKENIZER("csv"), .value_name = "COLUMN", .help = "that column of a CSV or TSV table"},
+    {TOKENIZER("chat"), .help = "each record is a conversation; replies are targets"},
     {TOKENIZER("pairs"), .help = "line-aligned files SOURCE and TARGET"},
     {TOKENIZER("raw"), .help = "do not undo gzip"},
+    {TOKENIZER("records"), .value_name = "csv|tsv|jsonl", .help = "their syntax",
+     .heading = "Records"},
+    {TOKENIZER("bad-records"), .value_name = "error|skip", .help = "stop, or skip and count them"},
+    {TOKENIZER("user"), .value_name = "FORMAT",
+     .help = "for --chat: the prompt; {name} is a field"},
+    {TOKENIZER("assistant"), .value_name = "FORMAT", .help = "likewise the reply"},
+    {TOKENIZER("system"), .value_name = "FORMAT", .help = "likewise the system prompt"},
 };
 
 static const command_spec command = {
@@ -58,8 +66,8 @@ static const command_spec command = {
 
 /* No two options of one row go together. */
 static const char *const exclusions[][7] = {
-    {"split", "separator", "jsonl", "chat", "pairs"},
-    {"decode", "jsonl", "chat", "pairs"},
+    {"split", "separator", "jsonl", "csv", "chat", "pairs"},
+    {"decode", "jsonl", "csv", "chat", "pairs"},
     {"decode", "train", "unknown"},
     {"train", "vocab"},
     {"train", "ids"},
@@ -75,10 +83,26 @@ static bool reads_stdin_twice(const settings *chosen)
     return readers > 1;
 }
 
+static tn_status check_record_options(const command_line *line)
+{
+    static const char *const formats[] = {"user", "assistant", "system"};
+    static const char *const others[] = {"records", "bad-records"};
+    bool is_chat = was_given(line, "chat");
+    for (size_t i = 0; i < TN_COUNT(formats); i++)
+        if (was_given(line, formats[i]) && !is_chat)
+            return usage_error("--%s needs --chat", formats[i]);
+    for (size_t i = 0; i < TN_COUNT(others); i++)
+        if (was_given(line, others[i]) && !is_chat && !was_given(line, "jsonl") &&
+            !was_given(line, "csv"))
+            return usage_error("--%s needs --jsonl, --csv or --chat", others[i]);
+    return TN_OK;
+}
+
 static tn_status check_usage(const command_line *line, const settings *chosen)
 {
     for (size_t i = 0; i < TN_COUNT(exclusions); i++)
         TN_TRY(refuse_together(line, exclusions[i]));
+    TN_TRY(check_record_options(line));
     if (was_given(line, "pairs") && line->operand_count != 2)
         return usage_error("--pairs needs two files, SOURCE and TARGET");
     if (reads_stdin_twice(chosen))

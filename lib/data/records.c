@@ -1,0 +1,111 @@
+/* What all records share: choosing the syntax, and what becomes of a bad one. */
+#include "data/records_internal.h"
+
+#include "base/memory.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+const char *const tn_record_syntax_names[] = {"auto", "jsonl", "csv", "tsv", NULL};
+const char *const tn_bad_record_policy_names[] = {"error", "skip", NULL};
+
+tn_status records_fail_at(const tn_records *records, uint64_t line, tn_status status)
+{
+    tn_prefix_error("%s:%" PRIu64, tn_input_name(records->input), line);
+    return status;
+}
+
+static tn_status guess_syntax(const tn_records *records, tn_record_syntax *syntax)
+{
+    const char *name = basename(tn_input_name(records->input));
+    int first;
+    TN_TRY(records_first_byte(records, &first, &(size_t){0}));
+    *syntax = TN_RECORDS_JSON;
+    if (first == '{' || first == '[')
+        return TN_OK;
+    if (fnmatch("*.csv?(.*)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        *syntax = TN_RECORDS_CSV;
+    if (fnmatch("*.tsv?(.*)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        *syntax = TN_RECORDS_TSV;
+    return TN_OK;
+}
+
+tn_status tn_records_open(tn_input *input, tn_record_reading *reading, tn_records **result)
+{
+    TN_OWNED(tn_records) *records = NULL;
+    TN_TRY(TN_ALLOC(records, 1));
+    *records = (tn_records){input, reading};
+    tn_record_syntax syntax = reading->syntax;
+    if (syntax == TN_RECORDS_AUTO)
+        TN_TRY(guess_syntax(records, &syntax));
+    TN_TRY(syntax == TN_RECORDS_JSON ? records_open_json(records)
+                                     : records_open_table(records, syntax == TN_RECORDS_TSV));
+    *result = TN_TAKE(records);
+    return TN_OK;
+}
+
+void tn_records_free(tn_records *records)
+{
+    if (!records)
+        return;
+    tn_json_free(records->latest.fields);
+    tn_json_free(records->columns);
+    tn_buffer_release(&records->header);
+    tn_buffer_release(&records->cell);
+    free(records);
+}
+
+tn_status tn_records_require(const tn_records *records, const char *name)
+{
+    if (!records->columns)
+        return TN_OK;
+    for (size_t i = 0; i < json_array_size(records->columns); i++)
+        if (tn_span_equal(json_span(json_array_get(records->columns, i)), tn_span_of(name)))
+            return TN_OK;
+    TN_SCOPED(tn_buffer) names = {0};
+    TN_TRY(tn_json_write(&names, records->columns, TN_JSON_SPACED));
+    tn_set_error("there is no column \"%.100s\"; the header has %.*s", name,
+                 (int)tn_min(names.size - 2, 300), names.data + 1);
+    return records_fail_at(records, records->header_line, TN_ERROR_DATA);
+}
+
+tn_status tn_records_next(tn_records *records, tn_record *record)
+{
+    tn_json_free(TN_TAKE(records->latest.fields));
+    while (!records->latest.fields && records->form != FORM_ENDED)
+        TN_TRY(records->form == FORM_TABLE ? records_read_row(records)
+                                           : records_read_json(records));
+    *record = records->latest;
+    return TN_OK;
+}
+
+tn_status tn_records_append_json(const tn_records *records, tn_buffer *text)
+{
+    if (records->columns)
+        return tn_json_write(text, records->latest.fields, TN_JSON_COMPACT);
+    return tn_buffer_append(text, records->text.data, records->text.size);
+}
+
+tn_status tn_records_reject(tn_records *records, tn_status status)
+{
+    tn_record_reading *reading = records->reading;
+    bool is_bad_record = status == TN_ERROR_DATA || status == TN_ERROR_UNSUPPORTED;
+    status = records_fail_at(records, records->latest.line, status);
+    if (!is_bad_record || reading->bad_records != TN_BAD_RECORDS_SKIP)
+        return status;
+    if (reading->skipped++ == 0)
+        snprintf(reading->first_skipped, sizeof reading->first_skipped, "%s", tn_error_message());
+    return TN_OK;
+}
+
+tn_status tn_record_string(const tn_json *fields, const char *name, tn_span *text)
+{
+    const tn_json *value = json_at(fields, name);
+    *text = json_span(value);
+    if (json_is_string(value))
+        return TN_OK;
+    if (!json_has(fields, name))
+        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", name);
+    return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string", name);
+}

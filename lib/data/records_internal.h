@@ -1,0 +1,48 @@
+/* The inside of the record reader, which has a file for each syntax. */
+#ifndef DATA_RECORDS_INTERNAL_H
+#define DATA_RECORDS_INTERNAL_H
+
+#include "data/records.h"
+
+typedef enum record_form {
+    FORM_LINES,    /* a JSON value on each line */
+    FORM_SEQUENCE, /* JSON values of several lines, one after another, as jq writes them */
+    FORM_ARRAY,
+    FORM_TABLE,
+    FORM_ENDED,
+} record_form;
+
+struct tn_records {
+    tn_input *input;
+    tn_record_reading *reading;
+    record_form form;
+    tn_record latest;
+    uint64_t count; /* of records begun, even bad ones */
+
+    /* JSON. */
+    tn_span text;       /* of the latest record, in the input's buffer */
+    uint64_t next_line; /* of the next byte, unless the form is FORM_LINES */
+
+    /* Tables. */
+    char separator;
+    bool is_padded;   /* spaces follow each separator */
+    tn_json *columns; /* a list of names */
+    uint64_t header_line;
+    tn_buffer header, cell;
+};
+
+/* Puts "file:line" before the message, and gives `status`. */
+tn_status records_fail_at(const tn_records *records, uint64_t line, tn_status status) TN_CHECKED;
+
+/* Each `read` sets the latest record's fields, or passes over a line that has none, or sets the
+ * form to FORM_ENDED. */
+
+/* The first byte that is neither a byte-order mark nor white space, or -1, and its offset. */
+tn_status records_first_byte(const tn_records *records, int *byte, size_t *offset) TN_CHECKED;
+tn_status records_open_json(tn_records *records) TN_CHECKED;
+tn_status records_read_json(tn_records *records) TN_CHECKED;
+
+tn_status records_open_table(tn_records *records, bool is_tsv) TN_CHECKED;
+tn_status records_read_row(tn_records *records) TN_CHECKED;
+
+#endif

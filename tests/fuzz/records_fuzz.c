@@ -1,0 +1,78 @@
+/* Records in each syntax, as conversations and through a format. The first line is the format. */
+#include "fuzz/fuzz.h"
+
+#include "chat/conversations.h"
+#include "data/record_format.h"
+
+/* A record's JSON must give its fields again, and so must those fields when they are written. */
+static tn_status check_json(const tn_records *records, const tn_json *fields)
+{
+    TN_SCOPED(tn_buffer) text = {0}, once = {0};
+    TN_TRY(tn_records_append_json(records, &text));
+    TN_TRY(tn_json_write(&once, fields, TN_JSON_COMPACT));
+    for (int round = 0; round < 2; round++) {
+        TN_OWNED(tn_json) *again = NULL;
+        TN_SCOPED(tn_buffer) twice = {0};
+        PROMISE(tn_json_parse(tn_buffer_span(round ? &once : &text), NULL, &again) == TN_OK);
+        TN_TRY(tn_json_write(&twice, again, TN_JSON_COMPACT));
+        PROMISE(tn_span_equal(tn_buffer_span(&once), tn_buffer_span(&twice)));
+    }
+    return TN_OK;
+}
+
+static tn_status take_chunk(void *documents, const tn_text_chunk *chunk)
+{
+    *(size_t *)documents += chunk->end == TN_DOCUMENT_ENDS;
+    return TN_OK;
+}
+
+static tn_status try_conversation(conversation *talk, const tn_json *fields)
+{
+    size_t documents = 0;
+    TN_TRY(conversation_read(talk, fields, (tn_span){0}));
+    PROMISE(talk->count == json_array_size(talk->messages));
+    TN_TRY(conversation_send(talk, &(tn_chat_style){TN_CHAT_CHATML, 1, 2},
+                             (tn_chunk_sink){take_chunk, &documents}));
+    PROMISE(documents == 1);
+    return TN_OK;
+}
+
+static tn_status read_as(tn_record_syntax syntax, const tn_record_format *format)
+{
+    TN_OWNED(tn_input) *input = NULL;
+    TN_OWNED(tn_records) *records = NULL;
+    TN_SCOPED(conversation) talk = {0};
+    tn_record_reading reading = {syntax, TN_BAD_RECORDS_SKIP, conversation_is_message};
+    TN_TRY(tn_input_open("records", TN_INPUT_TEXT, &input));
+    TN_TRY(tn_records_open(input, &reading, &records));
+    for (uint64_t line = 1;;) {
+        tn_record record;
+        TN_SCOPED(tn_buffer) text = {0};
+        TN_TRY(tn_records_next(records, &record));
+        if (!record.fields)
+            return tn_record_format_require(format, records);
+        PROMISE(record.line >= line);
+        line = record.line;
+        TN_TRY(check_json(records, record.fields));
+        tn_status status = try_conversation(&talk, record.fields);
+        if (status != TN_OK)
+            status = tn_record_format_fill(format, record.fields, &text);
+        if (status != TN_OK)
+            PROMISE(tn_records_reject(records, status) == TN_OK);
+    }
+}
+
+tn_status fuzz(tn_span input)
+{
+    const char *newline = memchr(input.data, '\n', input.size);
+    size_t size = newline ? (size_t)(newline - input.data) + 1 : 0;
+    TN_SCOPED(tn_buffer) source = {0};
+    TN_SCOPED(tn_record_format) format = {0};
+    TN_TRY(tn_buffer_append(&source, input.data, size));
+    TN_TRY(tn_record_format_parse(tn_buffer_span(&source).data, &format));
+    put_file("records", (tn_span){input.data + size, input.size - size});
+    tn_status status = TN_OK;
+    for (tn_record_syntax syntax = TN_RECORDS_JSON; syntax <= TN_RECORDS_TSV; syntax++)
+        status = read_as(syntax, &format);
+    return status;
+}
