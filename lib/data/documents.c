@@ -134,7 +134,8 @@ static tn_status make_conversation(open_file *file, const tn_json *fields)
         TN_TRY(fill_format(file, speaker, fields));
         TN_TRY(conversation_add(talk, speaker, tn_buffer_span(&file->text)));
     }
-    return TN_OK;
+    /* An empty cell is how a table says that a value is missing. */
+    return file->text.size > 0 ? TN_OK : tn_fail(TN_ERROR_DATA, "`assistant` gives an empty reply");
 }
 
 static tn_status send_record(open_file *file, tn_records *records, const tn_json *fields)

@@ -17,11 +17,11 @@ struct tn_records {
     tn_record_reading *reading;
     record_form form;
     tn_record latest;
-    uint64_t count; /* of records begun, even bad ones */
 
     /* JSON. */
+    uint64_t count;     /* of records begun, even bad ones */
     tn_span text;       /* of the latest record, in the input's buffer */
-    uint64_t next_line; /* of the next byte, unless the form is FORM_LINES */
+    uint64_t next_line; /* of the next byte; not kept in FORM_LINES */
 
     /* Tables. */
     char separator;
@@ -29,20 +29,22 @@ struct tn_records {
     tn_json *columns; /* a list of names */
     uint64_t header_line;
     tn_buffer header, cell;
+    bool cr_ends_lines; /* as Excel for the Mac saved them */
+    tn_span after_cr;   /* what is left of the input's latest line; data is NULL if nothing */
+    uint64_t lines;     /* read so far */
 };
 
 /* Puts "file:line" before the message, and gives `status`. */
 tn_status records_fail_at(const tn_records *records, uint64_t line, tn_status status) TN_CHECKED;
 
-/* Each `read` sets the latest record's fields, or passes over a line that has none, or sets the
- * form to FORM_ENDED. */
-
 /* The first byte that is neither a byte-order mark nor white space, or -1, and its offset. */
 tn_status records_first_byte(const tn_records *records, int *byte, size_t *offset) TN_CHECKED;
-tn_status records_open_json(tn_records *records) TN_CHECKED;
-tn_status records_read_json(tn_records *records) TN_CHECKED;
 
+tn_status records_open_json(tn_records *records) TN_CHECKED;
 tn_status records_open_table(tn_records *records, bool is_tsv) TN_CHECKED;
+
+/* Each sets the latest record's fields, or passes over what is no record, or finds the end. */
+tn_status records_read_json(tn_records *records) TN_CHECKED;
 tn_status records_read_row(tn_records *records) TN_CHECKED;
 
 #endif

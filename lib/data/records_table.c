@@ -29,9 +29,29 @@ static void drop_spaces(tn_span *text)
         continue;
 }
 
+/* A bare CR ends lines if it ends the first. */
+static tn_status read_line(tn_records *records, tn_span *line)
+{
+    *line = records->after_cr;
+    if (!line->data)
+        TN_TRY(tn_input_line(records->input, line));
+    if (!line->data)
+        return TN_OK;
+    bool may_have_cr = records->lines++ == 0 || records->cr_ends_lines;
+    const char *cr = may_have_cr ? memchr(line->data, '\r', line->size) : NULL;
+    records->after_cr = (tn_span){0};
+    if (cr) {
+        records->cr_ends_lines = true;
+        records->after_cr = *line;
+        line->size = (size_t)(cr - line->data);
+        drop(&records->after_cr, line->size + 1);
+    }
+    return TN_OK;
+}
+
 static tn_status next_line(tn_records *records, table_row *row)
 {
-    TN_TRY(tn_input_line(records->input, &row->rest));
+    TN_TRY(read_line(records, &row->rest));
     row->bytes += row->rest.size + 1;
     if (row->bytes > (size_t)TN_LINE_LIMIT + 1) {
         tn_set_error("the row is longer than the limit of %d MiB; is a quote left open?",
@@ -50,7 +70,7 @@ static tn_status start_row(tn_records *records, table_row *row)
     for (;;) {
         *row = (table_row){0};
         TN_TRY(next_line(records, row));
-        records->latest.line = tn_input_line_number(records->input);
+        records->latest.line = records->lines;
         if (!row->rest.data) {
             records->form = FORM_ENDED;
             return TN_OK;
@@ -218,8 +238,6 @@ static tn_status add_column(tn_records *records, tn_json *seen)
 
 static tn_status read_header(tn_records *records, table_row *row)
 {
-    if (memchr(row->rest.data, '\r', row->rest.size))
-        return refuse_row(records, "lines end with a bare CR; save them with LF or CRLF");
     if (tn_span_starts_with(row->rest, tn_span_of("{\"")))
         return refuse_row(records, "this is JSON, not a table with a header");
     records->is_padded = is_padded(row->rest, records->separator);

@@ -124,6 +124,7 @@ means() {
     done
     formats=(--ids --chat --user '{a}' --assistant '{b}')
     echo a,c | fails 1 'stdin:1: there is no column "b"' tok "${formats[@]}" --records csv
+    printf 'a,b\nQ,\n' | fails 1 'stdin:2: --assistant gives an empty reply' tok "${formats[@]}" --records csv
     echo '{"a": 1}' | fails 1 'stdin:1: there is no "b"' tok "${formats[@]}"
     echo '{"a": null, "b": 1}' | fails 1 'stdin:1: "a" is null' tok "${formats[@]}"
 }

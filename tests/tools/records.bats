@@ -54,6 +54,7 @@ texts() {
     same <clean
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' clean; } | same
     head -c -1 clean | gzip | same
+    tr '\n' '\r' <clean | same
     sed 's/,/;/' clean | same
     sed 's/,/\t/' clean | same
     sed 's/,/\t/' clean | same --records tsv
@@ -88,7 +89,7 @@ texts() {
     refused 'text,a\n"b" c,1\n' '2: text follows a closing quote'
     refused 'text,a\nb,1\n"c,2\nd,3\n' '3: a quote is opened and never closed'
     refused 'text,a\ncaf\xe9,1\n' '2: .*save the file as UTF-8'
-    refused 'text,a\rb,1\r' '1: lines end with a bare CR'
+    refused 'text,a\rb,1\rc\r' '3: the row has 1 field'
     refused '{"text": "a"}\n' '1: this is JSON'
     refused "text$(seq -s '' -f ',%.0f' 65536)" '1: the header is past the limit of 65536 columns'
 }
