@@ -1,11 +1,13 @@
 # `make deps GOAL...` installs the system packages that those goals need, then makes them in a
 # second make, which finds the compilers that were not there for this one.
 
-PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjson-c-dev libedit-dev
+PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjson-c-dev libedit-dev \
+	libzstd-dev liblzma-dev libbz2-dev
 OPEN_MPI := openmpi-bin libopenmpi-dev
 PACKAGES_all := $(OPEN_MPI)
 PACKAGES_install := $(OPEN_MPI)
-PACKAGES_check := g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
+COMPRESSORS := zstd xz-utils bzip2 ncompress zip
+PACKAGES_check := $(COMPRESSORS) g++ bats libcmocka-dev libsimde-dev pkg-config gnuplot-nox
 PACKAGES_check-emulated := $(PACKAGES_check)
 PACKAGES_check-ranks := $(PACKAGES_check) $(OPEN_MPI) iproute2 procps
 PACKAGES_check-faults := bats gnuplot-nox
@@ -21,7 +23,7 @@ PACKAGES_bench-ranks := $(OPEN_MPI) python3
 PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
 PACKAGES_bench-q8 := $(PACKAGES_bench)
-PACKAGES_fuzz := clang libclang-rt-dev libomp-dev
+PACKAGES_fuzz := $(COMPRESSORS) clang libclang-rt-dev libomp-dev
 PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
 	python3-venv $(OPEN_MPI)
 

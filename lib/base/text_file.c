@@ -1,22 +1,14 @@
 /* The text files that come with other programs' models. */
 #include "base/text_file.h"
 
-#include "base/lfs.h"
-#include "base/size.h"
-
 enum {
     TEXT_FILE_LIMIT = 1 << 28 /* bytes */
 };
 
 tn_status text_file_open(const char *path, tn_input **input)
 {
-    tn_span start;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    TN_TRY(tn_input_peek(*input, sizeof LFS_POINTER_START, &start));
-    if (is_lfs_pointer(start))
-        return tn_fail(TN_ERROR_DATA, "%s: is " LFS_POINTER_ADVICE, path);
-    if (memchr(start.data, '\0', tn_min(start.size, sizeof LFS_POINTER_START)))
-        return tn_fail(TN_ERROR_DATA, "%s: is not UTF-8 text", path);
+    TN_TRY(tn_input_expect_text(*input));
     return tn_input_skip_mark(*input);
 }
 

@@ -1,5 +1,5 @@
-/* The text files that come with other programs' models and tokenizers. Each may be gzipped or start
- * with a byte-order mark, and a Git LFS pointer in its place is named as such. */
+/* The text files that come with other programs' models and tokenizers. Each may be compressed or
+ * start with a byte-order mark, and a Git LFS pointer in its place is named as such. */
 #ifndef BASE_TEXT_FILE_H
 #define BASE_TEXT_FILE_H
 

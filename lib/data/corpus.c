@@ -17,8 +17,7 @@ static bool is_output(const tn_corpus *corpus, const struct stat *file)
 
 static tn_status add_file(tn_corpus *corpus, const char *path, const struct stat *file)
 {
-    const char *suffix = strrchr(path, '.');
-    corpus->has_unknown_size |= !S_ISREG(file->st_mode) || (suffix && strcmp(suffix, ".gz") == 0);
+    corpus->has_unknown_size |= !S_ISREG(file->st_mode) || tn_is_named_as_compressed(path);
     corpus->total_bytes =
         corpus->has_unknown_size ? 0 : corpus->total_bytes + (uint64_t)file->st_size;
     TN_TRY(TN_RESERVE(corpus->paths, corpus->path_capacity, corpus->path_count + 1));
@@ -105,11 +104,20 @@ static tn_status count_and_pass_on(void *context, const tn_text_chunk *chunk)
     return tn_send_chunk(corpus->sink, *chunk);
 }
 
+/* The report comes last, so that the observer can flush what it was given. */
+static tn_status flush_and_report(void *context)
+{
+    tn_corpus *corpus = context;
+    if (corpus->sink.flush)
+        TN_TRY(corpus->sink.flush(corpus->sink.context));
+    return report_progress(corpus);
+}
+
 tn_status tn_corpus_read(tn_corpus *corpus, tn_chunk_sink sink)
 {
     tn_document_reader *reader = &corpus->reader;
     corpus->sink = sink;
-    reader->sink = (tn_chunk_sink){count_and_pass_on, corpus};
+    reader->sink = (tn_chunk_sink){count_and_pass_on, corpus, flush_and_report};
     TN_TRY(report_progress(corpus));
     if (reader->layout == TN_LAYOUT_PAIRS)
         return tn_read_pairs(reader, corpus->paths[0], corpus->paths[1]);

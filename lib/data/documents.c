@@ -15,7 +15,20 @@ typedef struct open_file {
 static tn_status open_file_init(open_file *file, tn_document_reader *reader, const char *path)
 {
     *file = (open_file){reader, .name = tn_name_of_path(path)};
-    return tn_input_open(path, reader->mode, &file->input);
+    TN_TRY(tn_input_open(path, reader->mode, &file->input));
+    tn_input_before_waiting(file->input, reader->sink.flush, reader->sink.context);
+    return TN_OK;
+}
+
+static void warn_of_records(const open_file *file)
+{
+    tn_syntax syntax = tn_input_syntax(file->input);
+    if (syntax == TN_SYNTAX_JSON)
+        tn_warn("%s: looks like JSON, whose syntax is taken as text; use `jsonl` FIELD or `chat`",
+                file->name);
+    if (syntax == TN_SYNTAX_CSV)
+        tn_warn("%s: looks like a table, whose syntax is taken as text; use `csv` COLUMN",
+                file->name);
 }
 
 static void open_file_release(open_file *file)
@@ -177,6 +190,8 @@ tn_status tn_read_documents(tn_document_reader *reader, const char *path)
 {
     TN_SCOPED(open_file) file = {0};
     TN_TRY(open_file_init(&file, reader, path));
+    if (reader->layout != TN_LAYOUT_FIELD && reader->layout != TN_LAYOUT_CHAT)
+        warn_of_records(&file);
     switch (reader->layout) {
     case TN_LAYOUT_FILE:
         return read_whole(&file);

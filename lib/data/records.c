@@ -33,6 +33,7 @@ static tn_status guess_syntax(const tn_records *records, tn_record_syntax *synta
 
 tn_status tn_records_open(tn_input *input, tn_record_reading *reading, tn_records **result)
 {
+    TN_TRY(tn_input_expect_text(input));
     TN_OWNED(tn_records) *records = NULL;
     TN_TRY(TN_ALLOC(records, 1));
     *records = (tn_records){input, reading};

@@ -87,8 +87,6 @@ static tn_status expect_magic(tn_stream_reader *reader)
     const char *remedy = "if it is text, run it through tok first";
     if (is_lfs_pointer(start))
         remedy = "it is " LFS_POINTER_ADVICE;
-    else if (tn_span_starts_with(start, tn_span_of("\x1f\x8b")))
-        remedy = "it is gzipped: run it through zcat first";
     else if (memchr(start.data, '\0', tn_min(start.size, 256)))
         remedy = "tok makes one from text, and shard --from reads other programs' token files";
     return tn_fail(TN_ERROR_DATA, "%s: not a token stream; %s", reader->name, remedy);

@@ -7,7 +7,6 @@
 #include "data/token_file_layout.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -95,8 +94,8 @@ static tn_status add_documents(shard_writer *writer, const uint32_t *ids, size_t
 /* Bare ids may start with any bytes, gzip's among them, so there the name has to tell. */
 static tn_input_mode mode_for(tn_token_format format, const char *path)
 {
-    bool may_be_gzip = format == TN_TOKENS_LLMC || fnmatch("*.gz", path, 0) == 0;
-    return may_be_gzip ? TN_INPUT_TEXT : TN_INPUT_RAW;
+    bool may_be_compressed = format == TN_TOKENS_LLMC || tn_is_named_as_compressed(path);
+    return may_be_compressed ? TN_INPUT_BINARY : TN_INPUT_RAW;
 }
 
 static tn_status import_file(const tn_token_files *files, const char *path, shard_writer *writer)

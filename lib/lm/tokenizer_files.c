@@ -156,6 +156,20 @@ tn_status tn_tokenizer_write_stream(tn_tokenizer *tokenizer, const char *const *
     return tn_stream_finish(stream);
 }
 
+typedef struct observed_input {
+    const tn_tokenizer *tokenizer;
+    const tn_input *input;
+} observed_input;
+
+static tn_status tell_observer(void *context)
+{
+    const observed_input *observed = context;
+    const tn_tokenizer *tokenizer = observed->tokenizer;
+    if (!tokenizer->observer)
+        return TN_OK;
+    return tokenizer->observer(tokenizer->observer_state, tn_input_offset(observed->input), 0);
+}
+
 tn_status tn_tokenizer_read_stream(tn_tokenizer *tokenizer, const char *path,
                                    tn_token_writer *writer, void *state)
 {
@@ -164,6 +178,8 @@ tn_status tn_tokenizer_read_stream(tn_tokenizer *tokenizer, const char *path,
     TN_OWNED(tn_input) *input = NULL;
     TN_OWNED(tn_stream_reader) *stream = NULL;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    observed_input observed = {tokenizer, input};
+    tn_input_before_waiting(input, tell_observer, &observed);
     TN_TRY(tn_stream_reader_create(input, &stream));
     if (!tokenizer->handle.is_open) {
         TN_TRY(tn_tokenizer_expect_openable(tokenizer));

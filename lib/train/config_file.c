@@ -138,6 +138,7 @@ tn_status tn_read_config_file(tn_trainer *trainer, const char *path)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    TN_TRY(tn_input_expect_text(input));
     unsigned outer = begin_source(trainer);
     tn_status status = apply_lines(trainer, input);
     trainer->source = outer;

@@ -15,11 +15,15 @@ fuzz-setup: all $(FUZZ)/no_checksum.so
 	@PATH='$(abspath $(BUILD))/bin':"$$PATH" LD_PRELOAD=no_checksum.so LD_LIBRARY_PATH='$(FUZZ)' \
 		tests/fuzz/make-seeds '$(FUZZ)/inputs' >/dev/null
 
+# A decompressor may reserve a window of 2 GiB, and its buffers, on the word of a header.
+FUZZ_MALLOC_MB := 512
+fuzz-input: FUZZ_MALLOC_MB := 2100
+
 # The work is in memory, because a converted model is synced.
 fuzz-%: fuzz-setup
 	@work=$$(mktemp -d -p /dev/shm) && trap 'rm -rf "$$work"' EXIT && cd "$$work" && \
 		{ ASAN_OPTIONS=allocator_may_return_null=1 '$(FUZZ)/bin/$*_fuzz' -seed=1 -timeout=20 \
-			-max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=512 -artifact_prefix='$(FUZZ)/$*-' \
+			-max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=$(FUZZ_MALLOC_MB) -artifact_prefix='$(FUZZ)/$*-' \
 			'$(FUZZ)/inputs/$*' 2>log || { tail -n 60 log >&2; false; }; } && \
 		echo "fuzz $*: no finding. $$(tail -n 1 log)"
 

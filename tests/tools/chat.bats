@@ -111,7 +111,7 @@ get_up() {
     [[ $(printf 'hi\n?\n' | ask --lines) == $'hello\nwhat' && $(ask -p hi --system F) == salut ]]
     [[ $(echo hi | ask --echo) == $'<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\nhello' ]]
     [[ $(printf '\xef\xbb\xbfh\r\n\r\ni\r\n' | ask --echo) == "$(ask -p $'h\n\ni' --echo)" ]]
-    printf '\xff\xfeh\0i\0' | fails 1 'stdin:1: the text is UTF-16' ask
+    [[ $(printf '\xff\xfeh\0i\0' | ask) == "$(echo hi | ask)" ]]
     [[ $(printf 'hi\r\n \r\n\n?' | ask --lines) == $'hello\n\n\nwhat' ]]
     fails 2 'apply only with --chat' sample "$model" --system F -p hi
 }

@@ -311,3 +311,17 @@ on_terminal() {
     on_terminal 'shard --to llmc shards'
     [[ $status == 2 && $output == *'will not write binary data'* ]]
 }
+
+@test "a held-out end that is unlike the rest brings a warning that names --by-hash" {
+    prose 200000 >words
+    seq 6000 >numbers
+    for order in 'words numbers' 'numbers words'; do
+        # shellcheck disable=SC2086
+        tok --split line $order >joined
+        shard -q <joined 2>said
+        grep 'warning: the end of the input.*unlike the rest.*--by-hash' said
+        [[ $(shard -q --by-hash <joined 2>&1) == shards ]]
+    done
+    [[ $(tok words | shard -q 2>&1) == shards ]]
+    [[ $({ prose 900 && seq 40; } | tok | shard -q 2>&1) == shards ]]
+}

@@ -117,7 +117,7 @@ documents() {
     refused '{"text": "a"}\r{"text": "b"}' 'lines end with a bare CR'
     refused "{\"a\": $(head -c 5000 /dev/zero | tr '\0' '[')" 'nested deeper than the limit of 2048'
     fails 1 'cut short' tok -d stream
-    printf '\xff\xfe{\0' | fails 1 'UTF-16' tok --ids --jsonl text
+    printf '\xff\xfe\0\xdc' | fails 1 'damaged UTF-16' tok --ids --jsonl text
 }
 
 @test "a bad record in an array is named by its line" {
@@ -128,7 +128,7 @@ documents() {
 }
 
 @test "an endless line is refused at the limit" {
-    fails 1 'zero:1: the line is longer than the limit of 64 MiB' tok --ids --split line /dev/zero
+    fails 1 'zero:1: the line is longer than the limit of 64 MiB' tok --ids --raw --split line /dev/zero
 }
 
 @test "--chat writes ChatML from messages and from instructions alike" {
@@ -207,6 +207,6 @@ documents() {
 
 @test "a failed write is an error, from whichever thread" {
     head -c 1000000 /dev/zero >zeros
-    fails 1 '^tok: stdout: .*File too large' with_file_limit 300 tok --threads 3 zeros >stream
+    fails 1 '^tok: stdout: .*File too large' with_file_limit 300 tok --raw --threads 3 zeros >stream
     fails 1 '^tok: stdout: .*No space' tok --threads 3 --ids zeros >/dev/full
 }

@@ -49,8 +49,7 @@ TEST(lines_read_the_same_however_the_file_was_saved)
         assert_lines(scratch_file("lines", tn_span_of(forms[i])), "a||x\ry|");
     assert_lines(scratch_file("lines", tn_span_of("")), "");
     assert_lines(scratch_file("lines", tn_span_of("\357\273\277")), "");
-    assert_refused(scratch_file("lines", (tn_span){"\377\376a\0\n\0", 6}),
-                   "lines:1: the text is UTF-16");
+    assert_lines(scratch_file("lines", (tn_span){"\377\376a\0\r\0\n\0", 8}), "a|");
 }
 
 TEST(gzip_members_are_joined_and_every_truncation_is_noticed)
@@ -89,6 +88,29 @@ TEST(the_size_of_a_text_is_foreseen_from_its_start)
         assert_int_equal(tn_input_offset(input), text.size / 4);
         assert_in_range(tn_input_expected_size(input), text.size * 0.9, text.size * 1.1);
     }
+}
+
+TEST(half_a_line_in_a_pipe_means_waiting_and_the_last_line_stays_valid)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], "one\n", 4), 4);
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+    TN_OWNED(tn_input) *input = NULL;
+    tn_span line = {0};
+    assert_ok(tn_input_open(path, TN_INPUT_TEXT, &input));
+    assert_ok(tn_input_line(input, &line));
+    assert_int_equal(write(ends[1], "tw", 2), 2);
+    assert_true(tn_input_would_wait(input));
+    assert_int_equal(write(ends[1], "o\n", 2), 2);
+    assert_false(tn_input_would_wait(input));
+    assert_true(tn_span_equal(line, tn_span_of("one")));
+    assert_ok(tn_input_line(input, &line));
+    assert_true(tn_span_equal(line, tn_span_of("two")));
+    assert_int_equal(tn_input_offset(input), 8);
+    close(ends[0]);
+    close(ends[1]);
 }
 
 TEST(a_line_in_an_open_pipe_is_delivered)
@@ -146,6 +168,7 @@ int main(void)
         cmocka_unit_test(lines_read_the_same_however_the_file_was_saved),
         cmocka_unit_test(gzip_members_are_joined_and_every_truncation_is_noticed),
         cmocka_unit_test(the_size_of_a_text_is_foreseen_from_its_start),
+        cmocka_unit_test(half_a_line_in_a_pipe_means_waiting_and_the_last_line_stays_valid),
         cmocka_unit_test(a_line_in_an_open_pipe_is_delivered),
         cmocka_unit_test(an_endless_line_is_refused_at_the_limit),
         cmocka_unit_test(a_file_is_replaced_only_by_a_commit),

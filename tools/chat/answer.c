@@ -9,26 +9,29 @@
 #include <unistd.h>
 
 /* Bypasses stdio, whose buffer would cut characters in two. */
-static tn_status show_new_text(const session *talk, tn_request *request, tn_buffer *reply)
+static tn_status show_new_text(const session *talk, tn_request *request, tn_buffer *reply,
+                               escaper *screen)
 {
     tn_span text;
     TN_SCOPED(tn_buffer) shown = {0};
     TN_TRY_AT(tn_request_read(request, &text.data, &text.size, NULL, NULL, NULL), "%s",
               talk->settings->model.checkpoint);
     TN_TRY(tn_buffer_append(reply, text.data, text.size));
-    TN_TRY(append_escaped(&shown, text, talk->escapes));
+    TN_TRY(append_escaped_piece(screen, &shown, text, talk->escapes,
+                                tn_get_number(request, "finished") != 0));
     return tn_write_fully(STDOUT_FILENO, "stdout", shown.data, shown.size);
 }
 
 tn_status answer(session *talk, tn_span message, tn_request *request)
 {
     TN_SCOPED(tn_buffer) reply = {0};
+    escaper screen = {0};
     while (tn_get_number(request, "finished") == 0) {
         if (was_interrupted())
             tn_request_cancel(request);
         else
             TN_TRY(tn_engine_step(talk->settings->model.engine));
-        TN_TRY(show_new_text(talk, request, &reply));
+        TN_TRY(show_new_text(talk, request, &reply, &screen));
     }
     TN_TRY(tn_write_fully(STDOUT_FILENO, "stdout", "\n", 1));
 

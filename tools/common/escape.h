@@ -6,7 +6,9 @@
 
 enum {
     ESCAPE_SEPARATORS = 1, /* for a field of a line: \n, \r, \t and \\ */
-    ESCAPE_UNPRINTABLE = 2 /* for a terminal: other controls, and bytes that are not UTF-8: \xHH */
+    /* For a terminal: \xHH for other controls and bytes that are not UTF-8, and \r for a CR that no
+     * LF follows, since what came next would overwrite the line. */
+    ESCAPE_UNPRINTABLE = 2
 };
 
 static inline bool is_control(uint32_t code)
@@ -15,6 +17,16 @@ static inline bool is_control(uint32_t code)
 }
 
 tn_status append_escaped(tn_buffer *to, tn_span text, unsigned escapes) TN_CHECKED;
+
+/* The same for text that comes in pieces. The end of one is held back while the next could change
+ * how it is shown: part of a character, or a CR. Starts as {0}. */
+typedef struct escaper {
+    char held[3];
+    size_t held_size;
+} escaper;
+
+tn_status append_escaped_piece(escaper *state, tn_buffer *to, tn_span piece, unsigned escapes,
+                               bool is_last) TN_CHECKED;
 
 /* The separator whose two-byte escape begins the text, which is not empty; or NULL. */
 const char *unescape_separator(tn_span text);

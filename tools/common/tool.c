@@ -70,10 +70,31 @@ void warn(const char *format, ...)
     va_end(arguments);
 }
 
+/* How often the same cause has been seen, now included. Only the latest few causes are counted. */
+static size_t count_cause(const char *cause)
+{
+    static struct {
+        char text[256];
+        size_t count;
+    } seen[16];
+    static size_t used;
+    for (size_t i = 0; i < TN_COUNT(seen); i++)
+        if (strcmp(seen[i].text, cause) == 0)
+            return ++seen[i].count;
+    size_t i = used++ % TN_COUNT(seen);
+    snprintf(seen[i].text, sizeof seen[i].text, "%s", cause);
+    return seen[i].count = 1;
+}
+
+/* A message reads "file: cause". A folder may have thousands of files with one cause. */
 static void show_library_warning(void *context, const char *message)
 {
     (void)context;
-    warn("%s", message);
+    const size_t most = 5;
+    const char *cause = strstr(message, ": ");
+    size_t count = cause ? count_cause(cause) : 1;
+    if (count <= most)
+        warn("%s%s", message, count == most ? " (no more of these are shown)" : "");
 }
 
 static void TN_PRINTF(1) complain(const char *format, ...)

@@ -2,7 +2,6 @@
 #include "sample/output.h"
 
 #include "base/file.h"
-#include "common/escape.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,14 +58,18 @@ tn_status add_to_record(const printer *out, output_record *record, const new_out
         if (out->form == FORM_IDS)
             TN_TRY(tn_buffer_print(&record->bytes, "%s%u", space, news->ids[i]));
     }
-    return out->form == FORM_TEXT ? append_escaped(&record->bytes, news->text, out->escapes)
-                                  : TN_OK;
+    if (out->form != FORM_TEXT)
+        return TN_OK;
+    return append_escaped_piece(&record->screen, &record->bytes, news->text, out->escapes, false);
 }
 
 tn_status end_record(const printer *out, output_record *record)
 {
     const sample_settings *settings = out->settings;
     record->has_ended = true;
+    if (out->form == FORM_TEXT)
+        TN_TRY(append_escaped_piece(&record->screen, &record->bytes, tn_span_of(""), out->escapes,
+                                    true));
     if (settings->lines && settings->logprobs)
         TN_TRY(tn_buffer_print(&record->bytes, "\t%s", tn_buffer_span(&record->logprobs).data));
     if (settings->lines || out->form == FORM_IDS)

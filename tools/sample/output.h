@@ -2,6 +2,7 @@
 #ifndef SAMPLE_OUTPUT_H
 #define SAMPLE_OUTPUT_H
 
+#include "common/escape.h"
 #include "lm/streams.h"
 #include "sample/settings.h"
 
@@ -24,6 +25,7 @@ typedef struct printer {
 typedef struct output_record {
     tn_buffer bytes;    /* the text, or a stream's ids */
     tn_buffer logprobs; /* the second field of a line */
+    escaper screen;
     bool has_ids, has_ended;
 } output_record;
 

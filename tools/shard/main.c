@@ -4,6 +4,7 @@
 #include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
+#include "data/split_check.h"
 #include "data/token_file.h"
 #include "lm/tokenizer.h"
 
@@ -83,8 +84,20 @@ static uint64_t all_tokens(const tn_shards *shards)
     return tn_shards_tokens(shards, TN_SPLIT_TRAIN) + tn_shards_tokens(shards, TN_SPLIT_VAL);
 }
 
+static tn_status warn_of_unlike_tail(tn_shards *shards)
+{
+    bool is_unlike;
+    TN_TRY(tn_compare_splits(shards, &is_unlike));
+    bool has_documents = tn_shards_documents(shards, TN_SPLIT_VAL) >= 10;
+    if (is_unlike)
+        warn("the end of the input, held out for validation, is unlike the rest, as when it is "
+             "sorted or corpora are joined; --by-hash holds out documents from all of it%s",
+             has_documents ? "" : ", once tok --split has made many");
+    return TN_OK;
+}
+
 /* Says what was written, and prints its path. */
-static tn_status announce(const settings *chosen)
+static tn_status announce(const settings *chosen, bool is_split_by_name)
 {
     TN_OWNED(tn_shards) *shards = NULL;
     TN_TRY(tn_shards_open(chosen->output, &shards));
@@ -96,6 +109,8 @@ static tn_status announce(const settings *chosen)
         warn("the %s part is empty%s", train == 0 ? "training" : "validation",
              chosen->shards.by_hash ? "; --by-hash needs many documents, as tok --split makes"
                                     : "");
+    if (!chosen->shards.by_hash && !is_split_by_name)
+        TN_TRY(warn_of_unlike_tail(shards));
     return print("%s\n", chosen->output);
 }
 
@@ -115,7 +130,7 @@ static tn_status write_stream(const command_line *line, const settings *chosen)
     defer_stop_signals();
     progress_start("tokens", 0, 0);
     TN_TRY(tn_shards_write(reader, chosen->output, &chosen->shards));
-    return announce(chosen);
+    return announce(chosen, false);
 }
 
 /* As val.bin, tiny_shakespeare_val.bin and fineweb_val_000000.bin are. */
@@ -157,7 +172,7 @@ static tn_status import_files(const command_line *line, const settings *chosen)
     defer_stop_signals();
     progress_start("tokens", 0, 0);
     TN_TRY(tn_token_files_import(&files, chosen->output, &as_named.shards));
-    return announce(&as_named);
+    return announce(&as_named, files.val_count > 0);
 }
 
 static tn_status cat(tn_shards *shards, const tn_split *split, const settings *chosen)

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 typedef struct decoder {
     const settings *chosen;
@@ -42,9 +43,19 @@ static tn_status print_run(void *context, const uint32_t *ids, size_t count, uns
     decoder *state = context;
     if (!state->knows_content)
         TN_TRY(learn_content(state));
-    TN_TRY(text_printer_write(state->printer, ids, count, flags));
-    /* Otherwise it ends a frame or a role, and the next may be slow to come. */
-    return flags & TN_RUN_ENDS_DOCUMENT ? TN_OK : flush_output();
+    return text_printer_write(state->printer, ids, count, flags);
+}
+
+/* Both are called before waiting on a pipe, whose writer may itself be waiting for the text. */
+static tn_status flush_text(void *context __attribute__((unused)))
+{
+    return flush_output();
+}
+
+static tn_status observe_stream(void *context, uint64_t bytes __attribute__((unused)),
+                                uint64_t total_bytes __attribute__((unused)))
+{
+    return flush_text(context);
 }
 
 /* Without -v, each stream is decoded by its own tokenizer. */
@@ -57,6 +68,7 @@ static tn_status decode_stream(decoder *state, const char *path)
     }
     state->path = path;
     state->knows_content = false;
+    tn_tokenizer_observe(state->printer->tokenizer, observe_stream, NULL);
     tn_status status = tn_tokenizer_read_stream(state->printer->tokenizer, path, print_run, state);
     if (status == TN_ERROR_ARGUMENT)
         return tn_fail(TN_ERROR_DATA, "%s; leave out -v", tn_error_message());
@@ -115,6 +127,8 @@ static tn_status decode_ids(text_printer *printer, const char *path)
 {
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
+    TN_TRY(tn_input_expect_text(input));
+    tn_input_before_waiting(input, flush_text, NULL);
     id_reader reader = {printer, (size_t)tn_get_number(printer->tokenizer, "vocabulary"),
                         tn_name_of_path(path), .line = 1};
     tn_span block;
@@ -131,7 +145,8 @@ tn_status decode_tokens(const settings *chosen)
 {
     if (chosen->vocab || chosen->ids)
         TN_TRY(tn_tokenizer_open(chosen->tokenizer, chosen->vocab));
-    TN_SCOPED(text_printer) printer = {chosen->tokenizer, chosen->separator};
+    TN_SCOPED(text_printer)
+    printer = {chosen->tokenizer, chosen->separator, .on_terminal = isatty(STDOUT_FILENO)};
     decoder state = {chosen, &printer};
     choose_layout(&printer, chosen, "text");
     for (size_t i = 0; i < chosen->operand_count; i++) {

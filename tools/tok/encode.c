@@ -66,7 +66,7 @@ static tn_status show_progress(void *context, uint64_t bytes, uint64_t total_byt
         observed->has_started = true;
     }
     progress_update((double)bytes, "%sB read", abbreviated((double)bytes).text);
-    return TN_OK;
+    return flush_output(); /* the input may be about to wait for our answer */
 }
 
 static void warn_about_documents(const settings *chosen)

@@ -42,7 +42,7 @@ static const option_spec options[] = {
     {TOKENIZER("csv"), .value_name = "COLUMN", .help = "that column of a CSV or TSV table"},
     {TOKENIZER("chat"), .help = "each record is a conversation; replies are targets"},
     {TOKENIZER("pairs"), .help = "line-aligned files SOURCE and TARGET"},
-    {TOKENIZER("raw"), .help = "do not undo gzip"},
+    {TOKENIZER("raw"), .help = "take files as bytes: undo no compression or UTF-16"},
     {TOKENIZER("records"), .value_name = "csv|tsv|jsonl", .help = "their syntax",
      .heading = "Records"},
     {TOKENIZER("bad-records"), .value_name = "error|skip", .help = "stop, or skip and count them"},

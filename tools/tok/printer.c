@@ -29,11 +29,15 @@ static tn_status put_escaped(text_printer *printer, tn_span text)
     return tn_buffer_append(&printer->text, text.data + start, text.size - start);
 }
 
-static tn_status print_text(text_printer *printer)
+static tn_status print_text(text_printer *printer, bool is_last)
 {
-    TN_TRY(print_bytes(tn_buffer_span(&printer->text)));
+    tn_span text = tn_buffer_span(&printer->text);
     printer->text.size = 0;
-    return TN_OK;
+    if (!printer->on_terminal)
+        return print_bytes(text);
+    TN_SCOPED(tn_buffer) shown = {0};
+    TN_TRY(append_escaped_piece(&printer->screen, &shown, text, ESCAPE_UNPRINTABLE, is_last));
+    return print_bytes(tn_buffer_span(&shown));
 }
 
 static tn_status end_last_document(text_printer *printer, bool another_follows)
@@ -74,20 +78,20 @@ tn_status text_printer_write(text_printer *printer, const uint32_t *ids, size_t 
                                         : tn_buffer_append(&printer->text, text.data, text.size));
         printer->last_byte = text.data[text.size - 1];
         if (printer->text.size >= PRINT_SIZE)
-            TN_TRY(print_text(printer));
+            TN_TRY(print_text(printer, false));
     }
     printer->in_document = !(flags & TN_RUN_ENDS_DOCUMENT);
     if (!printer->in_document && printer->is_one_per_line) {
         TN_TRY(begin_target(printer));
         TN_TRY(put(printer, "\n"));
     }
-    return print_text(printer);
+    return print_text(printer, false);
 }
 
 tn_status text_printer_finish(text_printer *printer)
 {
     TN_TRY(end_last_document(printer, false));
-    return print_text(printer);
+    return print_text(printer, true);
 }
 
 void text_printer_release(text_printer *printer)

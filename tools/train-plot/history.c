@@ -48,7 +48,8 @@ static tn_status open_log(const char *name, tn_input **input)
     bool is_folder = strcmp(name, "-") != 0 && stat(name, &about) == 0 && S_ISDIR(about.st_mode);
     TN_FREED char *path = NULL;
     TN_TRY(tn_format(&path, "%s%s", name, is_folder ? "/log.tsv" : ""));
-    return tn_input_open(path, TN_INPUT_TEXT, input);
+    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
+    return tn_input_expect_text(*input);
 }
 
 tn_status read_history(const char *name, size_t first_drawn, history *run)

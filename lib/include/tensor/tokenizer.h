@@ -54,7 +54,8 @@ tn_status tn_tokenizer_read_stream(tn_tokenizer *tokenizer, const char *path,
 tn_status tn_tokenizer_train(tn_tokenizer *tokenizer, const char *const *paths, size_t count);
 tn_status tn_tokenizer_write_json(const tn_tokenizer *tokenizer, int fd);
 
-/* Is told how much of a corpus has been read, first before any has. The total is 0 if unknown. A
+/* Is told how much of a corpus has been read, first before any has. The total is 0 if unknown. It
+ * is also called before waiting on a pipe, when the writer has had every document that has ended. A
  * status other than TN_OK ends the work, which then returns it. */
 typedef tn_status tn_tokenizer_observer(void *state, uint64_t bytes, uint64_t total_bytes);
 void tn_tokenizer_observe(tn_tokenizer *tokenizer, tn_tokenizer_observer *observer, void *state);
