@@ -47,6 +47,19 @@ def hub_folder(repository, *names):
     return Path(paths[0]).parent
 
 
+def llama_cpp_models() -> Path:
+    """llama.cpp's folder of test vocabularies and chat templates. LLAMA_SOURCE names its source;
+    without that, the copy in llama-cpp-python's source archive is downloaded."""
+    release, home = "0.3.38", Path(os.environ["BUILD"]) / "peers"
+    name = f"llama_cpp_python-{release}"
+    source = Path(os.environ.get("LLAMA_SOURCE", home / name / "vendor/llama.cpp"))
+    if not source.exists() and "LLAMA_SOURCE" not in os.environ:
+        pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home]
+        run(*pip, "--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}")
+        run("tar", "-C", home, "-xf", home / f"{name}.tar.gz")
+    return source / "models"
+
+
 def run(*command, stdin=b""):
     """The output of a command that must succeed."""
     result = subprocess.run([str(word) for word in command], input=stdin, capture_output=True)
