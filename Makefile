@@ -15,9 +15,10 @@ endif
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers $(WERROR)
 ALL_CPPFLAGS = -D_GNU_SOURCE -DTN_VERSION='"$(VERSION)"' -Ilib/include -Ilib $(CPPFLAGS)
-ALL_CFLAGS = -std=c11 -fPIC -fopenmp -fno-math-errno -fno-semantic-interposition \
+# -fopenmp-simd only lets `omp simd` vectorize a loop; no OpenMP runtime is linked.
+ALL_CFLAGS = -std=c11 -fPIC -pthread -fopenmp-simd -fno-math-errno -fno-semantic-interposition \
 	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
-ALL_LDFLAGS = -fopenmp $(SANITIZERS) $(LDFLAGS)
+ALL_LDFLAGS = -pthread $(SANITIZERS) $(LDFLAGS)
 
 # A user's text as one word of the shell, but for a leading ~/, which not every shell has expanded.
 quoted = $(subst '~/,~/','$(subst ','\'',$(1))')

@@ -13,18 +13,19 @@ PACKAGES_check-ranks := $(PACKAGES_check) $(OPEN_MPI) iproute2 procps
 PACKAGES_check-faults := bats gnuplot-nox
 PACKAGES_recipes := curl bzip2 ca-certificates gnuplot-nox
 PACKAGES_check-examples := bats $(PACKAGES_recipes)
-PACKAGES_check-install := bats git clang libomp-dev $(OPEN_MPI)
+PACKAGES_check-install := bats git clang $(OPEN_MPI)
 PACKAGES_check-bare := git debootstrap
 PACKAGES_check-qemu := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 PACKAGES_check-peers := python3-venv $(PACKAGES_check-examples)
 PACKAGES_bench := $(PACKAGES_check-peers) time
 PACKAGES_bench-tok := $(PACKAGES_bench)
 PACKAGES_bench-ranks := $(OPEN_MPI) python3
+PACKAGES_bench-sharing := python3
 PACKAGES_bench-eval := $(PACKAGES_bench)
 PACKAGES_bench-sample := $(PACKAGES_bench) cmake g++
 PACKAGES_bench-q8 := $(PACKAGES_bench)
-PACKAGES_fuzz := $(COMPRESSORS) clang libclang-rt-dev libomp-dev
-PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy libomp-dev shellcheck mandoc \
+PACKAGES_fuzz := $(COMPRESSORS) clang libclang-rt-dev
+PACKAGES_lint := $(PACKAGES_check) git clang-format clang-tidy shellcheck mandoc \
 	python3-venv $(OPEN_MPI)
 
 GOALS := $(filter-out deps,$(MAKECMDGOALS))

@@ -11,7 +11,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or operations.h: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 2
+#define TN_BACKEND_VERSION 3
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
@@ -41,6 +41,7 @@ typedef struct tn_device {
     tn_dtype activation_type;
     tn_dtype weight_type; /* if not fp32, training keeps fp32 master weights beside these */
     bool is_host;         /* its memory is ordinary memory, so a mapped file can serve as weights */
+    struct tn_pool *pool; /* its host threads, for tn_pool_run between operations; NULL if none */
 } tn_device;
 
 /* The largest sizes that a run will pass to the operations. */

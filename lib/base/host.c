@@ -4,7 +4,8 @@
 #include "base/size.h"
 
 #include <limits.h>
-#include <omp.h>
+#include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,55 +30,110 @@ static void read_line(const char *path, char *text, int size)
         fclose(file);
 }
 
-/* The limit in a cgroup file that holds "LIMIT" or "LIMIT PERIOD", in periods, rounded up.
- * A missing file and "max" both mean no limit. */
-static size_t read_limit(const char *path)
+/* Reads "LIMIT" or "LIMIT PERIOD" from a cgroup's file. A missing file, "max" and -1 give 0. */
+static size_t read_setting(const char *folder, const char *name, size_t *period)
 {
-    char text[64], *rest;
-    read_line(path, text, sizeof text);
-    size_t limit = strtoull(text, &rest, 10);
-    size_t period = tn_max(strtoull(rest, NULL, 10), 1);
-    return limit > 0 ? tn_divide_up(limit, period) : SIZE_MAX;
+    char path[PATH_MAX], text[64] = "", *rest;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX)
+        read_line(path, text, sizeof text);
+    long long limit = strtoll(text, &rest, 10);
+    if (period)
+        *period = strtoull(rest, NULL, 10);
+    return limit > 0 ? (size_t)limit : 0;
 }
 
-/* The tightest limit of that name on this process's cgroup (version 2) and those above it. */
-static size_t cgroup_limit(const char *name)
+/* One cgroup's own limit. A CPU quota is in cores, rounded up. */
+static size_t read_limit(const char *folder, tn_resource resource, bool is_version_2)
 {
-    char group[PATH_MAX] = "";
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    if (!file)
-        return SIZE_MAX;
-    while (fgets(group, sizeof group, file) && strncmp(group, "0::", 3) != 0)
-        continue;
-    fclose(file);
+    size_t limit, period = 1;
+    if (resource == TN_MEMORY_BYTES)
+        limit = read_setting(folder, is_version_2 ? "memory.max" : "memory.limit_in_bytes", NULL);
+    else if (is_version_2)
+        limit = read_setting(folder, "cpu.max", &period);
+    else if ((limit = read_setting(folder, "cpu.cfs_quota_us", NULL)))
+        period = read_setting(folder, "cpu.cfs_period_us", NULL);
+    return limit && period ? tn_divide_up(limit, period) : SIZE_MAX;
+}
 
+/* The tightest limit on a group and those above it, in the hierarchy at /sys/fs/cgroup`mount`. A
+ * container may have only its own group mounted, and then the walk finds it at the top. */
+static size_t hierarchy_limit(const char *root, const char *mount, const char *group,
+                              tn_resource resource, bool is_version_2)
+{
+    char folder[PATH_MAX];
+    int length = snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root, mount, group);
+    if (length >= PATH_MAX)
+        return SIZE_MAX;
     size_t limit = SIZE_MAX;
-    for (char *end = strchr(group, '\n'); end; end = strrchr(group, '/')) {
+    char *below_top = folder + length - strlen(group);
+    for (char *end = folder + length; end; end = strrchr(below_top, '/')) {
         *end = '\0';
-        char path[PATH_MAX + 64];
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", strchrnul(group, '/'), name);
-        limit = tn_min(limit, read_limit(path));
+        limit = tn_min(limit, read_limit(folder, resource, is_version_2));
     }
     return limit;
 }
 
+static bool is_listed(const char *name, char *list)
+{
+    while (list)
+        if (strcmp(strsep(&list, ","), name) == 0)
+            return true;
+    return false;
+}
+
+/* Each line of /proc/self/cgroup is "ID:CONTROLLERS:GROUP". Version 2 lists no controllers, and is
+ * mounted at the top, or in a hybrid system at "unified". Version 1 has a mount for each. */
+size_t tn_cgroup_limit(const char *root, tn_resource resource)
+{
+    const char *mount = resource == TN_CPU_CORES ? "/cpu" : "/memory", *controller = mount + 1;
+    char line[PATH_MAX];
+    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return SIZE_MAX;
+    size_t limit = SIZE_MAX;
+    while (fgets(line, sizeof line, file)) {
+        *strchrnul(line, '\n') = '\0';
+        char *group = line;
+        strsep(&group, ":");
+        char *controllers = strsep(&group, ":");
+        if (group && !*controllers) {
+            limit = tn_min(limit, hierarchy_limit(root, "", group, resource, true));
+            limit = tn_min(limit, hierarchy_limit(root, "/unified", group, resource, true));
+        } else if (group && is_listed(controller, controllers)) {
+            limit = tn_min(limit, hierarchy_limit(root, mount, group, resource, false));
+        }
+    }
+    fclose(file);
+    return limit;
+}
+
+static size_t allowed_cores(void)
+{
+    cpu_set_t mask[8]; /* Linux has at most 8,192 */
+    return sched_getaffinity(0, sizeof mask, mask) == 0 ? (size_t)CPU_COUNT_S(sizeof mask, mask)
+                                                        : 1;
+}
+
 int tn_default_threads(void)
 {
-    size_t threads = tn_min((size_t)omp_get_max_threads(), cgroup_limit("cpu.max"));
-    return (int)tn_min(threads, TN_THREAD_LIMIT);
+    const char *variable = getenv("OMP_NUM_THREADS"); /* of a list, the first counts */
+    long asked = variable ? strtol(variable, NULL, 10) : 0;
+    size_t threads = asked > 0 ? (size_t)asked : allowed_cores();
+    return (int)tn_min(tn_min(threads, tn_cgroup_limit("", TN_CPU_CORES)), TN_THREAD_LIMIT);
 }
 
 int tn_share_of_threads(int core_sharers, int processes)
 {
-    size_t threads = tn_min((size_t)omp_get_num_procs() / (size_t)core_sharers,
-                            cgroup_limit("cpu.max") / (size_t)processes);
+    size_t threads = tn_min(allowed_cores() / (size_t)core_sharers,
+                            tn_cgroup_limit("", TN_CPU_CORES) / (size_t)processes);
     return (int)tn_max(tn_min(threads, (size_t)tn_default_threads()), 1);
 }
 
 static size_t physical_limit(void)
 {
     size_t bytes = tn_size_product((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
-    return tn_min(bytes, cgroup_limit("memory.max"));
+    return tn_min(bytes, tn_cgroup_limit("", TN_MEMORY_BYTES));
 }
 
 static size_t address_limit(void)

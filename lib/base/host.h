@@ -8,7 +8,16 @@ enum {
     TN_THREAD_LIMIT = 1024
 };
 
-/* The cores in the affinity mask, or fewer if the cgroup's quota or OMP_NUM_THREADS says so. */
+typedef enum tn_resource {
+    TN_CPU_CORES,
+    TN_MEMORY_BYTES,
+} tn_resource;
+
+/* The tightest limit that cgroups of version 1 or 2 put on this process, or SIZE_MAX. `root` is
+ * the folder that holds proc and sys: "" for the real ones. */
+size_t tn_cgroup_limit(const char *root, tn_resource resource);
+
+/* OMP_NUM_THREADS, or else the cores in the affinity mask; fewer if the cgroup's quota says so. */
 int tn_default_threads(void);
 
 /* The same for one of `processes` under one quota, of which `core_sharers` may run on its cores. */

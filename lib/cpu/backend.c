@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cpu/classifier_plan.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
@@ -15,6 +16,7 @@ static void cpu_device_free(cpu_device *device)
         return;
     for (size_t i = 0; i < CPU_BUFFER_COUNT; i++)
         free(device->buffers[i].data);
+    tn_pool_free(device->base.pool);
     free(device->workers);
     free(device);
 }
@@ -37,14 +39,13 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
                                .activation_type = TN_F32,
                                .weight_type = TN_F32,
                                .is_host = true};
-    snprintf(device->base.description, sizeof device->base.description, "cpu (%s, %d thread%s)",
-             isa->name, options->threads, options->threads == 1 ? "" : "s");
     device->isa = isa;
     device->gemm_kernels = bf16 && isa->bf16 ? isa->bf16 : &isa->kernels->floats;
     device->quantized = isa->vnni ? isa->vnni : &isa->kernels->quantized;
     device->is_bf16 = bf16;
-    device->threads = options->threads;
-    TN_TRY(cpu_start_team(device));
+    TN_TRY(cpu_start_threads(device, options->threads));
+    snprintf(device->base.description, sizeof device->base.description, "cpu (%s, %d thread%s)",
+             isa->name, device->threads, device->threads == 1 ? "" : "s");
     *result = &TN_TAKE(device)->base;
     return TN_OK;
 }

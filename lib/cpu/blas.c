@@ -64,8 +64,8 @@ static void load(void)
         return;
     int (*build)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
     int (*threads)(void) = (int (*)(void))dlsym(library, "openblas_get_num_threads");
-    /* The serial build is wrong when calls overlap. The OpenMP build takes its number of threads
-     * from ours. And a program that had already loaded it with threads is to keep them. */
+    /* The serial build is wrong when calls overlap. The OpenMP build would start threads beside
+     * ours. And a program that had already loaded it with threads is to keep them. */
     if (!build || !threads || build() == SERIAL_BUILD || build() == OPENMP_BUILD || threads() != 1)
         return;
     blas.sgemm = (__typeof__(blas.sgemm))dlsym(library, "cblas_sgemm");

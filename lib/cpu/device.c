@@ -1,88 +1,44 @@
-/* The team of threads, and the memory that it shares. */
+/* Running tasks on the pool, and the memory that its threads share. */
 #include "cpu/device.h"
 
+#include "base/float_mode.h"
 #include "base/memory.h"
+#include "base/pool.h"
 
-#include <omp.h>
-#include <pthread.h>
 #include <sys/mman.h>
+
+typedef struct loop {
+    cpu_worker *workers;
+    cpu_task *task;
+    const void *job;
+    uint64_t number;
+} loop;
+
+static void run_task(void *context, size_t index, int thread)
+{
+    const loop *running = context;
+    cpu_worker *worker = &running->workers[thread];
+    if (worker->last_loop != running->number) {
+        worker->last_loop = running->number;
+        worker->kept_b.data = NULL;
+    }
+    cpu_prefetch_clear(&worker->prefetcher);
+    running->task(worker, running->job, index);
+}
 
 /* Tasks run with subnormal numbers flushed to zero. They arise in the tails of a softmax and in
  * Adam's averages, matter to neither, and can cost a hundred cycles each. Fixing the whole mode
- * also keeps the caller's rounding direction from reaching one thread's results. */
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-
-enum {
-    TASK_MODE = 0x9fc0 /* MXCSR: flush results and inputs, round to nearest, no traps */
-};
-
-static uint64_t swap_float_mode(uint64_t mode)
-{
-    uint64_t previous = _mm_getcsr();
-    _mm_setcsr((unsigned)mode);
-    return previous;
-}
-#elif defined(__aarch64__)
-enum {
-    TASK_MODE = 1 << 24 /* FPCR: the same */
-};
-
-static uint64_t swap_float_mode(uint64_t mode)
-{
-    uint64_t previous;
-    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(previous) : "r"(mode) : "memory");
-    return previous;
-}
-#else
-enum {
-    TASK_MODE
-};
-
-static uint64_t swap_float_mode(uint64_t mode)
-{
-    return mode;
-}
-#endif
-
-static size_t share_start(const cpu_device *device, size_t count, int thread)
-{
-    return count * (size_t)thread / (size_t)device->threads;
-}
-
-/* A thread begins with its own share, where the last operation is likely to have left the same rows
- * in its cache. Then it steals the others' tasks, since cores are seldom equally fast. */
-static void work(cpu_device *device, cpu_task *task, const void *job, size_t count, int thread)
-{
-    uint64_t mode = swap_float_mode(TASK_MODE);
-    cpu_worker *worker = &device->workers[thread];
-    worker->kept_b.data = NULL;
-    for (int i = 0; i < device->threads; i++) {
-        int owner = (thread + i) % device->threads;
-        atomic_size_t *next = &device->workers[owner].next_task;
-        size_t end = share_start(device, count, owner + 1);
-        while (atomic_load_explicit(next, memory_order_relaxed) < end) {
-            size_t index = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
-            cpu_prefetch_clear(&worker->prefetcher);
-            if (index < end)
-                task(worker, job, index);
-        }
-    }
-    swap_float_mode(mode);
-}
-
+ * also keeps the caller's rounding direction from reaching the results. */
 void cpu_run(cpu_device *device, cpu_task *task, const void *job, size_t count)
 {
-    for (int i = 0; i < device->threads; i++)
-        atomic_store_explicit(&device->workers[i].next_task, share_start(device, count, i),
-                              memory_order_relaxed);
-    if (count < 2 || device->threads == 1) {
-        work(device, task, job, count, 0);
-        return;
-    }
-    /* Always the whole team: OpenMP ends the threads that a smaller one leaves out. */
-#pragma omp parallel num_threads(device->threads)
-    work(device, task, job, count, omp_get_thread_num());
+    uint64_t mode = tn_float_mode();
+    tn_set_float_mode(TN_FLUSH_TO_ZERO);
+    /* On a cache line of its own, since other cores read it while this one writes its stack. */
+    struct {
+        _Alignas(128) loop running;
+    } line = {{device->workers, task, job, ++device->workers[0].loops_started}};
+    tn_pool_run(device->base.pool, run_task, &line.running, count);
+    tn_set_float_mode(mode);
 }
 
 typedef struct ranges {
@@ -111,38 +67,18 @@ bool cpu_has_address_space(size_t bytes)
     return trial != MAP_FAILED && munmap(trial, bytes) == 0;
 }
 
-static size_t stack_bytes(void)
+tn_status cpu_start_threads(cpu_device *device, int threads)
 {
-    size_t bytes = 0;
-    pthread_attr_t defaults;
-    if (pthread_attr_init(&defaults) == 0) {
-        pthread_attr_getstacksize(&defaults, &bytes);
-        pthread_attr_destroy(&defaults);
-    }
-    return bytes + (1 << 16); /* and its guard */
-}
-
-static void do_nothing(cpu_worker *worker, const void *job, size_t index)
-{
-    (void)worker, (void)job, (void)index;
-}
-
-tn_status cpu_start_team(cpu_device *device)
-{
-    size_t threads = (size_t)device->threads;
+    TN_TRY(tn_pool_create(threads, &device->base.pool));
+    device->threads = tn_pool_threads(device->base.pool);
     void *workers;
-    TN_TRY(tn_alloc_block(threads * sizeof(cpu_worker), &workers));
+    TN_TRY(tn_alloc_block((size_t)device->threads * sizeof(cpu_worker), &workers));
     device->workers = workers;
-    for (size_t i = 0; i < threads; i++) {
+    for (int i = 0; i < device->threads; i++) {
         device->workers[i].device = device;
         device->workers[i].kernels = device->isa->kernels;
+        device->workers[i].last_loop = device->workers[i].loops_started = 0;
     }
-    /* OpenMP ends the process if it cannot make a thread, so see that the stacks fit, and have
-     * them made now, before anything else takes the room. */
-    if (threads > 1 && !cpu_has_address_space(tn_size_product(threads - 1, stack_bytes())))
-        return tn_fail(TN_ERROR_MEMORY,
-                       "out of memory: no room for the stacks of %zu threads; use fewer", threads);
-    cpu_run(device, do_nothing, NULL, threads);
     return TN_OK;
 }
 

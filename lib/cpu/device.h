@@ -1,4 +1,4 @@
-/* The CPU as a device: its kernels, its team of threads and their scratch memory.
+/* The CPU as a device: its kernels, its pool of threads and their scratch memory.
  *
  * An operation splits its work into tasks by shape alone, and no two tasks write the same element.
  * So it does not matter which thread runs which, and any number of threads gives the same bits. */
@@ -29,9 +29,10 @@ typedef struct cpu_device cpu_device;
 
 /* One thread's own memory. Pages that it never touches cost nothing. */
 typedef struct cpu_worker {
-    _Alignas(128) atomic_size_t next_task; /* of its share of the running loop */
     _Alignas(128) const cpu_device *device;
     const cpu_kernels *kernels;
+    uint64_t loops_started;    /* counted in the first worker, whose thread starts them */
+    uint64_t last_loop;        /* the number of the latest in which this thread had a task */
     cpu_prefetcher prefetcher; /* empty when a task begins */
     cpu_view kept_b;           /* packed by an earlier task of this loop, or without data */
     _Alignas(128) float packed_a[CPU_BLOCK_M * (CPU_BLOCK_CELLS + CPU_CACHE_LINE_FLOATS)];
@@ -70,8 +71,8 @@ static inline cpu_device *cpu_of(tn_device *device)
     return (cpu_device *)device;
 }
 
-/* Makes the workers and starts their threads. */
-tn_status cpu_start_team(cpu_device *device) TN_CHECKED;
+/* Makes the pool, which may get fewer threads, and a worker for each. */
+tn_status cpu_start_threads(cpu_device *device, int threads) TN_CHECKED;
 
 /* Whether the process may still map this much more memory. */
 bool cpu_has_address_space(size_t bytes);

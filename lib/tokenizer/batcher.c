@@ -2,9 +2,10 @@
 #include "tokenizer/batcher.h"
 
 #include "base/memory.h"
+#include "base/pool.h"
+#include "base/waiting.h"
 #include "tokenizer/split_points.h"
 
-#include <omp.h>
 #include <stdio.h>
 
 enum {
@@ -18,6 +19,7 @@ struct text_batcher {
     pretokenizer splitter;
     job_handler handler;
     int threads;
+    tn_pool *pool; /* NULL until a batch has more than one job */
     uint64_t forced_splits;
 
     /* The text of each closed chunk, end to end, and then that of the open chunk. The chunks' own
@@ -48,6 +50,7 @@ void text_batcher_free(text_batcher *batcher)
 {
     if (!batcher)
         return;
+    tn_pool_free(batcher->pool);
     pretokenizer_release(&batcher->splitter);
     tn_buffer_release(&batcher->text);
     free(batcher->chunks);
@@ -77,31 +80,53 @@ static size_t plan_jobs(text_batcher *batcher, text_job jobs[JOB_LIMIT])
     return count;
 }
 
-/* Messages belong to threads, so that of the first failure in order is copied to the caller's. */
-static tn_status run_jobs(job_handler handler, text_job *jobs, size_t count, int threads)
-{
-    tn_status first_failure = TN_OK;
+typedef struct job_queue {
+    job_handler handler;
+    text_job *jobs;
+    size_t count;
+    atomic_size_t next;
+    tn_counter delivered;
+
+    /* Messages belong to threads, so that of the first failure in order is kept for the caller. */
+    tn_status status;
     char message[2048];
-#pragma omp parallel for ordered schedule(dynamic) num_threads(threads) if (count > 1)
-    for (size_t i = 0; i < count; i++) {
-        jobs[i].thread = omp_get_thread_num();
-        tn_status status = handler.work(handler.context, jobs[i]);
-#pragma omp ordered
-        if (first_failure == TN_OK) {
+} job_queue;
+
+/* Jobs are taken in order, so the one whose turn it is to be delivered always has a thread. */
+static void take_jobs(void *context, size_t task, int thread)
+{
+    (void)task;
+    job_queue *queue = context;
+    job_handler handler = queue->handler;
+    for (size_t i; (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) {
+        queue->jobs[i].thread = thread;
+        tn_status status = handler.work(handler.context, queue->jobs[i]);
+        tn_counter_await(&queue->delivered, (unsigned)i);
+        if (queue->status == TN_OK) {
             if (status == TN_OK && handler.deliver)
-                status = handler.deliver(handler.context, jobs[i]);
+                status = handler.deliver(handler.context, queue->jobs[i]);
             if (status != TN_OK)
-                snprintf(message, sizeof message, "%s", tn_error_message());
-            first_failure = status;
+                snprintf(queue->message, sizeof queue->message, "%s", tn_error_message());
+            queue->status = status;
         }
+        tn_counter_add(&queue->delivered, 1);
     }
-    return first_failure == TN_OK ? TN_OK : tn_fail(first_failure, "%s", message);
+}
+
+static tn_status run_jobs(text_batcher *batcher, text_job *jobs, size_t count)
+{
+    if (count > 1 && !batcher->pool)
+        TN_TRY(tn_pool_create(batcher->threads, &batcher->pool));
+    job_queue queue = {batcher->handler, jobs, count};
+    size_t takers = tn_min(count, (size_t)tn_pool_threads(batcher->pool));
+    tn_pool_run(batcher->pool, take_jobs, &queue, takers);
+    return queue.status == TN_OK ? TN_OK : tn_fail(queue.status, "%s", queue.message);
 }
 
 tn_status text_batcher_flush(text_batcher *batcher)
 {
     text_job jobs[JOB_LIMIT];
-    TN_TRY(run_jobs(batcher->handler, jobs, plan_jobs(batcher, jobs), batcher->threads));
+    TN_TRY(run_jobs(batcher, jobs, plan_jobs(batcher, jobs)));
     tn_buffer *text = &batcher->text;
     text->size -= batcher->closed_bytes;
     memmove(text->data, text->data + batcher->closed_bytes, text->size);

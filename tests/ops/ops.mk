@@ -1,11 +1,11 @@
 # Two programs that hold any backend to the references: `ops`, one operation at a time, and `model`.
-# So that they can be carried to a machine with a GPU, they need only the C library and OpenMP, and
-# `model` also zlib.
+# So that they can be carried to a machine with a GPU, they need only the C library, and `model`
+# also zlib.
 
 REFERENCE_OBJECTS := $(call objects_of,$(wildcard tests/reference/*.c))
 BARE_OBJECTS := $(filter $(BUILD)/obj/lib/cpu/%,$(LIB_OBJECTS)) \
-	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c q8_0.c random.c \
-		strided.c))
+	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c pool.c q8_0.c \
+		random.c strided.c waiting.c))
 
 $(BUILD)/tests/ops: $(call objects_of,$(wildcard tests/ops/*.c)) $(REFERENCE_OBJECTS) $(BARE_OBJECTS)
 	@mkdir -p $(@D)

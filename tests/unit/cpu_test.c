@@ -169,16 +169,16 @@ TEST(large_gemms_finish_under_a_limit_on_address_space)
     assert_true_with_room(200, multiplies_without_blas);
 }
 
-static bool refuses_many_threads(void)
+static bool multiplies_with_fewer_threads(void)
 {
     tn_device *device;
-    return open_cpu("", 48, TN_PRECISION_FP32, &device) == TN_ERROR_MEMORY &&
-           strstr(tn_error_message(), "48 threads");
+    return open_cpu("", 1000, TN_PRECISION_FP32, &device) == TN_OK &&
+           !strstr(device->description, "1000 threads") && large_gemms_are_exact(device);
 }
 
-TEST(threads_whose_stacks_do_not_fit_are_an_error)
+TEST(a_device_has_fewer_threads_if_their_stacks_do_not_fit)
 {
-    assert_true_with_room(64, refuses_many_threads);
+    assert_true_with_room(200, multiplies_with_fewer_threads);
 }
 
 TEST(openblas_gives_exact_gemms_and_leaves_the_environment_alone)
@@ -200,7 +200,7 @@ int main(void)
     /* Those that fork come before any that start threads or load OpenBLAS. */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_gemms_finish_under_a_limit_on_address_space),
-        cmocka_unit_test(threads_whose_stacks_do_not_fit_are_an_error),
+        cmocka_unit_test(a_device_has_fewer_threads_if_their_stacks_do_not_fit),
         cmocka_unit_test(an_unknown_instruction_set_is_refused_with_the_choices),
         cmocka_unit_test(the_default_is_the_best_set_and_bf16_only_where_it_has_instructions),
         cmocka_unit_test(the_callers_floating_point_mode_neither_matters_nor_changes),
