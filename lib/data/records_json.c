@@ -139,7 +139,7 @@ static tn_status read_line(tn_records *records)
 
 static tn_status read_value(tn_records *records)
 {
-    tn_span text;
+    tn_span text = {0};
     uint64_t line = records->next_line;
     TN_TRY(peek_value(records, 0, &text));
     if (text.size == 0)
@@ -201,7 +201,7 @@ static tn_status starts_list(const tn_records *records, size_t start, bool *is_l
     *is_list = false;
     if (!records->reading->is_list_item)
         return TN_OK;
-    tn_span text;
+    tn_span text = {0};
     TN_OWNED(tn_json) *item = NULL;
     TN_TRY(peek_value(records, start + 1, &text));
     tn_status status =
