@@ -101,7 +101,7 @@ is() {
     fails 1 'three has 3 lines, but five has 5$' bleu --ref five three
     fails 1 'stdin has 0 lines, but five has 5$' bleu --ref five </dev/null
     fails 1 'no translations' bleu --ref /dev/null </dev/null
-    head -c 1048577 /dev/zero >long
+    head -c 1048577 /dev/zero | tr '\0' a >long
     fails 1 'long:1: .* limit of 1 MiB' bleu --ref five long
     tok five >stream
     fails 1 'a token stream' bleu --ref five stream

@@ -184,10 +184,11 @@ value() {
     printf '\xff\xff\xff\xff' | dd of=folder/model.safetensors bs=1 conv=notrunc status=none \
         seek=$(($(wc -c <folder/model.safetensors) - 4))
     ckpt-convert folder diverged
-    echo '{"text": "the sun"}' >text
+    echo 'the sun' >text
+    echo '{"text": "the sun"}' >passage
     fails 0 'warning: diverged: the loss is not finite' ckpt-eval diverged text
     fails 0 'warning: diverged: the loss is not finite' ckpt-eval diverged text --lines
-    fails 1 'diverged: its output is not finite' ckpt-eval diverged text --task lambada
+    fails 1 'diverged: its output is not finite' ckpt-eval diverged passage --task lambada
     fails 1 "diverged: the model's output is not finite" sample diverged -p the
 }
 

@@ -67,7 +67,7 @@ repeated() {
         fails 1 "^tok: bad.json:.*$1" tok -v bad.json
     }
     refused 'Git LFS pointer' 'version https://git-lfs.github.com/spec/v1\n'
-    refused 'not UTF-8 text' 'PK\3\4\0\0'
+    refused 'is binary data' '\n\x0e\x08\x03\x12\0\0'
     refused '2: not valid JSON' '{"model":\n{'
     refused 'name its folder' '{"a": 0}'
     refused 'not a number from 0 to 1' '{"model": {"vocab": {"a": 0, "b": 4000000000}}}'
