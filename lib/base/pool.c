@@ -6,6 +6,7 @@
 #include "base/pool.h"
 
 #include "base/float_mode.h"
+#include "base/host.h"
 #include "base/memory.h"
 #include "base/waiting.h"
 
@@ -91,9 +92,12 @@ static void *run_worker(void *argument)
         loops_seen = tn_counter_read(&pool->loops_started);
         if (tn_counter_read(&pool->stop))
             return NULL;
+        double start = tn_seconds();
         unsigned finished = run_tasks(pool, (int)(self - pool->threads));
-        if (finished > 0)
+        if (finished > 0) {
             tn_counter_add(&pool->finished_by_workers, finished);
+            backoff.worked_seconds += tn_seconds() - start;
+        }
     }
 }
 

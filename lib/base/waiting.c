@@ -16,13 +16,19 @@
 #include <time.h>
 #include <unistd.h>
 
-static const double SPIN_SECONDS = 300e-6;      /* then the thread sleeps */
-static const double YIELD_EVERY_SECONDS = 4e-6; /* while it spins */
-static const double LOST_CORE_SECONDS = 500e-6; /* a longer yield ran a busy thread's time slice */
-static const double LONGEST_REST_SECONDS =
-    64e-3; /* how long a core that falls free may stay idle */
-static const double CONTENDED_SHARE =
-    1.0 / 8; /* of the time since a rest; lose more and it doubles */
+/* A waiting thread spins this long before it sleeps, and yields this often meanwhile. */
+static const double SPIN_SECONDS = 300e-6;
+static const double YIELD_EVERY_SECONDS = 4e-6;
+
+/* A yield that takes longer than this has let another thread do real work. */
+static const double LOST_CORE_SECONDS = 100e-6;
+
+/* A worker that loses its core rests as long again. If the loss is a large share of the work that
+ * it did since its last rest, the core is better left to others, and the rests grow. The longest
+ * is how long a core that falls free may stay idle. */
+static const double CONTENDED_SHARE = 1.0 / 4;
+static const double REST_GROWTH = 4;
+static const double LONGEST_REST_SECONDS = 64e-3;
 
 enum {
     SLEEPER = 1,
@@ -84,7 +90,7 @@ double tn_counter_await(tn_counter *counter, unsigned value)
     if (poll_briefly(counter, value))
         return 0;
     double start = tn_seconds(), yielded_at = start, yield_seconds = 0;
-    while (yielded_at - start < SPIN_SECONDS) {
+    while (yielded_at - start < SPIN_SECONDS && yield_seconds < LOST_CORE_SECONDS) {
         if (poll_briefly(counter, value))
             return 0;
         double now = tn_seconds();
@@ -101,9 +107,9 @@ double tn_counter_await(tn_counter *counter, unsigned value)
 
 void tn_back_off(tn_backoff *backoff, double lost_seconds, tn_counter *stop)
 {
-    bool is_contended = lost_seconds >= CONTENDED_SHARE * (tn_seconds() - backoff->ended_at);
-    double seconds = lost_seconds + (is_contended ? 2 * backoff->seconds : 0);
-    backoff->seconds = fmin(seconds, LONGEST_REST_SECONDS);
-    sleep_unless_reached(stop, 1, &(struct timespec){.tv_nsec = (long)(backoff->seconds * 1e9)});
-    backoff->ended_at = tn_seconds();
+    bool is_contended = lost_seconds >= CONTENDED_SHARE * backoff->worked_seconds;
+    double seconds = lost_seconds + (is_contended ? REST_GROWTH * backoff->rest_seconds : 0);
+    *backoff = (tn_backoff){.rest_seconds = fmin(seconds, LONGEST_REST_SECONDS)};
+    struct timespec limit = {.tv_nsec = (long)(backoff->rest_seconds * 1e9)};
+    sleep_unless_reached(stop, 1, &limit);
 }

@@ -24,7 +24,8 @@ double tn_counter_await(tn_counter *counter, unsigned value);
 
 /* One thread's exponential backoff from a core that others want. It starts as {0}. */
 typedef struct tn_backoff {
-    double seconds, ended_at; /* of the last rest */
+    double rest_seconds;   /* the length of its last rest */
+    double worked_seconds; /* since then; the thread adds to this */
 } tn_backoff;
 
 /* Rests after losing the core for `lost_seconds`. The rest ends early if `stop` is not 0. */

@@ -74,14 +74,18 @@ def run(script: str, side: Side) -> Seconds:
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
     environment |= {"PATH": f"{side.build}/bin:{os.environ['PATH']}", "threads": side.threads}
     before = Seconds(processor_seconds(), time.perf_counter())
-    subprocess.run(
+    result = subprocess.run(
         ["bash", "-e", "-o", "pipefail", "-c", script],
         cwd=side.folder,
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
-        check=True,
+        stderr=subprocess.PIPE,
+        text=True,
+        check=False,
     )
+    if result.returncode != 0:
+        raise SystemExit(f"{script}\n{result.stderr}")
     return Seconds(processor_seconds() - before.processor, time.perf_counter() - before.wall)
 
 
@@ -105,7 +109,8 @@ def compare(jobs: dict[str, str], sides: dict[str, Side], rounds: int) -> None:
             times = {s: run(script, s) for s in ([second, first] if i % 2 else [first, second])}
             pairs.append((times[first], times[second]))
         processor = columns([(a.processor, b.processor) for a, b in pairs])
-        print(name, *processor, *columns([(a.wall, b.wall) for a, b in pairs]), sep="\t", flush=True)
+        wall = columns([(a.wall, b.wall) for a, b in pairs])
+        print(name, *processor, *wall, sep="\t", flush=True)
 
 
 def write_inputs(source: Path, folder: Path) -> None:
