@@ -12,6 +12,7 @@ static attention_job make_job(const tn_attention_args *args)
     job.kept_scale = 1 / (1 - args->dropout.rate);
     job.threshold = tn_dropout_threshold(args->dropout.rate);
     job.group = (int)(args->heads / args->kv_heads);
+    job.reach = (int)(args->window > 0 ? tn_min(args->window, NO_WINDOW) : NO_WINDOW);
     return job;
 }
 

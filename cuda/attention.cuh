@@ -28,6 +28,9 @@
 /* The running maximum before any key. Were it -infinity, a masked score minus it would be NaN. */
 constexpr float NO_MAXIMUM = -1e30f;
 
+/* A window longer than any sequence, which can still be added to a position. */
+constexpr int NO_WINDOW = 1 << 30;
+
 /* What backward needs to know of a query. The first kernel leaves it for the second. */
 struct alignas(16) query_summary {
     float log2_sum, expected;
@@ -41,6 +44,7 @@ struct attention_job : tn_attention_args {
     float kept_scale;   /* 1 / (1 - rate) */
     uint32_t threshold; /* of dropout; 0 keeps everything */
     int group;          /* GQA: query heads per key head */
+    int reach;          /* the sliding window, or NO_WINDOW */
     unsigned tiles;     /* blocks per sequence and head */
 };
 
@@ -72,7 +76,7 @@ struct attention_block : tn_sequence {
     int head; /* of the queries; where keys are owned, the first of their group */
     int key_head;
     int first;
-    int diagonal; /* query i sees key j if j <= i + diagonal */
+    int diagonal; /* query i sees key j if i + diagonal - reach < j <= i + diagonal */
 
     __device__ __forceinline__ attention_block(const attention_job &whole, owning side,
                                                int tile_rows)
@@ -88,6 +92,12 @@ struct attention_block : tn_sequence {
         diagonal = job.causal ? key_count - query_count : key_count;
     }
 
+    /* The first key that the query sees. */
+    __device__ __forceinline__ int first_key(int query) const
+    {
+        return max(0, query + diagonal + 1 - job.reach);
+    }
+
     /* One past the last key that the query sees. */
     __device__ __forceinline__ int key_end(int query) const
     {
@@ -98,6 +108,24 @@ struct attention_block : tn_sequence {
     __device__ __forceinline__ int first_query(int key) const
     {
         return max(0, key - diagonal);
+    }
+
+    /* One past the last query that sees the key. */
+    __device__ __forceinline__ int query_end(int key) const
+    {
+        return max(0, min(key - diagonal + job.reach, query_count));
+    }
+
+    __device__ __forceinline__ bool sees(int query, int key) const
+    {
+        return key >= first_key(query) && key < key_end(query);
+    }
+
+    /* Where the block's queries start to read keys, in tiles of this size. The tiles lie where they
+     * would without a window, so a query's result does not depend on the block that it is in. */
+    __device__ __forceinline__ int first_tile_key(int tile_keys) const
+    {
+        return first_key(first) / tile_keys * tile_keys;
     }
 
     /* The block's rows of a matrix that is laid out as q, as y, or as k and v. */

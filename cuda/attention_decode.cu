@@ -40,7 +40,7 @@ static __global__ void __launch_bounds__(DECODE_THREADS) decode(const attention_
 
     pack<PACK> q = load_or_zero(block.like_q(job.q, block.head), 0, channel), y = {};
     float maximum = NO_MAXIMUM, sum = 0;
-    for (int first = 0; first < block.key_count; first += KEYS_AT_ONCE * teams) {
+    for (int first = block.first_key(0); first < block.key_count; first += KEYS_AT_ONCE * teams) {
         pack<PACK> k[KEYS_AT_ONCE], v[KEYS_AT_ONCE];
         FOR_EACH (i, KEYS_AT_ONCE) {
             k[i] = load_or_zero(block.like_k(job.k), first + i * teams + team, channel);

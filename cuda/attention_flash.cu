@@ -44,11 +44,12 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
     forward_tiles<D> &tiles = *dynamic_shared<forward_tiles<D>>();
     int warp_row = first_row_of_warp<D>(), first_query = block.first + warp_row;
     int warp_keys = first_query < block.query_count ? block.key_end(first_query + ROWS - 1) : 0;
-    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1);
+    int block_start = block.first_tile_key(STREAMED_ROWS);
+    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1) - block_start;
 
     auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], block.like_k(job.k), step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], block.like_k(job.v), step * STREAMED_ROWS);
+        fetch_tile(tiles.k[step % 2], block.like_k(job.k), block_start + step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], block.like_k(job.v), block_start + step * STREAMED_ROWS);
     };
     if (block_keys > 0) {
         fetch_tile(tiles.q, block.like_q(job.q, block.head), block.first);
@@ -62,7 +63,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
         dropout_keys[r] = block.dropout_key(first_query + row_of(r));
 
     auto use = [&](int step) {
-        int first_key = step * STREAMED_ROWS;
+        int first_key = block_start + step * STREAMED_ROWS;
         if (first_key >= warp_keys)
             return;
         auto p = multiply_rows<ROWS, STREAMED_ROWS>(tiles.q + warp_row, tiles.k[step % 2]);

@@ -61,6 +61,13 @@ __device__ __forceinline__ void mask_keys(warp_matrix<ROWS, COLUMNS> &scores,
                                           const attention_block<bf16> &block, int first_query,
                                           int first_key)
 {
+    if (first_key < block.first_key(first_query + ROWS - 1)) {
+        FOR_EACH (r, scores.lane_rows) {
+            int start = block.first_key(first_query + row_of(r)) - first_key - column_of(0);
+            FOR_EACH (c, scores.lane_columns)
+                scores(r, c) = past_first_column(c) >= start ? scores(r, c) : -INFINITY;
+        }
+    }
     if (first_key + COLUMNS <= block.key_end(first_query))
         return;
     FOR_EACH (r, scores.lane_rows) {

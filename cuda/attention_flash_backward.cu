@@ -91,11 +91,12 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dq(const 
     query_tiles<D> &tiles = *dynamic_shared<query_tiles<D>>();
     int warp_row = first_row_of_warp<D>(), first_query = block.first + warp_row;
     int warp_keys = first_query < block.query_count ? block.key_end(first_query + ROWS - 1) : 0;
-    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1);
+    int block_start = block.first_tile_key(STREAMED_ROWS);
+    int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1) - block_start;
 
     auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], block.like_k(job.k), step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], block.like_k(job.v), step * STREAMED_ROWS);
+        fetch_tile(tiles.k[step % 2], block.like_k(job.k), block_start + step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], block.like_k(job.v), block_start + step * STREAMED_ROWS);
     };
     if (block_keys > 0) {
         fetch_tile(tiles.q, block.like_q(job.q, block.head), block.first);
@@ -110,7 +111,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dq(const 
     auto use = [&](int step) {
 #pragma unroll 1
         for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
-            int first_key = step * STREAMED_ROWS + slice;
+            int first_key = block_start + step * STREAMED_ROWS + slice;
             if (first_key >= warp_keys)
                 break;
             swizzled_row<D> *k = tiles.k[step % 2] + slice, *v = tiles.v[step % 2] + slice;
@@ -130,13 +131,20 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dq(const 
     write_rows(block.like_q(job.gradients.q, block.head), first_query, dq, tiles.q + warp_row);
 }
 
-/* mask_keys, where the rows are keys. The ends need no mask: a query past the end has q = dy = 0
- * and adds nothing, and a key past the end spoils only its own row, which is not written. */
+/* mask_keys, where the rows are keys. A key past the end needs no mask: it spoils only its own
+ * row, which is not written. */
 template <int ROWS>
 __device__ __forceinline__ void mask_queries(warp_matrix<ROWS, SLICE> &scores,
                                              const attention_block<bf16> &block, int first_key,
                                              int first_query)
 {
+    if (first_query + SLICE > block.query_end(first_key)) {
+        FOR_EACH (r, scores.lane_rows) {
+            int end = block.query_end(first_key + row_of(r)) - first_query - column_of(0);
+            FOR_EACH (c, scores.lane_columns)
+                scores(r, c) = past_first_column(c) < end ? scores(r, c) : -INFINITY;
+        }
+    }
     if (block.first_query(first_key + ROWS - 1) <= first_query)
         return;
     FOR_EACH (r, scores.lane_rows) {
@@ -158,7 +166,8 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dkv(const
     key_tiles<D> &tiles = *dynamic_shared<key_tiles<D>>();
     int warp_row = first_row_of_warp<D>(), first_key = block.first + warp_row;
     int block_start = block.first_query(block.first);
-    int steps = tiles_in(block.query_count - block_start) * job.group;
+    int steps =
+        tiles_in(block.query_end(block.first + OWNED_ROWS<D> - 1) - block_start) * job.group;
     auto tile_start = [&](unsigned step) -> int {
         return block_start + step / job.group * STREAMED_ROWS;
     };
@@ -185,7 +194,7 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dkv(const
         for (int slice = 0; slice < STREAMED_ROWS; slice += SLICE) {
             int first_query = tile_start(step) + slice;
             if (first_key >= block.key_end(first_query + SLICE - 1) ||
-                first_query >= block.query_count)
+                first_query >= block.query_end(first_key + ROWS - 1))
                 continue;
             swizzled_row<D> *q = tiles.q[step % 2] + slice, *dy = tiles.dy[step % 2] + slice;
             auto p = multiply_rows<ROWS, SLICE>(tiles.k + warp_row, q);

@@ -122,12 +122,13 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const atte
         maxima[r] = NO_MAXIMUM;
         dropout_keys[r] = block.dropout_key(first_query + r);
     }
-    for (int first = 0; first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
+    for (int first = block.first_tile_key(WARP);
+         first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
         tiles.stream(block.like_k(job.k), block.like_k(job.v), first);
         row_numbers p = tiles.multiply_rows(0);
         int key = first + lane;
         FOR_EACH (r, ROWS) {
-            float score = key < block.key_end(first_query + r) ? p[r] : -INFINITY;
+            float score = block.sees(first_query + r, key) ? p[r] : -INFINITY;
             float maximum = fmaxf(maxima[r], warp_max(score));
             float correction = fast_exp2((maxima[r] - maximum) * job.scale_to_base2);
             float weight = fast_exp2((score - maximum) * job.scale_to_base2);
@@ -153,7 +154,7 @@ __device__ __forceinline__ void softmax_backward(float &p, float &ds,
                                                  query_summary summary, int query, int key)
 {
     const attention_job &job = block.job;
-    bool seen = query < block.query_count && key < block.key_end(query);
+    bool seen = query < block.query_count && block.sees(query, key);
     float probability = seen ? fast_exp2(p * job.scale_to_base2 - summary.log2_sum) : 0;
     float mask = tn_dropout_keeps(summary.dropout_key, key, job.threshold) ? job.kept_scale : 0;
     ds = probability * (mask * ds - summary.expected);
@@ -185,7 +186,8 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_backward_dq(const 
     }
 
     row_sums dq;
-    for (int first = 0; first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
+    for (int first = block.first_tile_key(WARP);
+         first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
         tiles.stream(block.like_k(job.k), block.like_k(job.v), first);
         row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
         FOR_EACH (r, ROWS)
@@ -209,8 +211,9 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_backward_dkv(const
     tiles.copy(tiles.owned[1], block.like_k(job.v), first_key, ROWS);
 
     row_sums dk, dv;
+    int end = block.query_end(block.first + BLOCK_ROWS - 1);
     for (int head = block.head; head < block.head + job.group; head++) {
-        for (int first = block.first_query(block.first); first < block.query_count; first += WARP) {
+        for (int first = block.first_query(block.first); first < end; first += WARP) {
             tiles.stream(block.like_q(job.q, head), block.like_y(job.gradients.y, head), first);
             row_numbers p = tiles.multiply_rows(0), ds = tiles.multiply_rows(1);
             int query = first + lane;

@@ -15,13 +15,22 @@ static unsigned team_size(size_t packs)
     return lanes;
 }
 
+template <int N>
+static __device__ __forceinline__ pack<N> load_weights(const tn_norm_args &args, size_t column)
+{
+    pack<N> weights = load<N>(args.weight + column);
+    FOR_EACH (i, N)
+        weights[i] += args.weight_offset;
+    return weights;
+}
+
 /* A team with no row sees an empty one, so that it can still take part in its warp's sums. */
 template <typename T, int N>
 static __global__ void normalize(tn_norm_args args, unsigned lanes)
 {
     size_t row = (size_t)blockIdx.x * (BLOCK / lanes) + threadIdx.x / lanes;
     bool present = row < args.rows;
-    size_t offset = present ? row * args.width : 0, width = present ? args.width : 0;
+    size_t offset = present ? tn_norm_offset(&args, row) : 0, width = present ? args.width : 0;
     size_t start = threadIdx.x % lanes * N, step = lanes * N;
     const T *x = (const T *)args.x + offset;
 
@@ -42,7 +51,7 @@ static __global__ void normalize(tn_norm_args args, unsigned lanes)
     float scale = 1 / sqrtf(warp_sum(variance, lanes) / (float)args.width + args.epsilon);
 
     for (size_t column = start; column < width; column += step) {
-        pack<N> y = load<N>(x + column), weights = load<N>(args.weight + column);
+        pack<N> y = load<N>(x + column), weights = load_weights<N>(args, column);
         FOR_EACH (i, N)
             y[i] = (y[i] - mean) * scale * weights[i];
         if (args.bias)
@@ -58,14 +67,15 @@ static __global__ void normalize(tn_norm_args args, unsigned lanes)
 tn_status cuda_norm(tn_device *base, const tn_norm_args *args)
 {
     cuda_device *device = cuda_of(base);
-    bool packed = can_pack({args->width}, {args->x, args->y, args->weight, args->bias});
+    bool packed =
+        can_pack({args->width, args->stride}, {args->x, args->y, args->weight, args->bias});
     unsigned lanes = team_size(packs_in(args->width, packed));
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(normalize, device->activation_type, packed),
                                   args->rows * lanes, *args, lanes));
     return TN_OK;
 }
 
-/* With n = (x - mean) * scale and g = dy * weight:
+/* With n = (x - mean) * scale and g = dy * (weight_offset + weight):
  *
  *     dx = scale * (g - mean(g) - n * mean(g * n))      RMSNorm has no mean(g)
  *     dweight += dy * n,    dbias += dy
@@ -78,7 +88,7 @@ static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
                                                     unsigned lanes, float *sums)
 {
     bool present = row < args.rows;
-    size_t offset = present ? row * args.width : 0;
+    size_t offset = present ? tn_norm_offset(&args, row) : 0;
     unsigned width = (unsigned)args.width, packs = present ? width / N : 0;
     const T *x = (const T *)args.x + offset, *dy = (const T *)gradients.y + offset;
     float mean = present && args.kind == TN_LAYER_NORM ? args.statistics[2 * row] : 0;
@@ -87,7 +97,7 @@ static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
     float sum_g = 0, sum_gn = 0;
     for (unsigned p = threadIdx.x % lanes; p < packs; p += lanes) {
         pack<N> numbers = load<N>(x + p * N), d = load<N>(dy + p * N);
-        pack<N> g = d * load<N>(args.weight + p * N);
+        pack<N> g = d * load_weights<N>(args, p * N);
         FOR_EACH (i, N) {
             float n = (numbers[i] - mean) * scale;
             sum_g += g[i];
@@ -107,7 +117,7 @@ static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
         T *place = (T *)gradients.x.data + offset + p * N;
         pack<N> dx = gradients.x.accumulate ? load<N>(place) : pack<N>{};
         pack<N> numbers = load<N>(x + p * N);
-        pack<N> g = load<N>(dy + p * N) * load<N>(args.weight + p * N);
+        pack<N> g = load<N>(dy + p * N) * load_weights<N>(args, p * N);
         FOR_EACH (i, N)
             dx[i] += scale * (g[i] - mean_g - (numbers[i] - mean) * scale * mean_gn);
         store(place, dx);
@@ -153,7 +163,8 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
                              const tn_norm_gradients *gradients)
 {
     cuda_device *device = cuda_of(base);
-    bool packed = can_pack({args->width}, {args->x, args->weight, gradients->y, gradients->x.data});
+    bool packed = can_pack({args->width, args->stride},
+                           {args->x, args->weight, gradients->y, gradients->x.data});
     unsigned lanes = team_size(packs_in(args->width, packed));
     bool frozen = !gradients->weight.data && !gradients->bias.data;
     if (frozen && !gradients->x.data)
@@ -184,5 +195,6 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
 
 size_t cuda_norm_scratch(const cuda_device *device, const tn_workload *workload)
 {
-    return tn_size_product(block_limit(device) * 2 * sizeof(float), workload->width);
+    return tn_size_product(block_limit(device) * 2 * sizeof(float),
+                           tn_max(workload->width, TN_HEAD_SIZE_LIMIT));
 }

@@ -8,12 +8,6 @@
 
 #include "backend/operations.h"
 
-#ifdef __CUDACC__
-#define TN_PORTABLE static inline __host__ __device__
-#else
-#define TN_PORTABLE static inline
-#endif
-
 /* Named for the vector kernels, which hash a register of channels at a time. */
 #define TN_DROPOUT_STEP 0x9e3779b9u
 #define TN_DROPOUT_MIX1 0x7feb352du

@@ -16,6 +16,13 @@
 #include <math.h>
 #include <stdbool.h>
 
+/* Marks a function that CUDA kernels call too. */
+#ifdef __CUDACC__
+#define TN_PORTABLE static inline __host__ __device__
+#else
+#define TN_PORTABLE static inline
+#endif
+
 /* A matrix of weights. The CPU takes any type, forward and backward; another device takes its
  * weight_type. In either precision, forward rounds what multiplies a quantized type to 16-bit fixed
  * point. Backward widens such weights, and goes on as if they were fp32. */
@@ -68,7 +75,12 @@ typedef enum tn_norm_kind {
     TN_RMS_NORM, /* takes the mean to be 0 */
 } tn_norm_kind;
 
-/*     y = (x - mean) * scale * weight + bias,    scale = 1 / sqrt(mean((x - mean)^2) + epsilon) */
+/*     y = (x - mean) * scale * (weight_offset + weight) + bias
+ *     scale = 1 / sqrt(mean((x - mean)^2) + epsilon)
+ *
+ * For QK-norm a row is one head of a token: `heads` rows lie side by side, and the next token's
+ * begin `stride` elements later. That holds for x, y and their gradients, and what lies between is
+ * not touched. */
 typedef struct tn_norm_args {
     void *y;             /* [rows, width] */
     float *statistics;   /* [rows, 2] mean and scale, for backward; or NULL */
@@ -76,9 +88,18 @@ typedef struct tn_norm_args {
     const float *weight; /* [width] */
     const float *bias;   /* [width], or NULL */
     tn_norm_kind kind;
-    float epsilon;
+    float epsilon, weight_offset;
     size_t rows, width;
+    size_t heads, stride; /* both 0 if the rows are dense */
 } tn_norm_args;
+
+/* Where a row begins. */
+TN_PORTABLE size_t tn_norm_offset(const tn_norm_args *args, size_t row)
+{
+    if (args->heads == 0)
+        return row * args->width;
+    return row / args->heads * args->stride + row % args->heads * args->width;
+}
 
 /* Accumulating into x is how the residual stream's gradient joins, with no pass of its own. */
 typedef struct tn_norm_gradients {
@@ -178,8 +199,10 @@ enum {
  *     y = dropout(softmax(scale q k^T)) v
  *
  * When causal, the queries are the last of the keys: query i sees key j if
- * j <= i + key_count - query_count. A query that sees no key yields zeros. The query ranges cover
- * each row once. Either count may be 0. Key rows outside every range may hold garbage. */
+ * j <= i + key_count - query_count. With a sliding window it sees only the last `window` of those,
+ * and tiles of keys before them are skipped. A query that sees no key yields zeros. The query
+ * ranges cover each row once. Either count may be 0. Key rows outside every range may hold garbage.
+ */
 typedef struct tn_attention_args {
     void *y;           /* [rows, heads * head_size] */
     float *log_sums;   /* [rows, heads] log of the softmax's denominator, for backward; or NULL */
@@ -188,6 +211,7 @@ typedef struct tn_attention_args {
     const tn_sequence *sequences;
     float scale; /* positive; usually tn_attention_scale */
     bool causal;
+    size_t window;      /* 0 for none; only when causal */
     tn_dropout dropout; /* rows are queries; the channel is j */
     size_t rows, key_rows, query_stride, key_stride, heads, kv_heads, head_size;
     size_t sequence_count, max_queries, max_keys; /* no sequence has more */

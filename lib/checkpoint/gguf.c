@@ -21,6 +21,8 @@ static void set_model(gguf_header *header, const tn_config *config, const model_
     const char *architecture = family->gguf.architecture;
     gguf_set_text(header, "general", "architecture", tn_span_of(architecture));
     for (const family_key *key = family->gguf.keys; key->key; key++) {
+        if (!family_writes_key(key, config))
+            continue;
         const tn_field *field = tn_config_field(key->field);
         const void *value = (const char *)config + field->offset;
         if (field->type == TN_FIELD_REAL)
@@ -86,12 +88,7 @@ tn_status gguf_write(const conversion *job)
 {
     const tn_model *model = job->source->model;
     const model_family *family;
-    tn_config implied;
-    TN_TRY(family_of(&model->config, "GGUF", &family));
-    TN_TRY(family_config(family, &implied));
-    if (model->config.activation != implied.activation) /* it has no key for that */
-        return tn_fail(TN_ERROR_UNSUPPORTED, "GGUF cannot express a %s with any activation but %s",
-                       family->name, tn_config_field("activation")->choices[implied.activation]);
+    TN_TRY(family_for_gguf(&model->config, &family));
     TN_SCOPED(slice_list) list = {0};
     TN_SCOPED(gguf_header) header = {0};
     TN_OWNED(tn_output) *output = NULL;

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 
-#include <stdio.h>
+#include <fnmatch.h>
 
 /* The first name of an activation is the one that is written. */
 static const struct {
@@ -14,6 +14,29 @@ static const struct {
     {"gelu_new", TN_GELU_TANH},  {"gelu_pytorch_tanh", TN_GELU_TANH},
     {"gelu_fast", TN_GELU_TANH}, {"gelu", TN_GELU_ERF},
     {"relu", TN_RELU},           {"linear", TN_IDENTITY},
+};
+
+/* In any family these would change the arithmetic, or hand it to the folder's own code. */
+static const family_constant common_constants[] = {
+    {"quantization_config", "null"},
+    {"auto_map", "null"},
+    {"is_causal", "true"},
+    {"use_bidirectional_attention", "false"},
+    {"attn_logit_softcapping", "null"},
+    {"final_logit_softcapping", "null"},
+    {"attention_chunk_size", "null"},
+    {"per_layer_config", "{}"},
+    {"partial_rotary_factor", "1"},
+    {0},
+};
+
+static const family_key linear_keys[] = {{"factor", "rope-linear-factor"}, {0}};
+static const family_key llama3_keys[] = {
+    {"factor", "rope-llama3-factor"},
+    {"low_freq_factor", "rope-llama3-low"},
+    {"high_freq_factor", "rope-llama3-high"},
+    {"original_max_position_embeddings", "rope-llama3-context"},
+    {0},
 };
 
 static tn_status refuse(const char *what, tn_span name)
@@ -31,17 +54,25 @@ static tn_status read_activation(const tn_json *json, const char *key, tn_config
     return refuse("the activation", json_span_at(json, key));
 }
 
+/* Whether null stands for our 0: no window, or the usual size. */
+static bool is_nullable(const char *field)
+{
+    return fnmatch("@(window|kv-heads|head-size)", field, FNM_EXTMATCH) == 0;
+}
+
 /* A number or a flag is spelled in JSON as it is in our fields. What is absent keeps its value. */
 static tn_status read_key(const tn_json *json, const family_key *key, tn_config *config)
 {
     const tn_json *value = json_at(json, key->key);
+    const tn_field *field = tn_config_field(key->field);
+    if (!value && json_has(json, key->key) && is_nullable(key->field))
+        *(size_t *)((char *)config + field->offset) = 0;
     if (!value)
         return TN_OK;
     if (strcmp(key->field, "activation") == 0)
         return read_activation(json, key->key, config);
     TN_SCOPED(tn_buffer) text = {0};
     TN_TRY(tn_json_write(&text, value, TN_JSON_SPACED));
-    const tn_field *field = tn_config_field(key->field);
     TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, text.data, config)), "%s", key->key);
     return TN_OK;
 }
@@ -59,35 +90,86 @@ static tn_status require(const tn_json *json, const char *key, const char *json_
     return tn_fail(TN_ERROR_UNSUPPORTED, "'%s' is not implemented, except as %s", key, json_text);
 }
 
-/* Older files have "rope_scaling", and newer ones "rope_parameters", which holds the base too. */
-static tn_status read_rope(const tn_json *rope, tn_config *config)
+static tn_status require_all(const tn_json *json, const family_constant *constants)
+{
+    for (const family_constant *fixed = constants; fixed->key; fixed++)
+        TN_TRY(require(json, fixed->key, fixed->json));
+    return TN_OK;
+}
+
+static const char *rope_type(const tn_json *rope)
 {
     const char *key = json_at(rope, "rope_type") ? "rope_type" : "type";
-    if (json_at(rope, key) && !json_says(rope, key, "default"))
-        return refuse("the rope scaling", json_span_at(rope, key));
+    return json_at(rope, key) ? json_span_at(rope, key).data : "default";
+}
+
+/* One set of RoPE's parameters: a base, for the field named, and a scaling. */
+static tn_status read_rope_parameters(const tn_json *rope, const char *base, tn_config *config)
+{
+    const char *type = rope_type(rope);
+    const family_key *keys = strcmp(type, "linear") == 0   ? linear_keys
+                             : strcmp(type, "llama3") == 0 ? llama3_keys
+                                                           : NULL;
+    if (!keys && strcmp(type, "default") != 0)
+        return refuse("the rope scaling", tn_span_of(type));
     TN_TRY(require(rope, "partial_rotary_factor", "1"));
-    return read_key(rope, &(family_key){"rope_theta", "position-base"}, config);
+    TN_TRY(require(rope, "full_attention", "null"));
+    TN_TRY(require(rope, "sliding_attention", "null"));
+    if (keys)
+        config->rope_scaling =
+            (tn_rope_scaling){.llama3.context = keys == llama3_keys ? config->context : 0};
+    for (const family_key *key = keys; key && key->key; key++) {
+        if (strstr(key->key, "factor") && !(json_number_value(json_at(rope, key->key)) > 0))
+            return tn_fail(TN_ERROR_DATA, "the rope scaling '%s' needs a positive '%s'", type,
+                           key->key);
+        TN_TRY(read_key(rope, key, config));
+    }
+    return read_key(rope, &(family_key){"rope_theta", base}, config);
+}
+
+static tn_status read_rope_per_layer_type(const tn_json *json, tn_config *config)
+{
+    const tn_json *parameters = json_at(json, "rope_parameters");
+    const tn_json *sliding = json_at(parameters, "sliding_attention");
+    for (json_member member = json_members(parameters); json_next(&member);)
+        if (member.value && !json_is_object(member.value))
+            return refuse("rope_parameters with no layer type for", tn_span_of(member.key));
+    if (strcmp(rope_type(sliding), "default") != 0)
+        return refuse("for sliding_attention, the rope scaling", tn_span_of(rope_type(sliding)));
+    TN_TRY(read_rope_parameters(sliding, "window-position-base", config));
+    TN_TRY(read_rope_parameters(json_at(parameters, "full_attention"), "position-base", config));
+    return read_rope_parameters(json_at(json, "rope_scaling"), "position-base", config);
+}
+
+/* transformers 4 wrote "rope_scaling". transformers 5 writes "rope_parameters", but the older key
+ * prevails. */
+static tn_status read_rope(const tn_json *json, const model_family *family, tn_config *config)
+{
+    const tn_json *rope = json_at(json, "rope_scaling");
+    if (family->hugging_face.has_rope_per_layer_type)
+        return read_rope_per_layer_type(json, config);
+    if (json_member_count(rope) == 0)
+        rope = json_at(json, "rope_parameters");
+    TN_TRY(read_rope_parameters(rope, "position-base", config));
+    if (config->rope_scaling.llama3.factor == 0)
+        return TN_OK;
+    return read_key(json, &(family_key){"original_max_position_embeddings", "rope-llama3-context"},
+                    config);
 }
 
 tn_status hugging_face_read_config(const tn_json *json, const model_family **result,
                                    tn_config *config)
 {
-    TN_TRY(require(json, "quantization_config", "null"));
     TN_TRY(family_named(json_span_at(json, "model_type").data, result));
     const model_family *family = *result;
+    TN_TRY(require_all(json, common_constants));
     TN_TRY(family_config(family, config));
     for (const family_key *key = family->hugging_face.keys; key->key; key++)
         TN_TRY(read_key(json, key, config));
-    if (config->positions == TN_POSITIONS_ROPE) {
-        TN_TRY(read_rope(json_at(json, "rope_parameters"), config));
-        TN_TRY(read_rope(json_at(json, "rope_scaling"), config));
-    }
-    for (const family_constant *fixed = family->hugging_face.constants; fixed->key; fixed++)
-        TN_TRY(require(json, fixed->key, fixed->json));
-    if (family->all_biases_or_none && config->qkv_bias != config->linear_bias)
-        return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "'attention_bias' and 'mlp_bias' are implemented only together");
-    return TN_OK;
+    if (config->positions == TN_POSITIONS_ROPE)
+        TN_TRY(read_rope(json, family, config));
+    TN_TRY(hugging_face_read_layers(json, family, config));
+    return require_all(json, family->hugging_face.constants);
 }
 
 static const char *activation_name(tn_activation activation)
@@ -99,10 +181,11 @@ static const char *activation_name(tn_activation activation)
 }
 
 /* Always with a point or an exponent, so that Python reads a float: 10000.0, 1e-5. */
-static tn_status print_real(tn_buffer *json, double value)
+static tn_status print_real(const tn_field *field, const tn_config *config, tn_buffer *json)
 {
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.15g", value);
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_TRY(tn_field_print(field, config, &text));
+    const char *digits = text.data;
     int size = (int)strcspn(digits, "e");
     if (digits[size])
         return tn_buffer_print(json, "%.*se%ld", size, digits, strtol(digits + size + 1, NULL, 10));
@@ -116,8 +199,43 @@ static tn_status print_key(tn_buffer *json, const family_key *key, const tn_conf
         return tn_json_print(json, "'%s'", activation_name(config->activation));
     const tn_field *field = tn_config_field(key->field);
     if (field->type == TN_FIELD_REAL)
-        return print_real(json, *(const double *)((const char *)config + field->offset));
+        return print_real(field, config, json);
+    if (is_nullable(key->field) && *(const size_t *)((const char *)config + field->offset) == 0)
+        return tn_json_print(json, "null");
     return tn_field_print(field, config, json);
+}
+
+static tn_status print_keys(tn_buffer *json, const family_key *keys, const tn_config *config)
+{
+    for (const family_key *key = keys; key->key; key++)
+        if (family_writes_key(key, config))
+            TN_TRY(print_key(json, key, config));
+    return TN_OK;
+}
+
+/* In the spelling that both transformers 4 and 5 read. */
+static tn_status print_rope_scaling(tn_buffer *json, const tn_config *config)
+{
+    bool is_llama3 = config->rope_scaling.llama3.factor > 0;
+    if (!is_llama3 && config->rope_scaling.linear_factor == 0)
+        return TN_OK;
+    TN_TRY(
+        tn_json_print(json, ",'rope_scaling':{'rope_type':'%s'", is_llama3 ? "llama3" : "linear"));
+    TN_TRY(print_keys(json, is_llama3 ? llama3_keys : linear_keys, config));
+    return tn_json_print(json, "}");
+}
+
+tn_status hugging_face_print_settings(const model_family *family, const tn_config *config,
+                                      tn_buffer *json)
+{
+    TN_TRY(tn_json_print(json, "{'architectures':['%s'],'model_type':'%s'",
+                         family->hugging_face.class_name, family->name));
+    for (const family_constant *fixed = family->hugging_face.constants; fixed->key; fixed++)
+        if (fixed->is_written)
+            TN_TRY(tn_json_print(json, ",'%s':%s", fixed->key, fixed->json));
+    TN_TRY(print_keys(json, family->hugging_face.keys, config));
+    TN_TRY(print_rope_scaling(json, config));
+    return hugging_face_print_layers(family, config, json);
 }
 
 /* null, one id, or a list of them. */
@@ -137,14 +255,7 @@ tn_status hugging_face_print_config(const conversion *job, const model_family *f
     const tn_config *config = &job->source->model->config;
     const tn_vocab *vocab = job->source->vocab;
     TN_SCOPED(tn_buffer) json = {0};
-    TN_TRY(tn_json_print(&json, "{'architectures':['%s'],'model_type':'%s'",
-                         family->hugging_face.class_name, family->name));
-    for (const family_constant *fixed = family->hugging_face.constants; fixed->key; fixed++)
-        if (fixed->is_written)
-            TN_TRY(tn_json_print(&json, ",'%s':%s", fixed->key, fixed->json));
-    for (const family_key *key = family->hugging_face.keys; key->key; key++)
-        if (!key->is_synonym)
-            TN_TRY(print_key(&json, key, config));
+    TN_TRY(hugging_face_print_settings(family, config, &json));
     uint32_t begin = tn_vocab_special(vocab, TN_BEGIN_TEXT), stops[TN_STOP_TOKEN_LIMIT];
     if (begin == TN_NO_TOKEN)
         begin = tn_vocab_special(vocab, TN_END_OF_TEXT);

@@ -69,6 +69,10 @@ static tn_status gather(const tn_source *source, const model_slice *slice, tn_ra
                           values);
         else
             memset(values, 0, columns * sizeof *values);
+        if (slice->is_rope_divisors)
+            values[0] = family_rope_divisor(&source->model->config, row);
+        if (slice->shift != 0)
+            values[0] += slice->shift;
         for (size_t j = 0; j < columns; j++)
             band[slice->transposed ? j * rows.count + i : i * columns + j] = values[j];
     }
@@ -99,6 +103,7 @@ static tn_status find_importance(const tn_source *source, const model_slice *sli
     const tn_parameter *vectors[] = {model->final_norm.weight, model->final_norm.bias};
     for (size_t i = 0; i < TN_COUNT(vectors) && vectors[i]; i++) {
         model_slice whole = slice_of_whole(vectors[i]);
+        whole.shift = i == 0 && model->config.norm_plus_one ? 1 : 0;
         TN_TRY(gather(source, &whole, (tn_range){0, whole.rows}, values));
         for (size_t j = 0; j < slice->columns; j++)
             (*importance)[j] += values[j] * values[j];

@@ -58,6 +58,8 @@ static tn_status add_outputs(slice_builder *to, tn_layer layer, const char *name
     weight.rows = outputs.count;
     weight.transposed = to->names->transposed && layer.weight->group == TN_GROUP_MATRIX;
     weight.rope_head_size = rope_head_size;
+    if (weight.is_vector) /* a norm's */
+        weight.shift = (float)(to->config->norm_plus_one - to->names->norm_plus_one);
     TN_TRY(add(to, weight, name, "weight"));
     if (!layer.bias && !to->names->always_biased)
         return TN_OK;
@@ -70,9 +72,26 @@ static tn_status add_outputs(slice_builder *to, tn_layer layer, const char *name
     return add(to, bias, name, "bias");
 }
 
+/* A layer that the model lacks adds nothing. */
 static tn_status add_layer(slice_builder *to, tn_layer layer, const char *name)
 {
+    if (!layer.weight)
+        return TN_OK;
     return add_outputs(to, layer, name, (tn_range){0, slice_of_whole(layer.weight).rows}, 0);
+}
+
+/* The head size, if the format pairs a head's channels in the other way; or else 0. */
+static size_t reordered_head_size(const slice_builder *to)
+{
+    return to->pairing != to->config->rope_pairing ? to->config->head_size : 0;
+}
+
+static tn_status add_head_norm(slice_builder *to, tn_parameter *weight, const char *name)
+{
+    if (!weight)
+        return TN_OK;
+    return add_outputs(to, (tn_layer){weight}, name, (tn_range){0, weight->columns},
+                       reordered_head_size(to));
 }
 
 static tn_status add_qkv(slice_builder *to, tn_layer layer)
@@ -82,7 +101,7 @@ static tn_status add_qkv(slice_builder *to, tn_layer layer)
         return add_layer(to, layer, names[0]);
     size_t queries = to->config->heads * to->config->head_size;
     size_t keys = tn_config_kv_width(to->config);
-    size_t rope_head_size = to->pairing != to->config->rope_pairing ? to->config->head_size : 0;
+    size_t rope_head_size = reordered_head_size(to);
     TN_TRY(add_outputs(to, layer, names[0], (tn_range){0, queries}, rope_head_size));
     TN_TRY(add_outputs(to, layer, names[1], (tn_range){queries, keys}, rope_head_size));
     return add_outputs(to, layer, names[2], (tn_range){queries + keys, keys}, 0);
@@ -94,11 +113,15 @@ static tn_status add_block(slice_builder *to, const tn_block *block)
     size_t ffn = to->config->ffn;
     TN_TRY(add_layer(to, block->attention_norm, names->attention_norm));
     TN_TRY(add_qkv(to, block->qkv));
+    TN_TRY(add_head_norm(to, block->query_norm, names->query_norm));
+    TN_TRY(add_head_norm(to, block->key_norm, names->key_norm));
     TN_TRY(add_layer(to, block->attention_out, names->attention_out));
+    TN_TRY(add_layer(to, block->attention_out_norm, names->attention_out_norm));
     TN_TRY(add_layer(to, block->mlp_norm, names->mlp_norm));
     for (size_t i = 0; i < TN_COUNT(names->mlp_in) && names->mlp_in[i]; i++)
         TN_TRY(add_outputs(to, block->mlp_in, names->mlp_in[i], (tn_range){i * ffn, ffn}, 0));
-    return add_layer(to, block->mlp_out, names->mlp_out);
+    TN_TRY(add_layer(to, block->mlp_out, names->mlp_out));
+    return add_layer(to, block->mlp_out_norm, names->mlp_out_norm);
 }
 
 tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_rope_pairing pairing,
@@ -116,5 +139,12 @@ tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_r
     TN_TRY(add_layer(&to, model->final_norm, names->norm));
     if (!model->config.tied)
         TN_TRY(add(&to, slice_of_whole(model->head.weight), names->head, "weight"));
+    if (names->rope_divisors && model->config.rope_scaling.llama3.factor > 0) {
+        model_slice divisors = {.rows = model->config.head_size / 2,
+                                .columns = 1,
+                                .is_vector = true,
+                                .is_rope_divisors = true};
+        TN_TRY(add(&to, divisors, names->rope_divisors, "weight"));
+    }
     return TN_OK;
 }

@@ -14,6 +14,8 @@ typedef struct model_slice {
     bool is_vector;
     bool transposed;       /* it is stored [columns, rows] */
     size_t rope_head_size; /* if not 0, heads of this size are stored with the other RoPE pairing */
+    float shift;           /* stored numbers are the parameter's plus this */
+    bool is_rope_divisors; /* no parameter's: tn_llama3_divisor of each of a head's pairs */
     size_t padding;        /* rows of zeros that follow */
 } model_slice;
 
@@ -27,6 +29,11 @@ typedef struct slice_list {
 typedef struct tensor_names {
     const char *tokens, *positions, *blocks, *norm, *head;
     const char *attention_norm, *qkv[3], *attention_out, *mlp_norm, *mlp_in[2], *mlp_out;
+    const char *query_norm, *key_norm, *attention_out_norm, *mlp_out_norm;
+    const char *rope_divisors; /* if the format keeps Llama 3's RoPE scaling as a tensor */
+    /* Its norms' weights are offsets from 1. A reader sets the model's norm_plus_one to this, as it
+     * does the RoPE pairing, and so uses the tensors as they are. */
+    bool norm_plus_one;
     bool transposed;    /* the blocks' matrices */
     bool always_biased; /* every layer but the head has a bias */
 } tensor_names;
@@ -34,7 +41,8 @@ typedef struct tensor_names {
 model_slice slice_of_whole(const tn_parameter *parameter);
 tn_shape slice_shape(const model_slice *slice);
 
-/* In the order: tokens, positions, the blocks one by one, the last norm, the head if not tied.
+/* In the order: tokens, positions, the blocks one by one, the last norm, the head if not tied,
+ * the RoPE divisors if there are any.
  * `pairing` is the format's. */
 tn_status slices_of_model(const tn_model *model, const tensor_names *names, tn_rope_pairing pairing,
                           slice_list *list) TN_CHECKED;

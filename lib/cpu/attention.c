@@ -1,6 +1,6 @@
 /* FlashAttention, for training and prefill: a tile of queries against a tile of keys at a time,
- * with an online softmax. Heads are read in place, and tiles that the causal mask hides are
- * skipped. */
+ * with an online softmax. Heads are read in place, and tiles that the causal mask or the sliding
+ * window hides are skipped. */
 #include "cpu/attention_decode.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
@@ -24,8 +24,9 @@ typedef struct query_tile {
     const tn_attention_args *args;
     tn_sequence sequence;
     size_t head, row, rows;
-    ptrdiff_t visible; /* keys that the first one sees; each next one sees one more, if any */
-    size_t keys;       /* that the last one sees */
+    ptrdiff_t visible; /* where the first one's keys end; each next one has one more, if any */
+    size_t first_key;  /* the start of the first tile of keys that any of them sees */
+    size_t keys;       /* where the last one's keys end */
     size_t q, y;       /* where they begin in q and in y */
 } query_tile;
 
@@ -42,6 +43,8 @@ static query_tile query_tile_at(const tn_attention_args *args, tn_sequence seque
         tile.visible += (ptrdiff_t)query + 1 - sequence.query_count;
     cpu_scores all = {.columns = (size_t)sequence.key_count, .visible = tile.visible};
     tile.keys = cpu_visible(&all, tile.rows - 1);
+    if (args->window > 0 && tile.visible > (ptrdiff_t)args->window)
+        tile.first_key = ((size_t)tile.visible - args->window) / KEY_TILE * KEY_TILE;
     tile.q = tile.row * args->query_stride + head * args->head_size;
     tile.y = (tile.row * args->heads + head) * args->head_size;
     return tile;
@@ -74,6 +77,16 @@ static void multiply_heads(cpu_worker *worker, const cpu_scores *shape, float *t
                                       head_size});
 }
 
+/* Sets the scores of the keys before each query's window to -infinity. */
+static void mask_window(const cpu_scores *scores, size_t window)
+{
+    cpu_scores hidden = *scores;
+    hidden.visible -= (ptrdiff_t)window;
+    for (size_t i = 0; window > 0 && i < scores->rows; i++)
+        for (size_t j = 0, end = cpu_visible(&hidden, i); j < end; j++)
+            scores->data[i * scores->stride + j] = -INFINITY;
+}
+
 static void zero_heads(float *first, size_t stride, size_t rows, size_t floats)
 {
     for (size_t row = 0; row < rows; row++)
@@ -102,10 +115,12 @@ static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t ke
 
     cpu_scores scores = scores_at(tile, key, worker->scratch);
     softmax_state before = *state;
+    bool continues = key > tile->first_key;
     multiply_heads(worker, &scores, scores.data, q, k, size);
+    mask_window(&scores, args->window);
     worker->kernels->raise_maxima(&scores, state->maxima);
     worker->kernels->exponentiate(&scores, state->maxima, state->sums);
-    for (size_t i = 0; key > 0 && i < tile->rows; i++) {
+    for (size_t i = 0; continues && i < tile->rows; i++) {
         float shrink = 1;
         if (state->maxima[i] != before.maxima[i]) {
             shrink = expf(scores.scale * (before.maxima[i] - state->maxima[i]));
@@ -118,7 +133,7 @@ static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t ke
         worker->kernels->drop(scores.data + i * scores.stride, &mask, cpu_visible(&scores, i));
     }
     cpu_view p = {scores.data, CPU_K_MAJOR, scores.stride};
-    cpu_gemm(worker, &(cpu_gemm_args){y, width, key > 0, p, v, tile->rows, size, scores.columns});
+    cpu_gemm(worker, &(cpu_gemm_args){y, width, continues, p, v, tile->rows, size, scores.columns});
 }
 
 static void forward_tile(cpu_worker *worker, const void *job, size_t index)
@@ -136,7 +151,7 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
     softmax_state state = {0};
     for (size_t i = 0; i < tile.rows; i++)
         state.maxima[i] = -FLT_MAX;
-    for (size_t key = 0; key < tile.keys; key += KEY_TILE)
+    for (size_t key = tile.first_key; key < tile.keys; key += KEY_TILE)
         attend_to_keys(worker, &tile, key, &state);
 
     for (size_t i = 0; i < tile.rows; i++) {
@@ -206,6 +221,7 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
 
     multiply_heads(worker, &scores, p, (cpu_view){q, CPU_K_MAJOR, args->query_stride}, keys->k,
                    size);
+    mask_window(&scores, args->window);
     multiply_heads(worker, &scores, ds, (cpu_view){dy, CPU_K_MAJOR, width}, keys->v, size);
     for (size_t i = 0; i < tile->rows; i++) {
         cpu_score_gradients row = {
@@ -271,7 +287,7 @@ static void backward_group(cpu_worker *worker, const void *state, size_t index)
         for (size_t head = first_head; head < first_head + group; head++) {
             for (size_t query = 0; query < query_count; query += QUERY_TILE) {
                 query_tile tile = query_tile_at(args, sequence, head, query);
-                if (key < tile.keys)
+                if (key >= tile.first_key && key < tile.keys)
                     backward_tile(worker, job->gradients, &tile, &keys);
             }
         }

@@ -1,5 +1,5 @@
 /* Decode attention, split over the keys as in Flash-Decoding. A sequence has one query, which sees
- * all its keys.
+ * all its keys, or the last of them in a sliding window.
  *
  * Its time goes in reading the KV cache, so a task takes a span of whole rows, with all their
  * heads, rather than one head of every row. Nothing is rounded. For each head, a span yields
@@ -41,6 +41,16 @@ static span_result result_of(const decode_job *job, size_t sequence, size_t span
     return (span_result){y, maxima, maxima + args->heads};
 }
 
+/* The sequence, with only the keys that its query sees. */
+static tn_sequence within_window(const tn_attention_args *args, tn_sequence sequence)
+{
+    if (args->window > 0 && (size_t)sequence.key_count > args->window) {
+        sequence.key_start += sequence.key_count - (int32_t)args->window;
+        sequence.key_count = (int32_t)args->window;
+    }
+    return sequence;
+}
+
 bool cpu_is_decoding(const tn_attention_args *args, tn_sequence sequence)
 {
     return sequence.query_count == 1 && sequence.key_count > 0 && !args->log_sums &&
@@ -59,7 +69,7 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
 {
     const decode_job *job = state;
     const tn_attention_args *args = job->args;
-    tn_sequence sequence = job->sequences[index / job->spans];
+    tn_sequence sequence = within_window(args, job->sequences[index / job->spans]);
     size_t key = index % job->spans * SPAN_KEYS;
     if (!cpu_is_decoding(args, sequence) || key >= (size_t)sequence.key_count)
         return;
@@ -90,7 +100,7 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
 static void add_spans_of_head(cpu_worker *worker, const decode_job *job, size_t number, size_t head)
 {
     const tn_attention_args *args = job->args;
-    tn_sequence sequence = job->sequences[number];
+    tn_sequence sequence = within_window(args, job->sequences[number]);
     size_t size = args->head_size;
     size_t spans = tn_divide_up((size_t)sequence.key_count, SPAN_KEYS);
     float largest = -FLT_MAX, sum = 0;
@@ -123,7 +133,7 @@ tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args
     size_t max_keys = 0;
     for (size_t i = 0; i < args->sequence_count; i++)
         if (cpu_is_decoding(args, args->sequences[i]))
-            max_keys = tn_max(max_keys, (size_t)args->sequences[i].key_count);
+            max_keys = tn_max(max_keys, (size_t)within_window(args, args->sequences[i]).key_count);
     if (max_keys == 0)
         return TN_OK;
 

@@ -53,6 +53,13 @@ static tn_node *append_layer(tn_tape *tape, tn_tensor *x, tn_layer layer)
     return node;
 }
 
+/* A layer's second input, if it has one, was added to its output. */
+static void pass_to_residual(tn_tape *tape, tn_node *node)
+{
+    if (node->inputs[1] && node->inputs[1]->wants_gradient)
+        tn_pass_on_gradient(tape, &node->output, node->inputs[1]);
+}
+
 static void embed_backward(tn_tape *tape, tn_node *node)
 {
     tn_embedding_gradients gradients = {
@@ -99,18 +106,22 @@ static void norm_backward(tn_tape *tape, tn_node *node)
         .bias = tn_parameter_gradient(node->parameters[1]),
     };
     TN_TAPE_CALL(tape, norm_backward, &node->args.norm, &gradients);
+    pass_to_residual(tape, node);
 }
 
-tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon)
+tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_options options,
+                   tn_tensor *residual)
 {
     tn_node *node = append_layer(tape, x, layer);
+    node->inputs[1] = residual;
     tn_norm_args *args = &node->args.norm;
     *args = (tn_norm_args){
         .x = x->data,
         .weight = matrix_of(layer.weight).data,
         .bias = matrix_of(layer.bias).data,
-        .kind = kind,
-        .epsilon = epsilon,
+        .kind = options.kind,
+        .epsilon = options.epsilon,
+        .weight_offset = options.weight_offset,
         .rows = x->rows,
         .width = x->columns,
     };
@@ -118,6 +129,74 @@ tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kin
     set_backward(tape, node, norm_backward);
     args->statistics = allocate_saved(tape, node, 2, TN_F32);
     TN_TAPE_CALL(tape, norm, args);
+    if (residual)
+        TN_TAPE_CALL(tape, add, args->y, residual->data, args->rows * args->width);
+    return &node->output;
+}
+
+/* Copies the columns from `first` on, between two matrices of a tensor's shape. */
+static void copy_last_columns(tn_tape *tape, const tn_tensor *shape, size_t first, void *to,
+                              void *from)
+{
+    tn_copy_rows_args args = {
+        .to = at_column(to, shape, first),
+        .from = at_column(from, shape, first),
+        .rows = shape->rows,
+        .width = shape->columns - first,
+        .to_stride = shape->columns,
+        .from_stride = shape->columns,
+    };
+    TN_TAPE_CALL(tape, copy_rows, &args);
+}
+
+static void qk_norm_backward(tn_tape *tape, tn_node *node)
+{
+    tn_tensor *qkv = node->inputs[0];
+    void *dx = gradient_if_wanted(tape, qkv).data;
+    size_t column = 0;
+    for (size_t i = 0; i < TN_COUNT(node->args.qk_norm); i++) {
+        const tn_norm_args *args = &node->args.qk_norm[i];
+        tn_norm_gradients gradients = {
+            .y = at_column(node->output.gradient, qkv, column),
+            .x = {at_column(dx, qkv, column)},
+            .weight = tn_parameter_gradient(node->parameters[i]),
+        };
+        TN_TAPE_CALL(tape, norm_backward, args, &gradients);
+        column += args->heads * args->width;
+    }
+    if (dx)
+        copy_last_columns(tape, qkv, column, dx, node->output.gradient);
+}
+
+tn_tensor *tn_qk_norm(tn_tape *tape, tn_tensor *qkv, tn_parameter *query_weight,
+                      tn_parameter *key_weight, tn_norm_options options, size_t heads)
+{
+    tn_node *node = tn_tape_append(tape);
+    node->inputs[0] = qkv;
+    node->parameters[0] = query_weight;
+    node->parameters[1] = key_weight;
+    size_t size = query_weight->columns, kv_heads = (qkv->columns / size - heads) / 2;
+    void *y = allocate_output(tape, node, qkv->rows, qkv->columns);
+    set_backward(tape, node, qk_norm_backward);
+    float *statistics = allocate_saved(tape, node, 2 * (heads + kv_heads), TN_F32);
+    for (size_t i = 0; i < TN_COUNT(node->args.qk_norm); i++) {
+        size_t first_head = i == 0 ? 0 : heads, count = i == 0 ? heads : kv_heads;
+        node->args.qk_norm[i] = (tn_norm_args){
+            .y = at_column(y, qkv, first_head * size),
+            .statistics = statistics ? statistics + 2 * first_head * qkv->rows : NULL,
+            .x = at_column(qkv->data, qkv, first_head * size),
+            .weight = matrix_of(node->parameters[i]).data,
+            .kind = options.kind,
+            .epsilon = options.epsilon,
+            .weight_offset = options.weight_offset,
+            .rows = qkv->rows * count,
+            .width = size,
+            .heads = count,
+            .stride = qkv->columns,
+        };
+        TN_TAPE_CALL(tape, norm, &node->args.qk_norm[i]);
+    }
+    copy_last_columns(tape, qkv, (heads + kv_heads) * size, y, qkv->data);
     return &node->output;
 }
 
@@ -131,8 +210,7 @@ static void linear_backward(tn_tape *tape, tn_node *node)
     };
     if (gradients.x.data || gradients.weight.data || gradients.bias.data)
         TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
-    if (node->inputs[1] && node->inputs[1]->wants_gradient)
-        tn_pass_on_gradient(tape, &node->output, node->inputs[1]);
+    pass_to_residual(tape, node);
 }
 
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue)
@@ -221,6 +299,7 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .sequences = options.cross ? batch->on_device.cross_sequences : batch->on_device.sequences,
         .scale = options.scale,
         .causal = options.causal,
+        .window = options.window,
         .dropout = options.dropout,
         .rows = queries->rows,
         .key_rows = keys_values->rows,

@@ -9,7 +9,20 @@
 tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
                     tn_parameter *positions, float scale, tn_dropout dropout);
 
-tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_kind kind, float epsilon);
+typedef struct tn_norm_options {
+    tn_norm_kind kind;
+    float epsilon, weight_offset;
+} tn_norm_options;
+
+/* norm(x), plus `residual` unless that is NULL. */
+tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_options options,
+                   tn_tensor *residual);
+
+/* QK-norm. Each row is `heads` queries, then keys, then as many values. Each head of the queries
+ * and of the keys is normalized by itself, and the values pass through. Nothing else may use qkv:
+ * its gradient is written over. */
+tn_tensor *tn_qk_norm(tn_tape *tape, tn_tensor *qkv, tn_parameter *query_weight,
+                      tn_parameter *key_weight, tn_norm_options options, size_t heads);
 
 /* What is fused into a linear layer's GEMM, and applied while its result is in cache. */
 typedef struct tn_epilogue {
@@ -31,7 +44,8 @@ typedef struct tn_attention_options {
     size_t heads, kv_heads, head_size;
     float scale;
     bool causal;
-    bool cross; /* the keys are those of each sequence's source */
+    size_t window; /* 0 for none */
+    bool cross;    /* the keys are those of each sequence's source */
     tn_dropout dropout;
 } tn_attention_options;
 

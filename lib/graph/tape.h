@@ -37,6 +37,7 @@ struct tn_node {
     union {
         tn_embedding_args embedding;
         tn_norm_args norm;
+        tn_norm_args qk_norm[2];
         tn_linear_args linear;
         tn_rope_args rope;
         tn_attention_args attention;

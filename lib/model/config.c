@@ -79,6 +79,21 @@ const tn_field tn_config_fields[] = {
     TN_FLAG_FIELD("encoder", tn_config, has_encoder),
     TN_FLAG_FIELD("gated", tn_config, gated),
     TN_CHOICE_FIELD("rope-pairing", tn_config, rope_pairing, pairing_names),
+    TN_FLAG_FIELD("attention-out-bias", tn_config, attention_out_bias),
+    TN_FLAG_FIELD("qk-norm", tn_config, qk_norm),
+    TN_FLAG_FIELD("sandwich-norm", tn_config, sandwich_norm),
+    TN_FLAG_FIELD("norm-plus-one", tn_config, norm_plus_one),
+    TN_COUNT_FIELD("attention-scalar", tn_config, attention_scalar, 0, TN_WIDTH_LIMIT),
+    TN_REAL_FIELD("rope-linear-factor", tn_config, rope_scaling.linear_factor, 0, 1e6),
+    TN_COUNT_FIELD("rope-llama3-context", tn_config, rope_scaling.llama3.context, 0, INT32_MAX),
+    TN_REAL_FIELD("rope-llama3-low", tn_config, rope_scaling.llama3.low, 0, 1e6),
+    TN_REAL_FIELD("rope-llama3-high", tn_config, rope_scaling.llama3.high, 0, 1e6),
+    TN_REAL_FIELD("rope-llama3-factor", tn_config, rope_scaling.llama3.factor, 0, 1e6),
+    TN_COUNT_FIELD("nope-every", tn_config, nope_every, 0, INT32_MAX),
+    TN_REAL_FIELD("window-position-base", tn_config, window_position_base, 0, 1e12),
+    TN_COUNT_FIELD("window-from", tn_config, window_from, 0, INT32_MAX),
+    TN_COUNT_FIELD("global-every", tn_config, global_every, 0, INT32_MAX),
+    TN_COUNT_FIELD("window", tn_config, window, 0, INT32_MAX),
     {0},
 };
 
@@ -97,6 +112,8 @@ tn_status tn_config_parse(const tn_field *field, const char *text, tn_config *co
         *config = tn_config_of(config->architecture);
     if (field->offset == offsetof(tn_config, activation))
         config->gated = config->activation == TN_SILU;
+    if (field->offset == offsetof(tn_config, linear_bias))
+        config->attention_out_bias = config->linear_bias;
     return TN_OK;
 }
 
@@ -112,7 +129,8 @@ bool tn_config_agree(const tn_field *field, const tn_config *one, const tn_confi
 
 bool tn_config_stores(const tn_field *field, const tn_config *config)
 {
-    tn_config implied = {.gated = config->activation == TN_SILU};
+    tn_config implied = {.gated = config->activation == TN_SILU,
+                         .attention_out_bias = config->linear_bias};
     return field - tn_config_fields < TN_STORED_CONFIG_FIELDS ||
            !tn_config_agree(field, config, &implied);
 }
@@ -126,6 +144,7 @@ tn_config tn_config_of(tn_architecture architecture)
 {
     tn_config config = architectures[architecture].config;
     config.architecture = architecture;
+    config.attention_out_bias = config.linear_bias;
     config.norm_epsilon = 1e-5;
     config.position_base = 10000;
     return config;
@@ -148,6 +167,76 @@ static tn_status check_ranges(const tn_config *config)
             return tn_fail(TN_ERROR_ARGUMENT, "%s is %zu, but must be from %.0f to %.0f",
                            field->name, value, field->least, field->most);
     }
+    return TN_OK;
+}
+
+static bool is_multiple(size_t number, size_t of)
+{
+    return of > 0 && number % of == 0;
+}
+
+bool tn_layer_has_window(const tn_config *config, size_t layer)
+{
+    return config->window > 0 && layer >= config->window_from &&
+           !is_multiple(layer + 1, config->global_every);
+}
+
+bool tn_layer_has_rope(const tn_config *config, size_t layer)
+{
+    return config->positions == TN_POSITIONS_ROPE && !is_multiple(layer + 1, config->nope_every);
+}
+
+/* Tries each value of `period`, a member of the configuration, until every layer has its flag. */
+static bool fit_period(tn_config *config, size_t *period, bool (*has)(const tn_config *, size_t),
+                       const bool *flags)
+{
+    for (*period = 0; *period <= config->layers; ++*period) {
+        size_t layer = 0;
+        while (layer < config->layers && has(config, layer) == flags[layer])
+            layer++;
+        if (layer == config->layers)
+            return true;
+    }
+    return false;
+}
+
+bool tn_config_fit_windows(tn_config *config, const bool *has_window)
+{
+    config->window_from = 0;
+    while (config->window_from < config->layers && !has_window[config->window_from])
+        config->window_from++;
+    if (config->window_from == config->layers) {
+        config->window = config->window_from = 0;
+        config->window_position_base = 0;
+    }
+    return fit_period(config, &config->global_every, tn_layer_has_window, has_window);
+}
+
+bool tn_config_fit_rope(tn_config *config, const bool *has_rope)
+{
+    return fit_period(config, &config->nope_every, tn_layer_has_rope, has_rope);
+}
+
+static void simplify_layer_patterns(tn_config *config)
+{
+    bool has_window[TN_LAYER_LIMIT] = {0}, has_rope[TN_LAYER_LIMIT] = {0};
+    for (size_t i = 0; i < config->layers; i++) {
+        has_window[i] = tn_layer_has_window(config, i);
+        has_rope[i] = tn_layer_has_rope(config, i);
+    }
+    tn_config_fit_windows(config, has_window);
+    tn_config_fit_rope(config, has_rope);
+}
+
+static tn_status check_attention(const tn_config *config)
+{
+    const tn_rope_scaling *scaling = &config->rope_scaling;
+    if (scaling->llama3.factor > 0 &&
+        (scaling->llama3.context == 0 || scaling->llama3.low >= scaling->llama3.high))
+        return tn_fail(TN_ERROR_ARGUMENT, "llama3 RoPE scaling needs an original context, and a "
+                                          "low frequency factor below the high one");
+    if (config->window > 0 && config->has_encoder)
+        return tn_fail(TN_ERROR_ARGUMENT, "a model with an encoder cannot have a sliding window");
     return TN_OK;
 }
 
@@ -178,5 +267,6 @@ tn_status tn_config_complete(tn_config *config)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "rotary positions need heads of an even size, and these have %zu channels",
                        config->head_size);
-    return TN_OK;
+    simplify_layer_patterns(config);
+    return check_attention(config);
 }

@@ -29,6 +29,20 @@ typedef enum tn_positions {
     TN_POSITIONS_ROPE,
 } tn_positions;
 
+/* Llama 3's RoPE scaling. A pair that makes under `low` turns in the original context has its
+ * frequency divided by `factor`, one that makes over `high` keeps it, and those between are
+ * blended. */
+typedef struct tn_llama3_scaling {
+    double factor, low, high;
+    size_t context;
+} tn_llama3_scaling;
+
+/* Ways to slow RoPE's rotations, which lengthen a model's context. A factor of 0 means unused. */
+typedef struct tn_rope_scaling {
+    double linear_factor; /* divides every frequency */
+    tn_llama3_scaling llama3;
+} tn_rope_scaling;
+
 typedef struct tn_config {
     /* Only a name and an initialization. The other members say what the model computes. */
     tn_architecture architecture;
@@ -40,7 +54,18 @@ typedef struct tn_config {
     tn_positions positions;
     tn_rope_pairing rope_pairing;
     double position_base; /* RoPE's theta, or the sinusoids' base */
-    bool norm_bias, qkv_bias, linear_bias, head_bias;
+    tn_rope_scaling rope_scaling;
+    size_t nope_every; /* if n, every nth layer has no RoPE (NoPE); 0 for none */
+    /* Sliding-window attention: a token sees this many, itself included; 0 for all. The layers
+     * before `window_from` see all, and so does every `global_every`th, unless that is 0. */
+    size_t window, window_from, global_every;
+    double window_position_base; /* if not 0, layers with a window use this base, and no scaling */
+    size_t attention_scalar;     /* scores are divided by its square root; 0 stands for head_size */
+    bool norm_bias, qkv_bias, attention_out_bias, head_bias;
+    bool linear_bias;       /* in the MLP, and usually in attention's output too */
+    bool qk_norm;           /* each head of the queries and keys is normalized, before RoPE */
+    bool sandwich_norm;     /* a sublayer's output is normalized too, before the residual sum */
+    bool norm_plus_one;     /* norms multiply by 1 + weight */
     bool tied;              /* the head and the encoder share the token embedding */
     bool embedding_dropout; /* dropout applies to the embeddings too */
     bool attention_dropout; /* and to attention's probabilities */
@@ -65,7 +90,8 @@ enum {
 const tn_field *tn_config_field(const char *name);
 
 /* As tn_field_parse, and sets what the value implies: an architecture resets every other member,
- * and an activation says whether the MLP is gated. So fields are parsed in the table's order. */
+ * an activation says whether the MLP is gated, and linear-bias sets attention-out-bias. So fields
+ * are parsed in the table's order. */
 tn_status tn_config_parse(const tn_field *field, const char *text, tn_config *config) TN_CHECKED;
 
 /* Whether two configurations have the same value in a field. */
@@ -88,8 +114,17 @@ tn_initialization tn_initialization_of(tn_architecture architecture);
 tn_config tn_config_of(tn_architecture architecture);
 
 /* Gives the usual values to those of kv_heads, head_size and ffn that are 0, then checks that the
- * sizes fit together. A failure is TN_ERROR_ARGUMENT. */
+ * sizes fit together. A failure is TN_ERROR_ARGUMENT. Of the settings that describe one pattern of
+ * layers it leaves the simplest, so that equal models have equal configurations. */
 tn_status tn_config_complete(tn_config *config) TN_CHECKED;
+
+/* Layers are counted from 0. */
+bool tn_layer_has_window(const tn_config *config, size_t layer);
+bool tn_layer_has_rope(const tn_config *config, size_t layer);
+
+/* These find the settings that give each layer its flag, or return false if there are none. */
+bool tn_config_fit_windows(tn_config *config, const bool *has_window);
+bool tn_config_fit_rope(tn_config *config, const bool *has_rope);
 
 static inline size_t tn_config_kv_width(const tn_config *config)
 {

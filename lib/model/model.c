@@ -47,13 +47,25 @@ static tn_layer declare_linear(tn_model *model, const char *prefix, const char *
     return layer;
 }
 
+static tn_parameter *declare_norm_weight(tn_model *model, const char *prefix, const char *name,
+                                         size_t size)
+{
+    return declare(model, prefix, name, "weight",
+                   vector(size, model->config.norm_plus_one ? 0 : 1));
+}
+
 static tn_layer declare_norm(tn_model *model, const char *prefix, const char *name)
 {
     size_t width = model->config.width;
-    tn_layer layer = {declare(model, prefix, name, "weight", vector(width, 1))};
+    tn_layer layer = {declare_norm_weight(model, prefix, name, width)};
     if (model->config.norm_bias)
         layer.bias = declare(model, prefix, name, "bias", vector(width, 0));
     return layer;
+}
+
+static tn_layer declare_sandwich_norm(tn_model *model, const char *prefix, const char *name)
+{
+    return model->config.sandwich_norm ? declare_norm(model, prefix, name) : (tn_layer){0};
 }
 
 static tn_parameter block_matrix(const tn_config *config, size_t outputs, size_t inputs)
@@ -91,8 +103,25 @@ static void declare_cross_attention(tn_model *model, const char *prefix, tn_bloc
                        block_matrix(config, query_width, config->width), config->qkv_bias);
     block->cross_kv = declare_linear(
         model, prefix, "cross_kv", block_matrix(config, kv_width, config->width), config->qkv_bias);
-    block->cross_out = declare_linear(model, prefix, "cross_out",
-                                      residual_matrix(config, query_width), config->linear_bias);
+    block->cross_out =
+        declare_linear(model, prefix, "cross_out", residual_matrix(config, query_width),
+                       config->attention_out_bias);
+    block->cross_out_norm = declare_sandwich_norm(model, prefix, "cross_out_norm");
+}
+
+static tn_attention_settings attention_of_layer(const tn_model *model, size_t layer)
+{
+    const tn_config *config = &model->config;
+    bool has_window = tn_layer_has_window(config, layer);
+    size_t table =
+        has_window && config->window_position_base > 0 ? TN_WINDOW_POSITIONS : TN_MAIN_POSITIONS;
+    return (tn_attention_settings){
+        .rope_table = tn_layer_has_rope(config, layer) ? &model->position_tables[table] : NULL,
+        .rope_pairing = config->rope_pairing,
+        .scale = tn_attention_scale(config->attention_scalar ? config->attention_scalar
+                                                             : config->head_size),
+        .window = has_window ? config->window : 0,
+    };
 }
 
 static void declare_block(tn_model *model, const char *prefix, tn_block *block, bool reads_encoder)
@@ -103,16 +132,17 @@ static void declare_block(tn_model *model, const char *prefix, tn_block *block, 
     size_t qkv_width = query_width + 2 * tn_config_kv_width(config);
     size_t mlp_width = config->gated ? 2 * config->ffn : config->ffn;
 
-    block->attention = (tn_attention_settings){
-        .rope_table = config->positions == TN_POSITIONS_ROPE ? &model->position_table : NULL,
-        .rope_pairing = config->rope_pairing,
-        .scale = tn_attention_scale(config->head_size),
-    };
     block->attention_norm = declare_norm(model, prefix, "attention_norm");
     block->qkv = declare_linear(model, prefix, "qkv", block_matrix(config, qkv_width, width),
                                 config->qkv_bias);
-    block->attention_out = declare_linear(
-        model, prefix, "attention_out", residual_matrix(config, query_width), config->linear_bias);
+    if (config->qk_norm) {
+        block->query_norm = declare_norm_weight(model, prefix, "query_norm", config->head_size);
+        block->key_norm = declare_norm_weight(model, prefix, "key_norm", config->head_size);
+    }
+    block->attention_out =
+        declare_linear(model, prefix, "attention_out", residual_matrix(config, query_width),
+                       config->attention_out_bias);
+    block->attention_out_norm = declare_sandwich_norm(model, prefix, "attention_out_norm");
     if (reads_encoder)
         declare_cross_attention(model, prefix, block);
     block->mlp_norm = declare_norm(model, prefix, "mlp_norm");
@@ -120,6 +150,7 @@ static void declare_block(tn_model *model, const char *prefix, tn_block *block, 
                                    config->linear_bias);
     block->mlp_out = declare_linear(model, prefix, "mlp_out", residual_matrix(config, config->ffn),
                                     config->linear_bias);
+    block->mlp_out_norm = declare_sandwich_norm(model, prefix, "mlp_out_norm");
 }
 
 /* The blocks of the decoder or the encoder. Returns the norm that follows them, if one does. */
@@ -129,6 +160,7 @@ static tn_layer declare_stack(tn_model *model, const char *stack, tn_block *bloc
     for (size_t i = 0; i < model->config.layers; i++) {
         char prefix[32];
         snprintf(prefix, sizeof prefix, "%sblocks.%zu.", stack, i);
+        blocks[i].attention = attention_of_layer(model, i);
         declare_block(model, prefix, &blocks[i], reads_encoder);
     }
     return model->config.post_norm ? (tn_layer){0} : declare_norm(model, stack, "norm");
@@ -147,18 +179,22 @@ static void declare_encoder(tn_model *model)
 static void declare_positions(tn_model *model)
 {
     const tn_config *config = &model->config;
-    tn_parameter table = matrix(config->context, config->width, TN_GROUP_EMBEDDING, DEVIATION);
+    tn_parameter *tables = model->position_tables;
     switch (config->positions) {
     case TN_POSITIONS_LEARNED:
-        model->positions = declare(model, "", "positions", "weight", table);
-        return;
+        model->positions =
+            declare(model, "", "positions", "weight",
+                    matrix(config->context, config->width, TN_GROUP_EMBEDDING, DEVIATION));
+        break;
     case TN_POSITIONS_SINUSOIDAL:
-        model->positions = &model->position_table;
+        model->positions = &tables[TN_MAIN_POSITIONS];
+        model->positions->columns = config->width;
         break;
     case TN_POSITIONS_ROPE:
-        table.columns = config->head_size;
+        tables[TN_MAIN_POSITIONS].columns = config->head_size;
+        tables[TN_WINDOW_POSITIONS].columns =
+            config->window_position_base > 0 ? config->head_size : 0;
     }
-    model->position_table = table;
 }
 
 static void declare_parameters(tn_model *model)
@@ -227,7 +263,8 @@ void tn_model_free(tn_model *model)
         device->backend->release(device, model->weights);
         device->backend->release(device, model->gradients);
         device->backend->release(device, model->rounded);
-        device->backend->release(device, model->position_table.copy);
+        for (size_t i = 0; i < TN_POSITION_TABLES; i++)
+            device->backend->release(device, model->position_tables[i].copy);
         for (size_t i = 0; i < model->parameter_count; i++)
             device->backend->release(device, model->parameters[i].copy);
     }

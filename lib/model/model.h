@@ -10,19 +10,28 @@
 typedef struct tn_attention_settings {
     const tn_parameter *rope_table; /* NULL for a layer without RoPE */
     tn_rope_pairing rope_pairing;
-    float scale; /* of the scores, before the softmax */
+    float scale;   /* of the scores, before the softmax */
+    size_t window; /* 0 for none */
 } tn_attention_settings;
 
 typedef struct tn_block {
     tn_attention_settings attention;
     tn_layer attention_norm, qkv, attention_out;
+    tn_parameter *query_norm, *key_norm;                   /* under qk_norm */
     tn_layer cross_norm, cross_query, cross_kv, cross_out; /* in a decoder that has an encoder */
     tn_layer mlp_norm, mlp_in, mlp_out;
+    tn_layer attention_out_norm, cross_out_norm, mlp_out_norm; /* under sandwich_norm */
 } tn_block;
 
 typedef struct tn_range {
     size_t start, count;
 } tn_range;
+
+enum {
+    TN_MAIN_POSITIONS,
+    TN_WINDOW_POSITIONS, /* for layers with a window, if they have a RoPE base of their own */
+    TN_POSITION_TABLES,
+};
 
 typedef struct tn_model {
     tn_config config;
@@ -33,8 +42,10 @@ typedef struct tn_model {
 
     /* The same parameters, by role. */
     tn_parameter *tokens;
-    tn_parameter *positions;     /* learned, `position_table`, or NULL under RoPE */
-    tn_parameter position_table; /* sinusoids or RoPE's angles: frozen, and in no checkpoint */
+    tn_parameter *positions; /* learned, the table of sinusoids, or NULL under RoPE */
+    /* Sinusoids or RoPE's angles: frozen, and in no checkpoint. An unused one has no columns. They
+     * have only the rows that tn_model_reach has asked for. */
+    tn_parameter position_tables[TN_POSITION_TABLES];
     tn_block *blocks;
     tn_layer final_norm, head; /* no final norm under post_norm */
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "model/transformer.h"
+#include "model/weights.h"
 
 #include <stdatomic.h>
 
@@ -68,6 +69,7 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
     *bytes =
         tn_size_sum(tn_size_sum(arena, tn_size_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
+    *bytes = tn_size_sum(*bytes, tn_model_position_bytes(model, options->rows));
     return TN_OK;
 }
 
@@ -146,6 +148,8 @@ static tn_status check_and_upload(const tn_runner *runner)
     TN_TRY(check_rows(runner, runner->batch));
     if (runner->batch->sources)
         TN_TRY(check_sources(runner));
+    TN_TRY(
+        tn_model_reach(runner->model, tn_max(runner->batch->max_keys, runner->batch->max_source)));
     return tn_batch_upload(runner->batch);
 }
 
@@ -154,12 +158,14 @@ static tn_status check_and_upload(const tn_runner *runner)
 static uint64_t replay_key(const tn_runner *runner, bool is_first)
 {
     const tn_batch *batch = runner->batch;
-    uint64_t shape[] = {is_first,
-                        batch->rows,
-                        batch->sequence_count,
-                        batch->max_queries,
-                        batch->sources ? batch->sources->rows : 0,
-                        batch->max_source};
+    uint64_t shape[] = {
+        is_first,
+        batch->rows,
+        batch->sequence_count,
+        batch->max_queries,
+        batch->sources ? batch->sources->rows : 0,
+        batch->max_source,
+        runner->model->position_tables[TN_MAIN_POSITIONS].rows}; /* they move when they grow */
     uint64_t key = runner->serial;
     for (size_t i = 0; i < TN_COUNT(shape); i++)
         key = tn_random(key, shape[i]);
@@ -241,6 +247,7 @@ tn_status tn_run_encoder(tn_runner *runner)
     if (!sources || !runner->options.cache)
         return tn_fail(TN_ERROR_ARGUMENT, "encoding needs a model with an encoder, and a cache");
     TN_TRY(check_rows(runner, sources));
+    TN_TRY(tn_model_reach(runner->model, sources->max_keys));
     TN_TRY(tn_batch_upload(sources));
     tn_tape_begin(runner->tape, false);
     tn_cache_sources(

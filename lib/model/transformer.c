@@ -27,10 +27,16 @@ static tn_dropout next_dropout(tn_forward *forward, bool applies)
     };
 }
 
-static tn_tensor *normalize(tn_forward *forward, tn_tensor *x, tn_layer layer)
+static tn_norm_options norm_options(const tn_forward *forward)
 {
     const tn_config *config = &forward->model->config;
-    return tn_norm(forward->tape, x, layer, config->norm, (float)config->norm_epsilon);
+    return (tn_norm_options){config->norm, (float)config->norm_epsilon,
+                             config->norm_plus_one ? 1 : 0};
+}
+
+static tn_tensor *normalize(tn_forward *forward, tn_tensor *x, tn_layer layer)
+{
+    return tn_norm(forward->tape, x, layer, norm_options(forward), NULL);
 }
 
 /* What a sublayer reads: the residual stream, normalized unless the model is post-norm. */
@@ -39,24 +45,29 @@ static tn_tensor *sublayer_input(tn_forward *forward, tn_tensor *stream, tn_laye
     return forward->model->config.post_norm ? stream : normalize(forward, stream, norm);
 }
 
-/* stream + dropout(linear(x)): a sublayer's output projection and residual connection. */
+/* stream + dropout(linear(x)): a sublayer's output projection and residual connection.
+ * If there is an `out_norm`, it comes just before the sum. */
 static tn_tensor *sublayer_output(tn_forward *forward, tn_tensor *stream, tn_tensor *x,
-                                  tn_layer layer, tn_layer norm)
+                                  tn_layer layer, tn_layer out_norm, tn_layer norm)
 {
-    tn_epilogue epilogue = {.dropout = next_dropout(forward, true), .residual = stream};
+    tn_epilogue epilogue = {.dropout = next_dropout(forward, true),
+                            .residual = out_norm.weight ? NULL : stream};
     tn_tensor *sum = tn_linear(forward->tape, x, layer, epilogue);
+    if (out_norm.weight)
+        sum = tn_norm(forward->tape, sum, out_norm, norm_options(forward), stream);
     return forward->model->config.post_norm ? normalize(forward, sum, norm) : sum;
 }
 
 static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *keys_values,
-                         float scale, bool cross)
+                         const tn_attention_settings *settings, bool cross)
 {
     const tn_config *config = &forward->model->config;
     tn_attention_options options = {
         .heads = config->heads,
         .kv_heads = config->kv_heads,
         .head_size = config->head_size,
-        .scale = scale,
+        .scale = settings->scale,
+        .window = settings->window,
         .causal = !cross && !forward->is_encoding,
         .cross = cross,
         .dropout = next_dropout(forward, config->attention_dropout),
@@ -68,9 +79,9 @@ static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *key
  *
  *     [ queries: heads * head_size | keys: kv_heads * head_size | values: kv_heads * head_size ]
  *
- * With fewer KV heads than heads, that is grouped-query attention (GQA). RoPE rotates the queries
- * and the keys. With a KV cache, the new keys and values join those of earlier tokens, and
- * attention reads them all from there. */
+ * With fewer KV heads than heads, that is grouped-query attention (GQA). QK-norm and then RoPE
+ * apply to the queries and the keys. With a KV cache, the new keys and values join those of earlier
+ * tokens, and attention reads them all from there. */
 static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
                                  tn_tensor *kv_cache)
 {
@@ -79,12 +90,15 @@ static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_blo
     tn_tape *tape = forward->tape;
 
     tn_tensor *qkv = tn_linear(tape, x, block->qkv, (tn_epilogue){0});
+    if (config->qk_norm)
+        qkv = tn_qk_norm(tape, qkv, block->query_norm, block->key_norm, norm_options(forward),
+                         config->heads);
     if (attention->rope_table)
         tn_rope(tape, qkv, forward->batch, attention->rope_table, attention->rope_pairing,
                 config->heads + config->kv_heads);
     if (kv_cache)
         tn_kv_cache_store(tape, kv_cache, qkv, forward->batch);
-    return attend(forward, qkv, kv_cache ? kv_cache : qkv, attention->scale, false);
+    return attend(forward, qkv, kv_cache ? kv_cache : qkv, attention, false);
 }
 
 static tn_tensor *source_keys_values(const tn_forward *forward, const tn_block *block)
@@ -98,7 +112,7 @@ static tn_tensor *cross_attention(tn_forward *forward, tn_tensor *x, const tn_bl
 {
     tn_tensor *queries = tn_linear(forward->tape, x, block->cross_query, (tn_epilogue){0});
     return attend(forward, queries, kv_cache ? kv_cache : source_keys_values(forward, block),
-                  block->attention.scale, true);
+                  &block->attention, true);
 }
 
 /* Self-attention, and cross-attention if the block has it. */
@@ -107,12 +121,14 @@ static tn_tensor *attention_sublayers(tn_forward *forward, tn_tensor *x, const t
 {
     tn_tensor *h = sublayer_input(forward, x, block->attention_norm);
     h = self_attention(forward, h, block, kv_cache);
-    x = sublayer_output(forward, x, h, block->attention_out, block->attention_norm);
+    x = sublayer_output(forward, x, h, block->attention_out, block->attention_out_norm,
+                        block->attention_norm);
 
     if (block->cross_query.weight) {
         h = sublayer_input(forward, x, block->cross_norm);
         h = cross_attention(forward, h, block, kv_cache);
-        x = sublayer_output(forward, x, h, block->cross_out, block->cross_norm);
+        x = sublayer_output(forward, x, h, block->cross_out, block->cross_out_norm,
+                            block->cross_norm);
     }
     return x;
 }
@@ -123,12 +139,14 @@ static tn_tensor *mlp_sublayer(tn_forward *forward, tn_tensor *x, const tn_block
     h = tn_linear(forward->tape, h, block->mlp_in,
                   (tn_epilogue){.activation = forward->model->config.activation,
                                 .gated = forward->model->config.gated});
-    return sublayer_output(forward, x, h, block->mlp_out, block->mlp_norm);
+    return sublayer_output(forward, x, h, block->mlp_out, block->mlp_out_norm, block->mlp_norm);
 }
 
 /* Attention, then the MLP. For each sublayer f:
  *
- *     x = x + f(norm(x)),    or under post_norm    x = norm(x + f(x)) */
+ *     x = x + f(norm(x))          usually
+ *     x = x + norm(f(norm(x)))    under sandwich_norm
+ *     x = norm(x + f(x))          under post_norm */
 static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *block,
                             tn_tensor *kv_cache)
 {

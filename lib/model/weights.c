@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    CHUNK = 1 << 18 /* elements converted or generated at a time */
+    CHUNK = 1 << 18, /* elements converted or generated at a time */
+    FEWEST_POSITIONS = 256,
 };
 
 /* The type in which operations read a parameter that has been copied to the device. */
@@ -21,8 +22,7 @@ static tn_dtype working_type(const tn_device *device, const tn_parameter *parame
 size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
 {
     size_t per_weight = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
-    size_t bytes = tn_size_sum(tn_size_product(model->flat_size, per_weight),
-                               tn_parameter_size(&model->position_table) * sizeof(float));
+    size_t bytes = tn_size_product(model->flat_size, per_weight);
     for (size_t i = 0; i < model->parameter_count && !device->is_host; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         if (!parameter->trains)
@@ -32,25 +32,57 @@ size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
     return bytes;
 }
 
-static tn_status place_position_table(tn_model *model)
+static size_t position_rows(const tn_model *model, size_t tokens)
 {
+    size_t rows = FEWEST_POSITIONS;
+    while (rows < tokens && rows < model->config.context)
+        rows *= 2;
+    return tn_min(rows, model->config.context);
+}
+
+size_t tn_model_position_bytes(const tn_model *model, size_t tokens)
+{
+    size_t columns = 0;
+    for (size_t i = 0; i < TN_POSITION_TABLES; i++)
+        columns += model->position_tables[i].columns;
+    return position_rows(model, tokens) * columns * sizeof(float);
+}
+
+static tn_status replace_position_table(tn_model *model, size_t which, size_t rows)
+{
+    const tn_config *config = &model->config;
     tn_device *device = model->device;
-    tn_parameter *parameter = &model->position_table;
-    size_t count = tn_parameter_size(parameter);
-    if (count == 0)
-        return TN_OK;
+    tn_parameter *parameter = &model->position_tables[which];
+    bool is_main = which == TN_MAIN_POSITIONS;
     tn_position_table table = {
-        .rows = parameter->rows,
+        .rows = rows,
         .width = parameter->columns,
-        .base = model->config.position_base,
-        .is_sinusoidal = model->config.positions == TN_POSITIONS_SINUSOIDAL,
+        .base = is_main ? config->position_base : config->window_position_base,
+        .is_sinusoidal = config->positions == TN_POSITIONS_SINUSOIDAL,
+        .scaling = is_main ? config->rope_scaling : (tn_rope_scaling){0},
     };
+    size_t count = rows * table.width;
     TN_FREED float *values = NULL;
     TN_TRY(TN_ALLOC(values, count));
     tn_fill_position_table(&table, values);
-    TN_TRY(device->backend->allocate(device, count * sizeof *values, &parameter->copy));
-    parameter->value = tn_whole_value(parameter, (tn_matrix){parameter->copy, TN_F32});
-    return device->backend->upload(device, parameter->copy, values, count * sizeof *values);
+    void *copy;
+    TN_TRY(device->backend->allocate(device, count * sizeof *values, &copy));
+    tn_status status = device->backend->upload(device, copy, values, count * sizeof *values);
+    device->backend->release(device, status == TN_OK ? parameter->copy : copy);
+    TN_TRY(status);
+    parameter->copy = copy;
+    parameter->rows = rows;
+    parameter->value = tn_whole_value(parameter, (tn_matrix){copy, TN_F32});
+    return TN_OK;
+}
+
+tn_status tn_model_reach(tn_model *model, size_t tokens)
+{
+    size_t rows = position_rows(model, tokens);
+    for (size_t i = 0; i < TN_POSITION_TABLES; i++)
+        if (model->position_tables[i].columns > 0 && model->position_tables[i].rows < rows)
+            TN_TRY(replace_position_table(model, i, rows));
+    return TN_OK;
 }
 
 static tn_status place_flat_buffers(tn_model *model)
@@ -76,7 +108,6 @@ static tn_status place_flat_buffers(tn_model *model)
 tn_status tn_model_place(tn_model *model, tn_device *device)
 {
     model->device = device;
-    TN_TRY(place_position_table(model));
     return model->flat_size > 0 ? place_flat_buffers(model) : TN_OK;
 }
 

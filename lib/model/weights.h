@@ -10,6 +10,12 @@ size_t tn_model_training_bytes(const tn_model *model, const tn_device *device);
 /* Once for a model. The device must outlive it. Every parameter must then be given a value. */
 tn_status tn_model_place(tn_model *model, tn_device *device) TN_CHECKED;
 
+/* Makes the fixed tables of positions cover so many tokens of a sequence. They grow by doubling, so
+ * a long context costs nothing until it is used. A table that grows also moves. */
+tn_status tn_model_reach(tn_model *model, size_t tokens) TN_CHECKED;
+/* The device memory that they then take. */
+size_t tn_model_position_bytes(const tn_model *model, size_t tokens);
+
 /* Gives the trainable parameters their random starting values. */
 tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 

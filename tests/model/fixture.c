@@ -30,6 +30,19 @@ static tn_config config_of(const model_shape *shape)
         config.positions = TN_POSITIONS_SINUSOIDAL;
     if (shape->geglu)
         config.activation = TN_GELU_TANH;
+    if (shape->gemma) {
+        config.qk_norm = config.sandwich_norm = config.norm_plus_one = true;
+        config.scaled_embeddings = true;
+        config.attention_scalar = 50;
+        config.rope_scaling.linear_factor = 3;
+        config.window = 3;
+        config.global_every = 2;
+        config.window_position_base = 50;
+    }
+    if (shape->nope) {
+        config.nope_every = 2;
+        config.qkv_bias = config.attention_out_bias = true;
+    }
     return config;
 }
 
@@ -38,7 +51,9 @@ static tn_config config_of(const model_shape *shape)
 static size_t oracle_row(const tn_config *config, const tn_parameter *parameter, size_t row)
 {
     size_t size = config->head_size, channel = row % size;
-    if (config->rope_pairing == TN_ROPE_HALVES || !strstr(parameter->name, ".qkv.") ||
+    bool is_paired = strstr(parameter->name, ".qkv.") || strstr(parameter->name, ".query_norm.") ||
+                     strstr(parameter->name, ".key_norm.");
+    if (config->rope_pairing == TN_ROPE_HALVES || !is_paired ||
         row / size >= config->heads + config->kv_heads)
         return row;
     return row - channel + channel / 2 + (channel % 2 ? size / 2 : 0);

@@ -4,18 +4,21 @@
 
 #include <stdio.h>
 
-/* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes one shape of
- * each architecture, and the first five tests. */
+/* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes the first five
+ * shapes, and the first five tests. */
 static const model_shape shapes[] = {
     {"gpt2", TN_GPT2, 64, CONTEXT, 2, 32, 48, 1, 1, 32, .tied = true},
     {"quadtrix", TN_QUADTRIX, 37, CONTEXT, 2, 24, 40, 3, 3, 8},
     {"llama, grouped", TN_LLAMA, 37, CONTEXT, 2, 32, 24, 4, 2, 8},
     {"encdec", TN_ENCDEC, 37, CONTEXT, 2, 24, 8, 2, 2, 8, .sinusoidal = true},
+    {"gemma", TN_LLAMA, 37, CONTEXT, 2, 32, 24, 2, 1, 24, .tied = true, .geglu = true,
+     .gemma = true},
     {"encdec, tied, grouped", TN_ENCDEC, 37, CONTEXT, 1, 14, 10, 2, 1, 7, true, true},
     {"gpt2, untied", TN_GPT2, 37, CONTEXT, 1, 21, 30, 3, 3, 7},
     {"quadtrix, tied, sinusoidal", TN_QUADTRIX, 37, CONTEXT, 1, 16, 30, 2, 2, 8, true, true},
     {"llama, tied, odd", TN_LLAMA, 259, CONTEXT, 1, 30, 50, 2, 1, 24, .tied = true},
     {"llama, GeGLU", TN_LLAMA, 37, CONTEXT, 2, 32, 32, 2, 1, 16, .geglu = true},
+    {"llama, NoPE, biased", TN_LLAMA, 37, CONTEXT, 2, 18, 20, 3, 1, 6, .nope = true},
 };
 
 static const struct {
@@ -39,6 +42,9 @@ static const struct {
     {"one matrix trains above a frozen bf16 base",
      gradients_match_finite_differences,
      {"!(blocks.0.mlp_out.weight)", TN_BF16}},
+    {"norms train between frozen matrices",
+     gradients_match_finite_differences,
+     {"!(*norm.weight)", TN_BF16}},
     {"an encoder trains below a frozen decoder",
      gradients_match_finite_differences,
      {"!(encoder.blocks.0.qkv.weight)"},
@@ -63,7 +69,7 @@ static const struct {
 static void run_tests(const test_plan *plan)
 {
     TN_OWNED(tn_device) *device = open_device(plan, 2);
-    for (size_t i = 0; i < (plan->quick ? 4 : TN_COUNT(shapes)); i++) {
+    for (size_t i = 0; i < (plan->quick ? 5 : TN_COUNT(shapes)); i++) {
         for (size_t j = 0; j < (plan->quick ? 5 : TN_COUNT(tests)); j++) {
             char name[200];
             snprintf(name, sizeof name, "%s %s: %s", plan->label, shapes[i].name, tests[j].name);

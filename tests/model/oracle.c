@@ -76,7 +76,7 @@ static void declare_linear(oracle *model, int block, const char *layer, size_t i
 
 static void declare_norm(oracle *model, int block, const char *layer)
 {
-    declare(model, block, layer, "weight", model->shape.width, 1, 0.2);
+    declare(model, block, layer, "weight", model->shape.width, model->shape.gemma ? 0 : 1, 0.2);
     if (designs[model->shape.architecture].biases)
         declare(model, block, layer, "bias", model->shape.width, 0, 0.2);
 }
@@ -88,9 +88,16 @@ static void declare_block(oracle *model, int block)
     size_t width = shape->width, ffn = shape->ffn;
     declare_norm(model, block, "attention_norm");
     declare_linear(model, block, "qkv", width,
-                   (shape->heads + 2 * shape->kv_heads) * shape->head_size, d->qkv_bias);
+                   (shape->heads + 2 * shape->kv_heads) * shape->head_size,
+                   d->qkv_bias || shape->nope);
     declare_linear(model, block, "attention_out", shape->heads * shape->head_size, width,
-                   d->biases);
+                   d->biases || shape->nope);
+    if (shape->gemma) {
+        declare(model, block, "query_norm", "weight", shape->head_size, 0, 0.2);
+        declare(model, block, "key_norm", "weight", shape->head_size, 0, 0.2);
+        declare_norm(model, block, "attention_out_norm");
+        declare_norm(model, block, "mlp_out_norm");
+    }
     if (d->of_2017 && block < ENCODER) {
         declare_norm(model, block, "cross_norm");
         declare_linear(model, block, "cross_query", width, shape->heads * shape->head_size, true);
@@ -115,14 +122,14 @@ static void declare_block(oracle *model, int block)
         weight[i] /= 4;
 }
 
-static double *make_position_table(const model_shape *shape)
+static double *make_position_table(const model_shape *shape, double base, double slowing)
 {
     size_t width = shape->sinusoidal ? shape->width : shape->head_size, pairs = width / 2;
     double *table = tap_allocate(shape->context * width, sizeof *table);
     for (size_t position = 0; position < shape->context; position++) {
         double *row = table + position * width;
         for (size_t i = 0; i < pairs; i++) {
-            double angle = position * pow(10000, -2.0 * i / width);
+            double angle = position * pow(base, -2.0 * i / width) / slowing;
             row[shape->sinusoidal ? 2 * i : pairs + i] = sin(angle);
             row[shape->sinusoidal ? 2 * i + 1 : i] = cos(angle);
         }
@@ -133,9 +140,11 @@ static double *make_position_table(const model_shape *shape)
 oracle oracle_create(const model_shape *shape)
 {
     const design *d = &designs[shape->architecture];
-    oracle model = {.shape = *shape, .position_table = make_position_table(shape)};
+    oracle model = {.shape = *shape,
+                    .position_table = make_position_table(shape, 10000, shape->gemma ? 3 : 1),
+                    .window_table = make_position_table(shape, 50, 1)};
     size_t table_size = shape->vocabulary * shape->width;
-    double deviation = d->of_2017 ? 1 / sqrt(shape->width) : 0.3;
+    double deviation = d->of_2017 || shape->gemma ? 1 / sqrt(shape->width) : 0.3;
     declare(&model, -1, "tokens", "weight", table_size, 0, deviation);
     if (d->of_2017 && !shape->tied)
         declare(&model, -1, "encoder.tokens", "weight", table_size, 0, deviation);
@@ -159,6 +168,7 @@ void oracle_release(oracle *model)
     for (size_t i = 0; i < model->parameter_count; i++)
         free(model->parameters[i].values);
     free(model->position_table);
+    free(model->window_table);
 }
 
 /* One sequence on its way through the model. Each function below returns memory to be freed. */
@@ -189,7 +199,8 @@ static double *embed(pass *p, const char *table, const uint32_t *tokens)
 {
     tn_embedding_args args = {.tokens = (const int32_t *)tokens,
                               .positions = p->positions,
-                              .scale = p->design->of_2017 ? sqrt(p->shape->width) : 1,
+                              .scale =
+                                  p->design->of_2017 || p->shape->gemma ? sqrt(p->shape->width) : 1,
                               .dropout = next_site(p),
                               .rows = p->rows,
                               .width = p->shape->width};
@@ -204,12 +215,27 @@ static double *embed(pass *p, const char *table, const uint32_t *tokens)
 
 static double *normalize(const pass *p, int block, const char *layer, double *x)
 {
-    tn_norm_args args = {
-        .kind = p->design->norm, .epsilon = 1e-5f, .rows = p->rows, .width = p->shape->width};
+    tn_norm_args args = {.kind = p->design->norm,
+                         .epsilon = 1e-5f,
+                         .weight_offset = p->shape->gemma,
+                         .rows = p->rows,
+                         .width = p->shape->width};
     norm_tensors values = {new_rows(p, args.width), x, find(p->model, block, layer, "weight"),
                            find(p->model, block, layer, "bias")};
     reference_norm(&args, &values);
     return values.y;
+}
+
+/* In place, on the heads that begin each row of `stride`. */
+static void normalize_heads(const pass *p, double *weight, double *x, size_t heads, size_t stride)
+{
+    tn_norm_args args = {.kind = TN_RMS_NORM,
+                         .epsilon = 1e-5f,
+                         .weight_offset = 1,
+                         .rows = heads,
+                         .width = p->shape->head_size};
+    for (size_t r = 0; r < p->rows; r++)
+        reference_norm(&args, &(norm_tensors){x + r * stride, x + r * stride, weight});
 }
 
 static double *project(const pass *p, int block, const char *layer, double *x, tn_linear_args args)
@@ -232,7 +258,7 @@ static double *attend(pass *p, int block, const char *out_layer, attention_tenso
     args.heads = shape->heads;
     args.kv_heads = shape->kv_heads;
     args.head_size = shape->head_size;
-    args.scale = tn_attention_scale(shape->head_size);
+    args.scale = tn_attention_scale(shape->gemma ? 50 : shape->head_size);
     args.dropout = next_site(p);
     if (p->design->of_2017)
         args.dropout.rate = 0;
@@ -251,19 +277,25 @@ static double *self_attention(pass *p, int block, double *x)
         project(p, block, "qkv", x, (tn_linear_args){.inputs = shape->width, .outputs = stride});
     double *k = q + q_width, *v = k + kv_width;
 
-    if (p->design->rope) {
+    if (shape->gemma) {
+        normalize_heads(p, find(p->model, block, "query_norm", "weight"), q, shape->heads, stride);
+        normalize_heads(p, find(p->model, block, "key_norm", "weight"), k, shape->kv_heads, stride);
+    }
+    size_t window = shape->gemma && block == 0 ? 3 : 0;
+    if (p->design->rope && !(shape->nope && block == 1)) {
+        const double *angles = window ? p->model->window_table : p->model->position_table;
         tn_rope_args rope = {.positions = p->positions,
                              .rows = p->rows,
                              .stride = stride,
                              .heads = shape->heads,
                              .head_size = shape->head_size};
-        reference_rope(&rope, q, p->model->position_table);
+        reference_rope(&rope, q, angles);
         rope.heads = shape->kv_heads;
-        reference_rope(&rope, k, p->model->position_table);
+        reference_rope(&rope, k, angles);
     }
 
     tn_attention_args args = {
-        .causal = block < ENCODER, .query_stride = stride, .key_stride = stride};
+        .causal = block < ENCODER, .window = window, .query_stride = stride, .key_stride = stride};
     return attend(p, block, "attention_out", (attention_tensors){NULL, q, k, v}, p->rows, args);
 }
 
@@ -294,13 +326,17 @@ static double *mlp(pass *p, int block, double *x)
     return project(p, block, "mlp_out", hidden, out);
 }
 
-/* x + f(norm(x)), or norm(x + f(x)). Frees x. */
+/* x + f(norm(x)), x + norm(f(norm(x))), or norm(x + f(x)). Frees x. */
 static double *sublayer(pass *p, int block, const char *norm, double *(*f)(pass *, int, double *),
                         double *x)
 {
     TN_FREED double *old = x;
     TN_FREED double *normal = p->design->of_2017 ? NULL : normalize(p, block, norm, old);
     TN_FREED double *sum = f(p, block, normal ? normal : old);
+    if (p->shape->gemma) {
+        TN_FREED double *output = sum;
+        sum = normalize(p, block, f == mlp ? "mlp_out_norm" : "attention_out_norm", output);
+    }
     reference_add(sum, old, p->rows * p->shape->width);
     return p->design->of_2017 ? normalize(p, block, norm, sum) : TN_TAKE(sum);
 }

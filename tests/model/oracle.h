@@ -15,6 +15,11 @@ typedef struct model_shape {
     bool tied;
     bool sinusoidal; /* in place of the architecture's positions */
     bool geglu;      /* in place of SwiGLU */
+    /* As Gemma 3: QK-norm, norms on each sublayer's output, 1 + weight in all norms, scaled
+     * embeddings, scores over sqrt(50), and linear RoPE scaling. Layer 0 has a window of 3, and a
+     * RoPE base of 50 with no scaling. */
+    bool gemma;
+    bool nope; /* layer 1 has no RoPE, and attention but not the MLP has biases */
 } model_shape;
 
 typedef struct oracle_parameter {
@@ -28,6 +33,7 @@ typedef struct oracle {
     oracle_parameter parameters[72];
     size_t parameter_count;
     double *position_table; /* sinusoids or RoPE's angles */
+    double *window_table;   /* the angles of a layer with a window */
 
     /* All zero but in training. */
     float dropout, smoothing;

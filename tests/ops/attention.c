@@ -21,6 +21,7 @@ typedef struct attention_case {
     size_t heads, kv_heads, head_size, sequence_count;
     int32_t queries[SEQUENCE_LIMIT];
     int32_t keys[SEQUENCE_LIMIT]; /* when PACKED, as many as the queries */
+    size_t window;
 } attention_case;
 
 static const attention_case cases[] = {
@@ -32,6 +33,20 @@ static const attention_case cases[] = {
     CASE(QUICK | FORWARD | CAUSAL | CACHED | LOOSE, 4, 2, 32, 2, {1, 1}, {70, 1}),
     CASE(QUICK | FORWARD | SHARED, 1, 1, 16, 2, {2, 3}, {9, 9}),
     CASE(QUICK | PACKED | CAUSAL | SCALED, 2, 1, 8, 1, {17}),
+    CASE(QUICK | PACKED | CAUSAL, 2, 1, 8, 2, {37, 3}, .window = 5),
+    CASE(QUICK | FORWARD | CAUSAL | CACHED, 2, 1, 8, 2, {1, 1}, {70, 3}, 9),
+
+    CASE(PACKED | CAUSAL, 1, 1, 8, 1, {140}, .window = 1),
+    CASE(PACKED | CAUSAL | DROPOUT, 2, 1, 64, 2, {330, 17}, .window = 70),
+    CASE(PACKED | CAUSAL | SHARP, 1, 1, 32, 1, {300}, .window = 64),
+    CASE(PACKED | CAUSAL | LOOSE, 1, 1, 128, 1, {200}, .window = 33),
+    CASE(PACKED | CAUSAL, 2, 1, 256, 1, {70}, .window = 17),
+    CASE(PACKED | CAUSAL | MISALIGNED, 1, 1, 7, 1, {270}, .window = 129),
+    CASE(PACKED | CAUSAL, 1, 1, 16, 1, {65}, .window = 1000),
+    CASE(CAUSAL, 2, 1, 16, 3, {17, 140, 1}, {400, 30, 200}, 20),
+    CASE(FORWARD | CAUSAL | CACHED, 4, 2, 32, 3, {65, 1, 3}, {300, 170, 3}, 100),
+    CASE(FORWARD | CAUSAL | CACHED, 4, 1, 256, 3, {1, 1, 1}, {300, 65, 66}, 65),
+    CASE(FORWARD | CAUSAL | CACHED | MISALIGNED, 2, 2, 7, 2, {1, 1}, {300, 3}, 40),
 
     CASE(PACKED | CAUSAL | SCALED, 2, 1, 64, 2, {130, 3}),
     CASE(FORWARD | CAUSAL | CACHED | SCALED, 2, 1, 32, 2, {1, 1}, {300, 3}),
@@ -74,6 +89,7 @@ static const attention_case cases[] = {
 
     CASE(LARGE | PACKED | CAUSAL, 12, 12, 64, 1, {1024}),
     CASE(LARGE | PACKED | CAUSAL | DROPOUT, 4, 4, 24, 6, {256, 256, 256, 256, 256, 256}),
+    CASE(LARGE | PACKED | CAUSAL, 4, 1, 64, 1, {2048}, .window = 512),
     CASE(LARGE | PACKED | CAUSAL, 2, 1, 128, 2, {2048, 333}),
     CASE(LARGE | FORWARD | CAUSAL | CACHED, 32, 8, 128, 3, {1, 1, 1}, {4096, 1000, 1}),
 };
@@ -181,7 +197,8 @@ static void run_backward(trial *t, const tn_attention_args *args, const tn_atten
     d.kv->stride = args->key_stride;
     d.kv->edges[0] = d.k;
     d.kv->edges[1] = d.v;
-    if (args->max_keys == 1) /* the softmax is constant, so dq and dk cancel to zero */
+    if (args->max_keys == 1 ||
+        args->window == 1) /* the softmax is constant, so dq and dk cancel to zero */
         d.q->least_magnitude = d.kv->least_magnitude = 1;
     set_tolerance(t, d.q);
     set_tolerance(t, d.kv);
@@ -201,6 +218,7 @@ static void run(trial *t, const void *a_case)
     tn_attention_args args = {.scale = has(t, SCALED) ? 1.0f / c->head_size
                                                       : tn_attention_scale(c->head_size),
                               .causal = has(t, CAUSAL),
+                              .window = c->window,
                               .heads = c->heads,
                               .kv_heads = c->kv_heads,
                               .head_size = c->head_size,

@@ -2,14 +2,15 @@
 #include "ops/trial.h"
 
 enum {
-    TINY = OWN_FLAG,        /* a variance below epsilon, and one row of zeros */
-    OFFSET = OWN_FLAG << 1, /* a mean of 100, which ruins mean(x^2) - mean(x)^2 */
+    TINY = OWN_FLAG,          /* a variance below epsilon, and one row of zeros */
+    OFFSET = OWN_FLAG << 1,   /* a mean of 100, which ruins mean(x^2) - mean(x)^2 */
+    PLUS_ONE = OWN_FLAG << 2, /* the weight is an offset from 1 */
 };
 
 typedef struct norm_case {
     case_head head;
     tn_norm_kind kind;
-    size_t rows, width;
+    size_t rows, width, heads, stride;
 } norm_case;
 
 static const norm_case cases[] = {
@@ -21,6 +22,12 @@ static const norm_case cases[] = {
     CASE(QUICK | FORWARD, TN_RMS_NORM, 1, 30),
     CASE(QUICK | BIAS | FROZEN_WEIGHT | FROZEN_BIAS | ADD_X, TN_LAYER_NORM, 5, 30),
     CASE(QUICK | BIAS | FROZEN_X, TN_LAYER_NORM, 5, 64),
+    CASE(QUICK | PLUS_ONE, TN_RMS_NORM, 15, 8, 3, 40),
+    CASE(PLUS_ONE | BIAS | ADD_ALL, TN_LAYER_NORM, 17, 30),
+    CASE(ADD_WEIGHT | ADD_X, TN_RMS_NORM, 260, 128, 4, 768),
+    CASE(PLUS_ONE | FROZEN_WEIGHT, TN_RMS_NORM, 9, 256, 1, 1536),
+    CASE(0, TN_RMS_NORM, 34, 16, 2, 35),
+    CASE(FORWARD | MISALIGNED, TN_RMS_NORM, 5, 6, 5, 42),
     CASE(BIAS | FROZEN_WEIGHT, TN_LAYER_NORM, 130, 96),
     CASE(BIAS | FROZEN_X | FROZEN_WEIGHT | ADD_BIAS, TN_LAYER_NORM, 130, 33),
     CASE(FROZEN_X, TN_RMS_NORM, 130, 96),
@@ -58,7 +65,8 @@ static tn_status backward(void *state)
 
 static buffer *make_x(trial *t, const norm_case *c)
 {
-    buffer *x = input(t, "x", AS_ACTIVATION, c->rows * c->width, has(t, TINY) ? 0.002 : 1.5);
+    size_t count = c->heads ? c->rows / c->heads * c->stride : c->rows * c->width;
+    buffer *x = input(t, "x", AS_ACTIVATION, count, has(t, TINY) ? 0.002 : 1.5);
     for (size_t i = 0; i < x->count; i++) {
         if (!has(t, TINY))
             x->values[i] += has(t, OFFSET) ? 100 : 0.5;
@@ -66,6 +74,14 @@ static buffer *make_x(trial *t, const norm_case *c)
             x->values[i] = 0;
     }
     return x;
+}
+
+/* What lies between one token's heads and the next's must stay as it was: NaN, in an output. */
+static void expect_gaps(const norm_case *c, buffer *b)
+{
+    for (size_t i = 0; c->heads && b->role == OUTPUT && i < b->count; i++)
+        if (i % c->stride >= c->heads * c->width)
+            b->values[i] = NAN;
 }
 
 static void run(trial *t, const void *a_case)
@@ -90,12 +106,16 @@ static void run(trial *t, const void *a_case)
         .epsilon = c->kind == TN_RMS_NORM ? 3e-6f : 1e-5f,
         .rows = c->rows,
         .width = c->width,
+        .weight_offset = has(t, PLUS_ONE) ? 1 : 0,
+        .heads = c->heads,
+        .stride = c->stride,
     };
     norm_tensors values = {y->values, x->values, weight->values, bias->values, statistics->values};
 
     launch(t, forward, &args, NULL);
     if (t->checking)
         reference_norm(&args, &values);
+    expect_gaps(c, y);
     judge(t);
     if (has(t, FORWARD))
         return;
@@ -113,6 +133,7 @@ static void run(trial *t, const void *a_case)
         reference_norm_backward(
             &args, &values,
             &(norm_tensors){dy->values, dx->values, d_weight->values, d_bias->values});
+    expect_gaps(c, dx);
     judge(t);
 }
 

@@ -5,7 +5,7 @@
 
 /* One head of one query, with the offsets of its vectors. Key j is at key + j * key_stride. */
 typedef struct query {
-    size_t row, head, visible_keys;
+    size_t row, head, first_key, key_end;
     size_t q, y, key;
 } query;
 
@@ -19,7 +19,8 @@ static query find_query(const tn_attention_args *args, const tn_sequence *sequen
     return (query){
         .row = row,
         .head = head,
-        .visible_keys = visible > 0 ? visible : 0,
+        .first_key = args->window && visible > (int)args->window ? visible - args->window : 0,
+        .key_end = visible > 0 ? visible : 0,
         .q = row * args->query_stride + head * args->head_size,
         .y = (row * args->heads + head) * args->head_size,
         .key = sequence->key_start * args->key_stride + kv_head * args->head_size,
@@ -38,7 +39,7 @@ static double denominator(const tn_attention_args *args, const attention_tensors
                           const query *at)
 {
     double sum = 0;
-    for (size_t j = 0; j < at->visible_keys; j++)
+    for (size_t j = at->first_key; j < at->key_end; j++)
         sum += exp(score(args, values, at, j));
     return sum;
 }
@@ -49,7 +50,7 @@ static double attend(const tn_attention_args *args, const attention_tensors *val
 {
     double sum = denominator(args, values, at);
     memset(y, 0, args->head_size * sizeof *y);
-    for (size_t j = 0; j < at->visible_keys; j++) {
+    for (size_t j = at->first_key; j < at->key_end; j++) {
         double p = exp(score(args, values, at, j)) / sum;
         reference_add_scaled(y, p * reference_mask(&args->dropout, at->row, at->head, j),
                              values->v + at->key + j * args->key_stride, args->head_size);
@@ -80,7 +81,7 @@ static void attend_backward(const tn_attention_args *args, const attention_tenso
     const double *dy = gradients->y + at->y;
     double y[TN_HEAD_SIZE_LIMIT];
     double sum = attend(args, values, at, y), expected = reference_dot(dy, y, size);
-    for (size_t j = 0; j < at->visible_keys; j++) {
+    for (size_t j = at->first_key; j < at->key_end; j++) {
         size_t key = at->key + j * args->key_stride;
         double p = exp(score(args, values, at, j)) / sum;
         double mask = reference_mask(&args->dropout, at->row, at->head, j);

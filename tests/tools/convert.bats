@@ -176,7 +176,7 @@ edit_config() {
     refused llama '1a "rope_parameters": {"type": "linear"},' "rope scaling 'linear'"
     refused llama '1a "quantization_config": {},' quantization_config
     refused llama 's/"silu"/"gelu"/' hidden_act
-    refused llama 's/"llama"/"mistral"/' "model type is 'mistral'"
+    refused llama 's/"llama"/"phi3"/' "model type is 'phi3'"
     refused llama 's/"num_hidden_layers": 2/"num_hidden_layers": 1/' "'layers.1.* has no place"
     refused llama 's/"num_hidden_layers": 2/"num_hidden_layers": 3/' "layers.2.* is missing"
     refused llama 's/"hidden_size": 32/"hidden_size": 60000/' 'is \[259, 32\], but'

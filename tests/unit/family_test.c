@@ -14,6 +14,7 @@ static tn_config small(tn_config config)
     config.ffn = 48;
     config.heads = config.kv_heads = 2;
     config.head_size = 6;
+    config.attention_scalar = config.attention_scalar ? 6 : 0;
     return config;
 }
 
@@ -67,7 +68,7 @@ TEST(each_family_goes_to_hugging_face_and_back_and_to_gguf)
 TEST(an_interleaved_model_is_reordered_for_hugging_face)
 {
     tn_config config = small(tn_config_of(TN_LLAMA));
-    config.qkv_bias = config.linear_bias = true;
+    config.qkv_bias = config.attention_out_bias = config.linear_bias = true;
     config.rope_pairing = TN_ROPE_INTERLEAVED;
     save_random_model(&config, "interleaved");
     assert_ok(convert("interleaved", TN_FORMAT_GGUF, "direct"));
@@ -109,7 +110,7 @@ TEST(gating_and_pairing_are_stored_only_when_not_implied)
 static tn_status find_family(tn_config config)
 {
     const model_family *family;
-    return family_of(&config, "GGUF", &family);
+    return family_for_gguf(&config, &family);
 }
 
 TEST(a_model_of_no_family_is_refused_by_what_sets_it_apart)
@@ -128,8 +129,8 @@ TEST(a_model_of_no_family_is_refused_by_what_sets_it_apart)
     config.activation = TN_GELU_TANH;
     assert_fails(find_family(config), TN_ERROR_UNSUPPORTED, "llama with activation = gelu-tanh");
     config = llama;
-    config.linear_bias = true;
-    assert_fails(find_family(config), TN_ERROR_UNSUPPORTED, "biases in only some");
+    config.attention_out_bias = true;
+    assert_fails(find_family(config), TN_ERROR_UNSUPPORTED, "attention-out-bias = true");
 }
 
 int main(void)
