@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 enum {
-    USED_KEY_LIMIT = 8,       /* more than any layout has in one object */
+    USED_KEY_LIMIT = 16,      /* more than any layout has in one object */
     UNUSED_NAMES_LIMIT = 400, /* bytes, after which further keys are only said to exist */
 };
 
@@ -30,14 +30,6 @@ static const char *first_key(const tn_json *object, const char *const *keys)
     return *keys;
 }
 
-/* Tables and Arrow files fill a key that a record lacks with one of these. */
-static bool is_empty(const tn_json *value)
-{
-    if (json_is_string(value))
-        return json_span(value).size == 0 || tn_span_equal(json_span(value), tn_span_of("[]"));
-    return !value || (json_is_array(value) && json_array_size(value) == 0);
-}
-
 static bool is_scalar(const tn_json *value)
 {
     return value && !json_is_array(value) && !json_is_object(value);
@@ -57,7 +49,8 @@ static tn_status note_unused_keys(conversation *talk, const keyed *source)
         size_t i = 0;
         while (i < source->used_count && strcmp(source->used[i], member.key) != 0)
             i++;
-        if (i < source->used_count || is_empty(member.value) || json_has(talk->unused, member.key))
+        if (i < source->used_count || tn_is_filler(member.value) ||
+            json_has(talk->unused, member.key))
             continue;
         if (names->size > UNUSED_NAMES_LIMIT)
             return names->data[names->size - 1] == '"' ? tn_buffer_print(names, " and more")
@@ -70,13 +63,19 @@ static tn_status note_unused_keys(conversation *talk, const keyed *source)
 }
 
 /* Leaving them out would teach a model to answer with nothing. */
-static tn_status refuse_tools(const tn_json *object, const char *key, const char *older_key)
+static tn_status refuse_older(const tn_json *object, const char *older_key, const char *key)
 {
-    if (is_empty(json_at(object, key)))
-        key = older_key;
-    if (is_empty(json_at(object, key)))
+    if (tn_is_filler(json_at(object, older_key)))
         return TN_OK;
-    return tn_fail(TN_ERROR_UNSUPPORTED, "\"%s\" is not implemented", key);
+    return tn_fail(TN_ERROR_UNSUPPORTED, "\"%s\" is not implemented; use \"%s\"", older_key, key);
+}
+
+/* Keys that only a template can use. */
+static void use_if_mentioned(const conversation *talk, keyed *source, const char *key)
+{
+    if (json_has(source->object, key) && talk->template &&
+        tn_chat_template_mentions(talk->template, key))
+        use(source, key);
 }
 
 tn_status conversation_clear(conversation *talk)
@@ -85,6 +84,7 @@ tn_status conversation_clear(conversation *talk)
     talk->messages = json_object_new_array_ext(4);
     talk->count = 0;
     talk->has_reply = false;
+    talk->tools = NULL;
     return talk->messages ? TN_OK : tn_fail_memory();
 }
 
@@ -104,6 +104,7 @@ static tn_status add_turn(conversation *talk, tn_turn turn, const tn_json *origi
                 TN_TRY(tn_json_set(message, other.key, json_object_get(other.value)));
     }
     turn.content = json_span_at(message, "content");
+    turn.fields = message;
     TN_TRY(TN_RESERVE(talk->turns, talk->capacity, talk->count + 1));
     talk->turns[talk->count++] = turn;
     talk->has_reply |= turn.speaker == TN_ASSISTANT && !turn.is_given;
@@ -175,13 +176,13 @@ static tn_status read_message(conversation *talk, const tn_json *message, bool i
     const tn_json *role = use(&source, has_from ? "from" : "role");
     if (!json_is_string(role))
         return tn_fail(TN_ERROR_DATA, "there is no \"role\"");
-    TN_TRY(refuse_tools(message, "tool_calls", "function_call"));
+    TN_TRY(refuse_older(message, "function_call", "tool_calls"));
     if (!json_at(message, key) && json_at(message, "refusal"))
         key = "refusal";
-    if (!json_has(message, key))
+    if (!json_has(message, key) && !tn_calls_tools(message))
         return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", key);
     const tn_json *content = use(&source, key), *weight = json_at(message, "weight");
-    tn_turn turn = {.is_given = !content};
+    tn_turn turn = {.is_given = !content && !tn_calls_tools(message)};
     TN_TRY(read_speaker(json_span(role), is_sharegpt || has_from, &turn.speaker));
     TN_TRY(read_content(talk, content, &turn.content));
     double amount = json_number_value(weight);
@@ -189,6 +190,10 @@ static tn_status read_message(conversation *talk, const tn_json *message, bool i
         use(&source, "weight");
         turn.is_given |= amount == 0;
     }
+    static const char *const others[] = {"tool_calls", "tool_call_id", "name", "reasoning_content",
+                                         "thinking"};
+    for (size_t i = 0; i < TN_COUNT(others) && json_member_count(message) > 2; i++)
+        use_if_mentioned(talk, &source, others[i]);
     TN_TRY(add_turn(talk, turn, message));
     return note_unused_keys(talk, &source);
 }
@@ -316,7 +321,9 @@ tn_status conversation_read(conversation *talk, const tn_json *record, tn_span s
     if (!is_exchange && json_array_size(start) == 0)
         return tn_fail(TN_ERROR_DATA, "a conversation needs a list of \"messages\" or "
                                       "\"conversations\", a \"prompt\" or an \"instruction\"");
-    TN_TRY(refuse_tools(record, "tools", "functions"));
+    TN_TRY(refuse_older(record, "functions", "tools"));
+    talk->tools = tn_is_filler(json_at(record, "tools")) ? NULL : json_at(record, "tools");
+    use_if_mentioned(talk, &source, "tools");
     TN_TRY(add_system(talk, &source, start, system));
     if (is_exchange)
         TN_TRY(read_exchange(talk, &source, key));
@@ -333,16 +340,4 @@ void conversation_release(conversation *talk)
     free(talk->turns);
     tn_buffer_release(&talk->unused_names);
     tn_buffer_release(&talk->content);
-}
-
-tn_status conversation_send(const conversation *talk, const tn_chat_style *style,
-                            tn_chunk_sink sink)
-{
-    tn_turn system = {TN_SYSTEM, style->default_system};
-    if (system.content.data && talk->turns[0].speaker != TN_SYSTEM)
-        TN_TRY(tn_chat_send_turn(style, system, TN_TEXT_ENDS, sink));
-    for (size_t i = 0; i < talk->count; i++)
-        TN_TRY(tn_chat_send_turn(style, talk->turns[i],
-                                 i + 1 == talk->count ? TN_DOCUMENT_ENDS : TN_TEXT_ENDS, sink));
-    return TN_OK;
 }

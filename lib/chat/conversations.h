@@ -2,8 +2,7 @@
 #ifndef CHAT_CONVERSATIONS_H
 #define CHAT_CONVERSATIONS_H
 
-#include "base/json.h"
-#include "chat/chat.h"
+#include "chat/template.h"
 
 /* Starts as {0}, and can be used again. */
 typedef struct conversation {
@@ -12,7 +11,10 @@ typedef struct conversation {
     tn_json *messages;
     tn_turn *turns; /* the same, pointing into it */
     size_t count, capacity;
-    bool has_reply; /* that is to be learned */
+    bool has_reply;       /* that is to be learned */
+    const tn_json *tools; /* the record's, or NULL */
+    /* If present, "tools" and a message's other keys count as used where it mentions them. */
+    const tn_chat_template *template;
 
     /* The keys that were not used, in all the records so far: as a set, and as "a", "b". */
     tn_json *unused;
@@ -39,8 +41,9 @@ tn_status conversation_read(conversation *talk, const tn_json *record, tn_span s
 /* Says that the caller uses a key, so that it is never among the unused. */
 tn_status conversation_excuse(conversation *talk, const char *key) TN_CHECKED;
 
-/* Sends it as one document. */
-tn_status conversation_send(const conversation *talk, const tn_chat_style *style,
-                            tn_chunk_sink sink) TN_CHECKED;
+static inline tn_chat conversation_chat(const conversation *talk)
+{
+    return (tn_chat){talk->turns, talk->count, talk->tools};
+}
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef CHAT_HISTORY_H
 #define CHAT_HISTORY_H
 
-#include "chat/chat.h"
+#include "chat/turn.h"
 
 typedef struct tn_message {
     tn_speaker speaker;

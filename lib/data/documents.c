@@ -42,6 +42,7 @@ void tn_document_reader_release(tn_document_reader *reader)
     for (size_t i = 0; i < TN_COUNT(reader->formats); i++)
         tn_record_format_release(&reader->formats[i]);
     conversation_release(&reader->talk);
+    tn_chat_template_free(TN_TAKE(reader->template));
 }
 
 /* Passes a chunk on, with its file and line. */
@@ -158,13 +159,16 @@ static tn_status send_record(open_file *file, tn_records *records, const tn_json
     tn_status status = reader->layout == TN_LAYOUT_CHAT
                            ? make_conversation(file, fields)
                            : tn_record_string(fields, reader->key, &text);
+    TN_OWNED(tn_rendering) *rendering = NULL;
+    if (status == TN_OK && reader->layout == TN_LAYOUT_CHAT)
+        status =
+            tn_chat_render_example(reader->template, conversation_chat(&reader->talk), &rendering);
     if (status != TN_OK)
         return tn_records_reject(records, status);
     if (reader->layout != TN_LAYOUT_CHAT)
         return send_text(file, text, TN_DOCUMENT_ENDS);
     reader->unanswered += !reader->talk.has_reply;
-    return conversation_send(&reader->talk, &reader->style,
-                             (tn_chunk_sink){send_with_location, file});
+    return tn_rendering_send(rendering, (tn_chunk_sink){send_with_location, file});
 }
 
 static tn_status read_records(open_file *file)

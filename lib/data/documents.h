@@ -21,7 +21,7 @@ typedef struct tn_document_reader {
     tn_layout layout;
     tn_input_mode mode;
     const char *key;
-    tn_chat_style style;
+    tn_chat_template *template; /* the reader's own */
     tn_chunk_sink sink;
     tn_record_reading records;
     /* By speaker; those not in use are {0}. With the user's, they make each conversation. */

@@ -17,6 +17,9 @@ tn_status tn_history_load(tn_history *history, const char *path)
     if (!record.fields)
         return tn_fail(TN_ERROR_DATA, "%s: holds no conversation", tn_input_name(input));
     tn_status status = conversation_read(&talk, record.fields, (tn_span){0});
+    for (size_t i = 0; i < talk.count && status == TN_OK; i++)
+        if (tn_calls_tools(talk.turns[i].fields))
+            status = tn_fail(TN_ERROR_UNSUPPORTED, "one with \"tool_calls\" cannot go on");
     if (status != TN_OK)
         return tn_records_reject(records, status);
     TN_TRY(tn_records_next(records, &record));

@@ -7,13 +7,15 @@
 #define GENERATE_DIALOGUE_H
 
 #include "chat/history.h"
+#include "chat/template.h"
 
-/* Starts with its first four members and its history. */
+/* Starts with its first five members and its history. */
 typedef struct tn_dialogue {
     tn_encoder *encoder;
     size_t context;
-    uint32_t start_token; /* stands for a prompt that would be empty */
-    tn_chat_style style;
+    uint32_t start_token;       /* stands for a prompt that would be empty */
+    tn_chat_template *template; /* shared */
+    tn_chat_format format;      /* the template's, as a property */
     tn_history history;
     tn_ids reply; /* its tokens so far; needed only while there are exchanges to drop */
 

@@ -46,6 +46,16 @@ static tn_status add_stop(void *handle, const char *value)
     return TN_OK;
 }
 
+static tn_status set_template(void *handle, const char *value)
+{
+    return tn_chat_choose(&((tn_engine *)handle)->choice, value);
+}
+
+static tn_status add_template_variable(void *handle, const char *value)
+{
+    return tn_chat_set_variable(&((tn_engine *)handle)->choice, value);
+}
+
 static tn_status reset(void *handle, const char *name)
 {
     tn_handle *engine = handle;
@@ -88,14 +98,25 @@ static const tn_setting settings[] = {
      TN_ANY_TIME},
     {TN_COUNT_FIELD("beam", tn_engine, options.beam, 1, TN_BEAM_LIMIT), TN_ANY_TIME},
     {TN_REAL_FIELD("length-penalty", tn_engine, options.length_penalty, -10, 10), TN_ANY_TIME},
-    {TN_CHOICE_FIELD("template", tn_engine, options.format, tn_chat_format_names), TN_ANY_TIME},
+    {TN_CHOICE_FIELD("template", tn_engine, choice.format, tn_chat_format_names), TN_ANY_TIME,
+     set_template},
+    {TN_COUNT_FIELD("template-var", tn_engine, choice.variable_count, 0, 0), TN_ANY_TIME,
+     add_template_variable},
     {TN_TEXT_FIELD("system", tn_engine, options.system), TN_ANY_TIME},
     {TN_FLAG_FIELD("echo", tn_engine, options.echo), TN_ANY_TIME},
     {TN_FLAG_FIELD("logprobs", tn_engine, options.logprobs), TN_ANY_TIME},
     {TN_FLAG_FIELD("prefix-cache", tn_engine, options.prefix_cache), TN_ANY_TIME},
     {{.name = "reset"}, TN_ANY_TIME, reset},
 };
-static const tn_class engine_class = {"engine", settings, TN_COUNT(settings)};
+
+static void forget_template(void *handle, const tn_setting *changed)
+{
+    if (changed->set == set_template || changed->set == add_template_variable ||
+        changed->set == reset)
+        tn_chat_template_free(TN_TAKE(((tn_engine *)handle)->template));
+}
+
+static const tn_class engine_class = {"engine", settings, TN_COUNT(settings), forget_template};
 
 tn_status tn_engine_create(tn_engine **engine)
 {
@@ -119,6 +140,7 @@ static void close_engine(tn_engine *engine)
     tn_generator_free(TN_TAKE(engine->generator));
     tn_sampler_free(TN_TAKE(engine->sampler));
     tn_encoder_free(TN_TAKE(engine->encoder));
+    tn_chat_template_free(TN_TAKE(engine->template));
 }
 
 void tn_engine_free(tn_engine *engine)
@@ -129,6 +151,7 @@ void tn_engine_free(tn_engine *engine)
         tn_request_cancel(TAILQ_FIRST(&engine->queue));
     close_engine(engine);
     tn_buffer_release(&engine->stop_texts);
+    tn_chat_choice_release(&engine->choice);
     tn_handle_release(&engine->handle);
     free(engine);
 }

@@ -22,7 +22,6 @@ typedef struct tn_request_options {
     size_t stop_count;
     size_t beam; /* 0 for no search */
     double length_penalty;
-    tn_chat_format format;
     const char *system; /* or NULL; read only during submission */
     bool ignore_eot, echo, logprobs, prefix_cache;
 } tn_request_options;
@@ -72,6 +71,8 @@ struct tn_engine {
     tn_handle handle;
     tn_request_options options;
     tn_buffer stop_texts; /* each with a NUL after it */
+    tn_chat_choice choice;
+    tn_chat_template *template; /* made from the choice when first needed */
     size_t parallel, prefill_chunk;
     bool skip_unknown, has_template;
 

@@ -17,8 +17,7 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("unknown-bytes", tn_request, unknown_bytes, 0, 0), TN_READ_ONLY},
     {TN_COUNT_FIELD("dropped-messages", tn_request, dialogue.dropped, 0, 0), TN_READ_ONLY},
     {TN_COUNT_FIELD("tokens", tn_request, options.tokens, 0, 0), TN_READ_ONLY},
-    {TN_CHOICE_FIELD("template", tn_request, dialogue.style.format, tn_chat_format_names),
-     TN_READ_ONLY},
+    {TN_CHOICE_FIELD("template", tn_request, dialogue.format, tn_chat_format_names), TN_READ_ONLY},
 };
 static const tn_class request_class = {"request", settings, TN_COUNT(settings)};
 
@@ -109,13 +108,15 @@ tn_status tn_request_echo(tn_request *request, const tn_vocab *vocab, const tn_i
 tn_status tn_request_add(tn_request *request, uint32_t id, double logprob)
 {
     const tn_vocab *vocab = request->engine->lm->vocab;
-    if (!request->options.ignore_eot && tn_is_end_token(vocab, id)) {
+    const tn_chat_template *template = request->dialogue.template;
+    bool is_end = tn_is_end_token(vocab, id) || (template && id == template->turn_end);
+    if (!request->options.ignore_eot && is_end) {
         tn_request_finish(request, TN_FINISH_END);
         return TN_OK;
     }
     tn_span piece = tn_vocab_piece(vocab, id), ready;
-    if (request->generated++ == 0 && !request->options.echo)
-        piece = tn_chat_first_piece(&request->dialogue.style, piece);
+    if (request->generated++ == 0 && !request->options.echo && template && template->spaces_reply)
+        tn_span_skip(&piece, tn_span_of(" "));
     request->engine->generated_tokens++;
     TN_TRY(tn_reply_add(&request->reply, piece, &ready));
     TN_TRY(add_output(request, id, logprob, ready));

@@ -119,14 +119,16 @@ tn_status tn_engine_submit_ids(tn_engine *engine, const uint32_t *ids, size_t co
     return submit_ids(engine, &options, &(tn_ids){(uint32_t *)ids, count}, request);
 }
 
-static tn_status choose_style(const tn_engine *engine, tn_chat_style *style)
+static tn_status prepare_template(tn_engine *engine)
 {
     if (engine->lm->config.has_encoder)
         return tn_fail(TN_ERROR_UNSUPPORTED, "is an encoder-decoder, which cannot chat");
-    if (engine->options.format == TN_CHAT_AUTO && !engine->has_template)
+    if (engine->choice.format == TN_CHAT_AUTO && !engine->has_template)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "has no chat template; train it on conversations, or choose a `template`");
-    return tn_chat_style_of(engine->lm->vocab, engine->options.format, style);
+    if (engine->template)
+        return TN_OK;
+    return tn_chat_template_create(engine->lm->vocab, &engine->choice, &engine->template);
 }
 
 static tn_status add_message(tn_history *history, const char *role, const char *text,
@@ -161,8 +163,9 @@ tn_status tn_engine_submit_chat(tn_engine *engine, const char *const *roles,
     TN_OWNED(tn_request) *request = NULL;
     TN_TRY(create_request(engine, engine->options, &request));
     tn_dialogue *dialogue = &request->dialogue;
-    *dialogue = (tn_dialogue){engine->encoder, lm->context, tn_start_token(lm->vocab)};
-    TN_TRY_AT(choose_style(engine, &dialogue->style), "%s", lm->path);
+    TN_TRY_AT(prepare_template(engine), "%s", lm->path);
+    *dialogue = (tn_dialogue){engine->encoder, lm->context, tn_start_token(lm->vocab),
+                              tn_chat_template_share(engine->template), engine->template->format};
     for (size_t i = 0; i < count; i++)
         TN_TRY_AT(add_message(&dialogue->history, roles[i], texts[i], sizes ? &sizes[i] : NULL),
                   "message %zu", i + 1);

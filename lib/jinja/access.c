@@ -67,7 +67,7 @@ static tn_status python_item(jinja_run *run, const jinja_value *subject, const j
                              jinja_value *result)
 {
     *result = (jinja_value){JINJA_ABSENT};
-    if (subject->kind == JINJA_DICT) {
+    if (subject->kind == JINJA_DICT && (key->kind < JINJA_LIST || key->kind == JINJA_TUPLE)) {
         jinja_value *found;
         TN_TRY(jinja_find(run, subject->list, key, &found));
         *result = found ? *found : *result;

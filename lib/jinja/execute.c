@@ -119,8 +119,8 @@ static tn_status iterate(frame *body, jinja_loop *loop)
                      (jinja_value){JINJA_LOOP, .loop = loop}));
     TN_TRY(assign(body->run, body->scope, loop->node->target, item));
     TN_TRY(execute(body, loop->node->b));
-    bool is_watched = body->run->is_watched && body->run->is_watched(&item);
-    return is_watched ? mark_output(body, start, JINJA_WATCHED, JINJA_WATCHED_START) : TN_OK;
+    uint8_t marks = body->run->marks_of_item ? body->run->marks_of_item(&item) : 0;
+    return marks ? mark_output(body, start, marks, JINJA_ITEM_START) : TN_OK;
 }
 
 /* As in Jinja, the `else` runs unless some iteration reached the end of the body. */

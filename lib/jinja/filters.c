@@ -110,6 +110,8 @@ static tn_status absolute(jinja_call *call)
 /* A string stands for itself, and an integer for so many spaces. */
 static tn_status indentation(jinja_run *run, jinja_value width, jinja_text *text)
 {
+    if (width.kind != JINJA_STRING && !jinja_is_integer(&width))
+        return jinja_refuse("indenting by %s", jinja_kind_name(width.kind));
     if (width.kind != JINJA_STRING)
         TN_TRY(jinja_operate(run, JINJA_MULTIPLY, jinja_word(" "), width, &width));
     *text = width.text;
@@ -136,7 +138,7 @@ static tn_status indent(jinja_call *call)
 static tn_status to_json(jinja_call *call)
 {
     jinja_json_style style = {jinja_is_true(&call->arg[1]), jinja_is_true(&call->arg[4]),
-                              call->arg[2].kind > JINJA_NONE};
+                              call->arg[2].kind != JINJA_ABSENT && call->arg[2].kind != JINJA_NONE};
     style.comma = jinja_word(style.is_indented ? "," : ", ").text;
     style.colon = jinja_word(": ").text;
     if (style.is_indented)

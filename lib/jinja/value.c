@@ -167,9 +167,22 @@ tn_status jinja_push(jinja_run *run, jinja_list *list, jinja_value item)
     return jinja_spend(run, 1);
 }
 
+static tn_status check_key(jinja_run *run, const jinja_value *key)
+{
+    if (key->kind == JINJA_LIST || key->kind == JINJA_DICT || key->kind == JINJA_VIEW)
+        return jinja_misused(key, "a key");
+    for (size_t i = 0; key->kind == JINJA_TUPLE && i < key->list.count; i++) {
+        TN_TRY(jinja_descend(run));
+        TN_TRY(check_key(run, &key->list.items[i]));
+        run->depth--;
+    }
+    return TN_OK;
+}
+
 tn_status jinja_find(jinja_run *run, jinja_list dict, const jinja_value *key, jinja_value **found)
 {
     *found = NULL;
+    TN_TRY(check_key(run, key));
     for (size_t i = 0; i < dict.count && !*found; i += 2) {
         bool is_equal;
         TN_TRY(jinja_equal(run, &dict.items[i], key, &is_equal));
@@ -181,8 +194,6 @@ tn_status jinja_find(jinja_run *run, jinja_list dict, const jinja_value *key, ji
 
 tn_status jinja_put(jinja_run *run, jinja_list *dict, jinja_value key, jinja_value value)
 {
-    if (key.kind == JINJA_LIST || key.kind == JINJA_DICT)
-        return jinja_misused(&key, "a key");
     jinja_value *found;
     TN_TRY(jinja_find(run, *dict, &key, &found));
     if (found) {

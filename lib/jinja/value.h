@@ -10,11 +10,10 @@
 /* Provenance: every byte of a string has marks, which follow it through every operation. A byte
  * of the template's own text starts with none. */
 enum {
-    JINJA_DATA = 1,          /* it came from outside the template */
-    JINJA_GENERATED = 2,     /* it was output in a generation block */
-    JINJA_WATCHED = 4,       /* it was output in a loop's iteration over a watched item */
-    JINJA_WATCHED_START = 8, /* and was the first such byte */
-    JINJA_FIRST_FREE_MARK = 16,
+    JINJA_DATA = 1,       /* it came from outside the template */
+    JINJA_GENERATED = 2,  /* it was output in a generation block */
+    JINJA_ITEM_START = 4, /* it began the output of an iteration that marks_of_item marked */
+    JINJA_FIRST_FREE_MARK = 8,
 };
 
 /* Strings and lists grow as Go's slices do: one that ends where its allocation's spare room begins
@@ -98,7 +97,8 @@ typedef struct jinja_run {
     struct jinja_block *blocks;
     size_t data_size, steps, memory, depth;
     size_t failed_line;
-    bool (*is_watched)(const jinja_value *item); /* may be NULL */
+    /* If present, gives marks to the output of a loop's iteration over an item. */
+    uint8_t (*marks_of_item)(const jinja_value *item);
 } jinja_run;
 
 /* Ends all of its values. The run can then be used again. */

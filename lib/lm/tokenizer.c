@@ -29,6 +29,16 @@ static tn_status set_train(void *handle, const char *value)
     return TN_OK;
 }
 
+static tn_status set_template(void *handle, const char *value)
+{
+    return tn_chat_choose(&((tn_tokenizer *)handle)->template, value);
+}
+
+static tn_status add_template_variable(void *handle, const char *value)
+{
+    return tn_chat_set_variable(&((tn_tokenizer *)handle)->template, value);
+}
+
 #define LAYOUT TN_ANY_TIME, .marks = 1
 #define COUNTER(name, member) TN_COUNT_FIELD(name, tn_tokenizer, member, 0, 0), TN_READ_ONLY
 
@@ -52,6 +62,10 @@ static const tn_setting settings[] = {
     {TN_TEXT_FIELD("system", tn_tokenizer, formats[TN_SYSTEM]), TN_ANY_TIME},
     {TN_TEXT_FIELD("user", tn_tokenizer, formats[TN_USER]), TN_ANY_TIME},
     {TN_TEXT_FIELD("assistant", tn_tokenizer, formats[TN_ASSISTANT]), TN_ANY_TIME},
+    {TN_CHOICE_FIELD("template", tn_tokenizer, template.format, tn_chat_format_names), TN_ANY_TIME,
+     set_template},
+    {TN_COUNT_FIELD("template-var", tn_tokenizer, template.variable_count, 0, 0), TN_ANY_TIME,
+     add_template_variable},
 
     {COUNTER("vocabulary", size)},
     {COUNTER("begin-of-text", special_ids[TN_BEGIN_TEXT])},
@@ -71,8 +85,7 @@ static const tn_setting settings[] = {
      TN_READ_ONLY},
     {TN_TEXT_FIELD("bare-cr-file", tn_tokenizer, corpus.reader.bare_cr_file), TN_READ_ONLY},
     {TN_CHOICE_FIELD("content", tn_tokenizer, content, tn_content_names), TN_READ_ONLY},
-    {TN_CHOICE_FIELD("chat-format", tn_tokenizer, corpus.reader.style.format, tn_chat_format_names),
-     TN_READ_ONLY},
+    {TN_CHOICE_FIELD("chat-format", tn_tokenizer, chat_format, tn_chat_format_names), TN_READ_ONLY},
 };
 
 /* Setting one layout cancels the others. */
@@ -107,6 +120,7 @@ void tn_tokenizer_free(tn_tokenizer *tokenizer)
     tn_ids_release(&tokenizer->ids);
     tn_buffer_release(&tokenizer->text);
     tn_corpus_release(&tokenizer->corpus);
+    tn_chat_choice_release(&tokenizer->template);
     tn_vocab_free(tokenizer->own_vocab);
     free(tokenizer->path);
     tn_handle_release(&tokenizer->handle);

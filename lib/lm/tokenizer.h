@@ -30,6 +30,7 @@ struct tn_tokenizer {
     tn_record_syntax syntax;
     tn_bad_record_policy bad_records;
     const char *formats[TN_ASSISTANT + 1]; /* by speaker; NULL or empty for none */
+    tn_chat_choice template;
 
     bool belongs_to_model; /* which opens it, and frees it */
     char *path;
@@ -41,6 +42,7 @@ struct tn_tokenizer {
     tn_corpus corpus;
     tn_bulk_totals totals;
     tn_content content;
+    tn_chat_format chat_format;
     const char *first_skipped;
 
     tn_encoder *encoders[2][2]; /* by `special` and `unknown`, each made when first needed */

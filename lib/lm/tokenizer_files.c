@@ -97,6 +97,7 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
         .progress_context = tokenizer->observer_state,
     };
     tokenizer->totals = (tn_bulk_totals){0};
+    tokenizer->chat_format = TN_CHAT_AUTO;
     tokenizer->content = tokenizer->chat    ? TN_CONTENT_CHAT
                          : tokenizer->pairs ? TN_CONTENT_PAIRS
                                             : TN_CONTENT_TEXT;
@@ -104,7 +105,10 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
     TN_TRY(choose_syntax(tokenizer, &corpus->reader.records.syntax));
     if (tokenizer->chat) {
         TN_TRY(prepare_conversations(tokenizer, &corpus->reader));
-        TN_TRY_AT(tn_chat_style_of(vocab, TN_CHAT_AUTO, &corpus->reader.style), "`chat`");
+        TN_TRY_AT(tn_chat_template_create(vocab, &tokenizer->template, &corpus->reader.template),
+                  "`chat`");
+        corpus->reader.talk.template = corpus->reader.template;
+        tokenizer->chat_format = corpus->reader.template->format;
     }
     return tn_corpus_find(corpus, paths, count, output_fd);
 }
@@ -147,7 +151,7 @@ tn_status tn_tokenizer_write_stream(tn_tokenizer *tokenizer, const char *const *
     TN_TRY(find_corpus(tokenizer, tokenizer->vocab, paths, count, fd));
     TN_OWNED(tn_vocab) *with_template = NULL;
     if (tokenizer->chat)
-        TN_TRY(tn_chat_adopt_template(tokenizer->vocab, &with_template));
+        TN_TRY(tn_chat_adopt_template(tokenizer->corpus.reader.template, &with_template));
     TN_OWNED(tn_stream_writer) *stream = NULL;
     TN_TRY(tn_stream_writer_create(fd, name_of_output(fd),
                                    with_template ? with_template : tokenizer->vocab,

@@ -31,8 +31,15 @@ static tn_status try_conversation(conversation *talk, const tn_json *fields)
     size_t documents = 0;
     TN_TRY(conversation_read(talk, fields, (tn_span){0}));
     PROMISE(talk->count == json_array_size(talk->messages));
-    TN_TRY(conversation_send(talk, &(tn_chat_style){TN_CHAT_CHATML, 1, 2},
-                             (tn_chunk_sink){take_chunk, &documents}));
+    static tn_vocab *vocab;
+    static tn_chat_template *chatml;
+    if (!chatml) {
+        PROMISE(tn_vocab_of_bytes(&vocab) == TN_OK);
+        PROMISE(tn_chat_template_create(vocab, &(tn_chat_choice){0}, &chatml) == TN_OK);
+    }
+    TN_OWNED(tn_rendering) *rendering = NULL;
+    TN_TRY(tn_chat_render_example(chatml, conversation_chat(talk), &rendering));
+    TN_TRY(tn_rendering_send(rendering, (tn_chunk_sink){take_chunk, &documents}));
     PROMISE(documents == 1);
     return TN_OK;
 }

@@ -102,7 +102,7 @@ def compare(cases):
         refusals.append(ours["error"] if ours.get("is_refusal") and not both_fail else None)
         if not (both_fail or refusals[-1] or ours.get("text") == theirs):
             wrong.append(f"{template[:200]!r}: {str(ours)[-300:]}, not {repr(theirs)[-300:]}")
-    assert not wrong, f"{len(wrong)} differ:\n" + "\n".join(wrong[:60])
+    assert not wrong, f"{len(wrong)} differ:\n" + "\n".join(wrong[:10])
     return refusals
 
 
@@ -135,7 +135,7 @@ FORMS = [
         map('upper')|list map(attribute=@)|list max min reject|list rejectattr('k')|list
         replace(@,@) reverse|list safe select('eq',@)|list selectattr('k','ne',@)|list sort
         sort(reverse=true) sort(attribute='k') string sum title tojson tojson(indent=@)
-        tojson(true,sort_keys=true) trim trim(@) unique|list upper select reverse""".split()),
+        tojson(true,sort_keys=true) trim trim(@) unique|list upper select|first reverse""".split()),
     *(f"(@ is {name})" for name in """boolean callable defined float integer iterable mapping none
         number sequence string true false sameas(@) in(@) lt(@)""".split()),
     *(f"(@).{name}" for name in """capitalize() count(@) endswith(@) find(@) format(@) get(@)

@@ -118,11 +118,11 @@ get_up() {
 
 @test "a template that cannot be followed is said so" {
     ckpt-convert --to hf "$model" folder
-    echo '{{ messages }}' >folder/chat_template.jinja
+    echo '{% include "other" %}' >folder/chat_template.jinja
     ckpt-convert folder other
     chat other </dev/null 2>notes
-    [[ $(<notes) == *'warning: other: '*'template is not implemented'*'using plain continuation'* ]]
-    fails 1 'template is not implemented' sample other --chat -p hi
+    [[ $(<notes) == *'warning: other: '*"line 1: the tag 'include' is not supported"*'using plain continuation'* ]]
+    fails 1 "chat template: line 1: the tag 'include'" sample other --chat -p hi
     [[ $(echo hi | chat other -t 0 --template chatml) == hello ]]
 }
 

@@ -78,9 +78,9 @@ means() {
     refused() {
         echo "$1" | fails 1 "^tok: stdin:1: $2" tok --chat --ids
     }
-    refused '[{"role": "assistant", "content": "", "tool_calls": [{}]}]' 'message 1: "tool_calls" is not impl'
+    refused '[{"role": "assistant", "content": "", "tool_calls": [{}]}]' 'ChatML does not write "tool_calls"'
     refused '[{"role": "assistant", "function_call": {"name": "f"}}]' 'message 1: "function_call" is not impl'
-    refused '{"tools": [{}], "prompt": "Q", "completion": "A"}' '"tools" is not implemented'
+    refused '{"functions": [{}], "prompt": "Q", "completion": "A"}' '"functions" is not implemented'
     refused '[{"from": "function_call", "value": "{}"}]' "message 1: the role 'function_call'"
     refused '[{"role": "user", "content": [{"type": "image_url"}]}]' "message 1: .*'image_url'"
     refused '{"instruction": "I", "output": "O", "history": [["Q"]]}' '"history": item 1 is not a pair'

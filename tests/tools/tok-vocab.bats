@@ -108,7 +108,7 @@ repeated() {
     [[ $(tok --chat -v model data | tok -d | grep ^Be) == $'Be brief.<|im_end|>\nBe kind.<|im_end|>' ]]
 
     echo '{{ messages }}' >model/chat_template.jinja
-    fails 1 'chat template is not implemented' tok --chat -v model/tokenizer.json data
+    fails 1 "chat template does not show which text is the assistant's" tok --chat -v model/tokenizer.json data
     small_json
     fails 1 '^tok: --chat: .*no special token to end a reply' tok --chat -v small.json data
 }

@@ -85,8 +85,13 @@ static void expect_conversation(const char *record, const char *messages, const 
         *at = '"';
     assert_ok(tn_json_parse(tn_buffer_span(&source), NULL, &value));
     assert_ok(conversation_read(&talk, value, (tn_span){0}));
-    assert_ok(conversation_send(&talk, &(tn_chat_style){TN_CHAT_CHATML, 1, 2},
-                                (tn_chunk_sink){keep_targets, &learned}));
+    TN_OWNED(tn_vocab) *vocab = NULL;
+    TN_OWNED(tn_chat_template) *chatml = NULL;
+    TN_OWNED(tn_rendering) *rendering = NULL;
+    assert_ok(tn_vocab_of_bytes(&vocab));
+    assert_ok(tn_chat_template_create(vocab, &(tn_chat_choice){0}, &chatml));
+    assert_ok(tn_chat_render_example(chatml, conversation_chat(&talk), &rendering));
+    assert_ok(tn_rendering_send(rendering, (tn_chunk_sink){keep_targets, &learned}));
     assert_string_equal(tn_buffer_span(&learned).data, targets);
     assert_ok(tn_json_write(&text, talk.messages, TN_JSON_COMPACT));
     for (char *at = text.data; (at = strchr(at, '"'));)
@@ -100,10 +105,10 @@ TEST(a_reply_of_weight_0_or_within_a_prompt_is_no_target)
                         "{'from':'gpt','value':'B'}]",
                         "[{'role':'assistant','content':'A','weight':0,'name':'N'},"
                         "{'role':'assistant','content':'B','from':'gpt','value':'B'}]",
-                        "B<2>");
+                        "B<258>");
     expect_conversation("{'prompt':[{'role':'assistant','content':'A'}],'completion':'B'}",
                         "[{'role':'assistant','content':'A'},{'role':'assistant','content':'B'}]",
-                        "B<2>");
+                        "B<258>");
 }
 
 int main(void)

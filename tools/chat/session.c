@@ -59,7 +59,9 @@ static tn_status choose_template(session *talk)
     note("%susing %s", is_base ? "the model has no chat template; " : "",
          talk->is_plain                ? "plain continuation: the model goes on from what you type"
          : strcmp(name, "chatml") == 0 ? "ChatML"
-                                       : "a transcript (User: ..., Assistant: ...)");
+         : strcmp(name, "transcript") == 0 ? "a transcript (User: ..., Assistant: ...)"
+         : is_auto                         ? "the model's chat template"
+                                           : "the template in the file");
     return TN_OK;
 }
 

@@ -22,8 +22,10 @@ typedef struct generation {
 #define PROMPT_OPTIONS(type, model) \
     {SETTING_OF(type, model.engine, "system"), .value_name = "TEXT", \
      .help = "the system prompt (default: the template's)"}, \
-    {SETTING_OF(type, model.engine, "template"), .value_name = "NAME", \
-     .help = "auto (the model's), chatml, transcript or none"}, \
+    {SETTING_OF(type, model.engine, "template"), .value_name = "NAME|FILE", \
+     .help = "auto (the model's), chatml, transcript, none, or Jinja"}, \
+    {SETTING_OF(type, model.engine, "template-var"), .value_name = "NAME=VALUE", \
+     .help = "a variable for the template; may be repeated"}, \
     CONTEXT_SETTING(type, model.lm), \
     TOO_LONG_OPTION(type, model.lengths.action)
 

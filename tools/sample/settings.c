@@ -53,8 +53,9 @@ static tn_status check_usage(const command_line *line, const sample_settings *se
     TN_TRY(check_beam_options(line, &settings->model));
     if (settings->lines && settings->logprobs && has_no_token_limit(&settings->model))
         return usage_error("--lines holds --logprobs until a line ends, so -n cannot be inf");
-    if (!settings->chat && (was_given(line, "system") || was_given(line, "template")))
-        return usage_error("--system and --template apply only with --chat");
+    if (!settings->chat && (was_given(line, "system") || was_given(line, "template") ||
+                            was_given(line, "template-var")))
+        return usage_error("--system, --template and --template-var apply only with --chat");
     return settings->stream ? refuse_terminal_output("pipe it to 'tok -d'") : TN_OK;
 }
 

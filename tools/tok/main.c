@@ -50,6 +50,10 @@ static const option_spec options[] = {
      .help = "for --chat: the prompt; {name} is a field"},
     {TOKENIZER("assistant"), .value_name = "FORMAT", .help = "likewise the reply"},
     {TOKENIZER("system"), .value_name = "FORMAT", .help = "likewise the system prompt"},
+    {TOKENIZER("template"), .value_name = "NAME|FILE",
+     .help = "auto, chatml, transcript, none, or Jinja"},
+    {TOKENIZER("template-var"), .value_name = "NAME=VALUE",
+     .help = "a variable for the template; may be repeated"},
 };
 
 static const command_spec command = {
@@ -85,7 +89,8 @@ static bool reads_stdin_twice(const settings *chosen)
 
 static tn_status check_record_options(const command_line *line)
 {
-    static const char *const formats[] = {"user", "assistant", "system"};
+    static const char *const formats[] = {"user", "assistant", "system", "template",
+                                          "template-var"};
     static const char *const others[] = {"records", "bad-records"};
     bool is_chat = was_given(line, "chat");
     for (size_t i = 0; i < TN_COUNT(formats); i++)
