@@ -45,7 +45,7 @@ text() {
     for arguments in '{"x": 1.5}' '"{\"x\": 1.5}"'; do
         echo '{"tools": [{"name": "f"}], "messages": [{"role": "user", "content": "Q", "tool_calls": null},
             {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": '"$arguments"'}}]},
-            {"role": "tool", "content": "3"}]}' >calls
+            {"role": "tool", "content": "3"}]}' | tr -d '\n' >calls
         [[ $(text calls 2>said) == '{"name": "f"}u:Q<|im_end|>a:f(1.5)<|im_end|>t:3<|im_end|>' ]]
         [[ ! -s said ]]
     done
