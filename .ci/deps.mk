@@ -1,7 +1,7 @@
 # `make deps GOAL...` installs the system packages that those goals need, then makes them in a
 # second make, which finds the compilers that were not there for this one.
 
-PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libjson-c-dev libutf8proc-dev libedit-dev \
+PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libutf8proc-dev libjson-c-dev libutf8proc-dev libedit-dev \
 	libzstd-dev liblzma-dev libbz2-dev
 OPEN_MPI := openmpi-bin libopenmpi-dev
 PACKAGES_all := $(OPEN_MPI)

@@ -2,7 +2,7 @@
 
 SOVERSION := 0
 LIBRARY := $(BUILD)/lib/libtensor.so.$(SOVERSION)
-LIB_LDLIBS := -lpcre2-8 -ljson-c -lutf8proc -lz -ldl -lm
+LIB_LDLIBS := -lpcre2-8 -lutf8proc -ljson-c -lutf8proc -lz -ldl -lm
 LIB_OBJECTS := $(call objects_of,$(wildcard lib/*/*.c))
 
 -include lib/cpu/cpu.mk

@@ -38,6 +38,15 @@ static inline size_t utf8_decode(tn_span text, size_t at, uint32_t *code)
     return *code < least[size] || *code >= UTF8_CODE_POINTS || is_surrogate ? 0 : size;
 }
 
+/* Likewise for the character that ends just before text[at]. */
+static inline size_t utf8_decode_before(tn_span text, size_t at, uint32_t *code)
+{
+    size_t size = 1;
+    while (size < 4 && size < at && utf8_is_continuation(text.data[at - size]))
+        size++;
+    return at > 0 && utf8_decode(text, at - size, code) == size ? size : 0;
+}
+
 /* How many bytes at the start of the text are well-formed. */
 static inline size_t utf8_valid_size(tn_span text)
 {

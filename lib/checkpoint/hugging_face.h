@@ -15,6 +15,7 @@ tn_status hugging_face_print_settings(const model_family *family, const tn_confi
 /* Appends the text of a config.json. */
 tn_status hugging_face_print_config(const conversion *job, const model_family *family,
                                     tn_buffer *text) TN_CHECKED;
+tn_status hugging_face_print_generation_config(const tn_vocab *vocab, tn_buffer *text) TN_CHECKED;
 
 /* The part of those two that tells layers apart. Reading follows that of the family's keys. */
 tn_status hugging_face_read_layers(const tn_json *json, const model_family *family,

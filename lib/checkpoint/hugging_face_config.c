@@ -247,6 +247,26 @@ static tn_status print_ids(tn_buffer *json, const char *key, const uint32_t *ids
     return count > 1 ? tn_json_print(json, "]") : TN_OK;
 }
 
+static tn_status print_token_ids(tn_buffer *json, const tn_vocab *vocab)
+{
+    uint32_t begin = tn_vocab_named(vocab, TN_BOS_TOKEN), pad = tn_vocab_named(vocab, TN_PAD_TOKEN);
+    uint32_t stops[TN_STOP_TOKEN_LIMIT];
+    if (begin == TN_NO_TOKEN)
+        begin = tn_vocab_special(vocab, TN_END_OF_TEXT);
+    TN_TRY(print_ids(json, "bos_token_id", &begin, begin != TN_NO_TOKEN));
+    TN_TRY(print_ids(json, "eos_token_id", stops, tn_vocab_stop_tokens(vocab, stops)));
+    return print_ids(json, "pad_token_id", &pad, pad != TN_NO_TOKEN);
+}
+
+tn_status hugging_face_print_generation_config(const tn_vocab *vocab, tn_buffer *text)
+{
+    TN_SCOPED(tn_buffer) json = {0};
+    TN_TRY(tn_json_print(&json, "{'_from_model_config':true"));
+    TN_TRY(print_token_ids(&json, vocab));
+    TN_TRY(tn_json_print(&json, "}"));
+    return tn_json_indent(text, tn_buffer_span(&json));
+}
+
 tn_status hugging_face_print_config(const conversion *job, const model_family *family,
                                     tn_buffer *text)
 {
@@ -256,11 +276,7 @@ tn_status hugging_face_print_config(const conversion *job, const model_family *f
     const tn_vocab *vocab = job->source->vocab;
     TN_SCOPED(tn_buffer) json = {0};
     TN_TRY(hugging_face_print_settings(family, config, &json));
-    uint32_t begin = tn_vocab_special(vocab, TN_BEGIN_TEXT), stops[TN_STOP_TOKEN_LIMIT];
-    if (begin == TN_NO_TOKEN)
-        begin = tn_vocab_special(vocab, TN_END_OF_TEXT);
-    TN_TRY(print_ids(&json, "bos_token_id", &begin, begin != TN_NO_TOKEN));
-    TN_TRY(print_ids(&json, "eos_token_id", stops, tn_vocab_stop_tokens(vocab, stops)));
+    TN_TRY(print_token_ids(&json, vocab));
     TN_TRY(tn_json_print(&json, ",'torch_dtype':'%s'}", dtypes[job->target->dtype]));
     return tn_json_indent(text, tn_buffer_span(&json));
 }

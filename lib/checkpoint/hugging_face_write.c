@@ -13,12 +13,14 @@ enum {
     WEIGHTS,
     TOKENIZER,
     TOKENIZER_CONFIG,
+    GENERATION_CONFIG,
     CONFIG,
     FILE_COUNT
 };
 
 static const char *const file_names[FILE_COUNT] = {"model.safetensors", "tokenizer.json",
-                                                   "tokenizer_config.json", "config.json"};
+                                                   "tokenizer_config.json",
+                                                   "generation_config.json", "config.json"};
 
 static int is_foreign(const struct dirent *entry)
 {
@@ -78,10 +80,12 @@ static tn_status write_one(const conversion *job, const model_family *family, si
         return write_weights(job, family, *output);
     if (which == CONFIG)
         TN_TRY(hugging_face_print_config(job, family, &text));
+    else if (which == GENERATION_CONFIG)
+        TN_TRY(hugging_face_print_generation_config(job->source->vocab, &text));
     else if (which == TOKENIZER)
         TN_TRY(tn_vocab_json(job->source->vocab, &text));
     else
-        TN_TRY(tn_vocab_config_json(job->source->vocab, &text));
+        TN_TRY(tn_vocab_config_json(job->source->vocab, job->source->model->config.context, &text));
     return tn_output_write(*output, text.data, text.size);
 }
 

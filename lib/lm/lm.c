@@ -136,7 +136,7 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
 
 tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *name)
 {
-    if (tn_vocab_equal(vocab, lm->vocab))
+    if (tn_vocab_covers(lm->vocab, vocab))
         return TN_OK;
     return tn_fail(TN_ERROR_DATA,
                    "%s: made with another tokenizer than the model's; use 'tok -v %s'", name,

@@ -224,7 +224,7 @@ tn_status tn_tokenizer_decode(tn_tokenizer *tokenizer, const uint32_t *ids, size
         if (ids[i] >= tokenizer->size)
             return tn_fail(TN_ERROR_ARGUMENT, "id %" PRIu32 " is past the vocabulary's last, %zu",
                            ids[i], tokenizer->size - 1);
-        tn_span piece = tn_vocab_piece(tokenizer->vocab, ids[i]);
+        tn_span piece = (i > 0 ? tn_vocab_piece : tn_vocab_first_piece)(tokenizer->vocab, ids[i]);
         TN_TRY(tn_buffer_append(&tokenizer->text, piece.data, piece.size));
     }
     *text = tokenizer->text.data;

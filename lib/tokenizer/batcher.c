@@ -150,6 +150,7 @@ static tn_status close_chunk(text_batcher *batcher, size_t size, tn_chunk_end en
     chunk->end = end;
     batcher->closed_bytes += size;
     batcher->searched = JOB_WEIGHT;
+    batcher->open.start = TN_AFTER_TEXT;
     if (chunk->given != TN_ALL_GIVEN)
         batcher->open.given -= tn_min(chunk->given, size);
     size_t weight = batcher->closed_bytes + batcher->chunk_count * CHUNK_WEIGHT;

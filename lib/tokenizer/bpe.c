@@ -68,11 +68,23 @@ static void merge_at(word_slots *word, size_t left, tn_merge merge)
         update_tree(word, before / BLOCK);
 }
 
+static void rank_characters(word_slots *word)
+{
+    memset(word->ranks, 0xff, word->count * sizeof *word->ranks);
+    for (size_t slot = 0, next; slot < word->count; slot = next) {
+        next = slot + piece_size(word->vocab, word->ids[slot]);
+        word->ranks[slot] = rank_before(word, next);
+    }
+}
+
 /* Returns the number of tokens, which are left at the start of the ids. */
 static size_t merge_all(word_slots *word)
 {
-    for (size_t slot = 0; slot < word->count; slot++)
-        word->ranks[slot] = rank_before(word, slot + 1);
+    if (word->vocab->rules.flags & TN_VOCAB_CHARACTERS)
+        rank_characters(word);
+    else
+        for (size_t slot = 0; slot < word->count; slot++)
+            word->ranks[slot] = rank_before(word, slot + 1);
     for (size_t block = 0; block < word->leaf_count; block++)
         word->tree[word->leaf_count + block] = least_in_block(word, block);
     for (size_t node = word->leaf_count - 1; node > 0; node--)
@@ -91,7 +103,8 @@ static size_t merge_all(word_slots *word)
 
 tn_status bpe_encode(const tn_vocab *vocab, uint32_t *ids, size_t *count)
 {
-    if (*count < 2 || vocab->rules.merge_count == 0)
+    if (*count < 2 ||
+        (vocab->rules.merge_count == 0 && !(vocab->rules.flags & TN_VOCAB_CHARACTERS)))
         return TN_OK;
     if (*count > UINT32_MAX)
         return tn_fail(TN_ERROR_DATA, "a word is longer than the limit of 4 GiB");

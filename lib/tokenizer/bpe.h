@@ -5,7 +5,8 @@
 #include "tokenizer/vocab.h"
 
 /* Given one id for each byte of a word, applies the vocabulary's merges in place: always the
- * lowest-ranked one that matches, at its leftmost position. Updates *count. */
+ * lowest-ranked one that matches, at its leftmost position. Updates *count. In a vocabulary of
+ * characters, each byte has its character's id. */
 tn_status bpe_encode(const tn_vocab *vocab, uint32_t *ids, size_t *count) TN_CHECKED;
 
 #endif

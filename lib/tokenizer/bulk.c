@@ -2,6 +2,7 @@
 #include "tokenizer/bulk.h"
 
 #include "base/memory.h"
+#include "tokenizer/lookup.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,7 @@ enum {
 typedef struct bulk_thread {
     tn_encoder *encoder;
     tn_ids ids;
-    tn_ids counts;     /* how many of them each chunk gave */
+    tn_ids counts;     /* for each chunk, how many of them it gave, and how many are given */
     char padding[128]; /* keeps the threads' counts on different cache lines */
 } bulk_thread;
 
@@ -27,12 +28,35 @@ static tn_status encode_chunk(bulk_thread *thread, const tn_text_chunk *chunk)
 {
     if (chunk->is_token)
         return tn_ids_append(&thread->ids, &chunk->token, 1);
-    tn_status status = tn_encode(thread->encoder, chunk->text, &thread->ids);
+    tn_status status = tn_encode_part(thread->encoder, chunk->text, chunk->start, &thread->ids);
     if (status != TN_OK && chunk->line > 0)
         tn_prefix_error("%s:%" PRIu64, chunk->file, chunk->line);
     else if (status != TN_OK && chunk->file)
         tn_prefix_error("%s", chunk->file);
     return status;
+}
+
+/* Counts the tokens from `first` on that end within the chunk's given bytes. Where pieces are not
+ * the text's own bytes, the given text is measured by the pieces that it has alone. */
+static tn_status count_given(const tn_vocab *vocab, bulk_thread *thread, const tn_text_chunk *chunk,
+                             size_t first, uint32_t *given)
+{
+    tn_ids *ids = &thread->ids;
+    size_t end = ids->count, room = chunk->given;
+    *given = (uint32_t)(end - first);
+    if (room > 0 && room >= chunk->text.size)
+        return TN_OK;
+    if (room > 0 && (rewrites_text(vocab) || vocab->unknown_id != TN_NO_TOKEN)) {
+        TN_TRY(
+            tn_encode_part(thread->encoder, (tn_span){chunk->text.data, room}, chunk->start, ids));
+        for (room = 0; ids->count > end;)
+            room += tn_vocab_piece(vocab, ids->data[--ids->count]).size;
+    }
+    *given = 0;
+    for (size_t bytes = 0; first + *given < end; ++*given)
+        if ((bytes += tn_vocab_piece(vocab, ids->data[first + *given]).size) > room)
+            break;
+    return TN_OK;
 }
 
 static tn_status encode_job(void *context, text_job job)
@@ -48,22 +72,20 @@ static tn_status encode_job(void *context, text_job job)
     for (size_t i = 0; i < job.count; i++) {
         size_t before = thread->ids.count;
         TN_TRY(encode_chunk(thread, &job.chunks[i]));
-        TN_TRY(tn_ids_append(&thread->counts, &(uint32_t){thread->ids.count - before}, 1));
+        uint32_t counts[2] = {(uint32_t)(thread->ids.count - before)};
+        TN_TRY(count_given(bulk->vocab, thread, &job.chunks[i], before, &counts[1]));
+        TN_TRY(tn_ids_append(&thread->counts, counts, 2));
     }
     return TN_OK;
 }
 
 static tn_status deliver_chunk(const tn_bulk *bulk, const tn_text_chunk *chunk, const uint32_t *ids,
-                               size_t count)
+                               size_t count, size_t given)
 {
     const tn_bulk_options *options = &bulk->options;
     unsigned ends = chunk->end == TN_DOCUMENT_ENDS ? TN_RUN_ENDS_DOCUMENT : 0;
     if (chunk->given == TN_ALL_GIVEN)
         return options->writer(options->state, ids, count, TN_RUN_GIVEN | ends);
-    size_t given = 0;
-    for (size_t bytes = 0; given < count; given++)
-        if ((bytes += tn_vocab_piece(bulk->vocab, ids[given]).size) > chunk->given)
-            break;
     if (given > 0)
         TN_TRY(options->writer(options->state, ids, given, TN_RUN_GIVEN));
     return options->writer(options->state, ids + given, count - given, ends);
@@ -74,8 +96,9 @@ static tn_status deliver_job(void *context, text_job job)
     tn_bulk *bulk = context;
     bulk_thread *thread = &bulk->threads[job.thread];
     const uint32_t *ids = thread->ids.data;
-    for (size_t i = 0; i < job.count; ids += thread->counts.data[i++])
-        TN_TRY(deliver_chunk(bulk, &job.chunks[i], ids, thread->counts.data[i]));
+    const uint32_t *counts = thread->counts.data;
+    for (size_t i = 0; i < job.count; ids += counts[2 * i++])
+        TN_TRY(deliver_chunk(bulk, &job.chunks[i], ids, counts[2 * i], counts[2 * i + 1]));
     if (thread->ids.capacity > KEPT_IDS)
         tn_ids_release(&thread->ids);
     return TN_OK;

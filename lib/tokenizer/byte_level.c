@@ -3,6 +3,7 @@
  * stands for itself. The other 68 become U+0100 onwards, in order. */
 #include "tokenizer/files.h"
 #include "tokenizer/files_internal.h"
+#include "tokenizer/lookup.h"
 
 enum {
     FIRST_STAND_IN = 0x100,
@@ -31,8 +32,9 @@ static uint8_t byte_of_code(unsigned code)
 
 tn_status tn_vocab_spell(const tn_vocab *vocab, uint32_t id, tn_buffer *text)
 {
-    tn_span piece = tn_vocab_piece(vocab, id);
-    if (tn_vocab_token_flags(vocab, id) || (tn_vocab_rules(vocab)->flags & TN_VOCAB_CHARACTERS))
+    tn_span piece = stored_piece(vocab, id);
+    if ((vocab->flags[id] & (TN_TOKEN_ADDED | TN_TOKEN_SHARED)) == TN_TOKEN_ADDED ||
+        (vocab->rules.flags & TN_VOCAB_CHARACTERS))
         return tn_buffer_append(text, piece.data, piece.size);
     for (size_t at = 0; at < piece.size; at++) {
         unsigned code = code_of_byte((uint8_t)piece.data[at]);
@@ -59,8 +61,8 @@ tn_status tokenizer_unspell(tn_span spelling, tn_buffer *piece)
         uint8_t byte = byte_of_code(code);
         if (code_of_byte(byte) != code)
             return tn_fail(TN_ERROR_DATA,
-                           "the token '%.60s' is not spelled in GPT-2's byte alphabet",
-                           spelling.data);
+                           "the token '%.*s' is not spelled in GPT-2's byte alphabet",
+                           (int)tn_min(spelling.size, 60), spelling.data);
         TN_TRY(tn_buffer_append(piece, &byte, 1));
     }
     return TN_OK;

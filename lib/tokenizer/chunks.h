@@ -12,6 +12,13 @@ typedef enum tn_chunk_end {
     TN_DOCUMENT_ENDS,
 } tn_chunk_end;
 
+/* What comes before a text, which decides whether SentencePiece puts a space there. */
+typedef enum tn_text_start {
+    TN_AT_START,
+    TN_AFTER_TOKEN, /* an added token of the same text */
+    TN_AFTER_TEXT,  /* more of the same text, up to a split point */
+} tn_text_start;
+
 /* Some text of any length, or one special token. */
 typedef struct tn_text_chunk {
     tn_span text;
@@ -24,6 +31,7 @@ typedef struct tn_text_chunk {
     /* For messages. The name must outlive the sink; the line may be 0. */
     const char *file;
     uint64_t line;
+    tn_text_start start;
 } tn_text_chunk;
 
 typedef struct tn_chunk_sink {

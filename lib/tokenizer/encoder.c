@@ -37,6 +37,7 @@ struct tn_encoder {
     /* Of the call in progress. */
     const char *text_end;
     tn_ids *ids;
+    tn_buffer run; /* of characters that may merge */
 };
 
 tn_status tn_encoder_create(const tn_vocab *vocab, tn_spelled_specials specials,
@@ -61,6 +62,7 @@ void tn_encoder_free(tn_encoder *encoder)
         return;
     pretokenizer_release(&encoder->splitter);
     free(encoder->cache_memory);
+    tn_buffer_release(&encoder->run);
     free(encoder);
 }
 
@@ -90,19 +92,18 @@ static tn_status handle_unknown(tn_encoder *encoder, tn_span symbol)
 
 /* The functions that encode a word need room for one id per byte. */
 
-static tn_status encode_characters(tn_encoder *encoder, tn_span text, tn_ids *ids)
+/* Each of them has a token. */
+static tn_status merge_characters(const tn_vocab *vocab, tn_span word, tn_ids *ids)
 {
-    uint32_t code;
-    for (size_t at = 0, size; at < text.size; at += size) {
-        size = tn_max(utf8_decode(text, at, &code), 1);
-        tn_span symbol = {text.data + at, size};
-        uint32_t id = size == 1 ? encoder->vocab->byte_ids[(uint8_t)*symbol.data]
-                                : *lookup_piece(encoder->vocab, symbol);
-        if (id == TN_NO_TOKEN)
-            TN_TRY(handle_unknown(encoder, symbol));
-        else
-            ids->data[ids->count++] = id;
+    uint32_t *next = ids->data + ids->count, code;
+    for (size_t at = 0; at < word.size;) {
+        size_t size = utf8_decode(word, at, &code);
+        uint32_t id = character_id(vocab, (tn_span){word.data + at, size});
+        while (size-- > 0)
+            next[at++] = id;
     }
+    TN_TRY(bpe_encode(vocab, next, &word.size));
+    ids->count += word.size;
     return TN_OK;
 }
 
@@ -111,7 +112,7 @@ static tn_status encode_uncached(tn_encoder *encoder, tn_span word, tn_ids *ids)
     const tn_vocab *vocab = encoder->vocab;
     uint32_t *next = ids->data + ids->count;
     if (vocab->rules.flags & TN_VOCAB_CHARACTERS)
-        return encode_characters(encoder, word, ids);
+        return merge_characters(vocab, word, ids);
     if ((vocab->rules.flags & TN_VOCAB_WHOLE_WORDS) &&
         (*next = *lookup_piece(vocab, word)) != TN_NO_TOKEN) {
         ids->count++;
@@ -190,12 +191,70 @@ static tn_status take_word(void *context, tn_span word)
 
 static tn_status take_token(void *context, uint32_t id)
 {
-    tn_ids *ids = ((tn_encoder *)context)->ids;
-    ids->data[ids->count++] = id;
-    return TN_OK;
+    return tn_ids_append(((tn_encoder *)context)->ids, &id, 1);
 }
 
-tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids)
+/* For a word that is not within the text given, and may be longer than it was there. */
+static tn_status take_rewritten_word(void *context, tn_span word)
+{
+    tn_encoder *encoder = context;
+    tn_ids *ids = encoder->ids;
+    TN_TRY(TN_RESERVE(ids->data, ids->capacity, ids->count + word.size + CACHED_IDS));
+    encoder->text_end = word.data + word.size;
+    return take_word(encoder, word);
+}
+
+static tn_status end_run(tn_encoder *encoder)
+{
+    tn_span run = tn_buffer_span(&encoder->run);
+    encoder->run.size = 0;
+    return run.size > 0 ? take_rewritten_word(encoder, run) : TN_OK;
+}
+
+/* A character with no token becomes its bytes' tokens, or the unknown token, or nothing. */
+static tn_status take_unknown(tn_encoder *encoder, tn_span symbol, bool *follows_unknown)
+{
+    const tn_vocab *vocab = encoder->vocab;
+    uint32_t bytes[4];
+    size_t count = 0;
+    while (count < symbol.size &&
+           (bytes[count] = vocab->fallback_ids[(uint8_t)symbol.data[count]]) != TN_NO_TOKEN)
+        count++;
+    if (count < symbol.size && vocab->unknown_id == TN_NO_TOKEN)
+        return handle_unknown(encoder, symbol);
+    TN_TRY(end_run(encoder));
+    bool is_fused = *follows_unknown && (vocab->rules.flags & TN_VOCAB_FUSE_UNKNOWN);
+    *follows_unknown = count < symbol.size;
+    return count == symbol.size ? tn_ids_append(encoder->ids, bytes, count)
+                                : tn_ids_append(encoder->ids, &vocab->unknown_id, !is_fused);
+}
+
+/* SentencePiece's word is a whole text. It is merged in runs, split wherever no merge could cross,
+ * which are short enough for the cache. */
+static tn_status take_characters(void *context, tn_span word)
+{
+    tn_encoder *encoder = context;
+    const tn_vocab *vocab = encoder->vocab;
+    uint32_t code, previous = 0;
+    bool follows_unknown = false;
+    encoder->run.size = 0;
+    for (size_t at = 0, size; at < word.size; at += tn_max(size, 1)) {
+        size = utf8_decode(word, at, &code);
+        tn_span symbol = {word.data + at, tn_max(size, 1)};
+        if (size == 0 || character_id(vocab, symbol) == TN_NO_TOKEN) {
+            TN_TRY(take_unknown(encoder, symbol, &follows_unknown));
+            continue;
+        }
+        if (!may_join(vocab, previous, code))
+            TN_TRY(end_run(encoder));
+        TN_TRY(tn_buffer_append(&encoder->run, symbol.data, size));
+        previous = code;
+        follows_unknown = false;
+    }
+    return end_run(encoder);
+}
+
+tn_status tn_encode_part(tn_encoder *encoder, tn_span text, tn_text_start start, tn_ids *ids)
 {
     if (text.size == 0)
         return TN_OK;
@@ -203,5 +262,16 @@ tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids)
     TN_TRY(TN_RESERVE(ids->data, ids->capacity, ids->count + text.size + CACHED_IDS));
     encoder->text_end = text.data + text.size;
     encoder->ids = ids;
-    return pretokenize(&encoder->splitter, text, &(word_sink){take_word, take_token, encoder});
+    word_sink sink = {take_word, take_token, encoder};
+    if (encoder->vocab->rules.flags & TN_VOCAB_CHARACTERS)
+        sink.take_word = take_characters;
+    else if (rewrites_text(encoder->vocab))
+        sink.take_word = take_rewritten_word;
+    encoder->splitter.start = start;
+    return pretokenize(&encoder->splitter, text, &sink);
+}
+
+tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids)
+{
+    return tn_encode_part(encoder, text, TN_AT_START, ids);
 }

@@ -3,6 +3,7 @@
 #define TOKENIZER_ENCODER_H
 
 #include "base/ids.h"
+#include "tokenizer/chunks.h"
 #include "tokenizer/vocab.h"
 
 typedef enum tn_spelled_specials {
@@ -20,6 +21,14 @@ TN_OWNABLE(tn_encoder);
 
 /* Appends the ids of a whole text, which may be any bytes. */
 tn_status tn_encode(tn_encoder *encoder, tn_span text, tn_ids *ids) TN_CHECKED;
+
+/* Likewise for a part of one. */
+tn_status tn_encode_part(tn_encoder *encoder, tn_span text, tn_text_start start,
+                         tn_ids *ids) TN_CHECKED;
+
+/* The text between two added tokens, less the white space that they take by their lstrip and
+ * rstrip. Either may be TN_NO_TOKEN. */
+tn_span tn_text_between(const tn_vocab *vocab, uint32_t before, tn_span text, uint32_t after);
 
 /* Some vocabularies lack some bytes or characters, and tn_encode then fails, naming one. After this
  * call it leaves them out instead, as the original tokenizers do, and counts their bytes. */

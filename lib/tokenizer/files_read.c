@@ -65,19 +65,6 @@ static tn_status read_merges(const char *path, tn_json *merges)
     }
 }
 
-/* Lists the added tokens that the configuration has, as {"ID": {"content": ...}}. */
-static tn_status list_configured(const tn_json *config, tn_json *added)
-{
-    tn_json *listed = json_at(config, "added_tokens_decoder");
-    for (json_member token = json_members(listed); json_next(&token);) {
-        if (!json_is_object(token.value))
-            return tn_fail(TN_ERROR_DATA, "the added token %.20s is not an object", token.key);
-        TN_TRY(tn_json_set(token.value, "id", json_object_new_int64(strtoll(token.key, NULL, 10))));
-        TN_TRY(tn_json_append(added, json_object_get(token.value)));
-    }
-    return TN_OK;
-}
-
 /* GPT-2's files do not mark special tokens; they are those spelled <|like this|>. */
 static tn_status list_specials(tn_json *ids, bool list_others, tn_json *added)
 {
@@ -97,15 +84,15 @@ static tn_status list_specials(tn_json *ids, bool list_others, tn_json *added)
     return TN_OK;
 }
 
-static tn_status recast_pair(const char *folder, const tn_json *config, tn_json **root)
+static tn_status recast_pair(const char *folder, const folder_configs *configs, tn_json **root)
 {
-    file_path vocab_path, merges_path, added_path;
+    file_path vocab_path, merges_path;
     if (!find_pair(folder, &vocab_path, &merges_path))
         return tn_fail(TN_ERROR_DATA,
                        "%s: has no tokenizer.json, nor vocab.json and merges.txt, nor encoder.json "
                        "and vocab.bpe",
                        folder);
-    tn_span class = json_span_at(config, "tokenizer_class");
+    tn_span class = json_span_at(configs->tokenizer, "tokenizer_class");
     if (class.size > 0 && !tn_span_starts_with(class, tn_span_of("GPT2Tokenizer")))
         return tn_fail(
             TN_ERROR_UNSUPPORTED,
@@ -115,23 +102,27 @@ static tn_status recast_pair(const char *folder, const tn_json *config, tn_json 
                                   " \"pre_tokenizer\": {\"type\": \"ByteLevel\"}}";
     TN_TRY(tn_json_parse(tn_span_of(outline), NULL, root));
     tn_json *model = json_at(*root, "model"), *added = json_at(*root, "added_tokens");
-    TN_OWNED(tn_json) *vocab = NULL, *extra = NULL;
+    TN_OWNED(tn_json) *vocab = NULL;
     TN_TRY(text_file_json(vocab_path.text, &vocab));
     TN_TRY(read_merges(merges_path.text, json_at(model, "merges")));
-    if (find_file(folder, "added_tokens.json", &added_path))
-        TN_TRY(text_file_json(added_path.text, &extra));
     TN_TRY(list_specials(vocab, false, added));
-    TN_TRY(list_specials(extra, true, added));
-    TN_TRY(list_configured(config, added));
+    TN_TRY(list_specials(configs->added_tokens, true, added));
     return tn_json_set(model, "vocab", TN_TAKE(vocab));
 }
 
-/* A token is named by its spelling, or by an object that has it. */
-static tn_status copy_token_name(const tn_json *config, const char *key, tn_buffer *spelling)
+static tn_status read_optional(const char *folder, const char *name, tn_json **json)
 {
-    const tn_json *token = json_at(config, key);
-    tn_span name = json_is_object(token) ? json_span_at(token, "content") : json_span(token);
-    return tn_buffer_append(spelling, name.data, name.size);
+    file_path path;
+    return find_file(folder, name, &path) ? text_file_json(path.text, json) : TN_OK;
+}
+
+static tn_status read_configs(const char *folder, folder_configs *configs)
+{
+    TN_TRY(read_optional(folder, "tokenizer_config.json", &configs->tokenizer));
+    TN_TRY(read_optional(folder, "special_tokens_map.json", &configs->special_tokens));
+    TN_TRY(read_optional(folder, "added_tokens.json", &configs->added_tokens));
+    TN_TRY(read_optional(folder, "config.json", &configs->model));
+    return read_optional(folder, "generation_config.json", &configs->generation);
 }
 
 static tn_status read_chat_template(const char *folder, const tn_json *config, tn_buffer *text)
@@ -139,7 +130,12 @@ static tn_status read_chat_template(const char *folder, const tn_json *config, t
     file_path path;
     if (find_file(folder, "chat_template.jinja", &path))
         return text_file_read(path.text, text);
+    TN_OWNED(tn_json) *separate = NULL;
     const tn_json *listed = json_at(config, "chat_template");
+    if (!listed) {
+        TN_TRY(read_optional(folder, "chat_template.json", &separate));
+        listed = json_at(separate, "chat_template");
+    }
     tn_span source = json_span(listed);
     for (size_t i = 0; i < json_array_size(listed); i++)
         if (json_says(json_array_get(listed, i), "name", "default"))
@@ -147,22 +143,29 @@ static tn_status read_chat_template(const char *folder, const tn_json *config, t
     return tn_buffer_append(text, source.data, source.size);
 }
 
-static tn_status apply_config(const tn_json *config, tn_vocab_builder *builder)
+/* transformers minds add_bos_token and add_eos_token only where there is no tokenizer.json. */
+static tn_status apply_options(const tn_json *config, bool is_recast, tn_vocab_builder *builder)
 {
-    if (json_true_at(config, "add_prefix_space"))
+    const char *refused =
+        is_recast && json_true_at(config, "add_eos_token") ? "add_eos_token" : NULL;
+    if (json_true_at(config, "add_prefix_space") && !(builder->flags & TN_VOCAB_CHARACTERS))
+        refused = "add_prefix_space";
+    if (refused)
         return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "the option 'add_prefix_space' in tokenizer_config.json is not implemented");
-    if (json_true_at(config, "add_bos_token") && builder->begin_text.size == 0)
-        TN_TRY(copy_token_name(config, "bos_token", &builder->begin_text));
-    return copy_token_name(config, "eos_token", &builder->stop);
+                       "the option '%s' in tokenizer_config.json is not implemented", refused);
+    if (is_recast && json_true_at(config, "add_bos_token"))
+        builder->begin_text = builder->names[TN_BOS_TOKEN];
+    return TN_OK;
 }
 
-static tn_status make_vocab(const tn_json *root, const tn_json *config, tn_vocab_builder *builder,
-                            tn_vocab **result)
+static tn_status make_vocab(tn_json *root, const folder_configs *configs, bool is_recast,
+                            tn_vocab_builder *builder, tn_vocab **result)
 {
     TN_OWNED(tn_vocab) *vocab = NULL;
+    TN_TRY(tokenizer_add_configured(root, configs));
     TN_TRY(tokenizer_build(root, builder));
-    TN_TRY(apply_config(config, builder));
+    TN_TRY(tokenizer_read_names(root, configs, builder));
+    TN_TRY(apply_options(configs->tokenizer, is_recast, builder));
     TN_TRY(tn_vocab_builder_finish(builder, &vocab));
     TN_OWNED(tn_encoder) *trial = NULL; /* making one checks the patterns */
     TN_TRY(tn_encoder_create(vocab, TN_SPECIALS_ARE_TEXT, &trial));
@@ -173,15 +176,15 @@ static tn_status make_vocab(const tn_json *root, const tn_json *config, tn_vocab
 /* Either may be NULL: the tokenizer.json, or the folder that has the other files. */
 static tn_status read_files(const char *file, const char *folder, tn_vocab **vocab)
 {
-    TN_OWNED(tn_json) *root = NULL, *config = NULL;
+    TN_OWNED(tn_json) *root = NULL;
+    TN_SCOPED(folder_configs) configs = {0};
     TN_SCOPED(tn_vocab_builder) builder = {0};
-    file_path path;
-    if (folder && find_file(folder, "tokenizer_config.json", &path))
-        TN_TRY(text_file_json(path.text, &config));
-    if (folder)
-        TN_TRY(read_chat_template(folder, config, &builder.chat_template));
-    TN_TRY(file ? text_file_json(file, &root) : recast_pair(folder, config, &root));
-    TN_TRY_AT(make_vocab(root, config, &builder, vocab), "%s", file ? file : folder);
+    if (folder) {
+        TN_TRY(read_configs(folder, &configs));
+        TN_TRY(read_chat_template(folder, configs.tokenizer, &builder.chat_template));
+    }
+    TN_TRY(file ? text_file_json(file, &root) : recast_pair(folder, &configs, &root));
+    TN_TRY_AT(make_vocab(root, &configs, !file, &builder, vocab), "%s", file ? file : folder);
     return TN_OK;
 }
 

@@ -1,5 +1,5 @@
-/* The pre-tokenizer splits text into words: first at added tokens, then around bytes that are not
- * UTF-8, then by each of the vocabulary's steps in turn. */
+/* The pre-tokenizer splits text into words: first at added tokens, with the normalizers between the
+ * early and the late ones; then around bytes that are not UTF-8; then by each step in turn. */
 #include "tokenizer/pretokenizer.h"
 
 #include "base/utf8.h"
@@ -18,8 +18,8 @@ tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
     splitter->vocab = vocab;
     splitter->specials = specials;
     for (size_t i = 0; i < vocab->added_count; i++) {
-        if (is_sought(splitter, vocab->added[i])) {
-            splitter->starts_added[(uint8_t)tn_vocab_piece(vocab, vocab->added[i]).data[0]] = true;
+        if (is_sought(splitter, vocab->added[i].id)) {
+            splitter->starts_added[(uint8_t)vocab->added[i].spelling.data[0]] = true;
             splitter->has_added = true;
         }
     }
@@ -32,6 +32,8 @@ tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
 void pretokenizer_release(pretokenizer *splitter)
 {
     classifier_release(&splitter->classes);
+    normalizer_release(&splitter->normalized);
+    tn_buffer_release(&splitter->spaced);
     for (size_t i = 0; i < TN_STEP_LIMIT; i++)
         text_pattern_free(splitter->patterns[i]);
 }
@@ -95,6 +97,18 @@ static size_t end_of_digit_segment(classifier *classes, tn_span text, size_t at,
     return at;
 }
 
+/* Metaspace's character begins a segment, and that of TN_STEP_SPLIT_AFTER ends one. */
+static size_t end_of_marked_segment(tn_step step, tn_span text, size_t at)
+{
+    bool begins = step.kind == TN_STEP_METASPACE;
+    if (begins && !tn_metaspace_of(step).splits)
+        return text.size;
+    tn_span mark = begins ? tn_metaspace_of(step).replacement : tn_span_of(step.pattern);
+    at += begins;
+    const char *found = memmem(text.data + at, text.size - at, mark.data, mark.size);
+    return found ? (size_t)(found - text.data) + (begins ? 0 : mark.size) : text.size;
+}
+
 static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text,
                            const word_sink *sink);
 
@@ -121,6 +135,8 @@ static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text, co
             TN_TRY(pass_on(splitter, step, text, at, (size_t)(match.data - text.data), sink));
             at = (size_t)(match.data - text.data);
             end = at + match.size;
+        } else if (kind == TN_STEP_METASPACE || kind == TN_STEP_SPLIT_AFTER) {
+            end = end_of_marked_segment(splitter->rules->steps[step], text, at);
         } else {
             end = end_of_digit_segment(&splitter->classes, text, at, kind);
         }
@@ -129,11 +145,29 @@ static tn_status run_steps(pretokenizer *splitter, size_t step, tn_span text, co
     return TN_OK;
 }
 
+static tn_status mark_spaces(pretokenizer *splitter, tn_text_start start, tn_span *text)
+{
+    tn_metaspace metaspace = tn_metaspace_of(splitter->rules->steps[0]);
+    tn_span mark = metaspace.replacement;
+    bool prepends = metaspace.scheme == TN_PREPEND_FIRST
+                        ? start == TN_AT_START
+                        : metaspace.scheme == TN_PREPEND_ALWAYS && start != TN_AFTER_TEXT;
+    splitter->spaced.size = 0;
+    if (prepends && text->data[0] != ' ' && !tn_span_starts_with(*text, mark))
+        TN_TRY(tn_buffer_append(&splitter->spaced, mark.data, mark.size));
+    TN_TRY(append_replaced(&splitter->spaced, *text, tn_span_of(" "), mark));
+    *text = tn_buffer_span(&splitter->spaced);
+    return TN_OK;
+}
+
 /* The steps see only well-formed text. Each other byte is a word of its own. */
-static tn_status split_ordinary(pretokenizer *splitter, tn_span text, const word_sink *sink)
+static tn_status split_ordinary(pretokenizer *splitter, tn_span text, tn_text_start start,
+                                const word_sink *sink)
 {
     if (splitter->rules->step_count == 0)
-        return text.size > 0 ? sink->take_word(sink->context, text) : TN_OK;
+        return sink->take_word(sink->context, text);
+    if (has_metaspace(splitter->rules))
+        TN_TRY(mark_spaces(splitter, start, &text));
     while (text.size > 0) {
         size_t valid = utf8_valid_size(text), size = valid > 0 ? valid : 1;
         tn_span segment = {text.data, size};
@@ -144,64 +178,61 @@ static tn_status split_ordinary(pretokenizer *splitter, tn_span text, const word
     return TN_OK;
 }
 
-/* Among added[low..high), which agree on `depth` bytes, the first whose next byte is >= `byte`. */
-static size_t first_reaching(const tn_vocab *vocab, size_t low, size_t high, size_t depth, int byte)
+static tn_status split_at_added(pretokenizer *splitter, tn_span text, unsigned late,
+                                tn_text_start start, const word_sink *sink);
+
+/* Passes on a stretch of text that has no early added token, or no late one either. */
+static tn_status split_stretch(pretokenizer *splitter, tn_span text, unsigned late,
+                               tn_text_start start, const word_sink *sink)
 {
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        tn_span spelling = tn_vocab_piece(vocab, vocab->added[middle]);
-        if (spelling.size > depth && (uint8_t)spelling.data[depth] >= byte)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    if (text.size == 0)
+        return TN_OK;
+    if (late)
+        return split_ordinary(splitter, text, start, sink);
+    TN_TRY(normalize(&splitter->normalized, splitter->rules, start != TN_AFTER_TEXT, &text));
+    return split_at_added(splitter, text, TN_TOKEN_LATE, start, sink);
 }
 
-/* The sorted spellings serve as a trie: each byte of the text narrows the range that can match. */
-uint32_t added_token_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late)
+/* The next added token that is found at or after *at, which is moved to it; or NULL. */
+static const added_token *next_added(const pretokenizer *splitter, tn_span text, unsigned late,
+                                     size_t *at)
 {
-    const tn_vocab *vocab = splitter->vocab;
-    uint32_t longest = TN_NO_TOKEN;
-    size_t low = 0, high = vocab->added_count;
-    for (size_t depth = 0; at + depth < text.size; depth++) {
-        uint8_t byte = (uint8_t)text.data[at + depth];
-        low = first_reaching(vocab, low, high, depth, byte);
-        high = first_reaching(vocab, low, high, depth, byte + 1);
-        if (low == high)
-            break;
-        uint32_t id = vocab->added[low];
-        if (piece_size(vocab, id) == depth + 1 && is_sought(splitter, id) &&
-            (vocab->flags[id] & TN_TOKEN_LATE) == late)
-            longest = id;
+    for (size_t i = *at; splitter->has_added && i < text.size; i++) {
+        if (!splitter->starts_added[(uint8_t)text.data[i]])
+            continue;
+        const added_token *token =
+            added_token_at(splitter->vocab, splitter->specials, text, i, late);
+        if (!token)
+            continue;
+        *at = i;
+        if (!(splitter->vocab->flags[token->id] & TN_TOKEN_SINGLE_WORD) ||
+            stands_alone(text, i, i + token->spelling.size))
+            return token;
+        i += token->spelling.size - 1;
     }
-    return longest;
+    return NULL;
 }
 
 /* Takes out the early added tokens, and then the late ones from what is left between them. */
 static tn_status split_at_added(pretokenizer *splitter, tn_span text, unsigned late,
-                                const word_sink *sink)
+                                tn_text_start start, const word_sink *sink)
 {
-    for (;;) {
-        uint32_t id = TN_NO_TOKEN;
-        size_t at = 0;
-        for (; at < text.size; at++)
-            if (splitter->starts_added[(uint8_t)text.data[at]] &&
-                (id = added_token_at(splitter, text, at, late)) != TN_NO_TOKEN)
-                break;
-        tn_span before = {text.data, at};
-        TN_TRY(late ? split_ordinary(splitter, before, sink)
-                    : split_at_added(splitter, before, TN_TOKEN_LATE, sink));
-        if (id == TN_NO_TOKEN)
-            return TN_OK;
-        TN_TRY(sink->take_token(sink->context, id));
-        at += piece_size(splitter->vocab, id);
-        text = (tn_span){text.data + at, text.size - at};
+    size_t at = 0, done = 0; /* a token's rstrip takes `done` past `at` */
+    for (const added_token *token; (token = next_added(splitter, text, late, &at));) {
+        unsigned flags = splitter->vocab->flags[token->id];
+        tn_span before = {text.data + done, tn_max(at, done) - done};
+        before = tn_text_between(splitter->vocab, TN_NO_TOKEN, before, token->id);
+        TN_TRY(split_stretch(splitter, before, late, start, sink));
+        TN_TRY(sink->take_token(sink->context, token->id));
+        at += token->spelling.size;
+        done = flags & TN_TOKEN_RSTRIP ? end_of_spaces(text, tn_max(at, done)) : at;
+        start = TN_AFTER_TOKEN;
     }
+    return split_stretch(splitter, (tn_span){text.data + done, text.size - done}, late, start,
+                         sink);
 }
 
 tn_status pretokenize(pretokenizer *splitter, tn_span text, const word_sink *sink)
 {
-    return splitter->has_added ? split_at_added(splitter, text, 0, sink)
-                               : split_ordinary(splitter, text, sink);
+    return split_at_added(splitter, text, 0, splitter->start, sink);
 }

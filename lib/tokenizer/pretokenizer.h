@@ -4,6 +4,7 @@
 
 #include "tokenizer/classes.h"
 #include "tokenizer/encoder.h"
+#include "tokenizer/normalizer.h"
 
 /* Receives the words and added tokens of a text, in order. */
 typedef struct word_sink {
@@ -21,6 +22,9 @@ typedef struct pretokenizer {
     bool has_added;
     classifier classes;
     text_pattern *patterns[TN_STEP_LIMIT];
+    tn_text_start start; /* of the next text; the caller may set it */
+    normalizer normalized;
+    tn_buffer spaced; /* what Metaspace made */
 } pretokenizer;
 
 tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
@@ -28,8 +32,5 @@ tn_status pretokenizer_init(pretokenizer *splitter, const tn_vocab *vocab,
 void pretokenizer_release(pretokenizer *splitter);
 
 tn_status pretokenize(pretokenizer *splitter, tn_span text, const word_sink *sink) TN_CHECKED;
-
-/* The longest added token spelled at text[at] whose TN_TOKEN_LATE flag is `late`, if any. */
-uint32_t added_token_at(const pretokenizer *splitter, tn_span text, size_t at, unsigned late);
 
 #endif

@@ -2,11 +2,18 @@
 #include "tokenizer/lookup.h"
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "tokenizer/pattern.h"
 
 #include <inttypes.h>
 
-#define damaged(...) tn_fail(TN_ERROR_DATA, "the tokenizer is damaged: " __VA_ARGS__)
+const char *const tn_token_keys[TN_TOKEN_NAMES] = {"bos_token", "eos_token", "pad_token",
+                                                   "unk_token"};
+
+static size_t names_size(const blob_header *header)
+{
+    return header->version > 1 ? sizeof(blob_names) : 0;
+}
 
 static tn_status check_header(tn_span blob)
 {
@@ -14,9 +21,9 @@ static tn_status check_header(tn_span blob)
     if (blob.size < sizeof header || !tn_span_starts_with(blob, tn_span_of(BLOB_MAGIC)))
         return damaged("it has no header");
     memcpy(&header, blob.data, sizeof header);
-    if (header.version != BLOB_VERSION)
+    if (header.version < 1 || header.version > BLOB_VERSION)
         return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "the tokenizer has format version %" PRIu32 "; this lmpipe reads version %d",
+                       "the tokenizer has format version %" PRIu32 "; this lmpipe reads 1 to %d",
                        header.version, BLOB_VERSION);
     if (header.token_count == 0 || header.token_count > TN_VOCAB_LIMIT)
         return tn_fail(TN_ERROR_DATA, "the tokenizer has %" PRIu64 " tokens; it may have 1 to %d",
@@ -24,7 +31,8 @@ static tn_status check_header(tn_span blob)
     if (blob.size > TN_VOCAB_BLOB_LIMIT)
         return tn_fail(TN_ERROR_DATA, "the tokenizer is larger than the limit of %d MiB",
                        TN_VOCAB_BLOB_LIMIT >> 20);
-    size_t size = sizeof header + 4 * (header.token_count + 1) + header.token_count;
+    size_t size =
+        sizeof header + names_size(&header) + 4 * (header.token_count + 1) + header.token_count;
     size = tn_size_sum(size, tn_size_product(header.merge_count, sizeof(tn_merge)));
     size = tn_size_sum(tn_size_sum(size, header.piece_bytes), header.step_bytes);
     if (tn_size_sum(size, header.template_bytes) != blob.size)
@@ -34,28 +42,13 @@ static tn_status check_header(tn_span blob)
     return TN_OK;
 }
 
-static tn_status read_steps(tn_span text, tn_rules *rules)
-{
-    if (text.size > 0 && text.data[text.size - 1] != '\0')
-        return damaged("its last step has no end");
-    for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1) {
-        const char *step = text.data + at;
-        bool is_plain =
-            *step == TN_STEP_GPT2 || *step == TN_STEP_EACH_DIGIT || *step == TN_STEP_DIGIT_RUNS;
-        if (is_plain ? step[1] != '\0' : *step != TN_STEP_PATTERN)
-            return damaged("it has an unknown step");
-        if (rules->step_count == TN_STEP_LIMIT)
-            return damaged("it has more than %d steps", TN_STEP_LIMIT);
-        rules->steps[rules->step_count++] = (tn_step){(tn_step_kind)*step, step + 1};
-    }
-    return TN_OK;
-}
-
 static tn_status find_sections(tn_vocab *vocab)
 {
     const blob_header *header = vocab->header = (const blob_header *)vocab->blob.data;
     tn_rules *rules = &vocab->rules;
-    vocab->starts = (const uint32_t *)(header + 1);
+    vocab->names = blob_no_names();
+    memcpy(&vocab->names, header + 1, names_size(header));
+    vocab->starts = (const uint32_t *)((const char *)(header + 1) + names_size(header));
     rules->flags = header->flags;
     rules->merges = (const tn_merge *)(vocab->starts + header->token_count + 1);
     rules->merge_count = header->merge_count;
@@ -64,9 +57,19 @@ static tn_status find_sections(tn_vocab *vocab)
     tn_span steps = {vocab->pieces + header->piece_bytes, header->step_bytes};
     vocab->chat_template = (tn_span){steps.data + steps.size, header->template_bytes};
     TN_TRY(read_steps(steps, rules));
-    if (rules->flags > TN_VOCAB_CHARACTERS ||
-        (rules->flags == TN_VOCAB_CHARACTERS && rules->step_count + rules->merge_count > 0))
+    unsigned allowed = rules->flags & TN_VOCAB_CHARACTERS
+                           ? TN_VOCAB_CHARACTERS | TN_VOCAB_BYTE_FALLBACK | TN_VOCAB_FUSE_UNKNOWN
+                           : TN_VOCAB_WHOLE_WORDS;
+    if (rules->flags & ~allowed)
         return damaged("its flags do not fit it");
+    return TN_OK;
+}
+
+static tn_status check_ids(const tn_vocab *vocab, const uint32_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] != TN_NO_TOKEN && ids[i] >= tn_vocab_size(vocab))
+            return damaged("it has no token %" PRIu32, ids[i]);
     return TN_OK;
 }
 
@@ -79,15 +82,13 @@ static tn_status check_tokens(const tn_vocab *vocab)
         unsigned flags = vocab->flags[id];
         if (vocab->starts[id + 1] <= vocab->starts[id])
             return damaged("token %zu is empty", id);
-        if (flags >= 2 * TN_TOKEN_LATE || (flags && !(flags & TN_TOKEN_ADDED)))
+        if ((flags & ~TN_TOKEN_UNKNOWN) && !(flags & TN_TOKEN_ADDED))
             return damaged("token %zu has unknown flags", id);
     }
-    for (size_t kind = 0; kind < TN_SPECIAL_KINDS; kind++) {
-        uint32_t id = vocab->header->specials[kind];
-        if (id != TN_NO_TOKEN && (id >= count || !tn_vocab_is_special(vocab, id)))
-            return damaged("token %" PRIu32 " is not special", id);
-    }
-    return TN_OK;
+    const blob_names *names = &vocab->names;
+    TN_TRY(check_ids(vocab, vocab->header->specials, TN_SPECIAL_KINDS));
+    TN_TRY(check_ids(vocab, (uint32_t[]){names->bos, names->pad, names->unk}, 3));
+    return check_ids(vocab, names->stops, BLOB_STOP_LIMIT);
 }
 
 static bool merge_is_sound(const tn_vocab *vocab, tn_merge merge)
@@ -95,23 +96,30 @@ static bool merge_is_sound(const tn_vocab *vocab, tn_merge merge)
     size_t count = tn_vocab_size(vocab);
     if (merge.left >= count || merge.right >= count || merge.result >= count)
         return false;
-    tn_span left = tn_vocab_piece(vocab, merge.left), right = tn_vocab_piece(vocab, merge.right);
-    tn_span result = tn_vocab_piece(vocab, merge.result);
+    tn_span left = stored_piece(vocab, merge.left), right = stored_piece(vocab, merge.right);
+    tn_span result = stored_piece(vocab, merge.result);
     return tn_span_starts_with(result, left) &&
            tn_span_equal((tn_span){result.data + left.size, result.size - left.size}, right);
 }
 
-/* Plain text must never give a special id, and would have no other for this token's bytes. */
-static tn_status refuse_special(const tn_vocab *vocab, uint32_t id)
+static tn_status index_joins(tn_vocab *vocab)
 {
-    if (!tn_vocab_is_special(vocab, id))
-        return TN_OK;
-    tn_span piece = tn_vocab_piece(vocab, id);
-    return tn_fail(TN_ERROR_UNSUPPORTED,
-                   "a special token that is also in a merge, as '%.*s' is, is not implemented",
-                   (int)tn_min(piece.size, 60), piece.data);
+    size_t size = hash_table_size(vocab->rules.merge_count);
+    TN_TRY(TN_ALLOC(vocab->joins, size));
+    vocab->join_mask = 8 * size - 1;
+    for (size_t i = 0; i < vocab->rules.merge_count; i++) {
+        tn_span left = stored_piece(vocab, vocab->rules.merges[i].left);
+        uint32_t before, after;
+        if (!utf8_decode_before(left, left.size, &before) ||
+            !utf8_decode(stored_piece(vocab, vocab->rules.merges[i].right), 0, &after))
+            return damaged("merge %zu is not of whole characters", i + 1);
+        size_t bit = hash_pair(before, after) & vocab->join_mask;
+        vocab->joins[bit / 8] |= 1 << bit % 8;
+    }
+    return TN_OK;
 }
 
+/* A merge that makes a special token is left out, since plain text must not become one. */
 static tn_status index_merges(tn_vocab *vocab)
 {
     size_t size = hash_table_size(vocab->rules.merge_count);
@@ -122,12 +130,27 @@ static tn_status index_merges(tn_vocab *vocab)
         tn_merge merge = vocab->rules.merges[rank];
         if (!merge_is_sound(vocab, merge))
             return damaged("merge %" PRIu32 " does not give its two parts joined", rank + 1);
-        TN_TRY(refuse_special(vocab, merge.left));
-        TN_TRY(refuse_special(vocab, merge.right));
-        TN_TRY(refuse_special(vocab, merge.result));
-        *lookup_pair(vocab, merge.left, merge.right) = (rank_slot){merge.left, merge.right, rank};
+        if (!tn_vocab_is_special(vocab, merge.result))
+            *lookup_pair(vocab, merge.left, merge.right) =
+                (rank_slot){merge.left, merge.right, rank};
     }
-    return TN_OK;
+    return vocab->rules.flags & TN_VOCAB_CHARACTERS ? index_joins(vocab) : TN_OK;
+}
+
+static void index_unknowns(tn_vocab *vocab)
+{
+    memset(vocab->fallback_ids, 0xff, sizeof vocab->fallback_ids);
+    vocab->unknown_id = TN_NO_TOKEN;
+    for (uint32_t id = 0; id < tn_vocab_size(vocab); id++) {
+        int byte = tn_fallback_byte(stored_piece(vocab, id));
+        if (byte >= 0 && (vocab->rules.flags & TN_VOCAB_BYTE_FALLBACK))
+            vocab->fallback_ids[byte] = id;
+        if (vocab->flags[id] & TN_TOKEN_UNKNOWN)
+            vocab->unknown_id = id;
+    }
+    vocab->has_every_fallback = true;
+    for (size_t byte = 0; byte < 256; byte++)
+        vocab->has_every_fallback &= vocab->fallback_ids[byte] != TN_NO_TOKEN;
 }
 
 static tn_status index_pieces(tn_vocab *vocab)
@@ -140,40 +163,16 @@ static tn_status index_pieces(tn_vocab *vocab)
         vocab->piece_mask = size - 1;
     }
     for (uint32_t id = 0; id < tn_vocab_size(vocab); id++) {
-        tn_span piece = tn_vocab_piece(vocab, id);
-        if (vocab->flags[id])
+        tn_span piece = stored_piece(vocab, id);
+        if ((vocab->flags[id] & (TN_TOKEN_ADDED | TN_TOKEN_SHARED)) == TN_TOKEN_ADDED)
             continue;
         if (piece.size == 1)
             vocab->byte_ids[(uint8_t)piece.data[0]] = id;
-        if (vocab->piece_ids)
+        bool is_sought = vocab->rules.flags & TN_VOCAB_CHARACTERS ? piece.size <= 4
+                                                                  : !tn_vocab_is_special(vocab, id);
+        if (vocab->piece_ids && is_sought)
             *lookup_piece(vocab, piece) = id;
     }
-    return TN_OK;
-}
-
-static int compare_spellings(const void *a, const void *b, void *vocab)
-{
-    tn_span first = tn_vocab_piece(vocab, *(const uint32_t *)a);
-    tn_span second = tn_vocab_piece(vocab, *(const uint32_t *)b);
-    int order = memcmp(first.data, second.data, tn_min(first.size, second.size));
-    return order ? order : (first.size > second.size) - (first.size < second.size);
-}
-
-static tn_status index_added(tn_vocab *vocab)
-{
-    size_t capacity = 0;
-    for (uint32_t id = 0; id < tn_vocab_size(vocab); id++) {
-        if (!vocab->flags[id])
-            continue;
-        if (piece_size(vocab, id) > TN_SPELLING_LIMIT)
-            return tn_fail(TN_ERROR_DATA,
-                           "added token %" PRIu32 " is longer than the limit of %d bytes", id,
-                           TN_SPELLING_LIMIT);
-        TN_TRY(TN_RESERVE(vocab->added, capacity, vocab->added_count + 1));
-        vocab->added[vocab->added_count++] = id;
-    }
-    if (vocab->added)
-        qsort_r(vocab->added, vocab->added_count, sizeof *vocab->added, compare_spellings, vocab);
     return TN_OK;
 }
 
@@ -187,7 +186,9 @@ tn_status tn_vocab_parse(tn_span blob, tn_vocab **result)
     TN_TRY(check_tokens(vocab));
     TN_TRY(index_merges(vocab));
     TN_TRY(index_pieces(vocab));
-    TN_TRY(index_added(vocab));
+    index_unknowns(vocab);
+    TN_TRY(index_added_tokens(vocab));
+    TN_TRY(decode_pieces(vocab));
     *result = TN_TAKE(vocab);
     return TN_OK;
 }
@@ -200,6 +201,10 @@ void tn_vocab_free(tn_vocab *vocab)
     free(vocab->ranks);
     free(vocab->piece_ids);
     free(vocab->added);
+    tn_buffer_release(&vocab->added_spellings);
+    free(vocab->joins);
+    tn_buffer_release(&vocab->decoded);
+    free(vocab->decoded_starts);
     free(vocab);
 }
 
@@ -213,22 +218,39 @@ size_t tn_vocab_size(const tn_vocab *vocab)
     return vocab->header->token_count;
 }
 
-static tn_span deciding_sections(const tn_vocab *vocab)
+static tn_span steps_of(const tn_vocab *vocab)
 {
-    const char *start = (const char *)vocab->starts;
-    return (tn_span){start, (size_t)(vocab->chat_template.data - start)};
+    return (tn_span){vocab->pieces + vocab->header->piece_bytes, vocab->header->step_bytes};
+}
+
+/* A folder's other files can make a token of its tokenizer.json special, and it is still that
+ * token. Being late orders nothing unless tokens overlap or there is a normalizer. */
+static bool flags_agree(const tn_vocab *model, const tn_vocab *data, uint32_t id)
+{
+    unsigned ours = model->flags[id], theirs = data->flags[id];
+    if ((ours ^ theirs) & TN_TOKEN_SPECIAL)
+        return true;
+    return ((ours ^ theirs) & ~(model->rules.normalizer_count > 0 ? 0 : TN_TOKEN_LATE)) == 0;
+}
+
+bool tn_vocab_covers(const tn_vocab *model, const tn_vocab *data)
+{
+    size_t count = tn_vocab_size(data), merges = data->rules.merge_count;
+    if (count > tn_vocab_size(model) || model->rules.flags != data->rules.flags ||
+        merges != model->rules.merge_count || !tn_span_equal(steps_of(model), steps_of(data)) ||
+        memcmp(model->starts, data->starts, (count + 1) * sizeof *data->starts) != 0 ||
+        memcmp(model->pieces, data->pieces, data->starts[count]) != 0 ||
+        memcmp(model->rules.merges, data->rules.merges, merges * sizeof(tn_merge)) != 0)
+        return false;
+    for (uint32_t id = 0; id < tn_vocab_size(model); id++)
+        if (id < count ? !flags_agree(model, data, id) : !(model->flags[id] & TN_TOKEN_ADDED))
+            return false;
+    return true;
 }
 
 bool tn_vocab_equal(const tn_vocab *a, const tn_vocab *b)
 {
-    return a->rules.flags == b->rules.flags && tn_vocab_size(a) == tn_vocab_size(b) &&
-           a->rules.merge_count == b->rules.merge_count &&
-           tn_span_equal(deciding_sections(a), deciding_sections(b));
-}
-
-tn_span tn_vocab_piece(const tn_vocab *vocab, uint32_t id)
-{
-    return (tn_span){vocab->pieces + vocab->starts[id], piece_size(vocab, id)};
+    return tn_vocab_size(a) == tn_vocab_size(b) && tn_vocab_covers(a, b);
 }
 
 bool tn_vocab_is_special(const tn_vocab *vocab, uint32_t id)
@@ -241,12 +263,30 @@ uint32_t tn_vocab_special(const tn_vocab *vocab, tn_special kind)
     return vocab->header->specials[kind];
 }
 
+uint32_t tn_vocab_named(const tn_vocab *vocab, tn_token_name name)
+{
+    const uint32_t *specials = vocab->header->specials;
+    const uint32_t choices[TN_TOKEN_NAMES][2] = {
+        [TN_BOS_TOKEN] = {vocab->names.bos, specials[TN_BEGIN_TEXT]},
+        [TN_EOS_TOKEN] = {specials[TN_STOP], specials[TN_END_OF_TEXT]},
+        [TN_PAD_TOKEN] = {vocab->names.pad, TN_NO_TOKEN},
+        [TN_UNK_TOKEN] = {vocab->names.unk, vocab->unknown_id},
+    };
+    return choices[name][choices[name][0] == TN_NO_TOKEN];
+}
+
+uint64_t tn_vocab_max_length(const tn_vocab *vocab)
+{
+    return vocab->names.max_length;
+}
+
 size_t tn_vocab_stop_tokens(const tn_vocab *vocab, uint32_t ids[TN_STOP_TOKEN_LIMIT])
 {
-    static const tn_special kinds[TN_STOP_TOKEN_LIMIT] = {TN_STOP, TN_END_OF_TEXT, TN_TURN_END};
+    static const tn_special kinds[] = {TN_STOP, TN_END_OF_TEXT, TN_TURN_END};
     size_t count = 0;
     for (size_t i = 0; i < TN_STOP_TOKEN_LIMIT; i++) {
-        uint32_t id = tn_vocab_special(vocab, kinds[i]);
+        uint32_t id = i < TN_COUNT(kinds) ? tn_vocab_special(vocab, kinds[i])
+                                          : vocab->names.stops[i - TN_COUNT(kinds)];
         bool is_new = id != TN_NO_TOKEN;
         for (size_t j = 0; j < count; j++)
             is_new = is_new && ids[j] != id;

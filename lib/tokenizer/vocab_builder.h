@@ -2,7 +2,19 @@
 #ifndef TOKENIZER_VOCAB_BUILDER_H
 #define TOKENIZER_VOCAB_BUILDER_H
 
+#include "base/ids.h"
 #include "tokenizer/vocab.h"
+
+/* An id that is none when it is zeroed. */
+typedef struct tn_optional_token {
+    bool is_set;
+    uint32_t id;
+} tn_optional_token;
+
+static inline tn_optional_token tn_some_token(uint32_t id)
+{
+    return (tn_optional_token){id != TN_NO_TOKEN, id};
+}
 
 /* Starts as {0}. Tokens take their ids in the order that they are added. */
 typedef struct tn_vocab_builder {
@@ -10,9 +22,10 @@ typedef struct tn_vocab_builder {
     size_t token_count;
     tn_buffer ends, token_flags, pieces, merges, steps;
     tn_buffer chat_template;
-    /* Spellings of special tokens, or empty. TN_BEGIN_TEXT and TN_STOP are known only from these;
-     * the others are found by their usual spellings. */
-    tn_buffer begin_text, stop;
+    /* The end of text and ChatML's markers are found by their usual spellings. */
+    tn_optional_token begin_text, names[TN_TOKEN_NAMES];
+    tn_ids stops;
+    uint64_t max_length;
 } tn_vocab_builder;
 
 tn_status tn_vocab_builder_add_token(tn_vocab_builder *builder, tn_span piece,
@@ -32,7 +45,16 @@ tn_status tn_vocab_builder_add_specials(tn_vocab_builder *builder) TN_CHECKED;
 /* Valid until the next token is added. */
 tn_span tn_vocab_builder_piece(const tn_vocab_builder *builder, uint32_t id);
 
+/* The special token with that spelling, and the end of text; or TN_NO_TOKEN. */
+uint32_t tn_vocab_builder_special(const tn_vocab_builder *builder, const char *spelling);
+uint32_t tn_vocab_builder_end_of_text(const tn_vocab_builder *builder);
+
 tn_status tn_vocab_builder_finish(tn_vocab_builder *builder, tn_vocab **vocab) TN_CHECKED;
 void tn_vocab_builder_release(tn_vocab_builder *builder);
+
+/* The tokenizer of a model that is fine-tuned on data which its own covers: its own, but if it has
+ * no chat template, with the data's, and the eos_token that ends a reply there. */
+tn_status tn_vocab_after_training(const tn_vocab *model, const tn_vocab *data,
+                                  tn_vocab **result) TN_CHECKED;
 
 #endif

@@ -44,17 +44,17 @@ repeated() {
         echo '"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Split",' \
             "\"pattern\": {\"Regex\": \"$1\"}, \"behavior\": \"${2:-Isolated}\"}, {\"type\": \"ByteLevel\"}]}"
     }
-    refused NFC '"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}]}'
+    refused Precompiled '"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}'
+    refused Replace '"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "}'
     refused Unigram '"model": {"type": "Unigram"}'
     refused byte_fallback '"model": {"byte_fallback": true}'
     refused unk_token '"model": {"unk_token": "a", "vocab": {"a": 0}, "merges": []}'
     refused Metaspace '"pre_tokenizer": {"type": "Metaspace"}'
-    refused ByteLevel '"pre_tokenizer": null'
+    refused ignore_merges '"pre_tokenizer": null, "model": {"ignore_merges": true, "merges": ["a b"]}'
+    refused Strip '"pre_tokenizer": null, "decoder": {"type": "Strip", "content": " ", "start": 1}'
     refused add_prefix_space '"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true}'
     refused RobertaProcessing '"post_processor": {"type": "RobertaProcessing"}'
     refused WordPiece '"decoder": {"type": "WordPiece"}'
-    refused lstrip '"added_tokens": [{"id": 5, "content": "<mask>", "lstrip": true}]'
-    refused "special token .* 'a'" '"added_tokens": [{"id": 0, "content": "a", "special": true}]'
     refused Removed "$(split_by a Removed)"
     refused 'p\{Lu\}' "$(split_by '\\p{Lu}')"
     refused '\\w' "$(split_by '\\w+')"

@@ -38,8 +38,8 @@ static void add_rules(tn_vocab_builder *builder, sample_rules rules)
         assert_ok(tn_vocab_builder_add_step(builder, steps[rules][i]));
     if (rules == RULES_LLAMA) {
         builder->flags = TN_VOCAB_WHOLE_WORDS;
-        assert_ok(tn_buffer_print(&builder->begin_text, "<|im_start|>"));
-        assert_ok(tn_buffer_print(&builder->stop, "<|im_end|>"));
+        builder->begin_text = tn_some_token(256 + TN_TURN_START);
+        builder->names[TN_EOS_TOKEN] = tn_some_token(256 + TN_TURN_END);
         assert_ok(tn_buffer_print(&builder->chat_template, "{{ messages }}"));
     }
 }

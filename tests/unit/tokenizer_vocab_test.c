@@ -75,8 +75,8 @@ TEST(a_changed_or_missing_byte_is_noticed)
         assert_int_not_equal(tn_vocab_parse(tn_buffer_span(&copy), &none), TN_OK);
         copy.data[at] ^= 1;
     }
-    copy.data[8] = 2;
-    assert_fails(tn_vocab_parse(tn_buffer_span(&copy), &none), TN_ERROR_UNSUPPORTED, "version 2");
+    copy.data[8] = 3;
+    assert_fails(tn_vocab_parse(tn_buffer_span(&copy), &none), TN_ERROR_UNSUPPORTED, "version 3");
 }
 
 TEST(nonsense_under_a_good_checksum_is_refused_or_still_encodes_safely)
@@ -111,7 +111,7 @@ static void assert_survives_json(const tn_vocab *vocab)
     TN_SCOPED(tn_buffer) json = {0}, config = {0};
     TN_OWNED(tn_vocab) *read = NULL;
     assert_ok(tn_vocab_json(vocab, &json));
-    assert_ok(tn_vocab_config_json(vocab, &config));
+    assert_ok(tn_vocab_config_json(vocab, 0, &config));
     scratch_file("tokenizer_config.json", tn_buffer_span(&config));
     assert_ok(tn_vocab_read_files(scratch_file("tokenizer.json", tn_buffer_span(&json)), &read));
     assert_true(tn_span_equal(tn_vocab_blob(read), tn_vocab_blob(vocab)));

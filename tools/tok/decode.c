@@ -107,6 +107,7 @@ static tn_status end_number(id_reader *reader, char ending)
                               ends_line ? TN_RUN_ENDS_DOCUMENT : 0));
     reader->count = 0;
     reader->line += ends_line;
+    reader->printer->in_text = reader->printer->in_text && !ends_source;
     return ends_source ? print_bytes(tn_span_of("\t")) : TN_OK;
 }
 

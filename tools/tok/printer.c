@@ -7,7 +7,6 @@
 
 enum {
     PRINT_SIZE = 64 << 10,
-    DECODED_AT_ONCE = 64, /* few, since a token may be megabytes long */
 };
 
 static tn_status put(text_printer *printer, const char *text)
@@ -56,6 +55,7 @@ static tn_status begin_target(text_printer *printer)
 {
     bool wants_tab = printer->is_pairs && !printer->in_target;
     printer->in_target = true;
+    printer->in_text = printer->in_text && !wants_tab;
     return wants_tab ? put(printer, "\t") : TN_OK;
 }
 
@@ -65,18 +65,23 @@ tn_status text_printer_write(text_printer *printer, const uint32_t *ids, size_t 
     if (!printer->in_document) {
         TN_TRY(end_last_document(printer, true));
         printer->documents++;
-        printer->in_target = false;
+        printer->in_target = printer->in_text = false;
         printer->last_byte = 0;
     }
     if (!(flags & TN_RUN_GIVEN) && count > 0)
         TN_TRY(begin_target(printer));
-    for (size_t i = 0; i < count; i += DECODED_AT_ONCE) {
+    for (size_t i = 0; i < count; i++) {
+        /* Decoding a text's first token drops the space that SentencePiece put before it. */
         tn_span text;
-        TN_TRY(tn_tokenizer_decode(printer->tokenizer, ids + i, tn_min(count - i, DECODED_AT_ONCE),
-                                   &text.data, &text.size));
+        if (printer->in_text)
+            text.data = tn_tokenizer_piece(printer->tokenizer, ids[i], &text.size);
+        else
+            TN_TRY(tn_tokenizer_decode(printer->tokenizer, ids + i, 1, &text.data, &text.size));
+        printer->in_text = true;
         TN_TRY(printer->is_one_per_line ? put_escaped(printer, text)
                                         : tn_buffer_append(&printer->text, text.data, text.size));
-        printer->last_byte = text.data[text.size - 1];
+        if (text.size > 0)
+            printer->last_byte = text.data[text.size - 1];
         if (printer->text.size >= PRINT_SIZE)
             TN_TRY(print_text(printer, false));
     }

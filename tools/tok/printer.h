@@ -12,7 +12,7 @@ typedef struct text_printer {
     bool is_one_per_line, wants_gap, is_pairs, on_terminal;
 
     uint64_t documents; /* begun */
-    bool in_document, in_target;
+    bool in_document, in_target, in_text;
     char last_byte; /* of the latest document; 0 if it is empty */
     tn_buffer text;
     escaper screen;
