@@ -192,7 +192,7 @@ static tn_status read_message(conversation *talk, const tn_json *message, bool i
     }
     static const char *const others[] = {"tool_calls", "tool_call_id", "name", "reasoning_content",
                                          "thinking"};
-    for (size_t i = 0; i < TN_COUNT(others) && json_member_count(message) > 2; i++)
+    for (size_t i = 0; i < TN_COUNT(others) && json_member_count(message) > 1U + !!content; i++)
         use_if_mentioned(talk, &source, others[i]);
     TN_TRY(add_turn(talk, turn, message));
     return note_unused_keys(talk, &source);

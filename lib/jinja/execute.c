@@ -105,6 +105,16 @@ tn_status jinja_loop_attribute(jinja_run *run, jinja_loop *loop, const jinja_val
     return TN_OK;
 }
 
+/* A loop over indices is at the first item with marks that its body has set a variable to. */
+static uint8_t marks_of_iteration(const frame *body, const jinja_value *item)
+{
+    const jinja_list *variables = &body->scope->variables;
+    uint8_t marks = body->run->marks_of_item(item);
+    for (size_t i = 1; item->kind == JINJA_INTEGER && !marks && i < variables->count; i += 2)
+        marks = body->run->marks_of_item(&variables->items[i]);
+    return marks;
+}
+
 /* An iteration does not see what the one before it set. */
 static tn_status iterate(frame *body, jinja_loop *loop)
 {
@@ -119,7 +129,7 @@ static tn_status iterate(frame *body, jinja_loop *loop)
                      (jinja_value){JINJA_LOOP, .loop = loop}));
     TN_TRY(assign(body->run, body->scope, loop->node->target, item));
     TN_TRY(execute(body, loop->node->b));
-    uint8_t marks = body->run->marks_of_item ? body->run->marks_of_item(&item) : 0;
+    uint8_t marks = body->run->marks_of_item ? marks_of_iteration(body, &item) : 0;
     return marks ? mark_output(body, start, marks, JINJA_ITEM_START) : TN_OK;
 }
 

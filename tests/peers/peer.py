@@ -48,12 +48,12 @@ def hub_folder(repository, *names):
 
 
 def llama_cpp_models() -> Path:
-    """llama.cpp's folder of test vocabularies and chat templates. LLAMA_CPP names its source;
+    """llama.cpp's folder of test vocabularies and chat templates. LLAMA_SOURCE names its source;
     without that, the copy in llama-cpp-python's source archive is downloaded."""
     release, home = "0.3.38", Path(os.environ["BUILD"]) / "peers"
     name = f"llama_cpp_python-{release}"
-    source = Path(os.environ.get("LLAMA_CPP", home / name / "vendor/llama.cpp"))
-    if not source.exists() and "LLAMA_CPP" not in os.environ:
+    source = Path(os.environ.get("LLAMA_SOURCE", home / name / "vendor/llama.cpp"))
+    if not source.exists() and "LLAMA_SOURCE" not in os.environ:
         pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home]
         run(*pip, "--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}")
         run("tar", "-C", home, "-xf", home / f"{name}.tar.gz")

@@ -125,6 +125,13 @@ TEST(a_turn_is_found_in_a_template_that_rewrites_earlier_ones)
         "B{im_end}].");
 }
 
+TEST(a_turn_is_found_in_a_loop_over_indices)
+{
+    assert_tokens("{% for i in range(messages | length) %}{% set m = messages[i] %}{{ m.content + "
+                  "eos_token }}{% endfor %}",
+                  TN_CHAT_AUTO, CHAT(USER("Q"), REPLY("A")), "Q{endoftext}[A{endoftext}]");
+}
+
 TEST(generation_blocks_are_the_targets_with_the_end_token_after_them)
 {
     assert_tokens(
@@ -159,6 +166,7 @@ int main(void)
         cmocka_unit_test(in_plain_continuation_no_token_spans_two_turns),
         cmocka_unit_test(no_byte_of_a_message_is_part_of_a_special_token),
         cmocka_unit_test(a_turn_is_found_in_a_template_that_rewrites_earlier_ones),
+        cmocka_unit_test(a_turn_is_found_in_a_loop_over_indices),
         cmocka_unit_test(generation_blocks_are_the_targets_with_the_end_token_after_them),
         cmocka_unit_test(the_head_is_what_precedes_the_first_turn_and_begins_the_prompt),
     };
