@@ -1,5 +1,6 @@
 /* Running a template, with the variables that transformers gives it. */
 #include "chat/rendering.h"
+#include "tokenizer/added_tokens.h"
 
 #include <stdlib.h>
 
@@ -103,7 +104,7 @@ static tn_status put_token(tn_rendering *rendering, jinja_value *variables, cons
 {
     if (id == TN_NO_TOKEN)
         return TN_OK;
-    tn_span spelling = tn_vocab_piece(rendering->template->vocab, id);
+    tn_span spelling = tn_added_token_spelling(rendering->template->vocab, id);
     return put(&rendering->run, variables, name, jinja_string(jinja_own(spelling)));
 }
 
@@ -111,10 +112,12 @@ static tn_status put_token(tn_rendering *rendering, jinja_value *variables, cons
 static tn_status put_settings(tn_rendering *rendering, jinja_value *variables)
 {
     const tn_vocab *vocab = rendering->template->vocab;
-    uint32_t stops[TN_STOP_TOKEN_LIMIT];
-    bool has_stop = tn_vocab_stop_tokens(vocab, stops) > 0;
-    TN_TRY(put_token(rendering, variables, "bos_token", tn_vocab_special(vocab, TN_BEGIN_TEXT)));
-    TN_TRY(put_token(rendering, variables, "eos_token", has_stop ? stops[0] : TN_NO_TOKEN));
+    for (tn_token_name name = 0; name < TN_TOKEN_NAMES; name++) {
+        uint32_t id = tn_vocab_named(vocab, name);
+        if (name == TN_EOS_TOKEN && id == TN_NO_TOKEN)
+            id = tn_vocab_special(vocab, TN_TURN_END);
+        TN_TRY(put_token(rendering, variables, tn_token_keys[name], id));
+    }
     for (json_member given = json_members(rendering->template->variables); json_next(&given);) {
         const char *suffix = strrchr(given.key, '_');
         uint8_t marks = suffix && strcmp(suffix, "_token") == 0 ? 0 : JINJA_DATA;

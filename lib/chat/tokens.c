@@ -1,14 +1,13 @@
 /* A rendered conversation as chunks for an encoder: special tokens, and the texts between them. */
 #include "base/memory.h"
 #include "chat/rendering.h"
-#include "tokenizer/pretokenizer.h"
+#include "tokenizer/added_tokens.h"
 
 /* Each run of the template's own text is searched alone, so no special token has a byte of data.
  * Other added tokens are left to the encoder, which finds them in any text. */
 tn_status rendering_find_specials(tn_rendering *rendering)
 {
     const tn_vocab *vocab = rendering->template->vocab;
-    const pretokenizer finder = {.vocab = vocab, .specials = TN_SPECIALS_ARE_TOKENS};
     jinja_text text = rendering->text;
     for (size_t at = 0, own_end = 0; at < text.size;) {
         if (text.marks[at] & JINJA_DATA) {
@@ -17,10 +16,9 @@ tn_status rendering_find_specials(tn_rendering *rendering)
         }
         if (own_end <= at)
             own_end = first_marked(text, at, text.size, JINJA_DATA);
-        uint32_t id = added_token_at(&finder, (tn_span){text.data, own_end}, at, 0);
-        if (id == TN_NO_TOKEN)
-            id = added_token_at(&finder, (tn_span){text.data, own_end}, at, TN_TOKEN_LATE);
-        size_t end = at + (id == TN_NO_TOKEN ? 1 : tn_vocab_piece(vocab, id).size);
+        size_t size;
+        uint32_t id = tn_added_token_spelled(vocab, (tn_span){text.data + at, own_end - at}, &size);
+        size_t end = at + (id == TN_NO_TOKEN ? 1 : size);
         if (id != TN_NO_TOKEN && tn_vocab_is_special(vocab, id)) {
             TN_TRY(TN_RESERVE(rendering->specials, rendering->special_capacity,
                               rendering->special_count + 1));
@@ -50,6 +48,26 @@ static size_t chunk_end(const tn_rendering *rendering, size_t start, size_t end,
     return at;
 }
 
+/* Makes the chunk at `start` what it would be to a tokenizer given the whole text. Special token
+ * number `next` is the first after it. */
+static void fit_between_tokens(const tn_rendering *rendering, size_t next, size_t start,
+                               tn_text_chunk *chunk)
+{
+    const special_token *tokens = rendering->specials;
+    uint32_t before = TN_NO_TOKEN, after = TN_NO_TOKEN;
+    if (next > 0 && tokens[next - 1].end == start)
+        before = tokens[next - 1].id;
+    if (next < rendering->special_count && tokens[next].start == start + chunk->text.size)
+        after = tokens[next].id;
+    chunk->start = start == 0              ? TN_AT_START
+                   : before != TN_NO_TOKEN ? TN_AFTER_TOKEN
+                                           : TN_AFTER_TEXT;
+    tn_span text = tn_text_between(rendering->template->vocab, before, chunk->text, after);
+    if (chunk->given != TN_ALL_GIVEN)
+        chunk->given -= tn_min(chunk->given, (size_t)(text.data - chunk->text.data));
+    chunk->text = text;
+}
+
 tn_status tn_rendering_send(const tn_rendering *rendering, tn_chunk_sink sink)
 {
     jinja_text text = rendering->text;
@@ -68,6 +86,7 @@ tn_status tn_rendering_send(const tn_rendering *rendering, tn_chunk_sink sink)
         } else {
             end = chunk_end(rendering, at, token ? token->start : text.size, &chunk.given);
             chunk.text = (tn_span){text.data + at, end - at};
+            fit_between_tokens(rendering, next, at, &chunk);
         }
         chunk.end = end == text.size ? TN_DOCUMENT_ENDS : TN_TEXT_ENDS;
         TN_TRY(tn_send_chunk(sink, chunk));
@@ -128,7 +147,7 @@ static tn_status append_chunk(void *context, const tn_text_chunk *chunk)
 {
     const id_list *list = context;
     return chunk->is_token ? tn_ids_append(list->ids, &chunk->token, 1)
-                           : tn_encode(list->encoder, chunk->text, list->ids);
+                           : tn_encode_part(list->encoder, chunk->text, chunk->start, list->ids);
 }
 
 /* A prompt has no targets, whatever blocks it has. */

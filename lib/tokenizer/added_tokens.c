@@ -46,6 +46,9 @@ tn_status index_added_tokens(tn_vocab *vocab)
         added_token *token = &vocab->added[vocab->added_count++];
         token->id = id;
         TN_TRY(add_spelling(vocab, id, &state, &token->spelling.size));
+        if (vocab->rules.normalizer_count > 0 && (vocab->flags[id] & TN_TOKEN_LATE) &&
+            tn_vocab_is_special(vocab, id))
+            TN_TRY(tn_ids_append(&vocab->late_specials, &id, 1));
         vocab->added_options |= vocab->flags[id] & TN_TOKEN_OPTIONS;
     }
     for (size_t i = 0, at = 0; i < vocab->added_count; at += vocab->added[i++].spelling.size)
@@ -87,6 +90,29 @@ const added_token *added_token_at(const tn_vocab *vocab, tn_spelled_specials spe
             longest = token;
     }
     return longest;
+}
+
+tn_span tn_added_token_spelling(const tn_vocab *vocab, uint32_t id)
+{
+    return stored_piece(vocab, id);
+}
+
+uint32_t tn_added_token_spelled(const tn_vocab *vocab, tn_span text, size_t *size)
+{
+    const added_token *token = added_token_at(vocab, TN_SPECIALS_ARE_TOKENS, text, 0, 0);
+    if (!token && vocab->rules.normalizer_count == 0)
+        token = added_token_at(vocab, TN_SPECIALS_ARE_TOKENS, text, 0, TN_TOKEN_LATE);
+    uint32_t found = token ? token->id : TN_NO_TOKEN;
+    *size = token ? token->spelling.size : 0;
+    /* A normalizer may have changed the late ones' spellings in the index. */
+    for (size_t i = 0; !token && i < vocab->late_specials.count; i++) {
+        tn_span spelling = stored_piece(vocab, vocab->late_specials.data[i]);
+        if (spelling.size > *size && tn_span_starts_with(text, spelling)) {
+            found = vocab->late_specials.data[i];
+            *size = spelling.size;
+        }
+    }
+    return found;
 }
 
 /* \w, as Unicode defines it for regular expressions. */

@@ -16,6 +16,11 @@ tn_status index_added_tokens(tn_vocab *vocab) TN_CHECKED;
 const added_token *added_token_at(const tn_vocab *vocab, tn_spelled_specials specials, tn_span text,
                                   size_t at, unsigned late);
 
+/* For chat templates, which spell tokens as the vocabulary does, never normalized: the longest
+ * added token that begins the text, an early one if there is any, or TN_NO_TOKEN. */
+uint32_t tn_added_token_spelled(const tn_vocab *vocab, tn_span text, size_t *size);
+tn_span tn_added_token_spelling(const tn_vocab *vocab, uint32_t id);
+
 /* Whether text[start..end) has no letter, digit or underscore beside it: "single_word". */
 bool stands_alone(tn_span text, size_t start, size_t end);
 

@@ -38,6 +38,7 @@ struct tn_vocab {
     tn_buffer added_spellings;
     unsigned added_options; /* the TN_TOKEN_OPTIONS that any has */
     bool is_in_late_token[256];
+    tn_ids late_specials; /* only if there is a normalizer */
 
     /* For vocabularies of characters. */
     uint32_t fallback_ids[256], unknown_id;

@@ -202,6 +202,7 @@ void tn_vocab_free(tn_vocab *vocab)
     free(vocab->piece_ids);
     free(vocab->added);
     tn_buffer_release(&vocab->added_spellings);
+    tn_ids_release(&vocab->late_specials);
     free(vocab->joins);
     tn_buffer_release(&vocab->decoded);
     free(vocab->decoded_starts);
