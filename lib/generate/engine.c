@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "base/pool.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -138,7 +139,9 @@ tn_status tn_engine_create(tn_engine **engine)
 static void close_engine(tn_engine *engine)
 {
     tn_generator_free(TN_TAKE(engine->generator));
-    tn_sampler_free(TN_TAKE(engine->sampler));
+    for (size_t i = 0; engine->samplers && i < engine->sampler_count; i++)
+        tn_sampler_free(engine->samplers[i]);
+    free(TN_TAKE(engine->samplers));
     tn_encoder_free(TN_TAKE(engine->encoder));
     tn_chat_template_free(TN_TAKE(engine->template));
 }
@@ -171,7 +174,8 @@ tn_status tn_engine_open(tn_engine *engine, tn_lm *lm)
     size_t width = tn_slots_needed(&engine->options);
     size_t parallel = tn_max(1, tn_min(engine->parallel, affordable_slots(lm) / width));
     TN_TRY(tn_generator_create(lm->model, parallel * width, lm->context, &engine->generator));
-    TN_TRY(tn_sampler_create(tn_vocab_size(lm->vocab), &engine->sampler));
+    engine->sampler_count = (size_t)tn_pool_threads(lm->model->device->pool);
+    TN_TRY(TN_ALLOC(engine->samplers, engine->sampler_count));
     TN_TRY(tn_encoder_create(lm->vocab, TN_SPECIALS_ARE_TEXT, &engine->encoder));
     if (engine->skip_unknown)
         tn_encoder_skip_unknown(engine->encoder);

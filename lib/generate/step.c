@@ -2,8 +2,11 @@
  * finishes, when the oldest one that waits takes them over. A step runs the model once, on the
  * prefill of new requests and the latest token of the others together. */
 #include "base/host.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "generate/engine.h"
+
+#include <stdio.h>
 
 static void mark_slots(const tn_request *request, bool is_taken)
 {
@@ -119,19 +122,40 @@ static bool schedule(tn_engine *engine)
     return prefills;
 }
 
-static tn_status draw_token(tn_request *request)
+/* Runs on any thread, beside other requests' draws, so it changes nothing but its own request. */
+static tn_status draw_token(tn_request *request, tn_sampler **sampler)
 {
     const tn_request_options *options = &request->options;
+    const tn_lm *lm = request->engine->lm;
     const tn_slot *slot = request->slot;
+    if (!*sampler)
+        TN_TRY(tn_sampler_create(tn_vocab_size(lm->vocab), sampler));
     uint64_t key = tn_sampling_key(options->seed, options->index);
     tn_draw draw = {&options->sampling, slot->logits, slot->tokens, slot->count,
                     tn_random_uniform(key, request->generated)};
-    TN_TRY(tn_sample(request->engine->sampler, &draw, &request->pending));
-    request->has_pending = true;
-    double logprob = slot->logits[request->pending];
+    TN_TRY(tn_sample(*sampler, &draw, &request->pending));
+    request->pending_logprob = slot->logits[request->pending];
     if (options->logprobs)
-        logprob -= tn_log_sum_exp(slot->logits, request->engine->lm->config.vocabulary);
-    return tn_request_add(request, request->pending, logprob);
+        request->pending_logprob -= tn_log_sum_exp(slot->logits, lm->config.vocabulary);
+    return TN_OK;
+}
+
+static void draw_task(void *requests, size_t index, int thread)
+{
+    tn_request *request = ((tn_request **)requests)[index];
+    if (request->beam)
+        return;
+    request->status = draw_token(request, &request->engine->samplers[thread]);
+    if (request->status != TN_OK)
+        snprintf(request->error, sizeof request->error, "%s", tn_error_message());
+}
+
+static tn_status add_drawn_token(tn_request *request)
+{
+    if (request->status != TN_OK)
+        return tn_fail(request->status, "%s", request->error);
+    request->has_pending = true;
+    return tn_request_add(request, request->pending, request->pending_logprob);
 }
 
 /* The result is added as if its tokens had been drawn one by one. */
@@ -157,6 +181,23 @@ static bool has_logits(const tn_request *request)
     return false;
 }
 
+/* Gives a token to each request that has logits, and returns their number. The draws are parallel;
+ * whatever changes the engine comes after them, in the queue's order. */
+static size_t choose_tokens(tn_engine *engine)
+{
+    tn_request *ready[TN_BEAM_LIMIT], *request = TAILQ_FIRST(&engine->queue);
+    size_t count = 0;
+    for (; request && request->slot; request = TAILQ_NEXT(request, link))
+        if (has_logits(request))
+            ready[count++] = request;
+    tn_pool_run(engine->lm->model->device->pool, draw_task, ready, count);
+    for (size_t i = 0; i < count; i++) {
+        ready[i]->is_decoding = true;
+        check(ready[i], ready[i]->beam ? search(ready[i]) : add_drawn_token(ready[i]));
+    }
+    return count;
+}
+
 /* What a failed run left in the KV cache is unknown. */
 static void fail_running(tn_engine *engine, tn_status status)
 {
@@ -176,15 +217,8 @@ tn_status tn_engine_step(tn_engine *engine)
         fail_running(engine, status);
         return status;
     }
-    tn_request *next = TAILQ_FIRST(&engine->queue);
-    for (tn_request *request = next; request && request->slot; request = next) {
-        next = TAILQ_NEXT(request, link);
-        if (!has_logits(request))
-            continue;
-        request->is_decoding = true;
-        engine->decode_tokens += !prefills;
-        check(request, request->beam ? search(request) : draw_token(request));
-    }
+    size_t chosen = choose_tokens(engine);
+    engine->decode_tokens += prefills ? 0 : chosen;
     *(prefills ? &engine->prefill_seconds : &engine->decode_seconds) += tn_seconds() - started;
     return TN_OK;
 }

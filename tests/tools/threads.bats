@@ -25,6 +25,18 @@ load train
     cmp 1.scores 3.scores
 }
 
+@test "slots that are sampled in parallel draw the tokens of one thread" {
+    model=$(tiny --width 64 --context 64 --steps 5 shards)
+    prose 800 | fold -w 20 >prompts
+    for threads in 1 2 5; do
+        sample -q --lines --seed 1 -n 20 --top-p 0.9 --repeat-penalty 1.2 --threads $threads \
+            "$model" <prompts >$threads.text
+    done
+    [[ $(sort -u 1.text | wc -l) -gt 32 ]]
+    cmp 1.text 2.text
+    cmp 1.text 5.text
+}
+
 @test "under a limit on address space, tools go on with fewer threads" {
     [[ ! $SANITIZE ]] || skip 'the sanitizers need all the address space'
     prose 400000 >text
