@@ -4,10 +4,15 @@
 
 #include "base/bytes.h"
 
+#include <time.h>
+
 /* All three follow links, and are false for a path that cannot be reached. */
 bool tn_file_exists(const char *path);
 bool tn_is_folder(const char *path);
 bool tn_is_same_file(const char *path, const char *other_path);
+
+/* Whether `name` in the open folder still leads to the open file. */
+bool tn_is_open_as(int fd, int folder, const char *name);
 
 /* Both retry after signals and partial transfers. `name` is for messages. A read gives fewer than
  * `size` bytes only at the end of the file. */
@@ -22,22 +27,39 @@ void tn_close_descriptor(const int *fd);
 typedef struct tn_mapping {
     const char *data;
     size_t size;
+    int fd;
+    struct timespec modified;
 } tn_mapping;
 
 tn_status tn_mapping_open(tn_mapping *mapping, const char *path) TN_CHECKED;
 void tn_mapping_release(tn_mapping *mapping);
 
-/* Locks the file or folder that was just opened as `path`. False if another process has the lock,
- * or finished with it and moved it away. Where the file system has no locks, it is ours. */
-bool tn_claim(int fd, const char *path);
+/* A mapping shows what is written to its file later, as by cp(1). This fails if that has happened,
+ * so it comes between reading the mapping and trusting the result. Reading a part that was cut off
+ * raises SIGBUS. A file that was replaced by a rename, as ours are, has not changed. */
+tn_status tn_mapping_check(const tn_mapping *mapping, const char *path) TN_CHECKED;
+#define TN_CHANGED_IN_USE "changed while in use; replace a model with mv, not cp, and run again"
+
+/* Locks the file or folder that was just opened as `name` in `folder`. False if another process has
+ * the lock, or finished with it and moved it away. Where the file system has no locks, it is ours.
+ */
+bool tn_claim(int fd, int folder, const char *name);
+
+/* A file in an open folder, or in AT_FDCWD. `path` is for messages. */
+typedef struct tn_location {
+    int folder;
+    const char *name, *path;
+} tn_location;
 
 /* A file being written beside its name, as PATH.partial. Committing syncs it and renames it into
  * place; freeing it uncommitted removes it. Either way PATH is only ever the old file or the new,
  * and the next write to PATH takes over what a killed process left. A second process writing the
- * same PATH at the same time is refused. */
+ * same PATH at the same time is refused. If PATH is a symbolic link, all this is done to its
+ * target. The new file has the mode of the old, and if possible its owner. */
 typedef struct tn_output tn_output;
 
 tn_status tn_output_create(const char *path, tn_output **output) TN_CHECKED;
+tn_status tn_output_create_at(tn_location file, tn_output **output) TN_CHECKED;
 tn_status tn_output_write(tn_output *output, const void *data, size_t size) TN_CHECKED;
 tn_status tn_output_commit(tn_output *output) TN_CHECKED;
 void tn_output_free(tn_output *output);
@@ -46,11 +68,16 @@ TN_OWNABLE(tn_output);
 /* Creates, writes and commits in one call. */
 tn_status tn_write_file(const char *path, const void *data, size_t size) TN_CHECKED;
 
-/* A file that is not there is no error. */
-tn_status tn_remove_file(const char *path) TN_CHECKED;
+/* Replaces `to`, as a commit does, by a file that is already written and synced. It is copied only
+ * if a link leads to another file system. A source that is not there is no error. */
+tn_status tn_move_file(int folder, const char *name, tn_location to) TN_CHECKED;
 
-/* Makes the latest changes to the folder that holds `path` survive a power cut. */
-tn_status tn_sync_parent(const char *path) TN_CHECKED;
+/* Gives an open file the mode of `name` in `folder`, with `more_mode` added, and if possible its
+ * owner and group. False if there is no such file. */
+bool tn_inherit_access(int fd, int folder, const char *name, unsigned more_mode);
+
+/* Makes the latest changes to an open folder survive a power cut. `path` is for messages. */
+tn_status tn_sync_folder(int folder, const char *path) TN_CHECKED;
 
 /* Creates a folder and any missing parents. An existing folder is no error. */
 tn_status tn_make_folders(const char *path) TN_CHECKED;

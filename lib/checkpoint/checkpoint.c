@@ -188,13 +188,18 @@ const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key)
 
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model)
 {
+    const tn_safetensors *file = checkpoint->file;
+    TN_TRY(tn_mapping_check(&file->file, file->path));
+    model->file_path = file->path;
     for (size_t i = 0; i < model->parameter_count; i++) {
         tn_parameter *parameter = &model->parameters[i];
         tn_matrix numbers;
         TN_TRY(checkpoint_find(checkpoint->file, NULL, parameter, &numbers));
         TN_TRY(tn_model_set(model, parameter, tn_whole_value(parameter, numbers)));
+        if (!parameter->trains && model->device->is_host)
+            model->file = &file->file;
     }
-    return TN_OK;
+    return tn_mapping_check(&file->file, file->path);
 }
 
 tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
@@ -213,7 +218,7 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
         TN_TRY(device->backend->upload(device, state.values + parameter->offset, numbers.data,
                                        tn_parameter_size(parameter) * sizeof(float)));
     }
-    return TN_OK;
+    return tn_mapping_check(&checkpoint->file->file, checkpoint->file->path);
 }
 
 tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *device,

@@ -43,6 +43,8 @@ typedef struct tn_checkpoint_contents {
 
 /* Replaces the file only once the new one is whole and synced. */
 tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents) TN_CHECKED;
+tn_status tn_checkpoint_save_at(tn_location file,
+                                const tn_checkpoint_contents *contents) TN_CHECKED;
 
 typedef struct tn_checkpoint tn_checkpoint;
 

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "checkpoint/checkpoint_layout.h"
 
+#include <fcntl.h>
+
 enum {
     CHUNK = 1 << 18 /* elements fetched from the device at a time */
 };
@@ -132,13 +134,13 @@ static tn_status write_parameters(tn_output *output, const tn_checkpoint_content
     return TN_OK;
 }
 
-tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents)
+tn_status tn_checkpoint_save_at(tn_location file, const tn_checkpoint_contents *contents)
 {
     TN_SCOPED(tn_buffer) header = {0};
     TN_SCOPED(tn_buffer) checksums = {0};
     TN_OWNED(tn_output) *output = NULL;
     TN_TRY(describe(contents, &header));
-    TN_TRY(tn_output_create(path, &output));
+    TN_TRY(tn_output_create_at(file, &output));
     TN_TRY(write_bytes(output, tn_buffer_span(&header), &checksums));
     TN_TRY(write_parameters(output, contents, NULL, &checksums));
     for (size_t i = 0; i < contents->state_count; i++) {
@@ -148,5 +150,12 @@ tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *con
     }
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));
+    if (contents->model->file)
+        TN_TRY(tn_mapping_check(contents->model->file, contents->model->file_path));
     return tn_output_commit(output);
+}
+
+tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents)
+{
+    return tn_checkpoint_save_at((tn_location){AT_FDCWD, path, path}, contents);
 }

@@ -127,6 +127,7 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
         tn_range band_range = {row, tn_min(band_rows, rows - row)};
         size_t count = band_range.count * slice->columns;
         TN_TRY(gather(job->source, slice, band_range, band));
+        TN_TRY(source_check_files(job->source));
         TN_TRY(check_range(slice, band, count, dtype));
         for (size_t i = 0; i < count; i += slice->columns)
             tn_dtypes[dtype].quantize(bytes + tn_dtype_bytes(dtype, i), band + i, importance,

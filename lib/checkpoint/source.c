@@ -27,6 +27,16 @@ void source_set_slice(tn_source *source, const model_slice *slice, tn_matrix num
     source->transposed |= slice->transposed;
 }
 
+tn_status source_check_files(const tn_source *source)
+{
+    for (; source; source = source->next) {
+        TN_TRY(tn_mapping_check(&source->mapping, source->kind));
+        for (size_t i = 0; i < source->file_count; i++)
+            TN_TRY(tn_mapping_check(&source->files[i]->file, source->files[i]->path));
+    }
+    return TN_OK;
+}
+
 static tn_status check_vocab_fits(const tn_source *source, const tn_vocab *vocab)
 {
     size_t rows = source->model->config.vocabulary;

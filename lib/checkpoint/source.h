@@ -39,6 +39,9 @@ typedef struct conversion {
     const tn_target *target;
 } conversion;
 
+/* Fails if a file that the values are read from has changed. */
+tn_status source_check_files(const tn_source *source) TN_CHECKED;
+
 /* Appends a slice's numbers to the output, and adds the bytes to *crc unless that is NULL. */
 tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype dtype,
                       tn_output *output, uint32_t *crc) TN_CHECKED;

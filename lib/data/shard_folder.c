@@ -28,6 +28,7 @@ struct shard_folder {
     char *path;         /* with links followed */
     char *partial_path; /* PATH.partial */
     int partial, fresh; /* descriptors of that, and of `new` in it */
+    int parent;         /* of the folder that holds both, which may be moved while we work */
     bool locked;
 };
 
@@ -38,6 +39,12 @@ static void close_listing(DIR **listing)
 }
 
 #define CLOSED_LISTING __attribute__((cleanup(close_listing)))
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
 
 static int open_folder(int parent, const char *name)
 {
@@ -87,9 +94,9 @@ static void remove_ours(int parent, const char *name)
 }
 
 /* Fails unless the destination is absent, or holds our files alone. */
-static tn_status check_contents(const shard_folder *folder)
+static tn_status check_contents(const shard_folder *folder, int parent, const char *name)
 {
-    CLOSED_LISTING DIR *listing = open_listing(AT_FDCWD, folder->path);
+    CLOSED_LISTING DIR *listing = open_listing(parent, name);
     if (!listing)
         return errno == ENOENT ? TN_OK : tn_fail_errno("%s", folder->name);
     for (const char *file; (file = next_name(listing));)
@@ -130,7 +137,7 @@ static tn_status survey(const char *path, shard_folder **result)
         return tn_fail(TN_ERROR_ARGUMENT, "the name of the shard directory is empty");
     TN_OWNED(shard_folder) *folder = NULL;
     TN_TRY(TN_ALLOC(folder, 1));
-    folder->partial = folder->fresh = -1;
+    folder->parent = folder->partial = folder->fresh = -1;
     TN_TRY(tn_format(&folder->name, "%s", path));
     for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
         folder->name[end - 1] = '\0';
@@ -148,7 +155,7 @@ static tn_status survey(const char *path, shard_folder **result)
         if (!S_ISDIR(about.st_mode))
             return tn_fail(TN_ERROR_SYSTEM, "%s: exists, and is not a folder", folder->name);
         TN_TRY(check_movable(folder));
-        TN_TRY(check_contents(folder));
+        TN_TRY(check_contents(folder, AT_FDCWD, folder->path));
     }
     TN_TRY(tn_format(&folder->partial_path, "%s.partial", folder->path));
     *result = TN_TAKE(folder);
@@ -163,12 +170,13 @@ tn_status tn_shards_check_destination(const char *path)
 
 static tn_status lock_partial(shard_folder *folder)
 {
-    if (mkdir(folder->partial_path, 0777) != 0 && errno != EEXIST)
+    const char *name = last_name(folder->partial_path);
+    if (mkdirat(folder->parent, name, 0777) != 0 && errno != EEXIST)
         return tn_fail_errno("%s: cannot create", folder->name);
-    folder->partial = open_folder(AT_FDCWD, folder->partial_path);
+    folder->partial = open_folder(folder->parent, name);
     if (folder->partial < 0)
         return tn_fail_errno("%s", folder->partial_path);
-    if (!tn_claim(folder->partial, folder->partial_path))
+    if (!tn_claim(folder->partial, folder->parent, name))
         return tn_fail(TN_ERROR_SYSTEM, "%s: another process is writing it", folder->name);
     folder->locked = true;
     return TN_OK;
@@ -177,8 +185,9 @@ static tn_status lock_partial(shard_folder *folder)
 static void clear_partial(const shard_folder *folder)
 {
     /* `old` is the only copy if PATH is absent. A rename never replaces a folder that has files. */
-    if (renameat(folder->partial, "old", AT_FDCWD, folder->path) == 0 ||
-        tn_file_exists(folder->path))
+    const char *name = last_name(folder->path);
+    if (renameat(folder->partial, "old", folder->parent, name) == 0 ||
+        faccessat(folder->parent, name, F_OK, 0) == 0)
         remove_ours(folder->partial, "old");
     remove_ours(folder->partial, "new");
 }
@@ -204,7 +213,11 @@ tn_status shard_folder_create(const char *path, shard_folder **result)
     TN_FREED char *parent = NULL;
     TN_TRY(survey(path, &folder));
     TN_TRY(tn_format(&parent, "%s", folder->path));
-    TN_TRY(tn_make_folders(dirname(parent)));
+    const char *parent_path = dirname(parent);
+    TN_TRY(tn_make_folders(parent_path));
+    folder->parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder->parent < 0)
+        return tn_fail_errno("%s", parent_path);
     TN_TRY(lock_partial(folder));
     TN_TRY(check_partial(folder));
     clear_partial(folder);
@@ -213,10 +226,8 @@ tn_status shard_folder_create(const char *path, shard_folder **result)
     folder->fresh = open_folder(folder->partial, "new");
     if (folder->fresh < 0)
         return tn_fail_errno("%s/new", folder->partial_path);
-    /* A private folder stays private. Some file systems have no modes to set. */
-    struct stat earlier;
-    if (stat(folder->path, &earlier) == 0)
-        fchmod(folder->fresh, (earlier.st_mode & 07777) | S_IRWXU);
+    /* A private folder is private from the start. */
+    tn_inherit_access(folder->fresh, folder->parent, last_name(folder->path), S_IRWXU);
     *result = TN_TAKE(folder);
     return TN_OK;
 }
@@ -240,25 +251,42 @@ tn_status shard_folder_scratch(const shard_folder *folder, int *fd)
     return TN_OK;
 }
 
+/* A file that has no namesake in the old directory is given the access of the old manifest. */
+static tn_status inherit_access(const shard_folder *folder)
+{
+    TN_CLOSED int old = open_folder(folder->parent, last_name(folder->path));
+    if (old < 0)
+        return TN_OK;
+    CLOSED_LISTING DIR *listing = open_listing(folder->fresh, ".");
+    if (!listing)
+        return tn_fail_errno("%s/new", folder->partial_path);
+    for (const char *name; (name = next_name(listing));) {
+        TN_CLOSED int fd = openat(folder->fresh, name, O_RDONLY | O_CLOEXEC);
+        if (!tn_inherit_access(fd, old, name, 0))
+            tn_inherit_access(fd, old, SHARD_MANIFEST, 0);
+    }
+    return TN_OK;
+}
+
 static bool move_into_place(const shard_folder *folder)
 {
-    if (renameat2(folder->partial, "new", AT_FDCWD, folder->path, RENAME_EXCHANGE) == 0)
+    const char *name = last_name(folder->path);
+    if (renameat2(folder->partial, "new", folder->parent, name, RENAME_EXCHANGE) == 0)
         return true;
-    if (renameat(AT_FDCWD, folder->path, folder->partial, "old") != 0 && errno != ENOENT)
+    if (renameat(folder->parent, name, folder->partial, "old") != 0 && errno != ENOENT)
         return false;
-    return renameat(folder->partial, "new", AT_FDCWD, folder->path) == 0;
+    return renameat(folder->partial, "new", folder->parent, name) == 0;
 }
 
 tn_status shard_folder_commit(shard_folder *folder)
 {
-    /* Some file systems cannot sync a folder, and say so with EINVAL. */
-    if (fsync(folder->fresh) != 0 && errno != EINVAL)
-        return tn_fail_errno("%s: cannot write", folder->name);
+    TN_TRY(tn_sync_folder(folder->fresh, folder->name));
     /* The work may have taken hours, in which a file was put there. */
-    TN_TRY(check_contents(folder));
+    TN_TRY(check_contents(folder, folder->parent, last_name(folder->path)));
+    TN_TRY(inherit_access(folder));
     if (!move_into_place(folder))
         return tn_fail_errno("%s: cannot replace", folder->name);
-    return tn_sync_parent(folder->path);
+    return tn_sync_folder(folder->parent, folder->name);
 }
 
 void shard_folder_free(shard_folder *folder)
@@ -268,7 +296,8 @@ void shard_folder_free(shard_folder *folder)
     if (folder->fresh >= 0)
         clear_partial(folder);
     if (folder->locked)
-        rmdir(folder->partial_path);
+        unlinkat(folder->parent, last_name(folder->partial_path), AT_REMOVEDIR);
+    tn_close_descriptor(&folder->parent);
     tn_close_descriptor(&folder->fresh);
     tn_close_descriptor(&folder->partial);
     free(folder->name);

@@ -125,6 +125,7 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
     TN_TRY(tn_expect_open(lm));
     if (!path)
         return tn_fail(TN_ERROR_ARGUMENT, "the path to save to is NULL");
+    TN_TRY(tn_mapping_check(&tn_checkpoint_file(lm->checkpoint)->file, lm->path));
     TN_OWNED(tn_source) *source = NULL;
     TN_TRY(tn_source_of_checkpoint(lm->checkpoint, &source));
     tn_target target = {path, TN_FORMAT_NATIVE, tn_source_type(source)};

@@ -63,6 +63,10 @@ typedef struct tn_model {
     tn_device *device;
     float *weights, *gradients; /* [flat_size] */
     uint16_t *rounded;          /* [flat_size] if the device's weight_type is bf16 */
+
+    /* The mapped file that frozen parameters read, or NULL. */
+    const struct tn_mapping *file;
+    const char *file_path;
 } tn_model;
 
 /* Makes the table alone, which is quick and small for any configuration. Every parameter in it is

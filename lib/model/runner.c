@@ -1,6 +1,7 @@
 /* Running a model on batches. */
 #include "model/runner.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "model/transformer.h"
@@ -203,9 +204,16 @@ tn_status tn_runner_loss(tn_runner *runner, double *sum)
     return device->backend->download(device, sum, runner->loss_total, sizeof *sum);
 }
 
+/* Before a pass, this spares us a file that was cut short; after it, results from other weights. */
+static tn_status check_file(const tn_model *model)
+{
+    return model->file ? tn_mapping_check(model->file, model->file_path) : TN_OK;
+}
+
 /* The forward pass up to the head, for the picked rows alone: NULL if there are none. */
 static tn_status infer(tn_runner *runner, tn_tensor **picked)
 {
+    TN_TRY(check_file(runner->model));
     TN_TRY(check_and_upload(runner));
     tn_tape_begin(runner->tape, false);
     tn_forward forward = {runner->model, runner->tape, runner->batch, runner->options.cache,
@@ -225,7 +233,8 @@ tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best)
     TN_TAPE_CALL(tape, download, losses, scores.losses, picked->rows * sizeof *losses);
     if (best)
         TN_TAPE_CALL(tape, download, best, scores.best, picked->rows * sizeof *best);
-    return tape->status;
+    TN_TRY(tape->status);
+    return check_file(runner->model);
 }
 
 tn_status tn_run_logits(tn_runner *runner, float *logits)
@@ -238,7 +247,8 @@ tn_status tn_run_logits(tn_runner *runner, float *logits)
     tn_tensor *y =
         tn_linear(tape, picked, runner->model->head, (tn_epilogue){.float_output = true});
     TN_TAPE_CALL(tape, download, logits, y->data, y->rows * y->columns * sizeof *logits);
-    return tape->status;
+    TN_TRY(tape->status);
+    return check_file(runner->model);
 }
 
 tn_status tn_run_encoder(tn_runner *runner)

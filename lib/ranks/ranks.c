@@ -99,9 +99,8 @@ static tn_status share_failure(tn_ranks *ranks, int failed)
     return tn_fail(ranks->failure, "%s", message);
 }
 
-static tn_status synchronize(tn_ranks *ranks, tn_sync_record own)
+static tn_status synchronize_within(tn_ranks *ranks, tn_sync_record own, double timeout)
 {
-    double timeout = own.status == TN_OK ? INFINITY : (double)TIMEOUT_SECONDS;
     own.is_busy = ranks->is_busy;
     if (!ranks->records || !ranks->launcher->gather(ranks->records, &own, sizeof own, timeout)) {
         ranks->must_abort = true;
@@ -123,11 +122,30 @@ static tn_status synchronize(tn_ranks *ranks, tn_sync_record own)
     return TN_OK;
 }
 
+static tn_status synchronize(tn_ranks *ranks, tn_sync_record own)
+{
+    return synchronize_within(ranks, own, own.status == TN_OK ? INFINITY : (double)TIMEOUT_SECONDS);
+}
+
 tn_status tn_ranks_finish(tn_ranks *ranks, tn_status status)
 {
     if (!ranks->launcher || ranks->failure != TN_OK)
         return status;
     return synchronize(ranks, (tn_sync_record){.status = status, .purpose = LAST_SYNC});
+}
+
+bool tn_ranks_recover(tn_ranks *ranks, tn_status *status)
+{
+    if (!ranks->launcher)
+        return true;
+    if (ranks->failure == TN_OK && ranks->is_busy)
+        return false;
+    if (ranks->failure == TN_OK)
+        *status = synchronize_within(ranks, (tn_sync_record){.status = *status}, INFINITY);
+    if (ranks->must_abort)
+        return false;
+    ranks->failure = TN_OK;
+    return true;
 }
 
 tn_status tn_ranks_barrier(tn_ranks *ranks)

@@ -20,7 +20,7 @@ typedef struct tn_ranks {
     const tn_launcher *launcher;    /* NULL unless one started us */
     struct tn_sync_record *records; /* [world.size] from the latest sync */
     tn_status failure;              /* that all know of */
-    bool is_busy;                   /* transfers may be under way on the link */
+    bool is_busy;                   /* transfers may be under way, here or in another process */
     bool must_abort;                /* a failure interrupted those, or a process missed the sync */
 
     const tn_collectives *collectives; /* once connected */
@@ -41,6 +41,10 @@ tn_status tn_ranks_join(tn_ranks *ranks) TN_CHECKED;
 /* The last sync. Gives all the status and message of the first that failed, if any did. It comes
  * before anything is released. If must_abort is then set, only tn_ranks_abort may follow. */
 tn_status tn_ranks_finish(tn_ranks *ranks, tn_status status) TN_CHECKED;
+
+/* Each process calls this with the failure that it met, or learnt of at a sync. True if they can go
+ * on working together, and then all have the status and message of the first that failed. */
+bool tn_ranks_recover(tn_ranks *ranks, tn_status *status) TN_CHECKED;
 
 /* Whether a failure is this process's to report: it leads, or could not tell the leader. */
 static inline bool tn_ranks_must_report(const tn_ranks *ranks)

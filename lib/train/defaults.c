@@ -78,7 +78,8 @@ static size_t layers_for_width(size_t width)
     return ladder[rung].layers;
 }
 
-/* The number of heads whose size is nearest the usual one, and even if it can be. */
+/* The number of heads whose size is nearest the usual one, and even if it can be, among the
+ * sizes that are allowed. */
 static size_t heads_for_width(size_t width, size_t kv_heads)
 {
     double usual = width < 384 ? 32 : 64;
@@ -86,7 +87,8 @@ static size_t heads_for_width(size_t width, size_t kv_heads)
     double least_penalty = INFINITY;
     for (size_t heads = kv_heads; heads <= width; heads += kv_heads) {
         size_t size = width / heads;
-        double penalty = fabs(log((double)size / usual)) + (size % 2 ? 100 : 0);
+        double penalty = fabs(log((double)size / usual)) + (size % 2 ? 100 : 0) +
+                         (size > TN_HEAD_SIZE_LIMIT ? 1000 : 0);
         if (width % heads == 0 && penalty < least_penalty) {
             least_penalty = penalty;
             best = heads;

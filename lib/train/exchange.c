@@ -118,8 +118,8 @@ tn_status tn_exchange_masters(tn_exchange *exchange)
     tn_model *model = exchange->model;
     if (!exchange->has_stale_masters)
         return TN_OK;
-    exchange->has_stale_masters = false;
     TN_TRY(tn_ranks_barrier(exchange->ranks));
+    exchange->has_stale_masters = false;
     return all_gather(exchange, model->weights, sizeof *model->weights, NULL);
 }
 

@@ -138,6 +138,7 @@ tn_status tn_learner_check_data(tn_learner *learner)
     tn_loaded loaded;
     for (size_t i = 0; i < examples.count; i++)
         TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
+    TN_TRY(tn_loader_expect_targets(&learner->loader));
     uint32_t id;
     return tn_shards_read(data->val_shards, data->val_split, 0, tn_min(data->val_tokens, 1), &id,
                           NULL);
@@ -179,9 +180,21 @@ typedef struct step_totals {
     double tokens, loss, squared_norm;
 } step_totals;
 
-/* Leaves the gradient of the next batch's mean loss in the owned ranges. `loss_scale` becomes one
- * over the batch's number of targets. */
-static tn_status find_gradient(tn_learner *learner, double *loss_scale, step_totals *totals)
+/* The sync before the gradients are sent. Up to here a process can fail or stop and leave nobody
+ * waiting for it, so all can still save. */
+static tn_status agree_to_send(tn_ranks *ranks, bool *is_stopped)
+{
+    double stops = *is_stopped;
+    TN_TRY(tn_ranks_max(ranks, &stops));
+    *is_stopped = stops > 0;
+    ranks->is_busy = ranks->link && !*is_stopped;
+    return TN_OK;
+}
+
+/* Leaves the gradient of the next batch's mean loss in the owned ranges, unless it is stopped.
+ * `loss_scale` becomes one over the batch's number of targets. */
+static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *loss_scale,
+                               step_totals *totals, bool *is_stopped)
 {
     const tn_plan *plan = learner->plan;
     tn_world world = learner->ranks->world;
@@ -197,9 +210,14 @@ static tn_status find_gradient(tn_learner *learner, double *loss_scale, step_tot
     size_t micro_batches = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
     for (size_t i = 0; i < micro_batches; i++) {
         tn_micro_batch micro_batch = {dropout_key, (float)*loss_scale, i == 0};
-        if (i + 1 == micro_batches)
-            micro_batch.watcher = tn_exchange_watcher(&learner->exchange);
         TN_TRY(load_micro_batch(learner, examples, slice_of(own, i, micro_batches)));
+        *is_stopped = i > 0 && stop.is_asked(stop.state);
+        if (*is_stopped || i + 1 == micro_batches) {
+            TN_TRY(agree_to_send(learner->ranks, is_stopped));
+            micro_batch.watcher = tn_exchange_watcher(&learner->exchange);
+        }
+        if (*is_stopped)
+            return TN_OK;
         totals->tokens += (double)learner->runner->batch->rows;
         TN_TRY(tn_run_gradients(learner->runner, micro_batch));
     }
@@ -240,24 +258,30 @@ static tn_status update_weights(tn_learner *learner, double lr_scale, step_total
     return is_alone ? fetch_totals(learner, totals) : TN_OK;
 }
 
-static tn_status check_finite(const tn_learner *learner, const char *what, double value)
+static tn_status check_finite(tn_learner *learner, const char *what, double value)
 {
     if (isfinite(value))
         return TN_OK;
+    learner->is_unsound = true;
     return tn_fail(TN_ERROR_DATA,
                    "training diverged at step %" PRIu64 ": %s not finite; try a lower `lr`",
                    learner->step, what);
 }
 
-tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row)
+tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check stop, tn_log_row *row)
 {
     double started = tn_seconds();
     double loss_scale;
     step_totals totals = {0};
-    TN_TRY(find_gradient(learner, &loss_scale, &totals));
+    bool is_stopped = false;
+    TN_TRY(find_gradient(learner, stop, &loss_scale, &totals, &is_stopped));
+    if (is_stopped)
+        return TN_OK;
+    learner->is_unsound = true;
     learner->step++;
     double lr_scale = tn_lr_scale(learner->plan, learner->step, seconds);
     TN_TRY(update_weights(learner, lr_scale, &totals));
+    learner->is_unsound = false;
     learner->tokens += (uint64_t)totals.tokens;
 
     *row = tn_blank_row(learner->step, learner->tokens);

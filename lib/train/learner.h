@@ -20,6 +20,7 @@ typedef struct tn_learner {
     tn_optimizer optimizer;
     tn_loader loader;
     uint64_t step, tokens; /* done so far, by all processes */
+    bool is_unsound;       /* the weights have diverged, or a failure left them half updated */
     tn_truncation_count
         truncation; /* among the first epoch's examples that this process has read */
 } tn_learner;
@@ -50,14 +51,16 @@ TN_OWNABLE(tn_learner);
  * the run begins. The rest is checked as it is read. */
 tn_status tn_learner_check_data(tn_learner *learner) TN_CHECKED;
 
-/* Takes the next step, which begins `seconds` into the run, and fills in the row up to grad_norm,
- * but for its `seconds`. Fails if the loss or the gradient is not finite. */
-tn_status tn_learner_step(tn_learner *learner, double seconds, tn_log_row *row) TN_CHECKED;
-
 typedef struct tn_stop_check {
     bool (*is_asked)(void *state);
     void *state;
 } tn_stop_check;
+
+/* Takes the next step, which begins `seconds` into the run, and fills in the row up to grad_norm,
+ * but for its `seconds`. Fails if the loss or the gradient is not finite. Checks `stop` between
+ * micro-batches, and if that stops any process, all drop the step and stay as they were. */
+tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check stop,
+                          tn_log_row *row) TN_CHECKED;
 
 /* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Checks `stop`
  * as it goes, and if that stops any process, fills in neither. */

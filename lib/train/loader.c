@@ -124,3 +124,17 @@ tn_status tn_loader_survey(tn_loader *loader, tn_truncation_count *count)
     }
     return TN_OK;
 }
+
+tn_status tn_loader_expect_targets(tn_loader *loader)
+{
+    const tn_data *data = loader->data;
+    tn_loaded loaded = {0};
+    for (uint64_t i = 0; i < data->conversations && loaded.target_count == 0; i++)
+        TN_TRY(read_conversation(loader, i, &loaded));
+    if (!data->is_chat || loaded.target_count > 0)
+        return TN_OK;
+    return tn_fail(TN_ERROR_DATA,
+                   "%s: no conversation has a reply within the context of %zu, so there is nothing "
+                   "to learn; use a longer `context`",
+                   data->name, loader->context);
+}

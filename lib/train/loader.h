@@ -56,4 +56,7 @@ void tn_count_truncation(tn_truncation_count *count, const tn_loaded *loaded);
 /* Counts among the first TN_SURVEY_LIMIT conversations. */
 tn_status tn_loader_survey(tn_loader *loader, tn_truncation_count *count) TN_CHECKED;
 
+/* Fails if the data is conversations, and none has a target within the context. */
+tn_status tn_loader_expect_targets(tn_loader *loader) TN_CHECKED;
+
 #endif

@@ -20,6 +20,7 @@ enum {
 struct tn_log {
     const char *path;
     int fd;
+    size_t size; /* of its whole rows; a failed write is overwritten by the next */
 };
 
 /* Moves the mark past the line that follows it, if that is a whole row of a step up to `most`. */
@@ -63,16 +64,36 @@ bool tn_is_log(const char *path)
            memcmp(file.data, HEADER, tn_min(file.size, strlen(HEADER))) == 0;
 }
 
-tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **result)
+/* Writes from `offset` to the new end. */
+static tn_status write_end(tn_log *log, size_t offset, const char *text, size_t size)
+{
+    if (lseek(log->fd, (off_t)offset, SEEK_SET) < 0)
+        return tn_fail_errno("%s: cannot seek", log->path);
+    TN_TRY(tn_write_fully(log->fd, log->path, text, size));
+    log->size = offset + size;
+    return TN_OK;
+}
+
+tn_status tn_log_reopen(tn_log *log, tn_location file)
+{
+    int fd = openat(file.folder, file.name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return tn_fail_errno("%s: cannot write", file.path);
+    tn_close_descriptor(&log->fd);
+    log->fd = fd;
+    return TN_OK;
+}
+
+tn_status tn_log_open(tn_location file, tn_log_mark mark, tn_log **result)
 {
     TN_OWNED(tn_log) *log = NULL;
     TN_TRY(TN_ALLOC(log, 1));
-    *log = (tn_log){path, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
-    if (log->fd < 0 || ftruncate(log->fd, (off_t)mark.bytes) != 0 ||
-        lseek(log->fd, 0, SEEK_END) < 0)
-        return tn_fail_errno("%s: cannot write", path);
+    *log = (tn_log){file.path, -1, mark.bytes};
+    TN_TRY(tn_log_reopen(log, file));
+    if (ftruncate(log->fd, (off_t)mark.bytes) != 0)
+        return tn_fail_errno("%s: cannot write", file.path);
     if (mark.bytes == 0)
-        TN_TRY(tn_write_fully(log->fd, path, HEADER, strlen(HEADER)));
+        TN_TRY(write_end(log, 0, HEADER, strlen(HEADER)));
     *result = TN_TAKE(log);
     return TN_OK;
 }
@@ -84,9 +105,8 @@ void tn_log_free(tn_log *log)
     free(log);
 }
 
-/* Ends the `size` bytes of `text` with a field for each value, and writes them in one piece. */
-static tn_status write_fields(tn_log *log, char *text, size_t size, const double *values,
-                              size_t count)
+/* Ends the `size` bytes of `text` with a field for each value, and returns the new size. */
+static size_t add_fields(char *text, size_t size, const double *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         text[size++] = '\t';
@@ -94,7 +114,7 @@ static tn_status write_fields(tn_log *log, char *text, size_t size, const double
             size += (size_t)snprintf(text + size, ROW_LIMIT - size, "%.7g", values[i]);
     }
     text[size++] = '\n';
-    return tn_write_fully(log->fd, log->path, text, size);
+    return size;
 }
 
 tn_status tn_log_append(tn_log *log, const tn_log_row *row)
@@ -104,15 +124,15 @@ tn_status tn_log_append(tn_log *log, const tn_log_row *row)
                         row->seconds);
     double values[] = {row->step_ms,   row->lr,       row->loss,
                        row->grad_norm, row->val_loss, row->train_eval_loss};
-    return write_fields(log, text, (size_t)size, values, TN_COUNT(values));
+    return write_end(log, log->size, text,
+                     add_fields(text, (size_t)size, values, TN_COUNT(values)));
 }
 
 tn_status tn_log_amend(tn_log *log, const tn_log_row *row)
 {
     char text[ROW_LIMIT];
-    if (lseek(log->fd, -(off_t)strlen("\t\t\n"), SEEK_END) < 0)
-        return tn_fail_errno("%s: cannot seek", log->path);
-    return write_fields(log, text, 0, (double[]){row->val_loss, row->train_eval_loss}, 2);
+    size_t size = add_fields(text, 0, (double[]){row->val_loss, row->train_eval_loss}, 2);
+    return write_end(log, log->size - strlen("\t\t\n"), text, size);
 }
 
 tn_status tn_log_sync(tn_log *log)

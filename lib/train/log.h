@@ -2,7 +2,7 @@
 #ifndef TRAIN_LOG_H
 #define TRAIN_LOG_H
 
-#include "base/error.h"
+#include "base/file.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -36,8 +36,10 @@ bool tn_is_log(const char *path);
 
 typedef struct tn_log tn_log;
 
-/* Drops all that follows the mark. `path` must outlive the log. */
-tn_status tn_log_open(const char *path, tn_log_mark mark, tn_log **log) TN_CHECKED;
+/* Drops all that follows the mark. The path must outlive the log. */
+tn_status tn_log_open(tn_location file, tn_log_mark mark, tn_log **log) TN_CHECKED;
+/* Goes on in a copy of the file. */
+tn_status tn_log_reopen(tn_log *log, tn_location file) TN_CHECKED;
 void tn_log_free(tn_log *log);
 TN_OWNABLE(tn_log);
 

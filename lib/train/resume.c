@@ -80,6 +80,40 @@ static tn_status read_config(const char *path, tn_trainer **saved)
     return tn_file_exists(path) ? tn_read_config_file(*saved, path) : TN_OK;
 }
 
+/* Ours has every setting, and nothing else: it is just what we would write for those settings. */
+static tn_status is_written_by_hand(const char *path, bool *result)
+{
+    *result = false;
+    if (!tn_file_exists(path))
+        return TN_OK;
+    TN_OWNED(tn_trainer) *config = NULL;
+    TN_SCOPED(tn_buffer) ours = {0};
+    TN_SCOPED(tn_mapping) file = {0};
+    tn_status status = read_config(path, &config);
+    *result = status != TN_OK || !TN_IS_CHOSEN(config->recipe.eval_tokens) ||
+              !TN_IS_CHOSEN(config->recipe.label_smoothing) || !config->request.name;
+    if (*result)
+        return status == TN_ERROR_MEMORY ? status : TN_OK;
+    TN_TRY(tn_write_config(config, &ours));
+    TN_TRY(tn_mapping_open(&file, path));
+    *result = file.size != ours.size || memcmp(file.data, ours.data, ours.size) != 0;
+    return TN_OK;
+}
+
+static const char *saved_config(const tn_run_folder *folder)
+{
+    return tn_file_exists(folder->full_config) ? folder->full_config : folder->config;
+}
+
+static tn_status choose_config_name(tn_trainer *trainer)
+{
+    bool is_taken = tn_file_exists(trainer->folder.full_config);
+    if (!is_taken)
+        TN_TRY(is_written_by_hand(trainer->folder.config, &is_taken));
+    trainer->config_name = is_taken ? TN_RUN_FULL_CONFIG : TN_RUN_CONFIG;
+    return TN_OK;
+}
+
 static tn_status read_notes(const tn_checkpoint *last, tn_trainer **saved)
 {
     TN_TRY(tn_trainer_create(saved));
@@ -126,7 +160,7 @@ static tn_status inherit_settings(tn_trainer *trainer)
     TN_OWNED(tn_trainer) *config = NULL;
     TN_OWNED(tn_trainer) *noted = NULL;
     TN_TRY(inherit_origin(trainer));
-    TN_TRY(read_config(trainer->folder.config, &config));
+    TN_TRY(read_config(saved_config(&trainer->folder), &config));
     TN_TRY(tn_fill_gaps(trainer, config));
     TN_TRY_AT(read_notes(trainer->base, &noted), "%s", trainer->folder.last);
     return hold_to(trainer, noted);
@@ -140,15 +174,14 @@ static bool has_recipe(const tn_trainer *trainer)
     return trainer->init != NULL;
 }
 
-/* For a run that was killed before its first save, and starts afresh. If it left weights, it is
- * held to its config, so that they are made again. If not, a new recipe replaces the whole config.
- */
-static tn_status inherit_unsaved_settings(tn_trainer *trainer, bool has_weights)
+/* For a run that was killed before its first save, and starts afresh. A new recipe replaces the
+ * whole config. */
+static tn_status inherit_unsaved_settings(tn_trainer *trainer)
 {
-    if (!has_weights && has_recipe(trainer))
+    if (has_recipe(trainer))
         return TN_OK;
     TN_OWNED(tn_trainer) *config = NULL;
-    TN_TRY(read_config(trainer->folder.config, &config));
+    TN_TRY(read_config(saved_config(&trainer->folder), &config));
     return hold_to(trainer, config);
 }
 
@@ -159,7 +192,10 @@ static tn_status refuse_other_files(const tn_run_folder *folder)
     const char *other = NULL;
     if (tn_file_exists(folder->log) && !tn_is_log(folder->log))
         other = folder->log;
-    if (read_config(folder->config, &config) != TN_OK)
+    tn_status status = read_config(folder->config, &config);
+    if (status == TN_ERROR_MEMORY)
+        return status;
+    if (status != TN_OK)
         other = folder->config;
     if (other)
         return tn_fail(
@@ -182,12 +218,12 @@ static tn_status prepare_to_start(tn_trainer *trainer)
                        "%s: already holds a checkpoint; use `resume` to go on, `force` to start "
                        "again, or another `output`",
                        folder->path);
-    if (has_weights && (tn_file_exists(folder->final) || !tn_file_exists(folder->config)))
+    if (has_weights)
         return tn_fail(TN_ERROR_DATA,
                        "%s: is missing, so the run cannot be resumed; use `init` to train its "
                        "weights further, or `force` to start again",
                        folder->last);
-    return trainer->resume ? inherit_unsaved_settings(trainer, has_weights) : TN_OK;
+    return trainer->resume ? inherit_unsaved_settings(trainer) : TN_OK;
 }
 
 /* The path that the run recorded may be relative to another folder, or the run may have moved. */
@@ -226,6 +262,7 @@ static tn_status prepare_to_resume(tn_trainer *trainer)
 
 tn_status tn_start_or_resume(tn_trainer *trainer)
 {
+    TN_TRY(choose_config_name(trainer));
     trainer->is_resuming = trainer->resume && tn_file_exists(trainer->folder.last);
     return trainer->is_resuming ? prepare_to_resume(trainer) : prepare_to_start(trainer);
 }

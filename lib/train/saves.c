@@ -45,7 +45,7 @@ static tn_status read_count(const tn_checkpoint *saved, const char *path, const 
     return TN_OK;
 }
 
-tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss)
+tn_status tn_save_weights(tn_learner *learner, tn_location file, double val_loss)
 {
     TN_TRY(tn_exchange_masters(&learner->exchange));
     if (!tn_ranks_leads(learner->ranks))
@@ -56,20 +56,25 @@ tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss
     tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
     tn_checkpoint_contents contents = {learner->model, tn_shards_vocab(learner->data->shards),
                                        notes, isnan(val_loss) ? 1 : 2};
-    return tn_checkpoint_save(path, &contents);
+    return tn_checkpoint_save_at(file, &contents);
 }
 
-tn_best tn_read_best(const char *path, bool verifies)
+tn_status tn_read_best(const char *path, bool verifies, tn_best *best)
 {
-    tn_best best = {0, INFINITY};
+    *best = (tn_best){0, INFINITY};
+    if (!tn_file_exists(path))
+        return TN_OK;
     TN_OWNED(tn_checkpoint) *saved = NULL;
-    if (tn_checkpoint_open(path, &saved) != TN_OK ||
-        (verifies && tn_checkpoint_verify(saved) != TN_OK) ||
-        read_count(saved, path, "step", &best.step) != TN_OK)
-        return best;
+    tn_status status = tn_checkpoint_open(path, &saved);
+    if (status == TN_OK && verifies)
+        status = tn_checkpoint_verify(saved);
+    if (status == TN_OK)
+        status = read_count(saved, path, "step", &best->step);
+    if (status != TN_OK)
+        return status == TN_ERROR_DATA ? TN_OK : status;
     const char *loss = tn_checkpoint_note(saved, "val-loss");
-    best.val_loss = loss ? strtod(loss, NULL) : INFINITY;
-    return best;
+    best->val_loss = loss ? strtod(loss, NULL) : INFINITY;
+    return TN_OK;
 }
 
 static tn_status gather_moment(void *context, size_t index)
@@ -87,7 +92,7 @@ static tn_state whole_moment(const tn_learner *learner, size_t index)
     return moment;
 }
 
-static tn_status write_state(tn_learner *learner, const char *path, tn_notes settings)
+static tn_status write_state(tn_learner *learner, tn_location file, tn_notes settings)
 {
     tn_state moments[] = {whole_moment(learner, 0), whole_moment(learner, 1)};
     number_text step = decimal(learner->step);
@@ -113,14 +118,14 @@ static tn_status write_state(tn_learner *learner, const char *path, tn_notes set
         .fetch_state = learner->exchange.is_sharded ? gather_moment : NULL,
         .context = learner,
     };
-    return tn_checkpoint_save(path, &contents);
+    return tn_checkpoint_save_at(file, &contents);
 }
 
-tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings)
+tn_status tn_save_state(tn_learner *learner, tn_location file, tn_notes settings)
 {
     TN_TRY(tn_exchange_masters(&learner->exchange));
     if (tn_ranks_leads(learner->ranks))
-        return write_state(learner, path, settings);
+        return write_state(learner, file, settings);
     for (size_t i = 0; learner->exchange.is_sharded && i < learner->optimizer.moment_count; i++)
         TN_TRY(gather_moment(learner, i));
     return TN_OK;

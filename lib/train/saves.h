@@ -15,19 +15,19 @@ tn_status tn_notes_add(tn_notes *notes, const char *key, const char *value) TN_C
 void tn_notes_release(tn_notes *notes);
 
 /* The weights and their step; their validation loss too, unless that is NaN. */
-tn_status tn_save_weights(tn_learner *learner, const char *path, double val_loss) TN_CHECKED;
+tn_status tn_save_weights(tn_learner *learner, tn_location file, double val_loss) TN_CHECKED;
 
 typedef struct tn_best {
     uint64_t step;
     double val_loss; /* INFINITY if none was measured */
 } tn_best;
 
-/* What tn_save_weights recorded. A file that is missing or damaged has no loss. Only with
- * `verifies` is all of it read. */
-tn_best tn_read_best(const char *path, bool verifies);
+/* What tn_save_weights recorded. A file that is missing or damaged has no loss, and so will be
+ * replaced; one that cannot be read is a failure. Only with `verifies` is all of it read. */
+tn_status tn_read_best(const char *path, bool verifies, tn_best *best) TN_CHECKED;
 
 /* All that resuming needs, and the caller's `settings`. */
-tn_status tn_save_state(tn_learner *learner, const char *path, tn_notes settings) TN_CHECKED;
+tn_status tn_save_state(tn_learner *learner, tn_location file, tn_notes settings) TN_CHECKED;
 
 /* These read what tn_save_state wrote. `path` is for messages. */
 tn_status tn_saved_progress(const tn_checkpoint *saved, const char *path,

@@ -230,6 +230,7 @@ static const tn_setting settings[] = {
     {PROPERTY("last-path", TEXT, folder.last)},
     {PROPERTY("final-path", TEXT, folder.final)},
     {PROPERTY("log-path", TEXT, folder.log)},
+    {PROPERTY("config-name", TEXT, config_name)},
     {PROPERTY("log-has-gap", FLAG, log_has_gap)},
     {PROPERTY("warnings", TEXT, warnings.data)},
 

@@ -53,7 +53,7 @@ static tn_status open_model_to_fine_tune(tn_trainer *trainer)
     const char *path = trainer->init;
     if (!trainer->only_plans && tn_run_folder_owns(&trainer->folder, path))
         return tn_fail(TN_ERROR_ARGUMENT,
-                       "%s: would be removed before the new run has saved; use another `output`",
+                       "%s: would be removed with the run that holds it; use another `output`",
                        path);
     TN_TRY(tn_checkpoint_open(path, &trainer->base));
     if (!tn_vocab_equal(tn_checkpoint_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
@@ -131,8 +131,8 @@ static tn_status make_learner(tn_trainer *trainer)
 
 static tn_status recall_outcome(tn_trainer *trainer)
 {
-    trainer->best = tn_read_best(trainer->folder.best, false);
-    return TN_OK;
+    TN_TRY(tn_read_best(trainer->folder.best, false, &trainer->best));
+    return tn_warn_of_stale_best(trainer, !trainer->log_mark.lacks_validation);
 }
 
 tn_status tn_set_up_run(tn_trainer *trainer)

@@ -53,6 +53,10 @@ tn_status tn_spool_stdin(tn_trainer *trainer, const char **path)
         TN_TRY(tn_shards_check_destination(folder->spool));
         TN_TRY(write_shards(trainer, folder->new_spool));
         folder->has_new_spool = true;
+        bool has_moved;
+        TN_TRY(tn_run_folder_check(folder, &has_moved));
+        if (has_moved)
+            return tn_fail(TN_ERROR_SYSTEM, "%s: was moved before the run began", folder->path);
     }
     *path = folder->new_spool;
     trainer->data_path = folder->spool;

@@ -6,6 +6,8 @@
 #include "train/settings.h"
 #include "train/setup.h"
 
+#include <fcntl.h>
+
 tn_status tn_trainer_create(tn_trainer **result)
 {
     if (!result)
@@ -63,7 +65,7 @@ void tn_trainer_free(tn_trainer *trainer)
     free(trainer->profile);
     tn_data_release(&trainer->data);
     if (trainer->temporary_spool)
-        tn_remove_spool(trainer->temporary_spool);
+        tn_remove_spool(AT_FDCWD, trainer->temporary_spool);
     free(trainer->temporary_spool);
     tn_checkpoint_free(trainer->base);
     tn_run_folder_release(&trainer->folder);

@@ -47,6 +47,7 @@ struct tn_trainer {
     tn_data data;
     tn_plan plan;
     tn_buffer config_text;
+    const char *config_name;
     tn_notes notes; /* the settings that last.safetensors keeps */
     tn_device *device;
     const char *device_description;

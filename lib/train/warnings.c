@@ -1,4 +1,4 @@
-/* Warnings about truncated examples and idle processes. */
+/* Warnings about truncated examples, idle processes and a stale best checkpoint. */
 #include "train/warnings.h"
 
 #include <inttypes.h>
@@ -47,4 +47,27 @@ tn_status tn_warn_after_run(tn_trainer *trainer)
     if (trainer->data.conversations <= TN_SURVEY_LIMIT)
         return TN_OK;
     return warn_of_truncation(trainer, trainer->learner->truncation, "the shuffled ");
+}
+
+tn_status tn_warn_of_stale_best(const tn_trainer *trainer, bool is_validated)
+{
+    const tn_run_folder *folder = &trainer->folder;
+    uint64_t best = trainer->best.step, step = trainer->row.step, earlier_end;
+    if (!tn_trainer_leads(trainer) || best == step)
+        return TN_OK;
+    TN_TRY(tn_run_folder_earlier_end(folder, &earlier_end));
+    const char *reason = NULL;
+    if (!isfinite(trainer->best.val_loss))
+        reason = "and is damaged or not this run's";
+    else if (!is_validated)
+        reason = "and the latest step was not validated";
+    else if (best == 0)
+        reason = "since training never improved on the model that it began from";
+    else if (best <= earlier_end && earlier_end < step)
+        reason = "since making the run longer did not improve on it";
+    if (reason)
+        tn_warn("%s: is from step %" PRIu64 ", %s; the weights of step %" PRIu64 " are in %s",
+                folder->best, best, reason, step,
+                trainer->is_finished ? folder->final : folder->last);
+    return TN_OK;
 }

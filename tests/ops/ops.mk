@@ -13,7 +13,7 @@ $(BUILD)/tests/ops: $(call objects_of,$(wildcard tests/ops/*.c)) $(REFERENCE_OBJ
 
 $(BUILD)/tests/model: $(call objects_of,$(wildcard tests/model/*.c) tests/ops/devices.c) \
 		$(call objects_of,$(wildcard lib/graph/*.c lib/model/*.c)) \
-		$(call objects_of,$(addprefix lib/base/,arena.c bytes.c field.c plugin.c)) \
+		$(call objects_of,$(addprefix lib/base/,arena.c bytes.c field.c file.c plugin.c)) \
 		$(REFERENCE_OBJECTS) $(BARE_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lz -ldl -lm

@@ -174,12 +174,19 @@ load train
 }
 
 @test "conversations that do not fit are counted, and those with no reply left teach nothing" {
-    for i in 1 2 3; do conversation "$(printf '%060d' $i)" yes; done >chat
+    { for i in 1 2 3; do conversation "$(printf '%060d' $i)" yes; done && conversation a b; } >chat
     tok --chat chat | shard -q --val 0 -o cut-off
-    tiny --steps 2 --context 40 cut-off 2>err
-    grep -q 'warning: 3 of 3 conversations are longer than the context of 40' err
-    grep -q 'warning: 3 of 3 conversations have no reply' err
-    [[ $(column loss run | xargs) == '0 0' && $(column grad_norm run | xargs) == '0 0' ]]
+    tiny --steps 4 --batch 1 --context 40 cut-off 2>err
+    grep -q 'warning: 3 of 4 conversations are longer than the context of 40' err
+    grep -q 'warning: 3 of 4 conversations have no reply' err
+    [[ $(column loss run | grep -cx 0) == 3 && $(column grad_norm run | grep -cx 0) == 3 ]]
+}
+
+@test "conversations whose replies are all truncated away are refused" {
+    for i in 1 2 3; do conversation "$(printf '%060d' $i)" yes; done | tok --chat | shard -q --val 0 -o cut-off
+    fails 1 '^train: cut-off: no conversation has a reply within the context of 40.* longer --context' \
+        tiny --steps 2 --context 40 cut-off
+    [[ ! -e run ]]
 }
 
 @test "a batch's loss is the mean over its replies' tokens, however it is divided" {

@@ -103,11 +103,12 @@ stop() {
 }
 
 @test "a run killed before its first save starts afresh, as the same run" {
-    tiny --steps 6 --eval-every 2 -o whole shards
-    tiny --steps 6 --eval-every 2 --stop-after 3 shards
-    rm run/last.safetensors
-    fails 2 'run: has lr = 0.02, and cannot be resumed with lr = 0.5' train --resume --lr 0.5
-    train -q --resume
+    options=(--steps 1000000 --eval-every 0 --save-every 0 --threads 1)
+    tiny "${options[@]}" --stop-after 3 -o whole shards
+    start "${options[@]}" shards
+    await has_rows run 4
+    stop KILL
+    train -q --resume --stop-after 3
     same_run whole run
     rm run/*.safetensors
     train -q --resume --width 8 --steps 1 shards

@@ -240,6 +240,11 @@ static tn_status count_download(tn_device *device, void *to, const void *from, s
     return watched.backend->download(device, to, from, bytes);
 }
 
+static bool never(void *state __attribute__((unused)))
+{
+    return false;
+}
+
 TEST(a_steady_step_allocates_nothing_and_downloads_two_numbers)
 {
     tn_recipe recipe = open_recipe();
@@ -247,7 +252,7 @@ TEST(a_steady_step_allocates_nothing_and_downloads_two_numbers)
     TN_SCOPED(fixture) tiny = {0};
     fixture_open(&tiny, recipe);
     tn_log_row row;
-    assert_ok(tn_learner_step(tiny.learner, 0, &row));
+    assert_ok(tn_learner_step(tiny.learner, 0, (tn_stop_check){never}, &row));
 
     watched.backend = tiny.device->backend;
     tn_backend counting = *watched.backend;
@@ -255,7 +260,7 @@ TEST(a_steady_step_allocates_nothing_and_downloads_two_numbers)
     counting.download = count_download;
     tiny.device->backend = &counting;
     for (int i = 0; i < 10; i++)
-        assert_ok(tn_learner_step(tiny.learner, 0, &row));
+        assert_ok(tn_learner_step(tiny.learner, 0, (tn_stop_check){never}, &row));
     tiny.device->backend = watched.backend;
     assert_int_equal(watched.allocations, 0);
     assert_int_equal(watched.downloaded, 10 * 2 * sizeof(double));

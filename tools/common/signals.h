@@ -7,6 +7,11 @@
 /* For work that is kept: from now on SIGINT, SIGTERM and SIGUSR1 are only recorded. */
 void catch_stop_signals(void);
 
+/* For work that takes a while to save: the same for every signal that would end us from outside,
+ * SIGPIPE among them. Unless it is NULL, `acknowledgement` is said on the first SIGINT. The second
+ * ends us at once. */
+void catch_ending_signals(const char *acknowledgement);
+
 /* The first of them to arrive, or 0. */
 int caught_signal(void);
 
@@ -15,6 +20,9 @@ int caught_signal(void);
  * the unfinished files, and the failure is not reported. */
 void defer_stop_signals(void);
 tn_status check_stop_signals(void) TN_CHECKED;
+
+/* For tool_main: reading a mapped file that was cut short becomes a message and status 1. */
+void report_truncated_mappings(void);
 
 /* For tool_main. The first dies of a deferred signal, if one has come. The second gives 0, or 128
  * plus the signal that was caught. */

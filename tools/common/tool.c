@@ -4,6 +4,7 @@
 #include "common/progress.h"
 #include "common/signals.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -142,14 +143,26 @@ int report_failure(tn_status status)
     return status == TN_ERROR_ARGUMENT ? 2 : 1;
 }
 
+/* Otherwise the first file that we opened would take a closed one's number, and get our messages.
+ * Each is opened the wrong way round, so that using it fails as it would have. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            _exit(1);
+}
+
 int tool_main(int argc, char **argv, tn_status (*run)(int argc, char **argv))
 {
+    fill_standard_descriptors();
     if (argc > 0)
         name = basename(argv[0]);
     tn_show_settings_as_flags();
     tn_set_warning_handler(show_library_warning, NULL);
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends us quietly, even if our parent ignores it */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
+    report_truncated_mappings();
 
     tn_status status = run(argc, argv);
     progress_erase();

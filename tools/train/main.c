@@ -33,10 +33,7 @@ static void show_spooling(run_state *run, double tokens)
 static int observe(void *state, tn_trainer *trainer, tn_trainer_event event)
 {
     run_state *run = state;
-    /* In `train 2>&1 | tee` the signal ends our reader too, and that must not cost us the save. */
-    if (caught_signal())
-        signal(SIGPIPE, SIG_IGN);
-    else if (event == TN_TRAINER_SPOOL)
+    if (event == TN_TRAINER_SPOOL)
         show_spooling(run, tn_get_number(trainer, "spooled-tokens"));
     else if (event == TN_TRAINER_LOG_ROW && leads(trainer))
         report_row(trainer, &run->mean_loss);
@@ -48,7 +45,8 @@ static tn_status train(tn_trainer *trainer)
     if (leads(trainer))
         report_start(trainer);
     TN_TRY(check_stop_signals());
-    catch_stop_signals();
+    bool speaks = leads(trainer) && !is_quiet();
+    catch_ending_signals(speaks ? "saving and stopping; Ctrl-C again exits without saving" : NULL);
     TN_TRY(tn_trainer_run(trainer));
     if (leads(trainer))
         report_end(trainer);
@@ -56,6 +54,8 @@ static tn_status train(tn_trainer *trainer)
     int number = (int)tn_get_number(trainer, "stop-code");
     if (number > 0 && !caught_signal())
         raise(number);
+    if (!caught_signal())
+        signal(SIGPIPE, SIG_DFL); /* all is saved, so a closed stdout may end us as usual */
     return TN_OK;
 }
 

@@ -78,6 +78,9 @@ void report_start(tn_trainer *trainer)
     if (NUMBER("val-tokens") == 0 && NUMBER("eval-every") > 0)
         note("%s has no validation part, so the best weights will be the last",
              tn_get(trainer, "data-name"));
+    if (strcmp(TEXT("config-name"), "config") != 0)
+        note("the run's config was written by hand, and is kept; --resume reads %s beside it",
+             TEXT("config-name"));
     if (step > 0)
         note("resuming after step %.0f", step);
     if (is_true(trainer, "log-has-gap"))
