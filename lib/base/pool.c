@@ -11,6 +11,7 @@
 #include "base/waiting.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
@@ -39,6 +40,7 @@ struct tn_pool {
     tn_pool_task *task;
     void *context;
     uint64_t float_mode;
+    atomic_int caller_core;
     _Atomic double caller_lost_seconds; /* of its core; one worker then backs off to free another */
 
     _Alignas(LINE) tn_counter finished_by_workers;
@@ -87,7 +89,9 @@ static void *run_worker(void *argument)
         double lost_seconds = tn_counter_await(&pool->loops_started, loops_seen + 1);
         if (lost_seconds == 0 && atomic_load(&pool->caller_lost_seconds) > 0)
             lost_seconds = atomic_exchange(&pool->caller_lost_seconds, 0);
-        if (lost_seconds > 0)
+        /* A wake-up can put a worker on the caller's core. It then stays runnable, since that is
+         * what makes the kernel move it to an idle one. */
+        if (lost_seconds > 0 && sched_getcpu() != atomic_load(&pool->caller_core))
             tn_back_off(&backoff, lost_seconds, &pool->stop);
         loops_seen = tn_counter_read(&pool->loops_started);
         if (tn_counter_read(&pool->stop))
@@ -112,6 +116,7 @@ void tn_pool_run(tn_pool *pool, tn_pool_task *task, void *context, size_t count)
     pool->task = task;
     pool->context = context;
     pool->float_mode = tn_float_mode();
+    atomic_store_explicit(&pool->caller_core, sched_getcpu(), memory_order_relaxed);
     for (uint64_t i = 0; i < threads; i++) {
         uint64_t first = count * i / threads, end = count * (i + 1) / threads;
         atomic_store_explicit(&pool->threads[i].share, end << 32 | first, memory_order_release);
