@@ -152,7 +152,7 @@ static tn_status make_conversation(open_file *file, const tn_json *fields)
     return file->text.size > 0 ? TN_OK : tn_fail(TN_ERROR_DATA, "`assistant` gives an empty reply");
 }
 
-static tn_status send_record(open_file *file, tn_records *records, const tn_json *fields)
+static tn_status send_record(open_file *file, tn_record_reader *records, const tn_json *fields)
 {
     tn_document_reader *reader = file->reader;
     tn_span text = {0};
@@ -164,7 +164,7 @@ static tn_status send_record(open_file *file, tn_records *records, const tn_json
         status =
             tn_chat_render_example(reader->template, conversation_chat(&reader->talk), &rendering);
     if (status != TN_OK)
-        return tn_records_reject(records, status);
+        return tn_record_reader_reject(records, status);
     if (reader->layout != TN_LAYOUT_CHAT)
         return send_text(file, text, TN_DOCUMENT_ENDS);
     reader->unanswered += !reader->talk.has_reply;
@@ -174,15 +174,15 @@ static tn_status send_record(open_file *file, tn_records *records, const tn_json
 static tn_status read_records(open_file *file)
 {
     tn_document_reader *reader = file->reader;
-    TN_OWNED(tn_records) *records = NULL;
-    TN_TRY(tn_records_open(file->input, &reader->records, &records));
+    TN_OWNED(tn_record_reader) *records = NULL;
+    TN_TRY(tn_record_reader_open(file->input, &reader->records, &records));
     if (reader->layout == TN_LAYOUT_FIELD)
-        TN_TRY(tn_records_require(records, reader->key));
+        TN_TRY(tn_record_reader_require(records, reader->key));
     for (size_t i = 0; i < TN_COUNT(reader->formats); i++)
         TN_TRY(tn_record_format_require(&reader->formats[i], records));
     for (;;) {
-        tn_record record;
-        TN_TRY(tn_records_next(records, &record));
+        tn_parsed_record record;
+        TN_TRY(tn_record_reader_next(records, &record));
         if (!record.fields)
             return TN_OK;
         file->line = record.line;

@@ -7,13 +7,13 @@
 tn_status tn_history_load(tn_history *history, const char *path)
 {
     TN_OWNED(tn_input) *input = NULL;
-    TN_OWNED(tn_records) *records = NULL;
+    TN_OWNED(tn_record_reader) *records = NULL;
     TN_SCOPED(conversation) talk = {0};
     tn_record_reading reading = {TN_RECORDS_JSON, .is_list_item = conversation_is_message};
-    tn_record record;
+    tn_parsed_record record;
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
-    TN_TRY(tn_records_open(input, &reading, &records));
-    TN_TRY(tn_records_next(records, &record));
+    TN_TRY(tn_record_reader_open(input, &reading, &records));
+    TN_TRY(tn_record_reader_next(records, &record));
     if (!record.fields)
         return tn_fail(TN_ERROR_DATA, "%s: holds no conversation", tn_input_name(input));
     tn_status status = conversation_read(&talk, record.fields, (tn_span){0});
@@ -21,10 +21,10 @@ tn_status tn_history_load(tn_history *history, const char *path)
         if (tn_calls_tools(talk.turns[i].fields))
             status = tn_fail(TN_ERROR_UNSUPPORTED, "one with \"tool_calls\" cannot go on");
     if (status != TN_OK)
-        return tn_records_reject(records, status);
-    TN_TRY(tn_records_next(records, &record));
+        return tn_record_reader_reject(records, status);
+    TN_TRY(tn_record_reader_next(records, &record));
     if (record.fields)
-        return tn_records_reject(
+        return tn_record_reader_reject(
             records, tn_fail(TN_ERROR_DATA, "a second conversation; only one can go on"));
     for (size_t i = 0; i < talk.count; i++)
         TN_TRY(tn_history_add(history, talk.turns[i]));

@@ -50,10 +50,10 @@ void tn_record_format_release(tn_record_format *format)
     *format = (tn_record_format){0};
 }
 
-tn_status tn_record_format_require(const tn_record_format *format, const tn_records *records)
+tn_status tn_record_format_require(const tn_record_format *format, const tn_record_reader *records)
 {
     for (size_t i = 0; i < json_array_size(format->names); i++)
-        TN_TRY(tn_records_require(records, json_span(json_array_get(format->names, i)).data));
+        TN_TRY(tn_record_reader_require(records, json_span(json_array_get(format->names, i)).data));
     return TN_OK;
 }
 

@@ -20,7 +20,7 @@ void tn_record_format_release(tn_record_format *format);
 
 /* Fails if the records are a table that lacks one of its columns. */
 tn_status tn_record_format_require(const tn_record_format *format,
-                                   const tn_records *records) TN_CHECKED;
+                                   const tn_record_reader *records) TN_CHECKED;
 
 /* Appends to `text`. Fails if a field is missing or null. */
 tn_status tn_record_format_fill(const tn_record_format *format, const tn_json *fields,

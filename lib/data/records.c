@@ -10,13 +10,24 @@
 const char *const tn_record_syntax_names[] = {"auto", "jsonl", "csv", "tsv", NULL};
 const char *const tn_bad_record_policy_names[] = {"error", "skip", NULL};
 
-tn_status records_fail_at(const tn_records *records, uint64_t line, tn_status status)
+tn_status records_fail_at(const tn_record_reader *records, uint64_t line, tn_status status)
 {
     tn_prefix_error("%s:%" PRIu64, tn_input_name(records->input), line);
     return status;
 }
 
-static tn_status guess_syntax(const tn_records *records, tn_record_syntax *syntax)
+tn_status tn_choose_record_syntax(const char *jsonl, const char *csv, tn_record_syntax *syntax)
+{
+    if (*syntax == TN_RECORDS_AUTO && (jsonl || csv))
+        *syntax = jsonl ? TN_RECORDS_JSON : TN_RECORDS_CSV;
+    if (jsonl && *syntax != TN_RECORDS_JSON)
+        return tn_fail_usage("a table's column is named by `csv`, not `jsonl`");
+    if (csv && *syntax == TN_RECORDS_JSON)
+        return tn_fail_usage("a field of JSON is named by `jsonl`, not `csv`");
+    return TN_OK;
+}
+
+static tn_status guess_syntax(const tn_record_reader *records, tn_record_syntax *syntax)
 {
     const char *name = basename(tn_input_name(records->input));
     int first;
@@ -31,12 +42,13 @@ static tn_status guess_syntax(const tn_records *records, tn_record_syntax *synta
     return TN_OK;
 }
 
-tn_status tn_records_open(tn_input *input, tn_record_reading *reading, tn_records **result)
+tn_status tn_record_reader_open(tn_input *input, tn_record_reading *reading,
+                                tn_record_reader **result)
 {
     TN_TRY(tn_input_expect_text(input));
-    TN_OWNED(tn_records) *records = NULL;
+    TN_OWNED(tn_record_reader) *records = NULL;
     TN_TRY(TN_ALLOC(records, 1));
-    *records = (tn_records){input, reading};
+    *records = (tn_record_reader){input, reading};
     tn_record_syntax syntax = reading->syntax;
     if (syntax == TN_RECORDS_AUTO)
         TN_TRY(guess_syntax(records, &syntax));
@@ -46,7 +58,7 @@ tn_status tn_records_open(tn_input *input, tn_record_reading *reading, tn_record
     return TN_OK;
 }
 
-void tn_records_free(tn_records *records)
+void tn_record_reader_free(tn_record_reader *records)
 {
     if (!records)
         return;
@@ -57,7 +69,7 @@ void tn_records_free(tn_records *records)
     free(records);
 }
 
-tn_status tn_records_require(const tn_records *records, const char *name)
+tn_status tn_record_reader_require(const tn_record_reader *records, const char *name)
 {
     if (!records->columns)
         return TN_OK;
@@ -71,7 +83,7 @@ tn_status tn_records_require(const tn_records *records, const char *name)
     return records_fail_at(records, records->header_line, TN_ERROR_DATA);
 }
 
-tn_status tn_records_next(tn_records *records, tn_record *record)
+tn_status tn_record_reader_next(tn_record_reader *records, tn_parsed_record *record)
 {
     tn_json_free(TN_TAKE(records->latest.fields));
     while (!records->latest.fields && records->form != FORM_ENDED)
@@ -81,18 +93,31 @@ tn_status tn_records_next(tn_records *records, tn_record *record)
     return TN_OK;
 }
 
-tn_status tn_records_append_json(const tn_records *records, tn_buffer *text)
+/* An array may be one huge line, whose end is not worth looking for at each record. */
+bool tn_record_reader_would_wait(const tn_record_reader *records)
+{
+    return records->form != FORM_ARRAY && !records->after_cr.data &&
+           tn_input_would_wait(records->input);
+}
+
+tn_status tn_record_reader_append_json(const tn_record_reader *records, tn_buffer *text)
 {
     if (records->columns)
         return tn_json_write(text, records->latest.fields, TN_JSON_COMPACT);
     return tn_buffer_append(text, records->text.data, records->text.size);
 }
 
-tn_status tn_records_reject(tn_records *records, tn_status status)
+tn_status tn_record_reader_reject(tn_record_reader *records, tn_status status)
 {
-    tn_record_reading *reading = records->reading;
+    return tn_reject_record(records->reading, tn_input_name(records->input), records->latest.line,
+                            status);
+}
+
+tn_status tn_reject_record(tn_record_reading *reading, const char *file, uint64_t line,
+                           tn_status status)
+{
     bool is_bad_record = status == TN_ERROR_DATA || status == TN_ERROR_UNSUPPORTED;
-    status = records_fail_at(records, records->latest.line, status);
+    tn_prefix_error("%s:%" PRIu64, file, line);
     if (!is_bad_record || reading->bad_records != TN_BAD_RECORDS_SKIP)
         return status;
     if (reading->skipped++ == 0)

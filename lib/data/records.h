@@ -41,34 +41,45 @@ typedef struct tn_record_reading {
     char first_skipped[400]; /* "file:line: cause" */
 } tn_record_reading;
 
-typedef struct tn_record {
+typedef struct tn_parsed_record {
     /* An object, or a list if those are allowed; NULL at the end. A table's fields are strings. */
     tn_json *fields;
     uint64_t line; /* on which it starts */
-} tn_record;
+} tn_parsed_record;
 
-typedef struct tn_records tn_records;
+typedef struct tn_record_reader tn_record_reader;
 
 /* Reads a table's header, or enough JSON to see its form. Both arguments must outlive it. */
-tn_status tn_records_open(tn_input *input, tn_record_reading *reading,
-                          tn_records **records) TN_CHECKED;
-void tn_records_free(tn_records *records);
-TN_OWNABLE(tn_records);
+tn_status tn_record_reader_open(tn_input *input, tn_record_reading *reading,
+                                tn_record_reader **records) TN_CHECKED;
+void tn_record_reader_free(tn_record_reader *records);
+TN_OWNABLE(tn_record_reader);
 
 /* Fails if this is a table that has no such column. */
-tn_status tn_records_require(const tn_records *records, const char *name) TN_CHECKED;
+tn_status tn_record_reader_require(const tn_record_reader *records, const char *name) TN_CHECKED;
 
 /* The next record that is well formed. It is valid until the next call; json_object_get keeps its
  * fields for longer. */
-tn_status tn_records_next(tn_records *records, tn_record *record) TN_CHECKED;
+tn_status tn_record_reader_next(tn_record_reader *records, tn_parsed_record *record) TN_CHECKED;
+
+/* Whether reading on is sure to block. It may block anyway: see tn_input_before_waiting. */
+bool tn_record_reader_would_wait(const tn_record_reader *records);
 
 /* Appends the latest record as JSON: its own text, untouched, or a row as an object. The text has
  * newlines between its tokens if the file had. */
-tn_status tn_records_append_json(const tn_records *records, tn_buffer *text) TN_CHECKED;
+tn_status tn_record_reader_append_json(const tn_record_reader *records, tn_buffer *text) TN_CHECKED;
 
 /* For a caller that could not use the latest record, with the status of that failure. If bad
  * records are skipped, counts it and gives TN_OK; otherwise puts "file:line" before the message. */
-tn_status tn_records_reject(tn_records *records, tn_status status) TN_CHECKED;
+tn_status tn_record_reader_reject(tn_record_reader *records, tn_status status) TN_CHECKED;
+
+/* The same for any record, by its file and line. */
+tn_status tn_reject_record(tn_record_reading *reading, const char *file, uint64_t line,
+                           tn_status status) TN_CHECKED;
+
+/* Settles the syntax where the settings `jsonl` or `csv`, either of which may be NULL, imply it. */
+tn_status tn_choose_record_syntax(const char *jsonl, const char *csv,
+                                  tn_record_syntax *syntax) TN_CHECKED;
 
 /* A field that must be a string. */
 tn_status tn_record_string(const tn_json *fields, const char *name, tn_span *text) TN_CHECKED;

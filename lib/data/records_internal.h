@@ -12,11 +12,11 @@ typedef enum record_form {
     FORM_ENDED,
 } record_form;
 
-struct tn_records {
+struct tn_record_reader {
     tn_input *input;
     tn_record_reading *reading;
     record_form form;
-    tn_record latest;
+    tn_parsed_record latest;
 
     /* JSON. */
     uint64_t count;     /* of records begun, even bad ones */
@@ -35,16 +35,17 @@ struct tn_records {
 };
 
 /* Puts "file:line" before the message, and gives `status`. */
-tn_status records_fail_at(const tn_records *records, uint64_t line, tn_status status) TN_CHECKED;
+tn_status records_fail_at(const tn_record_reader *records, uint64_t line,
+                          tn_status status) TN_CHECKED;
 
 /* The first byte that is neither a byte-order mark nor white space, or -1, and its offset. */
-tn_status records_first_byte(const tn_records *records, int *byte, size_t *offset) TN_CHECKED;
+tn_status records_first_byte(const tn_record_reader *records, int *byte, size_t *offset) TN_CHECKED;
 
-tn_status records_open_json(tn_records *records) TN_CHECKED;
-tn_status records_open_table(tn_records *records, bool is_tsv) TN_CHECKED;
+tn_status records_open_json(tn_record_reader *records) TN_CHECKED;
+tn_status records_open_table(tn_record_reader *records, bool is_tsv) TN_CHECKED;
 
 /* Each sets the latest record's fields, or passes over what is no record, or finds the end. */
-tn_status records_read_json(tn_records *records) TN_CHECKED;
-tn_status records_read_row(tn_records *records) TN_CHECKED;
+tn_status records_read_json(tn_record_reader *records) TN_CHECKED;
+tn_status records_read_row(tn_record_reader *records) TN_CHECKED;
 
 #endif

@@ -11,20 +11,20 @@ static bool is_space(int byte)
 }
 
 /* Nothing can be skipped here, since it is not known where the next record starts. */
-static tn_status refuse_file(const tn_records *records, const char *cause)
+static tn_status refuse_file(const tn_record_reader *records, const char *cause)
 {
     tn_set_error("not valid JSON: %s", cause);
     return records_fail_at(records, records->next_line, TN_ERROR_DATA);
 }
 
-static tn_status refuse_length(const tn_records *records)
+static tn_status refuse_length(const tn_record_reader *records)
 {
     tn_set_error("the record is longer than the limit of %d MiB", TN_LINE_LIMIT >> 20);
     return records_fail_at(records, records->next_line, TN_ERROR_DATA);
 }
 
 /* Advances *offset past white space, and shows the byte there. Consumes nothing. */
-static tn_status peek_past_spaces(const tn_records *records, size_t *offset, int *byte)
+static tn_status peek_past_spaces(const tn_record_reader *records, size_t *offset, int *byte)
 {
     for (;; ++*offset) {
         tn_span bytes;
@@ -37,7 +37,7 @@ static tn_status peek_past_spaces(const tn_records *records, size_t *offset, int
 
 /* Shows the value that starts at `offset`, found by its brackets and strings alone. It ends at its
  * closing bracket, or else before a comma or a bracket that is not its own. Consumes nothing. */
-static tn_status peek_value(const tn_records *records, size_t offset, tn_span *value)
+static tn_status peek_value(const tn_record_reader *records, size_t offset, tn_span *value)
 {
     tn_span bytes = {0};
     size_t end = offset, depth = 0;
@@ -65,7 +65,7 @@ static tn_status peek_value(const tn_records *records, size_t offset, tn_span *v
     return TN_OK;
 }
 
-static tn_status consume(tn_records *records, size_t count)
+static tn_status consume(tn_record_reader *records, size_t count)
 {
     tn_span bytes;
     TN_TRY(tn_input_peek(records->input, count, &bytes));
@@ -76,7 +76,7 @@ static tn_status consume(tn_records *records, size_t count)
 }
 
 /* Consumes white space, and shows the byte after it. */
-static tn_status next_byte(tn_records *records, int *byte)
+static tn_status next_byte(tn_record_reader *records, int *byte)
 {
     do {
         size_t spaces = 0;
@@ -86,7 +86,7 @@ static tn_status next_byte(tn_records *records, int *byte)
     return TN_OK;
 }
 
-static void explain_bad_line(const tn_records *records, bool is_cut_short)
+static void explain_bad_line(const tn_record_reader *records, bool is_cut_short)
 {
     tn_span text = records->text;
     bool may_be_table = records->reading->syntax == TN_RECORDS_AUTO && records->count == 1;
@@ -99,7 +99,7 @@ static void explain_bad_line(const tn_records *records, bool is_cut_short)
                      "line, as jq -c does");
 }
 
-static tn_status parse_record(tn_records *records, tn_span text, uint64_t line)
+static tn_status parse_record(tn_record_reader *records, tn_span text, uint64_t line)
 {
     records->text = text;
     records->latest.line = line;
@@ -117,10 +117,10 @@ static tn_status parse_record(tn_records *records, tn_span text, uint64_t line)
         return records_fail_at(records, line + how.line - 1, status);
     else if (status == TN_ERROR_DATA)
         explain_bad_line(records, how.is_cut_short);
-    return tn_records_reject(records, status);
+    return tn_record_reader_reject(records, status);
 }
 
-static tn_status read_line(tn_records *records)
+static tn_status read_line(tn_record_reader *records)
 {
     tn_span line;
     TN_TRY(tn_input_line(records->input, &line));
@@ -137,7 +137,7 @@ static tn_status read_line(tn_records *records)
                          : TN_OK;
 }
 
-static tn_status read_value(tn_records *records)
+static tn_status read_value(tn_record_reader *records)
 {
     tn_span text = {0};
     uint64_t line = records->next_line;
@@ -148,7 +148,7 @@ static tn_status read_value(tn_records *records)
     return parse_record(records, text, line);
 }
 
-static tn_status read_from_sequence(tn_records *records)
+static tn_status read_from_sequence(tn_record_reader *records)
 {
     int byte;
     TN_TRY(next_byte(records, &byte));
@@ -158,7 +158,7 @@ static tn_status read_from_sequence(tn_records *records)
     return TN_OK;
 }
 
-static tn_status read_from_array(tn_records *records)
+static tn_status read_from_array(tn_record_reader *records)
 {
     int byte;
     TN_TRY(next_byte(records, &byte));
@@ -178,14 +178,14 @@ static tn_status read_from_array(tn_records *records)
     return byte == END_OF_INPUT ? TN_OK : refuse_file(records, "something follows the array");
 }
 
-tn_status records_read_json(tn_records *records)
+tn_status records_read_json(tn_record_reader *records)
 {
     return records->form == FORM_LINES   ? read_line(records)
            : records->form == FORM_ARRAY ? read_from_array(records)
                                          : read_from_sequence(records);
 }
 
-tn_status records_first_byte(const tn_records *records, int *byte, size_t *offset)
+tn_status records_first_byte(const tn_record_reader *records, int *byte, size_t *offset)
 {
     tn_span bytes;
     TN_TRY(tn_input_peek(records->input, 1, &bytes));
@@ -196,7 +196,7 @@ tn_status records_first_byte(const tn_records *records, int *byte, size_t *offse
 }
 
 /* Whether the array that opens at `start` is itself a record. */
-static tn_status starts_list(const tn_records *records, size_t start, bool *is_list)
+static tn_status starts_list(const tn_record_reader *records, size_t start, bool *is_list)
 {
     *is_list = false;
     if (!records->reading->is_list_item)
@@ -211,7 +211,8 @@ static tn_status starts_list(const tn_records *records, size_t start, bool *is_l
 }
 
 /* The last byte but for white space of the line that has `start`, and its offset. */
-static tn_status find_line_end(const tn_records *records, size_t start, char *byte, size_t *last)
+static tn_status find_line_end(const tn_record_reader *records, size_t start, char *byte,
+                               size_t *last)
 {
     tn_span bytes = {0};
     const char *newline = NULL;
@@ -228,7 +229,7 @@ static tn_status find_line_end(const tn_records *records, size_t start, char *by
     return TN_OK;
 }
 
-tn_status records_open_json(tn_records *records)
+tn_status records_open_json(tn_record_reader *records)
 {
     int first;
     size_t start, last;

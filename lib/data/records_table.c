@@ -12,7 +12,7 @@ typedef struct table_row {
     const char *fault; /* why it is a bad record, or NULL */
 } table_row;
 
-static tn_status refuse_row(const tn_records *records, const char *cause)
+static tn_status refuse_row(const tn_record_reader *records, const char *cause)
 {
     tn_set_error("%s", cause);
     return records_fail_at(records, records->latest.line, TN_ERROR_DATA);
@@ -30,7 +30,7 @@ static void drop_spaces(tn_span *text)
 }
 
 /* A bare CR ends lines if it ends the first. */
-static tn_status read_line(tn_records *records, tn_span *line)
+static tn_status read_line(tn_record_reader *records, tn_span *line)
 {
     *line = records->after_cr;
     if (!line->data)
@@ -49,7 +49,7 @@ static tn_status read_line(tn_records *records, tn_span *line)
     return TN_OK;
 }
 
-static tn_status next_line(tn_records *records, table_row *row)
+static tn_status next_line(tn_record_reader *records, table_row *row)
 {
     TN_TRY(read_line(records, &row->rest));
     row->bytes += row->rest.size + 1;
@@ -65,7 +65,7 @@ static tn_status next_line(tn_records *records, table_row *row)
 
 /* Finds a line that has more than separators and spaces, as a spreadsheet's empty row has not. At
  * the end of the input, row->rest.data is NULL. */
-static tn_status start_row(tn_records *records, table_row *row)
+static tn_status start_row(tn_record_reader *records, table_row *row)
 {
     for (;;) {
         *row = (table_row){0};
@@ -87,7 +87,7 @@ static tn_status start_row(tn_records *records, table_row *row)
 }
 
 /* Reads from after an opening quote to after the closing one. */
-static tn_status read_quoted(tn_records *records, table_row *row)
+static tn_status read_quoted(tn_record_reader *records, table_row *row)
 {
     for (;;) {
         const char *quote = memchr(row->rest.data, '"', row->rest.size);
@@ -105,7 +105,7 @@ static tn_status read_quoted(tn_records *records, table_row *row)
 }
 
 /* Reads the next field into records->cell, and the separator after it. */
-static tn_status read_field(tn_records *records, table_row *row)
+static tn_status read_field(tn_record_reader *records, table_row *row)
 {
     static const char stray_quote[] = "text follows a closing quote; put the whole field in "
                                       "quotes, and double each quote within it";
@@ -135,7 +135,7 @@ static tn_status read_field(tn_records *records, table_row *row)
 }
 
 /* A column with no name, such as pandas' index, is called by its number where it has a value. */
-static tn_status set_field(const tn_records *records, size_t column, tn_json *fields)
+static tn_status set_field(const tn_record_reader *records, size_t column, tn_json *fields)
 {
     tn_span value = tn_buffer_span(&records->cell);
     const char *name = json_span(json_array_get(records->columns, column)).data;
@@ -149,7 +149,7 @@ static tn_status set_field(const tn_records *records, size_t column, tn_json *fi
                                          : tn_json_set(fields, number.data, json_string_of(value));
 }
 
-tn_status records_read_row(tn_records *records)
+tn_status records_read_row(tn_record_reader *records)
 {
     table_row row;
     size_t count = 0, columns = json_array_size(records->columns);
@@ -166,12 +166,12 @@ tn_status records_read_row(tn_records *records)
             TN_TRY(set_field(records, count, fields));
     }
     if (row.fault)
-        return tn_records_reject(records, tn_fail(TN_ERROR_DATA, "%s", row.fault));
+        return tn_record_reader_reject(records, tn_fail(TN_ERROR_DATA, "%s", row.fault));
     if (count != columns) {
         tn_set_error("the row has %zu field%s, but the header has %zu%s", count,
                      count == 1 ? "" : "s", columns,
                      count > columns ? "; put a field that holds the separator in quotes" : "");
-        return tn_records_reject(records, TN_ERROR_DATA);
+        return tn_record_reader_reject(records, TN_ERROR_DATA);
     }
     records->latest.fields = TN_TAKE(fields);
     return TN_OK;
@@ -218,7 +218,7 @@ static bool names_separator(tn_span line, char *separator)
     return true;
 }
 
-static tn_status add_column(tn_records *records, tn_json *seen)
+static tn_status add_column(tn_record_reader *records, tn_json *seen)
 {
     tn_buffer *cell = &records->cell;
     while (cell->size > 0 && cell->data[cell->size - 1] == ' ')
@@ -236,7 +236,7 @@ static tn_status add_column(tn_records *records, tn_json *seen)
     return tn_json_append(records->columns, json_string_of(name));
 }
 
-static tn_status read_header(tn_records *records, table_row *row)
+static tn_status read_header(tn_record_reader *records, table_row *row)
 {
     if (tn_span_starts_with(row->rest, tn_span_of("{\"")))
         return refuse_row(records, "this is JSON, not a table with a header");
@@ -256,7 +256,7 @@ static tn_status read_header(tn_records *records, table_row *row)
     return row->fault ? refuse_row(records, row->fault) : TN_OK;
 }
 
-tn_status records_open_table(tn_records *records, bool is_tsv)
+tn_status records_open_table(tn_record_reader *records, bool is_tsv)
 {
     table_row row;
     records->form = FORM_TABLE;

@@ -43,18 +43,6 @@ static tn_layout layout_of(const tn_tokenizer *tokenizer)
                                   : tokenizer->split;
 }
 
-static tn_status choose_syntax(const tn_tokenizer *tokenizer, tn_record_syntax *syntax)
-{
-    *syntax = tokenizer->syntax;
-    if (*syntax == TN_RECORDS_AUTO && field_of(tokenizer))
-        *syntax = tokenizer->field ? TN_RECORDS_JSON : TN_RECORDS_CSV;
-    if (tokenizer->field && *syntax != TN_RECORDS_JSON)
-        return tn_fail_usage("a table's column is named by `csv`, not `jsonl`");
-    if (tokenizer->column && *syntax == TN_RECORDS_JSON)
-        return tn_fail_usage("a field of JSON is named by `jsonl`, not `csv`");
-    return TN_OK;
-}
-
 static tn_status parse_format(const char *source, tn_record_format *format)
 {
     return source && *source ? tn_record_format_parse(source, format) : TN_OK;
@@ -92,7 +80,7 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
         .reader = {.layout = layout_of(tokenizer),
                    .mode = tokenizer->raw ? TN_INPUT_RAW : TN_INPUT_TEXT,
                    .key = field_of(tokenizer) ? field_of(tokenizer) : tokenizer->separator,
-                   .records.bad_records = tokenizer->bad_records},
+                   .records = {tokenizer->syntax, tokenizer->bad_records}},
         .progress = tokenizer->observer,
         .progress_context = tokenizer->observer_state,
     };
@@ -102,7 +90,8 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
                          : tokenizer->pairs ? TN_CONTENT_PAIRS
                                             : TN_CONTENT_TEXT;
     tokenizer->first_skipped = corpus->reader.records.first_skipped;
-    TN_TRY(choose_syntax(tokenizer, &corpus->reader.records.syntax));
+    TN_TRY(tn_choose_record_syntax(tokenizer->field, tokenizer->column,
+                                   &corpus->reader.records.syntax));
     if (tokenizer->chat) {
         TN_TRY(prepare_conversations(tokenizer, &corpus->reader));
         TN_TRY_AT(tn_chat_template_create(vocab, &tokenizer->template, &corpus->reader.template),

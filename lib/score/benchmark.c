@@ -166,18 +166,18 @@ tn_status tn_benchmark_add_file(tn_scorer *scorer, const char *path)
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
     TN_TRY(tn_refuse_stream(input, "a token stream; a benchmark is read as JSON, without tok"));
     scorer->input = input;
-    TN_OWNED(tn_records) *records = NULL;
+    TN_OWNED(tn_record_reader) *records = NULL;
     tn_record_reading reading = {TN_RECORDS_JSON};
-    TN_TRY(tn_records_open(input, &reading, &records));
+    TN_TRY(tn_record_reader_open(input, &reading, &records));
     while (scorer->room > 0) {
-        tn_record record;
+        tn_parsed_record record;
         bool skip;
-        TN_TRY(tn_records_next(records, &record));
+        TN_TRY(tn_record_reader_next(records, &record));
         if (!record.fields)
             break;
         tn_status status = read_question(scorer, record.fields, &skip);
         TN_TRY(status == TN_OK ? tn_benchmark_queue(scorer, skip)
-                               : tn_records_reject(records, status));
+                               : tn_record_reader_reject(records, status));
     }
     return TN_OK;
 }

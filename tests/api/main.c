@@ -62,6 +62,7 @@ int main(void)
     failures += test_engine();
     failures += test_gradients();
     failures += test_lm();
+    failures += test_records();
     failures += test_scorer();
     failures += test_operations();
     failures += test_refusals();

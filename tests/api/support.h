@@ -46,6 +46,7 @@ const char *make_temporary_file(char path[4096], const char *text);
 
 int test_engine(void);
 int test_lm(void);
+int test_records(void);
 int test_scorer(void);
 int test_random_programs(void);
 int test_gradients(void);

@@ -5,10 +5,10 @@
 #include "data/record_format.h"
 
 /* A record's JSON must give its fields again, and so must those fields when they are written. */
-static tn_status check_json(const tn_records *records, const tn_json *fields)
+static tn_status check_json(const tn_record_reader *records, const tn_json *fields)
 {
     TN_SCOPED(tn_buffer) text = {0}, once = {0};
-    TN_TRY(tn_records_append_json(records, &text));
+    TN_TRY(tn_record_reader_append_json(records, &text));
     TN_TRY(tn_json_write(&once, fields, TN_JSON_COMPACT));
     for (int round = 0; round < 2; round++) {
         TN_OWNED(tn_json) *again = NULL;
@@ -47,15 +47,15 @@ static tn_status try_conversation(conversation *talk, const tn_json *fields)
 static tn_status read_as(tn_record_syntax syntax, const tn_record_format *format)
 {
     TN_OWNED(tn_input) *input = NULL;
-    TN_OWNED(tn_records) *records = NULL;
+    TN_OWNED(tn_record_reader) *records = NULL;
     TN_SCOPED(conversation) talk = {0};
     tn_record_reading reading = {syntax, TN_BAD_RECORDS_SKIP, conversation_is_message};
     TN_TRY(tn_input_open("records", TN_INPUT_TEXT, &input));
-    TN_TRY(tn_records_open(input, &reading, &records));
+    TN_TRY(tn_record_reader_open(input, &reading, &records));
     for (uint64_t line = 1;;) {
-        tn_record record;
+        tn_parsed_record record;
         TN_SCOPED(tn_buffer) text = {0};
-        TN_TRY(tn_records_next(records, &record));
+        TN_TRY(tn_record_reader_next(records, &record));
         if (!record.fields)
             return tn_record_format_require(format, records);
         PROMISE(record.line >= line);
@@ -65,7 +65,7 @@ static tn_status read_as(tn_record_syntax syntax, const tn_record_format *format
         if (status != TN_OK)
             status = tn_record_format_fill(format, record.fields, &text);
         if (status != TN_OK)
-            PROMISE(tn_records_reject(records, status) == TN_OK);
+            PROMISE(tn_record_reader_reject(records, status) == TN_OK);
     }
 }
 

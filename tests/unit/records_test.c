@@ -18,18 +18,18 @@ static void expect_records(tn_record_syntax syntax, const char *const pieces[2],
     assert_int_equal(fcntl(ends[0], F_SETFL, O_NONBLOCK), 0);
     assert_int_equal(dup2(ends[0], STDIN_FILENO), STDIN_FILENO);
     TN_OWNED(tn_input) *input = NULL;
-    TN_OWNED(tn_records) *records = NULL;
+    TN_OWNED(tn_record_reader) *records = NULL;
     tn_record_reading reading = {syntax, .is_list_item = conversation_is_message};
-    tn_record record;
+    tn_parsed_record record;
     for (size_t i = 0; i < 2; i++) {
         assert_ok(tn_write_fully(ends[1], "pipe", pieces[i], strlen(pieces[i])));
         if (i == 0) {
             assert_ok(tn_input_open("-", TN_INPUT_RAW, &input));
-            assert_ok(tn_records_open(input, &reading, &records));
+            assert_ok(tn_record_reader_open(input, &reading, &records));
         }
         TN_SCOPED(tn_buffer) text = {0};
-        assert_ok(tn_records_next(records, &record));
-        assert_ok(tn_records_append_json(records, &text));
+        assert_ok(tn_record_reader_next(records, &record));
+        assert_ok(tn_record_reader_append_json(records, &text));
         assert_string_equal(text.data, json[i]);
     }
     assert_int_equal(record.line, second_line);

@@ -1,4 +1,4 @@
-/* Settings by name, for any handle: a tokenizer, model, engine, scorer or trainer. Each is created,
+/* Settings by name, for any handle, such as a tokenizer, a model or an engine. Each is created,
  * given settings, and then opened. See tn_set(3). */
 #ifndef TENSOR_SETTINGS_H
 #define TENSOR_SETTINGS_H
