@@ -56,7 +56,12 @@ tn_status tn_loss_open(tn_scorer *scorer)
 {
     const tn_lm *lm = scorer->lm;
     tn_runner_options capacity = {tn_max(BATCH_ROWS, lm->context), BATCH_ROWS};
-    tn_score_options options = {lm->context, scorer->stride, take_batch, take_token, scorer};
+    tn_score_options options = {.context = lm->context,
+                                .stride = scorer->stride,
+                                .progress = take_batch,
+                                .observe = take_token,
+                                .state = scorer,
+                                .bos_from = lm->vocab};
     TN_TRY(tn_runner_create(lm->model, &capacity, &scorer->runner));
     return tn_windows_create(scorer->runner, lm->vocab, &options, &scorer->windows);
 }
@@ -99,6 +104,7 @@ tn_status tn_loss_begin_text(tn_scorer *scorer)
     uint32_t begin = tn_vocab_special(scorer->lm->vocab, TN_BEGIN_TEXT);
     bool is_due =
         begin != TN_NO_TOKEN && !scorer->is_mid_example && !scorer->lm->config.has_encoder;
+    tn_windows_mark_text(scorer->windows);
     return is_due ? tn_loss_add(scorer, &begin, 1, TN_ROLE_GIVEN) : TN_OK;
 }
 
@@ -132,12 +138,17 @@ static tn_status add_stream(tn_scorer *scorer, tn_input *input)
     tn_content content = tn_stream_content(reader);
     TN_TRY(check_tokens(scorer->lm, tn_stream_vocab(reader), content, tn_input_name(input)));
     uint32_t separator = tn_vocab_special(scorer->lm->vocab, TN_END_OF_TEXT);
+    uint32_t bos = tn_vocab_special(scorer->lm->vocab, TN_BEGIN_TEXT);
 
     for (tn_run run = {0}; scorer->room > 0;) {
         bool follows_document = run.ends_document, ended;
         TN_TRY(tn_stream_read(reader, &run, &ended));
         if (ended)
             break;
+        if (content == TN_CONTENT_TEXT)
+            tn_windows_mark_text(scorer->windows);
+        if (content == TN_CONTENT_TEXT && run.count > 0 && run.ids[0] != bos)
+            TN_TRY(tn_loss_begin_text(scorer));
         if (follows_document && content == TN_CONTENT_TEXT && separator != TN_NO_TOKEN)
             TN_TRY(tn_loss_add(scorer, &separator, 1, TN_ROLE_TARGET));
         TN_TRY(tn_loss_add(scorer, run.ids, run.count, run.role));

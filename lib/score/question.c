@@ -135,8 +135,8 @@ tn_status tn_encode_choice(tn_encoder *encoder, const tn_vocab *vocab, const tn_
         TN_TRY(tn_ids_append(ids, whole.data, whole.count));
     } else {
         TN_TRY(tn_ids_append(ids, head.data, head.count));
-        TN_TRY(
-            tn_encode(encoder, (tn_span){text.data + context.size, text.size - context.size}, ids));
+        tn_span rest = {text.data + context.size, text.size - context.size};
+        TN_TRY(tn_encode_part(encoder, rest, TN_AFTER_TEXT, ids));
     }
     return TN_OK;
 }

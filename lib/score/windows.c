@@ -21,6 +21,7 @@ struct tn_windows {
     int32_t *targets;
     size_t count;
     uint64_t sequence, position; /* of tokens[0] */
+    uint32_t bos;                /* or TN_NO_TOKEN, unless the sequence is text that gets one */
     tn_pair pair;                /* replaces the window for an encoder-decoder */
 
     /* For each target in the runner's batch. */
@@ -61,7 +62,7 @@ tn_status tn_windows_create(tn_runner *runner, const tn_vocab *vocab,
 {
     TN_OWNED(tn_windows) *windows = NULL;
     TN_TRY(TN_ALLOC(windows, 1));
-    *windows = (tn_windows){runner, vocab, *options};
+    *windows = (tn_windows){runner, vocab, *options, .bos = TN_NO_TOKEN};
     TN_TRY(complete_options(runner, &windows->options));
     TN_TRY(TN_ALLOC(windows->tokens, windows->options.context + 1));
     TN_TRY(TN_ALLOC(windows->targets, windows->options.context + 1));
@@ -137,8 +138,8 @@ static tn_status submit_window(tn_windows *windows)
     tn_scored_token *next = windows->waiting + batch->target_count;
     for (size_t i = 1; i <= rows; i++)
         if (windows->targets[i] != TN_NO_TARGET)
-            *next++ =
-                (tn_scored_token){windows->sequence, windows->position + i, windows->tokens[i]};
+            *next++ = (tn_scored_token){windows->sequence, windows->position + i,
+                                        (uint32_t)windows->targets[i]};
     return tn_batch_add(batch, &(tn_example){windows->tokens, windows->targets + 1, rows});
 }
 
@@ -167,12 +168,41 @@ static bool takes_pairs(const tn_windows *windows)
     return windows->runner->model->config.has_encoder;
 }
 
+void tn_windows_mark_text(tn_windows *windows)
+{
+    const tn_vocab *vocab = windows->options.bos_from;
+    if (vocab && !takes_pairs(windows))
+        windows->bos = tn_vocab_special(vocab, TN_BEGIN_TEXT);
+}
+
+/* How many tokens stay at the start of every window. */
+static size_t pinned_count(const tn_windows *windows)
+{
+    return windows->bos != TN_NO_TOKEN && windows->options.context > 1;
+}
+
+/* Gives the model BOS before `id`, if that begins a document. */
+static void put_bos_before(tn_windows *windows, uint32_t id)
+{
+    if (windows->bos == TN_NO_TOKEN || id == windows->bos)
+        return;
+    if (windows->count == 0) {
+        windows->tokens[0] = windows->bos;
+        windows->targets[windows->count++] = TN_NO_TARGET;
+    }
+    uint32_t *last = &windows->tokens[windows->count - 1];
+    if (*last == tn_vocab_special(windows->vocab, TN_END_OF_TEXT))
+        *last = windows->bos;
+}
+
 static void slide_window(tn_windows *windows)
 {
-    size_t stride = windows->options.stride;
+    size_t pinned = pinned_count(windows);
+    size_t stride = tn_min(windows->options.stride, windows->options.context - pinned);
     windows->count -= stride;
     windows->position += stride;
-    memmove(windows->tokens, windows->tokens + stride, windows->count * sizeof *windows->tokens);
+    memmove(windows->tokens + pinned, windows->tokens + pinned + stride,
+            (windows->count - pinned) * sizeof *windows->tokens);
     for (size_t i = 0; i < windows->count; i++)
         windows->targets[i] = TN_NO_TARGET;
 }
@@ -184,6 +214,7 @@ tn_status tn_windows_add(tn_windows *windows, const uint32_t *ids, size_t count,
             tn_pair_add(&windows->pair, ids[i], role);
             continue;
         }
+        put_bos_before(windows, ids[i]);
         windows->tokens[windows->count] = ids[i];
         windows->targets[windows->count++] =
             role == TN_ROLE_TARGET ? (int32_t)ids[i] : TN_NO_TARGET;
@@ -200,6 +231,7 @@ tn_status tn_windows_end_sequence(tn_windows *windows)
     TN_TRY(takes_pairs(windows) ? submit_pair(windows) : submit_window(windows));
     windows->count = 0;
     windows->position = 0;
+    windows->bos = TN_NO_TOKEN;
     windows->sequence++;
     return TN_OK;
 }
@@ -213,6 +245,8 @@ static tn_status add_excerpt(tn_windows *windows, tn_shards *shards, tn_split sp
 {
     uint32_t ids[READ_SIZE];
     uint8_t roles[READ_SIZE];
+    if (tn_shards_content(shards) == TN_CONTENT_TEXT)
+        tn_windows_mark_text(windows);
     for (uint64_t done = 0; done < range.count && !windows->totals.was_stopped; done += READ_SIZE) {
         size_t count = tn_min(READ_SIZE, range.count - done);
         TN_TRY(tn_shards_read(shards, split, range.first + done, count, ids, roles));
@@ -232,7 +266,9 @@ static uint64_t scaled(uint64_t a, uint64_t b, uint64_t c)
 /* However it is sampled, the text is one sequence. */
 static tn_status add_text(tn_windows *windows, tn_shards *shards, tn_split split, uint64_t limit)
 {
-    size_t context = windows->options.context, stride = windows->options.stride;
+    tn_windows_mark_text(windows);
+    size_t context = windows->options.context - pinned_count(windows);
+    size_t stride = tn_min(windows->options.stride, context);
     uint64_t tokens = tn_shards_tokens(shards, split), sequence = windows->sequence;
     uint64_t count = 1 + (tokens > context ? tn_divide_up(tokens - 1 - context, stride) : 0);
     uint64_t chosen = tn_max(1, limit / stride);

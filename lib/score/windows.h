@@ -42,6 +42,9 @@ typedef struct tn_score_options {
     void *state;
     /* To divide the work among ranks: window i is scored if i % rank_count == rank. */
     size_t rank, rank_count;
+    /* If this tokenizer adds BOS, plain text gets it as in training: before the sequence, in place
+     * of each end of text among the inputs, and pinned at the start of every window. */
+    const tn_vocab *bos_from;
 } tn_score_options;
 
 /* Scores a split: plain text as one sequence, and each conversation as a sequence of its own, in
@@ -65,6 +68,9 @@ tn_status tn_windows_create(tn_runner *runner, const tn_vocab *vocab,
                             const tn_score_options *options, tn_windows **windows) TN_CHECKED;
 void tn_windows_free(tn_windows *windows);
 TN_OWNABLE(tn_windows);
+
+/* Says that the sequence being added is plain text, not a conversation. */
+void tn_windows_mark_text(tn_windows *windows);
 
 /* Appends to the current sequence. Only tokens whose role is TN_ROLE_TARGET are scored. */
 tn_status tn_windows_add(tn_windows *windows, const uint32_t *ids, size_t count,

@@ -195,16 +195,15 @@ void tn_vocab_builder_release(tn_vocab_builder *builder)
 
 tn_status tn_vocab_after_training(const tn_vocab *model, const tn_vocab *data, tn_vocab **result)
 {
-    if (model->chat_template.size > 0 || data->chat_template.size == 0)
+    if (data->chat_template.size == 0 || tn_span_equal(data->chat_template, model->chat_template))
         return tn_vocab_parse(tn_vocab_blob(model), result);
     TN_SCOPED(tn_buffer) blob = {0};
-    TN_TRY(tn_buffer_append(&blob, model->blob.data, model->blob.size));
+    TN_TRY(tn_buffer_append(&blob, model->blob.data, model->blob.size - model->chat_template.size));
     TN_TRY(tn_buffer_append(&blob, data->chat_template.data, data->chat_template.size));
     blob_header *header = (blob_header *)blob.data;
     header->template_bytes = data->chat_template.size;
     uint32_t eos = tn_vocab_special(data, TN_STOP);
-    if (header->specials[TN_STOP] == TN_NO_TOKEN && eos != TN_NO_TOKEN &&
-        tn_vocab_is_special(model, eos))
+    if (eos != TN_NO_TOKEN && tn_vocab_is_special(model, eos))
         header->specials[TN_STOP] = eos;
     header->crc = blob_crc(tn_buffer_span(&blob));
     return tn_vocab_parse(tn_buffer_span(&blob), result);

@@ -52,8 +52,8 @@ uint32_t tn_vocab_builder_end_of_text(const tn_vocab_builder *builder);
 tn_status tn_vocab_builder_finish(tn_vocab_builder *builder, tn_vocab **vocab) TN_CHECKED;
 void tn_vocab_builder_release(tn_vocab_builder *builder);
 
-/* The tokenizer of a model that is fine-tuned on data which its own covers: its own, but if it has
- * no chat template, with the data's, and the eos_token that ends a reply there. */
+/* The tokenizer of a model that is fine-tuned on data which its own covers: its own, but if the
+ * data has another chat template, with that, and the eos_token that ends a reply there. */
 tn_status tn_vocab_after_training(const tn_vocab *model, const tn_vocab *data,
                                   tn_vocab **result) TN_CHECKED;
 

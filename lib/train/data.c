@@ -60,6 +60,7 @@ void tn_data_release(tn_data *data)
         tn_shards_free(data->val_shards);
     tn_shards_free(data->shards);
     tn_buckets_release(&data->pairs);
+    tn_vocab_free(data->vocab);
     *data = (tn_data){0};
 }
 

@@ -20,6 +20,10 @@ typedef struct tn_data {
     uint64_t conversations;
     uint64_t longest; /* tokens, among the pairs or the first TN_SURVEY_LIMIT conversations */
     tn_buckets pairs;
+
+    /* The trainer sets these. */
+    tn_vocab *vocab; /* the model's, which its checkpoints carry; owned */
+    bool adds_bos;   /* the model is given its BOS before text; see loader.c */
 } tn_data;
 
 /* Validation uses the validation split of `path`; or, unless `val_path` is NULL, that directory's,

@@ -148,13 +148,14 @@ tn_status tn_learner_check_data(tn_learner *learner)
  * first. */
 static tn_status count_targets(tn_learner *learner, tn_example_range examples, size_t *targets)
 {
-    bool is_text = !learner->data->is_chat && !learner->data->is_pairs;
-    *targets = is_text ? examples.count * learner->plan->recipe.context : 0;
-    for (size_t i = 0; !is_text && i < examples.count; i++) {
+    const tn_data *data = learner->data;
+    bool all_are_targets = !data->is_chat && !data->is_pairs && !data->adds_bos;
+    *targets = all_are_targets ? examples.count * learner->plan->recipe.context : 0;
+    for (size_t i = 0; !all_are_targets && i < examples.count; i++) {
         tn_loaded loaded;
         TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
         *targets += loaded.target_count;
-        if (examples.first + i < learner->loader.epoch_size)
+        if (!data->adds_bos && examples.first + i < learner->loader.epoch_size)
             tn_count_truncation(&learner->truncation, &loaded);
     }
     return TN_OK;
@@ -322,6 +323,7 @@ tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_ro
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
                                 .state = &stop,
+                                .bos_from = data->adds_bos ? data->vocab : NULL,
                                 .rank = (size_t)learner->ranks->world.rank,
                                 .rank_count = (size_t)learner->ranks->world.size};
     uint64_t cap = recipe->eval_tokens;

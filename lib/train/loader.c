@@ -75,14 +75,50 @@ static tn_status read_conversation(tn_loader *loader, uint64_t index, tn_loaded 
     return TN_OK;
 }
 
+/* BOS takes the place of an input, so that windows keep their size: of each end of text, which is
+ * still a target, and of the first, since generation pins BOS there. What follows the first is a
+ * target only if it begins a document. */
+static void put_bos(tn_loader *loader, tn_loaded *loaded)
+{
+    const tn_data *data = loader->data;
+    uint32_t bos = tn_vocab_special(data->vocab, TN_BEGIN_TEXT), *ids = loader->ids;
+    uint32_t separator = tn_vocab_special(tn_shards_vocab(data->shards), TN_END_OF_TEXT);
+    for (size_t i = 0; i < loader->context; i++)
+        if (ids[i] == separator && ids[i + 1] != bos)
+            ids[i] = bos;
+    if (ids[0] != bos && loader->context > 1) {
+        ids[0] = bos;
+        loader->targets[0] = TN_NO_TARGET;
+        loaded->target_count--;
+    }
+}
+
+/* No end of text comes before the first document, so its window moves up to make room for BOS. */
+static void begin_with_bos(tn_loader *loader)
+{
+    uint32_t bos = tn_vocab_special(loader->data->vocab, TN_BEGIN_TEXT);
+    if (loader->ids[0] == bos)
+        return;
+    memmove(loader->ids + 1, loader->ids, loader->context * sizeof *loader->ids);
+    loader->ids[0] = bos;
+    for (size_t i = 0; i < loader->context; i++)
+        loader->targets[i] = (int32_t)loader->ids[i + 1];
+}
+
 /* Each epoch after the first shifts the windows, so that a token is not always seen after the same
  * few others. A window shifted past the end takes the gap left at the start. */
 static tn_status read_window(tn_loader *loader, uint64_t epoch, uint64_t index, tn_loaded *loaded)
 {
     uint64_t shift = epoch == 0 ? 0 : tn_random(~loader->key, epoch) % loader->context;
     uint64_t first = index * loader->context + shift;
-    bool fits = first + loader->context < loader->data->tokens;
-    return read_tokens(loader, fits ? first : 0, loader->context + 1, loaded);
+    if (first + loader->context >= loader->data->tokens)
+        first = 0;
+    TN_TRY(read_tokens(loader, first, loader->context + 1, loaded));
+    if (loader->data->adds_bos && first == 0)
+        begin_with_bos(loader);
+    if (loader->data->adds_bos)
+        put_bos(loader, loaded);
+    return TN_OK;
 }
 
 static tn_status read_pair(tn_loader *loader, uint64_t index, tn_loaded *loaded)

@@ -54,8 +54,8 @@ tn_status tn_save_weights(tn_learner *learner, tn_location file, double val_loss
     number_text loss;
     snprintf(loss.text, sizeof loss.text, "%.17g", val_loss);
     tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
-    tn_checkpoint_contents contents = {learner->model, tn_shards_vocab(learner->data->shards),
-                                       notes, isnan(val_loss) ? 1 : 2};
+    tn_checkpoint_contents contents = {learner->model, learner->data->vocab, notes,
+                                       isnan(val_loss) ? 1 : 2};
     return tn_checkpoint_save_at(file, &contents);
 }
 
@@ -110,7 +110,7 @@ static tn_status write_state(tn_learner *learner, tn_location file, tn_notes set
         notes[TN_COUNT(own) + i] = settings.items[i];
     tn_checkpoint_contents contents = {
         .model = learner->model,
-        .vocab = tn_shards_vocab(learner->data->shards),
+        .vocab = learner->data->vocab,
         .notes = notes,
         .note_count = TN_COUNT(own) + settings.count,
         .states = moments,

@@ -1,6 +1,7 @@
 /* Opening a trainer: the folder, the data, the plan, the device and the learner, in that order. */
 #include "train/setup.h"
 
+#include "tokenizer/vocab_builder.h"
 #include "train/agreement.h"
 #include "train/config_file.h"
 #include "train/defaults.h"
@@ -56,11 +57,25 @@ static tn_status open_model_to_fine_tune(tn_trainer *trainer)
                        "%s: would be removed with the run that holds it; use another `output`",
                        path);
     TN_TRY(tn_checkpoint_open(path, &trainer->base));
-    if (!tn_vocab_equal(tn_checkpoint_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
+    if (!tn_vocab_covers(tn_checkpoint_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
         return tn_fail(TN_ERROR_DATA,
                        "%s: made with another tokenizer than the model's; use tok -v %s",
                        trainer->data.name, path);
     return tn_note_origin(trainer);
+}
+
+/* A fine-tuned model keeps its tokenizer. A run that began without BOS goes on without it. */
+static tn_status choose_tokenizer(tn_trainer *trainer)
+{
+    static const char BOS_KEY[] = "adds-bos";
+    tn_data *data = &trainer->data;
+    const tn_vocab *given = tn_shards_vocab(data->shards);
+    const tn_vocab *own = trainer->base ? tn_checkpoint_vocab(trainer->base) : given;
+    TN_TRY(tn_vocab_after_training(own, given, &data->vocab));
+    data->adds_bos = !data->is_chat && !data->is_pairs &&
+                     tn_vocab_special(data->vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN &&
+                     (!trainer->is_resuming || tn_checkpoint_note(trainer->base, BOS_KEY));
+    return data->adds_bos ? tn_notes_add(&trainer->notes, BOS_KEY, "1") : TN_OK;
 }
 
 /* Afterwards the settings hold every choice that was made. */
@@ -71,6 +86,7 @@ static tn_status make_plan(tn_trainer *trainer)
         TN_TRY(tn_check_same_data(trainer->base, trainer->folder.last, &trainer->data));
     else if (trainer->init)
         TN_TRY(open_model_to_fine_tune(trainer));
+    TN_TRY(choose_tokenizer(trainer));
     /* Fine-tuning initializes no weights. A run from scratch keeps this setting when it resumes. */
     if (trainer->init)
         tn_unchoose(&trainer->recipe.weight_init, sizeof trainer->recipe.weight_init);

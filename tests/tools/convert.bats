@@ -110,7 +110,7 @@ edit_config() {
     [[ $(cut -f 4 expected | tr -d '\n') == 'the king' ]]
     printf 'the king' | ckpt-eval begins --per-token | cmp - expected
     printf 'the king' | ckpt-eval begins --per-token --limit 3 | cut -f 4 | tr -d '\n' | grep -x the
-    printf 'the king' | tok | ckpt-eval begins | grep -x $'tokens\t7'
+    printf 'the king' | tok | ckpt-eval begins --per-token | cmp - expected
     fails 1 'has no token to predict' ckpt-eval begins /dev/null
 }
 
