@@ -60,8 +60,7 @@ tn_status gguf_get_numbers(const gguf_file *file, const char *name,
 tn_span gguf_next_text(gguf_values *texts);
 double gguf_number(const gguf_values *numbers, size_t index);
 
-/* The tokenizer that the keys describe, with its special tokens and chat template. In
- * gguf_tokenizer.c. */
+/* The tokenizer that the keys describe, with its special tokens and chat template. */
 tn_status gguf_get_tokenizer(const gguf_file *file, tn_vocab **vocab) TN_CHECKED;
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/gguf_read.h"
 #include "tokenizer/files.h"
 #include "tokenizer/vocab_trainer.h"
 
@@ -127,24 +128,36 @@ void tn_tokenizer_free(tn_tokenizer *tokenizer)
     free(tokenizer);
 }
 
-/* A safetensors file starts with the 64-bit size of its header, and then the header's brace.
- * A pipe is not opened to find out, since that would use it up. */
-static bool is_checkpoint(const char *path)
+/* The first bytes of a regular file. A pipe is not opened, since that would use it up. */
+static bool peek(const char *path, char *start, size_t size)
 {
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return false;
-    char start[9];
     TN_CLOSED int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
-           tn_load_u64(start) <= UINT32_MAX && start[8] == '{';
+    return fd >= 0 && read(fd, start, size) == (ssize_t)size;
+}
+
+static tn_status load_from_gguf(const char *path, tn_vocab **vocab)
+{
+    TN_SCOPED(tn_mapping) mapping = {0};
+    TN_SCOPED(gguf_file) file = {0};
+    TN_TRY(tn_mapping_open(&mapping, path));
+    TN_TRY_AT(gguf_parse((tn_span){mapping.data, mapping.size}, &file), "%s", path);
+    TN_TRY_AT(gguf_get_tokenizer(&file, vocab), "%s", path);
+    return TN_OK;
 }
 
 tn_status tn_vocab_load(const char *path, tn_vocab **vocab)
 {
     if (!path)
         return tn_vocab_of_bytes(vocab);
-    if (!is_checkpoint(path))
+    char start[9];
+    bool has_start = peek(path, start, sizeof start);
+    if (has_start && gguf_recognises((tn_span){start, sizeof start}))
+        return load_from_gguf(path, vocab);
+    /* A safetensors file starts with the 64-bit size of its header, and then the header's brace. */
+    if (!has_start || tn_load_u64(start) > UINT32_MAX || start[8] != '{')
         return tn_vocab_read_files(path, vocab);
     TN_OWNED(tn_checkpoint) *checkpoint = NULL;
     TN_TRY(tn_checkpoint_open(path, &checkpoint));

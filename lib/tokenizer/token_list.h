@@ -35,6 +35,11 @@ tn_status token_list_merge(token_list *list, tn_span left, tn_span right,
 tn_status token_list_merge_line(token_list *list, tn_span line,
                                 tn_vocab_builder *builder) TN_CHECKED;
 
+/* All the merges that SentencePiece's scores imply. There is one score for each id, which is NaN
+ * for a token that takes part in none. */
+tn_status token_list_merge_by_scores(token_list *list, const float *scores,
+                                     tn_vocab_builder *builder) TN_CHECKED;
+
 /* Adds the tokens, after the merges. The builder's flags must be set. */
 tn_status token_list_finish(const token_list *list, tn_vocab_builder *builder) TN_CHECKED;
 
