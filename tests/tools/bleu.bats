@@ -94,6 +94,18 @@ is() {
     fails 1 '^ckpt-eval: latin1:2: the text is not UTF-8' bleu --ref latin1 latin1
 }
 
+@test "blank lines may be left over at the end of any text" {
+    printf 'a b c d e\nf g h i\n' >reference
+    printf 'a b c d x\nf g h i\n' >translation
+    bleu --ref reference translation >expected
+    bleu --ref <(cat reference && echo) translation | cmp - expected
+    bleu --ref reference --ref <(cat reference && printf '\r\n \n') translation | cmp - expected
+    (cat translation && echo) | bleu --ref reference | cmp - expected
+    (cat reference && printf '\nj\n') >longer
+    fails 1 'translation has 2 lines, but longer has 4$' bleu --ref longer translation
+    fails 1 'no translations' bleu --ref /dev/null <<<''
+}
+
 @test "texts that cannot be compared are refused" {
     seq 5 >five
     seq 3 >three

@@ -1,4 +1,5 @@
 /* --task bleu: translations against references, line by line. */
+#include "base/size.h"
 #include "common/escape.h"
 #include "common/lines.h"
 #include "common/progress.h"
@@ -45,37 +46,47 @@ static tn_status unescape_line(comparison *work, tn_span *line)
     return TN_OK;
 }
 
-/* One has ended. The other is read to its end too, for the sake of the message. */
-static tn_status refuse_unequal(tn_input *translations, tn_input *references)
+/* Some input has ended, and `lines` has the next line of each. As in tok --pairs, only blank lines
+ * may be left over in the others. */
+static tn_status check_ends(comparison *work, tn_span *lines)
 {
-    for (tn_span a = {""}, b = a; a.data || b.data;) {
-        TN_TRY(tn_input_line(translations, &a));
-        TN_TRY(tn_input_line(references, &b));
+    size_t shorter = 0, longer = SIZE_MAX;
+    while (lines[shorter].data)
+        shorter++;
+    for (size_t i = 0; i < work->count; i++) {
+        while (lines[i].data) {
+            if (!tn_span_is_blank(lines[i]))
+                longer = tn_min(longer, i);
+            TN_TRY(tn_input_line(work->inputs[i], &lines[i]));
+        }
     }
-    uint64_t count = tn_input_line_number(translations);
+    if (longer == SIZE_MAX)
+        return TN_OK;
+    const tn_input *first = work->inputs[tn_min(shorter, longer)];
+    const tn_input *second = work->inputs[tn_max(shorter, longer)];
+    uint64_t count = tn_input_line_number(first);
     return tn_fail(TN_ERROR_DATA, "%s has %" PRIu64 " line%s, but %s has %" PRIu64,
-                   tn_input_name(translations), count, count == 1 ? "" : "s",
-                   tn_input_name(references), tn_input_line_number(references));
+                   tn_input_name(first), count, count == 1 ? "" : "s", tn_input_name(second),
+                   tn_input_line_number(second));
 }
 
 /* Gives the scorer the next line of each input. */
 static tn_status add_lines(comparison *work, bool *ended)
 {
+    tn_span lines[TN_COUNT(work->inputs)] = {0};
     for (size_t i = 0; i < work->count; i++) {
-        tn_input *input = work->inputs[i];
-        tn_span line;
-        TN_TRY(read_record_line(input, &line));
-        if (i == 0)
-            *ended = !line.data;
-        if (*ended != !line.data)
-            return refuse_unequal(work->inputs[0], input);
-        if (*ended)
-            continue;
-        if (i == 0 && !work->settings->raw)
-            TN_TRY(unescape_line(work, &line));
+        TN_TRY(read_record_line(work->inputs[i], &lines[i]));
+        *ended |= !lines[i].data;
+    }
+    if (*ended)
+        return check_ends(work, lines);
+    if (!work->settings->raw)
+        TN_TRY(unescape_line(work, &lines[0]));
+    for (size_t i = 0; i < work->count; i++) {
         tn_scorer_role role = i == 0 ? TN_SCORER_TARGET : TN_SCORER_REFERENCE;
-        TN_TRY_AT(tn_scorer_add_text(work->settings->scorer, role, line.data, line.size),
-                  "%s:%" PRIu64, tn_input_name(input), tn_input_line_number(input));
+        TN_TRY_AT(tn_scorer_add_text(work->settings->scorer, role, lines[i].data, lines[i].size),
+                  "%s:%" PRIu64, tn_input_name(work->inputs[i]),
+                  tn_input_line_number(work->inputs[i]));
     }
     return TN_OK;
 }
@@ -83,7 +94,7 @@ static tn_status add_lines(comparison *work, bool *ended)
 static tn_status compare(comparison *work)
 {
     for (;;) {
-        bool ended = true;
+        bool ended = false;
         TN_TRY(add_lines(work, &ended));
         if (ended)
             return tn_scorer_flush(work->settings->scorer);
@@ -107,7 +118,7 @@ tn_status measure_bleu(const eval_settings *settings)
     TN_TRY(compare(&work));
 
     const char *name = tn_input_name(work.inputs[0]);
-    if (tn_input_line_number(work.inputs[0]) == 0)
+    if (tn_get_number(settings->scorer, "examples") == 0)
         return tn_fail(TN_ERROR_DATA, "%s: there are no translations to score", name);
     double damaged = tn_get_number(settings->scorer, "not-utf8-count");
     if (damaged > 0)
