@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-TN_OWNABLE(tn_record);
-
 static tn_status add_key(void *handle, const char *key)
 {
     tn_records *records = handle;

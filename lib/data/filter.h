@@ -38,6 +38,9 @@ struct tn_record {
     size_t *sizes;
 };
 
+TN_OWNABLE(tn_records);
+TN_OWNABLE(tn_record);
+
 /* The field that the settings choose, or NULL. */
 static inline const char *chosen_field(const tn_records *records)
 {

@@ -4,8 +4,6 @@
 #include "base/arguments.h"
 #include "base/memory.h"
 
-TN_OWNABLE(tn_record);
-
 /* Leaves out line breaks between tokens, and the indentation after them. */
 static tn_status append_on_one_line(tn_buffer *line, tn_span json)
 {

@@ -1,12 +1,14 @@
 /* The scorer's tasks that stand on log-likelihoods of continuations: those themselves, LAMBADA, and
- * multiple choice. */
+ * multiple choice; and the accuracy that they share with exact match. */
 #include "score/scorer.h"
 
 #include "base/memory.h"
-#include "data/records.h"
 
-#include <inttypes.h>
 #include <math.h>
+
+enum {
+    MATCH_BATCH = 4096 /* exact matches between updates of the totals */
+};
 
 /* What is kept of a choice until its likelihood is known. */
 typedef struct tn_candidate {
@@ -51,8 +53,9 @@ static size_t grade(tn_scorer *scorer, const tn_candidate *choices, const tn_lik
         return count;
     }
     bool is_correct = scorer->task == TN_TASK_CHOICE ? choices[best].is_right : results->is_greedy;
-    scorer->example = (tn_example_result){choices->example, results[best].tokens, best,
-                                          results[best].logprob, is_correct};
+    scorer->example = (tn_example_result){
+        choices->example,      results[best].tokens, best,
+        results[best].logprob, is_correct,           choices[best_norm].is_right};
     add_to(&scorer->correct, is_correct);
     if (scorer->task == TN_TASK_CHOICE)
         add_to(&scorer->correct_norm, choices[best_norm].is_right);
@@ -78,6 +81,10 @@ static void update_totals(tn_scorer *scorer)
 
 tn_status tn_benchmark_flush(tn_scorer *scorer)
 {
+    if (scorer->task == TN_TASK_EXACT) {
+        update_totals(scorer);
+        return tn_scorer_notify(scorer, TN_SCORED_BATCH);
+    }
     const tn_likelihood *results;
     size_t count;
     TN_TRY(tn_continuations_run(scorer->waiting, &results, &count));
@@ -88,7 +95,7 @@ tn_status tn_benchmark_flush(tn_scorer *scorer)
                            scorer->lm->path);
     for (size_t i = 0; i < count;) {
         i += grade(scorer, scorer->candidates + i, results + i);
-        TN_TRY(tn_scorer_notify(scorer, TN_SCORED_EXAMPLE));
+        TN_TRY(tn_scorer_report_example(scorer));
     }
     update_totals(scorer);
     return count > 0 ? tn_scorer_notify(scorer, TN_SCORED_BATCH) : TN_OK;
@@ -141,10 +148,9 @@ static tn_status queue_choice(tn_scorer *scorer, size_t index, bool skip)
                                 given);
 }
 
-/* A benchmark leaves out an example that is skipped. The task likelihood reports it in its turn. */
 tn_status tn_benchmark_queue(tn_scorer *scorer, bool skip)
 {
-    if (!skip || scorer->task == TN_TASK_LIKELIHOOD)
+    if (tn_benchmark_reports(scorer, skip))
         for (size_t i = 0; i < scorer->question.choice_count; i++)
             TN_TRY(queue_choice(scorer, i, skip));
     scorer->examples_ended++;
@@ -153,31 +159,11 @@ tn_status tn_benchmark_queue(tn_scorer *scorer, bool skip)
     return TN_OK;
 }
 
-static tn_status read_question(tn_scorer *scorer, const tn_json *record, bool *skip)
+tn_status tn_benchmark_add_match(tn_scorer *scorer, bool match)
 {
-    TN_TRY(scorer->task == TN_TASK_CHOICE ? tn_question_of_choices(record, &scorer->question)
-                                          : tn_question_of_lambada(record, &scorer->question));
-    return tn_benchmark_check(scorer, skip);
-}
-
-tn_status tn_benchmark_add_file(tn_scorer *scorer, const char *path)
-{
-    TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(tn_input_open(path, TN_INPUT_TEXT, &input));
-    TN_TRY(tn_refuse_stream(input, "a token stream; a benchmark is read as JSON, without tok"));
-    scorer->input = input;
-    TN_OWNED(tn_record_reader) *records = NULL;
-    tn_record_reading reading = {TN_RECORDS_JSON};
-    TN_TRY(tn_record_reader_open(input, &reading, &records));
-    while (scorer->room > 0) {
-        tn_parsed_record record;
-        bool skip;
-        TN_TRY(tn_record_reader_next(records, &record));
-        if (!record.fields)
-            break;
-        tn_status status = read_question(scorer, record.fields, &skip);
-        TN_TRY(status == TN_OK ? tn_benchmark_queue(scorer, skip)
-                               : tn_record_reader_reject(records, status));
-    }
-    return TN_OK;
+    scorer->example = (tn_example_result){scorer->examples_ended++, .is_correct = match};
+    add_to(&scorer->correct, match);
+    scorer->room--;
+    TN_TRY(tn_scorer_report_example(scorer));
+    return scorer->examples_ended % MATCH_BATCH == 0 ? tn_benchmark_flush(scorer) : TN_OK;
 }

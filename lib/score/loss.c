@@ -172,10 +172,12 @@ static tn_status add_text(tn_scorer *scorer, tn_input *input)
     TN_TRY(tn_check_content(&scorer->lm->config, TN_CONTENT_TEXT, chunk.file));
     tn_syntax syntax = tn_input_syntax(input);
     if (syntax != TN_SYNTAX_PLAIN)
-        tn_warn("%s: looks like %s, whose syntax is scored as text; pipe it through %s", chunk.file,
-                syntax == TN_SYNTAX_JSON ? "JSON" : "a table",
-                syntax == TN_SYNTAX_JSON ? "tok -v MODEL --jsonl FIELD or --chat"
-                                         : "tok -v MODEL --csv COLUMN");
+        tn_warn(syntax == TN_SYNTAX_JSON
+                    ? "%s: looks like JSON, whose syntax is scored as text; use `jsonl` FIELD, or "
+                      "for one loss pipe it through tok -v MODEL --jsonl FIELD or --chat"
+                    : "%s: looks like a table, whose syntax is scored as text; use `csv` COLUMN, "
+                      "or for one loss pipe it through tok -v MODEL --csv COLUMN",
+                chunk.file);
     TN_TRY(tn_loss_begin_text(scorer));
     TN_OWNED(tn_bulk) *encoder = NULL;
     tn_bulk_options options = {.threads = 1, .writer = keep_ids, .state = &scorer->ids};

@@ -1,9 +1,8 @@
-/* The examples of benchmarks: read from JSON records, and encoded. Both follow EleutherAI's
- * lm-evaluation-harness, so that scores can be compared with published ones. */
+/* The examples of benchmarks. They are encoded as by EleutherAI's lm-evaluation-harness, so that
+ * scores can be compared with published ones. */
 #ifndef SCORE_QUESTION_H
 #define SCORE_QUESTION_H
 
-#include "base/json.h"
 #include "tokenizer/encoder.h"
 
 enum {
@@ -16,15 +15,11 @@ typedef struct tn_question {
     tn_buffer choices[TN_CHOICE_LIMIT];
     size_t choice_count;
     size_t label; /* the right choice */
+    /* As in Winogrande: each choice is given to the model, and `context` is scored after it. */
+    bool choices_come_first;
 } tn_question;
 
 void tn_question_release(tn_question *question);
-
-/* {"text": ...}. The context is what precedes the last space, and the one choice what follows. */
-tn_status tn_question_of_lambada(const tn_json *record, tn_question *question) TN_CHECKED;
-
-/* {"context", "choices", "label"} as they stand, or HellaSwag's fields, cleaned of its markup. */
-tn_status tn_question_of_choices(const tn_json *record, tn_question *question) TN_CHECKED;
 
 /* What a choice's log-probability is divided by, to normalise it: its length in characters. */
 size_t tn_choice_length(const tn_question *question, size_t choice);

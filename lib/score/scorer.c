@@ -4,11 +4,13 @@
 #include "base/arguments.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "score/exact.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-static const char *const task_names[] = {"loss", "likelihood", "lambada", "choice", "bleu", NULL};
+static const char *const task_names[] = {"loss", "likelihood", "lambada", "choice",
+                                         "bleu", "exact",      NULL};
 static const char *const tokenization_names[] = {"13a", "none", NULL};
 
 #define COUNT(name, member) TN_COUNT_FIELD(name, tn_scorer, member, 0, 0), TN_READ_ONLY
@@ -23,12 +25,22 @@ static const tn_setting settings[] = {
     {TN_CHOICE_FIELD("too-long", tn_scorer, lengths.action, tn_too_long_names)},
     {TN_FLAG_FIELD("lowercase", tn_scorer, bleu_options.lowercase)},
     {TN_CHOICE_FIELD("tokenize", tn_scorer, bleu_options.tokenization, tokenization_names)},
+    {TN_TEXT_FIELD("jsonl", tn_scorer, file.jsonl)},
+    {TN_TEXT_FIELD("csv", tn_scorer, file.csv)},
+    {TN_TEXT_FIELD("fields", tn_scorer, file.fields)},
+    {TN_CHOICE_FIELD("records", tn_scorer, file.syntax, tn_record_syntax_names)},
+    {TN_CHOICE_FIELD("bad-records", tn_scorer, file.bad_records, tn_bad_record_policy_names)},
+    {TN_FLAG_FIELD("per-example", tn_scorer, file.per_example)},
+    {TN_TEXT_FIELD("into", tn_scorer, file.into)},
 
     {COUNT("tokens", totals.tokens)},
     {COUNT("examples", totals.examples)},
     {COUNT("expected", totals.expected)},
     {COUNT("too-long-count", lengths.count)},
     {COUNT("not-utf8-count", totals.not_utf8)},
+    {COUNT("null-count", totals.nulls)},
+    {COUNT("skipped-records", file.skipped)},
+    {TN_TEXT_FIELD("first-skipped", tn_scorer, file.first_skipped), TN_READ_ONLY},
     {REAL("loss", totals.loss)},
     {REAL("perplexity", totals.perplexity)},
     {REAL("perplexity-stderr", totals.perplexity_stderr)},
@@ -48,6 +60,7 @@ static const tn_setting settings[] = {
     {REAL("example-logprob", example.logprob)},
     {COUNT("example-choice", example.choice)},
     {TN_FLAG_FIELD("example-correct", tn_scorer, example.is_correct), TN_READ_ONLY},
+    {TN_TEXT_FIELD("example-record", tn_scorer, file.example_record), TN_READ_ONLY},
 };
 static const tn_class scorer_class = {"scorer", settings, TN_COUNT(settings)};
 
@@ -71,6 +84,8 @@ static void undo_open(tn_scorer *scorer)
     tn_runner_free(TN_TAKE(scorer->runner));
     tn_continuations_free(TN_TAKE(scorer->waiting));
     tn_bleu_free(TN_TAKE(scorer->bleu));
+    tn_lowercaser_free(TN_TAKE(scorer->lowercaser));
+    tn_record_file_release(&scorer->file);
 }
 
 void tn_scorer_free(tn_scorer *scorer)
@@ -87,6 +102,9 @@ void tn_scorer_free(tn_scorer *scorer)
 
 static tn_status open_task(tn_scorer *scorer, tn_lm *lm)
 {
+    TN_TRY(tn_record_file_open(&scorer->file));
+    if (scorer->task == TN_TASK_EXACT)
+        return scorer->bleu_options.lowercase ? tn_lowercaser_create(&scorer->lowercaser) : TN_OK;
     if (scorer->task == TN_TASK_BLEU)
         return tn_bleu_create(&scorer->bleu_options, &scorer->bleu);
     TN_TRY(tn_expect_open(lm));
@@ -145,12 +163,18 @@ static tn_status finish(tn_scorer *scorer, tn_status status)
     return TN_OK;
 }
 
+/* Whether the task compares an output with references, and so has no model. */
+static bool compares_texts(const tn_scorer *scorer)
+{
+    return scorer->task == TN_TASK_BLEU || scorer->task == TN_TASK_EXACT;
+}
+
 static tn_status expect_piece(const tn_scorer *scorer, tn_scorer_role role, bool has_data)
 {
     TN_TRY(expect_idle(scorer));
-    bool takes_references = scorer->task == TN_TASK_CHOICE || scorer->task == TN_TASK_BLEU;
+    bool takes_references = scorer->task == TN_TASK_CHOICE || compares_texts(scorer);
     if (role != TN_SCORER_TARGET && !(role == TN_SCORER_REFERENCE && takes_references) &&
-        !(role == TN_SCORER_CONTEXT && scorer->task != TN_TASK_BLEU))
+        !(role == TN_SCORER_CONTEXT && !compares_texts(scorer)))
         return api_refuse("the task %s takes no piece of role %d", task_names[scorer->task], role);
     return has_data ? TN_OK : api_refuse("the text or the ids are NULL");
 }
@@ -202,6 +226,7 @@ static tn_status add_choice(tn_scorer *scorer, tn_span text, bool is_reference)
     bool is_bleu = scorer->task == TN_TASK_BLEU;
     size_t most = is_bleu                          ? 1 + TN_REFERENCE_LIMIT
                   : scorer->task == TN_TASK_CHOICE ? TN_CHOICE_LIMIT
+                  : scorer->task == TN_TASK_EXACT  ? 2
                                                    : 1;
     if (question->choice_count == most)
         return api_refuse("the task %s takes at most %zu targets and references in an example",
@@ -223,6 +248,7 @@ static void clear_question(tn_scorer *scorer)
 {
     tn_question *question = &scorer->question;
     question->context.size = question->choice_count = question->label = 0;
+    question->choices_come_first = false;
     scorer->reference_count = 0;
 }
 
@@ -254,6 +280,16 @@ static tn_status count_translation(tn_scorer *scorer)
     return tn_bleu_add(scorer->bleu, texts, scorer->question.choice_count);
 }
 
+static tn_status count_match(tn_scorer *scorer)
+{
+    const tn_buffer *texts = scorer->question.choices;
+    bool match;
+    TN_TRY(tn_texts_match(scorer->lowercaser, tn_buffer_span(&texts[0]), tn_buffer_span(&texts[1]),
+                          &match));
+    scorer->is_busy = true;
+    return finish(scorer, tn_benchmark_add_match(scorer, match));
+}
+
 tn_status tn_scorer_end_example(tn_scorer *scorer)
 {
     TN_TRY(expect_idle(scorer));
@@ -270,8 +306,13 @@ tn_status tn_scorer_end_example(tn_scorer *scorer)
         return api_refuse("the translation has no reference");
     if (scorer->task == TN_TASK_CHOICE && scorer->reference_count != 1)
         return api_refuse("exactly one of the choices must be the reference");
+    if (scorer->task == TN_TASK_EXACT &&
+        (scorer->question.choice_count != 2 || scorer->reference_count != 1))
+        return api_refuse("an example is one target and one reference");
     if (scorer->room == 0)
         return TN_OK;
+    if (scorer->task == TN_TASK_EXACT)
+        return count_match(scorer);
     if (!is_bleu)
         TN_TRY(tn_benchmark_check(scorer, &skip));
     scorer->is_busy = true;
@@ -296,11 +337,16 @@ tn_status tn_scorer_add_file(tn_scorer *scorer, const char *path)
     TN_TRY(expect_between_examples(scorer));
     if (!path)
         return api_refuse("the path is NULL");
-    if (scorer->task == TN_TASK_LIKELIHOOD || scorer->task == TN_TASK_BLEU)
-        return api_refuse("the task %s takes text, not files", task_names[scorer->task]);
+    if (scorer->task == TN_TASK_BLEU)
+        return api_refuse("the task bleu takes text, not files");
+    if (scorer->task == TN_TASK_LIKELIHOOD && !scorer->file.jsonl && !scorer->file.csv)
+        return api_refuse(
+            "the task likelihood takes text, not files, unless `jsonl` or `csv` is set");
+    if (scorer->task == TN_TASK_EXACT && !scorer->file.fields)
+        return api_refuse("the task exact takes text, not files, unless `fields` is set");
     scorer->is_busy = true;
     tn_status status = scorer->task == TN_TASK_LOSS ? tn_loss_add_file(scorer, path)
-                                                    : tn_benchmark_add_file(scorer, path);
+                                                    : tn_record_file_add(scorer, path);
     scorer->input = NULL;
     TN_TRY(finish(scorer, status));
     return tn_scorer_flush(scorer);

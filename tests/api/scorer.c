@@ -2,6 +2,8 @@
  * stored model's tokenizer, which adds no token, a digit's id is its byte. */
 #include "api/support.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <tensor/scorer.h>
 #include <unistd.h>
 
@@ -55,7 +57,7 @@ static void open_scorer(const char *task, const char *name, const char *value)
     if (name)
         assert_ok(tn_set(scorer, name, value));
     assert_ok(tn_scorer_observe(scorer, record, &seen));
-    assert_ok(tn_scorer_open(scorer, strcmp(task, "bleu") == 0 ? NULL : lm));
+    assert_ok(tn_scorer_open(scorer, strstr("bleu exact", task) ? NULL : lm));
 }
 
 static tn_status add(tn_scorer_role role, const char *text)
@@ -230,6 +232,55 @@ TEST(bleu_needs_no_model)
     assert_property("not-utf8-count", 1);
 }
 
+TEST(exact_match_is_counted_from_pieces_and_from_records_alike)
+{
+    open_scorer("exact", "fields", "a,b");
+    assert_ok(add(TN_SCORER_TARGET, " yes\n"));
+    assert_ok(add(TN_SCORER_REFERENCE, "yes"));
+    assert_ok(tn_scorer_end_example(scorer));
+    assert_ok(add(TN_SCORER_TARGET, "yes"));
+    assert_misuse(tn_scorer_end_example(scorer), "one target and one reference");
+    char path[4096];
+    make_temporary_file(path, "{\"a\": \"Yes\", \"b\": \"yes\"}\n{\"a\": null, \"b\": 1}\n");
+    assert_ok(tn_scorer_add_file(scorer, path));
+    unlink(path);
+
+    assert_int_equal(seen.example_count, 3);
+    for (size_t i = 0; i < 3; i++)
+        assert_near(seen.examples[i].correct, i == 0, 0);
+    assert_property("accuracy", 1. / 3);
+    assert_property("null-count", 1);
+}
+
+static tn_status keep_record(void *line, tn_scorer *from, tn_scorer_event event)
+{
+    const char *json = tn_get(from, "example-record");
+    if (event == TN_SCORED_EXAMPLE && tn_get_number(from, "example-index") == 1)
+        snprintf(line, 100, "%s", json);
+    else
+        assert_true(!json || !*json);
+    return TN_OK;
+}
+
+TEST(a_record_gets_its_own_result_even_if_other_examples_were_waiting)
+{
+    char path[4096], line[100] = "";
+    tn_scorer_free(scorer);
+    assert_ok(tn_scorer_create(&scorer));
+    assert_ok(tn_set(scorer, "task", "lambada"));
+    assert_ok(tn_set(scorer, "per-example", "true"));
+    assert_ok(tn_scorer_observe(scorer, keep_record, line));
+    assert_ok(tn_scorer_open(scorer, lm));
+    assert_ok(add_example("3", "456"));
+    make_temporary_file(path, "{\"n\": 1.10, \"text\": \"1 2\"}\n");
+    assert_ok(tn_scorer_add_file(scorer, path));
+    unlink(path);
+
+    const char start[] = "{\"n\": 1.10, \"text\": \"1 2\",\"logprob\":";
+    assert_memory_equal(line, start, strlen(start));
+    assert_near(strtod(line + strlen(start), NULL), logprob_of("1 2", 1), TOLERANCE);
+}
+
 static tn_status fail_at(void *state, tn_scorer *from, tn_scorer_event event)
 {
     assert_misuse(tn_scorer_flush(from), "observer");
@@ -303,6 +354,8 @@ int test_scorer(void)
         cmocka_unit_test(the_likeliest_choice_is_taken_from_pieces_and_from_records_alike),
         cmocka_unit_test(examples_past_the_limit_are_ignored),
         cmocka_unit_test(bleu_needs_no_model),
+        cmocka_unit_test(exact_match_is_counted_from_pieces_and_from_records_alike),
+        cmocka_unit_test(a_record_gets_its_own_result_even_if_other_examples_were_waiting),
         cmocka_unit_test(an_observers_failure_ends_the_scoring),
         cmocka_unit_test(misuse_of_a_scorer_is_refused),
     };

@@ -1,8 +1,11 @@
-/* Records in each syntax, as conversations and through a format. The first line is the format. */
+/* Records in each syntax, as conversations, as questions and through a format. The first line is
+ * the format. */
 #include "fuzz/fuzz.h"
 
 #include "chat/conversations.h"
 #include "data/record_format.h"
+#include "score/exact.h"
+#include "score/layouts.h"
 
 /* A record's JSON must give its fields again, and so must those fields when they are written. */
 static tn_status check_json(const tn_record_reader *records, const tn_json *fields)
@@ -44,6 +47,18 @@ static tn_status try_conversation(conversation *talk, const tn_json *fields)
     return TN_OK;
 }
 
+static void try_scoring(const tn_json *fields)
+{
+    TN_SCOPED(tn_question) question = {0};
+    if (tn_question_of_choices(fields, &question) == TN_OK)
+        PROMISE(question.label < question.choice_count);
+    const tn_json *a = json_at(fields, "a"), *text = json_at(fields, "text");
+    bool match, reversed;
+    if (tn_values_match(NULL, a, text, &match) == TN_OK &&
+        tn_values_match(NULL, text, a, &reversed) == TN_OK)
+        PROMISE(match == reversed);
+}
+
 static tn_status read_as(tn_record_syntax syntax, const tn_record_format *format)
 {
     TN_OWNED(tn_input) *input = NULL;
@@ -61,6 +76,7 @@ static tn_status read_as(tn_record_syntax syntax, const tn_record_format *format
         PROMISE(record.line >= line);
         line = record.line;
         TN_TRY(check_json(records, record.fields));
+        try_scoring(record.fields);
         tn_status status = try_conversation(&talk, record.fields);
         if (status != TN_OK)
             status = tn_record_format_fill(format, record.fields, &text);

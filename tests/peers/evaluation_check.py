@@ -10,10 +10,15 @@ import math
 import tempfile
 from pathlib import Path
 
+import datasets
+import lm_eval.evaluator
+import lm_eval.tasks
 import numpy
 import torch
 from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks._yaml_loader import load_yaml
 from peer import assert_same, check, contents, data, hub_folder, main, run
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -85,6 +90,88 @@ def choices_are_those_that_the_harness_makes():
     for name, scores in ("accuracy", logprobs), ("accuracy_norm", logprobs / lengths):
         labelled = [r | {"label": int(s.argmax())} for r, s in zip(records, scores, strict=True)]
         assert task("choice", labelled)[name] == 1
+
+
+def layouts():
+    """For each of the harness's task files, one question with each of its choices as the answer."""
+
+    def each(key, answers, **fields):
+        return [fields | {key: answer} for answer in answers]
+
+    question = " What colour is a clear sky? "
+    colours = ["red", "a pale shade of blue", "blue", "café au lait", "green"]
+    numbered = {"text": colours[:3], "label": list("123")}
+    lettered = {"text": colours, "label": list("ABCDE")}
+    asked = {"question": question}
+    science = {"distractor1": "red", "distractor2": "a pale blue", "distractor3": "green"}
+    return {
+        "arc/arc_easy": each("answerKey", "123", **asked, choices=numbered),
+        "arc/arc_challenge": each("answerKey", "ABCDE", **asked, choices=lettered),
+        "commonsense_qa/default": each(
+            "answerKey", "ABCDE", **asked, question_concept="sky", choices=lettered
+        ),
+        "hellaswag/hellaswag": each(
+            "label",
+            "012",
+            activity_label="Painting",
+            ctx_a="[header] How to paint [title] Mix well.",
+            ctx_b="the SKY is",
+            endings=["red. [step] Dry it.", " blue  and wide.", "up."],
+        ),
+        "mmlu/default/mmlu_high_school_physics": each(
+            "answer", range(4), **asked, subject="high_school_physics", choices=colours[:4]
+        ),
+        "openbookqa/openbookqa": each(
+            "answerKey", "ABCDE", question_stem="A clear sky is", choices=lettered
+        ),
+        "piqa/piqa": each("label", (0, 1), goal="To boil water,", sol1="heat it.", sol2="sing"),
+        "sciq/sciq": each(
+            "correct_answer", ("blue", "qq"), **asked, **science, support=" Air scatters light. "
+        ),
+        "siqa/siqa": each(
+            "label", "123", **asked, context="We look up.", answerA="a", answerB="blue", answerC="x"
+        ),
+        "super_glue/boolq/default": each(
+            "label", (0, 1), passage="The sky is blue.", question="is the sky red"
+        ),
+        "winogrande/default": each(
+            "answer",
+            "12",
+            sentence="The cup fell on the floor, and the _ broke in two. ",
+            option1="floor",
+            option2="cup",
+        ),
+    }
+
+
+def harness_samples(name, records):
+    """The harness's own task, on these records instead of its data set."""
+    config = load_yaml(Path(lm_eval.tasks.__file__).parent / f"{name}.yaml")
+    split = datasets.Dataset.from_list(records)
+    config["custom_dataset"] = lambda **_: dict.fromkeys(
+        ("train", "dev", "validation", "test"), split
+    )
+    config["metric_list"] = [{"metric": "acc"}, {"metric": "acc_norm"}]
+    config["num_fewshot"] = 0
+    tasks = {config["task"]: ConfigurableTask(config=config)}
+    results = lm_eval.evaluator.evaluate(harness(), {"tasks": tasks}, bootstrap_iters=0)
+    return results["samples"][config["task"]]
+
+
+@check
+def each_layout_is_scored_as_the_harness_scores_its_task():
+    cases = [
+        (name, record, sample)
+        for name, records in layouts().items()
+        for record, sample in zip(records, harness_samples(name, records), strict=True)
+    ]
+    lines = "".join(json.dumps(record) + "\n" for _, record, _ in cases)
+    ours = evaluate("--task", "choice", "--per-example", "--context", CONTEXT, stdin=lines.encode())
+    for row, (name, _, sample) in zip(ours, cases, strict=True):
+        logprobs = [logprob for logprob, _ in sample["filtered_resps"]]
+        assert abs(row["logprob"] - max(logprobs)) < 1e-3, (name, row, logprobs)
+        theirs = numpy.argmax(logprobs), sample["acc"], sample["acc_norm"]
+        assert (row["prediction"], row["correct"], row["correct_norm"]) == theirs, (name, row)
 
 
 @check

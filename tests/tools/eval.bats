@@ -171,7 +171,7 @@ value() {
     tok text | head -c -3 >short
     fails 1 '^ckpt-eval: short: ' measure short
     fails 1 'a token stream, and --lines reads text' measure --lines foreign
-    fails 1 'a token stream; a benchmark is read as JSON' measure --task choice foreign
+    fails 1 'foreign: is a token stream; tok -d makes text' measure --task choice foreign
     printf a >one
     fails 1 'one: has no token to predict' measure one
     cp "$model" damaged

@@ -1,5 +1,5 @@
 /* Reading and encoding the examples of benchmarks. */
-#include "score/question.h"
+#include "score/layouts.h"
 #include "tokenizer/vocab_builder.h"
 #include "unit/unit.h"
 
@@ -37,6 +37,59 @@ TEST(hellaswag_is_cleaned_and_other_choices_are_not)
         parse("{\"context\": \"a[0] \", \"choices\": [\" [b]\"], \"label\": 0}", false, &question));
     assert_string_equal(question.context.data, "a[0] ");
     assert_string_equal(question.choices[0].data, " [b]");
+}
+
+/* JSON with single quotes, which need no escapes here. */
+static tn_status parse_choices(const char *quoted, tn_question *question)
+{
+    TN_SCOPED(tn_buffer) json = {0};
+    assert_ok(tn_buffer_print(&json, "%s", quoted));
+    for (char *quote; (quote = strchr(json.data, '\''));)
+        *quote = '"';
+    return parse(json.data, false, question);
+}
+
+TEST(each_layout_has_the_prompt_of_the_harness)
+{
+    const struct {
+        const char *record, *context, *right_choice;
+    } cases[] = {
+        {"{'question':'Sky?','choices':{'text':['blue','red'],'label':['1','2']},'answerKey':'1'}",
+         "Question: Sky?\nAnswer:", "blue"},
+        {"{'goal':'Dry','sol1':'wet','sol2':'wipe','label':1}", "Question: Dry\nAnswer:", "wipe"},
+        {"{'question':' Sky? ','subject':'a_b','choices':['red','blue'],'answer':1}",
+         "The following are multiple choice questions (with answers) about a b.\n\n"
+         "Sky?\nA. red\nB. blue\nAnswer:",
+         "B"},
+        {"{'question':'Sky?','choices':['red','blue'],'answer':'A'}",
+         "Sky?\nA. red\nB. blue\nAnswer:", "A"},
+        {"{'sentence':'The _ is up. ','option1':'sea','option2':'sky','answer':'2'}", "is up.",
+         "The sky"},
+        {"{'passage':'P','question':'so','answer':true}", "P\nQuestion: so?\nAnswer:", "yes"},
+        {"{'passage':'P','question':'so','answer':'FALSE'}", "P\nQuestion: so?\nAnswer:", "no"},
+    };
+    TN_SCOPED(tn_question) question = {0};
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        assert_ok(parse_choices(cases[i].record, &question));
+        assert_string_equal(question.context.data, cases[i].context);
+        assert_string_equal(question.choices[question.label].data, cases[i].right_choice);
+        assert_int_equal(question.choices_come_first, strstr(cases[i].record, "option1") != NULL);
+    }
+}
+
+TEST(a_record_with_no_answer_or_no_blank_is_refused)
+{
+    const char *const cases[][2] = {
+        {"{'goal':'a','sol1':'b','sol2':'c','label':-1}", "from 0 to 1"},
+        {"{'sentence':'a _ b','option1':'c','option2':'d','answer':''}", "from 1 to 2"},
+        {"{'sentence':'a','option1':'c','option2':'d','answer':1}", "has no _"},
+        {"{'question':'a','choices':{'text':['b'],'label':['A']},'answerKey':''}", "the label of"},
+        {"{'question':'a','choices':['b','c'],'answer':'C'}", "from 0 to 1"},
+        {"{'question':'a'}", "none of the other layouts"},
+    };
+    TN_SCOPED(tn_question) question = {0};
+    for (size_t i = 0; i < TN_COUNT(cases); i++)
+        assert_fails(parse_choices(cases[i][0], &question), TN_ERROR_DATA, cases[i][1]);
 }
 
 /* The bytes, the special tokens, and "ns" as id 259. */
@@ -87,6 +140,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lambada_is_cut_at_its_last_space),
         cmocka_unit_test(hellaswag_is_cleaned_and_other_choices_are_not),
+        cmocka_unit_test(each_layout_has_the_prompt_of_the_harness),
+        cmocka_unit_test(a_record_with_no_answer_or_no_blank_is_refused),
         cmocka_unit_test(every_byte_of_a_choice_is_scored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,6 +11,7 @@ typedef enum eval_task {
     TASK_LAMBADA,
     TASK_CHOICE,
     TASK_BLEU,
+    TASK_EXACT,
 } eval_task;
 
 typedef struct eval_settings {
@@ -19,8 +20,10 @@ typedef struct eval_settings {
 
     const char *checkpoint, *data;
     eval_task task;
-    bool lines, per_token, json, raw;
+    bool lines, per_token, per_example, json, raw;
     bool has_split;
+    bool scores_field; /* --jsonl or --csv */
+    bool has_diverged;
     const char *references[TN_REFERENCE_LIMIT];
     size_t reference_count;
 } eval_settings;

@@ -42,7 +42,8 @@ static tn_status read_lines(tn_input *input, tn_scorer *scorer)
 {
     TN_TRY(tn_refuse_stream(input, "a token stream, and --lines reads text"));
     if (tn_input_syntax(input) != TN_SYNTAX_PLAIN)
-        warn("%s: looks like JSON or a table, and --lines scores each whole line as text",
+        warn("%s: looks like JSON or a table, and --lines scores each whole line as text; name a "
+             "field with --jsonl or --csv",
              tn_input_name(input));
     for (;;) {
         tn_span line;

@@ -9,10 +9,10 @@ static tn_status open_model(const eval_settings *settings)
 {
     TN_TRY(tn_lm_open(settings->lm, settings->checkpoint));
     bool has_encoder = tn_get_number(settings->lm, "encoder") == 1;
-    if (has_encoder && (settings->lines || settings->task != TASK_LOSS))
+    if (has_encoder && (settings->lines || settings->scores_field || settings->task != TASK_LOSS))
         return tn_fail(TN_ERROR_DATA,
                        "%s: is an encoder-decoder, which scores only pairs; use tok --pairs, and "
-                       "no --lines or --task",
+                       "no --lines, --jsonl, --csv or --task",
                        settings->checkpoint);
     if (has_encoder && tn_get_number(settings->scorer, "stride") > 0)
         return usage_error("--stride does not apply to an encoder-decoder");
@@ -25,9 +25,9 @@ static tn_status run(int argc, char **argv)
 {
     TN_SCOPED(eval_settings) settings = {0};
     TN_TRY(read_settings(argc, argv, &settings));
-    if (settings.task == TASK_BLEU) {
+    if (!settings.checkpoint) {
         TN_TRY(tn_scorer_open(settings.scorer, NULL));
-        return measure_bleu(&settings);
+        return settings.task == TASK_BLEU ? measure_bleu(&settings) : measure_file(&settings);
     }
     TN_TRY(open_model(&settings));
     TN_TRY(tn_scorer_open(settings.scorer, settings.lm));

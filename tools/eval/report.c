@@ -64,6 +64,7 @@ static const char *const total_names[][TOTAL_LIMIT + 1] = {
     [TASK_CHOICE] = {"accuracy", "accuracy_norm", "accuracy_stderr", "accuracy_norm_stderr",
                      "examples"},
     [TASK_BLEU] = {"bleu", "chrf"},
+    [TASK_EXACT] = {"accuracy", "accuracy_stderr", "examples"},
 };
 
 static figure read_total(const tn_scorer *scorer, const char *name)
@@ -87,6 +88,18 @@ tn_status print_totals(const eval_settings *settings)
         figure pair[] = {{.kind = FIGURE_TEXT, .text = tn_span_of(totals[i].name)}, totals[i]};
         TN_TRY(print_row(pair, TN_COUNT(pair), false));
     }
+    return TN_OK;
+}
+
+tn_status note_totals(const eval_settings *settings)
+{
+    TN_SCOPED(tn_buffer) line = {0};
+    for (const char *const *name = total_names[settings->task]; *name; name++) {
+        figure total = read_total(settings->scorer, *name);
+        TN_TRY(tn_buffer_print(&line, "%s%s ", line.size ? ", " : "", *name));
+        TN_TRY(append_value(&line, &total, false));
+    }
+    note("%s", line.data);
     return TN_OK;
 }
 

@@ -19,6 +19,8 @@ typedef struct figure {
 
 /* The scorer's totals for the task: a line for each name and value, or one JSON object. */
 tn_status print_totals(const eval_settings *settings) TN_CHECKED;
+/* The same on stderr, for when stdout has the records. */
+tn_status note_totals(const eval_settings *settings) TN_CHECKED;
 
 /* The values alone on one line, or one JSON object. */
 tn_status print_row(const figure *figures, size_t count, bool as_json) TN_CHECKED;

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-static const char *const task_names[] = {"loss", "lambada", "choice", "bleu", NULL};
+static const char *const task_names[] = {"loss", "lambada", "choice", "bleu", "exact", NULL};
 
 /* An option's marks are the measurements to which it does not apply. */
 enum {
@@ -12,10 +12,15 @@ enum {
     NOT_LAMBADA = 1 << TASK_LAMBADA,
     NOT_CHOICE = 1 << TASK_CHOICE,
     NOT_BLEU = 1 << TASK_BLEU,
-    NOT_LINES = NOT_BLEU << 1,
+    NOT_EXACT = 1 << TASK_EXACT,
+    NOT_LINES = NOT_EXACT << 1,
+    NOT_FIELD = NOT_LINES << 1, /* --jsonl or --csv */
+    NEEDS_MODEL = NOT_BLEU | NOT_EXACT,
+    NEEDS_RECORDS = NOT_LOSS | NOT_BLEU | NOT_LINES,
     ONLY_LOSS = ~NOT_LOSS & 0xff,
     ONLY_CHOICE = ~NOT_CHOICE & 0xff,
     ONLY_BLEU = ~NOT_BLEU & 0xff,
+    ONLY_EXACT = ~NOT_EXACT & 0xff,
 };
 
 static tn_status add_reference(command_line *line, const char *value)
@@ -32,11 +37,19 @@ static tn_status add_reference(command_line *line, const char *value)
 
 static const option_spec options[] = {
     {TN_CHOICE_FIELD("task", eval_settings, task, task_names), .value_name = "NAME",
-     .help = "loss (default), lambada, choice or bleu", .heading = "Measurement",
-     .marks = NOT_LINES},
+     .help = "loss (default), lambada, choice, exact or bleu", .heading = "Measurement",
+     .marks = NOT_LINES | NOT_FIELD},
     {TN_FLAG_FIELD("lines", eval_settings, lines),
      .help = "score each line alone, and write a row for it"},
-    CONTEXT_SETTING(eval_settings, lm, .marks = NOT_BLEU),
+    {SCORER("jsonl"), .value_name = "FIELD", .help = "score that string of each JSON record",
+     .marks = NOT_LINES},
+    {SCORER("csv"), .value_name = "COLUMN", .help = "score that column of a CSV or TSV table",
+     .marks = NOT_LINES},
+    {SCORER("fields"), .value_name = "A,B", .help = "the two fields that exact compares",
+     .marks = ONLY_EXACT},
+    {SCORER("lowercase"), .help = "ignore case, for exact and bleu",
+     .marks = ONLY_BLEU & ONLY_EXACT},
+    CONTEXT_SETTING(eval_settings, lm, .marks = NEEDS_MODEL),
     {SCORER("stride"), .value_name = "N", .help = "tokens between windows (default: the context)",
      .marks = ONLY_LOSS},
 
@@ -47,7 +60,11 @@ static const option_spec options[] = {
     {SCORER("delimiter"), .value_name = "TEXT",
      .help = "between a context and a choice (default: a space)", .marks = ONLY_CHOICE},
     {SCORER("too-long"), .value_name = "ACTION", .help = "truncate (default), skip or error",
-     .marks = NOT_LOSS | NOT_BLEU},
+     .marks = NOT_LOSS | NEEDS_MODEL},
+    {SCORER("records"), .value_name = "csv|tsv|jsonl", .help = "the syntax of the records",
+     .marks = NEEDS_RECORDS},
+    {SCORER("bad-records"), .value_name = "error|skip", .help = "stop, or skip and count them",
+     .marks = NEEDS_RECORDS},
 
     {.field.name = "ref",
      .value_name = "FILE",
@@ -55,7 +72,6 @@ static const option_spec options[] = {
      .action = add_reference,
      .heading = "Translations",
      .marks = ONLY_BLEU},
-    {SCORER("lowercase"), .help = "ignore case", .marks = ONLY_BLEU},
     {SCORER("tokenize"), .value_name = "NAME", .help = "13a (default), or none for tokenised text",
      .marks = ONLY_BLEU},
     {TN_FLAG_FIELD("raw", eval_settings, raw), .help = "backslashes are text, not sample's escapes",
@@ -63,17 +79,23 @@ static const option_spec options[] = {
 
     {TN_FLAG_FIELD("per-token", eval_settings, per_token),
      .help = "write a row for each token instead", .heading = "Output", .marks = ONLY_LOSS},
+    {TN_FLAG_FIELD("per-example", eval_settings, per_example),
+     .help = "write each record with its result instead", .marks = NEEDS_RECORDS},
+    {SCORER("into"), .value_name = "NAME", .help = "put NAME_ before the keys that are added",
+     .marks = NEEDS_RECORDS},
     {TN_FLAG_FIELD("json", eval_settings, json), .help = "write JSON"},
 
     DEVICE_SETTINGS(eval_settings, lm),
 };
 
 static const command_spec command = {
-    .summary = "Measure a model on a shard directory, a text or a token stream, line by line, or\n"
-               "on a benchmark; or score its translations.",
+    .summary = "Measure a model on a shard directory, a text or a token stream, on each line or\n"
+               "record, or on a benchmark; or score its answers or translations.",
     .usages = (const char *const[]){"[options] CHECKPOINT [DIR | FILE | -]",
                                     "--lines [options] CHECKPOINT [FILE | -]",
+                                    "--jsonl FIELD | --csv COLUMN [options] CHECKPOINT [FILE | -]",
                                     "--task lambada|choice [options] CHECKPOINT [FILE | -]",
+                                    "--task exact --fields A,B [options] [FILE | -]",
                                     "--task bleu --ref FILE [options] [FILE | -]", NULL},
     .example = "ckpt-eval run/best.safetensors shards",
     .options = options,
@@ -82,25 +104,47 @@ static const command_spec command = {
 
 static tn_status refuse_inapplicable(const command_line *line, const eval_settings *settings)
 {
-    unsigned mark = settings->lines ? NOT_LINES : 1U << settings->task;
+    TN_TRY(refuse_together(line, (const char *const[]){"jsonl", "csv", NULL}));
+    const char *filter = settings->lines            ? "lines"
+                         : was_given(line, "jsonl") ? "jsonl"
+                         : was_given(line, "csv")   ? "csv"
+                                                    : NULL;
+    unsigned mark = settings->lines ? NOT_LINES : filter ? NOT_FIELD : 1U << settings->task;
     for (size_t i = 0; i < TN_COUNT(options); i++)
         if (line->given[i] && options[i].marks & mark)
-            return usage_error("--%s does not apply to %s%s", options[i].field.name,
-                               settings->lines ? "--lines" : "--task ",
-                               settings->lines ? "" : task_names[settings->task]);
+            return usage_error("--%s does not apply to --%s%s", options[i].field.name,
+                               filter ? "" : "task ", filter ? filter : task_names[settings->task]);
+    if (was_given(line, "into") && !settings->per_example)
+        return usage_error("--into needs --per-example");
     return TN_OK;
 }
 
-static tn_status settle_translations(const command_line *line, eval_settings *settings)
+/* For a task with no model. `content` is what its one file holds. */
+static tn_status settle_outputs(const command_line *line, eval_settings *settings,
+                                const char *content)
 {
     settings->data = line->operand_count ? line->operands[0] : "-";
     const char *suffix = strrchr(settings->data, '.');
     if (line->operand_count > 1 || (suffix && strcmp(suffix, ".safetensors") == 0))
-        return usage_error("--task bleu takes one file of translations, and no checkpoint");
+        return usage_error("--task %s takes one file of %s, and no checkpoint",
+                           task_names[settings->task], content);
+    if (line->operand_count == 0 && isatty(STDIN_FILENO))
+        return usage_error("name a file of %s, or pipe them from sample", content);
+    return TN_OK;
+}
+
+static tn_status settle_answers(const command_line *line, eval_settings *settings)
+{
+    if (!was_given(line, "fields"))
+        return usage_error("--task exact needs the two fields to compare: --fields A,B");
+    return settle_outputs(line, settings, "records");
+}
+
+static tn_status settle_translations(const command_line *line, eval_settings *settings)
+{
     if (settings->reference_count == 0)
         return usage_error("--task bleu needs reference translations: --ref FILE");
-    if (line->operand_count == 0 && isatty(STDIN_FILENO))
-        return usage_error("name a file of translations, or pipe them from sample");
+    TN_TRY(settle_outputs(line, settings, "translations"));
     size_t readers = strcmp(settings->data, "-") == 0;
     for (size_t i = 0; i < settings->reference_count; i++)
         readers += strcmp(settings->references[i], "-") == 0;
@@ -113,16 +157,21 @@ tn_status read_settings(int argc, char **argv, eval_settings *settings)
     TN_TRY(tn_scorer_create(&settings->scorer));
     command_line line = {&command, settings};
     TN_TRY(parse_command_line(&line, argc, argv));
+    settings->scores_field = was_given(&line, "jsonl") || was_given(&line, "csv");
+    settings->per_example |= settings->scores_field;
     TN_TRY(refuse_inapplicable(&line, settings));
-    TN_TRY(tn_set(settings->scorer, "task",
-                  settings->lines ? "likelihood" : task_names[settings->task]));
+    bool is_filter = settings->lines || settings->scores_field;
+    TN_TRY(tn_set(settings->scorer, "task", is_filter ? "likelihood" : task_names[settings->task]));
+    TN_TRY(tn_set(settings->scorer, "per-example", settings->per_example ? "true" : "false"));
+    if (settings->task == TASK_EXACT)
+        return settle_answers(&line, settings);
     if (settings->task == TASK_BLEU)
         return settle_translations(&line, settings);
     if (line.operand_count == 0)
         return usage_error("name a checkpoint, such as run/best.safetensors");
     if (line.operand_count > 2)
         return usage_error("one checkpoint and one input are all it takes; join more with tok");
-    if (line.operand_count == 1 && !settings->lines && isatty(STDIN_FILENO))
+    if (line.operand_count == 1 && !is_filter && isatty(STDIN_FILENO))
         return usage_error("name the data to measure on, after the checkpoint");
     settings->checkpoint = line.operands[0];
     settings->data = line.operand_count == 2 ? line.operands[1] : "-";

@@ -1,4 +1,5 @@
-/* Measuring a model: loss, log-likelihoods, benchmarks, BLEU and chrF. See tn_scorer_create(3). */
+/* Measuring a model: loss, log-likelihoods, benchmarks, exact match, BLEU and chrF.
+ * See tn_scorer_create(3). */
 #ifndef TENSOR_SCORER_H
 #define TENSOR_SCORER_H
 
@@ -13,8 +14,8 @@ typedef struct tn_scorer tn_scorer;
 /* What a piece of an example is. */
 typedef enum tn_scorer_role {
     TN_SCORER_CONTEXT = 0,   /* read, but not scored: a prompt or a source */
-    TN_SCORER_TARGET = 1,    /* scored: a continuation, a wrong choice or a translation */
-    TN_SCORER_REFERENCE = 2, /* the right choice, or a reference translation */
+    TN_SCORER_TARGET = 1,    /* scored: a continuation, a wrong choice or an output */
+    TN_SCORER_REFERENCE = 2, /* the right choice, or what an output should be */
 } tn_scorer_role;
 
 /* What has just been scored. Later versions may add more, which an observer must ignore. */
@@ -28,14 +29,14 @@ typedef enum tn_scorer_event {
 typedef tn_status tn_scorer_observer(void *state, tn_scorer *scorer, tn_scorer_event event);
 
 /* Create it, give it any settings with tn_set, and open it on a model that is open and outlives it.
- * The task bleu takes NULL for the model. */
+ * The tasks bleu and exact take NULL for the model. */
 tn_status tn_scorer_create(tn_scorer **scorer);
 tn_status tn_scorer_open(tn_scorer *scorer, tn_lm *lm);
 void tn_scorer_free(tn_scorer *scorer);
 
 tn_status tn_scorer_observe(tn_scorer *scorer, tn_scorer_observer *observer, void *state);
 
-/* Scores all of a shard directory, a token stream, a text or a benchmark's JSON, and flushes. */
+/* Scores all of a shard directory, a token stream, a text or a file of records, and flushes. */
 tn_status tn_scorer_add_file(tn_scorer *scorer, const char *path);
 
 /* An example is added piece by piece, and then ended. Only the task loss takes ids. */
