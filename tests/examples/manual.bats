@@ -35,6 +35,7 @@ add_earlier_results() {
     sentences 3000 | as_json '{"text":"%s"}' | tee corpus/a.jsonl | gzip >web/a.jsonl.gz
     questions >hellaswag_val.jsonl
     printf '%s\n' text,label 'the king spoke,royal' >labels.csv
+    sentences 60 | as_json '{"title":"The king","body":"%s"}' >posts.jsonl
     cp -r gpt2 SmolLM2-135M-Instruct
     ckpt-convert -q gpt2 gpt2.safetensors | xargs -I{} cp {} smol.safetensors
     for name in shards books news; do tok input.txt | shard -q -o $name; done

@@ -106,6 +106,33 @@ get_up() {
     fails 2 'cannot be used together' chat "$model" --beam 2 --top-k 2
 }
 
+@test "sample counts the replies that it cut, and names --chat when a prompt gets nothing" {
+    fails 0 'warning: cut off 2 replies that had not ended after 4 tokens; -n allows more' \
+        sample "$model" --chat -t 0 -n 4 --lines <<<$'hi\nhi' >replies
+    [[ $(<replies) == $'hell\nhell' && $(sample "$model" --chat -t 0 -p hi 2>&1) == hello ]]
+    fails 0 'ended the text at once; .* try --chat' sample "$model" -t 0 -p $'assistant\nhello'
+}
+
+@test "sample --chat puts a blank line between -p and the input" {
+    prompt() { printf 'b\r\nc\r\n' | sample "$model" --chat -n 0 --echo -i - -p "$1"; }
+    [[ $(prompt a) == *$'user\na\n\nb\nc<|im_end|>'* && $(prompt 'a ') == *$'user\na b\nc<|'* ]]
+}
+
+@test "sample answers a record's conversation, without the reply that ends it" {
+    {
+        record user hi assistant hello user '?'
+        record user '?' assistant secret
+        echo '{"system": "F", "messages": [{"from": "human", "value": "hi", "mood": 1}]}'
+    } >in.jsonl
+    sample "$model" -t 0 --jsonl messages <in.jsonl 2>errors | sed 's/.*"output"://' >replies
+    printf '"%s","finish_reason":"stop"}\n' again what salut | cmp - replies
+    grep -q 'keys of messages that were not used: "mood"' errors
+    grep -q '1 conversation ends with a reply' errors
+    [[ $(echo '{"q":"hi"}' | sample "$model" -t 0 --chat --system F --jsonl q) == *'"salut"'* ]]
+    record system F >in.jsonl
+    fails 1 'stdin:1: the conversation has no message' sample "$model" --jsonl messages <in.jsonl
+}
+
 @test "sample --chat answers each prompt alone" {
     ask() { sample "$model" --chat -t 0 "$@"; }
     [[ $(printf 'hi\n?\n' | ask --lines) == $'hello\nwhat' && $(ask -p hi --system F) == salut ]]

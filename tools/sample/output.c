@@ -8,6 +8,8 @@
 
 static output_form form_of(const sample_settings *settings)
 {
+    if (settings->has_records)
+        return FORM_RECORD;
     if (settings->stream)
         return FORM_STREAM;
     if (settings->logprobs && !settings->lines)
@@ -35,66 +37,116 @@ void printer_release(printer *out)
     tn_stream_writer_free(TN_TAKE(out->stream));
 }
 
-static tn_status add_row(const printer *out, output_record *record, uint32_t id, double logprob)
+static tn_status add_row(const printer *out, answer *reply, uint32_t id, double logprob)
 {
     tn_span piece;
     piece.data = tn_tokenizer_piece(tn_lm_tokenizer(out->settings->model.lm), id, &piece.size);
-    TN_TRY(tn_buffer_print(&record->bytes, "%u\t%.6f\t", id, logprob));
-    TN_TRY(append_escaped(&record->bytes, piece, ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));
-    return tn_buffer_append(&record->bytes, "\n", 1);
+    TN_TRY(tn_buffer_print(&reply->bytes, "%u\t%.6f\t", id, logprob));
+    TN_TRY(append_escaped(&reply->bytes, piece, ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));
+    return tn_buffer_append(&reply->bytes, "\n", 1);
 }
 
-tn_status add_to_record(const printer *out, output_record *record, const new_output *news)
+tn_status add_to_answer(const printer *out, answer *reply, const new_output *news)
 {
     if (out->form == FORM_STREAM)
-        return tn_buffer_append(&record->bytes, news->ids, news->count * sizeof *news->ids);
+        return tn_buffer_append(&reply->bytes, news->ids, news->count * sizeof *news->ids);
+    for (size_t i = 0; i < news->count && out->settings->logprobs; i++)
+        reply->logprob += news->logprobs[i];
+    if (out->form == FORM_RECORD)
+        return tn_buffer_append(&reply->bytes, news->text.data, news->text.size);
     for (size_t i = 0; i < news->count; i++) {
-        const char *space = record->has_ids ? " " : "";
-        record->has_ids = true;
+        const char *space = reply->has_ids ? " " : "";
+        reply->has_ids = true;
         if (out->form == FORM_TOKEN_ROWS)
-            TN_TRY(add_row(out, record, news->ids[i], news->logprobs[i]));
+            TN_TRY(add_row(out, reply, news->ids[i], news->logprobs[i]));
         else if (out->settings->logprobs)
-            TN_TRY(tn_buffer_print(&record->logprobs, "%s%.6f", space, news->logprobs[i]));
+            TN_TRY(tn_buffer_print(&reply->logprobs, "%s%.6f", space, news->logprobs[i]));
         if (out->form == FORM_IDS)
-            TN_TRY(tn_buffer_print(&record->bytes, "%s%u", space, news->ids[i]));
+            TN_TRY(tn_buffer_print(&reply->bytes, "%s%u", space, news->ids[i]));
     }
     if (out->form != FORM_TEXT)
         return TN_OK;
-    return append_escaped_piece(&record->screen, &record->bytes, news->text, out->escapes, false);
+    return append_escaped_piece(&reply->screen, &reply->bytes, news->text, out->escapes, false);
 }
 
-tn_status end_record(const printer *out, output_record *record)
+/* In OpenAI's words. A prompt that --too-long skipped is an error too. */
+static const char *finish_reason(tn_request *request)
+{
+    const char *reason = tn_get(request, "finish-reason");
+    if (strcmp(reason, "end") == 0 || strcmp(reason, "stop") == 0)
+        return "stop";
+    return strcmp(reason, "length") == 0 ? "length" : "error";
+}
+
+static tn_status add_fields(const printer *out, const answer *reply, tn_request *request)
+{
+    const char *reason = finish_reason(request);
+    bool has_output = strcmp(reason, "error") != 0;
+    if (has_output)
+        TN_TRY(tn_record_add_text(reply->record, "output", reply->bytes.data, reply->bytes.size));
+    else
+        TN_TRY(tn_record_add_json(reply->record, "output", "null", 4));
+    TN_TRY(tn_record_add_text(reply->record, "finish_reason", reason, strlen(reason)));
+    if (!out->settings->logprobs)
+        return TN_OK;
+    TN_SCOPED(tn_buffer) number = {0};
+    TN_TRY(has_output && isfinite(reply->logprob) ? tn_buffer_print(&number, "%.6f", reply->logprob)
+                                                  : tn_buffer_print(&number, "null"));
+    return tn_record_add_json(reply->record, "logprob", number.data, number.size);
+}
+
+/* Replaces the answer's text with its record's line. */
+static tn_status end_record(const printer *out, answer *reply, tn_request *request)
+{
+    TN_TRY(add_fields(out, reply, request));
+    tn_span line;
+    line.data = tn_record_json(reply->record, &line.size);
+    reply->bytes.size = 0;
+    TN_TRY(out->escapes ? append_escaped(&reply->bytes, line, out->escapes)
+                        : tn_buffer_append(&reply->bytes, line.data, line.size));
+    tn_record_free(TN_TAKE(reply->record));
+    return tn_buffer_append(&reply->bytes, "\n", 1);
+}
+
+tn_status end_answer(const printer *out, answer *reply, tn_request *request)
 {
     const sample_settings *settings = out->settings;
-    record->has_ended = true;
+    reply->has_ended = true;
+    if (out->form == FORM_RECORD)
+        return end_record(out, reply, request);
     if (out->form == FORM_TEXT)
-        TN_TRY(append_escaped_piece(&record->screen, &record->bytes, tn_span_of(""), out->escapes,
+        TN_TRY(append_escaped_piece(&reply->screen, &reply->bytes, tn_span_of(""), out->escapes,
                                     true));
     if (settings->lines && settings->logprobs)
-        TN_TRY(tn_buffer_print(&record->bytes, "\t%s", tn_buffer_span(&record->logprobs).data));
+        TN_TRY(tn_buffer_print(&reply->bytes, "\t%s", tn_buffer_span(&reply->logprobs).data));
     if (settings->lines || out->form == FORM_IDS)
-        TN_TRY(tn_buffer_append(&record->bytes, "\n", 1));
+        TN_TRY(tn_buffer_append(&reply->bytes, "\n", 1));
     return TN_OK;
 }
 
-size_t record_bytes(const output_record *record)
+size_t answer_bytes(const answer *reply)
 {
-    return record->bytes.size + record->logprobs.size;
+    size_t record_size;
+    tn_record_json(reply->record, &record_size);
+    return reply->bytes.size + reply->logprobs.size + record_size;
 }
 
-void record_release(output_record *record)
+void answer_release(answer *reply)
 {
-    tn_buffer_release(&record->bytes);
-    tn_buffer_release(&record->logprobs);
+    tn_record_free(reply->record);
+    tn_buffer_release(&reply->bytes);
+    tn_buffer_release(&reply->logprobs);
 }
 
-tn_status write_record(printer *out, output_record *record)
+tn_status write_answer(printer *out, answer *reply)
 {
-    tn_span bytes = {record->bytes.data, record->bytes.size};
-    record->bytes.size = 0;
+    if (out->form == FORM_RECORD && !reply->has_ended)
+        return TN_OK;
+    tn_span bytes = {reply->bytes.data, reply->bytes.size};
+    reply->bytes.size = 0;
     if (out->form == FORM_STREAM) {
         tn_run run = {(const void *)bytes.data, bytes.size / sizeof *run.ids, TN_ROLE_TARGET,
-                      record->has_ended};
+                      reply->has_ended};
         TN_TRY(tn_stream_write(out->stream, &run));
         return tn_stream_flush(out->stream);
     }

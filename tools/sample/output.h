@@ -11,6 +11,7 @@ typedef enum output_form {
     FORM_IDS,
     FORM_TOKEN_ROWS, /* id, log-probability and text */
     FORM_STREAM,
+    FORM_RECORD,
 } output_form;
 
 typedef struct printer {
@@ -22,12 +23,14 @@ typedef struct printer {
 } printer;
 
 /* One prompt's output, which gathers here until its turn comes to be written. Starts as {0}. */
-typedef struct output_record {
+typedef struct answer {
     tn_buffer bytes;    /* the text, or a stream's ids */
     tn_buffer logprobs; /* the second field of a line */
+    tn_record *record;  /* which the text goes into once it has ended */
+    double logprob;     /* of all its tokens */
     escaper screen;
     bool has_ids, has_ended;
-} output_record;
+} answer;
 
 /* What one read of a request gave. */
 typedef struct new_output {
@@ -40,16 +43,16 @@ typedef struct new_output {
 tn_status open_printer(printer *out, const sample_settings *settings) TN_CHECKED;
 void printer_release(printer *out);
 
-tn_status add_to_record(const printer *out, output_record *record,
-                        const new_output *news) TN_CHECKED;
-tn_status end_record(const printer *out, output_record *record) TN_CHECKED;
-void record_release(output_record *record);
+tn_status add_to_answer(const printer *out, answer *reply, const new_output *news) TN_CHECKED;
+/* The request has finished, or is NULL for a prompt that needed none. */
+tn_status end_answer(const printer *out, answer *reply, tn_request *request) TN_CHECKED;
+void answer_release(answer *reply);
 
 /* How much it has gathered that is not yet written. */
-size_t record_bytes(const output_record *record);
+size_t answer_bytes(const answer *reply);
 
-/* Writes what the record has gathered since the last call, in one piece. */
-tn_status write_record(printer *out, output_record *record) TN_CHECKED;
+/* Writes what the answer has gathered since the last call, in one piece. */
+tn_status write_answer(printer *out, answer *reply) TN_CHECKED;
 tn_status finish_output(printer *out) TN_CHECKED;
 
 #endif

@@ -7,6 +7,7 @@
 #include "common/signals.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
     QUEUE_SIZE = 1024,
@@ -14,17 +15,19 @@ enum {
 };
 
 typedef struct job {
-    tn_request *request; /* NULL once its record has ended */
-    output_record record;
+    uint64_t number;     /* from 1 */
+    tn_request *request; /* NULL once its answer has ended */
+    answer reply;
 } job;
 
 typedef struct job_queue {
     const sample_settings *settings;
     prompt_source *prompts;
     printer *out;
-    uint64_t *cut_off;
+    tally *finishes;
     size_t parallel, running;
-    bool is_paused;
+    bool is_paused, catches_signals, shows_progress;
+    bool has_failed; /* while a read was waiting */
     uint64_t begun, written;
     job jobs[QUEUE_SIZE]; /* job n is at n % QUEUE_SIZE */
 } job_queue;
@@ -38,44 +41,57 @@ static void job_queue_release(job_queue *queue)
 {
     for (uint64_t n = queue->written; n < queue->begun; n++) {
         tn_request_free(job_at(queue, n)->request);
-        record_release(&job_at(queue, n)->record);
+        answer_release(&job_at(queue, n)->reply);
     }
 }
 
-/* Moves what is new from a job's request to its record. */
+static void count_finish(job_queue *queue, job *item)
+{
+    tally *finishes = queue->finishes;
+    const char *reason = tn_get(item->request, "finish-reason");
+    finishes->ended += strcmp(reason, "end") == 0;
+    finishes->cut_off += strcmp(reason, "length") == 0;
+    if (strcmp(reason, "error") == 0 && finishes->failed++ == 0)
+        snprintf(finishes->first_failure, sizeof finishes->first_failure, "record %" PRIu64 ": %s",
+                 item->number, tn_error_message());
+}
+
+/* Moves what is new from a job's request to its answer. A record can say that it failed, so the
+ * others then go on. */
 static tn_status collect(job_queue *queue, job *item)
 {
     new_output news;
-    TN_TRY_AT(tn_request_read(item->request, &news.text.data, &news.text.size, &news.ids,
-                              &news.logprobs, &news.count),
-              "%s", queue->settings->model.checkpoint);
-    TN_TRY(add_to_record(queue->out, &item->record, &news));
+    tn_status status = tn_request_read(item->request, &news.text.data, &news.text.size, &news.ids,
+                                       &news.logprobs, &news.count);
+    if (status == TN_OK)
+        TN_TRY(add_to_answer(queue->out, &item->reply, &news));
+    else if (!item->reply.record)
+        TN_TRY_AT(status, "%s", queue->settings->model.checkpoint);
     if (tn_get_number(item->request, "finished") == 0)
         return TN_OK;
-    *queue->cut_off += strcmp(tn_get(item->request, "finish-reason"), "length") == 0;
-    tn_request_free(TN_TAKE(item->request));
+    count_finish(queue, item);
+    TN_OWNED(tn_request) *request = TN_TAKE(item->request);
     queue->running--;
-    return end_record(queue->out, &item->record);
+    return end_answer(queue->out, &item->reply, request);
 }
 
 static tn_status begin_job(job_queue *queue)
 {
-    tn_request *request;
-    bool has_prompt;
-    TN_TRY(submit_prompt(queue->prompts, &request, &has_prompt));
-    if (!has_prompt)
+    submission next;
+    TN_TRY(submit_prompt(queue->prompts, &next));
+    if (!next.has_prompt)
         return TN_OK;
     job *item = job_at(queue, queue->begun++);
-    *item = (job){request};
-    queue->running += request != NULL;
-    return request ? collect(queue, item) : end_record(queue->out, &item->record);
+    *item = (job){queue->prompts->count, next.request, {.record = next.record}};
+    queue->running += next.request != NULL;
+    return next.request ? collect(queue, item) : end_answer(queue->out, &item->reply, NULL);
 }
 
 static bool has_room_for_output(job_queue *queue)
 {
     size_t waiting = 0;
     for (uint64_t n = queue->written; n < queue->begun; n++)
-        waiting += record_bytes(&job_at(queue, n)->record);
+        waiting += answer_bytes(&job_at(queue, n)->reply);
     return waiting < WAITING_BUDGET;
 }
 
@@ -85,7 +101,7 @@ static tn_status begin_jobs(job_queue *queue)
     for (size_t vacant = queue->parallel - queue->running; vacant > 0; vacant--) {
         uint64_t queued = queue->begun - queue->written;
         if (queue->prompts->has_ended || queued == QUEUE_SIZE || !has_room_for_output(queue) ||
-            (queued > 0 && tn_input_would_wait(queue->prompts->input)))
+            (queued > 0 && next_prompt_would_wait(queue->prompts)))
             break;
         TN_TRY(begin_job(queue));
     }
@@ -122,11 +138,11 @@ static tn_status step(job_queue *queue)
 static tn_status write_jobs(job_queue *queue)
 {
     for (; queue->written < queue->begun; queue->written++) {
-        output_record *first = &job_at(queue, queue->written)->record;
-        TN_TRY(write_record(queue->out, first));
+        answer *first = &job_at(queue, queue->written)->reply;
+        TN_TRY(write_answer(queue->out, first));
         if (!first->has_ended)
             break;
-        record_release(first);
+        answer_release(first);
     }
     return TN_OK;
 }
@@ -140,37 +156,59 @@ static void show_progress(const job_queue *queue)
         progress_update(tokens, "%.0f tokens", tokens);
         return;
     }
-    double prompts = tn_input_extrapolate(queue->prompts->input, (double)queue->begun);
-    if (settings->lines && queue->written > 0)
-        progress_set_total(tokens * prompts / (double)queue->written);
+    if (!settings->stream && queue->written > 0)
+        progress_set_total(tokens * expected_prompts(queue->prompts) / (double)queue->written);
     progress_update(tokens, "%" PRIu64 " done", queue->written);
 }
 
-tn_status answer_prompts(prompt_source *prompts, printer *out, uint64_t *cut_off)
+static tn_status advance(job_queue *queue)
+{
+    TN_TRY(step(queue));
+    if (queue->catches_signals && queue->running > 0) {
+        catch_stop_signals();
+        queue->catches_signals = false;
+    }
+    if (queue->shows_progress)
+        show_progress(queue);
+    return write_jobs(queue);
+}
+
+/* For a read that blocks although a line was at hand: a blank one, or the start of a record. */
+static tn_status finish_jobs(void *state)
+{
+    job_queue *queue = state;
+    tn_status status = TN_OK;
+    while (status == TN_OK && queue->written < queue->begun)
+        status = advance(queue);
+    queue->has_failed = status != TN_OK;
+    return status;
+}
+
+tn_status answer_prompts(prompt_source *prompts, printer *out, tally *finishes)
 {
     const sample_settings *settings = prompts->settings;
-    TN_SCOPED(job_queue) queue = {settings, prompts, out, cut_off};
+    TN_SCOPED(job_queue) queue = {settings, prompts, out, finishes};
     queue.parallel = (size_t)tn_get_number(settings->model.engine, "parallel");
     /* Ctrl-C must end a wait for input, for a long prefill or for a full pipe. So it is caught only
      * after the first step, and only if there is something left to say: a newline, or --stats. */
-    bool catches_signals = !has_many_prompts(settings) && (out->on_terminal || settings->stats);
+    queue.catches_signals = !has_many_prompts(settings) && (out->on_terminal || settings->stats);
     /* One text in a pipe is likely on its way to the screen, where progress would break into it. */
-    bool shows_progress = has_many_prompts(settings) ? !out->on_terminal : out->to_file;
+    queue.shows_progress = has_many_prompts(settings) ? !out->on_terminal : out->to_file;
     progress_start("tokens", 0, 0);
+    if (settings->has_records)
+        TN_TRY(tn_records_before_waiting(settings->records, finish_jobs, &queue));
 
     /* A bad prompt ends the input, but those before it still get their answers. */
     tn_status reading = TN_OK;
-    while (queue.written < queue.begun || (reading == TN_OK && !prompts->has_ended)) {
+    while (reading == TN_OK && !prompts->has_ended) {
+        reading = begin_jobs(&queue);
         if (reading == TN_OK)
-            reading = begin_jobs(&queue);
-        TN_TRY(step(&queue));
-        if (catches_signals && queue.running > 0) {
-            catch_stop_signals();
-            catches_signals = false;
-        }
-        if (shows_progress)
-            show_progress(&queue);
-        TN_TRY(write_jobs(&queue));
+            TN_TRY(advance(&queue));
     }
-    return reading;
+    if (queue.has_failed)
+        return reading;
+    char cause[2048];
+    snprintf(cause, sizeof cause, "%s", tn_error_message());
+    TN_TRY(finish_jobs(&queue));
+    return reading == TN_OK ? TN_OK : tn_fail(reading, "%s", cause);
 }

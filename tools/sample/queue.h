@@ -3,9 +3,8 @@
 #define SAMPLE_QUEUE_H
 
 #include "sample/output.h"
-#include "sample/prompts.h"
+#include "sample/report.h"
 
-/* Adds to *cut_off the number that reached the limit of tokens. */
-tn_status answer_prompts(prompt_source *prompts, printer *out, uint64_t *cut_off) TN_CHECKED;
+tn_status answer_prompts(prompt_source *prompts, printer *out, tally *finishes) TN_CHECKED;
 
 #endif

@@ -5,13 +5,25 @@
 
 #include <unistd.h>
 
+#define RECORDS(name) SETTING_OF(sample_settings, records, name)
+
 static const option_spec options[] = {
     {TN_TEXT_FIELD("prompt", sample_settings, prompt), 'p', "TEXT",
      "what to continue (default: standard input)", .heading = "Prompts"},
+    {TN_TEXT_FIELD("input", sample_settings, input), 'i', "FILE",
+     "read this, or - for standard input; it follows -p"},
     {TN_FLAG_FIELD("lines", sample_settings, lines),
      .help = "one prompt a line, and one line of output each"},
     {TN_FLAG_FIELD("chat", sample_settings, chat), .help = "wrap each prompt in the chat template"},
     PROMPT_OPTIONS(sample_settings, model),
+
+    {RECORDS("jsonl"), .value_name = "FIELD", .help = "answer that text or conversation of each",
+     .heading = "Records"},
+    {RECORDS("csv"), .value_name = "COLUMN", .help = "answer that column of a CSV or TSV table"},
+    {RECORDS("format"), .value_name = "TEXT", .help = "make prompts from fields, each as {name}"},
+    {RECORDS("records"), .value_name = "csv|tsv|jsonl", .help = "their syntax"},
+    {RECORDS("into"), .value_name = "KEY", .help = "the field to add (default: output)"},
+    {RECORDS("bad-records"), .value_name = "error|skip", .help = "stop, or skip and count them"},
 
     LENGTH_OPTIONS(sample_settings, model),
     {SETTING_OF(sample_settings, model.engine, "ignore-eot"),
@@ -31,12 +43,25 @@ static const option_spec options[] = {
 };
 
 static const command_spec command = {
-    .summary = "Continue a prompt with a trained model, or translate lines.",
+    .summary = "Continue a prompt with a trained model, answer records, or translate lines.",
     .usages = (const char *const[]){"[options] CHECKPOINT", NULL},
     .example = "tok < input.txt | shard | xargs train | xargs sample -p 'ROMEO:'",
     .options = options,
     .option_count = TN_COUNT(options),
 };
+
+static tn_status check_record_options(const command_line *line, const sample_settings *settings)
+{
+    static const char *const details[] = {"records", "into", "bad-records"};
+    static const char *const others[] = {"lines", "stream", "ids", "echo"};
+    for (size_t i = 0; i < TN_COUNT(details) && !settings->has_records; i++)
+        if (was_given(line, details[i]))
+            return usage_error("--%s needs --jsonl, --csv or --format", details[i]);
+    for (size_t i = 0; i < TN_COUNT(others); i++)
+        TN_TRY(refuse_together(line,
+                               (const char *const[]){"jsonl", "csv", "format", others[i], NULL}));
+    return TN_OK;
+}
 
 static tn_status check_usage(const command_line *line, const sample_settings *settings)
 {
@@ -45,11 +70,16 @@ static tn_status check_usage(const command_line *line, const sample_settings *se
     if (line->operand_count > 1)
         return usage_error("one checkpoint is all it takes; a prompt goes after -p");
     static const char *const exclusive[][4] = {
-        {"prompt", "lines"},    {"stream", "lines"},  {"stream", "ids"},
-        {"stream", "logprobs"}, {"echo", "logprobs"}, {"stream", "chat"},
+        {"stream", "lines"},  {"stream", "ids"},  {"stream", "logprobs"},
+        {"echo", "logprobs"}, {"stream", "chat"},
     };
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(line, exclusive[i]));
+    if (settings->prompt && settings->lines && !settings->input)
+        return usage_error("--prompt and --lines cannot be used together without -i");
+    if (settings->prompt && settings->stream && settings->input)
+        return usage_error("a token stream cannot follow -p");
+    TN_TRY(check_record_options(line, settings));
     TN_TRY(check_beam_options(line, &settings->model));
     if (settings->lines && settings->logprobs && has_no_token_limit(&settings->model))
         return usage_error("--lines holds --logprobs until a line ends, so -n cannot be inf");
@@ -68,10 +98,19 @@ static tn_status choose_input(const command_line *line, sample_settings *setting
     if (settings->translates && settings->chat)
         return usage_error("--chat does not apply to an encoder-decoder");
     if (settings->translates)
-        settings->lines = !settings->stream;
-    else if (!settings->prompt && !settings->lines && isatty(STDIN_FILENO))
-        settings->prompt = "";
+        settings->lines = !settings->stream && !settings->has_records;
+    bool needs_input =
+        settings->has_records || (!settings->prompt && (settings->lines || !isatty(STDIN_FILENO)));
+    if (!settings->input && needs_input)
+        settings->input = "-";
     return TN_OK;
+}
+
+static tn_status declare_added_keys(const sample_settings *settings)
+{
+    TN_TRY(tn_set(settings->records, "adds", "output"));
+    TN_TRY(tn_set(settings->records, "adds", "finish_reason"));
+    return settings->logprobs ? tn_set(settings->records, "adds", "logprob") : TN_OK;
 }
 
 /* An empty request that never runs shows what the model cannot do, before any input is read. */
@@ -93,10 +132,14 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     generation *model = &settings->model;
     command_line line = {&command, settings};
     TN_TRY(create_generation(model));
+    TN_TRY(tn_records_create(&settings->records));
     TN_TRY(parse_command_line(&line, argc, argv));
+    settings->has_records =
+        was_given(&line, "jsonl") || was_given(&line, "csv") || was_given(&line, "format");
     TN_TRY(check_usage(&line, settings));
     TN_TRY(tn_lm_open(model->lm, model->checkpoint = line.operands[0]));
     TN_TRY(choose_input(&line, settings));
+    TN_TRY(declare_added_keys(settings));
 
     /* A prefix from the cache could round differently, and so make a line depend on earlier ones.
      */
@@ -106,4 +149,10 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
         TN_TRY(tn_set(model->engine, "parallel", "1"));
     TN_TRY(open_engine(model));
     return try_request(settings);
+}
+
+void sample_settings_release(sample_settings *settings)
+{
+    tn_records_free(settings->records);
+    generation_release(&settings->model);
 }

@@ -4,21 +4,26 @@
 
 #include "common/generation.h"
 
+#include <tensor/records.h>
+
 /* Starts as {0}. */
 typedef struct sample_settings {
     generation model;
-    const char *prompt; /* NULL to read stdin */
+    const char *prompt; /* or NULL */
+    const char *input;  /* a path, "-", or NULL if nothing is read */
+    tn_records *records;
     bool lines, chat, ids, logprobs, stream, stats;
-    bool translates;
+    bool has_records, translates;
     double token_limit; /* -n, or an encoder-decoder's own limit */
 } sample_settings;
 
 /* Reads the command line, and opens the model that it names. */
 tn_status read_settings(int argc, char **argv, sample_settings *settings) TN_CHECKED;
+void sample_settings_release(sample_settings *settings);
 
 static inline bool has_many_prompts(const sample_settings *settings)
 {
-    return (settings->lines || settings->stream) && !settings->prompt;
+    return settings->input && (settings->lines || settings->stream || settings->has_records);
 }
 
 #endif

@@ -1,0 +1,137 @@
+#!/usr/bin/env bats
+# sample as a filter of records, with a model that knows one short document by heart.
+
+load helpers
+
+setup_file() {
+    export model=$BATS_FILE_TMPDIR/run/best.safetensors
+    cd "$BATS_FILE_TMPDIR" || return
+    for _ in {1..100}; do printf '{"t": "one two\\n\\"six\\" é"}\n'; done | tok --jsonl t |
+        shard -q --val 0 | xargs train -q --layers 1 --width 32 --context 16 --batch 8 --steps 120 \
+        --threads 1 --optimizer adamw --lr 0.01
+}
+
+greedy() {
+    sample "$model" -t 0 --threads 1 "$@"
+}
+
+@test "records keep their order and their own bytes, and gain the output and why it ended" {
+    own=('{"id": 12345678901234567890, "price":1.10, "t": "one", "\u00e9": [1E2, NaN]'
+        '{"t":"two\n\"six\""' '{ "t" : "\"six\" \u00e9" ')
+    printf '%s}\r\n\n' "${own[@]}" >in.jsonl
+    printf '%s,"output":"%s","finish_reason":"%s"}\n' "${own[0]}" ' two\n\"' length \
+        "${own[1]}" ' é' stop "${own[2]}" '' stop >expected
+    greedy --jsonl t -n 6 <in.jsonl | cmp - expected
+    gzip in.jsonl
+    greedy --jsonl t -n 6 -i in.jsonl.gz | cmp - expected
+    [[ $(echo '{"t":"one"}' | greedy --jsonl t --stop wo) == *'"output":" t","finish_reason":"stop"}' ]]
+    [[ $(printf '[\n {\n  "t": "one"\n }\n]' | greedy --jsonl t -n 1) == \
+        '{"t": "one","output":" ","finish_reason":"length"}' ]]
+}
+
+@test "a table's rows become objects, and a format or -p builds the prompt" {
+    printf '\xef\xbb\xbfid;a;b\r\n007;"two\r\n""";s\r\n' >in.csv
+    row='{"id":"007","a":"two\n\"","b":"s","output":"@","finish_reason":"length"}'
+    expect() { cmp - <(echo "${row/@/$1}"); }
+    greedy --csv a -n 2 <in.csv | expect si
+    greedy --format '{a}{b}' -i in.csv -n 2 | expect ix
+    greedy --format 'two\n"{b}i' --records csv -n 1 <in.csv | expect x
+    greedy -p $'two\n"' --csv b -n 2 <in.csv | expect ix
+    fails 1 'stdin:1: there is no column "c"; the header has "id", "a", "b"' greedy --csv c <in.csv
+    fails 1 'for a table, use --records csv' greedy --format '{a}' <in.csv
+}
+
+@test "a key that exists is refused, and --into lets one filter follow another" {
+    echo '{"t":"on"}' | greedy --jsonl t -n 3 >first
+    for policy in error skip; do
+        fails 1 'stdin:1: the record already has "output"; .* --into NAME' \
+            greedy --jsonl output --bad-records $policy <first
+    done
+    [[ $(greedy --jsonl output --into more -n 2 <first) == \
+        '{"t":"on","output":"e t","finish_reason":"length","more":"wo","more_finish_reason":"length"}' ]]
+}
+
+@test "a bad record ends the input after the answers before it, or is skipped and counted" {
+    for bad in '{"t":null}' '{"t":"cut' '{"u":"one"}' '{"t":"longer than the context"}'; do
+        printf '%s\n' '{"t":"one"}' '{"t":"two"}' "$bad" '{"t":"on"}' >in.jsonl
+        fails 1 '^sample: stdin:3: ' greedy --jsonl t --too-long error <in.jsonl >out
+        sed 3d in.jsonl | greedy --jsonl t >clean
+        head -n 2 clean | cmp - out
+        fails 0 'bad records skipped: 1; the first was stdin:3: ' \
+            greedy --jsonl t --too-long error --bad-records skip <in.jsonl >out
+        cmp clean out
+    done
+    greedy --jsonl t --too-long skip <in.jsonl >out
+    [[ $(sed -n 3p out) == *'"output":null,"finish_reason":"error"}' && $(wc -l <out) == 4 ]]
+}
+
+@test "--logprobs adds the total of the log-probabilities" {
+    total=$(echo '{"t":"one"}' | greedy --jsonl t -n 3 --logprobs | sed 's/.*"logprob"://; s/}//')
+    near "$total" "$(greedy -p one -n 3 --logprobs | awk '{ sum += $2 } END { print sum }')" 0.00001
+}
+
+@test "records draw what the same lines do, in a batch or alone" {
+    hot() { sample "$model" -t 1.5 --top-k 4 -n 5 --seed 5 --precision fp32 --threads 1 "$@"; }
+    for _ in {1..30}; do printf 'o\none two\nsix\n'; done >lines
+    hot --lines <lines | sed 's/"/\\"/g' >expected
+    sed 's/.*/{"t":"&"}/' lines | hot --jsonl t | sed 's/.*"output":"//; s/","finish.*//' >out
+    cmp <(LC_ALL=C grep -an '^[ -~]*$' expected) <(LC_ALL=C grep -an '^[ -~]*$' out)
+    (($(sort -u out | wc -l) > 3))
+}
+
+# converse ANSWER PIECE...: sends each piece in one write, and expects a line with that in it.
+converse() {
+    local piece line
+    for piece in "${@:2}"; do
+        env printf '%s' "$piece" >&"${COPROC[1]}"
+        IFS= read -r -t 20 line <&"${COPROC[0]}"
+        [[ $line == *"$1"* ]]
+    done
+    local input=${COPROC[1]} pid=$COPROC_PID
+    exec {input}>&-
+    wait "$pid"
+}
+
+@test "a record is answered before more is awaited, whatever has come after it" {
+    one='{"t":"one"}'
+    coproc greedy --jsonl t -n 4 --bad-records skip
+    converse '"output":" two"' "$one"$'\n' "$one"$'\n\n' "$one"$'\n{bad\n' "$one"$'\n{"t"' $':"one"}\n'
+    coproc greedy --csv t -n 4
+    converse '"output":" two"' $'t,u\none,1\none,"a\n' $'b"\n'
+}
+
+@test "records take no more memory after 30,000 more" {
+    [[ -z ${SANITIZE:-} ]] || skip "the sanitizer holds on to freed memory"
+    mkfifo out
+    yes '{"id":1,"t":"o"}' | head -n 60000 >in.jsonl
+    sample "$model" --jsonl t -n 1 -t 0 --threads 1 -i in.jsonl >out 3>&- &
+    resident() { head -n "$1" >/dev/null && awk '$1 == "VmRSS:" { print $2 }' "/proc/$!/status"; }
+    { resident 10000 && resident 30000; } <out >kilobytes
+    near "$(head -n 1 kilobytes)" "$(tail -n 1 kilobytes)" 128
+    [[ $(wc -l <kilobytes) == 2 ]]
+}
+
+@test "-i names the text or the lines, which follow -p" {
+    printf 'e t' >text
+    [[ $(greedy -i text -n 2 </dev/null) == wo && $(greedy -p on -i - -n 2 --echo <text) == 'one two' ]]
+    printf 'e\ne t\n' >lines
+    [[ $(greedy -p on -i lines --lines -n 2 --echo) == $'one t\none two' ]]
+    fails 1 'none: No such file' greedy -i none
+}
+
+@test "-p alone leaves stdin unread, and says so only to a terminal" {
+    [[ $(printf 'a\nb\n' | while read -r _; do greedy -p one -n 2 2>&1; done) == ' t t' ]]
+    command -v script >/dev/null || skip "script(1) is not installed"
+    echo text >text
+    on_screen() { script -qec "$1 sample '$model' -p one -n 2 $2" /dev/null </dev/null; }
+    [[ $(on_screen '' '<text') == *'add -i -'* && $(on_screen 'cat text |' '') == *'add -i -'* ]]
+    [[ $(on_screen '' '</dev/null')$(on_screen '' '-i - <text') != *sample:* ]]
+}
+
+@test "options that do not go with records are refused" {
+    fails 2 '--jsonl and --lines cannot' greedy --jsonl t --lines
+    fails 2 '--jsonl and --format cannot' greedy --jsonl t --format '{t}'
+    fails 2 '--into needs --jsonl, --csv or --format' greedy -p one --into x
+    fails 2 "--format: '\{t' is not a field" greedy --format '{t' </dev/null
+    fails 2 'named by --csv, not --jsonl' greedy --jsonl t --records csv </dev/null
+}
