@@ -1,8 +1,8 @@
 # `make deps GOAL...` installs the system packages that those goals need, then makes them in a
 # second make, which finds the compilers that were not there for this one.
 
-PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libutf8proc-dev libjson-c-dev libutf8proc-dev libedit-dev \
-	libzstd-dev liblzma-dev libbz2-dev
+PACKAGES := gcc libc6-dev libopenblas0-pthread zlib1g-dev libpcre2-dev libutf8proc-dev libjson-c-dev \
+	libedit-dev libmd-dev libzstd-dev liblzma-dev libbz2-dev curl ca-certificates
 OPEN_MPI := openmpi-bin libopenmpi-dev
 PACKAGES_all := $(OPEN_MPI)
 PACKAGES_install := $(OPEN_MPI)
@@ -11,7 +11,7 @@ PACKAGES_check := $(COMPRESSORS) g++ bats libcmocka-dev libsimde-dev pkg-config 
 PACKAGES_check-emulated := $(PACKAGES_check)
 PACKAGES_check-ranks := $(PACKAGES_check) $(OPEN_MPI) iproute2 procps
 PACKAGES_check-faults := bats gnuplot-nox
-PACKAGES_recipes := curl bzip2 ca-certificates gnuplot-nox
+PACKAGES_recipes := bzip2 gnuplot-nox
 PACKAGES_check-examples := bats $(PACKAGES_recipes)
 PACKAGES_check-install := bats git clang $(OPEN_MPI)
 PACKAGES_check-bare := git debootstrap

@@ -24,6 +24,9 @@ quoted = '$(subst ','\'',$(1))'
 # Those files, from DATA if it has them.
 data = $(foreach name,$(1),$(or $(and $(DATA),$(wildcard $(DATA)/$(name))),$(DOWNLOADS)/$(name)))
 
+$(DOWNLOADS)/%/model.safetensors:
+	ckpt-fetch --cache $(DOWNLOADS) $*
+
 $(DOWNLOADS)/%:
 	../fetch-data $(DOWNLOADS) $*
 

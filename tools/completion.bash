@@ -20,4 +20,4 @@ _lmpipe() {
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$2")
 }
 
-complete -o default -F _lmpipe tok shard train train-plot ckpt-eval ckpt-convert sample chat
+complete -o default -F _lmpipe tok shard train train-plot ckpt-eval ckpt-convert ckpt-fetch sample chat

@@ -4,6 +4,7 @@ TOOLS := $(filter-out common,$(notdir $(patsubst %/,%,$(wildcard tools/*/))))
 PROGRAMS := $(addprefix $(BUILD)/bin/,$(TOOLS))
 COMMON_ARCHIVE := $(BUILD)/obj/tools/common.a
 LDLIBS_chat := -ledit
+LDLIBS_ckpt-fetch := -ljson-c -lmd
 
 all: $(PROGRAMS) $(COMMON_ARCHIVE)
 

@@ -1,7 +1,7 @@
 # Teaches GPT-2 to reply, from 1,100 instructions. Afterwards: chat out/run/best.safetensors
 include ../recipe.mk
 
-MODEL ?= $(call data,gpt2-model/model.safetensors gpt2-model/config.json gpt2-model/tokenizer.json)
+MODEL ?= $(call data,openai-community/gpt2/model.safetensors)
 CHATS ?= $(call data,chat/instruction-data.json)
 TRAIN ?= --steps 50 --batch 8
 QUESTION ?= What is the opposite of 'tall'?

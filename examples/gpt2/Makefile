@@ -2,7 +2,7 @@
 # The whole sets take an hour on two cores. For a look in minutes: make EVAL='--limit 500'
 include ../recipe.mk
 
-MODEL ?= $(call data,gpt2-model/model.safetensors gpt2-model/config.json gpt2-model/tokenizer.json)
+MODEL ?= $(call data,openai-community/gpt2/model.safetensors)
 EVAL ?= --precision fp32
 SCORED := $(OUT)/model.safetensors $(call setting,EVAL)
 

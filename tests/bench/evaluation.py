@@ -19,7 +19,6 @@ from pathlib import Path
 
 import torch
 from harness import Harness, Record
-from huggingface_hub import snapshot_download
 from tokenizer import processor
 
 CONTEXT = 1024
@@ -38,8 +37,8 @@ class Bench:
     def __init__(self, data: Path, threads: int) -> None:
         self.threads = threads
         torch.set_num_threads(threads)
-        names = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-        self.folder = Path(snapshot_download("openai-community/gpt2", allow_patterns=names))
+        fetched = subprocess.check_output(["ckpt-fetch", "openai-community/gpt2"], text=True)
+        self.folder = Path(fetched.removesuffix("\n"))
         subprocess.check_output(["ckpt-convert", "-q", self.folder, "gpt2.safetensors"])
         converter = Path(__file__).parents[2] / "examples/gpt2/hellaswag-jsonl"
         self.inputs = {

@@ -18,7 +18,6 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
 from tokenizer import processor
 from tokenizers import Tokenizer
 
@@ -169,8 +168,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=20480, help="for the perplexity")
     options = parser.parse_args()
 
-    names = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-    source = Path(snapshot_download("openai-community/gpt2", allow_patterns=names))
+    fetched = subprocess.check_output(["ckpt-fetch", "openai-community/gpt2"], text=True)
+    source = Path(fetched.removesuffix("\n"))
     text = gzip.decompress((options.data / "wikitext-2-raw/wiki.test.raw.gz").read_bytes()).decode()
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         os.chdir(folder)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The commands in the README and the manual, run as they are written. Only their size is changed, by
-# a train that adds flags of its own.
+# a train that adds flags of its own, and nothing is downloaded.
 
 load samples
 
@@ -17,7 +17,8 @@ case " \$* " in
 esac
 END
     ln -s "$(command -v cat)" bin/less
-    chmod +x bin/train
+    printf '%s\n' '#!/bin/sh' "echo '$PWD/files/gpt2'" >bin/ckpt-fetch
+    chmod +x bin/{train,ckpt-fetch}
 
     cd files || return
     prose 6000 >input.txt

@@ -18,9 +18,10 @@ setup_file() {
     sentences 200 | grep ' [a-z]' | as_json '{"text":"%s land"}' | gzip >eval/lambada_test.jsonl.gz
     sentences 200 | sed 'a 2\nthe\nking\nand\nqueen' | gzip >eval/hellaswag_val_full.txt.gz
     conversations >chat/instruction-data.json
-    tiny_gpt2 gpt2-model
+    mkdir openai-community
+    tiny_gpt2 openai-community/gpt2
     # The recipes ask for GPT-2's two files, but tok reads a tokenizer.json first.
-    cp gpt2-model/tokenizer.json gpt2
+    cp openai-community/gpt2/tokenizer.json gpt2
     touch gpt2/{encoder.json,vocab.bpe}.gz
 }
 

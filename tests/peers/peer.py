@@ -38,13 +38,12 @@ def contents(path):
 
 def hub_folder(repository, *names):
     """The folder that holds those files of a Hugging Face repository."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        paths = [hf_hub_download(repository, name) for name in names]
-    except Exception as error:
-        raise Skip(f"cannot get {repository} from the hub: {type(error).__name__}") from error
-    return Path(paths[0]).parent
+    for name in names:
+        result = subprocess.run(["ckpt-fetch", repository, name], capture_output=True, text=True)
+        if "cannot download from" in result.stderr or "(HTTP 4" in result.stderr:
+            raise Skip(result.stderr.splitlines()[-1])
+        assert result.returncode == 0, result.stderr
+    return Path(result.stdout.removesuffix("\n")).parent
 
 
 def llama_cpp_models() -> Path:
