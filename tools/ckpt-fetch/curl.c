@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
@@ -16,6 +17,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    HEADER_BYTES_LIMIT = 1 << 16
+};
 
 /* curl's exit statuses. */
 enum {
@@ -28,8 +33,8 @@ enum {
     CURL_HTTP2_STREAM = 92,
 };
 
-/* `streams` become its stdin, stdout and stderr. */
-static tn_status start(const http_request *request, const int streams[3], pid_t *child)
+/* `streams` become its stdin, stdout and stderr, and the file for the reply's headers. */
+static tn_status start(const http_request *request, const int streams[4], pid_t *child)
 {
     char offset[24];
     snprintf(offset, sizeof offset, "%" PRIu64, request->offset);
@@ -45,14 +50,14 @@ static tn_status start(const http_request *request, const int streams[3], pid_t 
         "--user-agent", "lmpipe/" TN_VERSION, /* NOLINT(bugprone-suspicious-missing-comma) */
         "--header", "@-",
         "--continue-at", offset,
-        "--write-out", "%{stderr}\1%{http_code}\n%header{x-error-code}\n%header{link}\n",
+        "--dump-header", "/dev/fd/3", "--suppress-connect-headers",
         "--url", request->url, NULL};
     /* clang-format on */
     signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, there is no exit status to collect */
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error == 0) {
-        for (int i = 0; i < 3 && error == 0; i++)
+        for (int i = 0; i < 4 && error == 0; i++)
             error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
         if (error == 0)
             error = posix_spawnp(child, "curl", &actions, NULL, (char **)arguments, environ);
@@ -76,28 +81,38 @@ static tn_status pass_body(int body, const http_request *request)
     return TN_OK;
 }
 
-static void take_line(char **text, char *line, size_t capacity)
+static void copy_line(char *to, size_t capacity, const char *from)
 {
-    const char *first = strsep(text, "\n");
-    snprintf(line, capacity, "%s", first ? first : "");
+    from += strspn(from, " \t");
+    snprintf(to, capacity, "%.*s", (int)strcspn(from, "\r\n"), from);
 }
 
-/* curl's stderr has its complaint, if any, and then what --write-out asked for. */
-static tn_status read_report(int messages, int exit_status, http_reply *reply)
+/* Each redirect has its own block of headers, and the last counts. */
+static tn_status read_headers(int fd, http_reply *reply)
 {
-    char text[4096] = "";
+    char text[HEADER_BYTES_LIMIT] = "";
+    size_t size;
+    TN_TRY(tn_read_fully(fd, "curl", text, sizeof text - 1, &size));
+    char *rest = text;
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        const char *value = line + strcspn(line, " :");
+        if (fnmatch("HTTP/* *", line, 0) == 0)
+            *reply = (http_reply){.status = (int)strtol(value, NULL, 10)};
+        else if (fnmatch("X-Error-Code:*", line, FNM_CASEFOLD) == 0)
+            copy_line(reply->error_code, sizeof reply->error_code, value + 1);
+        else if (fnmatch("Link:*", line, FNM_CASEFOLD) == 0)
+            copy_line(reply->link, sizeof reply->link, value + 1);
+    }
+    return TN_OK;
+}
+
+static tn_status read_outcome(int messages, int exit_status, http_reply *reply)
+{
+    char complaint[sizeof reply->cause] = "";
     size_t size;
     lseek(messages, 0, SEEK_SET);
-    TN_TRY(tn_read_fully(messages, "curl", text, sizeof text - 1, &size));
-    char *report = text;
-    char *complaint = strsep(&report, "\1");
-    take_line(&complaint, reply->cause, sizeof reply->cause);
-    char status[8];
-    take_line(&report, status, sizeof status);
-    take_line(&report, reply->error_code, sizeof reply->error_code);
-    take_line(&report, reply->link, sizeof reply->link);
-
-    reply->status = (int)strtol(status, NULL, 10);
+    TN_TRY(tn_read_fully(messages, "curl", complaint, sizeof complaint - 1, &size));
+    copy_line(reply->cause, sizeof reply->cause, complaint);
     reply->is_whole = exit_status == 0 && reply->status / 100 == 2;
     reply->refused_offset = exit_status == CURL_NO_RANGES || reply->status == 416;
     static const int passing[] = {CURL_HTTP2,       CURL_PARTIAL_FILE,   CURL_TIMED_OUT,
@@ -113,8 +128,9 @@ tn_status http_get(const http_request *request, http_reply *reply)
     *reply = (http_reply){0};
     TN_CLOSED int headers = memfd_create("headers", MFD_CLOEXEC);
     TN_CLOSED int messages = memfd_create("messages", MFD_CLOEXEC);
+    TN_CLOSED int reply_headers = memfd_create("reply", MFD_CLOEXEC);
     int ends[2];
-    if (headers < 0 || messages < 0 || pipe2(ends, O_CLOEXEC) != 0)
+    if (headers < 0 || messages < 0 || reply_headers < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return tn_fail_errno("cannot run curl");
     TN_CLOSED int body = ends[0];
     pid_t child = 0;
@@ -123,7 +139,7 @@ tn_status http_get(const http_request *request, http_reply *reply)
         if (request->token && dprintf(headers, "Authorization: Bearer %s\n", request->token) < 0)
             return tn_fail_errno("cannot run curl");
         lseek(headers, 0, SEEK_SET);
-        TN_TRY(start(request, (int[]){headers, its_output, messages}, &child));
+        TN_TRY(start(request, (int[]){headers, its_output, messages, reply_headers}, &child));
     }
     tn_status status = pass_body(body, request);
     if (status != TN_OK)
@@ -134,5 +150,6 @@ tn_status http_get(const http_request *request, http_reply *reply)
     TN_TRY(status);
     if (WIFSIGNALED(wait_status))
         return tn_fail(TN_ERROR_SYSTEM, "curl: %s", strsignal(WTERMSIG(wait_status)));
-    return read_report(messages, WEXITSTATUS(wait_status), reply);
+    TN_TRY(read_headers(reply_headers, reply));
+    return read_outcome(messages, WEXITSTATUS(wait_status), reply);
 }
