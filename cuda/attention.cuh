@@ -59,6 +59,31 @@ struct head_rows {
     {
         return data + index * stride;
     }
+
+    __device__ __forceinline__ bool has(int index) const
+    {
+        return index < count;
+    }
+};
+
+/* The same for the keys or values that a forward kernel reads, which may lie in the pages of a KV
+ * cache. Those before `first`, which no query sees, may have no page. */
+template <typename T>
+struct paged_rows {
+    T *data;
+    size_t stride;
+    const int32_t *pages;
+    int start, first, count, width;
+
+    __device__ __forceinline__ T *row(int index) const
+    {
+        return data + tn_paged_row(pages, (unsigned)(start + index)) * stride;
+    }
+
+    __device__ __forceinline__ bool has(int index) const
+    {
+        return index >= first && index < count;
+    }
 };
 
 enum class owning {
@@ -142,6 +167,13 @@ struct attention_block : tn_sequence {
     __device__ __forceinline__ head_rows<T> like_k(const void *matrix) const
     {
         return rows_in(matrix, job.key_stride, key_start, key_count, key_head);
+    }
+
+    __device__ __forceinline__ paged_rows<T> paged_like_k(const void *matrix) const
+    {
+        T *data = (T *)matrix + key_head * job.head_size;
+        return {data,         job.key_stride, job.key_pages,     key_start,
+                first_key(0), key_count,      (int)job.head_size};
     }
 
     __device__ __forceinline__ head_rows<T> rows_in(const void *matrix, size_t stride, int start,

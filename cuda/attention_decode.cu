@@ -18,10 +18,10 @@ struct decode_shared {
 };
 
 /* A lane's pack of a row, or zeros past the end of either. */
-template <typename T>
-__device__ __forceinline__ pack<PACK> load_or_zero(head_rows<T> rows, int row, int channel)
+template <typename Rows>
+__device__ __forceinline__ pack<PACK> load_or_zero(Rows rows, int row, int channel)
 {
-    if (row < rows.count && channel < rows.width)
+    if (rows.has(row) && channel < rows.width)
         return load<PACK>(rows.row(row) + channel);
     return {};
 }
@@ -43,8 +43,8 @@ static __global__ void __launch_bounds__(DECODE_THREADS) decode(const attention_
     for (int first = block.first_key(0); first < block.key_count; first += KEYS_AT_ONCE * teams) {
         pack<PACK> k[KEYS_AT_ONCE], v[KEYS_AT_ONCE];
         FOR_EACH (i, KEYS_AT_ONCE) {
-            k[i] = load_or_zero(block.like_k(job.k), first + i * teams + team, channel);
-            v[i] = load_or_zero(block.like_k(job.v), first + i * teams + team, channel);
+            k[i] = load_or_zero(block.paged_like_k(job.k), first + i * teams + team, channel);
+            v[i] = load_or_zero(block.paged_like_k(job.v), first + i * teams + team, channel);
         }
         FOR_EACH (i, KEYS_AT_ONCE) {
             float score = 0;

@@ -34,7 +34,8 @@ __device__ __forceinline__ float exponentiate(Scores &scores, int r, online_soft
     return correction;
 }
 
-template <int D>
+/* Training has an instance of its own, which spends nothing on pages. */
+template <int D, bool PAGED>
 static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const attention_job job)
 {
     constexpr int ROWS = WARP_ROWS<D>;
@@ -47,9 +48,15 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
     int block_start = block.first_tile_key(STREAMED_ROWS);
     int block_keys = block.key_end(block.first + OWNED_ROWS<D> - 1) - block_start;
 
+    auto like_k = [&](const void *matrix) {
+        if constexpr (PAGED)
+            return block.paged_like_k(matrix);
+        else
+            return block.like_k(matrix);
+    };
     auto fetch = [&](int step) {
-        fetch_tile(tiles.k[step % 2], block.like_k(job.k), block_start + step * STREAMED_ROWS);
-        fetch_tile(tiles.v[step % 2], block.like_k(job.v), block_start + step * STREAMED_ROWS);
+        fetch_tile(tiles.k[step % 2], like_k(job.k), block_start + step * STREAMED_ROWS);
+        fetch_tile(tiles.v[step % 2], like_k(job.v), block_start + step * STREAMED_ROWS);
     };
     if (block_keys > 0) {
         fetch_tile(tiles.q, block.like_q(job.q, block.head), block.first);
@@ -91,8 +98,9 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_forward(const atte
 template <int D>
 static tn_status launch_forward(cuda_device *device, const attention_job &job)
 {
-    return attention_launch(device, flash_forward<D>, job, owning::queries, OWNED_ROWS<D>,
-                            FLASH_THREADS, sizeof(forward_tiles<D>));
+    auto kernel = job.key_pages ? &flash_forward<D, true> : &flash_forward<D, false>;
+    return attention_launch(device, kernel, job, owning::queries, OWNED_ROWS<D>, FLASH_THREADS,
+                            sizeof(forward_tiles<D>));
 }
 
 tn_status attention_flash(cuda_device *device, const attention_job &job)

@@ -50,6 +50,21 @@ __device__ __forceinline__ void fetch_tile(swizzled_row<D> (&tile)[ROWS], head_r
     }
 }
 
+/* The same from pages, where each row is looked up. */
+template <int D, int ROWS>
+__device__ __forceinline__ void fetch_tile(swizzled_row<D> (&tile)[ROWS], paged_rows<bf16> from,
+                                           int first)
+{
+    constexpr int CHUNKS = D / PACK, ROWS_AT_ONCE = FLASH_THREADS / CHUNKS;
+    int row = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
+    FOR_EACH (i, ROWS / ROWS_AT_ONCE) {
+        int index = first + row + i * ROWS_AT_ONCE;
+        bool present = chunk * PACK < from.width && from.has(index);
+        copy_async_16(chunk_at(tile + i * ROWS_AT_ONCE, row, chunk),
+                      present ? from.row(index) + chunk * PACK : from.data, present);
+    }
+}
+
 __device__ __forceinline__ int tiles_in(int rows)
 {
     return (rows + STREAMED_ROWS - 1) / STREAMED_ROWS;

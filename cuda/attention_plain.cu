@@ -41,19 +41,19 @@ struct plain_tiles {
         }
     }
 
-    /* By a warp. Rows past the end become zeros. */
-    template <typename T>
-    __device__ __forceinline__ void copy(float *to, head_rows<T> from, int first, int count) const
+    /* By a warp. Rows that are not there become zeros. */
+    template <typename Rows>
+    __device__ __forceinline__ void copy(float *to, Rows from, int first, int count) const
     {
         for (int row = 0; row < count; row++)
             for (int c = threadIdx.x % WARP; c < width; c += WARP)
                 to[row * pitch + c] =
-                    first + row < from.count ? to_float(from.row(first + row)[c]) : 0;
+                    from.has(first + row) ? to_float(from.row(first + row)[c]) : 0;
     }
 
     /* By the block: replaces both streamed tiles. */
-    template <typename T>
-    __device__ __forceinline__ void stream(head_rows<T> a, head_rows<T> b, int first) const
+    template <typename Rows>
+    __device__ __forceinline__ void stream(Rows a, Rows b, int first) const
     {
         constexpr int SHARE = WARP / PLAIN_WARPS;
         int row = threadIdx.x / WARP * SHARE;
@@ -124,7 +124,7 @@ static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const atte
     }
     for (int first = block.first_tile_key(WARP);
          first < block.key_end(block.first + BLOCK_ROWS - 1); first += WARP) {
-        tiles.stream(block.like_k(job.k), block.like_k(job.v), first);
+        tiles.stream(block.paged_like_k(job.k), block.paged_like_k(job.v), first);
         row_numbers p = tiles.multiply_rows(0);
         int key = first + lane;
         FOR_EACH (r, ROWS) {

@@ -86,7 +86,7 @@ static tn_status open_device(const tn_device_options *options, tn_device **opene
     bool fp32 = options->precision == TN_PRECISION_FP32;
     device->backend = &tn_plugin_backend;
     device->precision = fp32 ? TN_PRECISION_FP32 : TN_PRECISION_BF16;
-    device->activation_type = device->weight_type = fp32 ? TN_F32 : TN_BF16;
+    device->activation_type = device->weight_type = device->cache_type = fp32 ? TN_F32 : TN_BF16;
     device->set_error = options->set_error;
     device->index = options->index;
 

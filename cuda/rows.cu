@@ -7,7 +7,8 @@ static __global__ void copy_rows(tn_copy_rows_args args)
     cell at = this_cell<N>(args.width);
     if (at.row >= args.rows)
         return;
-    size_t to_row = args.to_rows ? (size_t)args.to_rows[at.row] : at.row;
+    size_t to_row =
+        tn_paged_row(args.to_pages, args.to_rows ? (size_t)args.to_rows[at.row] : at.row);
     size_t from_row = args.from_rows ? (size_t)args.from_rows[at.row] : at.row;
     T *to = (T *)args.to + to_row * args.to_stride + at.column;
     const T *from = (const T *)args.from + from_row * args.from_stride + at.column;

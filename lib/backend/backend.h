@@ -11,7 +11,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or operations.h: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 3
+#define TN_BACKEND_VERSION 4
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
@@ -40,6 +40,7 @@ typedef struct tn_device {
     tn_precision precision; /* never auto */
     tn_dtype activation_type;
     tn_dtype weight_type; /* if not fp32, training keeps fp32 master weights beside these */
+    tn_dtype cache_type;  /* of the KV cache: 16 bits, unless fp32 was asked for */
     bool is_host;         /* its memory is ordinary memory, so a mapped file can serve as weights */
     struct tn_pool *pool; /* its host threads, for tn_pool_run between operations; NULL if none */
 } tn_device;

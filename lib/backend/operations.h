@@ -191,8 +191,16 @@ typedef struct tn_sequence {
 } tn_sequence;
 
 enum {
-    TN_HEAD_SIZE_LIMIT = 256
+    TN_HEAD_SIZE_LIMIT = 256,
+    TN_PAGE_ROWS = 16,
 };
+
+/* The KV cache is paged, as in vLLM's PagedAttention. Its rows are named as if each sequence's were
+ * consecutive, and a page table says where each TN_PAGE_ROWS of them lie. NULL is no paging. */
+TN_PORTABLE size_t tn_paged_row(const int32_t *pages, size_t row)
+{
+    return pages ? (size_t)pages[row / TN_PAGE_ROWS] * TN_PAGE_ROWS + row % TN_PAGE_ROWS : row;
+}
 
 /* For each sequence and head h, with the keys and values of head h / (heads / kv_heads) (GQA):
  *
@@ -202,12 +210,15 @@ enum {
  * j <= i + key_count - query_count. With a sliding window it sees only the last `window` of those,
  * and tiles of keys before them are skipped. A query that sees no key yields zeros. The query
  * ranges cover each row once. Either count may be 0. Key rows outside every range may hold garbage.
- */
+ *
+ * With a page table there is no backward, and a key that no query sees need not have a page. */
 typedef struct tn_attention_args {
     void *y;           /* [rows, heads * head_size] */
     float *log_sums;   /* [rows, heads] log of the softmax's denominator, for backward; or NULL */
     const void *q;     /* [rows, query_stride] */
     const void *k, *v; /* [key_rows, key_stride] */
+    const int32_t *key_pages; /* the page table of k and v, or NULL */
+    tn_dtype key_type;        /* of k and v: activation_type, or with pages, on the CPU, f16 */
     const tn_sequence *sequences;
     float scale; /* positive; usually tn_attention_scale */
     bool causal;
@@ -260,13 +271,17 @@ typedef struct tn_classifier_gradients {
 
 /*     to[to_rows[r]] = from[from_rows[r]]
  *
- * on activations; a list that is NULL stands for 0, 1, 2, ... The two may be one buffer, if no row
- * is both read and written. It fills the KV cache and picks rows to sample from, so it has no
- * backward. */
+ * where a list that is NULL stands for 0, 1, 2, ... The two may be one buffer, if no row is both
+ * read and written. It fills the KV cache and picks rows to sample from, so it has no backward.
+ *
+ * Both types are activation_type, but on the CPU `to`, or both, may be f16. Rounding to f16 is to
+ * the nearest, and a number beyond its range becomes the largest of that sign. */
 typedef struct tn_copy_rows_args {
     void *to;
     const void *from;
     const int32_t *to_rows, *from_rows; /* [rows] */
+    const int32_t *to_pages;            /* the page table of `to`, or NULL */
+    tn_dtype to_type, from_type;
     size_t rows, width, to_stride, from_stride;
 } tn_copy_rows_args;
 

@@ -7,13 +7,18 @@ enum {
 
 static void copy_rows(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
-    (void)worker;
     const tn_copy_rows_args *args = job;
+    size_t to_size = tn_dtype_size(args->to_type), from_size = tn_dtype_size(args->from_type);
     for (size_t row = first; row < end; row++) {
-        size_t to = args->to_rows ? (size_t)args->to_rows[row] : row;
-        size_t from = args->from_rows ? (size_t)args->from_rows[row] : row;
-        memcpy((float *)args->to + to * args->to_stride,
-               (const float *)args->from + from * args->from_stride, args->width * sizeof(float));
+        size_t to_row =
+            tn_paged_row(args->to_pages, args->to_rows ? (size_t)args->to_rows[row] : row);
+        size_t from_row = args->from_rows ? (size_t)args->from_rows[row] : row;
+        void *to = (char *)args->to + to_row * args->to_stride * to_size;
+        const void *from = (const char *)args->from + from_row * args->from_stride * from_size;
+        if (args->to_type == args->from_type)
+            memcpy(to, from, args->width * to_size);
+        else
+            worker->kernels->narrow_to_f16(to, from, args->width);
     }
 }
 

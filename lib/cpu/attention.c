@@ -1,5 +1,5 @@
 /* FlashAttention, for training and prefill: a tile of queries against a tile of keys at a time,
- * with an online softmax. Heads are read in place, and tiles that the causal mask or the sliding
+ * with an online softmax. Tiles that the causal mask or the sliding
  * window hides are skipped. */
 #include "cpu/attention_decode.h"
 #include "cpu/gemm.h"
@@ -102,16 +102,38 @@ typedef struct softmax_state {
     float maxima[QUERY_TILE], sums[QUERY_TILE];
 } softmax_state;
 
+/* One head of a tile's keys, or of its values, as floats. From a KV cache they are gathered into
+ * `space`, with zeros for those before every query's window, which may have no page. */
+static cpu_view key_rows(cpu_worker *worker, const query_tile *tile, const void *matrix, size_t key,
+                         float *space)
+{
+    const tn_attention_args *args = tile->args;
+    if (!args->key_pages)
+        return (cpu_view){(const float *)matrix + key_offset(args, tile->sequence, tile->head, key),
+                          .stride = args->key_stride};
+    size_t size = args->head_size, column = tile->head / (args->heads / args->kv_heads) * size;
+    for (size_t i = 0; i < tn_min(KEY_TILE, tile->keys - key); i++) {
+        if (args->window > 0 && (ptrdiff_t)(key + i + args->window) < tile->visible) {
+            memset(space + i * size, 0, size * sizeof *space);
+            continue;
+        }
+        size_t row = tn_paged_row(args->key_pages, (size_t)tile->sequence.key_start + key + i);
+        size_t offset = (row * args->key_stride + column) * tn_dtype_size(args->key_type);
+        worker->kernels->widen(space + i * size, (const char *)matrix + offset, args->key_type,
+                               size);
+    }
+    return (cpu_view){space, .stride = size};
+}
+
 static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t key,
                            softmax_state *state)
 {
     const tn_attention_args *args = tile->args;
     size_t size = args->head_size, width = args->heads * size;
-    size_t offset = key_offset(args, tile->sequence, tile->head, key);
-    float *y = (float *)args->y + tile->y;
+    float *y = (float *)args->y + tile->y, *space = worker->scratch + SCORE_FLOATS;
     cpu_view q = {(const float *)args->q + tile->q, CPU_K_MAJOR, args->query_stride};
-    cpu_view k = {(const float *)args->k + offset, CPU_K_MAJOR, args->key_stride};
-    cpu_view v = {(const float *)args->v + offset, CPU_MN_MAJOR, args->key_stride};
+    cpu_view k = key_rows(worker, tile, args->k, key, space);
+    k.layout = CPU_K_MAJOR;
 
     cpu_scores scores = scores_at(tile, key, worker->scratch);
     softmax_state before = *state;
@@ -133,6 +155,8 @@ static void attend_to_keys(cpu_worker *worker, const query_tile *tile, size_t ke
         worker->kernels->drop(scores.data + i * scores.stride, &mask, cpu_visible(&scores, i));
     }
     cpu_view p = {scores.data, CPU_K_MAJOR, scores.stride};
+    cpu_view v = key_rows(worker, tile, args->v, key, space);
+    v.layout = CPU_MN_MAJOR;
     cpu_gemm(worker, &(cpu_gemm_args){y, width, continues, p, v, tile->rows, size, scores.columns});
 }
 

@@ -2,7 +2,7 @@
  * all its keys, or the last of them in a sliding window.
  *
  * Its time goes in reading the KV cache, so a task takes a span of whole rows, with all their
- * heads, rather than one head of every row. Nothing is rounded. For each head, a span yields
+ * heads, rather than one head of every row. The arithmetic is fp32. For each head, a span yields
  *
  *     maximum = max s,    sum = sum exp(s - maximum),    y = sum exp(s - maximum) v
  *
@@ -13,7 +13,6 @@
 #include <math.h>
 
 enum {
-    SPAN_KEYS = 32,
     PASS_FLOATS = 1 << 19, /* of span results, about; more sequences take further passes */
 };
 
@@ -54,7 +53,7 @@ static tn_sequence within_window(const tn_attention_args *args, tn_sequence sequ
 bool cpu_is_decoding(const tn_attention_args *args, tn_sequence sequence)
 {
     return sequence.query_count == 1 && sequence.key_count > 0 && !args->log_sums &&
-           args->dropout.rate == 0 && args->heads <= CPU_SCRATCH_FLOATS / SPAN_KEYS;
+           args->dropout.rate == 0 && args->heads <= CPU_SCRATCH_FLOATS / CPU_SPAN_KEYS;
 }
 
 bool cpu_is_all_decoding(const tn_attention_args *args)
@@ -70,25 +69,32 @@ static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
     const decode_job *job = state;
     const tn_attention_args *args = job->args;
     tn_sequence sequence = within_window(args, job->sequences[index / job->spans]);
-    size_t key = index % job->spans * SPAN_KEYS;
+    size_t key = index % job->spans * CPU_SPAN_KEYS;
     if (!cpu_is_decoding(args, sequence) || key >= (size_t)sequence.key_count)
         return;
     span_result result = result_of(job, index / job->spans, index % job->spans);
-    size_t offset = ((size_t)sequence.key_start + key) * args->key_stride;
     cpu_key_span span = {
         .y = result.y,
         .weights = worker->scratch,
         .q = (const float *)args->q + (size_t)sequence.query_start * args->query_stride,
-        .k = (const float *)args->k + offset,
-        .v = (const float *)args->v + offset,
-        .keys = tn_min(SPAN_KEYS, (size_t)sequence.key_count - key),
-        .stride = args->key_stride,
+        .k = args->k,
+        .v = args->v,
+        .dtype = args->key_type,
+        .keys = tn_min(CPU_SPAN_KEYS, (size_t)sequence.key_count - key),
         .kv_heads = args->kv_heads,
         .group = args->heads / args->kv_heads,
         .head_size = args->head_size,
     };
-    cpu_scores scores = {span.weights,        args->heads,          span.keys,
-                         .stride = span.keys, .visible = SPAN_KEYS, .scale = args->scale};
+    for (size_t i = 0; i < TN_COUNT(span.offsets); i++) {
+        size_t row = (size_t)sequence.key_start + tn_min(key + i, (size_t)sequence.key_count - 1);
+        span.offsets[i] = tn_paged_row(args->key_pages, row) * args->key_stride;
+    }
+    cpu_scores scores = {span.weights,
+                         args->heads,
+                         span.keys,
+                         .stride = CPU_SPAN_KEYS,
+                         .visible = CPU_SPAN_KEYS,
+                         .scale = args->scale};
     for (size_t head = 0; head < args->heads; head++)
         result.maxima[head] = -FLT_MAX;
     worker->kernels->score_keys(&span);
@@ -102,7 +108,7 @@ static void add_spans_of_head(cpu_worker *worker, const decode_job *job, size_t 
     const tn_attention_args *args = job->args;
     tn_sequence sequence = within_window(args, job->sequences[number]);
     size_t size = args->head_size;
-    size_t spans = tn_divide_up((size_t)sequence.key_count, SPAN_KEYS);
+    size_t spans = tn_divide_up((size_t)sequence.key_count, CPU_SPAN_KEYS);
     float largest = -FLT_MAX, sum = 0;
     for (size_t span = 0; span < spans; span++)
         largest = fmaxf(largest, result_of(job, number, span).maxima[head]);
@@ -137,7 +143,7 @@ tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args
     if (max_keys == 0)
         return TN_OK;
 
-    decode_job job = {args, .spans = tn_divide_up(max_keys, SPAN_KEYS)};
+    decode_job job = {args, .spans = tn_divide_up(max_keys, CPU_SPAN_KEYS)};
     size_t each = job.spans * result_floats(args);
     size_t step = tn_min(tn_divide_up(PASS_FLOATS, each), args->sequence_count);
     TN_TRY(cpu_reserve(device, CPU_PARTIAL_SUMS, step * each, &job.results));

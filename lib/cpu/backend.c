@@ -34,11 +34,13 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
 
     TN_OWNED(cpu_device) *device = NULL;
     TN_TRY(TN_ALLOC(device, 1));
-    device->base = (tn_device){.backend = &tn_cpu_backend,
-                               .precision = bf16 ? TN_PRECISION_BF16 : TN_PRECISION_FP32,
-                               .activation_type = TN_F32,
-                               .weight_type = TN_F32,
-                               .is_host = true};
+    device->base =
+        (tn_device){.backend = &tn_cpu_backend,
+                    .precision = bf16 ? TN_PRECISION_BF16 : TN_PRECISION_FP32,
+                    .activation_type = TN_F32,
+                    .weight_type = TN_F32,
+                    .cache_type = options->precision == TN_PRECISION_FP32 ? TN_F32 : TN_F16,
+                    .is_host = true};
     device->isa = isa;
     device->gemm_kernels = bf16 && isa->bf16 ? isa->bf16 : &isa->kernels->floats;
     device->quantized = isa->vnni ? isa->vnni : &isa->kernels->quantized;

@@ -115,13 +115,22 @@ typedef struct cpu_score_gradients {
     cpu_mask mask;
 } cpu_score_gradients;
 
-/* One query, and a few successive rows of keys and values. */
+enum {
+    CPU_SPAN_KEYS = 32,
+    CPU_KEYS_AT_ONCE = 4, /* divides that */
+};
+
+/* One query, and a few successive keys with their values. */
 typedef struct cpu_key_span {
-    float *y;                                        /* [heads, head_size] */
-    float *weights;                                  /* [heads, keys] */
-    const float *q;                                  /* [heads, head_size] */
-    const float *k, *v;                              /* [keys, stride] */
-    size_t keys, stride, kv_heads, group, head_size; /* heads = kv_heads * group */
+    float *y;       /* [heads, head_size] */
+    float *weights; /* [heads, CPU_SPAN_KEYS] */
+    const float *q; /* [heads, head_size] */
+    const void *k, *v;
+    tn_dtype dtype; /* of those two: fp32 or f16 */
+    /* Where each key begins in k. The next few are there to be prefetched, and past the sequence's
+     * end its last is repeated. */
+    size_t offsets[CPU_SPAN_KEYS + CPU_KEYS_AT_ONCE];
+    size_t keys, kv_heads, group, head_size; /* heads = kv_heads * group */
 } cpu_key_span;
 
 static inline size_t cpu_visible(const cpu_scores *scores, size_t row)
@@ -138,6 +147,7 @@ typedef struct cpu_kernels {
 
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
+    void (*narrow_to_f16)(uint16_t *to, const float *from, size_t count);
     void (*widen_scaled)(float *to, tn_matrix from, float view, float offset, size_t count);
     void (*add)(float *to, const float *from, size_t count);
     void (*scale)(float *to, const float *from, float view, float offset, size_t count);

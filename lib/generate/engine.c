@@ -1,7 +1,6 @@
 /* The public engine handle: its settings, and sizing its KV cache. */
 #include "generate/engine.h"
 
-#include "base/host.h"
 #include "base/memory.h"
 #include "base/pool.h"
 
@@ -9,8 +8,7 @@
 #include <unistd.h>
 
 enum {
-    STOP_LIMIT = 256,
-    CACHE_BUDGET = 1 << 30, /* bytes; fewer requests run at once where theirs would take more */
+    STOP_LIMIT = 256
 };
 
 static const tn_engine defaults = {
@@ -159,11 +157,10 @@ void tn_engine_free(tn_engine *engine)
     free(engine);
 }
 
-static size_t affordable_slots(const tn_lm *lm)
+/* The cache's rows, sources' included, are numbered in 31 bits. */
+static size_t most_slots(const tn_lm *lm)
 {
-    size_t budget = tn_min(CACHE_BUDGET, tn_host_memory() / 4);
-    size_t rows = lm->config.has_encoder ? 2 * lm->context : lm->context;
-    return tn_min(budget / tn_size_product(rows, tn_kv_cache_row_bytes(lm->model)), TN_BEAM_LIMIT);
+    return tn_min(INT32_MAX / (2 * tn_round_up(lm->context, TN_PAGE_ROWS)), TN_BEAM_LIMIT);
 }
 
 tn_status tn_engine_open(tn_engine *engine, tn_lm *lm)
@@ -172,7 +169,7 @@ tn_status tn_engine_open(tn_engine *engine, tn_lm *lm)
     TN_TRY(tn_expect_open(lm));
     close_engine(engine); /* whatever a failed attempt left */
     size_t width = tn_slots_needed(&engine->options);
-    size_t parallel = tn_max(1, tn_min(engine->parallel, affordable_slots(lm) / width));
+    size_t parallel = tn_max(1, tn_min(engine->parallel, most_slots(lm) / width));
     TN_TRY(tn_generator_create(lm->model, parallel * width, lm->context, &engine->generator));
     engine->sampler_count = (size_t)tn_pool_threads(lm->model->device->pool);
     TN_TRY(TN_ALLOC(engine->samplers, engine->sampler_count));

@@ -1,7 +1,8 @@
 /* Sequences that grow one token at a time, each in its own slot of a KV cache.
  *
  * Append to any of the slots, run, and read each one's logits. A run computes only the tokens that
- * are not yet cached, prefill and decode alike, for all slots in one ragged batch. */
+ * are not yet cached, prefill and decode alike, for all slots in one ragged batch. A slot
+ * first takes the longest prefix of its tokens that any other has, by sharing that one's pages. */
 #ifndef GENERATE_GENERATOR_H
 #define GENERATE_GENERATOR_H
 
@@ -14,9 +15,17 @@ typedef struct tn_slot {
     size_t cached;       /* how many of them the cache holds */
     size_t pinned;       /* leading tokens kept when the context slides; the caller sets it */
     const float *logits; /* [config.vocabulary], if the latest run reached its last token */
+    bool shares;         /* it gives and takes prefixes; the caller sets it */
+    bool is_preempted;   /* runs pass over it; the caller sets it */
 
-    /* An encoder-decoder's source: its rows of the cache and of the generator's tokens. */
-    size_t source_start, source_count;
+    size_t computed;   /* how many tokens the latest run computed for it */
+    uint64_t last_run; /* the number of the latest run that computed any */
+    size_t queued;     /* tokens after the cached ones that are in the batch being put together */
+    size_t mapped;     /* rows that may have pages: `cached`, until that is lowered */
+    size_t branch;     /* where others are likely to part from it: a window keeps rows for that */
+
+    /* An encoder-decoder's source, which lies after the slot's own rows and tokens. */
+    size_t source_count;
     bool has_new_source; /* which the next run encodes */
 } tn_slot;
 
@@ -24,9 +33,12 @@ typedef struct tn_generator {
     tn_slot *slots;
     size_t slot_count;
     size_t context; /* the most tokens that a slot holds */
+    size_t stride;  /* from one slot's rows of the cache, or tokens, to the next one's */
+    uint64_t runs;
     tn_kv_cache *cache;
+    size_t cache_limit; /* the bytes that the device can spare for it; see budget.h */
     tn_runner *runner;
-    uint32_t *tokens; /* [slot_count, context], and as many again for sources */
+    uint32_t *tokens; /* [slot_count, stride] */
     float *logits;    /* [slot_count, config.vocabulary] */
 } tn_generator;
 
@@ -45,6 +57,14 @@ void tn_generator_append(const tn_generator *generator, tn_slot *slot, const uin
 /* Keeps at most the first `count` tokens, and only those that the cache holds. */
 void tn_slot_truncate(tn_slot *slot, size_t count);
 
+/* Gives back the pages that a slot no longer needs. A run does so too. */
+void tn_generator_trim(const tn_generator *generator, tn_slot *slot);
+
+/* The most of the first ids that a slot which shares has, or is about to compute. If `except` is a
+ * slot, it is left out. */
+size_t tn_generator_longest_match(const tn_generator *generator, const uint32_t *ids, size_t count,
+                                  const tn_slot *except);
+
 /* How many of the first ids the slot has in the cache. */
 size_t tn_slot_shared_prefix(const tn_slot *slot, const uint32_t *ids, size_t count);
 
@@ -58,17 +78,11 @@ void tn_generator_set_prompt(const tn_generator *generator, tn_slot *slot, const
 void tn_generator_set_source(const tn_generator *generator, tn_slot *slot, const uint32_t *ids,
                              size_t count);
 
-/* Makes a slot the same as another, whose source it then shares. Unless it is empty it must have
- * that source already. The cache is copied only from where their tokens differ. */
+/* Makes a slot the same as another, source and all. They share pages, so it costs little. */
 tn_status tn_generator_fork(const tn_generator *generator, tn_slot *to,
                             const tn_slot *from) TN_CHECKED;
 
 /* Chunked prefill: each slot gets at most `chunk` tokens further, unless that is 0. */
 tn_status tn_generator_run(tn_generator *generator, size_t chunk) TN_CHECKED;
-
-static inline size_t tn_slot_next_chunk(const tn_slot *slot, size_t chunk)
-{
-    return tn_min(slot->count - slot->cached, chunk ? chunk : SIZE_MAX);
-}
 
 #endif

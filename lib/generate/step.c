@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "base/pool.h"
 #include "base/random.h"
-#include "generate/engine.h"
+#include "generate/budget.h"
 
 #include <stdio.h>
 
@@ -23,6 +23,7 @@ void tn_engine_remove(tn_request *request)
         size_t kept = request->options.beam ? request->prompt.count : SIZE_MAX;
         for (size_t i = 0; i < tn_slots_needed(&request->options); i++)
             tn_slot_truncate(&request->slot[i], i == 0 && request->options.prefix_cache ? kept : 0);
+        request->slot->is_preempted = false;
         mark_slots(request, false);
     }
     tn_beam_free(TN_TAKE(request->beam));
@@ -63,6 +64,7 @@ static tn_status start(tn_request *request, tn_slot *slot)
     for (size_t i = options->prefix_cache; i < tn_slots_needed(options); i++)
         tn_slot_truncate(&slot[i], 0);
     slot->pinned = request->pinned;
+    slot->shares = options->prefix_cache;
     if (lm->config.has_encoder)
         tn_generator_set_source(generator, slot, request->prompt.data, request->prompt.count);
     else
@@ -102,24 +104,35 @@ static void check(tn_request *request, tn_status status)
         tn_request_fail(request, status);
 }
 
-/* Puts the work for the next run in the slots. Says whether that includes any prompt's prefill. */
-static bool schedule(tn_engine *engine)
+/* Puts the work for the next run in the slots. */
+static void schedule(tn_engine *engine)
 {
-    bool prefills = false;
+    tn_budget budget = tn_budget_plan(engine);
     for (tn_request *request = TAILQ_FIRST(&engine->queue), *next; request; request = next) {
         next = TAILQ_NEXT(request, link);
-        tn_slot *slot = request->slot ? request->slot : find_slots(engine, request);
-        if (!slot)
-            break;
-        check(request, request->slot ? feed(request) : start(request, slot));
-        if (request->is_decoding || request->is_finished)
+        if (request->slot) {
+            if (request->slot->is_preempted)
+                request->slot->is_preempted = !tn_budget_admit(&budget, request);
+            if (!request->slot->is_preempted)
+                check(request, feed(request));
             continue;
-        prefills = true;
-        engine->prefill_tokens += slot->has_new_source
-                                      ? slot->source_count
-                                      : tn_slot_next_chunk(slot, engine->prefill_chunk);
+        }
+        tn_slot *slot = find_slots(engine, request);
+        if (!slot || !tn_budget_admit(&budget, request))
+            break;
+        check(request, start(request, slot));
     }
-    return prefills;
+}
+
+/* The tokens of prompts that the latest run computed. For an encoder-decoder, that is sources. */
+static size_t count_prefill(const tn_engine *engine)
+{
+    size_t count = 0;
+    const tn_request *request = TAILQ_FIRST(&engine->queue);
+    for (; request && request->slot; request = TAILQ_NEXT(request, link))
+        if (!request->is_decoding && request->slot->computed > 0)
+            count += tn_max(request->slot->computed, request->slot->source_count);
+    return count;
 }
 
 /* Runs on any thread, beside other requests' draws, so it changes nothing but its own request. */
@@ -211,13 +224,15 @@ tn_status tn_engine_step(tn_engine *engine)
 {
     TN_TRY(tn_expect_open(engine));
     double started = tn_seconds();
-    bool prefills = schedule(engine);
+    schedule(engine);
     tn_status status = tn_generator_run(engine->generator, engine->prefill_chunk);
     if (status != TN_OK) {
         fail_running(engine, status);
         return status;
     }
-    size_t chosen = choose_tokens(engine);
+    size_t prefilled = count_prefill(engine), chosen = choose_tokens(engine);
+    bool prefills = prefilled > 0;
+    engine->prefill_tokens += prefilled;
     engine->decode_tokens += prefills ? 0 : chosen;
     *(prefills ? &engine->prefill_seconds : &engine->decode_seconds) += tn_seconds() - started;
     return TN_OK;

@@ -19,7 +19,8 @@ typedef struct tn_tensor {
     void *gradient; /* NULL until the first contribution arrives */
     size_t rows, columns;
     tn_dtype dtype;
-    bool wants_gradient; /* the tape is recording, and this depends on a trainable parameter */
+    const int32_t *pages; /* on the device: the page table, if this is a layer of the KV cache */
+    bool wants_gradient;  /* the tape is recording, and this depends on a trainable parameter */
 } tn_tensor;
 
 typedef struct tn_tape tn_tape;

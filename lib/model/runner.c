@@ -151,6 +151,8 @@ static tn_status check_and_upload(const tn_runner *runner)
         TN_TRY(check_sources(runner));
     TN_TRY(
         tn_model_reach(runner->model, tn_max(runner->batch->max_keys, runner->batch->max_source)));
+    if (runner->options.cache)
+        TN_TRY(tn_kv_cache_prepare(runner->options.cache, runner->batch));
     return tn_batch_upload(runner->batch);
 }
 
@@ -258,6 +260,7 @@ tn_status tn_run_encoder(tn_runner *runner)
         return tn_fail(TN_ERROR_ARGUMENT, "encoding needs a model with an encoder, and a cache");
     TN_TRY(check_rows(runner, sources));
     TN_TRY(tn_model_reach(runner->model, sources->max_keys));
+    TN_TRY(tn_kv_cache_prepare(runner->options.cache, sources));
     TN_TRY(tn_batch_upload(sources));
     tn_tape_begin(runner->tape, false);
     tn_cache_sources(

@@ -45,8 +45,8 @@ tn_status tn_continuations_create(tn_model *model, size_t context, bool shares_c
     size_t rows = BATCH_ROWS + context;
     TN_OWNED(tn_continuations) *list = NULL;
     TN_TRY(TN_ALLOC(list, 1));
-    if (shares_contexts)
-        TN_TRY(tn_kv_cache_create(model, rows, &list->cache));
+    if (shares_contexts) /* unrounded, so that sharing changes no score */
+        TN_TRY(tn_kv_cache_create(model, rows, model->device->activation_type, &list->cache));
     TN_TRY(tn_runner_create(model, &(tn_runner_options){rows, BATCH_ROWS, list->cache},
                             &list->runner));
     TN_TRY(TN_ALLOC(list->targets, context));

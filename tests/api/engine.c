@@ -201,7 +201,7 @@ TEST(a_prefix_that_is_in_the_cache_is_not_computed_again)
     SET("temperature", "0", "logprobs", "true", "tokens", "1", "parallel", "2");
     assert_ok(tn_engine_open(engine, lm));
     const char *prompts[] = {"1234", "1789", "123456", "17890", "17890"};
-    const double computed[] = {4, 8, 10, 11, 16};
+    const double computed[] = {4, 7, 9, 10, 15};
     for (size_t i = 0; i < COUNT(prompts); i++) {
         SET("prefix-cache", i < 4 ? "true" : "false");
         assert_greedy(prompts[i], finish(submit(prompts[i]), "length"));

@@ -95,16 +95,17 @@ static void advance(const fixture *f, tn_runner *runner, reader *readers, const 
 }
 
 /* One text goes token by token from its start. Beside it another is prefilled in chunks, and then
- * copied, to be continued in two ways up to the end of the context. Those two share a source,
+ * shared, to be continued in two ways up to the end of the context. Those two share a source,
  * which is encoded after the first text has begun. */
 void cached_logits_match_one_pass(fixture *f)
 {
     TN_OWNED(tn_kv_cache) *cache = NULL;
-    tap_require(tn_kv_cache_create(f->model, 5 * CONTEXT + 1, &cache));
+    tap_require(
+        tn_kv_cache_create(f->model, 5 * CONTEXT + 1, f->model->device->cache_type, &cache));
     TN_OWNED(tn_runner) *runner = make_runner(f, cache);
-    reader readers[] = {{make_text(f, 0, 7, 0), CONTEXT + 1, 4 * CONTEXT + 1},
-                        {make_text(f, 1, CONTEXT, 0), 2 * CONTEXT + 1, 3 * CONTEXT + 1},
-                        {make_text(f, 2, CONTEXT, 0), 1, 3 * CONTEXT + 1}};
+    reader readers[] = {{make_text(f, 0, 7, 0), 2 * CONTEXT + 1, 4 * CONTEXT + 1},
+                        {make_text(f, 1, CONTEXT, 0), 0, 3 * CONTEXT + 1},
+                        {make_text(f, 2, CONTEXT, 0), CONTEXT, 3 * CONTEXT + 1}};
     encode(runner, readers, 1);
     advance(f, runner, readers, (size_t[]){1}, 1);
     encode(runner, readers + 1, 1);
@@ -114,7 +115,8 @@ void cached_logits_match_one_pass(fixture *f)
     size_t shared = readers[2].position = readers[1].position;
     memcpy(readers[2].text.tokens, readers[1].text.tokens, shared * sizeof(uint32_t));
     memcpy(readers[2].text.source, readers[1].text.source, sizeof readers[1].text.source);
-    tap_require(tn_kv_cache_copy(cache, readers[2].cache_start, readers[1].cache_start, shared));
+    tn_kv_cache_share(cache, readers[2].cache_start, readers[1].cache_start, shared);
+    tn_kv_cache_slide(cache, readers[1].cache_start, shared, 0);
     while (readers[1].position < CONTEXT)
         advance(f, runner, readers, (size_t[]){1, 1, 1}, 3);
 }

@@ -1,15 +1,19 @@
 /* The cases for attention. */
 #include "ops/trial.h"
 
+#include "base/random.h"
+
 enum {
     CAUSAL = OWN_FLAG,
     PACKED = OWN_FLAG << 1, /* q, k and v side by side in one buffer; otherwise k and v only */
-    /* With FORWARD: the keys lie in slots of a cache, in reverse order, with NaN between them. */
+    /* With FORWARD: the keys lie in the shuffled pages of a cache, with NaN in the rows that no
+     * query sees, and no page where all are so. */
     CACHED = OWN_FLAG << 2,
-    SHARED = OWN_FLAG << 3, /* with FORWARD: all key ranges start at row 0 */
-    LOOSE = OWN_FLAG << 4,  /* max_queries and max_keys are more than any sequence has */
-    SHARP = OWN_FLAG << 5,  /* scores beyond 88, where exp overflows a float */
-    SCALED = OWN_FLAG << 6, /* by 1 / head_size, not by its root */
+    SHARED = OWN_FLAG << 3,   /* with FORWARD: all key ranges start at row 0 */
+    LOOSE = OWN_FLAG << 4,    /* max_queries and max_keys are more than any sequence has */
+    SHARP = OWN_FLAG << 5,    /* scores beyond 88, where exp overflows a float */
+    SCALED = OWN_FLAG << 6,   /* by 1 / head_size, not by its root */
+    F16_KEYS = OWN_FLAG << 7, /* with CACHED, on a device that is the host */
 };
 
 enum {
@@ -35,6 +39,11 @@ static const attention_case cases[] = {
     CASE(QUICK | PACKED | CAUSAL | SCALED, 2, 1, 8, 1, {17}),
     CASE(QUICK | PACKED | CAUSAL, 2, 1, 8, 2, {37, 3}, .window = 5),
     CASE(QUICK | FORWARD | CAUSAL | CACHED, 2, 1, 8, 2, {1, 1}, {70, 3}, 9),
+    CASE(QUICK | FORWARD | CAUSAL | CACHED | F16_KEYS, 5, 1, 40, 2, {1, 5}, {37, 70}, 33),
+
+    CASE(FORWARD | CAUSAL | CACHED | F16_KEYS, 15, 5, 64, 3, {1, 70, 1}, {130, 200, 2}),
+    CASE(FORWARD | CAUSAL | CACHED | F16_KEYS | MISALIGNED, 8, 2, 7, 2, {1, 3}, {67, 300}, 40),
+    CASE(FORWARD | CACHED | F16_KEYS | SHARP, 2, 2, 256, 2, {1, 9}, {35, 129}),
 
     CASE(PACKED | CAUSAL, 1, 1, 8, 1, {140}, .window = 1),
     CASE(PACKED | CAUSAL | DROPOUT, 2, 1, 64, 2, {330, 17}, .window = 70),
@@ -128,20 +137,45 @@ static buffer *make_sequences(trial *t, const attention_case *c, tn_attention_ar
         args->key_rows = tn_max(args->key_rows, key_start + keys[which]);
     }
     if (has(t, CACHED))
-        args->key_rows = count * slot;
+        args->key_rows = tn_round_up(count * slot, TN_PAGE_ROWS);
     return list;
+}
+
+static bool is_seen(const tn_attention_args *host, int32_t row)
+{
+    for (const tn_sequence *s = host->sequences; s < host->sequences + host->sequence_count; s++) {
+        int32_t key = row - s->key_start,
+                hidden = s->key_count - s->query_count + 1 - (int32_t)host->window;
+        if (key >= 0 && key < s->key_count && !(host->key_pages && host->window && key < hidden))
+            return true;
+    }
+    return false;
 }
 
 static void poison_unused_rows(const tn_attention_args *host, buffer *cache)
 {
-    for (int32_t row = 0; row < (int32_t)host->key_rows; row++) {
-        bool used = false;
-        for (size_t s = 0; s < host->sequence_count; s++) {
-            const tn_sequence *sequence = &host->sequences[s];
-            used |= row >= sequence->key_start && row < sequence->key_start + sequence->key_count;
-        }
-        for (size_t i = 0; i < host->key_stride && !used; i++)
-            cache->values[row * host->key_stride + i] = NAN;
+    for (int32_t row = 0; row < (int32_t)host->key_rows; row++)
+        for (size_t i = 0; i < host->key_stride && !is_seen(host, row); i++)
+            cache->values[tn_paged_row(host->key_pages, row) * host->key_stride + i] = NAN;
+}
+
+static buffer *make_pages(trial *t, size_t rows)
+{
+    buffer *pages = indices(t, "key_pages", has(t, CACHED) ? rows / TN_PAGE_ROWS : 0, 1);
+    uint64_t shuffle = draw(t, SIZE_MAX);
+    for (size_t i = 0; i < pages->count; i++)
+        pages->integers[i] = tn_random_permutation(shuffle, pages->count, i);
+    return pages;
+}
+
+/* To follow such an entry would be to read far outside the buffer. */
+static void unmap_unused_pages(const tn_attention_args *host, buffer *pages)
+{
+    for (size_t i = 0; i < pages->count; i++) {
+        bool is_used = false;
+        for (size_t row = 0; row < TN_PAGE_ROWS; row++)
+            is_used |= is_seen(host, i * TN_PAGE_ROWS + row);
+        pages->integers[i] = is_used ? pages->integers[i] : INT32_MAX;
     }
 }
 
@@ -162,7 +196,7 @@ static attention_tensors tensors_of(const layout *at, const buffer *y, double *l
                                at->kv->values + at->v, log_sums};
 }
 
-/* Sets the strides in `args`. */
+/* Sets the strides and the type in `args`. */
 static layout make_inputs(trial *t, tn_attention_args *args)
 {
     size_t width = args->heads * args->head_size, kv_width = args->kv_heads * args->head_size;
@@ -170,7 +204,10 @@ static layout make_inputs(trial *t, tn_attention_args *args)
     at.v = at.k + kv_width;
     args->key_stride = at.v + kv_width;
     args->query_stride = has(t, PACKED) ? args->key_stride : width;
-    at.kv = input(t, "k, v", AS_ACTIVATION, args->key_rows * args->key_stride, 1);
+    storage type = has(t, F16_KEYS) && t->device->is_host ? AS_F16 : AS_ACTIVATION;
+    at.kv = input(t, "k, v", type, args->key_rows * args->key_stride, 1);
+    at.kv->rounds_to_bf16 = t->device->precision == TN_PRECISION_BF16;
+    args->key_type = (tn_dtype)at.kv->storage;
     at.q = has(t, PACKED) ? at.kv : input(t, "q", AS_ACTIVATION, args->rows * width, 1);
     for (size_t r = 0; r < args->rows; r++)
         for (size_t i = 0; i < width; i++)
@@ -230,6 +267,8 @@ static void run(trial *t, const void *a_case)
     set_tolerance(t, y);
     allow_rounded_operands(t, log_sums);
     dropout_pair dropout = make_dropout(t, args.rows);
+    buffer *pages = make_pages(t, args.key_rows);
+    args.key_pages = pages->device;
     args.y = y->device;
     args.log_sums = log_sums->device;
     args.q = at.q->device;
@@ -240,7 +279,9 @@ static void run(trial *t, const void *a_case)
     tn_attention_args host = args;
     host.sequences = (const tn_sequence *)sequences->integers;
     host.dropout = dropout.host;
+    host.key_pages = pages->integers;
     poison_unused_rows(&host, at.kv);
+    unmap_unused_pages(&host, pages);
 
     launch(t, forward, &args, NULL);
     attention_tensors values = tensors_of(&at, y, log_sums->values);

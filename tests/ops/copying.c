@@ -62,6 +62,10 @@ enum {
     SCATTER = OWN_FLAG,
     GATHER = OWN_FLAG << 1,
     IN_PLACE = OWN_FLAG << 2, /* one buffer, from its odd rows to its even rows */
+    PAGED = OWN_FLAG << 3,    /* the pages of `to` are in reverse order */
+    /* On a device that is the host, these sides are f16. */
+    TO_F16 = OWN_FLAG << 4,
+    FROM_F16 = OWN_FLAG << 5,
 };
 
 typedef struct copy_case {
@@ -74,6 +78,10 @@ static const copy_case copy_cases[] = {
     CASE(QUICK | SCATTER | REPEAT, 5, 64, 64, 96),
     CASE(QUICK | GATHER | MISALIGNED, 5, 32, 32, 32),
     CASE(QUICK | SCATTER | GATHER | IN_PLACE, 3, 24, 24, 24),
+    CASE(QUICK | SCATTER | PAGED | TO_F16, 21, 30, 30, 45),
+    CASE(QUICK | TO_F16 | FROM_F16, 5, 32, 32, 32),
+    CASE(SCATTER | PAGED | REPEAT, 70, 64, 64, 96),
+    CASE(SCATTER | PAGED | TO_F16 | MISALIGNED, 130, 640, 640, 1600),
     CASE(0, 1, 1, 1, 1),
     CASE(GATHER, 300, 200, 200, 200),
     CASE(SCATTER, 130, 96, 100, 289),
@@ -88,12 +96,34 @@ static tn_status copy_rows(void *state)
     return c->backend->copy_rows(c->device, c->args);
 }
 
+static storage type_of(const trial *t, unsigned flag)
+{
+    return has(t, flag) && t->device->is_host ? AS_F16 : AS_ACTIVATION;
+}
+
+/* Numbers of all sizes, from below f16's subnormals to above its largest, and ties. */
+static void spread_over_f16(trial *t, buffer *b)
+{
+    const double edges[] = {NAN,       INFINITY, -65520,     65519,      0x1.002p0,
+                            0x1.006p0, 0x1p-25,  -0x1.8p-24, 0x1.fffp-15};
+    for (size_t i = 0; i < b->count; i++)
+        b->values[i] = i < TN_COUNT(edges) ? edges[i] : ldexp(b->values[i], (int)draw(t, 48) - 28);
+    b->rounds_to_bf16 = false;
+}
+
 static void run_copy_rows(trial *t, const void *a_case)
 {
     const copy_case *c = a_case;
-    buffer *to = updated(t, "to", AS_ACTIVATION, 2 * c->rows * c->to_stride, 1);
-    buffer *from =
-        has(t, IN_PLACE) ? to : input(t, "from", AS_ACTIVATION, 2 * c->rows * c->from_stride, 1);
+    size_t page_count = tn_divide_up(2 * c->rows, TN_PAGE_ROWS);
+    buffer *to = updated(t, "to", type_of(t, TO_F16), page_count * TN_PAGE_ROWS * c->to_stride, 1);
+    buffer *from = has(t, IN_PLACE)
+                       ? to
+                       : input(t, "from", type_of(t, FROM_F16), 2 * c->rows * c->from_stride, 1);
+    if (to->storage != from->storage)
+        spread_over_f16(t, from);
+    buffer *pages = indices(t, "to_pages", has(t, PAGED) ? page_count : 0, 1);
+    for (size_t i = 0; i < pages->count; i++)
+        pages->integers[i] = page_count - 1 - i;
     buffer *to_rows = indices(t, "to_rows", has(t, SCATTER) ? c->rows : 0, 1);
     buffer *from_rows = indices(t, "from_rows", has(t, GATHER) ? c->rows : 0, c->rows);
     uint64_t shuffle = draw(t, SIZE_MAX);
@@ -107,12 +137,16 @@ static void run_copy_rows(trial *t, const void *a_case)
         .from = from->device,
         .to_rows = to_rows->device,
         .from_rows = from_rows->device,
+        .to_pages = pages->device,
+        .to_type = (tn_dtype)to->storage,
+        .from_type = (tn_dtype)from->storage,
         .rows = c->rows,
         .width = c->width,
         .to_stride = c->to_stride,
         .from_stride = c->from_stride,
     };
     launch(t, copy_rows, &args, NULL);
+    args.to_pages = pages->integers;
     args.to_rows = to_rows->integers;
     args.from_rows = from_rows->integers;
     reference_copy_rows(&args, to->values, from->values);

@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-/* One head of one query, with the offsets of its vectors. Key j is at key + j * key_stride. */
+/* One head of one query, with the offsets of its vectors. */
 typedef struct query {
     size_t row, head, first_key, key_end;
-    size_t q, y, key;
+    size_t q, y, key_start, key_column;
 } query;
 
 static query find_query(const tn_attention_args *args, const tn_sequence *sequence, int i,
@@ -23,14 +23,23 @@ static query find_query(const tn_attention_args *args, const tn_sequence *sequen
         .key_end = visible > 0 ? visible : 0,
         .q = row * args->query_stride + head * args->head_size,
         .y = (row * args->heads + head) * args->head_size,
-        .key = sequence->key_start * args->key_stride + kv_head * args->head_size,
+        .key_start = sequence->key_start,
+        .key_column = kv_head * args->head_size,
     };
+}
+
+static size_t key_offset(const tn_attention_args *args, const query *at, size_t j)
+{
+    size_t row = at->key_start + j;
+    if (args->key_pages)
+        row = (size_t)args->key_pages[row / TN_PAGE_ROWS] * TN_PAGE_ROWS + row % TN_PAGE_ROWS;
+    return row * args->key_stride + at->key_column;
 }
 
 static double score(const tn_attention_args *args, const attention_tensors *values, const query *at,
                     size_t j)
 {
-    const double *k = values->k + at->key + j * args->key_stride;
+    const double *k = values->k + key_offset(args, at, j);
     return reference_dot(values->q + at->q, k, args->head_size) * args->scale;
 }
 
@@ -53,7 +62,7 @@ static double attend(const tn_attention_args *args, const attention_tensors *val
     for (size_t j = at->first_key; j < at->key_end; j++) {
         double p = exp(score(args, values, at, j)) / sum;
         reference_add_scaled(y, p * reference_mask(&args->dropout, at->row, at->head, j),
-                             values->v + at->key + j * args->key_stride, args->head_size);
+                             values->v + key_offset(args, at, j), args->head_size);
     }
     return sum;
 }
@@ -82,7 +91,7 @@ static void attend_backward(const tn_attention_args *args, const attention_tenso
     double y[TN_HEAD_SIZE_LIMIT];
     double sum = attend(args, values, at, y), expected = reference_dot(dy, y, size);
     for (size_t j = at->first_key; j < at->key_end; j++) {
-        size_t key = at->key + j * args->key_stride;
+        size_t key = key_offset(args, at, j);
         double p = exp(score(args, values, at, j)) / sum;
         double mask = reference_mask(&args->dropout, at->row, at->head, j);
         double ds = p * (mask * reference_dot(dy, values->v + key, size) - expected);

@@ -8,8 +8,15 @@ void reference_copy_rows(const tn_copy_rows_args *args, double *to, const double
     for (size_t r = 0; r < args->rows; r++) {
         size_t to_row = args->to_rows ? (size_t)args->to_rows[r] : r;
         size_t from_row = args->from_rows ? (size_t)args->from_rows[r] : r;
-        for (size_t i = 0; i < args->width; i++)
-            to[to_row * args->to_stride + i] = from[from_row * args->from_stride + i];
+        if (args->to_pages)
+            to_row = (size_t)args->to_pages[to_row / TN_PAGE_ROWS] * TN_PAGE_ROWS +
+                     to_row % TN_PAGE_ROWS;
+        for (size_t i = 0; i < args->width; i++) {
+            double x = from[from_row * args->from_stride + i];
+            if (args->to_type == TN_F16 && !isnan(x))
+                x = tn_f16_to_float(tn_float_to_f16((float)fmax(-65504, fmin(x, 65504))));
+            to[to_row * args->to_stride + i] = x;
+        }
     }
 }
 

@@ -11,6 +11,30 @@ static void widen(float *to, const void *from, tn_dtype dtype, size_t count)
         store(to + i, load_numbers(from, dtype, i, count - i), count - i);
 }
 
+/* To the nearest f16, ties to even, and at most the largest. The exponent's bias goes from 127 to
+ * 15. A subnormal f16 is a whole number of 2^-24, which adding 0.5 leaves in a float's low bits. */
+INLINE halves to_f16(vector a)
+{
+    vector size = smaller(splat(65504), (vector)((words)a & 0x7fffffff));
+    words bits = (words)size, sign = (words)a >> 16 & 0x8000;
+    words normal = ((bits + 0xfff + (bits >> 13 & 1)) >> 13) - ((127 - 15) << 10);
+    words subnormal = (words)(size + 0.5f) & 0x7ff;
+    vector half = choose(size < 0x1p-14f, (vector)subnormal, (vector)normal);
+    half = choose((integers)bits > 0x7f800000, (vector)((words){0} + 0x7e00), half);
+    return __builtin_convertvector((words)half | sign, halves);
+}
+
+static void narrow_to_f16(uint16_t *to, const float *from, size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        halves narrow = to_f16(load(from + i, count - i));
+        if (count - i >= LANES)
+            memcpy(to + i, &narrow, sizeof narrow);
+        else
+            memcpy(to + i, &narrow, (count - i) * sizeof *to);
+    }
+}
+
 /* to += from */
 static void add(float *to, const float *from, size_t count)
 {
