@@ -3,7 +3,7 @@
 SOVERSION := 0
 LIBRARY := $(BUILD)/lib/libtensor.so.$(SOVERSION)
 LIB_LDLIBS := -lpcre2-8 -lutf8proc -ljson-c -lutf8proc -lz -ldl -lm
-LIB_OBJECTS := $(call objects_of,$(wildcard lib/*/*.c))
+LIB_OBJECTS := $(call objects_of,$(wildcard lib/*/*.c lib/generate/*/*.c))
 
 -include lib/cpu/cpu.mk
 

@@ -14,6 +14,14 @@ tn_status tn_ids_append(tn_ids *ids, const uint32_t *more, size_t count)
     return TN_OK;
 }
 
+tn_status tn_ids_fill(tn_ids *ids, size_t count, uint32_t value)
+{
+    TN_TRY(TN_RESERVE(ids->data, ids->capacity, count));
+    while (ids->count < count)
+        ids->data[ids->count++] = value;
+    return TN_OK;
+}
+
 void tn_ids_release(tn_ids *ids)
 {
     free(ids->data);

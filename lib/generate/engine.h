@@ -1,11 +1,12 @@
 /* The inside of the generation engine and its requests.
  *
  * engine.c has the settings, submit.c turns a prompt into a queued request, step.c is the decode
- * loop, and request.c gathers a request's output. */
+ * loop, request.c gathers a request's output, and constrain.c gives it a constraint. */
 #ifndef GENERATE_ENGINE_H
 #define GENERATE_ENGINE_H
 
 #include "generate/beam.h"
+#include "generate/constrain.h"
 #include "generate/dialogue.h"
 #include "generate/reply.h"
 #include "generate/sampler.h"
@@ -48,6 +49,12 @@ struct tn_request {
     size_t prompt_length, unknown_bytes;
     tn_dialogue dialogue; /* empty unless the prompt is a conversation */
 
+    /* NULL without a constraint, and once it has finished. The last two are for a best-first
+     * search. */
+    tn_guide *guide;
+    const tn_choice_tree *choices;
+    tn_choice_search *search;
+
     tn_slot *slot; /* NULL until it starts; a beam search has the next ones too */
     tn_beam *beam;
     bool is_decoding; /* its prefill is done */
@@ -61,6 +68,8 @@ struct tn_request {
     tn_buffer text, logprobs;
     tn_ids ids;
 
+    double logprob;   /* of all its tokens, the end token included */
+    bool is_complete; /* it has ended with its constraint satisfied */
     bool is_finished;
     tn_finish_reason finish_reason;
     tn_status status;
@@ -72,6 +81,7 @@ struct tn_engine {
     tn_handle handle;
     tn_request_options options;
     tn_buffer stop_texts; /* each with a NUL after it */
+    tn_constraint_settings constraint;
     tn_chat_choice choice;
     tn_chat_template *template; /* made from the choice when first needed */
     size_t parallel, prefill_chunk;

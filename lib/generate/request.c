@@ -12,6 +12,8 @@ static const char *const finish_names[] = {"none",      "end",   "stop", "length
 static const tn_setting settings[] = {
     {TN_FLAG_FIELD("finished", tn_request, is_finished), TN_READ_ONLY},
     {TN_CHOICE_FIELD("finish-reason", tn_request, finish_reason, finish_names), TN_READ_ONLY},
+    {TN_FLAG_FIELD("complete", tn_request, is_complete), TN_READ_ONLY},
+    {TN_REAL_FIELD("logprob", tn_request, logprob, 0, 0), TN_READ_ONLY},
     {TN_FLAG_FIELD("paused", tn_request, is_paused), TN_ANY_TIME},
     {TN_COUNT_FIELD("prompt-length", tn_request, prompt_length, 0, 0), TN_READ_ONLY},
     {TN_COUNT_FIELD("unknown-bytes", tn_request, unknown_bytes, 0, 0), TN_READ_ONLY},
@@ -19,7 +21,15 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("tokens", tn_request, options.tokens, 0, 0), TN_READ_ONLY},
     {TN_CHOICE_FIELD("template", tn_request, dialogue.format, tn_chat_format_names), TN_READ_ONLY},
 };
-static const tn_class request_class = {"request", settings, TN_COUNT(settings)};
+
+static bool has_value(const void *request, const tn_setting *setting)
+{
+    return setting->field.offset != offsetof(tn_request, logprob) ||
+           ((const tn_request *)request)->options.logprobs;
+}
+
+static const tn_class request_class = {"request", settings, TN_COUNT(settings),
+                                       .has_value = has_value};
 
 tn_status tn_request_create(const tn_request_options *options, tn_span stop_texts,
                             tn_request **result)
@@ -37,12 +47,20 @@ tn_status tn_request_create(const tn_request_options *options, tn_span stop_text
     return TN_OK;
 }
 
+static void drop_constraint(tn_request *request)
+{
+    tn_choice_search_free(TN_TAKE(request->search));
+    tn_guide_free(TN_TAKE(request->guide));
+    request->choices = NULL;
+}
+
 void tn_request_free(tn_request *request)
 {
     if (!request)
         return;
     if (request->engine)
         tn_engine_remove(request);
+    drop_constraint(request);
     tn_buffer_release(&request->stop_texts);
     free(request->stops);
     tn_ids_release(&request->prompt);
@@ -59,6 +77,8 @@ static void mark_finished(tn_request *request, tn_finish_reason reason)
 {
     if (request->engine)
         tn_engine_remove(request);
+    request->is_complete = request->guide && request->is_decoding && reason == TN_FINISH_END;
+    drop_constraint(request);
     request->is_finished = true;
     request->finish_reason = reason;
 }
@@ -110,17 +130,26 @@ tn_status tn_request_add(tn_request *request, uint32_t id, double logprob)
     const tn_vocab *vocab = request->engine->lm->vocab;
     const tn_chat_template *template = request->dialogue.template;
     bool is_end = tn_is_end_token(vocab, id) || (template && id == template->turn_end);
+    request->logprob += logprob;
     if (!request->options.ignore_eot && is_end) {
         tn_request_finish(request, TN_FINISH_END);
         return TN_OK;
     }
-    tn_span piece = tn_vocab_piece(vocab, id), ready;
-    if (request->generated++ == 0 && !request->options.echo && template && template->spaces_reply)
-        tn_span_skip(&piece, tn_span_of(" "));
+    tn_span piece = tn_vocab_piece(vocab, id), own = piece, ready;
+    if (request->generated++ == 0 && template && template->spaces_reply)
+        tn_span_skip(&own, tn_span_of(" "));
+    if (request->guide)
+        TN_TRY(tn_guide_add(request->guide, own));
     request->engine->generated_tokens++;
-    TN_TRY(tn_reply_add(&request->reply, piece, &ready));
+    TN_TRY(tn_reply_add(&request->reply, request->options.echo ? piece : own, &ready));
     TN_TRY(add_output(request, id, logprob, ready));
-    if (request->reply.has_stopped || request->generated == request->options.tokens)
+
+    /* Where only an end token can follow, the step for it is needed only for its log-probability.
+     */
+    bool is_at_limit = request->generated == request->options.tokens;
+    if (request->guide && request->guide->is_final && (is_at_limit || !request->options.logprobs))
+        tn_request_finish(request, TN_FINISH_END);
+    else if (request->reply.has_stopped || is_at_limit)
         tn_request_finish(request, request->reply.has_stopped ? TN_FINISH_STOP : TN_FINISH_LENGTH);
     return TN_OK;
 }

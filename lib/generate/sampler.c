@@ -26,7 +26,7 @@ typedef struct candidate {
 
 struct tn_sampler {
     size_t tokens;
-    float *penalized;      /* [tokens] */
+    float *adjusted;       /* [tokens], logits after the penalty and the mask */
     candidate *candidates; /* [tokens] */
     size_t count;          /* of candidates */
 };
@@ -41,7 +41,7 @@ tn_status tn_sampler_create(size_t tokens, tn_sampler **result)
     TN_OWNED(tn_sampler) *sampler = NULL;
     TN_TRY(TN_ALLOC(sampler, 1));
     sampler->tokens = tokens;
-    TN_TRY(TN_ALLOC(sampler->penalized, tokens));
+    TN_TRY(TN_ALLOC(sampler->adjusted, tokens));
     TN_TRY(TN_ALLOC(sampler->candidates, tokens));
     *result = TN_TAKE(sampler);
     return TN_OK;
@@ -51,7 +51,7 @@ void tn_sampler_free(tn_sampler *sampler)
 {
     if (!sampler)
         return;
-    free(sampler->penalized);
+    free(sampler->adjusted);
     free(sampler->candidates);
     free(sampler);
 }
@@ -62,13 +62,24 @@ static const float *penalize(tn_sampler *sampler, const tn_draw *draw)
     float penalty = (float)draw->sampling->repeat_penalty;
     if (penalty == 1)
         return draw->logits;
-    memcpy(sampler->penalized, draw->logits, sampler->tokens * sizeof *draw->logits);
+    memcpy(sampler->adjusted, draw->logits, sampler->tokens * sizeof *draw->logits);
     for (size_t i = 0; i < draw->history_count; i++) {
         uint32_t id = draw->history[i];
         float logit = draw->logits[id];
-        sampler->penalized[id] = logit > 0 ? logit / penalty : logit * penalty;
+        sampler->adjusted[id] = logit > 0 ? logit / penalty : logit * penalty;
     }
-    return sampler->penalized;
+    return sampler->adjusted;
+}
+
+/* A token that is not allowed gets a logit so low that no temperature gives it any weight. */
+static const float *mask(tn_sampler *sampler, const float *logits, const uint64_t *allowed)
+{
+    if (!allowed)
+        return logits;
+    float *masked = sampler->adjusted;
+    for (size_t id = 0; id < sampler->tokens; id++)
+        masked[id] = allowed[id / 64] >> id % 64 & 1 ? logits[id] : -FLT_MAX;
+    return masked;
 }
 
 /* NaN if any of them is not finite. */
@@ -171,7 +182,7 @@ static uint32_t pick(const tn_sampler *sampler, double uniform)
 tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
 {
     const tn_sampling *settings = draw->sampling;
-    const float *logits = penalize(sampler, draw);
+    const float *logits = mask(sampler, penalize(sampler, draw), draw->allowed);
     float most = largest(logits, sampler->tokens);
     if (isnan(most))
         return tn_fail(TN_ERROR_DATA,

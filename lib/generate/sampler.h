@@ -23,7 +23,8 @@ typedef struct tn_draw {
     const float *logits;
     const uint32_t *history;
     size_t history_count;
-    double uniform; /* a random number in [0, 1) */
+    double uniform;          /* a random number in [0, 1) */
+    const uint64_t *allowed; /* a bit for each token, at least one of them set; or NULL for all */
 } tn_draw;
 
 /* The key to the random numbers of request number `index`, whose token i takes the i-th of them. */

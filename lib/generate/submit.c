@@ -82,6 +82,7 @@ static tn_status submit_ids(tn_engine *engine, const tn_request_options *options
     const tn_lm *lm = engine->lm;
     TN_OWNED(tn_request) *request = NULL;
     TN_TRY(create_request(engine, *options, &request));
+    TN_TRY(tn_constrain_request(engine, request));
     TN_TRY(tn_request_echo(request, lm->vocab, ids));
     TN_TRY(lm->config.has_encoder ? set_source(lm, request, ids) : set_prompt(lm, request, ids));
     enqueue(engine, request);
@@ -166,6 +167,7 @@ tn_status tn_engine_submit_chat(tn_engine *engine, const char *const *roles,
     TN_TRY_AT(prepare_template(engine), "%s", lm->path);
     *dialogue = (tn_dialogue){engine->encoder, lm->context, tn_start_token(lm->vocab),
                               tn_chat_template_share(engine->template), engine->template->format};
+    TN_TRY(tn_constrain_request(engine, request));
     for (size_t i = 0; i < count; i++)
         TN_TRY_AT(add_message(&dialogue->history, roles[i], texts[i], sizes ? &sizes[i] : NULL),
                   "message %zu", i + 1);

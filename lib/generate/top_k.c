@@ -30,7 +30,7 @@ void tn_top_k_release(tn_top_k *list)
 /* log(sum_i exp(logits[i])) = most + log(sum over blocks of sum * exp(maximum - most))
  *
  * where a block's sum is taken relative to its own maximum. */
-static double log_sum_exp(tn_top_k *list, const float *logits)
+tn_status tn_top_k_log_sum_exp(tn_top_k *list, const float *logits, double *log_sum)
 {
     double most = -FLT_MAX, total = 0;
     float copy[BLOCK];
@@ -48,7 +48,11 @@ static double log_sum_exp(tn_top_k *list, const float *logits)
         }
         total += sum * exp(maximum - most);
     }
-    return most + log(total);
+    *log_sum = most + log(total);
+    if (!isfinite(*log_sum))
+        return tn_fail(TN_ERROR_DATA,
+                       "the model's output is not finite; its weights are damaged or diverged");
+    return TN_OK;
 }
 
 static bool admits(const tn_top_k *list, double total)
@@ -67,10 +71,8 @@ static void insert(tn_top_k *list, tn_candidate candidate)
 
 tn_status tn_top_k_offer(tn_top_k *list, size_t parent, double total, const float *logits)
 {
-    double log_sum = log_sum_exp(list, logits);
-    if (!isfinite(log_sum))
-        return tn_fail(TN_ERROR_DATA,
-                       "the model's output is not finite; its weights are damaged or diverged");
+    double log_sum;
+    TN_TRY(tn_top_k_log_sum_exp(list, logits, &log_sum));
     for (uint32_t first = 0; first < list->tokens; first += BLOCK) {
         if (!admits(list, total + (list->maxima[first / BLOCK] - log_sum)))
             continue;

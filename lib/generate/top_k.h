@@ -28,8 +28,10 @@ tn_status tn_top_k_init(tn_top_k *list, size_t capacity, size_t tokens,
                         size_t logit_count) TN_CHECKED;
 void tn_top_k_release(tn_top_k *list);
 
-/* Offers every token after a sequence whose log-probability so far is `total`. Fails if the logits
- * give no probabilities. */
+/* A logit less this is its token's log-probability. Fails if the logits give no probabilities. */
+tn_status tn_top_k_log_sum_exp(tn_top_k *list, const float *logits, double *log_sum) TN_CHECKED;
+
+/* Offers every token after a sequence whose log-probability so far is `total`. Fails likewise. */
 tn_status tn_top_k_offer(tn_top_k *list, size_t parent, double total,
                          const float *logits) TN_CHECKED;
 

@@ -1,0 +1,166 @@
+/* Best-first (uniform-cost) search of a prefix tree. A log-probability is never positive, so a
+ * prefix's total bounds that of every choice below it: the search ends when no open node can beat
+ * the best finished choice. A confident model thus scores little more than the winner's tokens. */
+#include "generate/constraint/choice_search.h"
+
+#include "base/memory.h"
+#include "generate/top_k.h"
+
+#include <math.h>
+
+/* A node that has been reached. Only these take memory, however large the tree. */
+typedef struct visit {
+    uint32_t node, parent; /* the second is a visit */
+    double logprob, total; /* of its token, and of all those that lead to it */
+} visit;
+
+struct tn_choice_search {
+    tn_generator *generator;
+    tn_slot *slot;
+    const tn_choice_tree *tree;
+    const tn_guide *guide;
+    tn_top_k softmax;
+
+    tn_ids tokens; /* the prompt, and then the path to the current visit */
+    size_t prompt_count;
+    visit *visits;
+    size_t visit_count, visit_capacity;
+    tn_ids open;            /* a binary heap of the visits to expand, the likeliest on top */
+    uint32_t current, best; /* `best` is 0 until a choice has been scored to its end */
+    tn_hypothesis result;
+};
+
+static bool is_likelier(const tn_choice_search *search, uint32_t a, uint32_t b)
+{
+    return search->visits[a].total > search->visits[b].total;
+}
+
+static tn_status push(tn_choice_search *search, visit reached)
+{
+    TN_TRY(TN_RESERVE(search->visits, search->visit_capacity, search->visit_count + 1));
+    uint32_t added = (uint32_t)search->visit_count++;
+    search->visits[added] = reached;
+    TN_TRY(tn_ids_append(&search->open, &added, 1));
+    uint32_t *heap = search->open.data;
+    size_t at = search->open.count - 1;
+    for (; at > 0 && is_likelier(search, added, heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = added;
+    return TN_OK;
+}
+
+static uint32_t pop(tn_choice_search *search)
+{
+    uint32_t *heap = search->open.data, top = heap[0], last = heap[--search->open.count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < search->open.count; at = child) {
+        child +=
+            child + 1 < search->open.count && is_likelier(search, heap[child + 1], heap[child]);
+        if (!is_likelier(search, heap[child], last))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return top;
+}
+
+/* Gives the slot the prompt and the path. What it has of them stays in the KV cache. */
+static void go_to(tn_choice_search *search, uint32_t to)
+{
+    const tn_choice_node *nodes = search->tree->nodes;
+    uint32_t node = search->visits[to].node;
+    size_t count = search->prompt_count + nodes[node].depth;
+    for (size_t at = count; node != 0; node = nodes[node].parent)
+        search->tokens.data[--at] = nodes[node].id;
+    search->current = to;
+    tn_generator_set_prompt(search->generator, search->slot, search->tokens.data, count);
+}
+
+/* The oldest tokens after the pinned ones make room for the longest choice, up to half of the
+ * context. If the context slid during the search instead, every node would cost a prefill. */
+static tn_status copy_prompt(tn_choice_search *search)
+{
+    const tn_slot *slot = search->slot;
+    size_t context = search->generator->context, depth = search->tree->depth;
+    size_t room = tn_min(context - tn_min(depth, context / 2), slot->count);
+    size_t pinned = tn_min(slot->pinned, room - 1), recent = room - pinned;
+    TN_TRY(tn_ids_append(&search->tokens, slot->tokens, pinned));
+    TN_TRY(tn_ids_append(&search->tokens, slot->tokens + slot->count - recent, recent));
+    search->prompt_count = room;
+    return tn_ids_fill(&search->tokens, room + depth, 0);
+}
+
+tn_status tn_choice_search_create(tn_generator *generator, tn_slot *slot,
+                                  const tn_choice_tree *tree, const tn_guide *guide,
+                                  tn_choice_search **result)
+{
+    TN_OWNED(tn_choice_search) *search = NULL;
+    TN_TRY(TN_ALLOC(search, 1));
+    *search = (tn_choice_search){generator, slot, tree, guide, .result.total = -INFINITY};
+    TN_TRY(tn_top_k_init(&search->softmax, 0, 0, generator->runner->model->config.vocabulary));
+    TN_TRY(copy_prompt(search));
+    TN_TRY(push(search, (visit){0}));
+    go_to(search, pop(search));
+    *result = TN_TAKE(search);
+    return TN_OK;
+}
+
+void tn_choice_search_free(tn_choice_search *search)
+{
+    if (!search)
+        return;
+    tn_top_k_release(&search->softmax);
+    tn_ids_release(&search->tokens);
+    tn_ids_release(&search->open);
+    free(search->visits);
+    free(search->result.tokens);
+    free(search);
+}
+
+/* That of the likeliest end token. A vocabulary with none ends for free. */
+static double end_logprob(const tn_guide *guide, const float *logits, double log_sum)
+{
+    double most = guide->end_count > 0 ? -INFINITY : log_sum;
+    for (size_t i = 0; i < guide->end_count; i++)
+        most = fmax(most, logits[guide->ends[i]]);
+    return most - log_sum;
+}
+
+tn_status tn_choice_search_expand(tn_choice_search *search)
+{
+    const tn_choice_node *nodes = search->tree->nodes;
+    const float *logits = search->slot->logits;
+    visit here = search->visits[search->current];
+    double log_sum;
+    TN_TRY(tn_top_k_log_sum_exp(&search->softmax, logits, &log_sum));
+    double ended = here.total + end_logprob(search->guide, logits, log_sum);
+    if (nodes[here.node].is_choice && (search->best == 0 || ended > search->result.total)) {
+        search->best = search->current;
+        search->result.total = ended;
+    }
+    for (uint32_t child = nodes[here.node].first_child; child; child = nodes[child].sibling) {
+        double logprob = logits[nodes[child].id] - log_sum;
+        TN_TRY(push(search, (visit){child, search->current, logprob, here.total + logprob}));
+    }
+    return TN_OK;
+}
+
+tn_status tn_choice_search_advance(tn_choice_search *search, const tn_hypothesis **result)
+{
+    const tn_choice_node *nodes = search->tree->nodes;
+    const visit *visits = search->visits;
+    tn_hypothesis *found = &search->result;
+    *result = NULL;
+    if (search->open.count > 0 &&
+        (search->best == 0 || visits[search->open.data[0]].total > found->total)) {
+        go_to(search, pop(search));
+        return TN_OK;
+    }
+    found->count = nodes[visits[search->best].node].depth;
+    TN_TRY(TN_RESERVE(found->tokens, found->capacity, found->count));
+    size_t count = found->count;
+    for (const visit *at = &visits[search->best]; count > 0; at = &visits[at->parent])
+        found->tokens[--count] = (tn_beam_token){nodes[at->node].id, at->logprob};
+    *result = found;
+    return TN_OK;
+}
