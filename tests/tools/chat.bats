@@ -30,7 +30,7 @@ sit_down() {
     command -v script >/dev/null || skip "script(1) is not installed"
     export -f greedy
     mkfifo keys screen
-    SHELL=$BASH TERM=dumb LC_ALL=C EDITRC=/dev/null env --default-signal script -qec "$1" /dev/null \
+    SHELL=$BASH TERM=${term:-dumb} LC_ALL=C EDITRC=/dev/null env --default-signal script -qec "$1" /dev/null \
         <keys >screen 3>&- &
     seat=$!
     exec {keys}>keys {screen}<screen
@@ -230,10 +230,52 @@ tune() {
     grep -qF '"content": "/é\n\t\""' 'two lines'
 }
 
-@test "Ctrl-C stops a reply or a line, and not the program" {
-    [[ $(echo go | greedy -n 500) =~ ^z{500}$ ]] # it would not end by itself
-    sit_down "exec chat '$model' -t 0 -n inf --threads 1"
+@test "/retry replaces the last reply, /system the system prompt, and /read adds files" {
+    printf '\xef\xbb\xbfa\r\nb\r\n' | gzip >notes.gz
+    echo hi >greeting
+    echo >blank
+    sit_down 'greedy -n 9'
+    enter /retry 'no message to answer'
+    enter /system 'no system prompt'
+    enter '/read greeting' $'\n'
+    enter '' $'\nhello\r\n'
+    enter '/system F' $'\n'
+    enter "/system $(printf %040d 0)" 'system prompt takes 50 tokens'
+    enter /system $'\nF\r\n'
+    enter /retry $'\nsalut\r\n'
+    enter '/save first' $'\n'
+    enter '/read greeting' $'\n'
+    enter /reset $'\n'
+    enter '/read notes.gz' $'\n'
+    enter '/read absent' 'No such file'
+    enter '/read blank' 'has no text'
+    enter '/read keys' 'not a regular file'
+    enter "/read $model" 'safetensors'
+    enter '/read greeting' $'\n'
+    enter '?' $'\n'
+    enter '/save second' $'\n'
+    get_up
+    record system F user hi assistant salut | tok --chat | cmp - <(tok --chat first)
+    grep -qF '"user", "content": "a\nb\n\nhi\n\n?"' second
+}
+
+@test "a pasted block is one message, and no command" {
+    term=vt100 sit_down 'greedy -n 1'
+    await $'\e[?2004h'
+    enter $'\e[200~/quit\r\r\té\\\r\n\x01b\e[201~!' $'!\r\n'
+    enter $'/system \e[200~c\nd\e[201~' $'d\r\n'
+    enter $'\e[200~/save\e[201~' $'save\r\n'
+    await '> ' && printf '\x04' >&"$keys"
+    await $'\e[?2004l'
+    wait "$seat"
+    grep -qF '"c\nd"}, {"role": "user", "content": "/quit\n\n\té\\\n\u0001b!"}' chat.json
+}
+
+@test "on a terminal a reply has no limit; Ctrl-C stops it or a line, and not the program" {
+    [[ $(echo go | greedy) =~ ^z{256}$ ]] # it would not end by itself
+    sit_down "exec chat '$model' -t 0 --threads 1"
     enter go zzz
+    for _ in {1..100}; do await zzz; done
     printf '\x03' >&"$keys"
     enter /save 'saved 2 turns'
     enter /reset begins

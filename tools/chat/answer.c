@@ -2,6 +2,7 @@
 #include "chat/answer.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "chat/terminal.h"
 #include "common/escape.h"
 #include "common/tool.h"
@@ -22,7 +23,7 @@ static tn_status show_new_text(const session *talk, tn_request *request, tn_buff
     return tn_write_fully(STDOUT_FILENO, "stdout", shown.data, shown.size);
 }
 
-tn_status answer(session *talk, tn_span message, tn_request *request)
+tn_status answer(session *talk, question message, tn_request *request)
 {
     TN_SCOPED(tn_buffer) reply = {0};
     escaper screen = {0};
@@ -40,8 +41,10 @@ tn_status answer(session *talk, tn_span message, tn_request *request)
         note("the reply was cut at %.0f tokens; -n allows more", tn_get_number(request, "tokens"));
     if (!talk->is_plain && dropped > 0)
         note("the context is full, so the oldest turns were dropped");
-    talk->dropped += dropped;
+    talk->dropped = tn_min(talk->dropped, message.after) + dropped;
     talk->replies++;
-    TN_TRY(tn_history_add(&talk->history, (tn_turn){TN_USER, message}));
+    while (talk->history.count > message.after)
+        tn_buffer_release(&talk->history.messages[--talk->history.count].content);
+    TN_TRY(tn_history_add(&talk->history, (tn_turn){TN_USER, message.text}));
     return tn_history_add(&talk->history, (tn_turn){TN_ASSISTANT, tn_buffer_span(&reply)});
 }

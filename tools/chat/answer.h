@@ -6,6 +6,6 @@
 
 /* Runs the request that `ask` made for the message, and adds both to the history. Writes the reply
  * as it is made, and a newline. Ctrl-C, where it is caught, ends it early. */
-tn_status answer(session *talk, tn_span message, tn_request *request) TN_CHECKED;
+tn_status answer(session *talk, question message, tn_request *request) TN_CHECKED;
 
 #endif

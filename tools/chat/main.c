@@ -10,8 +10,17 @@
 #include <unistd.h>
 
 /* A message that is refused does not end a person's conversation. */
-static tn_status take_message(session *talk, tn_span message)
+static tn_status take_message(session *talk, tn_span typed)
 {
+    TN_SCOPED(tn_buffer) text = talk->attached;
+    talk->attached = (tn_buffer){0};
+    if (!tn_span_is_blank(typed)) {
+        TN_TRY(tn_buffer_append(&text, "\n\n", text.size > 0 ? 2 : 0));
+        TN_TRY(tn_buffer_append(&text, typed.data, typed.size));
+    }
+    if (text.size == 0)
+        return TN_OK;
+    question message = {tn_buffer_span(&text), talk->history.count};
     TN_OWNED(tn_request) *request = NULL;
     if (ask(talk, message, &request) != TN_OK)
         warn("%s", tn_error_message());
@@ -26,10 +35,10 @@ static tn_status talk_with_person(session *talk)
     note("/help lists the commands, Ctrl-C stops a reply, and Ctrl-D leaves");
     for (bool has_ended = false; !has_ended;) {
         TN_TRY(read_message(&keyboard, &typed, &has_ended));
-        tn_span text = tn_buffer_span(&typed);
-        if (tn_span_is_blank(text))
+        if (has_ended || was_interrupted())
             continue;
-        bool has_slash = text.data[0] == '/';
+        tn_span text = tn_buffer_span(&typed);
+        bool has_slash = text.data[0] == '/' && !starts_with_pasted_lines();
         if (!has_slash || text.data[1] == '/')
             TN_TRY(take_message(talk, (tn_span){text.data + has_slash, text.size - has_slash}));
         else if (run_command(talk, typed.data, &has_ended) != TN_OK)
@@ -50,9 +59,10 @@ static tn_status talk_with_pipe(session *talk)
         if (!line.data)
             return TN_OK;
         TN_OWNED(tn_request) *request = NULL;
+        question message = {line, talk->history.count};
         if (!tn_span_is_blank(line))
-            TN_TRY_AT(ask(talk, line, &request), "stdin:%" PRIu64, tn_input_line_number(input));
-        TN_TRY(request ? answer(talk, line, request) : print("\n"));
+            TN_TRY_AT(ask(talk, message, &request), "stdin:%" PRIu64, tn_input_line_number(input));
+        TN_TRY(request ? answer(talk, message, request) : print("\n"));
         TN_TRY(flush_output());
         tn_history_forget(&talk->history, talk->dropped);
         talk->dropped = 0;

@@ -7,22 +7,23 @@
 
 #include <unistd.h>
 
-/* The system prompt, the messages from `first` on, and the user's new one unless it has no data. */
-static tn_status submit(const session *talk, const tn_history *history, size_t first,
-                        tn_span message, tn_request **request)
+/* The system prompt, the history from `first` on, and the new message. The first and the last are
+ * left out if they have no data. */
+static tn_status submit(const session *talk, tn_span system, size_t first, question message,
+                        tn_request **request)
 {
-    size_t capacity = history->count - first + 2, count = 0;
+    size_t capacity = message.after - first + 2, count = 0;
     TN_FREED const char **roles = NULL, **texts = NULL;
     TN_FREED size_t *sizes = NULL;
     TN_TRY(TN_ALLOC(roles, capacity));
     TN_TRY(TN_ALLOC(texts, capacity));
     TN_TRY(TN_ALLOC(sizes, capacity));
     for (size_t i = 0; i < capacity; i++) {
-        tn_turn turn = {TN_USER, message};
+        tn_turn turn = {TN_USER, message.text};
         if (i == 0)
-            turn = (tn_turn){TN_SYSTEM, {history->system.data, history->system.size}};
+            turn = (tn_turn){TN_SYSTEM, system};
         else if (i + 1 < capacity)
-            turn = tn_history_turn(history, first + i - 1);
+            turn = tn_history_turn(&talk->history, first + i - 1);
         roles[count] = tn_speaker_name(turn.speaker);
         texts[count] = turn.content.data;
         sizes[count] = turn.content.size;
@@ -71,6 +72,9 @@ tn_status open_session(session *talk, const chat_settings *settings)
     *talk =
         (session){settings, .escapes = ESCAPE_UNPRINTABLE | (is_watched ? 0 : ESCAPE_SEPARATORS)};
     TN_TRY(choose_template(talk));
+    /* A person can stop a reply. A plain continuation would hardly ever end by itself. */
+    if (isatty(STDIN_FILENO) && !talk->is_plain && !settings->keeps_token_limit)
+        TN_TRY(tn_set(settings->model.engine, "tokens", "inf"));
     TN_SCOPED(tn_history) empty = {0};
     return adopt_history(talk, &empty);
 }
@@ -79,6 +83,30 @@ void session_release(session *talk)
 {
     tn_history_release(&talk->history);
     free(talk->own_file);
+    tn_buffer_release(&talk->attached);
+}
+
+static tn_span system_prompt_of(const tn_history *history)
+{
+    return (tn_span){history->system.data, history->system.size};
+}
+
+static tn_status try_system_prompt(const session *talk, tn_span text)
+{
+    TN_OWNED(tn_request) *trial = NULL;
+    TN_TRY(submit(talk, text, 0, (question){0}, &trial));
+    warn_of_unknown(trial, "system prompt");
+    return TN_OK;
+}
+
+tn_status set_system_prompt(session *talk, tn_span text)
+{
+    tn_buffer copy = {0};
+    TN_TRY(try_system_prompt(talk, text));
+    TN_TRY(tn_buffer_append(&copy, text.data, text.size));
+    tn_buffer_release(&talk->history.system);
+    talk->history.system = copy;
+    return TN_OK;
 }
 
 tn_status adopt_history(session *talk, tn_history *history)
@@ -87,9 +115,7 @@ tn_status adopt_history(session *talk, tn_history *history)
         const char *system = tn_get(talk->settings->model.engine, "system");
         TN_TRY(tn_buffer_append(&history->system, system, strlen(system)));
     }
-    TN_OWNED(tn_request) *trial = NULL;
-    TN_TRY(submit(talk, history, history->count, (tn_span){0}, &trial));
-    warn_of_unknown(trial, "system prompt");
+    TN_TRY(try_system_prompt(talk, system_prompt_of(history)));
     tn_history old = talk->history;
     talk->history = *history;
     talk->dropped = 0;
@@ -97,14 +123,15 @@ tn_status adopt_history(session *talk, tn_history *history)
     return TN_OK;
 }
 
-tn_status ask(const session *talk, tn_span message, tn_request **result)
+tn_status ask(const session *talk, question message, tn_request **result)
 {
     tn_length_check length = talk->settings->model.lengths;
     TN_OWNED(tn_request) *request = NULL;
     bool skip;
     *result = NULL;
     TN_TRY(set_index(&talk->settings->model, talk->replies));
-    TN_TRY(submit(talk, &talk->history, talk->dropped, message, &request));
+    TN_TRY(submit(talk, system_prompt_of(&talk->history), tn_min(talk->dropped, message.after),
+                  message, &request));
     warn_of_unknown(request, "message");
     TN_TRY(check_prompt_length(&length, request, &skip));
     warn_of_lengths(&length, "message");

@@ -4,7 +4,7 @@
 static const option_spec options[] = {
     PROMPT_OPTIONS(chat_settings, model),
     {TN_FLAG_FIELD("stats", chat_settings, stats), .help = "report counts, rates and the seed"},
-    LENGTH_OPTIONS(chat_settings, model),
+    LENGTH_OPTIONS(chat_settings, model, "inf; in a pipe 256"),
     CHOICE_OPTIONS(chat_settings, model),
     DEVICE_SETTINGS(chat_settings, model.lm),
 };
@@ -29,6 +29,7 @@ tn_status read_settings(int argc, char **argv, chat_settings *settings)
         return usage_error("one checkpoint is all it takes; messages come from standard input");
     TN_TRY(check_beam_options(&line, model));
     settings->has_system = was_given(&line, "system");
+    settings->keeps_token_limit = was_given(&line, "tokens") || was_given(&line, "beam");
 
     TN_TRY(tn_lm_open(model->lm, model->checkpoint = line.operands[0]));
     if (tn_get_number(model->lm, "encoder") == 1)

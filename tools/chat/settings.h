@@ -8,6 +8,7 @@
 typedef struct chat_settings {
     generation model;
     bool has_system, stats;
+    bool keeps_token_limit; /* even on a terminal */
 } chat_settings;
 
 /* Reads the command line, and opens the model that it names. */

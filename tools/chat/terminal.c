@@ -1,5 +1,8 @@
 /* libedit, and the signals that concern it. Its own handlers are not used: they pass each signal on
- * to the whole process group. */
+ * to the whole process group.
+ *
+ * In bracketed paste mode a terminal sends markers around what is pasted. The mode stays on during
+ * replies, so that a block pasted ahead is whole too. */
 #include "chat/terminal.h"
 
 #include "common/tool.h"
@@ -23,19 +26,44 @@ enum {
 static atomic_bool interrupted;
 static int signal_pipe[2]; /* a byte for each signal, so that none is missed just before a wait */
 static struct termios usual_modes;
-static bool is_continuing;
+static bool is_continuing, began_with_paste;
+static int paste_screen = -1; /* the descriptor of a terminal that can bracket pastes */
+
+static void bracket_pastes(bool is_on)
+{
+    const char *request = is_on ? "\033[?2004h" : "\033[?2004l";
+    if (paste_screen < 0 || tcgetpgrp(STDIN_FILENO) != getpgrp())
+        return;
+    ssize_t written __attribute__((unused)) = write(paste_screen, request, strlen(request));
+}
 
 static void record_signal(int number)
 {
     int interrupted_errno = errno;
     if (number == SIGINT)
         interrupted = true;
+    if (number == SIGCONT)
+        bracket_pastes(true);
     ssize_t written __attribute__((unused)) = write(signal_pipe[1], &(char){(char)number}, 1);
+    errno = interrupted_errno;
+}
+
+/* SIGTSTP's own action is taken within its handler, which is put back afterwards. */
+static void restore_and_stop(int number)
+{
+    int interrupted_errno = errno;
+    struct sigaction handler;
+    bracket_pastes(false);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
+    raise(number);
+    sigaction(number, &handler, NULL);
+    bracket_pastes(true);
     errno = interrupted_errno;
 }
 
 static void restore_and_die(int number)
 {
+    bracket_pastes(false);
     if (tcgetpgrp(STDIN_FILENO) == getpgrp())
         tcsetattr(STDIN_FILENO, TCSANOW, &usual_modes);
     signal(number, SIG_DFL);
@@ -47,13 +75,17 @@ static tn_status catch_signals(void)
     if (tcgetattr(STDIN_FILENO, &usual_modes) != 0 ||
         pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) != 0)
         return tn_fail_errno("stdin: cannot set up the terminal");
-    static const int noted[] = {SIGINT, SIGWINCH, SIGCONT}, fatal[] = {SIGTERM, SIGHUP, SIGQUIT};
+    static const int noted[] = {SIGINT, SIGWINCH, SIGCONT};
+    static const int fatal[] = {SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     for (size_t i = 0; i < TN_COUNT(noted); i++)
         sigaction(noted[i],
                   &(struct sigaction){.sa_handler = record_signal, .sa_flags = SA_RESTART}, NULL);
     for (size_t i = 0; i < TN_COUNT(fatal); i++)
         if (signal(fatal[i], restore_and_die) == SIG_IGN)
             signal(fatal[i], SIG_IGN);
+    struct sigaction stop = {.sa_handler = restore_and_stop, .sa_flags = SA_RESTART | SA_NODEFER};
+    if (signal(SIGTSTP, SIG_IGN) != SIG_IGN)
+        sigaction(SIGTSTP, &stop, NULL);
     return TN_OK;
 }
 
@@ -71,26 +103,88 @@ static void handle_signals(EditLine *editor)
     }
 }
 
-/* As libedit wants it: 1 for a character, 0 at the end, -1 to give up the line. */
+/* As libedit wants it: 1 for a byte, 0 at the end, -1 to give up the line. */
+static int read_byte(EditLine *editor, char *byte)
+{
+    while (!interrupted) {
+        struct pollfd sources[] = {{STDIN_FILENO, POLLIN}, {signal_pipe[0], POLLIN}};
+        if (poll(sources, TN_COUNT(sources), -1) >= 0 && !sources[1].revents)
+            return read(STDIN_FILENO, byte, 1) == 1;
+        handle_signals(editor);
+    }
+    return -1;
+}
+
+/* Whether the byte completes a character. What is not UTF-8 is dropped. */
+static bool decode_byte(mbstate_t *state, char byte, wchar_t *character)
+{
+    size_t size = mbrtowc(character, &byte, 1, state);
+    if (size == (size_t)-1)
+        *state = (mbstate_t){0};
+    return size <= 1;
+}
+
 static int read_character(EditLine *editor, wchar_t *character)
 {
     mbstate_t state = {0};
-    while (!interrupted) {
-        struct pollfd sources[] = {{STDIN_FILENO, POLLIN}, {signal_pipe[0], POLLIN}};
-        if (poll(sources, TN_COUNT(sources), -1) < 0 || sources[1].revents) {
-            handle_signals(editor);
-            continue;
-        }
-        char byte;
-        if (read(STDIN_FILENO, &byte, 1) != 1)
-            return 0;
-        size_t size = mbrtowc(character, &byte, 1, &state);
-        if (size <= 1)
-            return 1;
-        if (size == (size_t)-1)
-            state = (mbstate_t){0};
+    for (char byte;;) {
+        int result = read_byte(editor, &byte);
+        if (result != 1 || decode_byte(&state, byte, character))
+            return result;
     }
-    return -1;
+}
+
+/* What comes before the marker that closes a paste. A CR, an LF or a pair of them is a newline: the
+ * terminal's modes may have swapped the two. */
+static tn_status read_paste(EditLine *editor, tn_buffer *text)
+{
+    static const char closing[] = "\033[201~";
+    const size_t size = sizeof closing - 1;
+    char byte, unpaired = 0;
+    while (text->size < size || memcmp(text->data + text->size - size, closing, size) != 0) {
+        if (read_byte(editor, &byte) != 1)
+            return tn_fail(TN_ERROR_DATA, "the paste was cut short");
+        bool is_newline = byte == '\r' || byte == '\n';
+        bool is_second = is_newline && unpaired && byte != unpaired;
+        unpaired = is_newline && !is_second ? byte : 0;
+        if (byte != '\0' && !is_second)
+            TN_TRY(tn_buffer_append(text, is_newline ? "\n" : &byte, 1));
+    }
+    text->data[text->size -= size] = '\0';
+    return TN_OK;
+}
+
+/* Bound to the marker that opens a paste, so that no character of it is taken as a key. */
+static unsigned char insert_paste(EditLine *editor, wint_t key __attribute__((unused)))
+{
+    TN_SCOPED(tn_buffer) text = {0};
+    if (read_paste(editor, &text) != TN_OK)
+        return CC_ERROR;
+    const LineInfoW *line = el_wline(editor);
+    const char *newline = strchr(text.data, '\n');
+    began_with_paste |= line->cursor == line->buffer && !is_continuing && newline && newline[1];
+    mbstate_t state = {0};
+    wchar_t character[2] = {0};
+    for (size_t i = 0; i < text.size; i++)
+        if (decode_byte(&state, text.data[i], character))
+            el_winsertstr(editor, character);
+    return CC_REFRESH;
+}
+
+/* With vi's keys, a binding that starts with Escape would hold up that key. */
+static void accept_pastes(EditLine *editor, int screen)
+{
+    const char *keys = "", *type = getenv("TERM");
+    int is_editing = 0;
+    el_get(editor, EL_EDITOR, &keys);
+    el_get(editor, EL_EDITMODE, &is_editing);
+    if (!is_editing || strcmp(keys, "emacs") != 0 || !isatty(screen) || !type ||
+        strcmp(type, "dumb") == 0)
+        return;
+    el_wset(editor, EL_ADDFN, L"insert-paste", L"Insert a bracketed paste", insert_paste);
+    el_set(editor, EL_BIND, "\033[200~", "insert-paste", NULL);
+    paste_screen = screen;
+    bracket_pastes(true);
 }
 
 static const char *prompt(EditLine *editor __attribute__((unused)))
@@ -122,11 +216,14 @@ tn_status open_terminal(terminal *keyboard)
     el_wset(keyboard->editor, EL_GETCFN, read_character);
     el_set(keyboard->editor, EL_BIND, "^I", "ed-insert", NULL); /* or pasted text loses its tabs */
     el_source(keyboard->editor, NULL);
+    accept_pastes(keyboard->editor, fileno(screen));
     return TN_OK;
 }
 
 void terminal_release(terminal *keyboard)
 {
+    bracket_pastes(false);
+    paste_screen = -1;
     if (keyboard->editor)
         el_end(keyboard->editor);
     if (keyboard->past_lines)
@@ -157,13 +254,18 @@ static tn_status read_line(terminal *keyboard, tn_buffer *message, bool *has_end
 
 tn_status read_message(terminal *keyboard, tn_buffer *message, bool *has_ended)
 {
-    interrupted = false;
+    interrupted = began_with_paste = false;
     message->size = 0;
     *has_ended = false;
     do
         TN_TRY(read_line(keyboard, message, has_ended));
     while (is_continuing);
     return TN_OK;
+}
+
+bool starts_with_pasted_lines(void)
+{
+    return began_with_paste;
 }
 
 bool was_interrupted(void)

@@ -29,9 +29,9 @@ typedef struct generation {
     CONTEXT_SETTING(type, model.lm), \
     TOO_LONG_OPTION(type, model.lengths.action)
 
-#define LENGTH_OPTIONS(type, model) \
+#define LENGTH_OPTIONS(type, model, default_tokens) \
     {SETTING_OF(type, model.engine, "tokens"), 'n', "N", \
-     "the most to write, or inf (default: 256)", .heading = "Length"}, \
+     "the most to write, or inf (default: " default_tokens ")", .heading = "Length"}, \
     {SETTING_OF(type, model.engine, "stop"), .value_name = "TEXT", \
      .help = "end before this text; may be repeated"}
 

@@ -59,22 +59,6 @@ static tn_status read_document(prompt_source *source, tn_buffer *ids)
     return TN_OK;
 }
 
-/* A message is its lines, whatever ends them, with newlines between. */
-static tn_status read_message(tn_input *input, tn_buffer *message)
-{
-    for (;;) {
-        tn_span line;
-        TN_TRY(tn_input_line(input, &line));
-        if (!line.data)
-            return TN_OK;
-        if (tn_input_offset(input) > PROMPT_LIMIT)
-            return tn_fail(TN_ERROR_DATA, "%s: larger than the limit of %d bytes",
-                           tn_input_name(input), PROMPT_LIMIT);
-        TN_TRY(tn_buffer_append(message, "\n", tn_input_line_number(input) > 1));
-        TN_TRY(tn_buffer_append(message, line.data, line.size));
-    }
-}
-
 /* The text, or a stream's ids. `space` holds them if nothing else does. */
 static tn_status read_prompt(prompt_source *source, tn_buffer *space, tn_span *prompt)
 {
@@ -86,7 +70,7 @@ static tn_status read_prompt(prompt_source *source, tn_buffer *space, tn_span *p
         source->has_ended = !prompt->data;
     } else {
         TN_TRY(source->stream   ? read_document(source, space)
-               : settings->chat ? read_message(source->input, space)
+               : settings->chat ? read_as_message(source->input, space)
                                 : tn_input_rest(source->input, PROMPT_LIMIT, space));
         *prompt = tn_buffer_span(space);
     }
@@ -176,7 +160,7 @@ static tn_status submit_record(prompt_source *source, tn_record *record, tn_requ
         return submit_text(settings, text, request);
     }
     if (settings->prompt)
-        return usage_error("-p does not go with a conversation, but --system does");
+        return usage_error("-p does not go with a conversation; use --chat --system");
     size_t asked = count;
     while (asked > 0 && strcmp(roles[asked - 1], "assistant") == 0)
         asked--;

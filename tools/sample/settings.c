@@ -25,7 +25,7 @@ static const option_spec options[] = {
     {RECORDS("into"), .value_name = "KEY", .help = "the field to add (default: output)"},
     {RECORDS("bad-records"), .value_name = "error|skip", .help = "stop, or skip and count them"},
 
-    LENGTH_OPTIONS(sample_settings, model),
+    LENGTH_OPTIONS(sample_settings, model, "256"),
     {SETTING_OF(sample_settings, model.engine, "ignore-eot"),
      .help = "go on past the end-of-text token"},
 
