@@ -97,6 +97,10 @@ static const tn_setting settings[] = {
      TN_ANY_TIME},
     {TN_COUNT_FIELD("beam", tn_engine, options.beam, 1, TN_BEAM_LIMIT), TN_ANY_TIME},
     {TN_REAL_FIELD("length-penalty", tn_engine, options.length_penalty, -10, 10), TN_ANY_TIME},
+    {TN_COUNT_FIELD("choice", tn_engine, constraint.choice_count, 0, 0), TN_ANY_TIME,
+     tn_add_choice},
+    {TN_TEXT_FIELD("regex", tn_engine, constraint.regex), TN_ANY_TIME, tn_set_regex},
+    {TN_TEXT_FIELD("schema", tn_engine, constraint.schema), TN_ANY_TIME, tn_set_schema},
     {TN_CHOICE_FIELD("template", tn_engine, choice.format, tn_chat_format_names), TN_ANY_TIME,
      set_template},
     {TN_COUNT_FIELD("template-var", tn_engine, choice.variable_count, 0, 0), TN_ANY_TIME,
@@ -152,6 +156,7 @@ void tn_engine_free(tn_engine *engine)
         tn_request_cancel(TAILQ_FIRST(&engine->queue));
     close_engine(engine);
     tn_buffer_release(&engine->stop_texts);
+    tn_constraint_settings_release(&engine->constraint);
     tn_chat_choice_release(&engine->choice);
     tn_handle_release(&engine->handle);
     free(engine);

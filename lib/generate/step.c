@@ -69,6 +69,9 @@ static tn_status start(tn_request *request, tn_slot *slot)
         tn_generator_set_source(generator, slot, request->prompt.data, request->prompt.count);
     else
         tn_generator_set_prompt(generator, slot, request->prompt.data, request->prompt.count);
+    if (request->choices)
+        return tn_choice_search_create(generator, slot, request->choices, request->guide,
+                                       &request->search);
     if (!options->beam)
         return TN_OK;
     tn_beam_options search = {options->beam,       options->length_penalty, options->tokens,
@@ -144,8 +147,12 @@ static tn_status draw_token(tn_request *request, tn_sampler **sampler)
     if (!*sampler)
         TN_TRY(tn_sampler_create(tn_vocab_size(lm->vocab), sampler));
     uint64_t key = tn_sampling_key(options->seed, options->index);
-    tn_draw draw = {&options->sampling, slot->logits, slot->tokens, slot->count,
-                    tn_random_uniform(key, request->generated)};
+    tn_draw draw = {&options->sampling,
+                    slot->logits,
+                    slot->tokens,
+                    slot->count,
+                    tn_random_uniform(key, request->generated),
+                    request->guide ? request->guide->allowed : NULL};
     TN_TRY(tn_sample(*sampler, &draw, &request->pending));
     request->pending_logprob = slot->logits[request->pending];
     if (options->logprobs)
@@ -158,7 +165,8 @@ static void draw_task(void *requests, size_t index, int thread)
     tn_request *request = ((tn_request **)requests)[index];
     if (request->beam)
         return;
-    request->status = draw_token(request, &request->engine->samplers[thread]);
+    request->status = request->search ? tn_choice_search_expand(request->search)
+                                      : draw_token(request, &request->engine->samplers[thread]);
     if (request->status != TN_OK)
         snprintf(request->error, sizeof request->error, "%s", tn_error_message());
 }
@@ -167,6 +175,8 @@ static tn_status add_drawn_token(tn_request *request)
 {
     if (request->status != TN_OK)
         return tn_fail(request->status, "%s", request->error);
+    if (request->search)
+        return tn_advance_choice_search(request);
     request->has_pending = true;
     return tn_request_add(request, request->pending, request->pending_logprob);
 }
@@ -203,6 +213,7 @@ static size_t choose_tokens(tn_engine *engine)
     for (; request && request->slot; request = TAILQ_NEXT(request, link))
         if (has_logits(request))
             ready[count++] = request;
+    count = tn_find_allowed_tokens(ready, count);
     tn_pool_run(engine->lm->model->device->pool, draw_task, ready, count);
     for (size_t i = 0; i < count; i++) {
         ready[i]->is_decoding = true;

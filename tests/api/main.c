@@ -59,6 +59,7 @@ void assert_gradient(tn_graph *g, tn_tensor *x, const float *expected, size_t co
 int main(void)
 {
     int failures = test_random_programs();
+    failures += test_constraints();
     failures += test_engine();
     failures += test_gradients();
     failures += test_lm();

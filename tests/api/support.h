@@ -44,6 +44,7 @@ tn_lm *open_stored_model(const char *name);
 /* Returns `path`, which it fills in. The caller removes the file. */
 const char *make_temporary_file(char path[4096], const char *text);
 
+int test_constraints(void);
 int test_engine(void);
 int test_lm(void);
 int test_records(void);

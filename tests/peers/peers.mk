@@ -25,7 +25,7 @@ $(PEER_HOME)/venv/installed: tests/peers/requirements.txt
 check-peers: all peer-setup ## compare with other programs (DATA=folder; needs Python)
 	@$(WITH_PEERS) ONLY='$(ONLY)' tests/run $(wildcard tests/peers/*_check.py tests/peers/*.bats)
 
-check-peers test-programs: $(BUILD)/tests/render
-$(BUILD)/tests/render: $(BUILD)/obj/tests/peers/render.o $(LIB_ARCHIVE)
+check-peers test-programs: $(BUILD)/tests/render $(BUILD)/tests/spell
+$(BUILD)/tests/render $(BUILD)/tests/spell: $(BUILD)/tests/%: $(BUILD)/obj/tests/peers/%.o $(LIB_ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIB_LDLIBS)

@@ -74,6 +74,7 @@ static void go_to(tn_choice_search *search, uint32_t to)
         search->tokens.data[--at] = nodes[node].id;
     search->current = to;
     tn_generator_set_prompt(search->generator, search->slot, search->tokens.data, count);
+    search->slot->branch = search->prompt_count;
 }
 
 /* The oldest tokens after the pinned ones make room for the longest choice, up to half of the
