@@ -13,7 +13,7 @@ static const char *const built_in_sources[] = {
         "}}"
         "{% if message['role'] == 'assistant' %}{{ eos_token }}{% endif %}{{ '\\n' }}"
         "{% endfor %}{% if add_generation_prompt %}{{ 'Assistant:' }}{% endif %}",
-    [TN_CHAT_NONE] = "{{ bos_token }}{% for message in messages %}{{ message['content'] }}"
+    [TN_CHAT_NONE] = "{% for message in messages %}{{ message['content'] }}"
                      "{% if message['role'] != 'user' %}{{ '\\n' }}{% endif %}{% endfor %}",
 };
 
@@ -91,11 +91,13 @@ static tn_status parse(const tn_vocab *vocab, tn_span source, const char *name, 
     return TN_OK;
 }
 
-static tn_status parse_built_in(const tn_vocab *vocab, tn_chat_format format, tn_json *variables,
-                                tn_chat_template **result)
+static tn_status parse_built_in(const tn_vocab *vocab, tn_chat_format format, bool with_bos,
+                                tn_json *variables, tn_chat_template **result)
 {
     static const char *const names[] = {NULL, "ChatML", "a transcript", "plain continuation"};
-    TN_TRY(parse(vocab, tn_span_of(built_in_sources[format]), names[format], variables, result));
+    TN_FREED char *source = NULL;
+    TN_TRY(tn_format(&source, "%s%s", with_bos ? "{{ bos_token }}" : "", built_in_sources[format]));
+    TN_TRY(parse(vocab, tn_span_of(source), names[format], variables, result));
     (*result)->format = format;
     return TN_OK;
 }
@@ -105,9 +107,13 @@ static tn_status parse_foreign(const tn_vocab *vocab, tn_span source, const char
 {
     TN_OWNED(tn_chat_template) *template = NULL;
     TN_TRY(parse(vocab, source, name, variables, &template));
+    uint32_t bos = tn_vocab_named(vocab, TN_BOS_TOKEN);
+    bool with_bos =
+        bos != TN_NO_TOKEN && tn_chat_template_mentions(template, "bos_token") &&
+        tn_span_starts_with(tn_buffer_span(&template->trial), tn_vocab_piece(vocab, bos));
     for (tn_chat_format format = TN_CHAT_CHATML; format < TN_CHAT_JINJA; format++) {
         TN_OWNED(tn_chat_template) *built_in = NULL;
-        TN_TRY(parse_built_in(vocab, format, variables, &built_in));
+        TN_TRY(parse_built_in(vocab, format, with_bos, variables, &built_in));
         if (tn_span_equal(tn_buffer_span(&built_in->trial), tn_buffer_span(&template->trial)) &&
             tn_span_equal(tn_buffer_span(&built_in->opening), tn_buffer_span(&template->opening)))
             template->format = format;
@@ -135,7 +141,7 @@ static tn_status check_tokens(const tn_vocab *vocab, tn_chat_format format)
 }
 
 /* The vocabulary's own template serves for ChatML if it writes that, and so keeps its default
- * system prompt. */
+ * system prompt. A built-in one begins with BOS if texts do, as it would in llama.cpp. */
 tn_status tn_chat_template_create(const tn_vocab *vocab, const tn_chat_choice *choice,
                                   tn_chat_template **result)
 {
@@ -155,8 +161,9 @@ tn_status tn_chat_template_create(const tn_vocab *vocab, const tn_chat_choice *c
     } else if (format == TN_CHAT_AUTO) {
         format = has_markers(vocab) ? TN_CHAT_CHATML : TN_CHAT_TRANSCRIPT;
     }
+    bool with_bos = format == TN_CHAT_NONE || tn_vocab_special(vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN;
     if (!template)
-        TN_TRY(parse_built_in(vocab, format, variables, &template));
+        TN_TRY(parse_built_in(vocab, format, with_bos, variables, &template));
     TN_TRY(check_tokens(vocab, template->format));
     *result = TN_TAKE(template);
     return TN_OK;

@@ -1,7 +1,8 @@
 /* What the reader and the writer of a GGUF file's tokenizer share.
  *
- * GGUF has two kinds. "gpt2" is byte-level BPE: tokens, merges, and the name of a pre-tokenizer
- * that llama.cpp has built in. "llama" is SentencePiece: tokens and their scores.
+ * Of GGUF's kinds, "gpt2" is byte-level BPE: tokens, merges, and the name of a pre-tokenizer
+ * that llama.cpp has built in. "llama" is SentencePiece: tokens and their scores. "gemma4",
+ * which is only read, is SentencePiece with its merges listed.
  *
  * More keys are written where those would not read back as the same tokenizer, and llama.cpp
  * ignores them; lmpipe-tokenizer(5) lists them. */

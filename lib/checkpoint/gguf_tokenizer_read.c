@@ -12,12 +12,6 @@
 #define KEY(name) "tokenizer.ggml." name
 #define SHOWN(span) (int)tn_min((span).size, 60), (span).data
 
-/* Mistral's, since Nemo. */
-#define PATTERN_TEKKEN                                                                             \
-    "[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]*[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]+|"   \
-    "[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]+[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]*|"   \
-    "\\p{N}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
 const gguf_pre_tokenizer gguf_pre_tokenizers[] = {
     {"gpt-2", {{TN_STEP_GPT2}}},
     {"smollm", {{TN_STEP_EACH_DIGIT}, {TN_STEP_GPT2}}},
@@ -36,7 +30,7 @@ const char *const gguf_token_keys[TN_TOKEN_NAMES] = {"bos_token_id", "eos_token_
 
 typedef struct tokenizer_reader {
     const gguf_file *file;
-    bool is_sentencepiece, adds_bos;
+    bool is_sentencepiece, has_scores, adds_bos;
     gguf_values tokens, types;
     token_list list;
     tn_vocab_builder builder;
@@ -62,10 +56,10 @@ static tn_status find_kind(tokenizer_reader *reader)
     TN_TRY(gguf_get_flag(reader->file, KEY("add_eos_token"), &adds_eos));
     if (reader->tokens.count == 0)
         return tn_fail(TN_ERROR_DATA, "this GGUF file has no tokenizer");
-    reader->adds_bos = reader->is_sentencepiece = says(kind, "llama");
+    reader->has_scores = says(kind, "llama");
+    reader->adds_bos = reader->is_sentencepiece = reader->has_scores || says(kind, "gemma4");
     if (!reader->is_sentencepiece && !says(kind, "gpt2"))
-        return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "the tokenizer kind '%.*s' is not implemented; 'gpt2' and 'llama' are",
+        return tn_fail(TN_ERROR_UNSUPPORTED, "the tokenizer kind '%.*s' is not implemented",
                        SHOWN(kind));
     if (adds_eos)
         return tn_fail(TN_ERROR_UNSUPPORTED, "'%s' is not implemented", KEY("add_eos_token"));
@@ -119,16 +113,24 @@ static tn_status list_tokens(tokenizer_reader *reader)
     return TN_OK;
 }
 
+static tn_status read_merges(tokenizer_reader *reader)
+{
+    gguf_values merges = {0};
+    TN_TRY(gguf_get_texts(reader->file, KEY("merges"), &merges));
+    if (!merges.data)
+        return tn_fail(TN_ERROR_DATA, "'%s' is missing", KEY("merges"));
+    for (size_t i = 1; merges.count > 0; i++)
+        TN_TRY_AT(token_list_merge_line(&reader->list, gguf_next_text(&merges), &reader->builder),
+                  "merge %zu", i);
+    return TN_OK;
+}
+
 /* With no merges, it cannot matter how words are cut. */
 static tn_status read_byte_level(tokenizer_reader *reader)
 {
     tn_vocab_builder *builder = &reader->builder;
     tn_span name = tn_span_of("default");
-    gguf_values merges = {0};
     TN_TRY(gguf_get_text(reader->file, KEY("pre"), &name));
-    TN_TRY(gguf_get_texts(reader->file, KEY("merges"), &merges));
-    if (!merges.data)
-        return tn_fail(TN_ERROR_DATA, "'%s' is missing", KEY("merges"));
     const gguf_pre_tokenizer *row = gguf_pre_tokenizers;
     while (row->name && !says(name, row->name))
         row++;
@@ -139,12 +141,10 @@ static tn_status read_byte_level(tokenizer_reader *reader)
     reader->adds_bos = row->adds_bos;
     if (row->has_nfc)
         TN_TRY(tn_vocab_builder_add_step(builder, (tn_step){TN_STEP_FORM, "NFC"}));
+    TN_TRY(read_merges(reader));
     for (size_t i = 0; i < TN_COUNT(row->steps); i++)
-        if (row->steps[i].kind && (merges.count > 0 || row->flags))
+        if (row->steps[i].kind && (builder->merges.size > 0 || row->flags))
             TN_TRY(tn_vocab_builder_add_step(builder, row->steps[i]));
-    for (size_t i = 1; merges.count > 0; i++)
-        TN_TRY_AT(token_list_merge_line(&reader->list, gguf_next_text(&merges), builder),
-                  "merge %zu", i);
     return TN_OK;
 }
 
@@ -156,6 +156,19 @@ static bool can_merge(const tokenizer_reader *reader, size_t id)
             has_space_mark(reader->list.tokens[id].spelling));
 }
 
+static tn_status read_scores(tokenizer_reader *reader)
+{
+    gguf_values stored = {0};
+    TN_TRY(get_per_token(reader, KEY("scores"), &stored));
+    TN_FREED float *scores = NULL;
+    TN_TRY(TN_ALLOC(scores, reader->tokens.count));
+    for (size_t id = 0; id < reader->tokens.count; id++) {
+        bool merges = id < reader->list.count && can_merge(reader, id);
+        scores[id] = !merges ? NAN : stored.data ? (float)gguf_number(&stored, id) : 0;
+    }
+    return token_list_merge_by_scores(&reader->list, scores, &reader->builder);
+}
+
 /* The steps are those of Llama 2's tokenizer.json. */
 static tn_status read_sentencepiece(tokenizer_reader *reader)
 {
@@ -164,20 +177,12 @@ static tn_status read_sentencepiece(tokenizer_reader *reader)
                                     {TN_STEP_DECODE_REPLACE, SPACE_MARK " "},
                                     {TN_STEP_DECODE_BYTES},
                                     {TN_STEP_DECODE_STRIP}};
-    bool adds_space = true;
-    gguf_values stored = {0};
+    bool adds_space = reader->has_scores;
     TN_TRY(gguf_get_flag(reader->file, KEY("add_space_prefix"), &adds_space));
-    TN_TRY(get_per_token(reader, KEY("scores"), &stored));
     reader->builder.flags = TN_VOCAB_CHARACTERS | TN_VOCAB_BYTE_FALLBACK | TN_VOCAB_FUSE_UNKNOWN;
     for (size_t i = !adds_space; i < TN_COUNT(steps) - !adds_space; i++)
         TN_TRY(tn_vocab_builder_add_step(&reader->builder, steps[i]));
-    TN_FREED float *scores = NULL;
-    TN_TRY(TN_ALLOC(scores, reader->tokens.count));
-    for (size_t id = 0; id < reader->tokens.count; id++) {
-        bool merges = id < reader->list.count && can_merge(reader, id);
-        scores[id] = !merges ? NAN : stored.data ? (float)gguf_number(&stored, id) : 0;
-    }
-    return token_list_merge_by_scores(&reader->list, scores, &reader->builder);
+    return reader->has_scores ? read_scores(reader) : read_merges(reader);
 }
 
 /* GGUF has no place for a token's options, so llama.cpp knows Phi-3's by the model's name. */
@@ -236,8 +241,7 @@ static tn_status read_names(tokenizer_reader *reader)
     static const int defaults[2][TN_TOKEN_NAMES] = {{-1, -1, -1, -1}, {1, 2, -1, -1}};
     for (tn_token_name name = 0; name < TN_TOKEN_NAMES; name++) {
         uint32_t id;
-        TN_TRY(
-            get_id(reader, gguf_token_keys[name], defaults[reader->is_sentencepiece][name], &id));
+        TN_TRY(get_id(reader, gguf_token_keys[name], defaults[reader->has_scores][name], &id));
         builder->names[name] = tn_some_token(id);
     }
     TN_TRY(gguf_get_flag(reader->file, KEY("add_bos_token"), &reader->adds_bos));
@@ -261,7 +265,8 @@ static tn_status add_stop(tokenizer_reader *reader, uint32_t id)
 static tn_status read_stops(tokenizer_reader *reader)
 {
     static const char *const keys[] = {"eot_token_id", "eom_token_id"};
-    static const char *const spellings[] = {"<|eom_id|>", "<|eot_id|>", "<|end|>", "<end_of_turn>"};
+    static const char *const spellings[] = {"<|eom_id|>", "<|eot_id|>", "<|end|>", "<end_of_turn>",
+                                            "<turn|>"};
     gguf_values listed = {0};
     TN_TRY(gguf_get_numbers(reader->file, "tokenizer.lmpipe.eos_token_ids", &listed));
     for (size_t i = 0; i < listed.count; i++)

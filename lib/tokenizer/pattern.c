@@ -1,10 +1,11 @@
 /* Translating a tokenizer's pattern for PCRE2, and matching it.
  *
  * The originals are matched by Oniguruma or by Rust's regex crate. There \s is White_Space, and
- * letters and numbers are those of Unicode 16, while PCRE2 10.42 knows Unicode 14. */
+ * the categories are those of Unicode 16, while PCRE2 10.42 knows Unicode 14. */
 #include "tokenizer/pattern.h"
 
 #include "base/memory.h"
+#include "base/size.h"
 
 #include <ctype.h>
 
@@ -24,32 +25,40 @@ struct text_pattern {
 
 typedef struct code_range {
     uint32_t first, last;
+    char category[3];
 } code_range;
 
-/* What Unicode 15 and 16 added. Each list ends with a zero. */
-static const code_range newer_letters[] = {
-    {0x1c89, 0x1c8a},   {0xa7cb, 0xa7cd},   {0xa7da, 0xa7dc},   {0x105c0, 0x105f3},
-    {0x10d4a, 0x10d65}, {0x10d6f, 0x10d85}, {0x10ec2, 0x10ec4}, {0x1123f, 0x11240},
-    {0x11380, 0x11389}, {0x1138b, 0x1138b}, {0x1138e, 0x1138e}, {0x11390, 0x113b5},
-    {0x113b7, 0x113b7}, {0x113d1, 0x113d1}, {0x113d3, 0x113d3}, {0x11bc0, 0x11be0},
-    {0x11f02, 0x11f02}, {0x11f04, 0x11f10}, {0x11f12, 0x11f33}, {0x1342f, 0x1342f},
-    {0x13441, 0x13446}, {0x13460, 0x143fa}, {0x16100, 0x1611d}, {0x16d40, 0x16d6c},
-    {0x18cff, 0x18cff}, {0x1b132, 0x1b132}, {0x1b155, 0x1b155}, {0x1df25, 0x1df2a},
-    {0x1e030, 0x1e06d}, {0x1e4d0, 0x1e4eb}, {0x1e5d0, 0x1e5ed}, {0x1e5f0, 0x1e5f0},
-    {0x2b739, 0x2b739}, {0x2ebf0, 0x2ee5d}, {0x31350, 0x323af}, {0, 0},
-};
-static const code_range newer_numbers[] = {
-    {0x10d40, 0x10d49},
-    {0x116d0, 0x116e3},
-    {0x11bf0, 0x11bf9},
-    {0x11f50, 0x11f59},
-    {0x16130, 0x16139},
-    {0x16d70, 0x16d79},
-    {0x1ccf0, 0x1ccf9},
-    {0x1d2c0, 0x1d2d3},
-    {0x1e4f0, 0x1e4f9},
-    {0x1e5f1, 0x1e5fa},
-    {0, 0},
+static const char *const categories[] = {"L", "Lu", "Ll", "Lt", "Lm", "Lo", "M", "N"};
+
+/* What Unicode 15 and 16 added to them. */
+static const code_range newer_ranges[] = {
+    {0x1c89, 0x1c89, "Lu"},   {0xa7cb, 0xa7cc, "Lu"},   {0xa7da, 0xa7da, "Lu"},
+    {0xa7dc, 0xa7dc, "Lu"},   {0x10d50, 0x10d65, "Lu"}, {0x1c8a, 0x1c8a, "Ll"},
+    {0xa7cd, 0xa7cd, "Ll"},   {0xa7db, 0xa7db, "Ll"},   {0x10d70, 0x10d85, "Ll"},
+    {0x1df25, 0x1df2a, "Ll"}, {0x10d4e, 0x10d4e, "Lm"}, {0x10d6f, 0x10d6f, "Lm"},
+    {0x16d40, 0x16d42, "Lm"}, {0x16d6b, 0x16d6c, "Lm"}, {0x1e030, 0x1e06d, "Lm"},
+    {0x1e4eb, 0x1e4eb, "Lm"}, {0x105c0, 0x105f3, "Lo"}, {0x10d4a, 0x10d4d, "Lo"},
+    {0x10d4f, 0x10d4f, "Lo"}, {0x10ec2, 0x10ec4, "Lo"}, {0x1123f, 0x11240, "Lo"},
+    {0x11380, 0x11389, "Lo"}, {0x1138b, 0x1138b, "Lo"}, {0x1138e, 0x1138e, "Lo"},
+    {0x11390, 0x113b5, "Lo"}, {0x113b7, 0x113b7, "Lo"}, {0x113d1, 0x113d1, "Lo"},
+    {0x113d3, 0x113d3, "Lo"}, {0x11bc0, 0x11be0, "Lo"}, {0x11f02, 0x11f02, "Lo"},
+    {0x11f04, 0x11f10, "Lo"}, {0x11f12, 0x11f33, "Lo"}, {0x1342f, 0x1342f, "Lo"},
+    {0x13441, 0x13446, "Lo"}, {0x13460, 0x143fa, "Lo"}, {0x16100, 0x1611d, "Lo"},
+    {0x16d43, 0x16d6a, "Lo"}, {0x18cff, 0x18cff, "Lo"}, {0x1b132, 0x1b132, "Lo"},
+    {0x1b155, 0x1b155, "Lo"}, {0x1e4d0, 0x1e4ea, "Lo"}, {0x1e5d0, 0x1e5ed, "Lo"},
+    {0x1e5f0, 0x1e5f0, "Lo"}, {0x2b739, 0x2b739, "Lo"}, {0x2ebf0, 0x2ee5d, "Lo"},
+    {0x31350, 0x323af, "Lo"}, {0x897, 0x897, "M"},      {0xcf3, 0xcf3, "M"},
+    {0xece, 0xece, "M"},      {0x10d69, 0x10d6d, "M"},  {0x10efc, 0x10eff, "M"},
+    {0x11241, 0x11241, "M"},  {0x113b8, 0x113c0, "M"},  {0x113c2, 0x113c2, "M"},
+    {0x113c5, 0x113c5, "M"},  {0x113c7, 0x113ca, "M"},  {0x113cc, 0x113d0, "M"},
+    {0x113d2, 0x113d2, "M"},  {0x113e1, 0x113e2, "M"},  {0x11f00, 0x11f01, "M"},
+    {0x11f03, 0x11f03, "M"},  {0x11f34, 0x11f3a, "M"},  {0x11f3e, 0x11f42, "M"},
+    {0x11f5a, 0x11f5a, "M"},  {0x13440, 0x13440, "M"},  {0x13447, 0x13455, "M"},
+    {0x1611e, 0x1612f, "M"},  {0x1e08f, 0x1e08f, "M"},  {0x1e4ec, 0x1e4ef, "M"},
+    {0x1e5ee, 0x1e5ef, "M"},  {0x10d40, 0x10d49, "N"},  {0x116d0, 0x116e3, "N"},
+    {0x11bf0, 0x11bf9, "N"},  {0x11f50, 0x11f59, "N"},  {0x16130, 0x16139, "N"},
+    {0x16d70, 0x16d79, "N"},  {0x1ccf0, 0x1ccf9, "N"},  {0x1d2c0, 0x1d2d3, "N"},
+    {0x1e4f0, 0x1e4f9, "N"},  {0x1e5f1, 0x1e5fa, "N"},
 };
 
 static bool begins(const char *text, const char *prefix)
@@ -63,12 +72,13 @@ static tn_status unsupported(const char *syntax, size_t size)
                    (int)size, syntax);
 }
 
-static tn_status add_category(char category, bool in_class, tn_buffer *result)
+static tn_status add_category(const char *category, bool in_class, tn_buffer *result)
 {
-    TN_TRY(tn_buffer_print(result, "%s\\p{%c}", in_class ? "" : "[", category));
-    const code_range *range = category == 'L' ? newer_letters : newer_numbers;
-    for (; range->first; range++)
-        TN_TRY(tn_buffer_print(result, "\\x{%x}-\\x{%x}", range->first, range->last));
+    TN_TRY(tn_buffer_print(result, "%s\\p{%s}", in_class ? "" : "[", category));
+    for (const code_range *range = newer_ranges; range < newer_ranges + TN_COUNT(newer_ranges);
+         range++)
+        if (begins(range->category, category))
+            TN_TRY(tn_buffer_print(result, "\\x{%x}-\\x{%x}", range->first, range->last));
     return tn_buffer_append(result, "]", in_class ? 0 : 1);
 }
 
@@ -77,9 +87,13 @@ static tn_status translate_escape(const char **source, bool in_class, tn_buffer 
 {
     const char *escape = *source;
     char letter = escape[1];
-    if (begins(escape, "\\p{L}") || begins(escape, "\\p{N}")) {
-        *source += strlen("\\p{L}");
-        return add_category(escape[3], in_class, result);
+    for (size_t i = 0; begins(escape, "\\p{") && i < TN_COUNT(categories); i++) {
+        const char *name = escape + strlen("\\p{");
+        size_t size = strlen(categories[i]);
+        if (begins(name, categories[i]) && name[size] == '}') {
+            *source = name + size + 1;
+            return add_category(categories[i], in_class, result);
+        }
     }
     if (letter == 'p' || letter == 'P')
         return unsupported(escape, strcspn(escape, "}") + 1);

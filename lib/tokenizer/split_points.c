@@ -10,6 +10,8 @@
  *   - In Llama's pattern \s*[\r\n]+ is tried before \s+(?!\S), so a line break before a visible
  *     character ends its match, whether or not that character is there.
  *
+ * Tekken's words may go on with marks, so there only white space after a letter is relied on.
+ *
  * A later step works within the segments of an earlier one. A digit step looks at one character at
  * a time, so before a pattern it only adds boundaries. Of other patterns nothing is assumed.
  *
@@ -28,6 +30,7 @@ typedef enum pattern_family {
     FAMILY_UNKNOWN,
     FAMILY_GPT2,
     FAMILY_LLAMA,
+    FAMILY_TEKKEN,
 } pattern_family;
 
 /* The family of the first step that has a pattern. */
@@ -41,7 +44,7 @@ static pattern_family family_of(const tn_rules *rules)
             return FAMILY_GPT2;
         if (!strcmp(pattern, PATTERN_LLAMA("{1,3}")) || !strcmp(pattern, PATTERN_LLAMA("")))
             return FAMILY_LLAMA;
-        return FAMILY_UNKNOWN;
+        return strcmp(pattern, PATTERN_TEKKEN) ? FAMILY_UNKNOWN : FAMILY_TEKKEN;
     }
     return FAMILY_NONE;
 }
@@ -92,6 +95,8 @@ static bool is_word_boundary(pretokenizer *splitter, pattern_family family, tn_s
         return true;
     if (classify_is_numeral(before, text, previous) && classify_is_numeral(after, text, at))
         return rules->steps[0].kind == TN_STEP_EACH_DIGIT;
+    if (family == FAMILY_TEKKEN)
+        return before.class == CLASS_LETTER && after.class == CLASS_SPACE;
     if (family <= FAMILY_UNKNOWN || before.class == after.class)
         return false;
     if (before.class == CLASS_SPACE)

@@ -6,22 +6,20 @@ from pathlib import Path
 
 import jinja2
 from peer import assert_same, check, contents, data, hub_folder, main, run
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, processors
 from tokenizers import pre_tokenizers as steps
 from tokenizing import (
     FRAGMENTS,
+    LLAMA_PATTERN,
     awkward_texts,
     compare_files,
     compare_texts,
     corpus_files,
+    encoder,
     every_character,
     json_lines,
     parse_ids,
-)
-
-LLAMA_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    trained_by_tokenizers,
 )
 
 
@@ -31,14 +29,6 @@ def smollm2():
     )
 
 
-def encoder(path, specials_count=True):
-    tokenizer = Tokenizer.from_file(str(path))
-    tokenizer.encode_special_tokens = not specials_count
-    return lambda texts: [
-        encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-    ]
-
-
 def compare_awkward(path, texts):
     compare_texts(path, texts, encoder(path), "--special")
     compare_texts(path, texts, encoder(path, specials_count=False))
@@ -46,17 +36,6 @@ def compare_awkward(path, texts):
 
 def short_files():
     return [path for path in corpus_files() if path.stat().st_size < 250_000]
-
-
-def trained_by_tokenizers(pre_tokenizer, size, texts):
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizer
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=size, initial_alphabet=steps.ByteLevel.alphabet(), show_progress=False
-    )
-    tokenizer.train_from_iterator(texts, trainer)
-    return tokenizer
 
 
 def split_by(*first_steps):

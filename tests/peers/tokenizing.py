@@ -4,6 +4,13 @@ import json
 import random
 
 from peer import DATA, assert_same, contents, run
+from tokenizers import Tokenizer, decoders, models, trainers
+from tokenizers import pre_tokenizers as steps
+
+LLAMA_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 # fmt: off
 FRAGMENTS = [
@@ -36,6 +43,25 @@ def corpus_files():
     files = [path for path in DATA.glob("*/*") if path.parent.name != "gpt2"]
     assert files, f"{DATA} has no texts"
     return sorted(files)
+
+
+def encoder(path, specials_count=True):
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.encode_special_tokens = not specials_count
+    return lambda texts: [
+        encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    ]
+
+
+def trained_by_tokenizers(pre_tokenizer, size, texts):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizer
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, initial_alphabet=steps.ByteLevel.alphabet(), show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
 
 
 def parse_ids(output):

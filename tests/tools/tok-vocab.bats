@@ -56,7 +56,7 @@ repeated() {
     refused RobertaProcessing '"post_processor": {"type": "RobertaProcessing"}'
     refused WordPiece '"decoder": {"type": "WordPiece"}'
     refused Removed "$(split_by a Removed)"
-    refused 'p\{Lu\}' "$(split_by '\\p{Lu}')"
+    refused 'p\{Han\}' "$(split_by '\\p{Han}')"
     refused '\\w' "$(split_by '\\w+')"
     refused 'empty text' "$(split_by 'a*')"
 }

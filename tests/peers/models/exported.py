@@ -2,18 +2,14 @@
 
 import functools
 import json
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
-from peer import Skip, assert_same, check, run
+from llama_cpp_programs import llama_cpp_folder, llama_cpp_ids
+from peer import assert_same, check, run
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from models.common import BUILD, FP32, KEPT, assert_scores_as, ids_of, make_shards, shakespeare
-
-LLAMA_CPP = os.environ.get("LLAMA_CPP") and Path(os.environ["LLAMA_CPP"]).resolve()
-LLAMA_CPP_PACKAGE = "llama.cpp=9222=cpu*"
+from models.common import FP32, KEPT, assert_scores_as, ids_of, make_shards, shakespeare
 
 # The models learn this much by heart, so that their greedy text has no near ties and no loops.
 TEXT_SIZE = 400
@@ -99,19 +95,6 @@ def transformers_finds_a_chat_models_template_and_stop_token():
         assert_same(reply + "<|im_end|>", tokenizer.decode(greedy_ids(model, inputs)), prompt)
 
 
-@functools.cache
-def llama_cpp_folder():
-    if LLAMA_CPP:
-        return LLAMA_CPP / "bin" if (LLAMA_CPP / "bin").is_dir() else LLAMA_CPP
-    prefix = BUILD / "peers/llama.cpp"
-    if not (prefix / "installed").exists():
-        if not shutil.which("micromamba"):
-            raise Skip("LLAMA_CPP names no folder of llama.cpp, and micromamba is not installed")
-        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", LLAMA_CPP_PACKAGE)
-        (prefix / "installed").touch()
-    return prefix / "bin"
-
-
 def as_gguf(checkpoint, dtype="f32"):
     path = Path(f"{checkpoint.parent.name}-{dtype}.gguf")
     run("ckpt-convert", "--dtype", dtype, checkpoint, path)
@@ -128,12 +111,6 @@ def llama_cpp_text(path, prompt, *options):
         if b"perf_print" in result.stderr:
             return result.stdout.decode().removesuffix("\n\n")
     raise AssertionError("llama-completion never printed its timings")
-
-
-def llama_cpp_ids(path, text):
-    Path("text").write_bytes(text)
-    program = llama_cpp_folder() / "llama-tokenize"
-    return json.loads(run(program, "-m", path, "-f", "text", "--ids", "--no-escape"))
 
 
 @check
