@@ -161,7 +161,8 @@ def compare_export(vocab):
 def published_vocabularies_have_their_expected_ids():
     for name in ["qwen2", "llama-bpe", "llama-spm", "phi-3", "gemma-4", "gpt-2"]:
         path = published(name)
-        texts = contents(f"{path}.inp").decode().split("\n__ggml_vocab_test__\n")[:-1]
+        separator = "\n__ggml_vocab_test__\n"
+        texts = contents(f"{path}.inp").decode().removesuffix(separator).split(separator)
         expected = parse_ids(contents(f"{path}.out"))
         assert len(expected) > 40
         compare_texts(path, texts, lambda _, expected=expected: expected)
