@@ -272,15 +272,19 @@ static tn_status find_named_choice(const layout *row, const tn_json *record, con
     return tn_fail(TN_ERROR_DATA, "\"%s\" must be the label of one of the choices", row->label);
 }
 
-/* A number may be digits in a string, as tables and several of the data sets have it. -1 if the
- * value is no number. */
+/* A number may be in a string, as tables and several of the data sets have it, and pandas may
+ * write it as 1.0. -1 if the value is no number. */
 static double number_of(const layout *row, const tn_json *value)
 {
     tn_span text = json_span(value);
     if (json_is_number(value))
         return json_number_value(value);
-    if (text.size > 0 && strspn(text.data, "0123456789") == text.size)
-        return strtod(text.data, NULL);
+    if (text.size > 0 && strspn(text.data, "0123456789.eE+") == text.size) {
+        char *end;
+        double number = strtod(text.data, &end);
+        if (!*end)
+            return number;
+    }
     if (row->finish == finish_mmlu && text.size == 1 && text.data[0] >= 'A' && text.data[0] <= 'Z')
         return text.data[0] - 'A';
     if (is_yes_or_no(row) && (json_is_true(value) || strcasecmp(text.data, "true") == 0))
@@ -307,15 +311,24 @@ static tn_status read_label(const layout *row, const tn_json *record, tn_questio
     return TN_OK;
 }
 
+static tn_status refuse_layout(const tn_json *record)
+{
+    TN_SCOPED(tn_buffer) keys = {0};
+    for (json_member member = json_members(record); keys.size < 200 && json_next(&member);)
+        TN_TRY(tn_buffer_print(&keys, "%s\"%.40s\"", keys.size ? ", " : "", member.key));
+    return tn_fail(TN_ERROR_DATA,
+                   "the record has no %s, and is in none of the other layouts that ckpt-eval(1) "
+                   "lists; its keys are %s",
+                   json_at(record, "context") ? "\"choices\"" : "string \"context\"",
+                   keys.size ? keys.data : "none");
+}
+
 tn_status tn_question_of_choices(const tn_json *record, tn_question *question)
 {
     const layout *row = layouts;
     while (!matches(row, record))
         if (++row == layouts + TN_COUNT(layouts))
-            return tn_fail(TN_ERROR_DATA,
-                           "the record has no %s, and is in none of the other layouts that "
-                           "ckpt-eval(1) lists",
-                           json_at(record, "context") ? "\"choices\"" : "string \"context\"");
+            return refuse_layout(record);
     question->choices_come_first = false;
     TN_TRY(read_prompt(row, record, &question->context));
     TN_TRY(read_choices(row, record, question));

@@ -4,7 +4,9 @@
 The whole benchmarks, which take hours on a small machine, are left to `make bench-eval`.
 """
 
+import contextlib
 import functools
+import io
 import json
 import math
 import tempfile
@@ -151,10 +153,14 @@ def harness_samples(name, records):
     config["custom_dataset"] = lambda **_: dict.fromkeys(
         ("train", "dev", "validation", "test"), split
     )
-    config["metric_list"] = [{"metric": "acc"}, {"metric": "acc_norm"}]
+    config["metric_list"] = [
+        {"metric": metric, "aggregation": "mean", "higher_is_better": True}
+        for metric in ("acc", "acc_norm")
+    ]
     config["num_fewshot"] = 0
-    tasks = {config["task"]: ConfigurableTask(config=config)}
-    results = lm_eval.evaluator.evaluate(harness(), {"tasks": tasks}, bootstrap_iters=0)
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        tasks = {config["task"]: ConfigurableTask(config=config)}
+        results = lm_eval.evaluator.evaluate(harness(), {"tasks": tasks}, bootstrap_iters=0)
     return results["samples"][config["task"]]
 
 

@@ -61,6 +61,12 @@ added() {
     done
 }
 
+@test "a record's control characters do not reach a terminal" {
+    printf '{"a":"\e]0;x\a","b":1}\n' >docs
+    script -qec 'ckpt-eval -q --task exact --fields a,b --per-example docs' /dev/null </dev/null >screen
+    grep -F '{"a":"\x1b]0;x\x07","b":1,"correct":false}' screen
+}
+
 @test "a key that exists is refused, and --into names others" {
     echo '{"text":"a"}' | measure --jsonl text >once
     fails 1 'once:1: the record already has "logprob".*--into NAME' measure --jsonl text once

@@ -57,6 +57,7 @@ TEST(each_layout_has_the_prompt_of_the_harness)
         {"{'question':'Sky?','choices':{'text':['blue','red'],'label':['1','2']},'answerKey':'1'}",
          "Question: Sky?\nAnswer:", "blue"},
         {"{'goal':'Dry','sol1':'wet','sol2':'wipe','label':1}", "Question: Dry\nAnswer:", "wipe"},
+        {"{'goal':'Dry','sol1':'a','sol2':'b','label':'1.0'}", "Question: Dry\nAnswer:", "b"},
         {"{'question':' Sky? ','subject':'a_b','choices':['red','blue'],'answer':1}",
          "The following are multiple choice questions (with answers) about a b.\n\n"
          "Sky?\nA. red\nB. blue\nAnswer:",
@@ -85,7 +86,7 @@ TEST(a_record_with_no_answer_or_no_blank_is_refused)
         {"{'sentence':'a','option1':'c','option2':'d','answer':1}", "has no _"},
         {"{'question':'a','choices':{'text':['b'],'label':['A']},'answerKey':''}", "the label of"},
         {"{'question':'a','choices':['b','c'],'answer':'C'}", "from 0 to 1"},
-        {"{'question':'a'}", "none of the other layouts"},
+        {"{'question':'a'}", "its keys are \"question\""},
     };
     TN_SCOPED(tn_question) question = {0};
     for (size_t i = 0; i < TN_COUNT(cases); i++)

@@ -23,7 +23,7 @@ typedef struct eval_settings {
     bool lines, per_token, per_example, json, raw;
     bool has_split;
     bool scores_field; /* --jsonl or --csv */
-    bool has_diverged;
+    bool has_diverged, on_terminal;
     const char *references[TN_REFERENCE_LIMIT];
     size_t reference_count;
 } eval_settings;

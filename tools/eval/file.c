@@ -1,11 +1,13 @@
 /* What the scorer reads itself: a text, a token stream, a shard directory, or records. */
 #include "base/input.h"
+#include "common/escape.h"
 #include "common/progress.h"
 #include "common/tool.h"
 #include "eval/eval.h"
 #include "eval/report.h"
 
 #include <math.h>
+#include <unistd.h>
 
 static tn_status print_token(const eval_settings *settings)
 {
@@ -26,8 +28,13 @@ static tn_status print_record(eval_settings *settings)
     tn_scorer *scorer = settings->scorer;
     settings->has_diverged |= tn_get_number(scorer, "example-tokens") > 0 &&
                               !isfinite(tn_get_number(scorer, "example-logprob"));
+    const char *record = tn_get(scorer, "example-record");
+    if (!settings->on_terminal)
+        return print("%s\n", record);
+    TN_SCOPED(tn_buffer) shown = {0};
+    TN_TRY(append_escaped(&shown, tn_span_of(record), ESCAPE_UNPRINTABLE));
     progress_erase();
-    return print("%s\n", tn_get(scorer, "example-record"));
+    return print("%s\n", shown.data);
 }
 
 /* Whether the measure is one loss over all the data, which is counted in tokens. */
@@ -88,6 +95,7 @@ tn_status measure_file(eval_settings *settings)
 {
     tn_scorer *scorer = settings->scorer;
     const char *unit = is_loss(settings) ? "tokens" : "examples";
+    settings->on_terminal = isatty(STDOUT_FILENO);
     progress_start(settings->scores_field ? "records" : unit, 0, 0);
     TN_TRY(tn_scorer_observe(scorer, observe, settings));
     TN_TRY(tn_scorer_add_file(scorer, settings->data));
