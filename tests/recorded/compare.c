@@ -1,6 +1,6 @@
-/* usage: compare CHECKPOINT ANSWERS
+/* usage: compare CHECKPOINT ANSWERS [DEVICE]
  *
- * Holds a model's logits and gradients, in fp32, to those that the PyTorch reference found. ANSWERS
+ * Holds a model's logits and gradients, in fp32, to those that PyTorch found. ANSWERS
  * is a safetensors file of
  *
  *     ids              I32 [sequences, tokens + 1]: inputs, each the target of the one before
@@ -94,16 +94,23 @@ static tn_status compare_model(tn_model *model, const tn_safetensors *answers, b
     TN_TRY(compare(answers, "logits", logits, logit_count, agrees));
 
     TN_TRY(tn_run_gradients(runner, (tn_micro_batch){0, 1 / (float)rows, true}));
+    tn_device *device = model->device;
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         char name[sizeof "gradient." + sizeof parameter->name];
         (void)snprintf(name, sizeof name, "gradient.%s", parameter->name);
-        TN_TRY(compare(answers, name, parameter->gradient, tn_parameter_size(parameter), agrees));
+        size_t count = tn_parameter_size(parameter);
+        TN_FREED float *gradient = NULL;
+        TN_TRY(TN_ALLOC(gradient, count));
+        TN_TRY(device->backend->download(device, gradient, parameter->gradient,
+                                         count * sizeof *gradient));
+        TN_TRY(compare(answers, name, gradient, count, agrees));
     }
     return TN_OK;
 }
 
-static tn_status compare_files(const char *checkpoint_path, const char *answers_path, bool *agrees)
+static tn_status compare_files(const char *checkpoint_path, const char *answers_path,
+                               const char *device_name, bool *agrees)
 {
     TN_OWNED(tn_checkpoint) *checkpoint = NULL;
     TN_OWNED(tn_safetensors) *answers = NULL;
@@ -112,7 +119,7 @@ static tn_status compare_files(const char *checkpoint_path, const char *answers_
     TN_TRY(tn_checkpoint_open(checkpoint_path, &checkpoint));
     TN_TRY(tn_checkpoint_verify(checkpoint));
     TN_TRY(tn_safetensors_open(answers_path, &answers));
-    TN_TRY(tn_device_open(&(tn_device_request){"cpu", TN_PRECISION_FP32}, &device));
+    TN_TRY(tn_device_open(&(tn_device_request){device_name, TN_PRECISION_FP32}, &device));
     TN_TRY(tn_model_create(tn_checkpoint_config(checkpoint), &model));
     TN_TRY(tn_model_place(model, device));
     TN_TRY(tn_checkpoint_load_weights(checkpoint, model));
@@ -121,12 +128,12 @@ static tn_status compare_files(const char *checkpoint_path, const char *answers_
 
 int main(int argc, char **argv)
 {
-    if (argc != 3) {
-        (void)fputs("usage: compare CHECKPOINT ANSWERS\n", stderr);
+    if (argc != 3 && argc != 4) {
+        (void)fputs("usage: compare CHECKPOINT ANSWERS [DEVICE]\n", stderr);
         return 2;
     }
     bool agrees = true;
-    if (compare_files(argv[1], argv[2], &agrees) == TN_OK)
+    if (compare_files(argv[1], argv[2], argc == 4 ? argv[3] : "cpu", &agrees) == TN_OK)
         return !agrees;
     (void)fprintf(stderr, "compare: %s\n", tn_error_message());
     return 1;

@@ -1,4 +1,4 @@
-"""Writes down what the PyTorch reference computes. Run by itself, it fills tests/recorded."""
+"""Writes down what the PyTorch reference and transformers compute, in tests/recorded."""
 
 import contextlib
 import tempfile
@@ -12,7 +12,7 @@ from peer import run
 from safetensors.torch import save_file
 from shards import Shards
 
-from models import ROOT, encoder_decoder
+from models import ROOT, encoder_decoder, families
 from models.common import make_shards, read_log, scramble
 
 RECORDED = ROOT / "tests/recorded"
@@ -47,6 +47,7 @@ def record_all():
     encoder_decoder.record_case(
         RECORDED / "encdec", Shards(folder), [(7, 2), (1, 8), (4, 3)], **SHAPE
     )
+    families.record_cases(RECORDED / "families", Shards(folder).vocabulary)
 
 
 if __name__ == "__main__":
