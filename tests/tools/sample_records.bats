@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# sample as a filter of records, with a model that knows one short document by heart.
+# sample as a filter of records, and its constraints, with a model that knows one short document by heart.
 
 load helpers
 
@@ -126,6 +126,46 @@ converse() {
     on_screen() { script -qec "$1 sample '$model' -p one -n 2 $2" /dev/null </dev/null; }
     [[ $(on_screen '' '<text') == *'add -i -'* && $(on_screen 'cat text |' '') == *'add -i -'* ]]
     [[ $(on_screen '' '</dev/null')$(on_screen '' '-i - <text') != *sample:* ]]
+}
+
+@test "choices come from flags or a file, and -t 0 takes the likeliest whole, and scores it" {
+    printf '\xef\xbb\xbf twoxxxx\r\n\r\n two\r\nsix \r\n' >list
+    [[ $(greedy -p $'two\n"' --choices list) == six ]]
+    [[ $(greedy -p $'two\n"' --choice 'six" éxxxx' --choice 'sex" é') == 'sex" é' ]] # greedy: six
+    line=$(echo '{"t":"\"six\""}' | greedy --jsonl t --choices list --choice ' é' --logprobs)
+    [[ $line =~ '"output":" é","finish_reason":"stop","logprob":'(.*)'}' ]]
+    near "${BASH_REMATCH[1]}" "$(greedy -p '"six"' -n 4 --ignore-eot --logprobs |
+        awk '{ sum += $2 } END { print sum }')" 0.002
+    printf '\n \n' >list
+    fails 1 '^sample: list: has no choices' greedy -p a --choices list
+    printf 'a\n\xff\n' >list
+    fails 2 'list:2: .*not UTF-8' greedy -q -p a --choices list
+    fails 2 'cannot hold both' greedy --lines --choices - <<<a
+}
+
+@test "a pattern holds at any temperature, and a record that was cut off has null" {
+    yes one | head -n 20 | sample "$model" --lines -t 9 --threads 1 --regex '[0-9]{2}(é|-)' >out
+    [[ $(grep -cxE '[0-9]{2}(é|-)' out) == 20 ]]
+    fails 0 'cut off 1 output that had not ended after 2 tokens' \
+        greedy --jsonl t --regex 'a{3}' -n 2 <<<'{"t":"one"}' >out
+    [[ $(<out) == '{"t":"one","output":null,"finish_reason":"length"}' ]]
+    fails 2 '^sample: --regex: ' greedy -p a --regex '(a'
+    fails 2 'only one of' greedy -p a --regex a --choice b
+    fails 2 '--stop .* cannot be used together' greedy -p a --regex a --stop b
+}
+
+@test "a schema's result is JSON in every form, and null when it is cut off" {
+    printf '\xef\xbb\xbf{\r\n"const": ["a\\"\\n"]\r\n}' >schema.json
+    json=(greedy --schema schema.json)
+    value='["a\"\n"]'
+    [[ $("${json[@]}" --jsonl t <<<'{"t":""}') == '{"t":"","output":'"$value"',"finish_reason":"stop"}' ]]
+    printf '%s\n' "$value" "$value" | cmp - <("${json[@]}" --lines <<<$'a\nb')
+    [[ $("${json[@]}" -p a -n 9) == "$value" && $("${json[@]}" -p a -n 8) == null ]]
+    echo '{"const": 1234}' >schema.json # whose start is JSON too
+    [[ $("${json[@]}" --jsonl t -n 2 <<<'{"t":""}') == *'"output":null,"finish_reason":"length"}' ]]
+    echo '{"uniqueItems": true}' >schema.json
+    run ! "${json[@]}" -p a
+    [[ $output == 'sample: schema.json: '*uniqueItems* ]]
 }
 
 @test "options that do not go with records are refused" {

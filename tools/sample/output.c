@@ -14,7 +14,15 @@ static output_form form_of(const sample_settings *settings)
         return FORM_STREAM;
     if (settings->logprobs && !settings->lines)
         return FORM_TOKEN_ROWS;
-    return settings->ids ? FORM_IDS : FORM_TEXT;
+    if (settings->ids)
+        return FORM_IDS;
+    return settings->has_schema ? FORM_JSON : FORM_TEXT;
+}
+
+/* These depend on how the answer ends, so none of it is escaped or written before that. */
+static bool is_held_to_end(const printer *out)
+{
+    return out->form == FORM_JSON || out->form == FORM_RECORD;
 }
 
 tn_status open_printer(printer *out, const sample_settings *settings)
@@ -22,8 +30,8 @@ tn_status open_printer(printer *out, const sample_settings *settings)
     *out = (printer){settings, form_of(settings), .on_terminal = isatty(STDOUT_FILENO)};
     struct stat about;
     out->to_file = fstat(STDOUT_FILENO, &about) == 0 && S_ISREG(about.st_mode);
-    out->escapes =
-        (settings->lines ? ESCAPE_SEPARATORS : 0) | (out->on_terminal ? ESCAPE_UNPRINTABLE : 0);
+    out->escapes = (settings->lines && out->form != FORM_JSON ? ESCAPE_SEPARATORS : 0) |
+                   (out->on_terminal ? ESCAPE_UNPRINTABLE : 0);
     if (out->form != FORM_STREAM)
         return TN_OK;
     return tn_stream_writer_for_model(STDOUT_FILENO, "stdout", settings->model.lm, &out->stream);
@@ -50,11 +58,9 @@ tn_status add_to_answer(const printer *out, answer *reply, const new_output *new
 {
     if (out->form == FORM_STREAM)
         return tn_buffer_append(&reply->bytes, news->ids, news->count * sizeof *news->ids);
-    for (size_t i = 0; i < news->count && out->settings->logprobs; i++)
-        reply->logprob += news->logprobs[i];
-    if (out->form == FORM_RECORD)
-        return tn_buffer_append(&reply->bytes, news->text.data, news->text.size);
-    for (size_t i = 0; i < news->count; i++) {
+    if (is_held_to_end(out))
+        TN_TRY(tn_buffer_append(&reply->bytes, news->text.data, news->text.size));
+    for (size_t i = 0; i < news->count && out->form != FORM_RECORD; i++) {
         const char *space = reply->has_ids ? " " : "";
         reply->has_ids = true;
         if (out->form == FORM_TOKEN_ROWS)
@@ -78,48 +84,67 @@ static const char *finish_reason(tn_request *request)
     return strcmp(reason, "length") == 0 ? "length" : "error";
 }
 
+/* The text, if there is one. What a constraint has not accepted whole is none. */
+static tn_span result_of(const printer *out, const answer *reply, tn_request *request)
+{
+    bool has_result = out->settings->has_constraint ? tn_get_number(request, "complete") == 1
+                                                    : strcmp(finish_reason(request), "error") != 0;
+    return has_result ? tn_buffer_span(&reply->bytes) : (tn_span){0};
+}
+
+static tn_span json_or_null(tn_span json)
+{
+    return json.data ? json : tn_span_of("null");
+}
+
 static tn_status add_fields(const printer *out, const answer *reply, tn_request *request)
 {
     const char *reason = finish_reason(request);
-    bool has_output = strcmp(reason, "error") != 0;
-    if (has_output)
-        TN_TRY(tn_record_add_text(reply->record, "output", reply->bytes.data, reply->bytes.size));
+    tn_span result = result_of(out, reply, request), json = json_or_null(result);
+    if (result.data && !out->settings->has_schema)
+        TN_TRY(tn_record_add_text(reply->record, "output", result.data, result.size));
     else
-        TN_TRY(tn_record_add_json(reply->record, "output", "null", 4));
+        TN_TRY(tn_record_add_json(reply->record, "output", json.data, json.size));
     TN_TRY(tn_record_add_text(reply->record, "finish_reason", reason, strlen(reason)));
     if (!out->settings->logprobs)
         return TN_OK;
+    double logprob = tn_get_number(request, "logprob");
     TN_SCOPED(tn_buffer) number = {0};
-    TN_TRY(has_output && isfinite(reply->logprob) ? tn_buffer_print(&number, "%.6f", reply->logprob)
-                                                  : tn_buffer_print(&number, "null"));
+    TN_TRY(result.data && isfinite(logprob) ? tn_buffer_print(&number, "%.6f", logprob)
+                                            : tn_buffer_print(&number, "null"));
     return tn_record_add_json(reply->record, "logprob", number.data, number.size);
 }
 
-/* Replaces the answer's text with its record's line. */
-static tn_status end_record(const printer *out, answer *reply, tn_request *request)
+/* Replaces the answer's text with its JSON: the record, or a schema's result alone. */
+static tn_status end_held_answer(const printer *out, answer *reply, tn_request *request)
 {
-    TN_TRY(add_fields(out, reply, request));
-    tn_span line;
-    line.data = tn_record_json(reply->record, &line.size);
-    reply->bytes.size = 0;
-    TN_TRY(out->escapes ? append_escaped(&reply->bytes, line, out->escapes)
-                        : tn_buffer_append(&reply->bytes, line.data, line.size));
+    tn_span json;
+    if (reply->record) {
+        TN_TRY(add_fields(out, reply, request));
+        json.data = tn_record_json(reply->record, &json.size);
+    } else {
+        json = json_or_null(result_of(out, reply, request));
+    }
+    TN_SCOPED(tn_buffer) text = reply->bytes;
+    reply->bytes = (tn_buffer){0};
+    TN_TRY(out->escapes ? append_escaped(&reply->bytes, json, out->escapes)
+                        : tn_buffer_append(&reply->bytes, json.data, json.size));
     tn_record_free(TN_TAKE(reply->record));
-    return tn_buffer_append(&reply->bytes, "\n", 1);
+    return TN_OK;
 }
 
 tn_status end_answer(const printer *out, answer *reply, tn_request *request)
 {
     const sample_settings *settings = out->settings;
     reply->has_ended = true;
-    if (out->form == FORM_RECORD)
-        return end_record(out, reply, request);
+    if (is_held_to_end(out) && request)
+        TN_TRY(end_held_answer(out, reply, request));
     if (out->form == FORM_TEXT)
         TN_TRY(append_escaped_piece(&reply->screen, &reply->bytes, tn_span_of(""), out->escapes,
                                     true));
     if (settings->lines && settings->logprobs)
         TN_TRY(tn_buffer_print(&reply->bytes, "\t%s", tn_buffer_span(&reply->logprobs).data));
-    if (settings->lines || out->form == FORM_IDS)
+    if (settings->lines || out->form == FORM_IDS || is_held_to_end(out))
         TN_TRY(tn_buffer_append(&reply->bytes, "\n", 1));
     return TN_OK;
 }
@@ -140,7 +165,7 @@ void answer_release(answer *reply)
 
 tn_status write_answer(printer *out, answer *reply)
 {
-    if (out->form == FORM_RECORD && !reply->has_ended)
+    if (is_held_to_end(out) && !reply->has_ended)
         return TN_OK;
     tn_span bytes = {reply->bytes.data, reply->bytes.size};
     reply->bytes.size = 0;

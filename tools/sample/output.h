@@ -8,6 +8,7 @@
 
 typedef enum output_form {
     FORM_TEXT,
+    FORM_JSON, /* a schema's result, or null */
     FORM_IDS,
     FORM_TOKEN_ROWS, /* id, log-probability and text */
     FORM_STREAM,
@@ -27,7 +28,6 @@ typedef struct answer {
     tn_buffer bytes;    /* the text, or a stream's ids */
     tn_buffer logprobs; /* the second field of a line */
     tn_record *record;  /* which the text goes into once it has ended */
-    double logprob;     /* of all its tokens */
     escaper screen;
     bool has_ids, has_ended;
 } answer;

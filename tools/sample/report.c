@@ -19,13 +19,13 @@ static void warn_of_cuts(const prompt_source *prompts, uint64_t count)
     const sample_settings *settings = prompts->settings;
     double limit = settings->token_limit;
     bool are_replies = settings->chat || prompts->conversations > 0;
-    if (!(settings->translates || are_replies) || count == 0 || limit == 0 ||
-        tn_get_number(settings->model.engine, "ignore-eot") == 1)
-        return;
-    warn("cut off %" PRIu64 " %s that had not ended after %.0f token%s%s", count,
-         are_replies ? plural(count, "reply", "replies")
-                     : plural(count, "translation", "translations"),
-         limit, limit == 1 ? "" : "s", are_replies ? "; -n allows more" : "");
+    const char *noun = settings->has_constraint ? plural(count, "output", "outputs")
+                       : are_replies            ? plural(count, "reply", "replies")
+                       : settings->translates   ? plural(count, "translation", "translations")
+                                                : NULL;
+    if (noun && count > 0 && limit > 0 && tn_get_number(settings->model.engine, "ignore-eot") == 0)
+        warn("cut off %" PRIu64 " %s that had not ended after %.0f token%s%s", count, noun, limit,
+             limit == 1 ? "" : "s", settings->translates ? "" : "; -n allows more");
 }
 
 static void warn_of_records(const prompt_source *prompts)

@@ -2,6 +2,7 @@
 #include "sample/settings.h"
 
 #include "common/tool.h"
+#include "sample/constraint_files.h"
 
 #include <unistd.h>
 
@@ -30,6 +31,21 @@ static const option_spec options[] = {
      .help = "go on past the end-of-text token"},
 
     CHOICE_OPTIONS(sample_settings, model),
+
+    {SETTING_OF(sample_settings, model.engine, "choice"), .value_name = "TEXT",
+     .help = "write one of these texts; may be repeated", .heading = "Constraints"},
+    {{.name = "choices"},
+     .value_name = "FILE",
+     .help = "write one of that file's lines",
+     read_choices,
+     .reads_file = true},
+    {SETTING_OF(sample_settings, model.engine, "regex"), .value_name = "PATTERN",
+     .help = "write a text that matches it whole"},
+    {{.name = "schema"},
+     .value_name = "FILE",
+     .help = "write JSON that is valid under that schema",
+     read_schema,
+     .reads_file = true},
 
     {SETTING_OF(sample_settings, model.engine, "echo"), .help = "write the prompt too",
      .heading = "Output"},
@@ -71,7 +87,7 @@ static tn_status check_usage(const command_line *line, const sample_settings *se
         return usage_error("one checkpoint is all it takes; a prompt goes after -p");
     static const char *const exclusive[][4] = {
         {"stream", "lines"},  {"stream", "ids"},  {"stream", "logprobs"},
-        {"echo", "logprobs"}, {"stream", "chat"},
+        {"echo", "logprobs"}, {"stream", "chat"}, {"echo", "schema"},
     };
     for (size_t i = 0; i < TN_COUNT(exclusive); i++)
         TN_TRY(refuse_together(line, exclusive[i]));
@@ -103,6 +119,8 @@ static tn_status choose_input(const command_line *line, sample_settings *setting
         settings->has_records || (!settings->prompt && (settings->lines || !isatty(STDIN_FILENO)));
     if (!settings->input && needs_input)
         settings->input = "-";
+    if (settings->constraint_took_stdin && settings->input && strcmp(settings->input, "-") == 0)
+        return usage_error("standard input cannot hold both the constraint and the prompts");
     return TN_OK;
 }
 
@@ -136,6 +154,9 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     TN_TRY(parse_command_line(&line, argc, argv));
     settings->has_records =
         was_given(&line, "jsonl") || was_given(&line, "csv") || was_given(&line, "format");
+    settings->has_schema = was_given(&line, "schema");
+    settings->has_constraint = settings->has_schema || was_given(&line, "regex") ||
+                               was_given(&line, "choice") || was_given(&line, "choices");
     TN_TRY(check_usage(&line, settings));
     TN_TRY(tn_lm_open(model->lm, model->checkpoint = line.operands[0]));
     TN_TRY(choose_input(&line, settings));

@@ -14,6 +14,7 @@ typedef struct sample_settings {
     tn_records *records;
     bool lines, chat, ids, logprobs, stream, stats;
     bool has_records, translates;
+    bool has_constraint, has_schema, constraint_took_stdin;
     double token_limit; /* -n, or an encoder-decoder's own limit */
 } sample_settings;
 
