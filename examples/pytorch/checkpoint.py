@@ -123,11 +123,15 @@ def read_checked(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     return tensors, metadata
 
 
-def dequantize(tensor: Tensor) -> Tensor:
-    """q8_0: each row is blocks of a 16-bit float and the 32 signed bytes that it scales."""
-    blocks = torch.unflatten(tensor, -1, (-1, 34))
-    scales = blocks[..., :2].contiguous().view(torch.float16).float()
-    return (scales * blocks[..., 2:].view(torch.int8)).flatten(-2)
+def dequantize(tensor: Tensor, columns: int) -> Tensor:
+    """Each row is blocks of a 16-bit float and the 32 integers that it scales.
+
+    In q8_0 they are signed bytes. In q4_0 they are the low and then the high nibbles, less 8."""
+    blocks = torch.unflatten(tensor, -1, (columns // 32, -1))
+    scales, stored = blocks[..., :2].contiguous().view(torch.float16).float(), blocks[..., 2:]
+    if stored.shape[-1] == 16:
+        return (scales * (torch.cat([stored & 15, stored >> 4], -1).float() - 8)).flatten(-2)
+    return (scales * stored.view(torch.int8)).flatten(-2)
 
 
 def load(path: Path, dropout: float = 0) -> tuple[Transformer, bytes]:
@@ -139,5 +143,7 @@ def load(path: Path, dropout: float = 0) -> tuple[Transformer, bytes]:
         raise ValueError(f"{path}: {error}") from error
     for name, parameter in model.named_parameters():
         stored = tensors[name]
-        parameter.detach().copy_(dequantize(stored) if stored.dtype == torch.uint8 else stored)
+        if stored.dtype == torch.uint8:
+            stored = dequantize(stored, parameter.shape[-1])
+        parameter.detach().copy_(stored)
     return model, bytes(bytes_of(tensors["tokenizer"]))

@@ -1,6 +1,7 @@
 /* The table of number types, and conversions for loading and saving. Kernels have their own. */
 #include "base/dtype.h"
 
+#include "base/q4_0.h"
 #include "base/q8_0.h"
 #include "base/size.h"
 
@@ -61,12 +62,14 @@ FLOAT_CONVERSIONS(f32, float, (float), (float))
 FLOAT_CONVERSIONS(bf16, uint16_t, tn_bf16_to_float, tn_float_to_bf16)
 FLOAT_CONVERSIONS(f16, uint16_t, tn_f16_to_float, tn_float_to_f16)
 
-/* Type, name, block size, block bytes, largest magnitude, and the two GGUF codes. */
+/* Type, name, block size, block bytes, largest magnitude, the head's type, and the two GGUF codes.
+ */
 #define DTYPES(ROW)                                                                                \
-    ROW(TN_F32, f32, 1, 4, INFINITY, 0, 0)                                                         \
-    ROW(TN_BF16, bf16, 1, 2, INFINITY, 30, 32)                                                     \
-    ROW(TN_F16, f16, 1, 2, LARGEST_F16, 1, 1)                                                      \
-    ROW(TN_Q8_0, q8_0, TN_Q8_BLOCK, TN_Q8_BLOCK_BYTES, 127 * LARGEST_F16, 8, 7)
+    ROW(TN_F32, f32, 1, 4, INFINITY, TN_F32, 0, 0)                                                 \
+    ROW(TN_BF16, bf16, 1, 2, INFINITY, TN_BF16, 30, 32)                                            \
+    ROW(TN_F16, f16, 1, 2, LARGEST_F16, TN_F16, 1, 1)                                              \
+    ROW(TN_Q8_0, q8_0, TN_Q8_BLOCK, TN_Q8_BLOCK_BYTES, 127 * LARGEST_F16, TN_Q8_0, 8, 7)           \
+    ROW(TN_Q4_0, q4_0, TN_Q4_BLOCK, TN_Q4_BLOCK_BYTES, 6 * LARGEST_F16, TN_Q8_0, 2, 2)
 
 #define TRAITS(dtype, name, ...) [dtype] = {#name, __VA_ARGS__, name##_widen, name##_quantize},
 #define NAME(dtype, name, ...) [dtype] = #name,

@@ -15,10 +15,11 @@ typedef enum tn_dtype {
     TN_BF16,
     TN_F16,
     TN_Q8_0,
+    TN_Q4_0,
 } tn_dtype;
 
 enum {
-    TN_DTYPE_COUNT = TN_Q8_0 + 1,
+    TN_DTYPE_COUNT = TN_Q4_0 + 1,
     TN_BLOCK_LIMIT = 256, /* every block size divides this */
 };
 
@@ -27,7 +28,8 @@ enum {
 typedef struct tn_dtype_traits {
     const char *name;
     size_t block_size, block_bytes;
-    float largest; /* magnitude that it can hold */
+    float largest;      /* magnitude that it can hold */
+    tn_dtype head_type; /* for the head in a file of this type: the logits feel its errors most */
     uint32_t gguf_type,
         gguf_file_type; /* GGUF's codes for a tensor of it, and a file of mostly it */
     /* The stored side of these two need not be aligned. `importance` is NULL, or holds the mean

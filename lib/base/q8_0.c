@@ -33,18 +33,32 @@ void q8_0_widen(float *to, const void *from, size_t count)
     }
 }
 
-/* With the usual scale. A NaN spoils the scale, and so the whole block. */
-static void quantize_block(char *block, const float *values)
+/* With the usual scale. Magnitudes are ordered as their bits are, with NaN last, so a NaN spoils
+ * the scale, and so the whole block. Both loops vectorize, since this is on the way to loading a
+ * model. */
+static void quantize_block(char *restrict block, const float *restrict values)
 {
-    float largest = 0;
-    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
-        if (fabsf(values[i]) > largest || isnan(values[i]))
-            largest = fabsf(values[i]);
+    int32_t most = 0;
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++) {
+        int32_t magnitude;
+        memcpy(&magnitude, values + i, sizeof magnitude);
+        magnitude &= INT32_MAX;
+        most = magnitude > most ? magnitude : most;
+    }
+    float largest;
+    memcpy(&largest, &most, sizeof largest);
     float scale = largest / 127;
     uint16_t bits = tn_float_to_f16(scale);
     memcpy(block, &bits, sizeof bits);
-    for (size_t i = 0; i < TN_Q8_BLOCK; i++)
-        block[sizeof bits + i] = (char)(isnormal(scale) ? (int)roundf(values[i] * (1 / scale)) : 0);
+    if (!isnormal(scale)) {
+        memset(block + sizeof bits, 0, TN_Q8_BLOCK);
+        return;
+    }
+    for (size_t i = 0; i < TN_Q8_BLOCK; i++) {
+        float steps = values[i] * (1 / scale);
+        /* roundf: adding a whole half would round up the float just below one. */
+        block[sizeof bits + i] = (char)(int)(steps + copysignf(0x1.fffffep-2f, steps));
+    }
 }
 
 static bool is_uneven(const float *importance)

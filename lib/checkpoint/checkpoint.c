@@ -6,6 +6,7 @@
 
 struct tn_checkpoint {
     tn_safetensors *file;
+    tn_mapped_file mapped;
     tn_span checksums;
     tn_config config;
     tn_vocab *vocab;
@@ -126,22 +127,27 @@ static tn_status check_shapes(const tn_checkpoint *checkpoint)
     return TN_OK;
 }
 
-tn_status tn_checkpoint_open(const char *path, tn_checkpoint **result)
+tn_status checkpoint_adopt(tn_safetensors *opened, tn_checkpoint **result)
 {
-    if (tn_is_folder(path))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: is a folder; name a checkpoint, such as run/best.safetensors "
-                       "(ckpt-convert makes one of a Hugging Face model)",
-                       path);
+    TN_OWNED(tn_safetensors) *file = opened;
     TN_OWNED(tn_checkpoint) *checkpoint = NULL;
+    const char *path = file->path;
     TN_TRY(TN_ALLOC(checkpoint, 1));
-    TN_TRY(tn_safetensors_open(path, &checkpoint->file));
+    checkpoint->mapped = (tn_mapped_file){&file->file, path};
+    checkpoint->file = TN_TAKE(file);
     TN_TRY_AT(check_header(checkpoint), "%s", path);
     TN_TRY_AT(checkpoint_read_config(checkpoint->file, &checkpoint->config), "%s", path);
     TN_TRY_AT(read_vocab(checkpoint), "%s", path);
     TN_TRY(check_shapes(checkpoint));
     *result = TN_TAKE(checkpoint);
     return TN_OK;
+}
+
+tn_status tn_checkpoint_open(const char *path, tn_checkpoint **checkpoint)
+{
+    tn_safetensors *file;
+    TN_TRY(tn_safetensors_open(path, &file));
+    return checkpoint_adopt(file, checkpoint);
 }
 
 void tn_checkpoint_free(tn_checkpoint *checkpoint)
@@ -166,11 +172,6 @@ const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint)
     return checkpoint->file;
 }
 
-size_t tn_checkpoint_bytes(const tn_checkpoint *checkpoint)
-{
-    return checkpoint->file->file.size;
-}
-
 const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint)
 {
     return &checkpoint->config;
@@ -190,14 +191,15 @@ tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *
 {
     const tn_safetensors *file = checkpoint->file;
     TN_TRY(tn_mapping_check(&file->file, file->path));
-    model->file_path = file->path;
     for (size_t i = 0; i < model->parameter_count; i++) {
         tn_parameter *parameter = &model->parameters[i];
         tn_matrix numbers;
         TN_TRY(checkpoint_find(checkpoint->file, NULL, parameter, &numbers));
         TN_TRY(tn_model_set(model, parameter, tn_whole_value(parameter, numbers)));
-        if (!parameter->trains && model->device->is_host)
-            model->file = &file->file;
+        if (!parameter->trains && model->device->is_host) {
+            model->file = checkpoint->mapped.mapping;
+            model->file_path = checkpoint->mapped.path;
+        }
     }
     return tn_mapping_check(&file->file, file->path);
 }
@@ -219,16 +221,4 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
                                        tn_parameter_size(parameter) * sizeof(float)));
     }
     return tn_mapping_check(&checkpoint->file->file, checkpoint->file->path);
-}
-
-tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *device,
-                                   tn_model **result)
-{
-    TN_OWNED(tn_model) *model = NULL;
-    TN_TRY(tn_model_create(&checkpoint->config, &model));
-    tn_model_freeze(model, "*");
-    TN_TRY(tn_model_place(model, device));
-    TN_TRY(tn_checkpoint_load_weights(checkpoint, model));
-    *result = TN_TAKE(model);
-    return TN_OK;
 }

@@ -57,7 +57,6 @@ TN_OWNABLE(tn_checkpoint);
 tn_status tn_checkpoint_verify(const tn_checkpoint *checkpoint) TN_CHECKED;
 
 const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint);
-size_t tn_checkpoint_bytes(const tn_checkpoint *checkpoint);
 const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint);
 /* It may have fewer tokens than the model has rows for, but never more. */
 const tn_vocab *tn_checkpoint_vocab(const tn_checkpoint *checkpoint);
@@ -69,9 +68,5 @@ const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key)
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model) TN_CHECKED;
 tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
                                    tn_state state) TN_CHECKED;
-
-/* For inference: creates a model, freezes all of it, places it and loads its weights. */
-tn_status tn_checkpoint_load_model(const tn_checkpoint *checkpoint, tn_device *device,
-                                   tn_model **model) TN_CHECKED;
 
 #endif

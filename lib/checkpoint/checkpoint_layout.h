@@ -14,8 +14,7 @@
 #ifndef CHECKPOINT_CHECKPOINT_LAYOUT_H
 #define CHECKPOINT_CHECKPOINT_LAYOUT_H
 
-#include "checkpoint/safetensors.h"
-#include "model/model.h"
+#include "checkpoint/checkpoint.h"
 
 #include <stdio.h>
 
@@ -61,8 +60,13 @@ static inline tn_dtype checkpoint_type(const tn_model *model, const tn_parameter
 {
     if (parameter->group == TN_GROUP_VECTOR || parameter == model->positions)
         return TN_F32;
+    if (parameter == model->head.weight)
+        dtype = tn_dtypes[dtype].head_type;
     return checkpoint_can_store(parameter, dtype) ? dtype : TN_F16;
 }
+
+/* As tn_checkpoint_open. It takes the file over, even if it fails. */
+tn_status checkpoint_adopt(tn_safetensors *file, tn_checkpoint **checkpoint) TN_CHECKED;
 
 /* These serve the PyTorch reference's exports too, which have no tokenizer and no checksums. */
 tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config) TN_CHECKED;

@@ -1,7 +1,8 @@
-/* Models in and out of other programs' formats.
+/* Models in any format, to be run, trained or written in another.
  *
- * A source maps its files and knows where in them each of our parameters lies. A writer then asks
- * for rows in the order of its own format, so no more than one tensor is ever in memory. */
+ * A source maps its files and knows where in them each of our parameters lies. A model reads them
+ * there. A writer asks for rows in the order of its own format, so no more than one tensor is ever
+ * in memory. */
 #ifndef CHECKPOINT_CONVERT_H
 #define CHECKPOINT_CONVERT_H
 
@@ -16,22 +17,34 @@ typedef enum tn_model_format {
 
 typedef struct tn_source tn_source;
 
-/* Recognises, by content: a checkpoint, a Hugging Face folder, the PyTorch reference's export, or
- * an llm.c model. Checksums are verified where there are any. */
+/* Recognises, by content: a checkpoint, a Hugging Face folder, a GGUF file, the PyTorch reference's
+ * export, or an llm.c model. Checksums are verified where there are any. */
 tn_status tn_source_open(const char *path, tn_source **source) TN_CHECKED;
-/* The same for a checkpoint that is open already, and outlives the source. */
-tn_status tn_source_of_checkpoint(const tn_checkpoint *checkpoint, tn_source **source) TN_CHECKED;
+/* The same, but it must have a tokenizer, and its weights are not read until tn_source_verify. */
+tn_status tn_source_open_to_run(const char *path, tn_source **source) TN_CHECKED;
+tn_status tn_source_verify(const tn_source *source) TN_CHECKED;
 void tn_source_free(tn_source *source);
 TN_OWNABLE(tn_source);
 
 /* For people: "Hugging Face folder". */
 const char *tn_source_kind(const tn_source *source);
-/* The table of parameters. It is on no device, but their values' types are those of the files. */
+/* The table of parameters. It is on no device, but their values' types are those of the files,
+ * or those that they are widened to. */
 const tn_model *tn_source_model(const tn_source *source);
 /* NULL if it has none. */
 const tn_vocab *tn_source_vocab(const tn_source *source);
 /* The type that most of its weights have. */
 tn_dtype tn_source_type(const tn_source *source);
+
+size_t tn_source_bytes(const tn_source *source);
+/* Tells one model's weights from another's, without reading all of them. */
+tn_status tn_source_fingerprint(const tn_source *source, uint32_t *fingerprint) TN_CHECKED;
+
+/* Sets the parameters of a placed model of the source's configuration. Its frozen parameters may
+ * go on reading the source, which must outlive it. */
+tn_status tn_source_load_weights(tn_source *source, tn_model *model) TN_CHECKED;
+/* For inference: creates a model, freezes all of it, places it and loads its weights. */
+tn_status tn_source_load_model(tn_source *source, tn_device *device, tn_model **model) TN_CHECKED;
 
 /* Gives it a copy of a tokenizer. If it has one already, the two must be equal. */
 tn_status tn_source_set_vocab(tn_source *source, const tn_vocab *vocab) TN_CHECKED;

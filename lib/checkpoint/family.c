@@ -3,21 +3,40 @@
  * A family can express a model in a format if the settings, once written, read back the same. */
 #include "checkpoint/family.h"
 
+#include "base/size.h"
 #include "checkpoint/hugging_face.h"
 #include "model/positions.h"
 
-tn_status family_named(const char *name, const model_family **family)
+static const char *name_in(const model_family *family, bool is_gguf)
+{
+    return is_gguf ? family->gguf.architecture : family->name;
+}
+
+static tn_status find_family(tn_span name, bool is_gguf, const model_family **family)
 {
     TN_SCOPED(tn_buffer) names = {0};
     for (const model_family *row = model_families; row->name; row++) {
         *family = row;
-        if (strcmp(row->name, name) == 0)
+        if (tn_span_equal(tn_span_of(name_in(row, is_gguf)), name))
             return TN_OK;
         const char *separator = row[1].name ? ", " : " and ";
-        TN_TRY(tn_buffer_print(&names, "%s%s", names.size ? separator : "", row->name));
+        if (row == model_families || strcmp(name_in(row, is_gguf), name_in(row - 1, is_gguf)) != 0)
+            TN_TRY(tn_buffer_print(&names, "%s%s", names.size ? separator : "",
+                                   name_in(row, is_gguf)));
     }
-    return tn_fail(TN_ERROR_UNSUPPORTED, "the model type is '%.60s'; only %s are read", name,
+    return tn_fail(TN_ERROR_UNSUPPORTED, "the %s is '%.*s'; only %s are read",
+                   is_gguf ? "architecture" : "model type", (int)tn_min(name.size, 60), name.data,
                    tn_buffer_span(&names).data);
+}
+
+tn_status family_named(const char *name, const model_family **family)
+{
+    return find_family(tn_span_of(name), false, family);
+}
+
+tn_status family_of_gguf_architecture(tn_span name, const model_family **family)
+{
+    return find_family(name, true, family);
 }
 
 tn_status family_config(const model_family *family, tn_config *config)

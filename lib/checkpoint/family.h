@@ -54,8 +54,9 @@ typedef struct model_family {
     const tensor_names *llmc_tensors; /* NULL if llm.c lacks the family */
 } model_family;
 
-/* Fails, listing the families, if none has that name. */
+/* Both fail, listing the families, if none has that name. */
 tn_status family_named(const char *name, const model_family **family) TN_CHECKED;
+tn_status family_of_gguf_architecture(tn_span name, const model_family **family) TN_CHECKED;
 
 /* What the family implies, and its defaults. */
 tn_status family_config(const model_family *family, tn_config *config) TN_CHECKED;

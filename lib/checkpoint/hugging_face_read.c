@@ -164,5 +164,5 @@ tn_status hugging_face_open(tn_source *source, const char *folder)
     TN_TRY(settle_tying(source, family->hugging_face.tensors, unused, &config));
     TN_TRY_AT(source_set_config(source, &config), "%s", path);
     TN_TRY(find_slices(source, family->hugging_face.tensors, folder, unused));
-    return tn_vocab_files_are_in(folder) ? tn_vocab_read_files(folder, &source->vocab) : TN_OK;
+    return tn_vocab_files_are_in(folder) ? tn_vocab_read_files(folder, &source->own_vocab) : TN_OK;
 }

@@ -20,24 +20,6 @@ static tn_status find_parameters(tn_source *source, const tn_safetensors *file)
     return TN_OK;
 }
 
-static tn_status read_checkpoint(tn_source *source, const tn_checkpoint *checkpoint)
-{
-    source->kind = "checkpoint";
-    TN_TRY(tn_checkpoint_verify(checkpoint));
-    TN_TRY(source_set_config(source, tn_checkpoint_config(checkpoint)));
-    TN_TRY(tn_source_set_vocab(source, tn_checkpoint_vocab(checkpoint)));
-    return find_parameters(source, tn_checkpoint_file(checkpoint));
-}
-
-tn_status tn_source_of_checkpoint(const tn_checkpoint *checkpoint, tn_source **result)
-{
-    TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(TN_ALLOC(source, 1));
-    TN_TRY(read_checkpoint(source, checkpoint));
-    *result = TN_TAKE(source);
-    return TN_OK;
-}
-
 /* The JSON parser has checked that the text is UTF-8. */
 static tn_status vocab_of_characters(const char *text, tn_vocab **vocab)
 {
@@ -63,7 +45,7 @@ static tn_status open_export(tn_source *source, const tn_safetensors *file, cons
     TN_TRY(source_set_config(source, &config));
     const char *characters = tn_safetensors_text(file, "characters");
     if (characters)
-        TN_TRY_AT(vocab_of_characters(characters, &source->vocab), "%s", file->path);
+        TN_TRY_AT(vocab_of_characters(characters, &source->own_vocab), "%s", file->path);
     return find_parameters(source, file);
 }
 
@@ -79,8 +61,10 @@ tn_status native_open(tn_source *source, const char *path)
                        "%s: these weights come with no configuration; for a Hugging Face model, "
                        "name its folder",
                        path);
-    TN_TRY(tn_checkpoint_open(path, &source->checkpoint));
-    return read_checkpoint(source, source->checkpoint);
+    source->kind = "checkpoint";
+    TN_TRY(checkpoint_adopt(source->files[--source->file_count], &source->checkpoint));
+    TN_TRY(source_set_config(source, tn_checkpoint_config(source->checkpoint)));
+    return find_parameters(source, file);
 }
 
 static tn_status write_parameter(const void *job, const tn_parameter *parameter, tn_dtype dtype,

@@ -212,17 +212,23 @@ static tn_status print_shape(tn_shape shape, tn_buffer *text)
     return tn_buffer_print(text, "]");
 }
 
+tn_status tn_expect_shape(const char *name, tn_shape shape, tn_shape expected)
+{
+    if (shape.rank == expected.rank &&
+        memcmp(shape.sizes, expected.sizes, expected.rank * sizeof *expected.sizes) == 0)
+        return TN_OK;
+    TN_SCOPED(tn_buffer) text = {0};
+    TN_TRY(print_shape(shape, &text));
+    TN_TRY(tn_buffer_print(&text, ", but the configuration needs "));
+    TN_TRY(print_shape(expected, &text));
+    return tn_fail(TN_ERROR_DATA, "tensor '%s' is %s", name, text.data);
+}
+
 tn_status tn_safetensors_expect_shape(const tn_safetensors *file, const tn_stored_tensor *tensor,
                                       tn_shape expected)
 {
-    if (tensor->shape.rank == expected.rank &&
-        memcmp(tensor->shape.sizes, expected.sizes, expected.rank * sizeof *expected.sizes) == 0)
-        return TN_OK;
-    TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(print_shape(tensor->shape, &text));
-    TN_TRY(tn_buffer_print(&text, ", but the configuration needs "));
-    TN_TRY(print_shape(expected, &text));
-    return tn_fail(TN_ERROR_DATA, "%s: tensor '%s' is %s", file->path, tensor->name, text.data);
+    TN_TRY_AT(tn_expect_shape(tensor->name, tensor->shape, expected), "%s", file->path);
+    return TN_OK;
 }
 
 tn_status tn_safetensors_numbers(const tn_safetensors *file, const char *name, tn_shape shape,

@@ -45,6 +45,7 @@ TN_OWNABLE(tn_safetensors);
 const tn_stored_tensor *tn_safetensors_find(const tn_safetensors *file, const char *name);
 const char *tn_safetensors_text(const tn_safetensors *file, const char *key);
 
+tn_status tn_expect_shape(const char *name, tn_shape shape, tn_shape expected) TN_CHECKED;
 tn_status tn_safetensors_expect_shape(const tn_safetensors *file, const tn_stored_tensor *tensor,
                                       tn_shape expected) TN_CHECKED;
 

@@ -9,23 +9,6 @@ enum {
     BAND = 1 << 18 /* numbers written at a time, unless the slice is to be transposed */
 };
 
-static void read_row(const tn_source *source, size_t index, size_t row, float *values)
-{
-    const tn_parameter *parameter = &source->model->parameters[index];
-    const tn_row_block *block = parameter->value.blocks;
-    for (; row >= block->rows; block++)
-        row -= block->rows;
-    const char *data = block->matrix.data;
-    tn_dtype dtype = block->matrix.dtype;
-    size_t columns = tn_parameter_row_size(parameter);
-    if (!source->transposed || parameter->group != TN_GROUP_MATRIX) {
-        tn_convert(values, TN_F32, data + row * tn_dtype_bytes(dtype, columns), dtype, columns);
-        return;
-    }
-    for (size_t i = 0; i < columns; i++)
-        tn_dtypes[dtype].widen(&values[i], data + tn_dtype_bytes(dtype, i * block->rows + row), 1);
-}
-
 /* The mean over the chain of sources. `sums` is working space. */
 static void read_mean_row(const tn_source *first, const model_slice *slice, size_t row,
                           double *sums, float *values)
@@ -33,7 +16,7 @@ static void read_mean_row(const tn_source *first, const model_slice *slice, size
     size_t index = (size_t)(slice->parameter - first->model->parameters);
     size_t count = 0;
     for (const tn_source *source = first; source; source = source->next, count++) {
-        read_row(source, index, row, values);
+        source_read_row(source, index, row, values);
         for (size_t i = 0; first->next && i < slice->columns; i++)
             sums[i] = count ? sums[i] + values[i] : values[i];
     }
@@ -111,6 +94,25 @@ static tn_status find_importance(const tn_source *source, const model_slice *sli
     return TN_OK;
 }
 
+/* Rows that are already of the quantized type are kept, since a second search could choose other
+ * scales. False if some are not. */
+static bool copy_quantized(const tn_source *source, const model_slice *slice, tn_range rows,
+                           tn_dtype dtype, char *bytes)
+{
+    if (!tn_dtype_is_quantized(dtype) || source->next)
+        return false;
+    size_t index = (size_t)(slice->parameter - source->model->parameters);
+    size_t row_bytes = tn_dtype_bytes(dtype, slice->columns);
+    for (size_t i = 0; i < rows.count; i++) {
+        size_t row = parameter_row(&source->model->config, slice, rows.start + i);
+        const void *stored = source_find_row(source, index, row, dtype);
+        if (!stored)
+            return false;
+        memcpy(bytes + i * row_bytes, stored, row_bytes);
+    }
+    return true;
+}
+
 tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype dtype,
                       tn_output *output, uint32_t *crc)
 {
@@ -126,10 +128,13 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     for (size_t row = 0; row < rows; row += band_rows) {
         tn_range band_range = {row, tn_min(band_rows, rows - row)};
         size_t count = band_range.count * slice->columns;
-        TN_TRY(gather(job->source, slice, band_range, band));
+        bool is_copied = copy_quantized(job->source, slice, band_range, dtype, bytes);
+        if (!is_copied)
+            TN_TRY(gather(job->source, slice, band_range, band));
         TN_TRY(source_check_files(job->source));
-        TN_TRY(check_range(slice, band, count, dtype));
-        for (size_t i = 0; i < count; i += slice->columns)
+        if (!is_copied)
+            TN_TRY(check_range(slice, band, count, dtype));
+        for (size_t i = 0; !is_copied && i < count; i += slice->columns)
             tn_dtypes[dtype].quantize(bytes + tn_dtype_bytes(dtype, i), band + i, importance,
                                       slice->columns);
         TN_TRY(tn_output_write(output, bytes, tn_dtype_bytes(dtype, count)));

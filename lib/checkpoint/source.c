@@ -2,6 +2,7 @@
 #include "checkpoint/source.h"
 
 #include "base/memory.h"
+#include "checkpoint/gguf_read.h"
 
 tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **file)
 {
@@ -13,27 +14,44 @@ tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **
 
 tn_status source_set_config(tn_source *source, const tn_config *config)
 {
-    return tn_as_bad_data(tn_model_create(config, &source->model));
+    TN_TRY(tn_as_bad_data(tn_model_create(config, &source->model)));
+    return TN_ALLOC(source->widened, source->model->parameter_count);
 }
 
 /* A parameter's slices come in the order of their rows. */
+void source_set_widened_slice(tn_source *source, const model_slice *slice, tn_matrix numbers,
+                              const widened_type *type)
+{
+    size_t index = (size_t)(slice->parameter - source->model->parameters), block = 0;
+    tn_row_block *blocks = source->model->parameters[index].value.blocks;
+    while (blocks[block].rows > 0)
+        block++;
+    blocks[block] = (tn_row_block){numbers, slice->rows};
+    source->widened[index][block] = type;
+    source->transposed |= slice->transposed;
+}
+
 void source_set_slice(tn_source *source, const model_slice *slice, tn_matrix numbers)
 {
-    tn_model *model = source->model;
-    tn_row_block *block = model->parameters[slice->parameter - model->parameters].value.blocks;
-    while (block->rows > 0)
-        block++;
-    *block = (tn_row_block){numbers, slice->rows};
-    source->transposed |= slice->transposed;
+    source_set_widened_slice(source, slice, numbers, NULL);
+}
+
+static tn_status list_mapped_files(tn_source *source)
+{
+    source->mapped_count = tn_max(source->file_count, 1);
+    TN_TRY(TN_ALLOC(source->mapped, source->mapped_count));
+    source->mapped[0] = (tn_mapped_file){&source->mapping, source->path};
+    if (source->checkpoint)
+        source->mapped[0].mapping = &tn_checkpoint_file(source->checkpoint)->file;
+    for (size_t i = 0; i < source->file_count; i++)
+        source->mapped[i] = (tn_mapped_file){&source->files[i]->file, source->files[i]->path};
+    return TN_OK;
 }
 
 tn_status source_check_files(const tn_source *source)
 {
-    for (; source; source = source->next) {
-        TN_TRY(tn_mapping_check(&source->mapping, source->kind));
-        for (size_t i = 0; i < source->file_count; i++)
-            TN_TRY(tn_mapping_check(&source->files[i]->file, source->files[i]->path));
-    }
+    for (; source; source = source->next)
+        TN_TRY(tn_check_mapped_files(source->mapped, source->mapped_count));
     return TN_OK;
 }
 
@@ -53,31 +71,66 @@ static tn_status recognise(tn_source *source, const char *path)
         return hugging_face_open(source, path);
     TN_TRY(tn_mapping_open(&source->mapping, path));
     tn_span bytes = {source->mapping.data, source->mapping.size};
-    if (tn_span_starts_with(bytes, tn_span_of("GGUF")))
-        return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "%s: GGUF is written, but not read; name the model that it was made from",
-                       path);
     if (tn_span_starts_with(bytes, tn_span_of("PK\3\4")))
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: a zip archive, as torch.save writes, and pickles are never read; for "
                        "nanoGPT's or Quadtrix's, use examples/pytorch/export.py",
                        path);
-    if (!llmc_recognises(bytes)) {
+    if (!gguf_recognises(bytes) && !llmc_recognises(bytes)) {
         tn_mapping_release(&source->mapping);
         return native_open(source, path);
     }
-    TN_TRY_AT(llmc_open(source), "%s", path);
+    TN_TRY_AT(gguf_recognises(bytes) ? gguf_open(source) : llmc_open(source), "%s", path);
+    return TN_OK;
+}
+
+static tn_status open_unverified(const char *path, tn_source **result)
+{
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(TN_ALLOC(source, 1));
+    TN_TRY(tn_format(&source->path, "%s", path));
+    TN_TRY(recognise(source, path));
+    TN_TRY(list_mapped_files(source));
+    source->vocab =
+        source->checkpoint ? tn_checkpoint_vocab(source->checkpoint) : source->own_vocab;
+    TN_TRY_AT(check_vocab_fits(source, source->vocab), "%s", path);
+    *result = TN_TAKE(source);
     return TN_OK;
 }
 
 tn_status tn_source_open(const char *path, tn_source **result)
 {
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(TN_ALLOC(source, 1));
-    TN_TRY(recognise(source, path));
-    TN_TRY_AT(check_vocab_fits(source, source->vocab), "%s", path);
+    TN_TRY(open_unverified(path, &source));
+    TN_TRY(tn_source_verify(source));
     *result = TN_TAKE(source);
     return TN_OK;
+}
+
+tn_status tn_source_open_to_run(const char *path, tn_source **result)
+{
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(open_unverified(path, &source));
+    if (!source->vocab)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: this %s has no tokenizer; add one with 'ckpt-convert -v'", path,
+                       source->kind);
+    *result = TN_TAKE(source);
+    return TN_OK;
+}
+
+tn_status tn_source_verify(const tn_source *source)
+{
+    TN_TRY(source_check_files(source));
+    return source->checkpoint ? tn_checkpoint_verify(source->checkpoint) : TN_OK;
+}
+
+size_t tn_source_bytes(const tn_source *source)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < source->mapped_count; i++)
+        bytes += source->mapped[i].mapping->size;
+    return bytes;
 }
 
 void tn_source_free(tn_source *source)
@@ -88,7 +141,13 @@ void tn_source_free(tn_source *source)
         free(source->files);
         tn_checkpoint_free(source->checkpoint);
         tn_mapping_release(&source->mapping);
-        tn_vocab_free(source->vocab);
+        free(source->mapped);
+        for (size_t i = 0; i < source->copy_count; i++)
+            free(source->copies[i]);
+        free(source->copies);
+        free(source->widened);
+        free(source->path);
+        tn_vocab_free(source->own_vocab);
         tn_model_free(source->model);
         tn_source *next = source->next;
         free(source);
@@ -133,7 +192,11 @@ tn_status tn_source_set_vocab(tn_source *source, const tn_vocab *vocab)
     if (source->vocab && !tn_vocab_equal(source->vocab, vocab))
         return tn_fail(TN_ERROR_DATA, "the model already has another tokenizer");
     TN_TRY(check_vocab_fits(source, vocab));
-    return source->vocab ? TN_OK : tn_vocab_parse(tn_vocab_blob(vocab), &source->vocab);
+    if (source->vocab)
+        return TN_OK;
+    TN_TRY(tn_vocab_parse(tn_vocab_blob(vocab), &source->own_vocab));
+    source->vocab = source->own_vocab;
+    return TN_OK;
 }
 
 static tn_status check_same_config(const tn_config *first, const tn_config *other)
@@ -159,7 +222,7 @@ tn_status tn_source_average_with(tn_source *source, const char *path)
     if (other->vocab && source->vocab && !tn_vocab_equal(source->vocab, other->vocab))
         return tn_fail(TN_ERROR_DATA, "%s: its tokenizer is not the first model's", path);
     if (!source->vocab)
-        source->vocab = TN_TAKE(other->vocab);
+        source->vocab = other->vocab;
     other->next = source->next;
     source->next = TN_TAKE(other);
     return TN_OK;

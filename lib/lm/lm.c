@@ -1,9 +1,8 @@
-/* The public model handle: its settings, loading and saving a checkpoint, and logits. */
+/* The public model handle: its settings, loading and saving, and logits. */
 #include "lm/lm.h"
 
 #include "base/host.h"
 #include "base/memory.h"
-#include "checkpoint/convert.h"
 #include "lm/streams.h"
 #include "lm/tokenizer.h"
 #include "model/runner.h"
@@ -47,7 +46,7 @@ static void unload(tn_lm *lm)
 {
     tn_model_free(TN_TAKE(lm->model));
     tn_device_free(TN_TAKE(lm->device));
-    tn_checkpoint_free(TN_TAKE(lm->checkpoint));
+    tn_source_free(TN_TAKE(lm->source));
     free(TN_TAKE(lm->path));
 }
 
@@ -72,15 +71,15 @@ tn_status tn_lm_open(tn_lm *lm, const char *path)
     unload(lm); /* whatever a failed attempt left */
     TN_TRY(tn_format(&lm->path, "%s", path));
     TN_TRY(tn_device_open(&lm->request, &lm->device));
-    TN_TRY(tn_checkpoint_open(path, &lm->checkpoint));
-    if (lm->verify == TN_VERIFY_ALWAYS || tn_checkpoint_bytes(lm->checkpoint) <= QUICK_BYTES)
-        TN_TRY(tn_checkpoint_verify(lm->checkpoint));
-    lm->config = *tn_checkpoint_config(lm->checkpoint);
+    TN_TRY(tn_source_open_to_run(path, &lm->source));
+    if (lm->verify == TN_VERIFY_ALWAYS || tn_source_bytes(lm->source) <= QUICK_BYTES)
+        TN_TRY(tn_source_verify(lm->source));
+    lm->config = tn_source_model(lm->source)->config;
     if (lm->context > lm->config.context)
         return tn_fail(TN_ERROR_ARGUMENT, "`context`: %zu is longer than the model's %zu",
                        lm->context, lm->config.context);
-    lm->vocab = tn_checkpoint_vocab(lm->checkpoint);
-    TN_TRY(tn_checkpoint_load_model(lm->checkpoint, lm->device, &lm->model));
+    lm->vocab = tn_source_vocab(lm->source);
+    TN_TRY(tn_source_load_model(lm->source, lm->device, &lm->model));
     lm->context = lm->context ? lm->context : lm->config.context;
     tn_tokenizer_attach(lm->tokenizer, lm->vocab);
     lm->handle.is_open = true;
@@ -125,14 +124,12 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
     TN_TRY(tn_expect_open(lm));
     if (!path)
         return tn_fail(TN_ERROR_ARGUMENT, "the path to save to is NULL");
-    TN_TRY(tn_mapping_check(&tn_checkpoint_file(lm->checkpoint)->file, lm->path));
-    TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(tn_source_of_checkpoint(lm->checkpoint, &source));
-    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_type(source)};
+    TN_TRY(tn_source_verify(lm->source));
+    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_type(lm->source)};
     tn_field field = TN_CHOICE_FIELD("dtype", tn_target, dtype, tn_dtype_names);
     if (dtype)
         TN_TRY_AT(tn_field_parse(&field, dtype, &target), "dtype");
-    return tn_source_write(source, &target);
+    return tn_source_write(lm->source, &target);
 }
 
 tn_status tn_lm_check_vocab(const tn_lm *lm, const tn_vocab *vocab, const char *name)

@@ -1,9 +1,9 @@
-/* The inside of the public model handle: a checkpoint, loaded on a device. */
+/* The inside of the public model handle: a model in any format, loaded on a device. */
 #ifndef LM_LM_H
 #define LM_LM_H
 
 #include "base/handle.h"
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/convert.h"
 
 #include <tensor/lm.h>
 
@@ -20,7 +20,7 @@ struct tn_lm {
     tn_verification verify;
 
     char *path;
-    tn_checkpoint *checkpoint;
+    tn_source *source;
     tn_config config; /* a copy, for the properties */
     const tn_vocab *vocab;
     tn_tokenizer *tokenizer;

@@ -1,6 +1,7 @@
 /* Giving a model's parameters memory on a device, and values. */
 #include "model/weights.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "model/positions.h"
@@ -213,5 +214,12 @@ tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value)
                              block, count));
         done += count;
     }
+    return TN_OK;
+}
+
+tn_status tn_check_mapped_files(const tn_mapped_file *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(tn_mapping_check(files[i].mapping, files[i].path));
     return TN_OK;
 }

@@ -28,21 +28,18 @@ typedef struct fingerprint_text {
     char text[16];
 } fingerprint_text;
 
-/* A checkpoint ends with the checksums of all its tensors. */
-static tn_status fingerprint(const char *path, fingerprint_text *result)
+static tn_status fingerprint(const tn_source *source, fingerprint_text *result)
 {
-    TN_SCOPED(tn_mapping) file = {0};
-    TN_TRY(tn_mapping_open(&file, path));
-    size_t size = tn_min(file.size, 1 << 16);
-    snprintf(result->text, sizeof result->text, "%" PRIu32,
-             tn_crc32(0, file.data + file.size - size, size));
+    uint32_t number;
+    TN_TRY(tn_source_fingerprint(source, &number));
+    snprintf(result->text, sizeof result->text, "%" PRIu32, number);
     return TN_OK;
 }
 
 tn_status tn_note_origin(tn_trainer *trainer)
 {
     fingerprint_text origin;
-    TN_TRY(fingerprint(trainer->init, &origin));
+    TN_TRY(fingerprint(trainer->base, &origin));
     return tn_notes_add(&trainer->notes, ORIGIN_KEY, origin.text);
 }
 
@@ -58,11 +55,13 @@ const char *tn_noted_origin(const tn_trainer *trainer)
 static tn_status inherit_origin(tn_trainer *trainer)
 {
     const char *init = trainer->init;
-    const char *origin = tn_checkpoint_note(trainer->base, ORIGIN_KEY);
+    const char *origin = tn_checkpoint_note(trainer->last, ORIGIN_KEY);
     bool is_same = origin || !init;
     if (origin && init && tn_file_exists(init)) {
         fingerprint_text given;
-        TN_TRY(fingerprint(init, &given));
+        TN_OWNED(tn_source) *source = NULL;
+        TN_TRY(tn_source_open_to_run(init, &source));
+        TN_TRY(fingerprint(source, &given));
         is_same = strcmp(given.text, origin) == 0;
     }
     if (!is_same)
@@ -162,7 +161,7 @@ static tn_status inherit_settings(tn_trainer *trainer)
     TN_TRY(inherit_origin(trainer));
     TN_TRY(read_config(saved_config(&trainer->folder), &config));
     TN_TRY(tn_fill_gaps(trainer, config));
-    TN_TRY_AT(read_notes(trainer->base, &noted), "%s", trainer->folder.last);
+    TN_TRY_AT(read_notes(trainer->last, &noted), "%s", trainer->folder.last);
     return hold_to(trainer, noted);
 }
 
@@ -253,8 +252,8 @@ static tn_status prepare_to_resume(tn_trainer *trainer)
     bool names_data = trainer->data_path != NULL;
     bool changes_length =
         tn_chosen_instead(trainer, tn_find_setting(&tn_trainer_class, "steps")) != NULL;
-    TN_TRY(tn_checkpoint_open(folder->last, &trainer->base));
-    TN_TRY(tn_saved_progress(trainer->base, folder->last, &trainer->row));
+    TN_TRY(tn_checkpoint_open(folder->last, &trainer->last));
+    TN_TRY(tn_saved_progress(trainer->last, folder->last, &trainer->row));
     TN_TRY(tn_log_find(folder->log, trainer->row.step, &trainer->log_mark));
     TN_TRY(inherit_settings(trainer));
     return names_data ? TN_OK : find_recorded_data(trainer, changes_length);

@@ -56,8 +56,8 @@ static tn_status open_model_to_fine_tune(tn_trainer *trainer)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%s: would be removed with the run that holds it; use another `output`",
                        path);
-    TN_TRY(tn_checkpoint_open(path, &trainer->base));
-    if (!tn_vocab_covers(tn_checkpoint_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
+    TN_TRY(tn_source_open_to_run(path, &trainer->base));
+    if (!tn_vocab_covers(tn_source_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
         return tn_fail(TN_ERROR_DATA,
                        "%s: made with another tokenizer than the model's; use tok -v %s",
                        trainer->data.name, path);
@@ -70,11 +70,13 @@ static tn_status choose_tokenizer(tn_trainer *trainer)
     static const char BOS_KEY[] = "adds-bos";
     tn_data *data = &trainer->data;
     const tn_vocab *given = tn_shards_vocab(data->shards);
-    const tn_vocab *own = trainer->base ? tn_checkpoint_vocab(trainer->base) : given;
+    const tn_vocab *own = trainer->last   ? tn_checkpoint_vocab(trainer->last)
+                          : trainer->base ? tn_source_vocab(trainer->base)
+                                          : given;
     TN_TRY(tn_vocab_after_training(own, given, &data->vocab));
     data->adds_bos = !data->is_chat && !data->is_pairs &&
                      tn_vocab_special(data->vocab, TN_BEGIN_TEXT) != TN_NO_TOKEN &&
-                     (!trainer->is_resuming || tn_checkpoint_note(trainer->base, BOS_KEY));
+                     (!trainer->is_resuming || tn_checkpoint_note(trainer->last, BOS_KEY));
     return data->adds_bos ? tn_notes_add(&trainer->notes, BOS_KEY, "1") : TN_OK;
 }
 
@@ -83,7 +85,7 @@ static tn_status make_plan(tn_trainer *trainer)
 {
     tn_plan *plan = &trainer->plan;
     if (trainer->is_resuming)
-        TN_TRY(tn_check_same_data(trainer->base, trainer->folder.last, &trainer->data));
+        TN_TRY(tn_check_same_data(trainer->last, trainer->folder.last, &trainer->data));
     else if (trainer->init)
         TN_TRY(open_model_to_fine_tune(trainer));
     TN_TRY(choose_tokenizer(trainer));
@@ -91,7 +93,9 @@ static tn_status make_plan(tn_trainer *trainer)
     if (trainer->init)
         tn_unchoose(&trainer->recipe.weight_init, sizeof trainer->recipe.weight_init);
 
-    const tn_config *base = trainer->base ? tn_checkpoint_config(trainer->base) : NULL;
+    const tn_config *base = trainer->last   ? tn_checkpoint_config(trainer->last)
+                            : trainer->base ? &tn_source_model(trainer->base)->config
+                                            : NULL;
     TN_TRY(tn_plan_make(&trainer->recipe, &trainer->data, base, plan));
     if (plan->steps > 0 && plan->steps < trainer->row.step)
         return tn_fail(TN_ERROR_ARGUMENT,
@@ -137,12 +141,16 @@ static tn_status make_learner(tn_trainer *trainer)
     TN_TRY(tn_ranks_connect(ranks, trainer->device));
     TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->world, &trainer->footprint));
     TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
-    if (!trainer->base)
+    TN_OWNED(tn_checkpoint) *last = TN_TAKE(trainer->last);
+    TN_OWNED(tn_source) *base = TN_TAKE(trainer->base);
+    if (last) {
+        TN_TRY(tn_checkpoint_verify(last));
+        return tn_restore(last, trainer->folder.last, trainer->learner);
+    }
+    if (!base)
         return tn_model_initialize(trainer->learner->model, plan->recipe.seed);
-    TN_OWNED(tn_checkpoint) *base = TN_TAKE(trainer->base);
-    TN_TRY(tn_checkpoint_verify(base));
-    return trainer->is_resuming ? tn_restore(base, trainer->folder.last, trainer->learner)
-                                : tn_checkpoint_load_weights(base, trainer->learner->model);
+    TN_TRY(tn_source_verify(base));
+    return tn_source_load_weights(base, trainer->learner->model);
 }
 
 static tn_status recall_outcome(tn_trainer *trainer)

@@ -67,7 +67,8 @@ void tn_trainer_free(tn_trainer *trainer)
     if (trainer->temporary_spool)
         tn_remove_spool(AT_FDCWD, trainer->temporary_spool);
     free(trainer->temporary_spool);
-    tn_checkpoint_free(trainer->base);
+    tn_checkpoint_free(trainer->last);
+    tn_source_free(trainer->base);
     tn_run_folder_release(&trainer->folder);
     tn_notes_release(&trainer->notes);
     tn_buffer_release(&trainer->config_text);

@@ -5,6 +5,7 @@
 #define TRAIN_TRAINER_H
 
 #include "base/handle.h"
+#include "checkpoint/convert.h"
 #include "train/profile.h"
 #include "train/run_folder.h"
 #include "train/saves.h"
@@ -39,7 +40,8 @@ struct tn_trainer {
     /* What opening finds and makes. */
     tn_run_folder folder;
     bool is_resuming, is_finished;
-    tn_checkpoint *base; /* the run's last, the model to fine-tune, or NULL */
+    tn_checkpoint *last; /* if it is resuming */
+    tn_source *base;     /* or else the model to fine-tune, if there is one */
     tn_log_mark log_mark;
     bool log_has_gap;
     char *temporary_spool;

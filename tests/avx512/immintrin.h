@@ -18,10 +18,12 @@
 #include "base/dtype.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are the names being stood in for. */
+#define __m128i simde__m128i
 #define __m256i simde__m256i
 #define __m512i simde__m512i
 #define __m512bh simde__m512bh
 #define __mmask16 simde__mmask16
+#define _mm256_broadcastsi128_si256 simde_mm256_broadcastsi128_si256
 #define _mm512_castsi256_si512 simde_mm512_castsi256_si512
 #define _mm512_dpbf16_ps simde_mm512_dpbf16_ps
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps

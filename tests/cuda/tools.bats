@@ -111,17 +111,19 @@ trains_as_the_cpu_does() {
     done
 }
 
-@test "a q8_0 checkpoint, widened for the GPU, scores as it does in the CPU's integers" {
+@test "quantized models, widened for the GPU, score as they do in the CPU's integers" {
     fit run cpu fp32 --arch llama --width 32 --ffn 64 --steps 40
-    ckpt-convert -q --dtype q8_0 run/final.safetensors q8_0 >/dev/null
-    ckpt-convert --info q8_0 | grep $'mlp_out.weight\tq8_0'
     prose 100 >text
     loss() {
-        ckpt-eval -q q8_0 text "$@" | awk '$1 == "loss" { print $2 }'
+        ckpt-eval -q "$model" text "$@" | awk '$1 == "loss" { print $2 }'
     }
-    expected=$(loss --device cpu --precision fp32)
-    near "$(loss --device cuda --precision fp32)" "$expected" 0.0002
-    near "$(loss --device cuda --precision bf16)" "$expected" 0.02
+    for model in q8_0.safetensors q4_0.gguf; do
+        ckpt-convert -q --dtype "${model%.*}" run/final.safetensors $model >/dev/null
+        ckpt-convert --info $model | grep $'mlp_out.weight\t'"${model%.*}"
+        expected=$(loss --device cpu --precision fp32)
+        near "$(loss --device cuda --precision fp32)" "$expected" 0.0002
+        near "$(loss --device cuda --precision bf16)" "$expected" 0.02
+    done
     (($(counted launches) > 0))
 }
 

@@ -4,7 +4,7 @@
 
 REFERENCE_OBJECTS := $(call objects_of,$(wildcard tests/reference/*.c))
 BARE_OBJECTS := $(filter $(BUILD)/obj/lib/cpu/%,$(LIB_OBJECTS)) \
-	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c pool.c q8_0.c \
+	$(call objects_of,$(addprefix lib/base/,dtype.c error.c host.c memory.c pool.c q4_0.c q8_0.c \
 		random.c strided.c waiting.c))
 
 $(BUILD)/tests/ops: $(call objects_of,$(wildcard tests/ops/*.c)) $(REFERENCE_OBJECTS) $(BARE_OBJECTS)

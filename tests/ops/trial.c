@@ -72,10 +72,15 @@ static storage resolve(const trial *t, storage type)
     if (type != AS_MATRIX)
         return type;
     if (has(t, Q8_WEIGHTS))
-        return AS_Q8;
+        return has(t, FOUR_BITS) ? AS_Q4 : AS_Q8;
     if (has(t, F16_WEIGHTS | BF16_WEIGHTS))
         return has(t, F16_WEIGHTS) ? AS_F16 : AS_BF16;
     return (storage)t->device->weight_type;
+}
+
+static bool is_quantized(const buffer *b)
+{
+    return b->storage == AS_Q8 || b->storage == AS_Q4;
 }
 
 static void release_host_side(buffer *b)
@@ -102,8 +107,8 @@ static buffer *new_buffer(trial *t, const char *name, storage type, size_t count
     if (type != AS_INTEGER && has(t, Q8_WEIGHTS))
         b->tolerance = Q8_TOLERANCE;
     b->front = GUARD_BYTES + (has(t, MISALIGNED) ? element_size(b->storage) : 0);
-    b->bytes =
-        b->storage == AS_Q8 ? tn_dtype_bytes(TN_Q8_0, count) : count * element_size(b->storage);
+    b->bytes = is_quantized(b) ? tn_dtype_bytes((tn_dtype)b->storage, count)
+                               : count * element_size(b->storage);
     /* Without the second guard, a sanitizer sees even those stray reads that do no harm. */
     b->back = t->checking ? GUARD_BYTES : 0;
     b->image = tap_allocate(b->front + b->bytes + b->back, 1);
@@ -194,20 +199,26 @@ dropout_pair make_dropout(trial *t, size_t rows)
     };
 }
 
-/* Makes blocks from the format's definition. Scales take both signs, and bytes reach -128. */
-static void store_q8(trial *t, buffer *b)
+/* Makes blocks from the formats' definitions. Scales take both signs, and integers reach the ends
+ * of their range. */
+static void store_blocks(trial *t, buffer *b)
 {
     unsigned char *block = b->image + b->front;
-    for (size_t first = 0; first < b->count; first += TN_Q8_BLOCK, block += 2 + TN_Q8_BLOCK) {
+    bool is_q4 = b->storage == AS_Q4;
+    double limit = is_q4 ? 8 : 128;
+    for (size_t first = 0; first < b->count; first += TN_Q8_BLOCK, block += is_q4 ? 18 : 34) {
         double *values = b->values + first, largest = 0x1p-10;
         for (size_t i = 0; i < TN_Q8_BLOCK; i++)
             largest = fmax(largest, fabs(values[i]));
-        uint16_t bits = tn_float_to_f16(largest / (draw(t, 2) ? 128 : -100));
+        uint16_t bits = tn_float_to_f16(largest / (draw(t, 2) ? limit : limit * -25 / 32));
         double scale = tn_f16_to_float(bits);
         memcpy(block, &bits, sizeof bits);
         for (size_t i = 0; i < TN_Q8_BLOCK; i++) {
-            int whole = (int)fmax(-128, fmin(127, round(values[i] / scale)));
-            block[2 + i] = (unsigned char)whole;
+            int whole = (int)fmax(-limit, fmin(limit - 1, round(values[i] / scale)));
+            if (is_q4 && i >= 16)
+                block[2 + i - 16] += (unsigned char)(16 * (whole + 8));
+            else
+                block[2 + i] = (unsigned char)(is_q4 ? whole + 8 : whole);
             values[i] = scale * whole;
         }
     }
@@ -222,8 +233,8 @@ static void upload(trial *t, buffer *b)
         memset(b->image + b->front, NAN_BYTE, b->bytes);
     } else if (b->integers) {
         memcpy(b->image + b->front, b->integers, b->bytes);
-    } else if (b->storage == AS_Q8) {
-        store_q8(t, b);
+    } else if (is_quantized(b)) {
+        store_blocks(t, b);
     } else {
         bool leave_unrounded = has(t, UNROUNDED) && b->rounds_to_bf16;
         for (size_t i = 0; i < b->count; i++) {

@@ -36,7 +36,9 @@ enum {
     FROZEN_WEIGHT = 1 << 15,
     FROZEN_X = 1 << 16,
     FROZEN_ALL = FROZEN_X | FROZEN_WEIGHT | FROZEN_BIAS,
-    OWN_FLAG = 1 << 17, /* the first that an operation may define for itself */
+    FOUR_BITS = 1 << 17,
+    Q4_WEIGHTS = Q8_WEIGHTS | FOUR_BITS,
+    OWN_FLAG = 1 << 18, /* the first that an operation may define for itself */
 };
 
 /* The first member of each operation's struct for a case. A case is named by its own text. */
@@ -64,6 +66,7 @@ typedef enum storage {
     AS_BF16 = TN_BF16,
     AS_F16 = TN_F16,
     AS_Q8 = TN_Q8_0,
+    AS_Q4 = TN_Q4_0,
     AS_DOUBLE,
     AS_INTEGER,
     AS_ACTIVATION, /* these two become the device's type; in bf16 they hold only bf16 numbers */

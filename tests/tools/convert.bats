@@ -118,14 +118,12 @@ edit_config() {
     local model shards=$BATS_FILE_TMPDIR/shards
     ckpt-convert --to hf --dtype bf16 gpt2.st folder
     edit_config folder 's/gelu_new/gelu/'
-    fails 1 'edited: is a folder; .*ckpt-convert makes one' train --init edited "$shards"
-    ckpt-convert edited erf
     ckpt-convert --dtype q8_0 llama.st small
     # The llm.c file's 125 rows of padding become part of the vocabulary.
     ckpt-convert --to llmc gpt2.st model.bin
     printf '\200\1' | dd of=model.bin bs=1 seek=12 conv=notrunc status=none
     ckpt-convert -v gpt2.st model.bin padded
-    for model in erf small padded; do
+    for model in edited small padded; do
         train -q --force --init $model --steps 10 --batch 4 --precision fp32 --threads 1 "$shards"
         ckpt-convert --dtype f32 $model wide
         near "$(sed -n 2p run/log.tsv | cut -f 8)" \
@@ -206,8 +204,6 @@ edit_config() {
     fails 1 'truncated: this llm.c model' ckpt-convert model.bin out
     printf '\0\0\0\0\0\1\0\0{}' >boastful
     fails 1 'its header claims 1099511627776 bytes' ckpt-convert boastful out
-    ckpt-convert gpt2.st model.gguf
-    fails 1 'GGUF is written, but not read' ckpt-convert model.gguf out
     printf 'PK\3\4%020d' 0 >ckpt.pt
     fails 1 'pickles are never read; .*export.py' ckpt-convert ckpt.pt out
     fails 1 "a run's folder" ckpt-convert "$BATS_FILE_TMPDIR/gpt2" out

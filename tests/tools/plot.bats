@@ -114,6 +114,6 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
     [[ $(offered train --eval- train) == '--eval-every --eval-tokens' ]]
     [[ $(offered train-plot --ta run) == --table ]]
     [[ $(offered train ll --arch) == llama ]]
-    [[ $(offered ckpt-convert '' --dtype) == 'f32 f16 bf16 q8_0' ]]
+    [[ $(offered ckpt-convert '' --dtype) == 'f32 f16 bf16 q8_0 q4_0' ]]
     [[ -z $(offered train '' --output) ]]
 }

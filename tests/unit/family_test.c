@@ -2,6 +2,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/convert.h"
 #include "checkpoint/family.h"
+#include "lm/lm.h"
 #include "unit/scratch.h"
 #include "unit/unit.h"
 
@@ -47,7 +48,30 @@ static bool are_equal(const char *one, const char *other)
     return tn_span_equal(tn_buffer_span(&a), tn_buffer_span(&b));
 }
 
-TEST(each_family_goes_to_hugging_face_and_back_and_to_gguf)
+enum {
+    TOKENS = 4,
+    LOGITS = TOKENS * 259,
+};
+
+static void compute_logits(const char *name, float *logits)
+{
+    TN_OWNED(tn_lm) *lm = NULL;
+    assert_ok(tn_lm_create(&lm));
+    lm->request = (tn_device_request){"cpu", TN_PRECISION_FP32, .threads = 1};
+    assert_ok(tn_lm_open(lm, scratch_path(name)));
+    assert_ok(tn_lm_logits(lm, (uint32_t[TOKENS]){7, 200, 31, 99}, TOKENS, logits, LOGITS));
+}
+
+static void assert_runs_alike(const char *one, const char *other)
+{
+    float expected[LOGITS], logits[LOGITS];
+    compute_logits(one, expected);
+    compute_logits(other, logits);
+    for (size_t i = 0; i < LOGITS; i++)
+        assert_true(fabsf(logits[i] - expected[i]) < 1e-3f);
+}
+
+TEST(each_family_runs_and_comes_back_from_hugging_face_and_gguf)
 {
     for (const model_family *family = model_families; family->name; family++) {
         tn_config config;
@@ -60,6 +84,30 @@ TEST(each_family_goes_to_hugging_face_and_back_and_to_gguf)
         for (const family_key *key = family->gguf.keys; key->key; key++)
             assert_in_range(tn_config_field(key->field)->type, TN_FIELD_COUNT, TN_FIELD_REAL);
         assert_ok(convert("model", TN_FORMAT_GGUF, "gguf"));
+        assert_ok(convert("gguf", TN_FORMAT_GGUF, "again"));
+        assert_true(are_equal("gguf", "again"));
+        assert_ok(convert("gguf", TN_FORMAT_HUGGING_FACE, "folder of gguf"));
+        assert_runs_alike("model", "folder");
+        assert_runs_alike("model", "gguf");
+        assert_runs_alike("model", "folder of gguf");
+    }
+}
+
+TEST(gguf_brings_back_biases_scaled_rope_and_windows)
+{
+    const model_family *gemma;
+    tn_config configs[3] = {tn_config_of(TN_LLAMA), tn_config_of(TN_LLAMA)};
+    configs[0].qkv_bias = configs[0].attention_out_bias = configs[0].linear_bias = true;
+    configs[0].rope_scaling.linear_factor = 2.3;
+    configs[1].rope_scaling.llama3 = (tn_llama3_scaling){8, 0.1, 0.5, 3};
+    assert_ok(family_named("gemma3_text", &gemma));
+    assert_ok(family_config(gemma, &configs[2]));
+    configs[2].window = configs[2].global_every = 2;
+    for (size_t i = 0; i < TN_COUNT(configs); i++) {
+        configs[i] = small(configs[i]);
+        save_random_model(&configs[i], "model");
+        assert_ok(convert("model", TN_FORMAT_GGUF, "gguf"));
+        assert_runs_alike("model", "gguf");
     }
 }
 
@@ -136,7 +184,8 @@ TEST(a_model_of_no_family_is_refused_by_what_sets_it_apart)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_family_goes_to_hugging_face_and_back_and_to_gguf),
+        cmocka_unit_test(each_family_runs_and_comes_back_from_hugging_face_and_gguf),
+        cmocka_unit_test(gguf_brings_back_biases_scaled_rope_and_windows),
         cmocka_unit_test(an_interleaved_model_is_reordered_for_hugging_face),
         cmocka_unit_test(gating_and_pairing_are_stored_only_when_not_implied),
         cmocka_unit_test(a_model_of_no_family_is_refused_by_what_sets_it_apart),

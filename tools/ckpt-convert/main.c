@@ -21,7 +21,7 @@ static const option_spec options[] = {
      "native, hf, gguf or llmc (default: gguf if OUT ends so, else native)",
      .heading = "Converting"},
     {TN_CHOICE_FIELD("dtype", settings, target.dtype, tn_dtype_names), 0, "TYPE",
-     "f32, f16, bf16 or q8_0 (default: IN's)"},
+     "f32, f16, bf16, q8_0 or q4_0 (default: IN's)"},
     {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB", "the tokenizer, where IN has none"},
     {TN_FLAG_FIELD("average", settings, average), 0, NULL, "write the mean of several models"},
     {TN_TEXT_FIELD("output", settings, target.path), 'o', "OUT", "where to write"},
@@ -30,7 +30,8 @@ static const option_spec options[] = {
 };
 
 static const command_spec command = {
-    .summary = "Convert a checkpoint, a Hugging Face folder, a PyTorch export or an llm.c model.",
+    .summary =
+        "Convert a model: a checkpoint, Hugging Face folder, GGUF, PyTorch export or llm.c file.",
     .usages = (const char *const[]){"[--to FORMAT] [--dtype TYPE] [-v VOCAB] IN OUT",
                                     "--average [options] -o OUT IN...", "--info IN", NULL},
     .example = "ckpt-convert gpt2/ gpt2.safetensors | xargs sample -p 'Once upon a time'",

@@ -64,6 +64,21 @@ INLINE integers cells_of_bytes(const char *bytes)
     return (integers)_mm512_cvtepi8_epi16(narrow);
 }
 
+/* The low four bits of 16 bytes and then the high four, each less 8. The table is indexed by five
+ * bits, so it repeats. */
+INLINE integers cells_of_nibbles(const char *bytes, size_t part)
+{
+    (void)part;
+    int16_t table
+        __attribute__((vector_size(64))) = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7,
+                                            -8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
+    __m128i once;
+    memcpy(&once, bytes, sizeof once);
+    words twice = (words)_mm512_cvtepi8_epi16(_mm256_broadcastsi128_si256(once));
+    words shifts = {0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 4, 4, 4, 4, 4, 4};
+    return (integers)_mm512_permutexvar_epi16((__m512i)(twice >> shifts), (__m512i)table);
+}
+
 /* A perfect shuffle of the 256 elements rotates the 8 bits of their index by one. Four of them
  * exchange the row's bits with the column's. */
 INLINE void transpose(vector square[LANES])

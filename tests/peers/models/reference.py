@@ -195,7 +195,7 @@ def the_reference_refuses_runs_that_it_cannot_repeat():
 def the_reference_reads_checkpoints_of_every_type():
     shards = Shards(make_shards(shakespeare(1000)))
     path, _ = record_case("case", shards, 1, arch="gpt2", **SHAPE | {"width": 64})
-    for dtype in ["f32", "bf16", "f16", "q8_0"]:
+    for dtype in ["f32", "bf16", "f16", "q8_0", "q4_0"]:
         run("ckpt-convert", "--dtype", dtype, path, f"{dtype}.safetensors")
         run("ckpt-convert", "--dtype", "f32", f"{dtype}.safetensors", f"{dtype}-wide.safetensors")
         model, tokenizer = checkpoint.load(Path(f"{dtype}.safetensors"))
