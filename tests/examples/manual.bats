@@ -34,8 +34,11 @@ add_earlier_results() {
     gzip <input.txt | tee other.txt.gz >stories.txt.gz
     mkdir corpus web fineweb10B
     sentences 3000 | as_json '{"text":"%s"}' | tee corpus/a.jsonl | gzip >web/a.jsonl.gz
-    questions >hellaswag_val.jsonl
+    questions | tee arc.jsonl >hellaswag_val.jsonl
     printf '%s\n' text,label 'the king spoke,royal' >labels.csv
+    sed 1s/label/category/ labels.csv >test.csv
+    printf '%s\n' royal common >labels
+    head -n 5 corpus/a.jsonl >docs.jsonl
     sentences 60 | as_json '{"title":"The king","body":"%s"}' >posts.jsonl
     cp -r gpt2 SmolLM2-135M-Instruct
     ckpt-convert -q gpt2 gpt2.safetensors | xargs -I{} cp {} smol.safetensors
@@ -45,6 +48,7 @@ add_earlier_results() {
     tok -v gpt2 input.txt | shard -q -o pieces | xargs shard -q --to llmc -o fineweb10B
     train -q --layers 1 --width 32 --context 64 --steps 12 --save-every 6 --keep 2 shards
     tok --chat chats.jsonl | train -q -o tuned --init run/best.safetensors --steps 1 -
+    cp tuned/best.safetensors model.safetensors
     tok --pairs train.en train.de | train -q -o translator --layers 1 --width 16 --steps 3 -
 }
 
