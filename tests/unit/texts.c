@@ -32,6 +32,7 @@ static void add_rules(tn_vocab_builder *builder, sample_rules rules)
         [RULES_EACH_DIGIT] = {{TN_STEP_EACH_DIGIT}, {TN_STEP_GPT2}},
         [RULES_DIGIT_RUNS] = {{TN_STEP_DIGIT_RUNS}, {TN_STEP_PATTERN, PATTERN_LLAMA("")}},
         [RULES_LLAMA] = {{TN_STEP_PATTERN, PATTERN_LLAMA("{1,3}")}},
+        [RULES_TEKKEN] = {{TN_STEP_PATTERN, PATTERN_TEKKEN}},
         [RULES_OTHER_PATTERN] = {{TN_STEP_PATTERN, "\\S{1,5}"}},
     };
     for (size_t i = 0; i < 2 && steps[rules][i].kind; i++)

@@ -14,6 +14,7 @@ typedef enum sample_rules {
     RULES_EACH_DIGIT,
     RULES_DIGIT_RUNS,
     RULES_LLAMA, /* with whole words, a first token and a chat template */
+    RULES_TEKKEN,
     RULES_OTHER_PATTERN,
     RULES_COUNT,
 } sample_rules;
