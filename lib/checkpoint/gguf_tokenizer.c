@@ -190,7 +190,7 @@ static tn_status set_exact_copy(gguf_header *keys, const tn_vocab *vocab)
 {
     TN_OWNED(tn_vocab) *seen = NULL;
     TN_TRY(read_back(keys, &seen));
-    if (tn_vocab_equal(vocab, seen))
+    if (tn_vocab_equal(vocab, seen) && memcmp(vocab->flags, seen->flags, tn_vocab_size(vocab)) == 0)
         return TN_OK;
     for (size_t i = 0; (seen->rules.flags & TN_VOCAB_CHARACTERS) && i < seen->rules.merge_count;
          i++)

@@ -6,6 +6,7 @@
 #include "tokenizer/files.h"
 #include "tokenizer/lookup.h"
 #include "tokenizer/normalizer.h"
+#include "tokenizer/pattern.h"
 
 #include <inttypes.h>
 #include <utf8proc.h>
@@ -123,7 +124,8 @@ static bool is_word_character(uint32_t code)
                               (code >= 0x1f130 && code <= 0x1f189 && (code - 0x1f130) % 32 < 26);
     return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
            category == UTF8PROC_CATEGORY_PC || code == 0x200c || code == 0x200d ||
-           is_enclosed_letter;
+           is_enclosed_letter ||
+           (category == UTF8PROC_CATEGORY_CN && is_newer_word_character(code));
 }
 
 bool stands_alone(tn_span text, size_t start, size_t end)

@@ -55,11 +55,19 @@ static const code_range newer_ranges[] = {
     {0x11f03, 0x11f03, "M"},  {0x11f34, 0x11f3a, "M"},  {0x11f3e, 0x11f42, "M"},
     {0x11f5a, 0x11f5a, "M"},  {0x13440, 0x13440, "M"},  {0x13447, 0x13455, "M"},
     {0x1611e, 0x1612f, "M"},  {0x1e08f, 0x1e08f, "M"},  {0x1e4ec, 0x1e4ef, "M"},
-    {0x1e5ee, 0x1e5ef, "M"},  {0x10d40, 0x10d49, "N"},  {0x116d0, 0x116e3, "N"},
-    {0x11bf0, 0x11bf9, "N"},  {0x11f50, 0x11f59, "N"},  {0x16130, 0x16139, "N"},
-    {0x16d70, 0x16d79, "N"},  {0x1ccf0, 0x1ccf9, "N"},  {0x1d2c0, 0x1d2d3, "N"},
-    {0x1e4f0, 0x1e4f9, "N"},  {0x1e5f1, 0x1e5fa, "N"},
+    {0x1e5ee, 0x1e5ef, "M"},  {0x10d40, 0x10d49, "Nd"}, {0x116d0, 0x116e3, "Nd"},
+    {0x11bf0, 0x11bf9, "Nd"}, {0x11f50, 0x11f59, "Nd"}, {0x16130, 0x16139, "Nd"},
+    {0x16d70, 0x16d79, "Nd"}, {0x1ccf0, 0x1ccf9, "Nd"}, {0x1d2c0, 0x1d2d3, "No"},
+    {0x1e4f0, 0x1e4f9, "Nd"}, {0x1e5f1, 0x1e5fa, "Nd"},
 };
+
+bool is_newer_word_character(uint32_t code)
+{
+    for (size_t i = 0; i < TN_COUNT(newer_ranges); i++)
+        if (code >= newer_ranges[i].first && code <= newer_ranges[i].last)
+            return strcmp(newer_ranges[i].category, "No") != 0;
+    return false;
+}
 
 static bool begins(const char *text, const char *prefix)
 {

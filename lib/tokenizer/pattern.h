@@ -18,6 +18,9 @@
     "[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]+[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]*|"   \
     "\\p{N}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
+/* Whether it is a letter, a mark or a digit that Unicode 15 or 16 added. */
+bool is_newer_word_character(uint32_t code);
+
 /* One per thread. */
 typedef struct text_pattern text_pattern;
 

@@ -98,6 +98,9 @@ static tn_status find_names(const tn_vocab_builder *builder, const uint32_t *spe
     names->bos = bos != specials[TN_BEGIN_TEXT] ? bos : TN_NO_TOKEN;
     names->pad = id_of(builder->names[TN_PAD_TOKEN]);
     names->unk = id_of(builder->names[TN_UNK_TOKEN]);
+    if (names->unk < builder->token_count &&
+        (builder->token_flags.data[names->unk] & TN_TOKEN_UNKNOWN))
+        names->unk = TN_NO_TOKEN;
     for (size_t i = 0, count = 0; i < builder->stops.count; i++) {
         uint32_t id = builder->stops.data[i];
         bool is_known = id == specials[TN_STOP] || id == specials[TN_END_OF_TEXT] ||

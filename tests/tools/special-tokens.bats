@@ -83,3 +83,108 @@ loss_of() {
     train -q --init base --steps 1 --batch 1 data
     [[ $(tok -v run/final.safetensors --chat --ids chats) == '121 117 58 97 258 97 58 98 258' ]]
 }
+
+# carried VOCAB: a checksum of the tokenizer that it puts in a stream.
+carried() {
+    tok -v "$1" </dev/null | cksum
+}
+
+# exported FOLDER FILE: that file of the folder's export, without white space.
+exported() {
+    rm -rf out
+    ckpt-convert --to hf "$1" out >/dev/null
+    tr -d ' \n' <"out/$2"
+}
+
+@test "generation stops at each eos_token_id of either config, and exports keep them all" {
+    yes 'ab,cd' | head -n 200 | tok | shard -q -o data
+    tiny --arch llama --steps 60 --lr 0.02 data
+    for file in config generation_config; do
+        ckpt-convert --to hf run/final.safetensors "$file"
+        [[ $(ckpt-convert "$file" model >/dev/null && sample -t 0 -n 4 -p a model) == b,cd ]]
+        sed -i 's/"eos_token_id": \[/&44, 35, 36, /' "$file/$file.json"
+        ckpt-convert "$file" model
+        [[ $(sample -t 0 -n 4 -p a model) == b ]]
+        [[ $(exported model generation_config.json) == *'[256,258,44,35,36]'* ]]
+        ckpt-convert model model.gguf
+        [[ $(carried model.gguf) == "$(carried model)" ]]
+    done
+}
+
+@test "a named token is special, whether it is plain or only in added_tokens_decoder" {
+    rm plain/{config,generation_config}.json
+    echo '{"eos_token": "<eos>", "bos_token": "~", "added_tokens_decoder":
+        {"259": {"content": "<eos>", "special": false}, "260": {"content": "<x>"}}}' \
+        >plain/tokenizer_config.json
+    [[ $(printf '<eos><x>~' | tok -v plain --special --ids) == '259 260 126' ]]
+    [[ $(printf '<eos><x>' | tok -v plain --ids) == '60 101 111 115 62 260' ]]
+    prose 3000 | tok -v plain | shard -q -o data
+    tiny --arch llama --steps 1 data
+    [[ $(exported run/final.safetensors tokenizer_config.json) == *'"bos_token":"~","eos_token":"<eos>"'* ]]
+}
+
+@test "pad_token, bos_token and model_max_length survive each conversion and fine-tuning" {
+    echo '{"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "pad_token": "<|im_end|>",
+        "unk_token": "<|endoftext|>", "model_max_length": 8192}' >plain/tokenizer_config.json
+    local names='"bos_token":"<|im_start|>","eos_token":"<|im_end|>","pad_token":"<|im_end|>",'
+    [[ $(exported plain tokenizer_config.json) == *"$names"*'"model_max_length":8192'* ]]
+    grep -q '"bos_token_id": 257' out/generation_config.json
+    ckpt-convert out model
+    ckpt-convert model model.gguf
+    train -q --init model --steps 1 --batch 2 shards
+    for copy in out model model.gguf run/final.safetensors; do
+        [[ $(carried $copy) == "$(carried plain)" ]]
+    done
+}
+
+@test "the built-in chat formats begin with BOS where texts do" {
+    echo '{"prompt": "a", "completion": "b"}' >chats
+    for format in chatml transcript; do
+        [[ $(tok -v begins --chat --template $format --ids chats) == \
+            "257 $(tok -v plain --chat --template $format --ids chats)" ]]
+    done
+}
+
+@test "a template without BOS is left so, and its GGUF file tells llama.cpp to add none" {
+    adds_bos() {
+        ckpt-convert begins model.gguf >/dev/null
+        [[ $(carried model.gguf) == "$(carried begins)" ]]
+        LC_ALL=C grep -qaP 'ggml\.add_bos_token\x07\0\0\0\x01' model.gguf
+    }
+    adds_bos
+    printf '{"chat_template": "%s"}' "{{ bos_token }}$TEMPLATE" >begins/tokenizer_config.json
+    adds_bos
+    printf '{"chat_template": "%s"}' "$TEMPLATE" >begins/tokenizer_config.json
+    run -1 adds_bos
+    [[ $(carried model.gguf) == "$(carried begins)" ]]
+    [[ $(echo '{"prompt": "a", "completion": "b"}' | tok -v model.gguf --chat --ids) == 117\ * ]]
+}
+
+@test "add_bos_token counts for nothing beside a tokenizer.json, as in transformers" {
+    echo '{"bos_token": "<|im_start|>", "add_bos_token": true}' >plain/tokenizer_config.json
+    [[ $(exported plain tokenizer.json) == *'"post_processor":null'* ]]
+    echo '{"bos_token": "<|im_start|>", "add_bos_token": false}' >begins/tokenizer_config.json
+    [[ $(exported begins tokenizer.json) == *'"post_processor":{"type":"TemplateProcessing"'* ]]
+}
+
+@test "an added token that is spelled as a byte leaves that byte its token" {
+    sed -i 's/"added_tokens": \[/&{"id": 228, "content": "ä", "normalized": true},/' plain/tokenizer.json
+    [[ $(printf '中ä' | tok -v plain --unknown error --ids) == '228 184 173 228' ]]
+}
+
+@test "a Llama config's sliding_window, is_causal and auto_map are refused by name" {
+    for setting in '"sliding_window": 4' '"is_causal": false' '"auto_map": {"AutoModel": "m.M"}'; do
+        sed "1a $setting," "$BATS_FILE_TMPDIR/plain/config.json" >plain/config.json
+        fails 1 "$(cut -d'"' -f2 <<<"$setting")" ckpt-convert plain model
+    done
+}
+
+@test "a tokenizer is stored as version 1 unless it needs more" {
+    version_of() {
+        tok -v "$1" </dev/null | LC_ALL=C grep -aoP 'lmpVOCAB\K.' | od -An -tu1 -N1 | tr -d ' '
+    }
+    ckpt-convert begins model.gguf
+    [[ $(version_of plain)$(version_of begins)$(version_of model.gguf) == 111 ]]
+    echo '{"pad_token": "<|im_end|>"}' >plain/tokenizer_config.json
+    [[ $(version_of plain) == 2 ]]
+}
