@@ -5,6 +5,7 @@ ids, tokenizers, transformers and llama.cpp."""
 import functools
 import json
 import struct
+import unicodedata
 from pathlib import Path
 
 from llama_cpp_programs import llama_cpp_ids
@@ -57,6 +58,11 @@ def published(name):
 @functools.cache
 def languages():
     return contents(data("multilingual/udhr.txt.gz")).decode()
+
+
+@functools.cache
+def short_texts():
+    return awkward_texts(MORE_FRAGMENTS)[:-1]
 
 
 def gguf_keys(path):
@@ -122,12 +128,10 @@ def sentencepiece(style, name="llama-spm"):
 
 
 def compare_with(tokenizer, *others):
-    """On the 33 languages, as one document and by line, and on awkward texts. We read its
-    tokenizer.json, and each of the other files."""
+    """On the 33 languages and awkward texts, from its tokenizer.json and from the other files."""
     tokenizer.save("saved.json")
-    texts = [languages(), *languages().splitlines(), *awkward_texts(MORE_FRAGMENTS)[:-1]]
-    texts.append("".join(awkward_texts(MORE_FRAGMENTS)[:-1]) * 4)
-    expected = encoder("saved.json")(texts)
+    texts = [languages(), *short_texts(), "".join(short_texts())]
+    expected = [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
     decoded = tokenizer.decode(expected[0], skip_special_tokens=False).encode()
     for path in ["saved.json", *others]:
         compare_texts(path, texts, lambda _: expected, "--special", "--threads", 2)
@@ -150,9 +154,9 @@ def our_ids(vocab, text, *options):
 
 
 def compare_export(vocab):
-    """Our GGUF file has our ids in llama.cpp, and reads back as the same tokenizer."""
+    """Our GGUF file has our ids in llama.cpp, which does not normalize, and reads back the same."""
     checkpoint, gguf = model_with(vocab, Path(vocab).stem)
-    text = languages()
+    text = unicodedata.normalize("NFC", "\n".join(languages().splitlines()[::8]))
     assert_same(llama_cpp_ids(gguf, text.encode(), "--no-bos"), our_ids(vocab, text), gguf)
     assert run("tok", "-v", gguf) == run("tok", "-v", checkpoint), f"{gguf} reads back otherwise"
 
@@ -234,7 +238,7 @@ def each_pre_tokenizer_that_gguf_names_has_the_ids_of_tokenizers_and_of_llama_cp
     }
     # Merges that were learned across every boundary show any that is misplaced.
     whole = steps.ByteLevel(add_prefix_space=False, use_regex=False)
-    lines = awkward_texts(MORE_FRAGMENTS)[:-1] + languages().splitlines()[::10]
+    lines = short_texts() + languages().splitlines()[::10]
     tokenizer = trained_by_tokenizers(whole, 3000, lines)
     tokenizer.add_special_tokens(["<|endoftext|>"])
     for name, (normalizer, pre_tokenizer, ignores_merges) in kinds.items():

@@ -24,7 +24,7 @@ static tn_status choose_separator(command_line *line, const char *value)
 
 static const option_spec options[] = {
     {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB",
-     "a tokenizer.json, its folder, or a checkpoint", .heading = "Tokens"},
+     "a tokenizer.json, its folder, a GGUF file or a checkpoint", .heading = "Tokens"},
     {TOKENIZER("special"), .help = "special tokens spelled in text count"},
     {TOKENIZER("unknown"), .value_name = "skip|error",
      .help = "for text that the vocabulary has no token for"},
