@@ -1,7 +1,15 @@
 #!/usr/bin/env -S ${PEER_PYTHON}
 """Models against PyTorch, transformers and llama.cpp. They are one suite, to import those once."""
 
-from models import exported, imported, pickled, published, reference, translation  # noqa: F401
+from models import (  # noqa: F401
+    exported,
+    families,
+    imported,
+    pickled,
+    published,
+    reference,
+    translation,
+)
 from peer import main
 
 main()

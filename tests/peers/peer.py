@@ -37,13 +37,14 @@ def contents(path):
 
 
 def hub_folder(repository, *names):
-    """The folder that holds those files of a Hugging Face repository."""
-    for name in names:
-        result = subprocess.run(["ckpt-fetch", repository, name], capture_output=True, text=True)
+    """The folder that holds those files of a Hugging Face repository, or with none, its model."""
+    for file in [[name] for name in names] or [[]]:
+        result = subprocess.run(["ckpt-fetch", repository, *file], capture_output=True, text=True)
         if "cannot download from" in result.stderr or "(HTTP 4" in result.stderr:
             raise Skip(result.stderr.splitlines()[-1])
         assert result.returncode == 0, result.stderr
-    return Path(result.stdout.removesuffix("\n")).parent
+    path = Path(result.stdout.removesuffix("\n"))
+    return path.parent if names else path
 
 
 def llama_cpp_models() -> Path:

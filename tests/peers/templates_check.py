@@ -1,25 +1,40 @@
 #!/usr/bin/env -S ${PEER_PYTHON}
 """Chat templates: our interpreter beside the Jinja environment that transformers sets up."""
 
+import collections
 import copy
 import functools
 import json
 import os
 import random
+import re
 import struct
+import subprocess
 import time
 import warnings
 from pathlib import Path
 
-from peer import check, hub_folder, llama_cpp_models, main, run
+from jinja2 import TemplateError
+from peer import assert_same, check, hub_folder, llama_cpp_models, main, run
+from transformers import PreTrainedTokenizerFast
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
-OUR_FAMILIES = ("Qwen2", "qwen2", "Qwen3-0", "meta-llama", "Mistral", "mistral", "SmolLM", "gemma-2")
+OUR_FAMILIES = (
+    "Qwen2",
+    "qwen2",
+    "Qwen3-0",
+    "meta-llama",
+    "Mistral",
+    "mistral",
+    "SmolLM",
+    "gemma-2",
+)
+SAME, BOTH_FAIL = "the same text", "an error in both"
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 
 WEATHER = {
     "name": "weather",
-    "description": "The city's \"weather\" <now> & later.\nIn °C.",
+    "description": 'The city\'s "weather" <now> & later.\nIn °C.',
     "parameters": {
         "type": "object",
         "properties": {
@@ -85,43 +100,106 @@ def published_templates():
     return {name: found[name] for name in sorted(found) if found[name]}
 
 
-def compare(cases):
-    """For each (template, variables): None if both agree or both fail, or else our refusal."""
+def is_of_our_families(name):
+    return any(word in name for word in OUR_FAMILIES)
+
+
+def share_the_date():
     os.environ |= {"SOURCE_DATE_EPOCH": str(int(time.time())), "TZ": "UTC"}
     time.tzset()
+
+
+def compare(cases):
+    """For each (template, variables): SAME, BOTH_FAIL, or our refusal."""
+    share_the_date()
     lines = "".join(json.dumps({"template": t, "variables": v}) + "\n" for t, v in cases)
     answers = run(Path(os.environ["BUILD"]) / "tests/render", stdin=lines.encode()).split(b"\n")
-    refusals, wrong = [], []
+    outcomes, wrong = [], []
     for (template, variables), line in zip(cases, answers[:-1], strict=True):
         ours = json.loads(line)
         try:
             theirs = _compile_jinja_template(template).render(**copy.deepcopy(variables))
         except Exception as error:
             theirs = error
-        both_fail = "error" in ours and isinstance(theirs, Exception)
-        refusals.append(ours["error"] if ours.get("is_refusal") and not both_fail else None)
-        if not (both_fail or refusals[-1] or ours.get("text") == theirs):
+        if "error" in ours and isinstance(theirs, Exception):
+            outcomes.append(BOTH_FAIL)
+        elif ours.get("text") == theirs:
+            outcomes.append(SAME)
+        elif ours.get("is_refusal"):
+            outcomes.append(ours["error"])
+        else:
             wrong.append(f"{template[:200]!r}: {str(ours)[-300:]}, not {repr(theirs)[-300:]}")
     assert not wrong, f"{len(wrong)} differ:\n" + "\n".join(wrong[:10])
-    return refusals
+    return outcomes
 
 
 @check
 def published_templates_render_as_in_transformers():
-    refused = {}
+    refused, unused, totals = {}, [], collections.Counter()
     for name, template in published_templates().items():
         cases = [
             (template, {"tools": None, **TOKENS, **variables, "add_generation_prompt": prompt})
             for variables in CONVERSATIONS.values()
             for prompt in (False, True)
         ]
-        if reasons := set(compare(cases)) - {None}:
+        outcomes = compare(cases)
+        totals.update(outcomes)
+        if reasons := set(outcomes) - {SAME, BOTH_FAIL}:
             refused[name] = reasons
-    print(f"# {len(published_templates())} templates; refused: {refused}")
-    assert not [name for name in refused if any(word in name for word in OUR_FAMILIES)]
-    assert len(refused) <= len(published_templates()) / 10
+        assert not (is_of_our_families(name) and reasons), (name, reasons)
+        if SAME not in outcomes:
+            unused.append(name)
+    ours = sum(map(is_of_our_families, published_templates()))
+    print(f"# {len(published_templates())} templates, {ours} of our families: {dict(totals)}")
+    print(f"# refused: {refused}; render none of the conversations: {unused}")
+    assert not any(map(is_of_our_families, unused))
+    assert len(refused.keys() | unused) <= len(published_templates()) / 10
 
 
+def tokenizer_for(template):
+    """Of bytes, and a special token for each of the template's markers."""
+    Path("bytes.json").write_bytes(run("tok", "--train", 259, stdin=b"text"))
+    markers = re.findall(r"<\|\w+\|>|<\w+_of_turn>|\[/?[A-Z_]{4,}\]", template)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file="bytes.json", **TOKENS)
+    tokenizer.add_tokens(sorted(set(markers)), special_tokens=True)
+    tokenizer.chat_template = template
+    return tokenizer
+
+
+@check
+def tok_gives_the_ids_of_apply_chat_template_for_our_families():
+    share_the_date()
+    count = 0
+    for name in filter(is_of_our_families, published_templates()):
+        tokenizer = tokenizer_for(published_templates()[name])
+        tokenizer.save_pretrained(name)
+        for label in ["system", "multi-turn", "thinking off", "a call", "two calls"]:
+            record = copy.deepcopy(CONVERSATIONS[label])
+            if record["messages"][-1]["role"] != "assistant":
+                record["messages"].append(REPLY)
+            variables = {key: record.pop(key) for key in record.keys() - {"messages", "tools"}}
+            try:
+                theirs = tokenizer.apply_chat_template(
+                    record["messages"], record.get("tools"), **variables
+                )
+            except TemplateError:
+                continue
+            options = [f"--template-var={key}={json.dumps(x)}" for key, x in variables.items()]
+            command = ["tok", "--chat", "--ids", "-v", name, *options]
+            result = subprocess.run(
+                command, input=json.dumps(record), capture_output=True, text=True
+            )
+            if "tools" in record and "tool_calls" not in tokenizer.chat_template:
+                assert result.returncode == 1 and "tool_calls" in result.stderr, name
+                continue
+            assert result.returncode == 0, f"{name}, {label}: {result.stderr}"
+            assert_same(list(map(int, result.stdout.split())), theirs["input_ids"], (name, label))
+            count += 1
+    print(f"# {count} conversations")
+    assert count > 40
+
+
+# ruff: noqa: SIM905
 # fmt: off
 ATOMS = [
     "0", "1", "-2", "3", "2.5", "1e16", "true", "false", "none", "missing", "''", "'a'", "' '",
@@ -187,15 +265,15 @@ def random_expressions_have_jinjas_values_or_are_refused():
     warnings.simplefilter("ignore", SyntaxWarning)
     generator = random.Random(1)
     sources = sorted({expression(generator) for _ in range(10000)})
-    refusals = compare([("{{ " + source + " }}", DATA) for source in sources])
-    assert refusals.count(None) > 0.9 * len(sources)
+    outcomes = compare([("{{ " + source + " }}", DATA) for source in sources])
+    assert outcomes.count(SAME) + outcomes.count(BOTH_FAIL) > 0.9 * len(sources)
 
 
 @check
 def random_statements_have_jinjas_whitespace_and_scopes():
     generator = random.Random(1)
     sources = ["{% set n = namespace(i=9) %}" + statements(generator) for _ in range(1500)]
-    assert not any(compare([(source, {}) for source in sources]))
+    assert set(compare([(source, {}) for source in sources])) <= {SAME, BOTH_FAIL}
 
 
 main()

@@ -130,6 +130,10 @@ def speaking_model(name):
     is_letter = torch.zeros(SHAPE["vocab_size"], 1)
     is_letter[ids_of(imported(model, name), LETTERS.encode())] = 1
     model.lm_head.weight.data *= is_letter
+    for block in model.model.layers:  # diffuse attention gives every position the same output
+        block.self_attn.q_proj.weight.data *= 3
+        if hasattr(block.self_attn, "q_norm"):
+            block.self_attn.q_norm.weight.data += 2
     for _ in range(10):
         model.model.norm.weight.data.normal_(0, 3)  # with one sign, a tied model repeats itself
         path = imported(model, Path(KEPT.name, f"speaking-{name}"))
@@ -170,8 +174,8 @@ def each_family_is_fine_tuned_and_taken_back_to_transformers():
     for name in ["llama3", "mistral", "qwen2", "qwen3", "smollm3", "gemma3"]:
         path = imported(model_of(name), name)
         shards = make_shards(shakespeare(3000), ["-v", path], ["--val", 0], f"{name}-shards")
-        recipe = "--threads 1 --context 64 --batch 2 --steps 20 --lr 0.01".split()
-        run("train", *FP32, *recipe, "--init", path, "-o", f"{name}-run", shards)
+        recipe = "--threads 1 --context 64 --batch 2 --steps 20 --lr 0.01"
+        run("train", *FP32, *recipe.split(), "--init", path, "-o", f"{name}-run", shards)
         losses = [float(row["loss"]) for row in read_log(f"{name}-run")]
         assert losses[-1] < losses[0] - 1, f"{name}: {losses}"
         tuned = f"{name}-run/final.safetensors"

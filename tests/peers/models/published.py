@@ -12,13 +12,12 @@ from transformers import AutoTokenizer
 from models.common import FP32, KEPT, assert_close, logprobs_in, make_shards, our_logprobs
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 @functools.lru_cache(maxsize=1)
 def both_sides(repository):
     """Our checkpoint, and transformers' model. One is kept at a time, for their size."""
-    folder, path = hub_folder(repository, *FILES), Path(KEPT.name, "published.safetensors")
+    folder, path = hub_folder(repository), Path(KEPT.name, "published.safetensors")
     run("ckpt-convert", folder, path)
     return path, Harness(folder, torch.float32)
 
@@ -90,7 +89,7 @@ def gpt2s_transcript_has_the_ids_that_transformers_makes_of_its_template():
         {"role": "assistant", "content": "1"},
     ]
     record = json.dumps({"messages": messages}).encode()
-    options = ["--chat", "-v", hub_folder(GPT2, *FILES)]
+    options = ["--chat", "-v", hub_folder(GPT2)]
     shards = make_shards(record, options, ["--val", 0])
     path = run("train", "--layers", 1, "--width", 8, "--steps", 1, shards).decode().strip()
     run("ckpt-convert", "--to", "hf", path, "tuned")
