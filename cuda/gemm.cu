@@ -244,13 +244,13 @@ static tn_status try_gemm(cuda_device *device, const cuda_gemm_args &args, const
         *known = chosen;
     }
 
-    const float one = 1, beta = args.addend ? 1 : 0;
+    const float beta = args.addend ? 1 : 0;
     cublasStatus_t status = CUBLAS_STATUS_NOT_SUPPORTED;
     if (known->possible)
         status = cublasLtMatmul(
-            gemm->library, described.operation, &one, args.right.data, described.a, args.left.data,
-            described.b, &beta, addend_or_out(args), described.out, args.out, described.out,
-            &known->algorithm, gemm->workspace, WORKSPACE_BYTES, device->stream);
+            gemm->library, described.operation, &args.scale, args.right.data, described.a,
+            args.left.data, described.b, &beta, addend_or_out(args), described.out, args.out,
+            described.out, &known->algorithm, gemm->workspace, WORKSPACE_BYTES, device->stream);
     *done = status != CUBLAS_STATUS_NOT_SUPPORTED;
     return *done ? check(device, status) : TN_OK;
 }

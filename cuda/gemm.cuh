@@ -21,7 +21,7 @@ static inline cuda_operand transposed(const void *data, size_t stride)
     return {data, stride, true};
 }
 
-/*     out[rows, columns] = left[rows, depth] right[depth, columns] + bias + addend
+/*     out[rows, columns] = scale left[rows, depth] right[depth, columns] + bias + addend
  *
  * with sums in fp32. The bias is first rounded to out's type. */
 struct cuda_gemm_args {
@@ -32,6 +32,7 @@ struct cuda_gemm_args {
     const float *bias;  /* [columns], or NULL */
     const void *addend; /* stored as out is, and may be out; or NULL */
     size_t rows, columns, depth;
+    float scale = 1;
 };
 
 /* Leaves the scratch buffer alone. */

@@ -90,6 +90,41 @@ static __global__ void gemv(tn_linear_args args)
         store((T *)args.y + at.row * args.outputs + at.column, y);
 }
 
+/* LoRA's term, for each pair:    u = scale x a^T,    out += u b^T */
+static tn_status add_lora(cuda_device *device, const tn_linear_args &args, void *out)
+{
+    tn_dtype dtype = device->activation_type;
+    const tn_lora_args &lora = args.lora;
+    for (size_t i = 0; i < lora.count; i++) {
+        const tn_lora_pair &pair = lora.pairs[i];
+        cuda_gemm_args down = {
+            .out = advance(lora.u, i * lora.rank, dtype),
+            .out_type = dtype,
+            .out_stride = tn_lora_width(&lora),
+            .left = as_is(args.x, args.inputs),
+            .right = transposed(pair.a.data, args.inputs),
+            .rows = args.rows,
+            .columns = lora.rank,
+            .depth = args.inputs,
+            .scale = lora.scale,
+        };
+        cuda_gemm_args up = {
+            .out = advance(out, pair.first, dtype),
+            .out_type = dtype,
+            .out_stride = tn_linear_columns(&args),
+            .left = as_is(down.out, down.out_stride),
+            .right = transposed(pair.b.data, lora.rank),
+            .addend = advance(out, pair.first, dtype),
+            .rows = args.rows,
+            .columns = pair.columns,
+            .depth = lora.rank,
+        };
+        TN_TRY(cuda_gemm(device, down));
+        TN_TRY(cuda_gemm(device, up));
+    }
+    return TN_OK;
+}
+
 /* out = x weight^T + bias + addend. Each row block's GEMM fills its own columns. */
 static tn_status forward_gemms(cuda_device *device, const tn_linear_args &args, void *out,
                                const float *bias, const void *addend)
@@ -111,7 +146,7 @@ static tn_status forward_gemms(cuda_device *device, const tn_linear_args &args, 
         };
         TN_TRY(cuda_gemm(device, gemm));
     }
-    return TN_OK;
+    return add_lora(device, args, out);
 }
 
 /* A z that is kept for backward must hold the bias. Otherwise the epilogue adds it, at no cost. */
@@ -136,7 +171,7 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
 {
     cuda_device *device = cuda_of(base);
     bool keeps_z = args->z && tn_linear_needs_z(args);
-    if (args->rows <= GEMV_MAX_ROWS && !keeps_z) {
+    if (args->rows <= GEMV_MAX_ROWS && !keeps_z && args->lora.count == 0) {
         bool packed = can_pack({args->inputs}, {args->x});
         for (tn_row_block block : args->weight)
             packed = packed && can_pack({}, {block.matrix.data});
@@ -185,17 +220,19 @@ static __global__ void __launch_bounds__(BLOCK, 4)
         walk.finish(partial + args.outputs, args.outputs, value_sums);
 }
 
-/* Finds z's gradient, and from it the bias's. */
+/* Finds z's gradient, and from it the bias's. Also finds room for one LoRA pair's du. */
 static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
-                               const tn_linear_gradients *gradients, const void **dz)
+                               const tn_linear_gradients *gradients, const void **dz, void **du)
 {
     tn_dtype dtype = device->activation_type;
     bool lacks_z = !tn_linear_needs_z(&args) && !is_plain(&args);
     scratch_layout layout;
     layout.take(2 * cuda_partial_count(device, args.outputs), sizeof(float));
     size_t spare_z = layout.take(lacks_z ? args.rows * args.outputs : 0, tn_dtype_size(dtype));
+    size_t du_start = layout.take(args.rows * args.lora.rank, tn_dtype_size(dtype));
     void *scratch;
     TN_TRY(cuda_scratch(device, layout.size, &scratch));
+    *du = (char *)scratch + du_start;
     float *partials = gradients->bias.data ? (float *)scratch : nullptr;
 
     if (is_plain(&args)) {
@@ -242,30 +279,85 @@ static tn_status gradient_of_x(cuda_device *device, const tn_linear_args &args, 
     return TN_OK;
 }
 
+/* gradient = left^T right, a sum over the batch's rows. */
+static tn_status sum_over_rows(cuda_device *device, tn_gradient gradient, cuda_gemm_args gemm)
+{
+    gemm.out = gradient.data;
+    gemm.out_type = TN_F32;
+    gemm.out_stride = gemm.columns;
+    gemm.addend = addend_of(gradient);
+    return gradient.data ? cuda_gemm(device, gemm) : TN_OK;
+}
+
+/* For LoRA's pair i, with dz standing for its columns:
+ *
+ *     du = scale dz b,    dx += du a,    da = du^T x,    db = dz^T u */
+static tn_status lora_backward(cuda_device *device, const tn_linear_args &args, size_t i,
+                               const tn_linear_gradients *gradients, const void *dz, void *du)
+{
+    tn_dtype dtype = device->activation_type;
+    const tn_lora_pair &pair = args.lora.pairs[i];
+    size_t rank = args.lora.rank, columns = tn_linear_columns(&args);
+    dz = advance(dz, pair.first, dtype);
+    TN_TRY(cuda_gemm(device, {.out = du,
+                              .out_type = dtype,
+                              .out_stride = rank,
+                              .left = as_is(dz, columns),
+                              .right = as_is(pair.b.data, rank),
+                              .rows = args.rows,
+                              .columns = rank,
+                              .depth = pair.columns,
+                              .scale = args.lora.scale}));
+    TN_TRY(sum_over_rows(device, gradients->lora_a[i],
+                         {.left = transposed(du, rank),
+                          .right = as_is(args.x, args.inputs),
+                          .rows = rank,
+                          .columns = args.inputs,
+                          .depth = args.rows}));
+    TN_TRY(sum_over_rows(
+        device, gradients->lora_b[i],
+        {.left = transposed(dz, columns),
+         .right = as_is(advance(args.lora.u, i * rank, dtype), tn_lora_width(&args.lora)),
+         .rows = pair.columns,
+         .columns = rank,
+         .depth = args.rows}));
+    if (!gradients->x.data)
+        return TN_OK;
+    return cuda_gemm(device, {.out = gradients->x.data,
+                              .out_type = dtype,
+                              .out_stride = args.inputs,
+                              .left = as_is(du, rank),
+                              .right = as_is(pair.a.data, args.inputs),
+                              .addend = gradients->x.data,
+                              .rows = args.rows,
+                              .columns = args.inputs,
+                              .depth = rank});
+}
+
 /* dweight = dz^T x. dx comes last, so that the next operation finds it in the cache. */
 tn_status cuda_linear_backward(tn_device *base, const tn_linear_args *args,
                                const tn_linear_gradients *gradients)
 {
     cuda_device *device = cuda_of(base);
-    if (!gradients->x.data && !gradients->weight.data && !gradients->bias.data)
+    if (!tn_linear_wants_any(gradients))
         return TN_OK;
     size_t columns = tn_linear_columns(args);
     const void *dz;
-    TN_TRY(gradient_of_z(device, *args, gradients, &dz));
+    void *du;
+    TN_TRY(gradient_of_z(device, *args, gradients, &dz, &du));
     cuda_gemm_args dweight = {
-        .out = gradients->weight.data,
-        .out_type = TN_F32,
-        .out_stride = args->inputs,
         .left = transposed(dz, columns),
         .right = as_is(args->x, args->inputs),
-        .addend = addend_of(gradients->weight),
         .rows = columns,
         .columns = args->inputs,
         .depth = args->rows,
     };
-    if (dweight.out)
-        TN_TRY(cuda_gemm(device, dweight));
-    return gradients->x.data ? gradient_of_x(device, *args, dz, gradients->x) : TN_OK;
+    TN_TRY(sum_over_rows(device, gradients->weight, dweight));
+    if (gradients->x.data)
+        TN_TRY(gradient_of_x(device, *args, dz, gradients->x));
+    for (size_t i = 0; i < args->lora.count; i++)
+        TN_TRY(lora_backward(device, *args, i, gradients, dz, du));
+    return TN_OK;
 }
 
 size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workload)
@@ -274,5 +366,6 @@ size_t cuda_linear_scratch(const cuda_device *device, const tn_workload *workloa
     scratch_layout layout;
     layout.take(cuda_partial_count(device, columns), 2 * sizeof(float));
     layout.take(tn_size_product(workload->rows, columns), tn_dtype_size(device->activation_type));
+    layout.take(tn_size_product(workload->rows, workload->rank), sizeof(float));
     return layout.size;
 }

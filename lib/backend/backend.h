@@ -11,7 +11,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or operations.h: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 4
+#define TN_BACKEND_VERSION 5
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
@@ -48,6 +48,7 @@ typedef struct tn_device {
 /* The largest sizes that a run will pass to the operations. */
 typedef struct tn_workload {
     size_t rows, width, columns, vocabulary, heads; /* columns: of the widest linear layer */
+    size_t rank;                                    /* LoRA's, or 0 */
 } tn_workload;
 
 struct tn_backend {

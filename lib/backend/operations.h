@@ -126,7 +126,29 @@ typedef struct tn_row_block {
     size_t rows;
 } tn_row_block;
 
-/*     z = x weight^T + bias
+/* One pair of a LoRA adapter. It belongs to `columns` of z's columns, from `first` on. */
+typedef struct tn_lora_pair {
+    tn_matrix a; /* [rank, inputs] never quantized */
+    tn_matrix b; /* [columns, rank] likewise */
+    size_t first, columns;
+} tn_lora_pair;
+
+/* LoRA (low-rank adaptation). For each pair, whose columns no other shares:
+ *
+ *     u = scale x a^T,    z += u b^T */
+typedef struct tn_lora_args {
+    void *u; /* [rows, count * rank] the pairs' side by side; written, and read by backward */
+    tn_lora_pair pairs[TN_ROW_BLOCKS];
+    size_t count, rank; /* a count of 0 for no adapter */
+    float scale;
+} tn_lora_args;
+
+static inline size_t tn_lora_width(const tn_lora_args *lora)
+{
+    return lora->count * lora->rank;
+}
+
+/*     z = x weight^T + bias + LoRA's term
  *     y = residual + dropout(activation(z))
  *
  * If gated, z has twice `outputs` columns, the gates and then the values, and the activation is
@@ -139,6 +161,7 @@ typedef struct tn_linear_args {
     const void *residual; /* [rows, outputs], or NULL */
     /* [columns, inputs] in row blocks, split anywhere. Unused ones come last and have no rows. */
     tn_row_block weight[TN_ROW_BLOCKS];
+    tn_lora_args lora; /* not with float_output */
     tn_activation activation;
     bool gated;
     tn_dropout dropout;
@@ -157,12 +180,21 @@ static inline bool tn_linear_needs_z(const tn_linear_args *args)
 }
 
 /* Backward may overwrite z, and reads neither y nor the residual. The residual's gradient is y's,
- * so it is left to the caller. It reads x only for the weight's gradient, which is one dense matrix
- * however the weight is split, and the weight only for x's. */
+ * so it is left to the caller. It reads x only for LoRA and for the weight's gradient, which is one
+ * dense matrix however the weight is split, and the weight only for x's. */
 typedef struct tn_linear_gradients {
     const void *y;
     tn_gradient x, weight, bias;
+    tn_gradient lora_a[TN_ROW_BLOCKS], lora_b[TN_ROW_BLOCKS];
 } tn_linear_gradients;
+
+static inline bool tn_linear_wants_any(const tn_linear_gradients *gradients)
+{
+    bool wants_any = gradients->x.data || gradients->weight.data || gradients->bias.data;
+    for (size_t i = 0; i < TN_ROW_BLOCKS; i++)
+        wants_any = wants_any || gradients->lora_a[i].data || gradients->lora_b[i].data;
+    return wants_any;
+}
 
 /* Which two channels of a head are its pair i. */
 typedef enum tn_rope_pairing {
@@ -272,10 +304,10 @@ typedef struct tn_classifier_gradients {
 /*     to[to_rows[r]] = from[from_rows[r]]
  *
  * where a list that is NULL stands for 0, 1, 2, ... The two may be one buffer, if no row is both
- * read and written. It fills the KV cache and picks rows to sample from, so it has no backward.
+ * read and written. It fills the KV cache, picks rows, and puts their gradients back.
  *
- * Both types are activation_type, but on the CPU `to`, or both, may be f16. Rounding to f16 is to
- * the nearest, and a number beyond its range becomes the largest of that sign. */
+ * Both types are activation_type, but on the CPU either may be f16 or bf16, if the other is fp32 or
+ * the same. Rounding is to the nearest, and beyond f16's range gives the largest of that sign. */
 typedef struct tn_copy_rows_args {
     void *to;
     const void *from;

@@ -9,7 +9,18 @@ struct tn_checkpoint {
     tn_mapped_file mapped;
     tn_span checksums;
     tn_config config;
+    checkpoint_adapter adapter;
     tn_vocab *vocab;
+};
+
+const tn_field checkpoint_adapter_fields[] = {
+    TN_COUNT_FIELD("lora.rank", checkpoint_adapter, lora.rank, 1, TN_LORA_RANK_LIMIT),
+    TN_REAL_FIELD("lora.alpha", checkpoint_adapter, lora.alpha, TN_LEAST_LORA_ALPHA,
+                  TN_LORA_ALPHA_LIMIT),
+    TN_TEXT_FIELD("lora.targets", checkpoint_adapter, lora.targets),
+    TN_TEXT_FIELD("base.path", checkpoint_adapter, base.path),
+    TN_COUNT_FIELD("base.digest", checkpoint_adapter, base.digest, 0, INFINITY),
+    {0},
 };
 
 static bool matches_checksum(const tn_checkpoint *checkpoint, size_t index, tn_span bytes)
@@ -33,7 +44,8 @@ static tn_status check_header(tn_checkpoint *checkpoint)
     if (!version)
         return tn_fail(TN_ERROR_DATA,
                        "a safetensors file, but not an lmpipe checkpoint; see ckpt-convert");
-    if (strcmp(version, CHECKPOINT_VERSION) != 0)
+    if (strcmp(version, CHECKPOINT_VERSION) != 0 &&
+        strcmp(version, CHECKPOINT_ADAPTER_VERSION) != 0)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "checkpoint format %.20s is newer than this program; upgrade lmpipe",
                        version);
@@ -73,6 +85,21 @@ tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
         TN_TRY_AT(tn_as_bad_data(tn_config_parse(field, value, config)), "%s", key.text);
     }
     return tn_as_bad_data(tn_config_complete(config));
+}
+
+static tn_status read_adapter(tn_checkpoint *checkpoint)
+{
+    const tn_safetensors *file = checkpoint->file;
+    if (strcmp(tn_safetensors_text(file, CHECKPOINT_VERSION_KEY), CHECKPOINT_ADAPTER_VERSION) != 0)
+        return TN_OK;
+    for (const tn_field *field = checkpoint_adapter_fields; field->name; field++) {
+        const char *value = tn_safetensors_text(file, field->name);
+        if (!value)
+            return tn_fail(TN_ERROR_DATA, "the setting '%s' is missing", field->name);
+        TN_TRY_AT(tn_as_bad_data(tn_field_parse(field, value, &checkpoint->adapter)), "%s",
+                  field->name);
+    }
+    return TN_OK;
 }
 
 static tn_status read_vocab(tn_checkpoint *checkpoint)
@@ -121,8 +148,10 @@ static tn_status check_shapes(const tn_checkpoint *checkpoint)
 {
     TN_OWNED(tn_model) *model = NULL;
     TN_TRY(tn_model_create(&checkpoint->config, &model));
+    TN_TRY_AT(tn_as_bad_data(tn_model_adapt(model, &checkpoint->adapter.lora)), "%s",
+              checkpoint->file->path);
     tn_matrix numbers;
-    for (size_t i = 0; i < model->parameter_count; i++)
+    for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++)
         TN_TRY(checkpoint_find(checkpoint->file, NULL, &model->parameters[i], &numbers));
     return TN_OK;
 }
@@ -137,6 +166,7 @@ tn_status checkpoint_adopt(tn_safetensors *opened, tn_checkpoint **result)
     checkpoint->file = TN_TAKE(file);
     TN_TRY_AT(check_header(checkpoint), "%s", path);
     TN_TRY_AT(checkpoint_read_config(checkpoint->file, &checkpoint->config), "%s", path);
+    TN_TRY_AT(read_adapter(checkpoint), "%s", path);
     TN_TRY_AT(read_vocab(checkpoint), "%s", path);
     TN_TRY(check_shapes(checkpoint));
     *result = TN_TAKE(checkpoint);
@@ -177,6 +207,16 @@ const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint)
     return &checkpoint->config;
 }
 
+const tn_lora_config *tn_checkpoint_lora(const tn_checkpoint *checkpoint)
+{
+    return &checkpoint->adapter.lora;
+}
+
+const tn_base_reference *tn_checkpoint_base(const tn_checkpoint *checkpoint)
+{
+    return &checkpoint->adapter.base;
+}
+
 const tn_vocab *tn_checkpoint_vocab(const tn_checkpoint *checkpoint)
 {
     return checkpoint->vocab;
@@ -191,7 +231,7 @@ tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *
 {
     const tn_safetensors *file = checkpoint->file;
     TN_TRY(tn_mapping_check(&file->file, file->path));
-    for (size_t i = 0; i < model->parameter_count; i++) {
+    for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++) {
         tn_parameter *parameter = &model->parameters[i];
         tn_matrix numbers;
         TN_TRY(checkpoint_find(checkpoint->file, NULL, parameter, &numbers));

@@ -3,7 +3,7 @@
 #ifndef CHECKPOINT_CHECKPOINT_H
 #define CHECKPOINT_CHECKPOINT_H
 
-#include "checkpoint/safetensors.h"
+#include "checkpoint/lora.h"
 #include "model/weights.h"
 #include "tokenizer/vocab.h"
 
@@ -39,6 +39,7 @@ typedef struct tn_checkpoint_contents {
     /* Unless NULL, is called before each state is written, to fill its buffer. */
     tn_status (*fetch_state)(void *context, size_t index);
     void *context;
+    tn_base_reference base; /* if the model has an adapter; then only that is saved */
 } tn_checkpoint_contents;
 
 /* Replaces the file only once the new one is whole and synced. */
@@ -58,13 +59,16 @@ tn_status tn_checkpoint_verify(const tn_checkpoint *checkpoint) TN_CHECKED;
 
 const tn_safetensors *tn_checkpoint_file(const tn_checkpoint *checkpoint);
 const tn_config *tn_checkpoint_config(const tn_checkpoint *checkpoint);
+/* A rank of 0 means that it holds a whole model, and has no base. */
+const tn_lora_config *tn_checkpoint_lora(const tn_checkpoint *checkpoint);
+const tn_base_reference *tn_checkpoint_base(const tn_checkpoint *checkpoint);
 /* It may have fewer tokens than the model has rows for, but never more. */
 const tn_vocab *tn_checkpoint_vocab(const tn_checkpoint *checkpoint);
 /* NULL if there is no such note. */
 const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key);
 
-/* Sets every parameter of a placed model of the checkpoint's configuration. Its frozen parameters
- * may go on reading the file, so the checkpoint must outlive it. */
+/* Sets the parameters that it holds, in a placed model of its configuration and adapter. Its frozen
+ * parameters may go on reading the file, so the checkpoint must outlive it. */
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model) TN_CHECKED;
 tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
                                    tn_state state) TN_CHECKED;

@@ -3,11 +3,14 @@
  * Metadata:
  *     lmpipe.version    the format's version
  *     model.KEY         each of tn_config_fields that tn_config_stores
+ *     lora.KEY          in an adapter: its rank, alpha and targets
+ *     base.KEY          in an adapter: the path and the digest of its base
  *     note.KEY          whatever else the writer keeps; a reader may ignore these
  *
  * Tensors, in this order:
  *     NAME              each parameter: F32, BF16 or F16, [rows, columns] or [columns];
- *                       or a quantized matrix, as U8 [rows, bytes in a row]
+ *                       or a quantized matrix, as U8 [rows, bytes in a row].
+ *                       A LoRA adapter has only its pairs.
  *     STATE.NAME        for each state buffer, each trainable parameter's range of it, in F32
  *     tokenizer         U8: the vocabulary's binary form
  *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
@@ -19,11 +22,27 @@
 #include <stdio.h>
 
 #define CHECKPOINT_VERSION "1"
+#define CHECKPOINT_ADAPTER_VERSION "2"
 #define CHECKPOINT_VERSION_KEY "lmpipe.version"
 #define CHECKPOINT_MODEL "model"
 #define CHECKPOINT_NOTE "note"
 #define CHECKPOINT_TOKENIZER "tokenizer"
 #define CHECKPOINT_CHECKSUMS "checksums"
+
+/* The metadata that an adapter adds. */
+typedef struct checkpoint_adapter {
+    tn_lora_config lora;
+    tn_base_reference base;
+} checkpoint_adapter;
+
+/* Ends with one that has no name. */
+extern const tn_field checkpoint_adapter_fields[];
+
+/* The first parameter that a checkpoint of this model holds. */
+static inline size_t checkpoint_first_parameter(const tn_model *model)
+{
+    return model->lora.rank > 0 ? model->base_count : 0;
+}
 
 typedef struct checkpoint_name {
     char text[128];

@@ -10,9 +10,28 @@ enum {
     CHUNK = 1 << 18 /* elements fetched from the device at a time */
 };
 
+static tn_status describe_adapter(const tn_checkpoint_contents *contents, tn_header *header)
+{
+    const tn_model *model = contents->model;
+    TN_SCOPED(tn_buffer) targets = {0};
+    TN_TRY(tn_lora_targets(model, &targets));
+    checkpoint_adapter adapter = {{model->lora.rank, model->lora.alpha, targets.data},
+                                  contents->base};
+    for (const tn_field *field = checkpoint_adapter_fields; field->name; field++) {
+        TN_SCOPED(tn_buffer) value = {0};
+        TN_TRY(tn_field_print(field, &adapter, &value));
+        TN_TRY(tn_header_add_text(header, field->name, value.data));
+    }
+    return TN_OK;
+}
+
 static tn_status describe_settings(const tn_checkpoint_contents *contents, tn_header *header)
 {
-    TN_TRY(tn_header_add_text(header, CHECKPOINT_VERSION_KEY, CHECKPOINT_VERSION));
+    bool is_adapter = contents->model->lora.rank > 0;
+    TN_TRY(tn_header_add_text(header, CHECKPOINT_VERSION_KEY,
+                              is_adapter ? CHECKPOINT_ADAPTER_VERSION : CHECKPOINT_VERSION));
+    if (is_adapter)
+        TN_TRY(describe_adapter(contents, header));
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         if (!tn_config_stores(field, &contents->model->config))
             continue;
@@ -45,8 +64,9 @@ static tn_dtype stored_type(const tn_checkpoint_contents *contents, const tn_par
 static tn_status describe_parameters(const tn_checkpoint_contents *contents, const char *state,
                                      tn_header *header, size_t *count)
 {
-    for (size_t i = 0; i < contents->model->parameter_count; i++) {
-        const tn_parameter *parameter = &contents->model->parameters[i];
+    const tn_model *model = contents->model;
+    for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
         if (state && !parameter->trains)
             continue;
         tn_dtype type = stored_type(contents, parameter);
@@ -123,7 +143,7 @@ static tn_status write_parameters(tn_output *output, const tn_checkpoint_content
                                   const tn_state *state, tn_buffer *checksums)
 {
     const tn_model *model = contents->model;
-    for (size_t i = 0; i < model->parameter_count; i++) {
+    for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++) {
         if (state && !model->parameters[i].trains)
             continue;
         uint32_t crc = 0;

@@ -17,6 +17,10 @@ tn_status hugging_face_print_config(const conversion *job, const model_family *f
                                     tn_buffer *text) TN_CHECKED;
 tn_status hugging_face_print_generation_config(const tn_vocab *vocab, tn_buffer *text) TN_CHECKED;
 
+/* Starts a safetensors file of these slices, as PyTorch's programs expect it. */
+tn_status hugging_face_write_header(const slice_list *list, tn_dtype dtype,
+                                    tn_output *output) TN_CHECKED;
+
 /* The part of those two that tells layers apart. Reading follows that of the family's keys. */
 tn_status hugging_face_read_layers(const tn_json *json, const model_family *family,
                                    tn_config *config) TN_CHECKED;

@@ -7,12 +7,6 @@
 
 #include <fnmatch.h>
 
-static bool has_file(const char *folder, const char *name)
-{
-    TN_FREED char *path = NULL;
-    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_file_exists(path);
-}
-
 static tn_status add_file(tn_source *source, const char *folder, const char *name)
 {
     TN_FREED char *path = NULL;
@@ -42,9 +36,9 @@ static tn_status add_indexed_files(tn_source *source, const char *folder)
 
 static tn_status add_files(tn_source *source, const char *folder)
 {
-    if (has_file(folder, "model.safetensors"))
+    if (source_folder_has(folder, "model.safetensors"))
         return add_file(source, folder, "model.safetensors");
-    if (has_file(folder, "model.safetensors.index.json"))
+    if (source_folder_has(folder, "model.safetensors.index.json"))
         return add_indexed_files(source, folder);
     return tn_fail(TN_ERROR_DATA,
                    "%s: has no model.safetensors; pickles such as pytorch_model.bin are never "
@@ -146,9 +140,9 @@ static tn_status find_slices(tn_source *source, const tensor_names *names, const
 tn_status hugging_face_open(tn_source *source, const char *folder)
 {
     source->kind = "Hugging Face folder";
-    if (!has_file(folder, "config.json"))
+    if (!source_folder_has(folder, "config.json"))
         return tn_fail(TN_ERROR_DATA, "%s: %s", folder,
-                       has_file(folder, "log.tsv")
+                       source_folder_has(folder, "log.tsv")
                            ? "is a run's folder; name a checkpoint in it, such as best.safetensors"
                            : "has no config.json, so it is not a Hugging Face model");
     TN_FREED char *path = NULL;

@@ -1,7 +1,9 @@
-/* Writing a Hugging Face folder. No file is put in place until all have been written. */
+/* Writing a Hugging Face folder, of a model or of a PEFT adapter. No file is put in place until all
+ * have been written. */
 #include "checkpoint/hugging_face.h"
 
 #include "base/memory.h"
+#include "checkpoint/adapter.h"
 #include "tokenizer/files.h"
 
 #include <dirent.h>
@@ -18,16 +20,27 @@ enum {
     FILE_COUNT
 };
 
-static const char *const file_names[FILE_COUNT] = {"model.safetensors", "tokenizer.json",
-                                                   "tokenizer_config.json",
-                                                   "generation_config.json", "config.json"};
+static bool is_adapter(const conversion *job)
+{
+    return job->target->format == TN_FORMAT_PEFT;
+}
 
-static int is_foreign(const struct dirent *entry)
+static const char *file_name(const conversion *job, size_t which)
+{
+    static const char *const names[FILE_COUNT] = {"model.safetensors", "tokenizer.json",
+                                                  "tokenizer_config.json", "generation_config.json",
+                                                  "config.json"};
+    static const char *const adapter_names[FILE_COUNT] = {
+        [WEIGHTS] = PEFT_WEIGHTS, [CONFIG] = PEFT_CONFIG};
+    return is_adapter(job) && adapter_names[which] ? adapter_names[which] : names[which];
+}
+
+static int is_foreign(const conversion *job, const struct dirent *entry)
 {
     for (size_t i = 0; i < FILE_COUNT; i++) {
-        size_t size = strlen(file_names[i]);
+        size_t size = strlen(file_name(job, i));
         const char *rest = entry->d_name + size;
-        if (strncmp(entry->d_name, file_names[i], size) == 0 &&
+        if (strncmp(entry->d_name, file_name(job, i), size) == 0 &&
             (*rest == '\0' || strcmp(rest, ".partial") == 0))
             return false;
     }
@@ -35,13 +48,14 @@ static int is_foreign(const struct dirent *entry)
 }
 
 /* transformers would mix another model's leftovers, such as its chat template, with ours. */
-static tn_status refuse_foreign_files(const char *folder)
+static tn_status refuse_foreign_files(const conversion *job)
 {
+    const char *folder = job->target->path;
     DIR *listing = opendir(folder);
     if (!listing)
         return tn_fail_errno("%s", folder);
     const struct dirent *entry = readdir(listing);
-    while (entry && !is_foreign(entry))
+    while (entry && !is_foreign(job, entry))
         entry = readdir(listing);
     tn_status status = entry ? tn_fail(TN_ERROR_DATA, "%s: already holds '%s'; name a new folder",
                                        folder, entry->d_name)
@@ -50,20 +64,25 @@ static tn_status refuse_foreign_files(const char *folder)
     return status;
 }
 
+tn_status hugging_face_write_header(const slice_list *list, tn_dtype dtype, tn_output *output)
+{
+    TN_SCOPED(tn_header) header = {0};
+    TN_SCOPED(tn_buffer) bytes = {0};
+    TN_TRY(tn_header_add_text(&header, "format", "pt"));
+    for (size_t i = 0; i < list->count; i++)
+        TN_TRY(tn_header_add_tensor(&header, list->slices[i].name, tn_safetensors_type_name(dtype),
+                                    slice_shape(&list->slices[i])));
+    TN_TRY(tn_header_encode(&header, &bytes));
+    return tn_output_write(output, bytes.data, bytes.size);
+}
+
 static tn_status write_weights(const conversion *job, const model_family *family, tn_output *output)
 {
     tn_dtype dtype = job->target->dtype;
     TN_SCOPED(slice_list) list = {0};
-    TN_SCOPED(tn_header) header = {0};
-    TN_SCOPED(tn_buffer) bytes = {0};
     TN_TRY(
         slices_of_model(job->source->model, family->hugging_face.tensors, TN_ROPE_HALVES, &list));
-    TN_TRY(tn_header_add_text(&header, "format", "pt"));
-    for (size_t i = 0; i < list.count; i++)
-        TN_TRY(tn_header_add_tensor(&header, list.slices[i].name, tn_safetensors_type_name(dtype),
-                                    slice_shape(&list.slices[i])));
-    TN_TRY(tn_header_encode(&header, &bytes));
-    TN_TRY(tn_output_write(output, bytes.data, bytes.size));
+    TN_TRY(hugging_face_write_header(&list, dtype, output));
     for (size_t i = 0; i < list.count; i++)
         TN_TRY(write_slice(job, &list.slices[i], dtype, output, NULL));
     return TN_OK;
@@ -74,11 +93,14 @@ static tn_status write_one(const conversion *job, const model_family *family, si
 {
     TN_FREED char *path = NULL;
     TN_SCOPED(tn_buffer) text = {0};
-    TN_TRY(tn_format(&path, "%s/%s", job->target->path, file_names[which]));
+    TN_TRY(tn_format(&path, "%s/%s", job->target->path, file_name(job, which)));
     TN_TRY(tn_output_create(path, output));
     if (which == WEIGHTS)
-        return write_weights(job, family, *output);
-    if (which == CONFIG)
+        return is_adapter(job) ? peft_write_weights(job, *output)
+                               : write_weights(job, family, *output);
+    if (which == CONFIG && is_adapter(job))
+        TN_TRY(peft_print_config(job->source, &text));
+    else if (which == CONFIG)
         TN_TRY(hugging_face_print_config(job, family, &text));
     else if (which == GENERATION_CONFIG)
         TN_TRY(hugging_face_print_generation_config(job->source->vocab, &text));
@@ -102,7 +124,7 @@ static void output_set_release(output_set *outputs)
 static tn_status write_files(const conversion *job, const model_family *family)
 {
     TN_SCOPED(output_set) outputs = {0};
-    TN_TRY(refuse_foreign_files(job->target->path));
+    TN_TRY(refuse_foreign_files(job));
     for (size_t i = 0; i < FILE_COUNT; i++)
         TN_TRY(write_one(job, family, i, &outputs.files[i]));
     for (size_t i = 0; i < FILE_COUNT; i++)

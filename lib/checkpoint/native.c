@@ -64,7 +64,7 @@ tn_status native_open(tn_source *source, const char *path)
     source->kind = "checkpoint";
     TN_TRY(checkpoint_adopt(source->files[--source->file_count], &source->checkpoint));
     TN_TRY(source_set_config(source, tn_checkpoint_config(source->checkpoint)));
-    return find_parameters(source, file);
+    return tn_checkpoint_lora(source->checkpoint)->rank > 0 ? TN_OK : find_parameters(source, file);
 }
 
 static tn_status write_parameter(const void *job, const tn_parameter *parameter, tn_dtype dtype,

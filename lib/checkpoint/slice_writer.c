@@ -24,19 +24,6 @@ static void read_mean_row(const tn_source *first, const model_slice *slice, size
         values[i] = (float)(sums[i] / (double)count);
 }
 
-/* The parameter's row that is stored as the slice's row `row`. RoPE's pair i is a head's rows i and
- * i + size / 2 by halves, and its rows 2i and 2i + 1 when interleaved. */
-static size_t parameter_row(const tn_config *config, const model_slice *slice, size_t row)
-{
-    size_t size = slice->rope_head_size;
-    if (size == 0)
-        return slice->first_row + row;
-    size_t half = size / 2, i = row % size;
-    size_t own =
-        config->rope_pairing == TN_ROPE_HALVES ? i / 2 + i % 2 * half : i % half * 2 + i / half;
-    return slice->first_row + row - i + own;
-}
-
 static tn_status gather(const tn_source *source, const model_slice *slice, tn_range rows,
                         float *band)
 {
@@ -48,8 +35,8 @@ static tn_status gather(const tn_source *source, const model_slice *slice, tn_ra
     for (size_t i = 0; i < rows.count; i++) {
         size_t row = rows.start + i;
         if (slice->parameter && row < slice->rows)
-            read_mean_row(source, slice, parameter_row(&source->model->config, slice, row), sums,
-                          values);
+            read_mean_row(source, slice, slice_parameter_row(&source->model->config, slice, row),
+                          sums, values);
         else
             memset(values, 0, columns * sizeof *values);
         if (slice->is_rope_divisors)
@@ -104,7 +91,7 @@ static bool copy_quantized(const tn_source *source, const model_slice *slice, tn
     size_t index = (size_t)(slice->parameter - source->model->parameters);
     size_t row_bytes = tn_dtype_bytes(dtype, slice->columns);
     for (size_t i = 0; i < rows.count; i++) {
-        size_t row = parameter_row(&source->model->config, slice, rows.start + i);
+        size_t row = slice_parameter_row(&source->model->config, slice, rows.start + i);
         const void *stored = source_find_row(source, index, row, dtype);
         if (!stored)
             return false;

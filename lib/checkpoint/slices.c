@@ -26,6 +26,19 @@ tn_shape slice_shape(const model_slice *slice)
                              : (tn_shape){2, {slice->rows, slice->columns}};
 }
 
+/* RoPE's pair i is a head's rows i and i + size / 2 by halves, and its rows 2i and 2i + 1 when
+ * interleaved. */
+size_t slice_parameter_row(const tn_config *config, const model_slice *slice, size_t row)
+{
+    size_t size = slice->rope_head_size;
+    if (size == 0)
+        return slice->first_row + row;
+    size_t half = size / 2, i = row % size;
+    size_t own =
+        config->rope_pairing == TN_ROPE_HALVES ? i / 2 + i % 2 * half : i % half * 2 + i / half;
+    return slice->first_row + row - i + own;
+}
+
 void slice_list_release(slice_list *list)
 {
     free(list->slices);

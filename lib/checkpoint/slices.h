@@ -40,6 +40,8 @@ typedef struct tensor_names {
 
 model_slice slice_of_whole(const tn_parameter *parameter);
 tn_shape slice_shape(const model_slice *slice);
+/* The parameter's row that is stored as the slice's row `row`. */
+size_t slice_parameter_row(const tn_config *config, const model_slice *slice, size_t row);
 
 /* In the order: tokens, positions, the blocks one by one, the last norm, the head if not tied,
  * the RoPE divisors if there are any.

@@ -2,7 +2,14 @@
 #include "checkpoint/source.h"
 
 #include "base/memory.h"
+#include "checkpoint/adapter.h"
 #include "checkpoint/gguf_read.h"
+
+bool source_folder_has(const char *folder, const char *name)
+{
+    TN_FREED char *path = NULL;
+    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_file_exists(path);
+}
 
 tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **file)
 {
@@ -84,7 +91,7 @@ static tn_status recognise(tn_source *source, const char *path)
     return TN_OK;
 }
 
-static tn_status open_unverified(const char *path, tn_source **result)
+static tn_status open_alone(const char *path, tn_source **result)
 {
     TN_OWNED(tn_source) *source = NULL;
     TN_TRY(TN_ALLOC(source, 1));
@@ -98,19 +105,47 @@ static tn_status open_unverified(const char *path, tn_source **result)
     return TN_OK;
 }
 
-tn_status tn_source_open(const char *path, tn_source **result)
+static bool is_adapter_checkpoint(const tn_source *source)
+{
+    return source->checkpoint && tn_checkpoint_lora(source->checkpoint)->rank > 0;
+}
+
+tn_status source_open_base(const char *path, tn_source **result)
 {
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(open_unverified(path, &source));
+    if (!peft_recognises(path))
+        TN_TRY(open_alone(path, &source));
+    if (!source || is_adapter_checkpoint(source))
+        return tn_fail(TN_ERROR_DATA, "%s: is itself a LoRA adapter", path);
+    *result = TN_TAKE(source);
+    return TN_OK;
+}
+
+static tn_status open_unverified(const char *path, const char *base, tn_source **result)
+{
+    if (peft_recognises(path))
+        return peft_open(path, base, result);
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(open_alone(path, &source));
+    if (is_adapter_checkpoint(source))
+        return adapter_open_checkpoint(source->checkpoint, base, result);
+    *result = TN_TAKE(source);
+    return TN_OK;
+}
+
+tn_status tn_source_open(const char *path, const char *base, tn_source **result)
+{
+    TN_OWNED(tn_source) *source = NULL;
+    TN_TRY(open_unverified(path, base, &source));
     TN_TRY(tn_source_verify(source));
     *result = TN_TAKE(source);
     return TN_OK;
 }
 
-tn_status tn_source_open_to_run(const char *path, tn_source **result)
+tn_status tn_source_open_to_run(const char *path, const char *base, tn_source **result)
 {
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(open_unverified(path, &source));
+    TN_TRY(open_unverified(path, base, &source));
     if (!source->vocab)
         return tn_fail(TN_ERROR_DATA,
                        "%s: this %s has no tokenizer; add one with 'ckpt-convert -v'", path,
@@ -149,6 +184,7 @@ void tn_source_free(tn_source *source)
         free(source->path);
         tn_vocab_free(source->own_vocab);
         tn_model_free(source->model);
+        adapter_free(source->adapter);
         tn_source *next = source->next;
         free(source);
         source = next;
@@ -199,7 +235,8 @@ tn_status tn_source_set_vocab(tn_source *source, const tn_vocab *vocab)
     return TN_OK;
 }
 
-static tn_status check_same_config(const tn_config *first, const tn_config *other)
+tn_status source_check_same_config(const tn_config *first, const tn_config *other,
+                                   const char *whose)
 {
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         if (tn_config_agree(field, first, other))
@@ -208,17 +245,19 @@ static tn_status check_same_config(const tn_config *first, const tn_config *othe
         TN_SCOPED(tn_buffer) found = {0};
         TN_TRY(tn_field_print(field, first, &expected));
         TN_TRY(tn_field_print(field, other, &found));
-        return tn_fail(TN_ERROR_DATA, "its %s is %s, but the first model's is %s", field->name,
-                       found.data, expected.data);
+        return tn_fail(TN_ERROR_DATA, "its %s is %s, but %s is %s", field->name, found.data, whose,
+                       expected.data);
     }
     return TN_OK;
 }
 
-tn_status tn_source_average_with(tn_source *source, const char *path)
+tn_status tn_source_average_with(tn_source *source, const char *path, const char *base)
 {
     TN_OWNED(tn_source) *other = NULL;
-    TN_TRY(tn_source_open(path, &other));
-    TN_TRY_AT(check_same_config(&source->model->config, &other->model->config), "%s", path);
+    TN_TRY(tn_source_open(path, base, &other));
+    TN_TRY_AT(source_check_same_config(&source->model->config, &other->model->config,
+                                       "the first model's"),
+              "%s", path);
     if (other->vocab && source->vocab && !tn_vocab_equal(source->vocab, other->vocab))
         return tn_fail(TN_ERROR_DATA, "%s: its tokenizer is not the first model's", path);
     if (!source->vocab)
@@ -243,14 +282,14 @@ static tn_status refuse_overwriting_folder(const tn_source *source, const char *
 tn_status tn_source_write(const tn_source *source, const tn_target *target)
 {
     static tn_status (*const writers[])(const conversion *) = {
-        [TN_FORMAT_NATIVE] = native_write,
-        [TN_FORMAT_HUGGING_FACE] = hugging_face_write,
-        [TN_FORMAT_GGUF] = gguf_write,
-        [TN_FORMAT_LLMC] = llmc_write,
+        [TN_FORMAT_NATIVE] = native_write,     [TN_FORMAT_HUGGING_FACE] = hugging_face_write,
+        [TN_FORMAT_GGUF] = gguf_write,         [TN_FORMAT_LLMC] = llmc_write,
+        [TN_FORMAT_PEFT] = hugging_face_write,
     };
     if (!source->vocab && target->format != TN_FORMAT_LLMC)
         return tn_fail(TN_ERROR_DATA, "this %s has no tokenizer; name one with `vocab`",
                        source->kind);
+    TN_TRY(adapter_check_target(source, target));
     TN_TRY(refuse_overwriting_folder(source, target->path));
     return writers[target->format](&(conversion){source, target});
 }

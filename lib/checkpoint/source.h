@@ -7,6 +7,8 @@
 #include "checkpoint/family.h"
 #include "checkpoint/gguf_widen.h"
 
+typedef struct tn_adapter tn_adapter;
+
 struct tn_source {
     const char *kind;
     char *path;
@@ -17,7 +19,8 @@ struct tn_source {
     const widened_type *(*widened)[TN_ROW_BLOCKS];
     const tn_vocab *vocab; /* the checkpoint's, its own, or NULL */
     tn_vocab *own_vocab;
-    tn_source *next; /* another, to be averaged with this one */
+    tn_adapter *adapter; /* or NULL; all but this, the kind and the tokenizer is then its base's */
+    tn_source *next;     /* another, to be averaged with this one */
 
     /* What the values point into. */
     tn_checkpoint *checkpoint;
@@ -33,6 +36,13 @@ struct tn_source {
 };
 
 /* For readers. */
+
+/* Opens a model without verifying it, and refuses an adapter. */
+tn_status source_open_base(const char *path, tn_source **source) TN_CHECKED;
+bool source_folder_has(const char *folder, const char *name);
+/* `whose` names the first in the message. */
+tn_status source_check_same_config(const tn_config *first, const tn_config *other,
+                                   const char *whose) TN_CHECKED;
 
 tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **file) TN_CHECKED;
 tn_status source_set_config(tn_source *source, const tn_config *config) TN_CHECKED;
@@ -56,7 +66,7 @@ typedef struct conversion {
 /* Fails if a file that the values are read from has changed. */
 tn_status source_check_files(const tn_source *source) TN_CHECKED;
 
-/* One row of the parameter at that index. */
+/* One row of the parameter at that index, with any adapter merged in. */
 void source_read_row(const tn_source *source, size_t index, size_t row, float *values);
 /* The same row where it lies, if it is stored in that type; or else NULL. */
 const void *source_find_row(const tn_source *source, size_t index, size_t row, tn_dtype dtype);

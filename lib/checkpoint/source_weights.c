@@ -3,7 +3,9 @@
  * A row block is given to the model where it lies, unless it is transposed or of a widened type. */
 #include "checkpoint/source.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
+#include "checkpoint/adapter.h"
 
 enum {
     BAND_ROWS = 32 /* a cache line or two of each row of a transposed matrix */
@@ -61,14 +63,18 @@ static stored_block block_with_row(const tn_source *source, size_t index, size_t
 
 void source_read_row(const tn_source *source, size_t index, size_t row, float *values)
 {
-    stored_block from = block_with_row(source, index, &row);
-    read_band(&from, (tn_range){row, 1}, values);
+    size_t own_row = row;
+    stored_block from = block_with_row(source, index, &own_row);
+    read_band(&from, (tn_range){own_row, 1}, values);
+    if (source->adapter)
+        adapter_merge_row(source->adapter, index, row, values);
 }
 
 const void *source_find_row(const tn_source *source, size_t index, size_t row, tn_dtype dtype)
 {
     stored_block from = block_with_row(source, index, &row);
-    if (from.widened || from.is_transposed || from.block.matrix.dtype != dtype)
+    bool is_adapted = tn_source_adapted_model(source)->parameters[index].lora.count > 0;
+    if (is_adapted || from.widened || from.is_transposed || from.block.matrix.dtype != dtype)
         return NULL;
     return (const char *)from.block.matrix.data + row * tn_dtype_bytes(dtype, from.columns);
 }
@@ -122,6 +128,8 @@ tn_status tn_source_load_weights(tn_source *source, tn_model *model)
     TN_TRY(source_check_files(source));
     for (size_t i = 0; i < source->model->parameter_count; i++)
         TN_TRY(load_parameter(source, i, model));
+    if (source->adapter)
+        TN_TRY(adapter_load_weights(source->adapter, model));
     return source_check_files(source);
 }
 
@@ -129,6 +137,7 @@ tn_status tn_source_load_model(tn_source *source, tn_device *device, tn_model **
 {
     TN_OWNED(tn_model) *model = NULL;
     TN_TRY(tn_model_create(&source->model->config, &model));
+    TN_TRY(tn_model_adapt(model, tn_source_lora(source)));
     tn_model_freeze(model, "*");
     TN_TRY(tn_model_place(model, device));
     TN_TRY(tn_source_load_weights(source, model));
@@ -136,15 +145,34 @@ tn_status tn_source_load_model(tn_source *source, tn_device *device, tn_model **
     return TN_OK;
 }
 
+uint64_t tn_source_digest(const tn_source *source)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < source->model->parameter_count; i++) {
+        for (size_t j = 0; j < TN_ROW_BLOCKS; j++) {
+            stored_block from = block_at(source, i, j);
+            size_t count = from.block.rows * from.columns;
+            size_t bytes = from.widened
+                               ? count / from.widened->block_size * from.widened->block_bytes
+                               : tn_dtype_bytes(from.block.matrix.dtype, count);
+            if (count > 0)
+                digest = tn_split_mix(digest ^ tn_crc32(0, from.block.matrix.data, bytes));
+        }
+    }
+    return digest;
+}
+
 /* A checkpoint ends with the checksums of all its tensors. Other formats have none, so the first
  * row of each block stands for it. */
 tn_status tn_source_fingerprint(const tn_source *source, uint32_t *fingerprint)
 {
-    *fingerprint = 0;
+    const tn_adapter *adapter = source->adapter;
+    *fingerprint =
+        adapter ? tn_crc32(0, adapter->weights, adapter->model->flat_size * sizeof(float)) : 0;
     if (source->checkpoint) {
         const tn_mapping *file = &tn_checkpoint_file(source->checkpoint)->file;
         size_t size = tn_min(file->size, 1 << 16);
-        *fingerprint = tn_crc32(0, file->data + file->size - size, size);
+        *fingerprint = tn_crc32(*fingerprint, file->data + file->size - size, size);
         return TN_OK;
     }
     for (size_t i = 0; i < source->model->parameter_count; i++) {

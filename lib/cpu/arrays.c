@@ -17,8 +17,10 @@ static void copy_rows(cpu_worker *worker, const void *job, size_t first, size_t 
         const void *from = (const char *)args->from + from_row * args->from_stride * from_size;
         if (args->to_type == args->from_type)
             memcpy(to, from, args->width * to_size);
+        else if (args->to_type == TN_F32)
+            worker->kernels->widen(to, from, args->from_type, args->width);
         else
-            worker->kernels->narrow_to_f16(to, from, args->width);
+            worker->kernels->narrow(to, args->to_type, from, args->width);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "cpu/classifier_plan.h"
 #include "cpu/gemm.h"
+#include "cpu/lora.h"
 #include "cpu/operations.h"
 
 #include <stdio.h>
@@ -91,6 +92,7 @@ static size_t scratch_bytes(tn_device *device, const tn_workload *workload)
         [CPU_PACKED_DZ] = activations,
         [CPU_PACKED_X] = activations,
         [CPU_INTERMEDIATE] = activations,
+        [CPU_LORA] = cpu_lora_floats(workload),
         [CPU_PARTIAL_SUMS] = tn_size_product(8 * CPU_TASKS + workload->rows / 32, widest)};
     cpu_classifier_needs(cpu_of(device), workload, floats);
 

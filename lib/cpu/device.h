@@ -49,6 +49,7 @@ typedef enum cpu_buffer {
     CPU_PACKED_X,
     CPU_INTERMEDIATE,
     CPU_PARTIAL_SUMS,
+    CPU_LORA,
     CPU_BUFFER_COUNT,
 } cpu_buffer;
 

@@ -5,6 +5,7 @@
  * together. */
 #include "cpu/gemv.h"
 
+#include "cpu/lora.h"
 #include "cpu/quantized.h"
 
 enum {
@@ -28,6 +29,7 @@ static void multiply_columns(cpu_worker *worker, const gemv_job *job, float *c, 
     const cpu_device *device = worker->device;
     const tn_linear_args *args = job->sums.args;
     cpu_gemm_args gemm = {c, args->outputs, .m = args->rows, .k = args->inputs};
+    cpu_tile tile = {0, args->rows, first, end - first};
     for (; first < end; first += gemm.n, gemm.c += gemm.n) {
         cpu_operand weight = cpu_weight_rows(args, first, end);
         gemm.b = weight.view;
@@ -40,6 +42,7 @@ static void multiply_columns(cpu_worker *worker, const gemv_job *job, float *c, 
             device->gemm_kernels->gemv(&gemm, device->is_bf16);
         }
     }
+    cpu_lora_up(worker, args, tile, c, args->outputs);
 }
 
 static void compute_outputs(cpu_worker *worker, const void *state, size_t first, size_t end)

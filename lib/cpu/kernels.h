@@ -147,7 +147,7 @@ typedef struct cpu_kernels {
 
     /* vector/rows.h */
     void (*widen)(float *to, const void *from, tn_dtype dtype, size_t count);
-    void (*narrow_to_f16)(uint16_t *to, const float *from, size_t count);
+    void (*narrow)(uint16_t *to, tn_dtype dtype, const float *from, size_t count);
     void (*widen_scaled)(float *to, tn_matrix from, float view, float offset, size_t count);
     void (*add)(float *to, const float *from, size_t count);
     void (*scale)(float *to, const float *from, float view, float offset, size_t count);

@@ -1,16 +1,28 @@
 /* The linear layer's three GEMMs, for training and prefill. The epilogue is in vector/linear.h. */
 #include "cpu/gemm.h"
 #include "cpu/gemv.h"
+#include "cpu/lora.h"
 #include "cpu/operations.h"
 
 typedef struct forward {
     cpu_linear_sums sums;
+    float *c;      /* the gates' sums or the values', whichever are being computed */
+    size_t first;  /* the column of z at which they begin */
     size_t column; /* of y, where the running GEMM begins */
 } forward;
+
+static void adapt_tile(cpu_worker *worker, const void *state, cpu_tile tile)
+{
+    const forward *job = state;
+    float *sums = job->c + tile.row * job->sums.stride + job->column + tile.column;
+    tile.column += job->first + job->column;
+    cpu_lora_up(worker, job->sums.args, tile, sums, job->sums.stride);
+}
 
 static void epilogue_tile(cpu_worker *worker, const void *state, cpu_tile tile)
 {
     const forward *job = state;
+    adapt_tile(worker, job, tile);
     tile.column += job->column;
     worker->kernels->linear_epilogue(&job->sums, tile);
 }
@@ -32,6 +44,8 @@ static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_
                                   const cpu_hooks *hooks)
 {
     const tn_linear_args *args = job->sums.args;
+    job->c = c;
+    job->first = first;
     for (job->column = 0; job->column < args->outputs;) {
         cpu_operand weight = cpu_weight_rows(args, first + job->column, first + args->outputs);
         cpu_gemm_args gemm = {
@@ -52,6 +66,8 @@ static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
 {
     cpu_device *cpu = cpu_of(device);
+    if (args->lora.count > 0)
+        TN_TRY(cpu_lora_down(cpu, args));
     if (cpu_is_gemv(args))
         return cpu_linear_gemv(cpu, args);
     bool keeps_z = args->z && tn_linear_needs_z(args);
@@ -59,12 +75,13 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
                     .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
     bool has_epilogue =
         tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
-    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : NULL, &job};
+    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : adapt_tile, &job};
     if (!args->gated)
         return multiply_columns(cpu, &job, job.sums.sums, 0, &hooks);
 
     /* All the gates first, so that each tile of values can be finished at once. */
-    TN_TRY(multiply_columns(cpu, &job, job.sums.sums, 0, NULL));
+    TN_TRY(
+        multiply_columns(cpu, &job, job.sums.sums, 0, &(cpu_hooks){NULL, NULL, adapt_tile, &job}));
     if (keeps_z)
         job.sums.values = job.sums.sums + args->outputs;
     else
@@ -81,6 +98,8 @@ typedef struct backward {
     size_t operand_count;    /* 2, or 0 if the weight is frozen */
     cpu_operand operands[2]; /* dz and x, for dweight, which sums over their rows */
     cpu_view packed[2];
+    float *dx;
+    cpu_lora_backward lora;
 } backward;
 
 static cpu_operand rows_of(const cpu_device *device, cpu_operand whole, size_t first, size_t end)
@@ -89,7 +108,7 @@ static cpu_operand rows_of(const cpu_device *device, cpu_operand whole, size_t f
 }
 
 /* Backward's prologue for some rows, in one pass over memory: takes dy back through dropout and the
- * activation, sums the rows of dz for dbias, and packs dz and x for dweight. */
+ * activation, sums the rows of dz for dbias, packs dz and x for dweight, and finds LoRA's du. */
 static void prepare_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const backward *job = state;
@@ -110,11 +129,19 @@ static void prepare_rows(cpu_worker *worker, const void *state, size_t first, si
         cpu_operand rows = rows_of(device, job->operands[i], first, end);
         cpu_pack_into(device, &rows, cpu_view_from(device, job->packed[i], 0, first));
     }
+    if (job->lora.du)
+        cpu_lora_du(worker, &job->lora, first, end);
 }
 
 static void prepare_tile(cpu_worker *worker, const void *job, cpu_tile tile)
 {
     prepare_rows(worker, job, tile.row, tile.row + tile.rows);
+}
+
+static void finish_dx_tile(cpu_worker *worker, const void *state, cpu_tile tile)
+{
+    const backward *job = state;
+    cpu_lora_dx(worker, &job->lora, tile, job->dx);
 }
 
 static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
@@ -178,12 +205,14 @@ static tn_status dx_and_dbias(cpu_device *cpu, backward *job, tn_gradient dx, tn
     size_t ranges = tn_divide_up(rows, job->step);
     if (dbias.data)
         TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job->dbias_partials));
-    if (!tile_rows && (job->dz || job->dbias_partials || job->operand_count))
+    if (!tile_rows && (job->dz || job->dbias_partials || job->operand_count || job->lora.du))
         cpu_run_ranges(cpu, prepare_rows, job, rows, job->step);
-    cpu_hooks hooks = {prepare_tile, prefetch_rows, NULL, job};
+    job->dx = dx.data;
+    cpu_hooks hooks = {tile_rows ? prepare_tile : NULL, tile_rows ? prefetch_rows : NULL,
+                       finish_dx_tile, job};
     for (size_t first = 0; dx.data && first < columns; first += term.k) {
         term = dx_term(job, dx, first);
-        TN_TRY(cpu_gemm_parallel(cpu, &term, tile_rows && first == 0 ? &hooks : NULL));
+        TN_TRY(cpu_gemm_parallel(cpu, &term, first == 0 ? &hooks : NULL));
     }
     cpu_reduce(cpu, dbias, (cpu_partial_sums){job->dbias_partials, ranges, columns, columns});
     return TN_OK;
@@ -195,7 +224,7 @@ static tn_status dx_and_dbias(cpu_device *cpu, backward *job, tn_gradient dx, tn
 tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
                               const tn_linear_gradients *gradients)
 {
-    if (!gradients->x.data && !gradients->weight.data && !gradients->bias.data)
+    if (!tn_linear_wants_any(gradients))
         return TN_OK;
     cpu_device *cpu = cpu_of(device);
     size_t columns = tn_linear_columns(args);
@@ -206,7 +235,11 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * columns, &job.dz));
     if (gradients->weight.data)
         TN_TRY(plan_dweight(cpu, &job));
+    job.lora = (cpu_lora_backward){args, job.dz ? job.dz : job.dy};
+    if (args->lora.count > 0)
+        TN_TRY(cpu_lora_begin_backward(cpu, &job.lora));
     TN_TRY(dx_and_dbias(cpu, &job, gradients->x, gradients->bias));
+    TN_TRY(cpu_lora_gradients(cpu, &job.lora, gradients));
     cpu_gemm_args dweight = {
         .c = gradients->weight.data,
         .stride = args->inputs,

@@ -7,6 +7,13 @@ static void *allocate_output(tn_tape *tape, tn_node *node, size_t rows, size_t c
     return tn_tape_allocate(tape, &node->output, rows, columns, tape->device->activation_type);
 }
 
+/* Whether a parameter trains, or its adapter does. */
+static bool leads_to_gradient(const tn_parameter *parameter)
+{
+    return parameter &&
+           (parameter->trains || (parameter->lora.count > 0 && parameter->lora.pairs[0].b->trains));
+}
+
 /* Gives a node its backward, if a gradient is wanted for any of its inputs or parameters. */
 static void set_backward(const tn_tape *tape, tn_node *node, void (*backward)(tn_tape *, tn_node *))
 {
@@ -14,7 +21,7 @@ static void set_backward(const tn_tape *tape, tn_node *node, void (*backward)(tn
     for (size_t i = 0; i < TN_COUNT(node->inputs); i++)
         is_wanted |= node->inputs[i] && node->inputs[i]->wants_gradient;
     for (size_t i = 0; i < TN_COUNT(node->parameters); i++)
-        is_wanted |= node->parameters[i] && node->parameters[i]->trains;
+        is_wanted |= leads_to_gradient(node->parameters[i]);
     node->output.wants_gradient = tape->recording && is_wanted;
     node->backward = node->output.wants_gradient ? backward : NULL;
 }
@@ -99,6 +106,7 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
 
 static void norm_backward(tn_tape *tape, tn_node *node)
 {
+    node->args.norm.x = tn_tensor_data(tape, node->inputs[0]);
     tn_norm_gradients gradients = {
         .y = node->output.gradient,
         .x = gradient_if_wanted(tape, node->inputs[0]),
@@ -155,7 +163,8 @@ static void qk_norm_backward(tn_tape *tape, tn_node *node)
     void *dx = gradient_if_wanted(tape, qkv).data;
     size_t column = 0;
     for (size_t i = 0; i < TN_COUNT(node->args.qk_norm); i++) {
-        const tn_norm_args *args = &node->args.qk_norm[i];
+        tn_norm_args *args = &node->args.qk_norm[i];
+        args->x = at_column(tn_tensor_data(tape, qkv), qkv, column);
         tn_norm_gradients gradients = {
             .y = at_column(node->output.gradient, qkv, column),
             .x = {at_column(dx, qkv, column)},
@@ -200,6 +209,16 @@ tn_tensor *tn_qk_norm(tn_tape *tape, tn_tensor *qkv, tn_parameter *query_weight,
     return &node->output;
 }
 
+/* A linear layer's saved tensor holds all of z, if backward needs that, and then LoRA's u. */
+static void locate_z_and_u(tn_tape *tape, tn_node *node)
+{
+    tn_linear_args *args = &node->args.linear;
+    void *saved = tn_tensor_data(tape, &node->saved);
+    size_t z_columns = node->saved.columns - tn_lora_width(&args->lora);
+    args->z = z_columns > 0 ? saved : NULL;
+    args->lora.u = at_column(saved, &node->saved, args->rows * z_columns);
+}
+
 static void linear_backward(tn_tape *tape, tn_node *node)
 {
     tn_linear_gradients gradients = {
@@ -208,9 +227,29 @@ static void linear_backward(tn_tape *tape, tn_node *node)
         .weight = tn_parameter_gradient(node->parameters[0]),
         .bias = tn_parameter_gradient(node->parameters[1]),
     };
-    if (gradients.x.data || gradients.weight.data || gradients.bias.data)
+    const tn_lora_pairs *lora = &node->parameters[0]->lora;
+    for (size_t i = 0; i < lora->count; i++) {
+        gradients.lora_a[i] = tn_parameter_gradient(lora->pairs[i].a);
+        gradients.lora_b[i] = tn_parameter_gradient(lora->pairs[i].b);
+    }
+    locate_z_and_u(tape, node);
+    if (leads_to_gradient(node->parameters[0]))
+        node->args.linear.x = tn_tensor_data(tape, node->inputs[0]);
+    if (tn_linear_wants_any(&gradients))
         TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
     pass_to_residual(tape, node);
+}
+
+static tn_lora_args lora_args(const tn_lora_pairs *lora)
+{
+    tn_lora_args args = {.count = lora->count, .scale = lora->scale};
+    for (size_t i = 0; i < lora->count; i++) {
+        const tn_parameter *a = lora->pairs[i].a, *b = lora->pairs[i].b;
+        args.rank = a->rows;
+        args.pairs[i] =
+            (tn_lora_pair){matrix_of(a), matrix_of(b), lora->pairs[i].first_row, b->rows};
+    }
+    return args;
 }
 
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue)
@@ -223,6 +262,7 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         .x = x->data,
         .bias = matrix_of(layer.bias).data,
         .residual = epilogue.residual ? epilogue.residual->data : NULL,
+        .lora = lora_args(&layer.weight->lora),
         .activation = epilogue.activation,
         .gated = epilogue.gated,
         .dropout = epilogue.dropout,
@@ -235,8 +275,12 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
     args->y = tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
                                epilogue.float_output ? TN_F32 : x->dtype);
     set_backward(tape, node, linear_backward);
-    if (tn_linear_needs_z(args))
-        args->z = allocate_saved(tape, node, columns, x->dtype);
+    size_t saved_columns =
+        (node->backward && tn_linear_needs_z(args) ? columns : 0) + tn_lora_width(&args->lora);
+    if (saved_columns > 0)
+        tn_tape_allocate(tape, &node->saved, args->rows, saved_columns, x->dtype);
+    node->saves_activations = true;
+    locate_z_and_u(tape, node);
     TN_TAPE_CALL(tape, linear, args);
     return &node->output;
 }
@@ -268,6 +312,18 @@ void tn_rope(tn_tape *tape, tn_tensor *x, const tn_batch *batch, const tn_parame
     TN_TAPE_CALL(tape, rope, &node->args.rope);
 }
 
+static void locate_attention(tn_tape *tape, tn_node *node)
+{
+    tn_attention_args *args = &node->args.attention;
+    tn_tensor *keys_values = node->inputs[1];
+    void *data = tn_tensor_data(tape, keys_values);
+    size_t kv_width = args->kv_heads * args->head_size;
+    args->y = tn_tensor_data(tape, &node->output);
+    args->q = tn_tensor_data(tape, node->inputs[0]);
+    args->k = at_column(data, keys_values, keys_values->columns - 2 * kv_width);
+    args->v = at_column(data, keys_values, keys_values->columns - kv_width);
+}
+
 /* The backend finds the three gradients together, even where one of them is not wanted. */
 static void attention_backward(tn_tape *tape, tn_node *node)
 {
@@ -281,6 +337,7 @@ static void attention_backward(tn_tape *tape, tn_node *node)
         .k = at_column(kv_gradient, keys_values, args->key_stride - 2 * kv_width),
         .v = at_column(kv_gradient, keys_values, args->key_stride - kv_width),
     };
+    locate_attention(tape, node);
     TN_TAPE_CALL(tape, attention_backward, args, &gradients);
 }
 
@@ -290,12 +347,8 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
     tn_node *node = tn_tape_append(tape);
     node->inputs[0] = queries;
     node->inputs[1] = keys_values;
-    size_t kv_width = options.kv_heads * options.head_size;
     tn_attention_args *args = &node->args.attention;
     *args = (tn_attention_args){
-        .q = queries->data,
-        .k = at_column(keys_values->data, keys_values, keys_values->columns - 2 * kv_width),
-        .v = at_column(keys_values->data, keys_values, keys_values->columns - kv_width),
         .key_pages = keys_values->pages,
         .key_type = keys_values->dtype,
         .sequences = options.cross ? batch->on_device.cross_sequences : batch->on_device.sequences,
@@ -314,7 +367,8 @@ tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_value
         .max_queries = batch->max_queries,
         .max_keys = options.cross ? batch->max_source : batch->max_keys,
     };
-    args->y = allocate_output(tape, node, args->rows, args->heads * args->head_size);
+    allocate_output(tape, node, args->rows, args->heads * args->head_size);
+    locate_attention(tape, node);
     set_backward(tape, node, attention_backward);
     args->log_sums = allocate_saved(tape, node, args->heads, TN_F32);
     TN_TAPE_CALL(tape, attention, args);
@@ -340,7 +394,8 @@ void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
 {
     tn_classifier_args args = classifier_args(tape, tn_tape_append(tape), x, layer);
     args.total = total;
-    args.targets = batch->on_device.targets;
+    args.targets =
+        x->rows < batch->rows ? batch->on_device.picked_targets : batch->on_device.targets;
     args.smoothing = smoothing;
     tn_classifier_gradients gradients = {
         .scale = batch->on_device.loss_scale,
@@ -379,10 +434,22 @@ void tn_kv_cache_store(tn_tape *tape, const tn_tensor *cache, const tn_tensor *k
     TN_TAPE_CALL(tape, copy_rows, &args);
 }
 
-tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch)
+static void pick_rows_backward(tn_tape *tape, tn_node *node)
+{
+    tn_tensor *x = node->inputs[0];
+    tn_copy_rows_args args = node->args.copy_rows;
+    args.to = tn_tensor_gradient(tape, x).data;
+    args.to_rows = TN_TAKE(args.from_rows);
+    args.from = node->output.gradient;
+    TN_TAPE_CALL(tape, zero, args.to, x->rows * x->columns * tn_dtype_size(x->dtype));
+    TN_TAPE_CALL(tape, copy_rows, &args);
+}
+
+tn_tensor *tn_pick_rows(tn_tape *tape, tn_tensor *x, const tn_batch *batch)
 {
     tn_node *node = tn_tape_append(tape);
-    tn_copy_rows_args args = {
+    node->inputs[0] = x;
+    node->args.copy_rows = (tn_copy_rows_args){
         .to = allocate_output(tape, node, batch->picked_count, x->columns),
         .from = x->data,
         .from_rows = batch->on_device.picked_rows,
@@ -393,6 +460,7 @@ tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch
         .to_stride = x->columns,
         .from_stride = x->columns,
     };
-    TN_TAPE_CALL(tape, copy_rows, &args);
+    set_backward(tape, node, pick_rows_backward);
+    TN_TAPE_CALL(tape, copy_rows, &node->args.copy_rows);
     return &node->output;
 }

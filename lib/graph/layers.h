@@ -55,8 +55,12 @@ typedef struct tn_attention_options {
 tn_tensor *tn_attention(tn_tape *tape, tn_tensor *queries, tn_tensor *keys_values,
                         const tn_batch *batch, tn_attention_options options);
 
+/* The batch's picked rows of x. Nothing else may use x: its gradient is written over. */
+tn_tensor *tn_pick_rows(tn_tape *tape, tn_tensor *x, const tn_batch *batch);
+
 /* Where the backward pass starts: adds the batch's losses to *total, on the device, and leaves the
- * gradients of the scaled loss in x and in the layer, where they are wanted. */
+ * gradients of the scaled loss in x and in the layer, where they are wanted. x has all the batch's
+ * rows, or only the picked ones. */
 void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
                                    const tn_batch *batch, float smoothing, double *total);
 
@@ -65,9 +69,6 @@ void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
 /* Copies the end of each row, its key and value, to its place in a KV cache. */
 void tn_kv_cache_store(tn_tape *tape, const tn_tensor *cache, const tn_tensor *keys_values,
                        const tn_batch *batch);
-
-/* The batch's picked rows of x. */
-tn_tensor *tn_pick_rows(tn_tape *tape, const tn_tensor *x, const tn_batch *batch);
 
 /* On the device, for each picked row. */
 typedef struct tn_scores {

@@ -19,8 +19,20 @@ typedef struct tn_value {
     tn_row_block blocks[TN_ROW_BLOCKS];
 } tn_value;
 
-typedef struct tn_parameter {
-    char name[48];
+typedef struct tn_parameter tn_parameter;
+
+/* LoRA's pairs of matrices for one linear layer, in the order of the weight's rows. */
+typedef struct tn_lora_pairs {
+    struct {
+        tn_parameter *a, *b;
+        size_t first_row; /* of the weight, to which b's first row belongs */
+    } pairs[TN_ROW_BLOCKS];
+    size_t count;
+    float scale;
+} tn_lora_pairs;
+
+struct tn_parameter {
+    char name[96];
     size_t rows, columns; /* a vector has one row */
     tn_group group;
     float initial_mean, initial_deviation;
@@ -29,6 +41,7 @@ typedef struct tn_parameter {
     bool trains;
     tn_value value; /* what operations read: one block, unless it is a linear layer's weight */
     void *copy;     /* device memory that it owns, if it is frozen and cannot stay in its file */
+    tn_lora_pairs lora; /* of a linear layer's weight; usually none */
 
     /* If it trains. */
     size_t offset; /* in the flat buffers, in elements */
@@ -37,7 +50,7 @@ typedef struct tn_parameter {
     /* Contributions to the gradient so far in this backward pass, and in a whole pass. When the two
      * are equal, the gradient is final. */
     unsigned contributions, contributions_due;
-} tn_parameter;
+};
 
 /* A layer's parameters. The bias may be NULL. */
 typedef struct tn_layer {

@@ -93,6 +93,8 @@ void tn_tape_give_back(tn_tape *tape, const tn_tensor *tensor)
 {
     if (tensor->data)
         tn_arena_give_back(&tape->arena, tensor->data, bytes_of(tensor));
+    if (tensor->narrow)
+        tn_arena_give_back(&tape->arena, tensor->narrow, bytes_of(tensor) / 2);
     if (tensor->gradient)
         tn_arena_give_back(&tape->arena, tensor->gradient, bytes_of(tensor));
 }
@@ -126,6 +128,64 @@ void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept
         else
             drop_node(tape, link);
     }
+}
+
+static void convert(tn_tape *tape, const tn_tensor *to, const tn_tensor *from)
+{
+    tn_copy_rows_args args = {.to = to->data,
+                              .from = from->data,
+                              .to_type = to->dtype,
+                              .from_type = from->dtype,
+                              .rows = to->rows,
+                              .width = to->columns,
+                              .to_stride = to->columns,
+                              .from_stride = to->columns};
+    TN_TAPE_CALL(tape, copy_rows, &args);
+}
+
+static void copy_to_bf16(tn_tape *tape, tn_tensor *tensor)
+{
+    tn_tensor narrow;
+    if (!tensor->data || tensor->dtype != TN_F32)
+        return;
+    tensor->narrow = tn_tape_allocate(tape, &narrow, tensor->rows, tensor->columns, TN_BF16);
+    convert(tape, &narrow, tensor);
+}
+
+static void drop_if_copied(tn_tape *tape, tn_tensor *tensor)
+{
+    if (tensor->narrow)
+        tn_arena_give_back(&tape->arena, TN_TAKE(tensor->data), bytes_of(tensor));
+}
+
+/* All the copies are made before any memory is given back. So they lie elsewhere, and the next
+ * block works in the same memory as this one, which may still be in cache. */
+void tn_tape_narrow(tn_tape *tape, const tn_node *mark, const tn_tensor *kept)
+{
+    if (!kept->wants_gradient)
+        return;
+    for (tn_node *node = tape->last; node != mark; node = node->previous) {
+        if (node->saves_activations)
+            copy_to_bf16(tape, &node->saved);
+        if (&node->output != kept)
+            copy_to_bf16(tape, &node->output);
+    }
+    for (tn_node *node = tape->last; node != mark; node = node->previous) {
+        drop_if_copied(tape, &node->saved);
+        drop_if_copied(tape, &node->output);
+    }
+}
+
+void *tn_tensor_data(tn_tape *tape, tn_tensor *tensor)
+{
+    if (!tensor->narrow)
+        return tensor->data;
+    tn_tensor narrow = {TN_TAKE(tensor->narrow), .rows = tensor->rows, .columns = tensor->columns,
+                        .dtype = TN_BF16};
+    tensor->data = take_memory_for(tape, tensor);
+    convert(tape, tensor, &narrow);
+    tn_tape_give_back(tape, &narrow);
+    return tensor->data;
 }
 
 tn_node *tn_tape_fold(tn_tape *tape, const tn_node *mark)

@@ -16,6 +16,7 @@
 
 typedef struct tn_tensor {
     void *data;
+    void *narrow;   /* the data in bf16, in place of `data`; see tn_tape_narrow */
     void *gradient; /* NULL until the first contribution arrives */
     size_t rows, columns;
     tn_dtype dtype;
@@ -30,7 +31,8 @@ struct tn_node {
     tn_node *previous;
     void (*backward)(tn_tape *tape, tn_node *node); /* NULL if no gradient flows through it */
     tn_tensor output;
-    tn_tensor saved; /* anything else that backward needs */
+    tn_tensor saved;        /* anything else that backward needs */
+    bool saves_activations; /* rather than statistics, which must stay fp32 */
     tn_tensor *inputs[2];
     tn_parameter *parameters[2];
     const tn_batch *batch;
@@ -42,6 +44,7 @@ struct tn_node {
         tn_linear_args linear;
         tn_rope_args rope;
         tn_attention_args attention;
+        tn_copy_rows_args copy_rows;
         unsigned char state[128]; /* of a folded node: whatever recomputing it needs */
     } args;
 };
@@ -83,6 +86,10 @@ void tn_tape_begin(tn_tape *tape, bool recording);
  * computed from them; or none, if backward will need them for it. */
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
+/* Halves the memory that fp32 activations take while they wait for backward: those made after
+ * `mark`, but for `kept`, are from now on held in bf16. Forward must be done with them. */
+void tn_tape_narrow(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
+
 /* Folds the nodes after `mark` into the last, which keeps only its output, and returns that node.
  * The caller gives it a backward that recomputes the others. */
 tn_node *tn_tape_fold(tn_tape *tape, const tn_node *mark);
@@ -115,6 +122,9 @@ tn_node *tn_tape_append(tn_tape *tape);
 /* Gives memory to a node's `output` or `saved`, and returns it. */
 void *tn_tape_allocate(tn_tape *tape, tn_tensor *tensor, size_t rows, size_t columns,
                        tn_dtype dtype);
+
+/* A tensor's data, for backward. If it has been narrowed, it is widened again, at a new address. */
+void *tn_tensor_data(tn_tape *tape, tn_tensor *tensor);
 
 /* Returns the memory of a tensor that was allocated outside any node. */
 void tn_tape_give_back(tn_tape *tape, const tn_tensor *tensor);

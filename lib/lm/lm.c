@@ -21,6 +21,7 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("threads", tn_lm, request.threads, 1, TN_THREAD_LIMIT)},
     {TN_COUNT_FIELD("context", tn_lm, context, 1, INFINITY)},
     {TN_CHOICE_FIELD("verify", tn_lm, verify, verification_names)},
+    {TN_TEXT_FIELD("base", tn_lm, base)},
     {TN_TEXT_FIELD("path", tn_lm, path), TN_READ_ONLY},
 };
 static const tn_class lm_class = {"model", settings, TN_COUNT(settings),
@@ -71,7 +72,8 @@ tn_status tn_lm_open(tn_lm *lm, const char *path)
     unload(lm); /* whatever a failed attempt left */
     TN_TRY(tn_format(&lm->path, "%s", path));
     TN_TRY(tn_device_open(&lm->request, &lm->device));
-    TN_TRY(tn_source_open_to_run(path, &lm->source));
+    TN_TRY(tn_source_open_to_run(path, lm->base, &lm->source));
+    TN_TRY(tn_source_expect_base(lm->source, lm->base));
     if (lm->verify == TN_VERIFY_ALWAYS || tn_source_bytes(lm->source) <= QUICK_BYTES)
         TN_TRY(tn_source_verify(lm->source));
     lm->config = tn_source_model(lm->source)->config;
@@ -125,7 +127,7 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
     if (!path)
         return tn_fail(TN_ERROR_ARGUMENT, "the path to save to is NULL");
     TN_TRY(tn_source_verify(lm->source));
-    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_type(lm->source)};
+    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_usual_type(lm->source, TN_FORMAT_NATIVE)};
     tn_field field = TN_CHOICE_FIELD("dtype", tn_target, dtype, tn_dtype_names);
     if (dtype)
         TN_TRY_AT(tn_field_parse(&field, dtype, &target), "dtype");

@@ -18,6 +18,7 @@ struct tn_lm {
     tn_device_request request;
     size_t context; /* 0 for the model's, until it is open */
     tn_verification verify;
+    const char *base; /* of an adapter; NULL for the one that it names */
 
     char *path;
     tn_source *source;

@@ -8,7 +8,8 @@
 #include <stdio.h>
 
 enum {
-    BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer), /* a bound */
+    LORA_PARAMETERS = 2 * 7, /* a pair each for q, k, v, attention_out, gate, up and mlp_out */
+    BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer) + LORA_PARAMETERS, /* a bound */
     OTHER_PARAMETERS = 9,
     FLAT_ALIGNMENT = TN_ALIGNMENT / sizeof(uint16_t), /* elements */
 };
@@ -241,6 +242,7 @@ tn_status tn_model_create(const tn_config *config, tn_model **result)
     size_t blocks = config->has_encoder ? 2 * config->layers : config->layers;
     TN_TRY(TN_ALLOC(model->parameters, blocks * BLOCK_PARAMETERS + OTHER_PARAMETERS));
     declare_parameters(model);
+    model->base_count = model->parameter_count;
     lay_out_flat(model);
     *result = TN_TAKE(model);
     return TN_OK;
@@ -252,6 +254,22 @@ void tn_model_freeze(tn_model *model, const char *pattern)
         if (fnmatch(pattern, model->parameters[i].name, FNM_EXTMATCH) == 0)
             model->parameters[i].trains = false;
     lay_out_flat(model);
+}
+
+/* b starts at zero, so the adapter at first changes nothing. a has the variance of PEFT's. */
+void tn_model_add_lora(tn_model *model, const tn_parameter *adapted, tn_range rows,
+                       const char *prefix, const char *name, tn_lora_shape shape)
+{
+    tn_lora_pairs *lora = &model->parameters[adapted - model->parameters].lora;
+    size_t inputs = adapted->columns, i = lora->count++;
+    model->lora = shape;
+    lora->scale = (float)(shape.alpha / (double)shape.rank);
+    lora->pairs[i].first_row = rows.start;
+    lora->pairs[i].a =
+        declare(model, prefix, name, "lora_A.weight",
+                matrix(shape.rank, inputs, TN_GROUP_MATRIX, 1 / sqrtf(3 * (float)inputs)));
+    lora->pairs[i].b = declare(model, prefix, name, "lora_B.weight",
+                               matrix(rows.count, shape.rank, TN_GROUP_MATRIX, 0));
 }
 
 void tn_model_free(tn_model *model)

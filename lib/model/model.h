@@ -27,6 +27,12 @@ typedef struct tn_range {
     size_t start, count;
 } tn_range;
 
+/* What all of a LoRA adapter's pairs have in common. Their product is scaled by alpha / rank. */
+typedef struct tn_lora_shape {
+    size_t rank; /* 0 if there is no adapter */
+    double alpha;
+} tn_lora_shape;
+
 enum {
     TN_MAIN_POSITIONS,
     TN_WINDOW_POSITIONS, /* for layers with a window, if they have a RoPE base of their own */
@@ -38,7 +44,9 @@ typedef struct tn_model {
 
     tn_parameter *parameters;
     size_t parameter_count;
+    size_t base_count;   /* of those parameters; any that follow are a LoRA adapter's */
     size_t weight_count; /* the numbers in all of them: "124M parameters" */
+    tn_lora_shape lora;
 
     /* The same parameters, by role. */
     tn_parameter *tokens;
@@ -75,6 +83,10 @@ tn_status tn_model_create(const tn_config *config, tn_model **model) TN_CHECKED;
 /* Before the model is placed: freezes the parameters whose names match a pattern of fnmatch(3),
  * with FNM_EXTMATCH. For inference that is "*". */
 void tn_model_freeze(tn_model *model, const char *pattern);
+/* Adds a pair, NAME.lora_A.weight and NAME.lora_B.weight, for some rows of a block's matrix. A
+ * matrix takes up to TN_ROW_BLOCKS pairs, in the order of its rows. tn_model_freeze must follow. */
+void tn_model_add_lora(tn_model *model, const tn_parameter *adapted, tn_range rows,
+                       const char *prefix, const char *name, tn_lora_shape shape);
 /* The device must still be open. */
 void tn_model_free(tn_model *model);
 TN_OWNABLE(tn_model);

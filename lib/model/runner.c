@@ -29,14 +29,20 @@ static tn_status forward_and_backward(void *state)
     if (work->is_first)
         TN_TAPE_CALL(tape, zero, runner->loss_total, sizeof *runner->loss_total);
 
-    tn_forward forward = {model, tape, runner->batch, .dropout = runner->options.dropout,
-                          .recompute = runner->options.recompute};
+    tn_forward forward = {model,
+                          tape,
+                          runner->batch,
+                          .dropout = runner->options.dropout,
+                          .recompute = runner->options.recompute,
+                          .saves_bf16 = runner->options.saves_bf16 &&
+                                        tape->device->precision == TN_PRECISION_BF16};
     tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
                                   runner->options.smoothing, runner->loss_total);
     return tn_tape_backward(tape);
 }
 
-/* A dry run of a full batch, which measures its memory and counts each gradient's contributions. */
+/* A dry run of a full batch, which measures its memory and counts each gradient's contributions.
+ * Picking all rows but one takes the most. */
 static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_options *options,
                             size_t *bytes)
 {
@@ -44,7 +50,8 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     TN_TRY(tn_tape_create(device, &tape));
     TN_TRY(tn_tape_plan(tape));
     tn_batch sources = {.rows = options->rows};
-    tn_batch batch = {.rows = options->rows, .sources = &sources};
+    tn_batch batch = {
+        .rows = options->rows, .picked_count = options->rows - 1, .sources = &sources};
     tn_runner runner = {model, *options, &batch, tape};
     TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
     for (size_t i = 0; i < model->parameter_count; i++)
@@ -63,6 +70,7 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
         .columns = tn_max(block->qkv.weight->rows, block->mlp_in.weight->rows),
         .vocabulary = model->config.vocabulary,
         .heads = model->config.heads,
+        .rank = model->lora.rank,
     };
     size_t arena;
     TN_TRY(plan_arena(model, device, options, &arena));
@@ -164,6 +172,7 @@ static uint64_t replay_key(const tn_runner *runner, bool is_first)
     uint64_t shape[] = {
         is_first,
         batch->rows,
+        batch->picked_count,
         batch->sequence_count,
         batch->max_queries,
         batch->sources ? batch->sources->rows : 0,

@@ -9,9 +9,10 @@
 typedef struct tn_runner_options {
     size_t rows, sequences; /* a batch's capacity, and that of its sources */
     tn_kv_cache *cache;     /* or NULL; it must outlive the runner */
-    float dropout;          /* these three apply only to gradients */
+    float dropout;          /* these four apply only to gradients */
     float smoothing;        /* label smoothing */
     bool recompute;
+    bool saves_bf16; /* in bf16 precision, even a device with fp32 activations saves them in bf16 */
 } tn_runner_options;
 
 typedef struct tn_runner {

@@ -153,6 +153,16 @@ static tn_tensor *run_block(tn_forward *forward, tn_tensor *x, const tn_block *b
     return mlp_sublayer(forward, attention_sublayers(forward, x, block, kv_cache), block);
 }
 
+static tn_tensor *run_block_and_save(tn_forward *forward, tn_tensor *x, const tn_block *block,
+                                     tn_tensor *kv_cache)
+{
+    const tn_node *mark = forward->tape->last;
+    tn_tensor *y = run_block(forward, x, block, kv_cache);
+    if (forward->saves_bf16)
+        tn_tape_narrow(forward->tape, mark, y);
+    return y;
+}
+
 /* The last block in inference. After its attention no token reads another, so only the rows whose
  * logits are wanted go on: in a prefill, one per prompt. */
 static tn_tensor *run_block_and_pick(tn_forward *forward, tn_tensor *x, const tn_block *block,
@@ -176,7 +186,7 @@ static void recompute_backward(tn_tape *tape, tn_node *node)
 {
     block_call call;
     memcpy(&call, node->args.state, sizeof call);
-    tn_tensor *y = run_block(&call.forward, node->inputs[0], call.block, NULL);
+    tn_tensor *y = run_block_and_save(&call.forward, node->inputs[0], call.block, NULL);
     tn_pass_on_gradient(tape, &node->output, y);
     tn_tape_backward_to(tape, node);
 }
@@ -214,9 +224,13 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
         else if (forward->only_picked && is_last && !forward->is_encoding)
             x = run_block_and_pick(forward, x, &blocks[i], kv_cache);
         else
-            x = run_block(forward, x, &blocks[i], kv_cache);
+            x = run_block_and_save(forward, x, &blocks[i], kv_cache);
         tn_tape_keep_only(tape, mark, x);
     }
+    /* In training, rows with no target, such as a conversation's prompts, skip the output layer. */
+    const tn_batch *batch = forward->batch;
+    if (tape->recording && batch->picked_count > 0 && batch->picked_count < batch->rows)
+        x = tn_pick_rows(tape, x, batch);
     return config->post_norm || !x ? x : normalize(forward, x, final_norm);
 }
 

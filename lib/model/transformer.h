@@ -13,14 +13,16 @@ typedef struct tn_forward {
     const tn_kv_cache *cache; /* the KV cache, or NULL */
     float dropout;
     bool recompute;         /* activation checkpointing, to save memory */
+    bool saves_bf16;        /* what a block saves for backward is rounded to bf16 */
     bool only_picked;       /* only the batch's picked rows are wanted, and no gradient */
     uint32_t dropout_sites; /* the number passed so far */
     bool is_encoding;       /* the batch holds an encoder's sources: no causal mask */
     tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL with a KV cache */
 } tn_forward;
 
-/* From the batch's tokens to what the head reads: [rows, width]. With only_picked, the rows are
- * those, and it is NULL if there are none. With an encoder and no cache, the encoder runs first. */
+/* From the batch's tokens to what the head reads: [rows, width]. The rows are the picked ones.
+ * If there are none, it is NULL under only_picked, and otherwise has all the rows. With an encoder
+ * and no cache, the encoder runs first. */
 tn_tensor *tn_decoder(tn_forward *forward);
 
 /* Encodes the batch's sources, and stores each layer's cross-attention keys and values in the KV

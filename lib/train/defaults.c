@@ -216,18 +216,21 @@ static double usual_rate(const tn_recipe *recipe)
     return round_to_digits(scale * fmin(0.4 / (double)recipe->width, 0.01), 1);
 }
 
-/* The other rates keep their proportion to `lr`, so that it alone can be swept. */
+/* The other rates keep their proportion to `lr`, so that it alone can be swept. LoRA does best at
+ * about ten times the rate of full fine-tuning, but Muon's step does not shrink with the rank. */
 static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
 {
+    bool is_lora = TN_IS_CHOSEN(recipe->lora);
     double usual = usual_rate(recipe),
-           rate = is_fine_tuning ? round_to_digits(usual / 10, 1) : usual;
+           rate = is_fine_tuning && !is_lora ? round_to_digits(usual / 10, 1) : usual;
     TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
     bool has_unit_tables = recipe->weight_init == TN_INIT_UNIT && !recipe->tied &&
                            recipe->architecture != TN_ENCDEC && recipe->optimizer != TN_SGD;
     TN_DEFAULT(recipe->embed_lr,
                has_unit_tables ? in_proportion(UNIT_TABLE_RATE, recipe->lr / usual) : recipe->lr);
     if (recipe->optimizer == TN_MUON)
-        TN_DEFAULT(recipe->muon_lr, in_proportion(MUON_RATE, recipe->lr / usual));
+        TN_DEFAULT(recipe->muon_lr,
+                   in_proportion(is_lora ? MUON_RATE / 10 : MUON_RATE, recipe->lr / usual));
     bool has_floor =
         recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->schedule != TN_SCHEDULE_WSD;
     TN_DEFAULT(recipe->min_lr,

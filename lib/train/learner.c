@@ -31,7 +31,8 @@ static tn_runner_options runner_options(const tn_plan *plan, tn_world world)
                                .sequences = tn_divide_up(plan->batch, micro_batches),
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing,
-                               .recompute = plan->recipe.recompute};
+                               .recompute = plan->recipe.recompute,
+                               .saves_bf16 = plan->is_fine_tuning};
 }
 
 tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
@@ -40,8 +41,10 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     TN_OWNED(tn_model) *model = NULL;
     TN_SCOPED(tn_exchange) exchange = {0};
     TN_TRY(tn_model_create(&plan->config, &model));
-    TN_TRY(tn_exchange_open(&exchange, ranks, model, &plan->recipe));
     footprint->parameters = model->weight_count;
+    TN_TRY(tn_model_adapt(model, &plan->lora));
+    footprint->lora_parameters = model->weight_count - footprint->parameters;
+    TN_TRY(tn_exchange_open(&exchange, ranks, model, &plan->recipe));
     footprint->optimizer_bytes =
         tn_optimizer_bytes(plan->recipe.optimizer, exchange.partition.owned);
     size_t scratch;
@@ -100,6 +103,7 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     learner->ranks = ranks;
     tn_runner_options options = runner_options(plan, ranks->world);
     TN_TRY(tn_model_create(&plan->config, &learner->model));
+    TN_TRY(tn_model_adapt(learner->model, &plan->lora));
     if (plan->recipe.weight_init == TN_INIT_UNIT)
         tn_model_use_unit_variance(learner->model);
     TN_TRY(tn_model_place(learner->model, device));

@@ -15,6 +15,7 @@ typedef struct tn_learner {
     const tn_data *data;
     tn_ranks *ranks;
     tn_model *model;
+    tn_base_reference base; /* which the checkpoints of a LoRA adapter name */
     tn_runner *runner;
     tn_exchange exchange;
     tn_optimizer optimizer;
@@ -26,10 +27,10 @@ typedef struct tn_learner {
 } tn_learner;
 
 typedef struct tn_footprint {
-    size_t parameters;
-    size_t model_bytes;     /* weights, gradients and optimizer state */
-    size_t optimizer_bytes; /* the last of those */
-    size_t total_bytes;     /* with the activations, and the backend's own needs */
+    size_t parameters, lora_parameters; /* of the model, and of its adapter */
+    size_t model_bytes;                 /* weights, gradients and optimizer state */
+    size_t optimizer_bytes;             /* the last of those */
+    size_t total_bytes;                 /* with the activations, and the backend's own needs */
 } tn_footprint;
 
 /* Of this process. Quick, and allocates nothing on the device. */

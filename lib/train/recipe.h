@@ -2,6 +2,7 @@
 #ifndef TRAIN_RECIPE_H
 #define TRAIN_RECIPE_H
 
+#include "checkpoint/lora.h"
 #include "model/config.h"
 #include "train/data.h"
 
@@ -31,6 +32,8 @@ typedef struct tn_recipe {
     int tied;
     tn_weight_init weight_init;
     double dropout;
+    size_t lora; /* the adapter's rank; not chosen if the whole model trains */
+    double lora_alpha;
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen */
     size_t accumulate;          /* gradient accumulation: micro-batches per step */
@@ -65,11 +68,13 @@ static inline void tn_unchoose(void *members, size_t size)
 typedef struct tn_plan {
     tn_recipe recipe;
     tn_config config;
-    size_t batch;       /* examples per step; the most, if they are bucketed */
-    bool is_bucketed;   /* pairs, under the budget of recipe.batch_tokens */
-    size_t longest;     /* the most tokens that an example has, on either side */
-    double epoch_steps; /* steps that take each example once */
-    uint64_t steps;     /* 0 if the run ends by the clock */
+    tn_lora_config lora; /* tn_plan_make leaves these two as they are */
+    bool is_fine_tuning; /* the run began from a model, even if it has since been resumed */
+    size_t batch;        /* examples per step; the most, if they are bucketed */
+    bool is_bucketed;    /* pairs, under the budget of recipe.batch_tokens */
+    size_t longest;      /* the most tokens that an example has, on either side */
+    double epoch_steps;  /* steps that take each example once */
+    uint64_t steps;      /* 0 if the run ends by the clock */
 } tn_plan;
 
 /* Makes the choices that `recipe` leaves open, from the data alone, and checks that all fit

@@ -60,7 +60,7 @@ static tn_status inherit_origin(tn_trainer *trainer)
     if (origin && init && tn_file_exists(init)) {
         fingerprint_text given;
         TN_OWNED(tn_source) *source = NULL;
-        TN_TRY(tn_source_open_to_run(init, &source));
+        TN_TRY(tn_source_open_to_run(init, trainer->base_path, &source));
         TN_TRY(fingerprint(source, &given));
         is_same = strcmp(given.text, origin) == 0;
     }

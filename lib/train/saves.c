@@ -55,7 +55,7 @@ tn_status tn_save_weights(tn_learner *learner, tn_location file, double val_loss
     snprintf(loss.text, sizeof loss.text, "%.17g", val_loss);
     tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
     tn_checkpoint_contents contents = {learner->model, learner->data->vocab, notes,
-                                       isnan(val_loss) ? 1 : 2};
+                                       isnan(val_loss) ? 1 : 2, .base = learner->base};
     return tn_checkpoint_save_at(file, &contents);
 }
 
@@ -117,6 +117,7 @@ static tn_status write_state(tn_learner *learner, tn_location file, tn_notes set
         .state_count = learner->optimizer.moment_count,
         .fetch_state = learner->exchange.is_sharded ? gather_moment : NULL,
         .context = learner,
+        .base = learner->base,
     };
     return tn_checkpoint_save_at(file, &contents);
 }

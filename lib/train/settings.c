@@ -188,6 +188,11 @@ static const tn_setting settings[] = {
     {CHOICE("weight-init", weight_init, tn_weight_init_names), .marks = FIXED},
     {TEXT("init", init), .marks = LOCAL},
 
+    {COUNT("lora", lora, 1, TN_LORA_RANK_LIMIT), .marks = FIXED},
+    {REAL("lora-alpha", lora_alpha, TN_LEAST_LORA_ALPHA, TN_LORA_ALPHA_LIMIT), .marks = FIXED},
+    {TEXT("lora-targets", lora_targets), .marks = FIXED},
+    {TEXT("base", base_path)},
+
     {COUNT("batch", batch, 1, BATCH_LIMIT), .set = set_batch, .marks = FIXED},
     {COUNT("batch-tokens", batch_tokens, 1, BATCH_LIMIT), .set = set_batch_tokens, .marks = FIXED},
     {COUNT("accumulate", accumulate, 1, BATCH_LIMIT), .marks = FIXED},
@@ -248,6 +253,7 @@ static const tn_setting settings[] = {
     {PROPERTY("device-description", TEXT, device_description)},
     {TN_CHOICE_FIELD("device-precision", tn_trainer, precision, tn_precision_names), TN_READ_ONLY},
     {PROPERTY("parameters", COUNT, footprint.parameters)},
+    {PROPERTY("lora-parameters", COUNT, footprint.lora_parameters)},
     {PROPERTY("memory-bytes", COUNT, footprint.total_bytes)},
     {PROPERTY("optimizer-bytes", COUNT, footprint.optimizer_bytes)},
     {PROPERTY("rank", COUNT, rank)},

@@ -6,6 +6,7 @@
 #include "train/config_file.h"
 #include "train/defaults.h"
 #include "train/loop.h"
+#include "train/lora.h"
 #include "train/resume.h"
 #include "train/spool.h"
 #include "train/warnings.h"
@@ -49,14 +50,21 @@ static tn_status open_data(tn_trainer *trainer)
     return tn_data_open(&trainer->data, name, path, trainer->val_data_path);
 }
 
-static tn_status open_model_to_fine_tune(tn_trainer *trainer)
+static tn_status refuse_own_file(const tn_trainer *trainer, const char *path)
 {
-    const char *path = trainer->init;
     if (!trainer->only_plans && tn_run_folder_owns(&trainer->folder, path))
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%s: would be removed with the run that holds it; use another `output`",
                        path);
-    TN_TRY(tn_source_open_to_run(path, &trainer->base));
+    return TN_OK;
+}
+
+static tn_status open_model_to_fine_tune(tn_trainer *trainer)
+{
+    const char *path = trainer->init;
+    TN_TRY(refuse_own_file(trainer, path));
+    TN_TRY(tn_source_open_to_run(path, trainer->base_path, &trainer->base));
+    TN_TRY(refuse_own_file(trainer, tn_source_path(trainer->base))); /* an adapter's base */
     if (!tn_vocab_covers(tn_source_vocab(trainer->base), tn_shards_vocab(trainer->data.shards)))
         return tn_fail(TN_ERROR_DATA,
                        "%s: made with another tokenizer than the model's; use tok -v %s",
@@ -89,6 +97,8 @@ static tn_status make_plan(tn_trainer *trainer)
     else if (trainer->init)
         TN_TRY(open_model_to_fine_tune(trainer));
     TN_TRY(choose_tokenizer(trainer));
+    TN_TRY(tn_plan_lora(trainer));
+    plan->is_fine_tuning = strcmp(tn_noted_origin(trainer), "none") != 0;
     /* Fine-tuning initializes no weights. A run from scratch keeps this setting when it resumes. */
     if (trainer->init)
         tn_unchoose(&trainer->recipe.weight_init, sizeof trainer->recipe.weight_init);
@@ -142,11 +152,15 @@ static tn_status make_learner(tn_trainer *trainer)
     TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->world, &trainer->footprint));
     TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
     TN_OWNED(tn_checkpoint) *last = TN_TAKE(trainer->last);
-    TN_OWNED(tn_source) *base = TN_TAKE(trainer->base);
+    if (plan->lora.rank > 0)
+        TN_TRY(tn_load_base(trainer));
     if (last) {
         TN_TRY(tn_checkpoint_verify(last));
         return tn_restore(last, trainer->folder.last, trainer->learner);
     }
+    if (plan->lora.rank > 0)
+        return TN_OK;
+    TN_OWNED(tn_source) *base = TN_TAKE(trainer->base);
     if (!base)
         return tn_model_initialize(trainer->learner->model, plan->recipe.seed);
     TN_TRY(tn_source_verify(base));

@@ -71,6 +71,7 @@ void tn_trainer_free(tn_trainer *trainer)
     tn_source_free(trainer->base);
     tn_run_folder_release(&trainer->folder);
     tn_notes_release(&trainer->notes);
+    tn_buffer_release(&trainer->relative_base);
     tn_buffer_release(&trainer->config_text);
     tn_buffer_release(&trainer->warnings);
     tn_buffer_release(&trainer->profile_text);

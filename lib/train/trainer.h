@@ -19,7 +19,7 @@ struct tn_trainer {
     /* The settings. One that is NULL, or has all its bits set, has no value. */
     tn_recipe recipe;
     tn_device_request request;
-    const char *data_path, *val_data_path, *init, *output;
+    const char *data_path, *val_data_path, *init, *output, *lora_targets, *base_path;
     uint64_t stop_after;
     bool resume, force, only_plans, profiles;
     /* Where each came from: tn_set is source 0, and files and presets count from 1. */
@@ -40,8 +40,9 @@ struct tn_trainer {
     /* What opening finds and makes. */
     tn_run_folder folder;
     bool is_resuming, is_finished;
-    tn_checkpoint *last; /* if it is resuming */
-    tn_source *base;     /* or else the model to fine-tune, if there is one */
+    tn_checkpoint *last;     /* if it is resuming */
+    tn_source *base;         /* or else the model to fine-tune, if there is one */
+    tn_buffer relative_base; /* a LoRA run keeps its base open; this leads there from the folder */
     tn_log_mark log_mark;
     bool log_has_gap;
     char *temporary_spool;

@@ -140,14 +140,18 @@ def one_round(name: str, folder: str, args: argparse.Namespace) -> dict[str, flo
     return figures
 
 
-def compare(name: str, args: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        make_shards(SHAPES[name], args.data, Path(folder, "shards"))
-        rounds = [one_round(name, folder, args) for _ in range(args.rounds)]
+def print_summary(name: str, rounds: list[dict[str, float]]) -> None:
     for key in rounds[0]:
         values = [figures[key] for figures in rounds]
         summary = (statistics.median(values), min(values), max(values))
         print(name, key, *(f"{value:.2f}" for value in summary), sep="\t", flush=True)
+
+
+def compare(name: str, args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        make_shards(SHAPES[name], args.data, Path(folder, "shards"))
+        rounds = [one_round(name, folder, args) for _ in range(args.rounds)]
+    print_summary(name, rounds)
 
 
 def main() -> None:

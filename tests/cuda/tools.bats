@@ -54,6 +54,18 @@ trains_as_the_cpu_does() {
     trains_as_the_cpu_does --arch llama --kv-heads 1
 }
 
+@test "a LoRA adapter trains as on the CPU, and samples the same" {
+    fit base cpu fp32 --arch llama --kv-heads 1
+    for where in 'cpu fp32' 'cuda fp32' 'cuda bf16'; do
+        # shellcheck disable=SC2086
+        fit "${where/ /-}" $where --init base/final.safetensors --lora 3
+    done
+    same_run cpu-fp32 cuda-fp32 0.0002
+    same_run cpu-fp32 cuda-bf16 0.03
+    greedy=(sample -t 0 -n 6 -p the --precision fp32 cpu-fp32/final.safetensors)
+    cmp <("${greedy[@]}" --device cpu) <("${greedy[@]}" --device cuda)
+}
+
 @test "encdec trains as on the CPU, though every batch has another shape" {
     export DATA_SET=pairs
     fit cpu cpu fp32

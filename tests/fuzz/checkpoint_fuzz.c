@@ -9,7 +9,7 @@ tn_status fuzz(tn_span input)
     const char *path = is_folder ? "folder" : "model";
     (is_folder ? put_folder : put_file)(path, input);
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(tn_source_open(path, &source));
+    TN_TRY(tn_source_open(path, NULL, &source));
     TN_OWNED(tn_vocab) *bytes = NULL;
     if (!tn_source_vocab(source)) {
         TN_TRY(tn_vocab_of_bytes(&bytes));

@@ -122,6 +122,30 @@ void recomputed_gradients_match_finite_differences(fixture *f)
     gradients_match_finite_differences(f);
 }
 
+static size_t training_bytes(const fixture *f, bool saves_bf16)
+{
+    size_t bytes = 0;
+    tn_runner_options options = {4096, SEQUENCE_LIMIT, .saves_bf16 = saves_bf16};
+    tn_config config = f->model->config;
+    config.layers = 40;
+    TN_OWNED(tn_model) *deep = NULL;
+    tap_require(tn_model_create(&config, &deep));
+    tap_require(tn_runner_training_bytes(deep, f->model->device, &options, &bytes));
+    return bytes;
+}
+
+/* And has the right gradients. It changes nothing in fp32, or where activations are bf16 anyway. */
+void saving_in_bf16_takes_less_memory(fixture *f)
+{
+    const tn_device *device = f->model->device;
+    double share = (double)training_bytes(f, true) / (double)training_bytes(f, false);
+    bool applies = device->precision == TN_PRECISION_BF16 && device->activation_type == TN_F32;
+    if (applies ? share > 0.7 : share != 1)
+        tap_fail("it takes %.2f of the memory", share);
+    f->saves_bf16 = true;
+    gradients_match_finite_differences(f);
+}
+
 static void expect_same_results(const fixture *f, const float *actual, const float *expected,
                                 double tolerance)
 {

@@ -63,9 +63,10 @@ enum {
     GATHER = OWN_FLAG << 1,
     IN_PLACE = OWN_FLAG << 2, /* one buffer, from its odd rows to its even rows */
     PAGED = OWN_FLAG << 3,    /* the pages of `to` are in reverse order */
-    /* On a device that is the host, these sides are f16. */
+    /* On a device that is the host, these sides are f16, or with IN_BF16 bf16. */
     TO_F16 = OWN_FLAG << 4,
     FROM_F16 = OWN_FLAG << 5,
+    IN_BF16 = OWN_FLAG << 6,
 };
 
 typedef struct copy_case {
@@ -80,6 +81,8 @@ static const copy_case copy_cases[] = {
     CASE(QUICK | SCATTER | GATHER | IN_PLACE, 3, 24, 24, 24),
     CASE(QUICK | SCATTER | PAGED | TO_F16, 21, 30, 30, 45),
     CASE(QUICK | TO_F16 | FROM_F16, 5, 32, 32, 32),
+    CASE(QUICK | TO_F16 | IN_BF16, 5, 45, 45, 45),
+    CASE(QUICK | FROM_F16 | IN_BF16 | MISALIGNED, 5, 45, 45, 45),
     CASE(SCATTER | PAGED | REPEAT, 70, 64, 64, 96),
     CASE(SCATTER | PAGED | TO_F16 | MISALIGNED, 130, 640, 640, 1600),
     CASE(0, 1, 1, 1, 1),
@@ -98,7 +101,9 @@ static tn_status copy_rows(void *state)
 
 static storage type_of(const trial *t, unsigned flag)
 {
-    return has(t, flag) && t->device->is_host ? AS_F16 : AS_ACTIVATION;
+    if (!has(t, flag) || !t->device->is_host)
+        return AS_ACTIVATION;
+    return has(t, IN_BF16) ? AS_BF16 : AS_F16;
 }
 
 /* Numbers of all sizes, from below f16's subnormals to above its largest, and ties. */

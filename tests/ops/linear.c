@@ -16,6 +16,10 @@ typedef struct linear_case {
     tn_activation activation;
     size_t rows, inputs, outputs;
     size_t block_rows[TN_ROW_BLOCKS - 1]; /* of the row blocks before the last */
+    size_t rank;
+    struct {
+        size_t first, columns;
+    } pairs[TN_ROW_BLOCKS]; /* LoRA's */
 } linear_case;
 
 static const linear_case cases[] = {
@@ -40,6 +44,8 @@ static const linear_case cases[] = {
     CASE(QUICK | FROZEN_WEIGHT | ADD_X, TN_SILU, 9, 16, 24),
     CASE(QUICK | BIAS | FROZEN_X, TN_RELU, 9, 16, 24),
     CASE(QUICK | FROZEN_WEIGHT | Q8_WEIGHTS, TN_IDENTITY, 3, 64, 35),
+    CASE(QUICK | FROZEN_WEIGHT | GATED, TN_SILU, 9, 16, 16, {16}, 8, {{0, 16}, {16, 16}}),
+    CASE(QUICK | FORWARD | BIAS | RESIDUAL, TN_IDENTITY, 1, 30, 17, {0}, 3, {{0, 5}, {9, 8}}),
 
     CASE(BIAS, TN_IDENTITY, 1, 1, 1),
     CASE(BIAS | ADD_ALL, TN_IDENTITY, 65, 1, 3),
@@ -103,6 +109,15 @@ static const linear_case cases[] = {
     CASE(FROZEN_WEIGHT | Q8_WEIGHTS, TN_IDENTITY, 170, 160, 900), /* all threads pack the weight */
     CASE(FROZEN_WEIGHT | Q8_WEIGHTS | MIXED | GATED, TN_SILU, 65, 64, 70, {33, 68}),
     CASE(Q8_WEIGHTS | BIAS, TN_IDENTITY, 17, 64, 35),
+
+    CASE(FROZEN_WEIGHT | BIAS, TN_IDENTITY, 300, 30, 70, {0}, 5, {{0, 33}, {33, 20}, {53, 17}}),
+    CASE(FROZEN_WEIGHT | DROPOUT | RESIDUAL | ADD_ALL, TN_IDENTITY, 65, 200, 30, {0}, 1, {{0, 30}}),
+    CASE(FROZEN_WEIGHT | FROZEN_X | MISALIGNED, TN_GELU_TANH, 17, 30, 70, {0}, 16, {{0, 70}}),
+    CASE(FROZEN_WEIGHT | REPEAT, TN_IDENTITY, 3, 600, 16, {0}, 8, {{8, 8}}),
+    CASE(FROZEN_WEIGHT | GATED | Q8_WEIGHTS, TN_SILU, 33, 32, 70, {70}, 4, {{70, 70}}),
+    CASE(ADD_X, TN_IDENTITY, 9, 8, 12, {0}, 300, {{0, 12}}),
+    CASE(FORWARD | GATED | BF16_WEIGHTS, TN_SILU, 17, 30, 70, {70}, 4, {{0, 70}, {70, 70}}),
+    CASE(FORWARD | GATED | F16_WEIGHTS, TN_SILU, 3, 531, 130, {0}, 4, {{0, 260}}),
 
     CASE(ALL_ONES, TN_IDENTITY, 8193, 16, 16),
     CASE(ALL_ONES, TN_IDENTITY, 4099, 8, 24),
@@ -198,6 +213,42 @@ static void join_blocks(double *weight, buffer *const *blocks)
             *weight++ = blocks[i]->values[j];
 }
 
+/* Fills in args->lora. A quantized layer's adapter is fp32. */
+static void make_lora(trial *t, const linear_case *c, tn_linear_args *args, linear_tensors *values)
+{
+    tn_lora_args *lora = &args->lora;
+    storage type = has(t, FORWARD) || !t->device->is_host ? AS_MATRIX : AS_ACTIVATION;
+    *lora = (tn_lora_args){.rank = c->rank, .scale = 1.5f};
+    for (size_t i = 0; i < TN_ROW_BLOCKS && c->pairs[i].columns > 0; lora->count = ++i) {
+        buffer *a = input(t, "a", type, c->rank * c->inputs, 1 / sqrt(c->inputs));
+        buffer *b = input(t, "b", type, c->pairs[i].columns * c->rank, 1 / sqrt(c->rank));
+        a->rounds_to_bf16 = b->rounds_to_bf16 = t->device->precision == TN_PRECISION_BF16;
+        lora->pairs[i] =
+            (tn_lora_pair){matrix_of(a), matrix_of(b), c->pairs[i].first, c->pairs[i].columns};
+        values->lora_a[i] = a->values;
+        values->lora_b[i] = b->values;
+    }
+    buffer *u = output(t, "u", AS_ACTIVATION, c->rows * tn_lora_width(lora));
+    lora->u = u->device;
+    u->role = SCRATCH;
+}
+
+static void make_lora_gradients(trial *t, const tn_linear_args *args,
+                                tn_linear_gradients *gradients, linear_tensors *expected)
+{
+    const tn_lora_args *lora = &args->lora;
+    for (size_t i = 0; i < lora->count; i++) {
+        buffer *da = gradient(t, "da", AS_F32, lora->rank * args->inputs, ADD_WEIGHT, 0);
+        buffer *db = gradient(t, "db", AS_F32, lora->pairs[i].columns * lora->rank, ADD_WEIGHT, 0);
+        allow_rounded_operands(t, da);
+        allow_rounded_operands(t, db);
+        gradients->lora_a[i] = gradient_of(da);
+        gradients->lora_b[i] = gradient_of(db);
+        expected->lora_a[i] = da->values;
+        expected->lora_b[i] = db->values;
+    }
+}
+
 static void run(trial *t, const void *a_case)
 {
     const linear_case *c = a_case;
@@ -232,10 +283,12 @@ static void run(trial *t, const void *a_case)
     args.bias = bias->device;
     args.residual = residual->device;
     args.dropout = dropout.device;
-    tn_linear_args host = args;
-    host.dropout = dropout.host;
     linear_tensors values = {y->values,    x->values,        weight,
                              bias->values, residual->values, z->values};
+    if (c->rank > 0)
+        make_lora(t, c, &args, &values);
+    tn_linear_args host = args;
+    host.dropout = dropout.host;
 
     launch(t, forward, &args, NULL);
     join_blocks(weight, blocks);
@@ -249,7 +302,7 @@ static void run(trial *t, const void *a_case)
     z->role = SCRATCH;
     poison(y);
     poison(residual);
-    if (has(t, FROZEN_WEIGHT))
+    if (has(t, FROZEN_WEIGHT) && c->rank == 0)
         poison(x);
     if (has(t, FROZEN_X))
         poison(blocks[0]);
@@ -267,11 +320,11 @@ static void run(trial *t, const void *a_case)
         allow_fp32_error(d_weight, 1e-4); /* sums over very many rows */
     tn_linear_gradients gradients = {dy->device, gradient_of(dx), gradient_of(d_weight),
                                      gradient_of(d_bias)};
+    linear_tensors expected = {dy->values, dx->values, d_weight->values, d_bias->values};
+    make_lora_gradients(t, &args, &gradients, &expected);
     launch(t, backward, &args, &gradients);
     if (t->checking)
-        reference_linear_backward(
-            &host, &values,
-            &(linear_tensors){dy->values, dx->values, d_weight->values, d_bias->values});
+        reference_linear_backward(&host, &values, &expected);
     judge(t);
 }
 

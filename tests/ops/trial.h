@@ -101,7 +101,7 @@ typedef struct buffer {
 } buffer;
 
 enum {
-    BUFFER_LIMIT = 24
+    BUFFER_LIMIT = 32
 };
 
 typedef struct trial {

@@ -5,6 +5,7 @@ from models import (  # noqa: F401
     exported,
     families,
     imported,
+    lora,
     pickled,
     published,
     reference,

@@ -16,3 +16,11 @@ load ranks
         -n 1 train "${JOB[@]}" shards : -n 1 train "${JOB[@]}" other
     [[ ! -e run ]]
 }
+
+@test "an adapter trains and resumes along one process's curve" {
+    job 0 base --steps 1 shards
+    job 0 one --init base/final.safetensors --lora 3 --steps 12 shards
+    job 2 many --init base/final.safetensors --lora 3 --steps 12 --stop-after 5 shards
+    job 3 many --resume
+    same_curve one many
+}

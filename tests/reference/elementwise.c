@@ -15,6 +15,8 @@ void reference_copy_rows(const tn_copy_rows_args *args, double *to, const double
             double x = from[from_row * args->from_stride + i];
             if (args->to_type == TN_F16 && !isnan(x))
                 x = tn_f16_to_float(tn_float_to_f16((float)fmax(-65504, fmin(x, 65504))));
+            if (args->to_type == TN_BF16)
+                x = tn_bf16_to_float(tn_float_to_bf16((float)x));
             to[to_row * args->to_stride + i] = x;
         }
     }

@@ -42,6 +42,12 @@ static double affine(const tn_linear_args *args, const linear_tensors *values, s
 {
     size_t inputs = args->inputs;
     double z = reference_dot(values->x + row * inputs, values->weight + column * inputs, inputs);
+    for (size_t i = 0; i < args->lora.count; i++) {
+        size_t rank = args->lora.rank, own = column - args->lora.pairs[i].first;
+        for (size_t k = 0; own < args->lora.pairs[i].columns && k < rank; k++)
+            z += args->lora.scale * values->lora_b[i][own * rank + k] *
+                 reference_dot(values->x + row * inputs, values->lora_a[i] + k * inputs, inputs);
+    }
     if (values->bias)
         z += values->bias[column];
     if (values->z)
@@ -78,6 +84,17 @@ static void affine_backward(const tn_linear_args *args, const linear_tensors *va
                              inputs);
     if (gradients->bias)
         gradients->bias[column] += dz;
+    for (size_t i = 0; i < args->lora.count; i++) {
+        size_t rank = args->lora.rank, own = column - args->lora.pairs[i].first;
+        for (size_t k = 0; own < args->lora.pairs[i].columns && k < rank; k++) {
+            const double *x = values->x + row * inputs, *a = values->lora_a[i] + k * inputs;
+            double d = args->lora.scale * dz, b = values->lora_b[i][own * rank + k];
+            if (gradients->x)
+                reference_add_scaled(gradients->x + row * inputs, d * b, a, inputs);
+            reference_add_scaled(gradients->lora_a[i] + k * inputs, d * b, x, inputs);
+            gradients->lora_b[i][own * rank + k] += d * reference_dot(x, a, inputs);
+        }
+    }
 }
 
 void reference_linear_backward(const tn_linear_args *args, const linear_tensors *values,

@@ -27,9 +27,11 @@ void reference_norm_backward(const tn_norm_args *args, const norm_tensors *value
 
 typedef struct linear_tensors {
     double *y, *x, *weight, *bias, *residual, *z;
+    double *lora_a[TN_ROW_BLOCKS], *lora_b[TN_ROW_BLOCKS];
 } linear_tensors;
 
-/* The weight is one matrix, however `args` splits it. Backward reads z if tn_linear_needs_z. */
+/* The weight is one matrix, however `args` splits it. Backward reads z if tn_linear_needs_z.
+ * LoRA's u is never formed. */
 void reference_linear(const tn_linear_args *args, const linear_tensors *values);
 void reference_linear_backward(const tn_linear_args *args, const linear_tensors *values,
                                const linear_tensors *gradients);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Version 1 of each format. The losses are those that the version which wrote the files gave.
+# Each stored version of each format. The losses are those that the version which wrote the files gave.
 
 load ../tools/helpers
 
@@ -49,4 +49,8 @@ loss() {
 @test "a run's config is read" {
     train -q -c run/config -o again
     [[ $(cut -f 1 again/log.tsv | tail -1) == 8 ]]
+}
+
+@test "an adapter, version 2 of the checkpoint, finds its base and computes what it did" {
+    near "$(loss "$BATS_TEST_DIRNAME/2/lora/adapter.safetensors" text)" 2.820153 1e-3
 }

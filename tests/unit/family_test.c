@@ -37,7 +37,7 @@ static void save_random_model(const tn_config *config, const char *name)
 static tn_status convert(const char *from, tn_model_format format, const char *to)
 {
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(tn_source_open(scratch_path(from), &source));
+    TN_TRY(tn_source_open(scratch_path(from), NULL, &source));
     return tn_source_write(source, &(tn_target){scratch_path(to), format});
 }
 

@@ -115,6 +115,37 @@ TEST(linear_gradients_are_slopes)
     }
 }
 
+static void adapted_linear(const void *args, tensor *in, double *y, tensor *d, double *dy)
+{
+    tensor z, weight;
+    randomize(weight, 99);
+    linear_tensors values = {y,
+                             in[0],
+                             weight,
+                             .z = z,
+                             .lora_a = {in[1], in[1] + 2 * WIDTH},
+                             .lora_b = {in[2], in[2] + 8}};
+    reference_linear(args, &values);
+    if (d)
+        reference_linear_backward(args, &values,
+                                  &(linear_tensors){dy, d[0], .lora_a = {d[1], d[1] + 2 * WIDTH},
+                                                    .lora_b = {d[2], d[2] + 8}});
+}
+
+TEST(lora_gradients_are_slopes)
+{
+    tn_lora_args lora = {.pairs = {{.first = 1, .columns = 4}, {.first = 7, .columns = 7}},
+                         .count = 2,
+                         .rank = 2,
+                         .scale = 0.7f};
+    confirm(adapted_linear, &(tn_linear_args){.lora = lora,
+                                              .activation = TN_SILU,
+                                              .gated = true,
+                                              .rows = ROWS,
+                                              .inputs = WIDTH,
+                                              .outputs = 7});
+}
+
 /* Any numbers will serve as the cosines and sines: the inverse is then still the transpose. */
 static void rotary(const void *args, tensor *in, double *y, tensor *d, double *dy)
 {
@@ -188,6 +219,7 @@ int main(void)
         cmocka_unit_test(embedding_gradients_are_slopes),
         cmocka_unit_test(norm_gradients_are_slopes),
         cmocka_unit_test(linear_gradients_are_slopes),
+        cmocka_unit_test(lora_gradients_are_slopes),
         cmocka_unit_test(rope_gradients_are_slopes),
         cmocka_unit_test(attention_gradients_are_slopes),
         cmocka_unit_test(classifier_gradients_are_slopes),

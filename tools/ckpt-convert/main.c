@@ -10,19 +10,20 @@
 
 typedef struct settings {
     tn_target target;
-    const char *vocab;
+    const char *vocab, *base;
     bool average, info;
 } settings;
 
-static const char *const format_names[] = {"native", "hf", "gguf", "llmc", NULL};
+static const char *const format_names[] = {"native", "hf", "gguf", "llmc", "peft", NULL};
 
 static const option_spec options[] = {
     {TN_CHOICE_FIELD("to", settings, target.format, format_names), 0, "FORMAT",
-     "native, hf, gguf or llmc (default: gguf if OUT ends so, else native)",
+     "native, hf, gguf, llmc or peft (default: gguf by OUT's end, or native)",
      .heading = "Converting"},
     {TN_CHOICE_FIELD("dtype", settings, target.dtype, tn_dtype_names), 0, "TYPE",
      "f32, f16, bf16, q8_0 or q4_0 (default: IN's)"},
     {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB", "the tokenizer, where IN has none"},
+    {TN_TEXT_FIELD("base", settings, base), 0, "MODEL", "where a LoRA adapter's base is now"},
     {TN_FLAG_FIELD("average", settings, average), 0, NULL, "write the mean of several models"},
     {TN_TEXT_FIELD("output", settings, target.path), 'o', "OUT", "where to write"},
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print IN's configuration and tensors",
@@ -53,14 +54,18 @@ static tn_status print_settings(const tn_config *config)
 
 static tn_status print_info(const tn_source *source)
 {
-    const tn_model *model = tn_source_model(source);
+    const tn_model *model = tn_source_adapted_model(source);
+    const tn_lora_config *lora = tn_source_lora(source);
     const tn_vocab *vocab = tn_source_vocab(source);
     TN_TRY(print("format\t%s\n", tn_source_kind(source)));
     TN_TRY(print("dtype\t%s\n", tn_dtype_names[tn_source_type(source)]));
     TN_TRY(print("parameters\t%zu\n", model->weight_count));
     TN_TRY(print("tokenizer\t%zu\n", vocab ? tn_vocab_size(vocab) : 0));
     TN_TRY(print_settings(&model->config));
-    for (size_t i = 0; i < model->parameter_count; i++) {
+    if (lora->rank > 0)
+        TN_TRY(print("lora\t%zu\nlora-alpha\t%g\nlora-targets\t%s\n", lora->rank, lora->alpha,
+                     lora->targets));
+    for (size_t i = lora->rank > 0 ? model->base_count : 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         TN_TRY(print("tensor\t%s\t%s\t", parameter->name,
                      tn_dtype_names[parameter->value.blocks[0].matrix.dtype]));
@@ -84,7 +89,7 @@ static tn_status take_output(command_line *line, settings *chosen)
 {
     if (chosen->info) {
         for (size_t i = 0; i < TN_COUNT(options); i++)
-            if (line->given[i] && strcmp(options[i].field.name, "info") != 0)
+            if (line->given[i] && fnmatch("@(info|base)", options[i].field.name, FNM_EXTMATCH) != 0)
                 return usage_error("--%s does not go with --info", options[i].field.name);
         return line->operand_count == 1 ? TN_OK : usage_error("--info takes one model");
     }
@@ -99,7 +104,7 @@ static tn_status take_output(command_line *line, settings *chosen)
     if (!was_given(line, "to") && fnmatch("*.gguf", chosen->target.path, FNM_CASEFOLD) == 0)
         chosen->target.format = TN_FORMAT_GGUF;
     if (chosen->target.format != TN_FORMAT_HUGGING_FACE &&
-        fnmatch("*/", chosen->target.path, 0) == 0)
+        chosen->target.format != TN_FORMAT_PEFT && fnmatch("*/", chosen->target.path, 0) == 0)
         return usage_error("only --to hf writes a folder; add that, or name a file");
     return TN_OK;
 }
@@ -120,15 +125,16 @@ static tn_status run(int argc, char **argv)
     TN_TRY(take_output(&line, &chosen));
 
     TN_OWNED(tn_source) *source = NULL;
-    TN_TRY(tn_source_open(line.operands[0], &source));
+    TN_TRY(tn_source_open(line.operands[0], chosen.base, &source));
+    TN_TRY(tn_source_expect_base(source, chosen.base));
     if (chosen.info)
         return print_info(source);
     for (size_t i = 1; i < line.operand_count; i++)
-        TN_TRY(tn_source_average_with(source, line.operands[i]));
+        TN_TRY(tn_source_average_with(source, line.operands[i], chosen.base));
     if (chosen.vocab)
         TN_TRY(add_vocab(source, chosen.vocab));
     if (!was_given(&line, "dtype"))
-        chosen.target.dtype = tn_source_type(source);
+        chosen.target.dtype = tn_source_usual_type(source, chosen.target.format);
 
     defer_stop_signals();
     progress_start("weights", 0, (double)tn_source_model(source)->weight_count);

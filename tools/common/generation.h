@@ -26,6 +26,7 @@ typedef struct generation {
      .help = "auto (the model's), chatml, transcript, none, or Jinja"}, \
     {SETTING_OF(type, model.engine, "template-var"), .value_name = "NAME=VALUE", \
      .help = "a variable for the template; may be repeated"}, \
+    BASE_SETTING(type, model.lm), \
     CONTEXT_SETTING(type, model.lm), \
     TOO_LONG_OPTION(type, model.lengths.action)
 

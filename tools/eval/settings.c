@@ -49,6 +49,7 @@ static const option_spec options[] = {
      .marks = ONLY_EXACT},
     {SCORER("lowercase"), .help = "ignore case, for exact and bleu",
      .marks = ONLY_BLEU & ONLY_EXACT},
+    BASE_SETTING(eval_settings, lm, .marks = NOT_BLEU),
     CONTEXT_SETTING(eval_settings, lm, .marks = NEEDS_MODEL),
     {SCORER("stride"), .value_name = "N", .help = "tokens between windows (default: the context)",
      .marks = ONLY_LOSS},

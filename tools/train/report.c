@@ -45,6 +45,11 @@ static void state_plan(tn_trainer *trainer)
          TEXT("arch"), abbreviated(NUMBER("parameters")).text, TEXT("layers"), TEXT("width"),
          TEXT("heads"), TEXT("context"), TEXT("vocabulary"));
 
+    if (NUMBER("lora-parameters") > 0)
+        note("LoRA: %s parameters train (rank %s, alpha %s, targets %s)",
+             abbreviated(NUMBER("lora-parameters")).text, TEXT("lora"), TEXT("lora-alpha"),
+             TEXT("lora-targets"));
+
     char length[64];
     double steps = NUMBER("total-steps");
     if (steps > 0)

@@ -35,6 +35,12 @@ static const option_spec options[] = {
     {OPTION("weight-init", "NAME"), .help = "starting weights: classic, or of unit variance"},
     {OPTION("init", "CHECKPOINT"), .help = "fine-tune this model"},
 
+    {OPTION("lora", "RANK"), .heading = "LoRA",
+     .help = "freeze the --init model, and train an adapter"},
+    {X("lora-alpha"), .help = "scale the adapter by X / RANK (default: twice RANK)"},
+    {OPTION("lora-targets", "NAMES"), .help = "projections, such as q_proj,v_proj (default: all-linear)"},
+    BASE_SETTING(train_settings, trainer),
+
     {N("batch"), .heading = "Batch", .help = "sequences a step"},
     {N("batch-tokens"), .help = "or tokens a step, at most"},
     {N("accumulate"), .help = "take the batch in N parts, to save memory"},

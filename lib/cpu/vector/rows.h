@@ -24,14 +24,23 @@ INLINE halves to_f16(vector a)
     return __builtin_convertvector((words)half | sign, halves);
 }
 
-static void narrow_to_f16(uint16_t *to, const float *from, size_t count)
+/* A NaN is made quiet, so that its upper half is a NaN too. */
+INLINE halves to_bf16(vector a)
+{
+    words is_nan = (words)((integers)((words)a & 0x7fffffff) > 0x7f800000);
+    return __builtin_convertvector((words)round_to_bf16(a) >> 16 | (is_nan & 0x40), halves);
+}
+
+/* to = from, in f16 or bf16 */
+static void narrow(uint16_t *to, tn_dtype dtype, const float *from, size_t count)
 {
     for (size_t i = 0; i < count; i += LANES) {
-        halves narrow = to_f16(load(from + i, count - i));
+        vector wide = load(from + i, count - i);
+        halves half = dtype == TN_BF16 ? to_bf16(wide) : to_f16(wide);
         if (count - i >= LANES)
-            memcpy(to + i, &narrow, sizeof narrow);
+            memcpy(to + i, &half, sizeof half);
         else
-            memcpy(to + i, &narrow, (count - i) * sizeof *to);
+            memcpy(to + i, &half, (count - i) * sizeof *to);
     }
 }
 

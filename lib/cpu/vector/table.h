@@ -16,7 +16,7 @@
 #define KERNELS                                                                                    \
     {                                                                                              \
         .floats = GEMM_KERNELS, .gemv_transposed = gemv_transposed, .widen = widen,                \
-        .narrow_to_f16 = narrow_to_f16, .widen_scaled = widen_scaled, .add = add, .scale = scale,  \
+        .narrow = narrow, .widen_scaled = widen_scaled, .add = add, .scale = scale,                \
         .add_dropped = add_dropped, .drop = drop, .rotate = rotate, .sum = sum, .dot = dot,        \
         .linear_epilogue = linear_epilogue, .linear_gradient = linear_gradient, .norm = norm,      \
         .norm_backward = norm_backward, .raise_maxima = raise_maxima,                              \
