@@ -2,7 +2,7 @@
 # rest is built for the baseline, and isa.c chooses among the folders at run time.
 
 CPU_MACHINE := $(shell $(CC) -dumpmachine)
-CPU_SETS := portable $(if $(filter x86_64-%,$(CPU_MACHINE)),avx2 avx512 avx512-bf16) \
+CPU_SETS := portable $(if $(filter x86_64-%,$(CPU_MACHINE)),avx2 avx512 avx512-vnni avx512-bf16) \
 	$(if $(filter aarch64-%,$(CPU_MACHINE)),neon)
 CPU_SET_SOURCES := $(CPU_SETS:%=lib/cpu/%/kernels.c)
 LIB_OBJECTS += $(call objects_of,$(CPU_SET_SOURCES))
@@ -13,4 +13,5 @@ AVX512_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprfchw
 $(BUILD)/obj/lib/cpu/%.o: ALL_CFLAGS += -ffp-contract=off $(if $(SANITIZE),-DCPU_COMPACT)
 $(BUILD)/obj/lib/cpu/avx2/%.o: ALL_CFLAGS += -mavx2 -mfma -mf16c -mtune=haswell
 $(BUILD)/obj/lib/cpu/avx512/%.o: ALL_CFLAGS += $(AVX512_FLAGS)
-$(BUILD)/obj/lib/cpu/avx512-bf16/%.o: ALL_CFLAGS += $(AVX512_FLAGS) -mavx512bf16 -mavx512vnni
+$(BUILD)/obj/lib/cpu/avx512-vnni/%.o: ALL_CFLAGS += $(AVX512_FLAGS) -mavx512vnni
+$(BUILD)/obj/lib/cpu/avx512-bf16/%.o: ALL_CFLAGS += $(AVX512_FLAGS) -mavx512bf16

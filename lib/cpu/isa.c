@@ -25,10 +25,14 @@ static bool has_avx512(void)
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
+static bool has_avx512_vnni(void)
+{
+    return has_avx512() && __builtin_cpu_supports("avx512vnni");
+}
+
 static bool has_avx512_bf16(void)
 {
-    return has_avx512() && __builtin_cpu_supports("avx512bf16") &&
-           __builtin_cpu_supports("avx512vnni");
+    return has_avx512_vnni() && __builtin_cpu_supports("avx512bf16");
 }
 #endif
 
@@ -37,6 +41,8 @@ static const cpu_isa isas[] = {
 #ifdef __x86_64__
     {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_gemm_kernels,
      .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels},
+    {"avx512-vnni", has_avx512_vnni, &cpu_avx512_kernels, .faster_than_blas = true,
+     .vnni = &cpu_avx512_vnni_kernels},
     {"avx512", has_avx512, &cpu_avx512_kernels, .faster_than_blas = true},
     {"avx2", has_avx2, &cpu_avx2_kernels, .faster_than_blas = true},
 #endif

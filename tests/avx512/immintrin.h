@@ -13,6 +13,7 @@
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sqrt.h>
 
 #include "base/dtype.h"
@@ -31,6 +32,7 @@
 #define _mm512_min_ps simde_mm512_min_ps
 #define _mm512_permutexvar_epi16 simde_mm512_permutexvar_epi16
 #define _mm512_set1_ps simde_mm512_set1_ps
+#define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_sqrt_ps simde_mm512_sqrt_ps
 
 #define STAND_IN static __attribute__((noinline, unused))

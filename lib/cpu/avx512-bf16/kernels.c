@@ -1,6 +1,5 @@
 /* The GEMM kernels for AVX-512 with bf16 instructions. A cell is two bf16, the first in K in its
- * low half, and vdpbf16ps adds both of their products to an fp32 sum. Every processor that has it
- * has VNNI too, which does the same for two 16-bit integers. */
+ * low half, and vdpbf16ps adds both of their products to an fp32 sum. */
 #define CELL_DEPTH 2
 
 /* The instruction takes longer than its loads, so a tile of 8 x 32 is enough to keep it busy. */
@@ -10,7 +9,6 @@
 #include "cpu/avx512/vector.h"
 
 #include "cpu/vector/microkernel.h"
-#include "cpu/vector/quantized_table.h"
 
 /* Rounds the 16 floats of `first` and then the 16 of `second` to 32 bf16. */
 INLINE __m512i narrow(vector first, vector second)
@@ -60,10 +58,4 @@ INLINE vector multiply_cells(vector a, vector b, vector sum)
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 }
 
-INLINE integers multiply_pairs(integers a, integers b, integers sum)
-{
-    return (integers)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
-
-const cpu_quantized_kernels cpu_avx512_vnni_kernels = QUANTIZED_KERNELS;
 const cpu_gemm_kernels cpu_avx512_bf16_gemm_kernels = GEMM_KERNELS;

@@ -99,6 +99,49 @@ INLINE void transpose(vector square[LANES])
     }
 }
 
+/* What cells_of_bytes for each of 16 lines, and then transpose, would give, with 32 shuffles in
+ * place of 80: the bytes are transposed four at a time, and only then widened. Three passes that
+ * part even elements from odd rotate the three bits of a quad's place in its line to the top. */
+#define HAS_TRANSPOSED_CELLS
+INLINE void transposed_cells_of_bytes(vector square[LANES], const char *const lines[LANES],
+                                      size_t offset)
+{
+    typedef int16_t pairs __attribute__((vector_size(64)));
+    typedef uint16_t unsigned_pairs __attribute__((vector_size(64)));
+    integers quads[LANES / 2];
+    UNROLLED
+    for (size_t i = 0; i < LANES / 2; i++) {
+        __m256i low, high;
+        memcpy(&low, lines[2 * i] + offset, sizeof low);
+        memcpy(&high, lines[2 * i + 1] + offset, sizeof high);
+        quads[i] = (integers)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+    }
+    UNROLLED
+    for (size_t pass = 0; pass < 3; pass++) {
+        integers next[LANES / 2];
+        UNROLLED
+        for (size_t i = 0; i < LANES / 4; i++) {
+            integers a = quads[2 * i], b = quads[2 * i + 1];
+            next[i] = SHUFFLE(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            next[i + LANES / 4] =
+                SHUFFLE(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+        }
+        UNROLLED
+        for (size_t i = 0; i < LANES / 2; i++)
+            quads[i] = next[i];
+    }
+    /* In the order 0, 2, 1, 3, a quad's first cell is in the low bytes and its second in the high.
+     */
+    words order = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
+    order = order * 0x04040404 + 0x03010200;
+    UNROLLED
+    for (size_t i = 0; i < LANES / 2; i++) {
+        pairs both = (pairs)_mm512_shuffle_epi8((__m512i)quads[i], (__m512i)order);
+        square[2 * i] = (vector)((pairs)((unsigned_pairs)both << 8) >> 8);
+        square[2 * i + 1] = (vector)(both >> 8);
+    }
+}
+
 INLINE vector load_part(const float *from, size_t count)
 {
     return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);

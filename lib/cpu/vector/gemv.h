@@ -83,7 +83,7 @@ INLINE void gemv_lines(const cpu_gemm_args *gemm, tn_dtype dtype, bool round)
 }
 
 /* A is CPU_CELLS. B is CPU_K_MAJOR, to be rounded to bf16 if asked. */
-static void gemv(const cpu_gemm_args *gemm, bool round)
+static inline void gemv(const cpu_gemm_args *gemm, bool round)
 {
     round = round && CELL_DEPTH == 1; /* making a cell of two rounds them anyway */
     if (gemm->b.dtype == TN_BF16)

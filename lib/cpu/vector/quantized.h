@@ -10,6 +10,7 @@ enum {
     BLOCK_VECTORS = CPU_QUANT_CELLS / LANES, /* vectors in a block */
     QUANT_TILE_ROWS = 6,     /* a tile has a sum in integers and another in floats */
     QUANT_LINES = 2 * LANES, /* of a panel */
+    PACKING_ROWS = 6,        /* packing a panel takes about as long as multiplying so many by it */
     QUANT_BLOCK_FLOATS = (CPU_QUANT_CELLS + 1) * QUANT_LINES,
 };
 
@@ -64,25 +65,30 @@ INLINE void quantized_tile_block(const float *block, const float *a, size_t a_st
     }
 }
 
-/* Prefetches one block's share of the next panel's lines, in the order of their addresses. */
-INLINE void prefetch_next_panel(const cpu_quantized_gemm_args *gemm, size_t column, size_t index,
-                                size_t block_bytes)
+/* The next panel's lines are prefetched at an even pace while this one is packed and multiplied,
+ * so that with few rows, as in batched decoding, memory is never idle. */
+typedef struct panel_prefetch {
+    const char *next, *due;
+    size_t pace; /* in bytes, for each block of each row of A */
+} panel_prefetch;
+
+/* Called before the work of one block of so many rows. */
+INLINE void prefetch_share(panel_prefetch *prefetch, size_t rows)
 {
-    const char *next = gemm->b + (column + QUANT_LINES) * gemm->b_stride;
-    for (size_t byte = 0; byte < QUANT_LINES * block_bytes; byte += 64)
-        __builtin_prefetch(next + index * QUANT_LINES * block_bytes + byte, 0, 2);
+    for (prefetch->due += rows * prefetch->pace; prefetch->next < prefetch->due;
+         prefetch->next += 64)
+        __builtin_prefetch(prefetch->next, 0, 2);
 }
 
 /* The micro-kernel: a tile of c, as wide as the panel unless c ends first. */
 INLINE void quantized_tile(const cpu_quantized_gemm_args *gemm, const float *panel, cpu_tile tile,
-                           size_t block_bytes)
+                           panel_prefetch *prefetch)
 {
     size_t a_stride = gemm->a_stride;
     const float *a = gemm->a + tile.row * a_stride;
     quantized_sums sums = {0};
     for (size_t index = 0; index < gemm->blocks; index++) {
-        if (tile.row == 0)
-            prefetch_next_panel(gemm, tile.column, index, block_bytes);
+        prefetch_share(prefetch, tile.rows);
         quantized_tile_block(panel + index * QUANT_BLOCK_FLOATS, a + index * CPU_QUANT_CELLS,
                              a_stride, tile.rows, sums);
     }
@@ -99,22 +105,28 @@ INLINE void quantized_tile(const cpu_quantized_gemm_args *gemm, const float *pan
 }
 
 /* A type's own: packs the panel that begins at this column. */
-typedef void panel_packer(const cpu_quantized_gemm_args *, size_t column, float *panel);
+typedef void panel_packer(const cpu_quantized_gemm_args *, size_t column, float *panel,
+                          panel_prefetch *);
 
 /* For many rows: each panel of B is packed, and multiplied by all of A. */
 INLINE void quantized_gemm(const cpu_quantized_gemm_args *gemm, float *panel, panel_packer *pack,
                            size_t block_bytes)
 {
+    size_t pace = tn_divide_up(QUANT_LINES * block_bytes, gemm->m + PACKING_ROWS);
     for (size_t column = 0; column < gemm->n; column += QUANT_LINES) {
         size_t row = 0, columns = gemm->n - column;
-        pack(gemm, column, panel);
-        for (; row + QUANT_TILE_ROWS <= gemm->m; row += QUANT_TILE_ROWS)
-            quantized_tile(gemm, panel, (cpu_tile){row, QUANT_TILE_ROWS, column, columns},
-                           block_bytes);
+        const char *ahead = gemm->b + (column + QUANT_LINES) * gemm->b_stride;
+        panel_prefetch next = {ahead, ahead, pace};
+        pack(gemm, column, panel, &next);
+        /* A tile of two rows waits on its own sums, so eight rows go as four and four. */
+        for (; row + QUANT_TILE_ROWS <= gemm->m && row + 8 != gemm->m; row += QUANT_TILE_ROWS)
+            quantized_tile(gemm, panel, (cpu_tile){row, QUANT_TILE_ROWS, column, columns}, &next);
+        for (; row + 4 <= gemm->m; row += 4)
+            quantized_tile(gemm, panel, (cpu_tile){row, 4, column, columns}, &next);
         for (; row + 2 <= gemm->m; row += 2)
-            quantized_tile(gemm, panel, (cpu_tile){row, 2, column, columns}, block_bytes);
+            quantized_tile(gemm, panel, (cpu_tile){row, 2, column, columns}, &next);
         if (row < gemm->m)
-            quantized_tile(gemm, panel, (cpu_tile){row, 1, column, columns}, block_bytes);
+            quantized_tile(gemm, panel, (cpu_tile){row, 1, column, columns}, &next);
     }
 }
 

@@ -109,38 +109,68 @@ INLINE void blocks_gemv(tn_dtype dtype, const cpu_quantized_gemm_args *gemm)
     }
 }
 
+/* Row i of the square is cell i of this part of each line's block. */
+INLINE void transposed_cells(tn_dtype dtype, vector square[LANES], const char *const blocks[LANES],
+                             size_t part)
+{
+#ifdef HAS_TRANSPOSED_CELLS
+    if (dtype == TN_Q8_0) {
+        transposed_cells_of_bytes(square, blocks, sizeof(uint16_t));
+        return;
+    }
+#endif
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++)
+        square[i] = (vector)block_cells(dtype, blocks[i], part);
+    transpose(square);
+}
+
 /* Transposes one block of LANES lines into its place in a panel. Lines past the last repeat it. */
 INLINE void blocks_pack_block(tn_dtype dtype, float *to, const char *first, size_t line_bytes,
                               size_t lines)
 {
-    uint16_t scales[LANES];
+    const char *blocks[LANES];
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++)
+        blocks[i] = first + tn_min(i, lines - 1) * line_bytes;
     UNROLLED
     for (size_t part = 0; part < BLOCK_VECTORS; part++) {
         vector square[LANES];
-        UNROLLED
-        for (size_t i = 0; i < LANES; i++) {
-            const char *block = first + tn_min(i, lines - 1) * line_bytes;
-            square[i] = (vector)block_cells(dtype, block, part);
-            scales[i] = block_scale(block);
-        }
-        transpose(square);
+        transposed_cells(dtype, square, blocks, part);
         UNROLLED
         for (size_t i = 0; i < LANES; i++)
             store(to + (part * LANES + i) * QUANT_LINES, square[i], LANES);
     }
-    store(to + CPU_QUANT_CELLS * QUANT_LINES, load_numbers(scales, TN_F16, 0, LANES), LANES);
+}
+
+/* The scales of those lines, for all blocks. They are put side by side in memory, which takes no
+ * shuffles, and then widened where they lie. */
+INLINE void blocks_pack_scales(tn_dtype dtype, float *to, const char *first, size_t line_bytes,
+                               size_t lines, size_t blocks)
+{
+    for (size_t i = 0; i < LANES; i++) {
+        const char *line = first + tn_min(i, lines - 1) * line_bytes;
+        for (size_t index = 0; index < blocks; index++)
+            memcpy((uint16_t *)(to + index * QUANT_BLOCK_FLOATS) + i,
+                   line + index * block_bytes(dtype), sizeof(uint16_t));
+    }
+    for (size_t index = 0; index < blocks; index++, to += QUANT_BLOCK_FLOATS)
+        store(to, load_numbers(to, TN_F16, 0, LANES), LANES);
 }
 
 INLINE void blocks_pack_panel(tn_dtype dtype, const cpu_quantized_gemm_args *gemm, size_t column,
-                              float *panel)
+                              float *panel, panel_prefetch *prefetch)
 {
     for (size_t lane = 0; lane < QUANT_LINES; lane += LANES) {
         size_t line = tn_min(column + lane, gemm->n - 1), bytes = gemm->b_stride;
         const char *first = gemm->b + line * bytes;
         for (size_t index = 0; index < gemm->blocks; index++) {
+            prefetch_share(prefetch, PACKING_ROWS / 2);
             blocks_pack_block(dtype, panel + index * QUANT_BLOCK_FLOATS + lane,
                               first + index * block_bytes(dtype), bytes, gemm->n - line);
         }
+        blocks_pack_scales(dtype, panel + CPU_QUANT_CELLS * QUANT_LINES + lane, first, bytes,
+                           gemm->n - line, gemm->blocks);
     }
 }
 
@@ -155,9 +185,9 @@ INLINE void blocks_pack_panel(tn_dtype dtype, const cpu_quantized_gemm_args *gem
         blocks_gemv(dtype, gemm);                                                                  \
     }                                                                                              \
     static void name##_pack_panel(const cpu_quantized_gemm_args *gemm, size_t column,              \
-                                  float *panel)                                                    \
+                                  float *panel, panel_prefetch *prefetch)                          \
     {                                                                                              \
-        blocks_pack_panel(dtype, gemm, column, panel);                                             \
+        blocks_pack_panel(dtype, gemm, column, panel, prefetch);                                   \
     }                                                                                              \
     static void name##_gemm(const cpu_quantized_gemm_args *gemm, float *panel)                     \
     {                                                                                              \
