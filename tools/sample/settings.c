@@ -162,9 +162,6 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     TN_TRY(choose_input(&line, settings));
     TN_TRY(declare_added_keys(settings));
 
-    /* A prefix from the cache could round differently, and so make a line depend on earlier ones.
-     */
-    TN_TRY(tn_set(model->engine, "prefix-cache", "false"));
     TN_TRY(tn_set(model->engine, "logprobs", settings->logprobs ? "true" : "false"));
     if (!has_many_prompts(settings))
         TN_TRY(tn_set(model->engine, "parallel", "1"));
