@@ -172,11 +172,18 @@ tn_status tokenizer_add_configured(tn_json *root, const folder_configs *configs)
     return TN_OK;
 }
 
+/* Written as 7 or as 7.0, and below the limit; or else -1. */
+static int64_t whole_number(const tn_json *number, double limit)
+{
+    double value = json_is_number(number) ? json_number_value(number) : -1;
+    return value >= 0 && value < limit && value == (double)(int64_t)value ? (int64_t)value : -1;
+}
+
 /* An id that the tokenizer lacks, such as a default that was never changed, names nothing. */
 static uint32_t valid_id(const tn_json *number, const tn_vocab_builder *builder)
 {
-    uint64_t id = (uint64_t)json_integer_value(number);
-    return json_is_integer(number) && id < builder->token_count ? (uint32_t)id : TN_NO_TOKEN;
+    int64_t id = whole_number(number, (double)builder->token_count);
+    return id < 0 ? TN_NO_TOKEN : (uint32_t)id;
 }
 
 /* "eos_token_id" is one id or a list of them. */
@@ -184,7 +191,11 @@ static tn_status add_stops(const tn_json *config, tn_vocab_builder *builder)
 {
     const tn_json *ids = json_at(config, "eos_token_id");
     for (size_t i = 0; i < tn_max(json_array_size(ids), 1); i++) {
-        uint32_t id = valid_id(json_is_array(ids) ? json_array_get(ids, i) : ids, builder);
+        const tn_json *number = json_is_array(ids) ? json_array_get(ids, i) : ids;
+        if (number && !json_is_number(number))
+            return tn_fail(TN_ERROR_DATA, "an 'eos_token_id' in config.json or "
+                                          "generation_config.json is not a number");
+        uint32_t id = valid_id(number, builder);
         TN_TRY(tn_ids_append(&builder->stops, &id, id != TN_NO_TOKEN));
     }
     return TN_OK;
@@ -218,7 +229,7 @@ tn_status tokenizer_read_names(const tn_json *root, const folder_configs *config
             name_by_id(sources[i], "bos_token_id", TN_BOS_TOKEN, builder);
     }
     /* The model's context need not be kept, nor transformers' default of 1e30. */
-    int64_t length = json_integer_value(json_at(configs->tokenizer, "model_max_length"));
+    int64_t length = whole_number(json_at(configs->tokenizer, "model_max_length"), 0x1p53);
     if (length > 0 && length != json_integer_value(json_at(configs->model, "n_positions")) &&
         length != json_integer_value(json_at(configs->model, "max_position_embeddings")))
         builder->max_length = (uint64_t)length;

@@ -111,6 +111,13 @@ exported() {
     done
 }
 
+@test "a stop token may be written as 44.0, and is refused as text" {
+    echo '{"eos_token_id": [256, 44.0]}' >plain/generation_config.json
+    [[ $(exported plain generation_config.json) == *'[256,258,44]'* ]]
+    echo '{"eos_token_id": "44"}' >plain/generation_config.json
+    fails 1 "'eos_token_id' .* is not a number" tok -v plain /dev/null
+}
+
 @test "a named token is special, whether it is plain or only in added_tokens_decoder" {
     rm plain/{config,generation_config}.json
     echo '{"eos_token": "<eos>", "bos_token": "~", "added_tokens_decoder":
