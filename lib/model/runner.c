@@ -41,8 +41,9 @@ static tn_status forward_and_backward(void *state)
     return tn_tape_backward(tape);
 }
 
-/* A dry run of a full batch, which measures its memory and counts each gradient's contributions.
- * Picking all rows but one takes the most. */
+/* Dry runs of a full batch, which measure its memory and count each gradient's contributions. In
+ * one every row has a target. In the other all but one have, and are picked, which takes the most.
+ */
 static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_options *options,
                             size_t *bytes)
 {
@@ -50,10 +51,12 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     TN_TRY(tn_tape_create(device, &tape));
     TN_TRY(tn_tape_plan(tape));
     tn_batch sources = {.rows = options->rows};
-    tn_batch batch = {
-        .rows = options->rows, .picked_count = options->rows - 1, .sources = &sources};
+    tn_batch batch = {.rows = options->rows, .sources = &sources};
     tn_runner runner = {model, *options, &batch, tape};
-    TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
+    for (size_t untargeted = 0; untargeted < 2; untargeted++) {
+        batch.picked_count = batch.rows - untargeted;
+        TN_TRY(forward_and_backward(&(gradient_work){&runner, true}));
+    }
     for (size_t i = 0; i < model->parameter_count; i++)
         model->parameters[i].contributions_due = model->parameters[i].contributions;
     *bytes = tape->arena.high_water;

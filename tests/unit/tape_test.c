@@ -91,6 +91,10 @@ TEST(steps_use_exactly_the_memory_that_was_planned)
         TN_OWNED(tn_runner) *runner = runner_with(model, (tn_example){tokens, targets, 8});
         for (int part = 0; part < 3; part++)
             assert_ok(tn_run_gradients(runner, (tn_micro_batch){0, 1, part == 0}));
+        const int32_t after_prompt[] = {TN_NO_TARGET, 3, 4, 5, 6, 7, 8, 9};
+        tn_batch_clear(runner->batch);
+        assert_ok(tn_batch_add(runner->batch, &(tn_example){tokens, after_prompt, 8}));
+        assert_ok(tn_run_gradients(runner, (tn_micro_batch){0, 1, true}));
         const tn_arena *arena = &runner->tape->arena;
         assert_int_equal(arena->block_count, 1);
         assert_int_equal(arena->high_water, arena->blocks[0].size);
