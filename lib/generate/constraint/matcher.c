@@ -10,7 +10,8 @@
 
 enum {
     EMPTY_STACK = 0,
-    WORK_LIMIT = 1 << 25,
+    CLOSURE_LIMIT = TN_GRAMMAR_LIMIT, /* stacks visited for one state, */
+    WORK_LIMIT = 1 << 25,             /* and for one token mask */
     MEMORY_LIMIT = 256 << 20,
 };
 
@@ -124,8 +125,8 @@ static tn_status close_state(tn_matcher *m, uint32_t *state)
 {
     m->reached.count = 0;
     m->visit++;
-    while (m->pending.count > 0) {
-        if (++m->work > WORK_LIMIT || tn_matcher_bytes(m) > MEMORY_LIMIT)
+    for (size_t visited = 0; m->pending.count > 0; visited++) {
+        if (visited > CLOSURE_LIMIT || ++m->work > WORK_LIMIT || tn_matcher_bytes(m) > MEMORY_LIMIT)
             return tn_fail(TN_ERROR_DATA,
                            "the constraint can match the same text in too many ways");
         uint32_t stack = m->pending.data[--m->pending.count];
