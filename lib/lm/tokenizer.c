@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/host.h"
 #include "base/memory.h"
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/adapter.h"
 #include "checkpoint/gguf_read.h"
 #include "tokenizer/files.h"
 #include "tokenizer/vocab_trainer.h"
@@ -152,6 +152,9 @@ tn_status tn_vocab_load(const char *path, tn_vocab **vocab)
 {
     if (!path)
         return tn_vocab_of_bytes(vocab);
+    if (peft_recognises(path) && !tn_vocab_files_are_in(path))
+        return tn_fail(TN_ERROR_DATA, "%s: is a LoRA adapter with no tokenizer; name its base",
+                       path);
     char start[9];
     bool has_start = peek(path, start, sizeof start);
     if (has_start && gguf_recognises((tn_span){start, sizeof start}))

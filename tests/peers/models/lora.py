@@ -11,8 +11,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from models.common import (
     FP32,
     assert_close,
-    assert_scores_as,
+    logprobs_in,
     make_shards,
+    our_logprobs,
     read_log,
     scramble,
     shakespeare,
@@ -62,7 +63,7 @@ def conversations(vocabulary):
         labels = ids.clone()
         labels[0, : -len(reply) - 1] = -100
         examples.append((ids, labels))
-    make_shards("\n".join(lines).encode(), ["--chat", "-v", vocabulary], ["--val", 0, "--force"])
+    make_shards("\n".join(lines).encode(), ["--chat", "-v", vocabulary], ["--val", 0])
     return examples
 
 
@@ -111,7 +112,10 @@ def loras_gradients_and_curve_are_pefts_in_every_family():
 
 
 def assert_scores_as_peft(path, model, label):
-    assert_scores_as(path, shakespeare(65), lambda ids: model(input_ids=ids).logits, label)
+    text = shakespeare(65)
+    ids = list(text)
+    theirs = logprobs_in(model(input_ids=torch.tensor([ids[:-1]])).logits[0], ids)
+    assert_close(our_logprobs(path, text), theirs, 1e-4, label)
 
 
 @check
