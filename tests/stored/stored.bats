@@ -38,12 +38,21 @@ loss() {
     near "$(loss encdec-bf16.safetensors pairs.tok)" 4.080610 1e-4
 }
 
-@test "a stopped run goes on along its curve" {
+resumes_along_curve() {
     train -q --resume
     paste <(cut -f 1,6,8 run/log.tsv) curve.tsv | awk -F'\t' '
         function far(a, b) { return a - b > 1e-3 || b - a > 1e-3 }
         NR > 1 && ($1 != $4 || far($2, $5) || far($3, $6)) { failed = 1 }
         END { exit failed || NR != 9 }'
+}
+
+@test "a stopped run goes on along its curve" {
+    resumes_along_curve
+}
+
+@test "a run that began without its tokenizer's BOS goes on without it" {
+    cp -r "$BATS_TEST_DIRNAME"/1-special-tokens . && cd 1-special-tokens
+    resumes_along_curve
 }
 
 @test "a run's config is read" {

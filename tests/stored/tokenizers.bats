@@ -9,15 +9,6 @@ copy() {
     cp -r "$BATS_TEST_DIRNAME/$1"/* .
 }
 
-@test "a run that began without BOS resumes without it" {
-    copy 1-special-tokens
-    train -q --resume
-    paste <(cut -f 1,6,8 run/log.tsv) curve.tsv | awk -F'\t' '
-        function far(a, b) { return a - b > 1e-3 || b - a > 1e-3 }
-        NR > 1 && ($1 != $4 || far($2, $5) || far($3, $6)) { failed = 1 }
-        END { exit failed || NR != 9 }'
-}
-
 @test "old shards match their model when it is imported again, from a folder or from GGUF" {
     copy 1-special-tokens
     shard --cat shards | tok -d | tok -v folder | shard -q -o new
@@ -27,7 +18,9 @@ copy() {
     ckpt-convert hub model
     ckpt-convert hub model.gguf
     [[ $(printf '<pad>' | tok -v model --special --ids | wc -w) == 1 ]]
-    ckpt-eval model shards | grep '^loss'
+    for copy in hub model model.gguf; do
+        ckpt-eval $copy shards | grep '^loss'
+    done
     train -q --init model --steps 1 --batch 2 -o tuned shards
     cmp <(tok -v tuned/final.safetensors </dev/null) <(tok -v model </dev/null)
     cmp <(tok -v model.gguf </dev/null) <(tok -v model </dev/null)
