@@ -79,6 +79,13 @@ greedy() {
     (($(sort -u out | wc -l) > 3))
 }
 
+@test "the start that records share is computed once" {
+    prose 2000 | tok | train -q --layers 1 --width 16 --context 400 --batch 1 --steps 1 --threads 1 -
+    printf '{"t":"%s"}\n' {0..9} |
+        sample run/final.safetensors -p "$(prose 320)" --jsonl t -n 2 --threads 1 --stats 2>stats
+    (($(awk '$1 == "prompt_tokens" { print $2 }' stats) < 2 * 320))
+}
+
 # converse ANSWER PIECE...: sends each piece in one write, and expects a line with that in it.
 converse() {
     local piece line
