@@ -1,6 +1,5 @@
 /* FlashAttention, for training and prefill: a tile of queries against a tile of keys at a time,
- * with an online softmax. Tiles that the causal mask or the sliding
- * window hides are skipped. */
+ * with an online softmax. Tiles that the causal mask or the sliding window hides are skipped. */
 #include "cpu/attention_decode.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"

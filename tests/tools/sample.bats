@@ -127,6 +127,17 @@ long_line() {
     [[ $(sort -u same | wc -l) == 3 && $(sed -n '1p;3p' same) == "$(sed -n '1p;3p' mixed)" ]]
 }
 
+@test "lines reuse what others have computed, and get the answers that they would alone" {
+    printf '%s\n' 'one two' 'one t' 'two' 'one twX' >lines
+    while IFS= read -r line; do greedy --lines -n 4 --logprobs <<<"$line"; done <lines >alone
+    for _ in {1..50}; do cat lines; done | greedy --lines -n 4 --logprobs --stats >together 2>stats
+    for _ in {1..50}; do cat alone; done | paste - together | awk -F '\t' '
+        $1 != $3 || split($2, a, " ") != 4 || split($4, b, " ") != 4 { exit 1 }
+        { for (i in a) if ((a[i] - b[i])^2 > 0.02^2) exit 1 }'
+    # Of 1,100 tokens the first 32 lines have 176, and the others cost little more than their last.
+    (($(awk '$1 == "prompt_tokens" { print $2 }' stats) <= 176 + 2 * 168))
+}
+
 @test "a line that waits in a pipe is answered" {
     coproc greedy --lines -n 4
     for _ in 1 2; do

@@ -1,6 +1,6 @@
 /* The kernels for quantized weights under AVX-512 with VNNI, whose vpdpwssd adds the products of
  * two pairs of 16-bit integers to a 32-bit sum. */
-#define TILE_VECTORS 2
+#define TILE_VECTORS 2 /* for the shared headers: there is no float GEMM here */
 
 #include "cpu/avx512/vector.h"
 
