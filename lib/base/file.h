@@ -45,10 +45,11 @@ tn_status tn_mapping_check(const tn_mapping *mapping, const char *path) TN_CHECK
  */
 bool tn_claim(int fd, int folder, const char *name);
 
-/* A file in an open folder, or in AT_FDCWD. `path` is for messages. */
+/* A file in an open folder, or in AT_FDCWD. `path` is for messages. If the file is new, it gets the
+ * access of `like` in that folder, unless that is NULL or not there. */
 typedef struct tn_location {
     int folder;
-    const char *name, *path;
+    const char *name, *path, *like;
 } tn_location;
 
 /* A file being written beside its name, as PATH.partial. Committing syncs it and renames it into

@@ -98,6 +98,8 @@ tn_status tn_output_create_at(tn_location file, tn_output **result)
     TN_OWNED(tn_output) *output = NULL;
     TN_TRY(locate(file, &output));
     TN_TRY(open_partial(output));
+    if (file.like && faccessat(output->folder, output->name, F_OK, 0) != 0)
+        tn_inherit_access(output->fd, file.folder, file.like, S_IWUSR);
     *result = TN_TAKE(output);
     return TN_OK;
 }

@@ -232,7 +232,9 @@ tn_status tn_run_folder_earlier_end(const tn_run_folder *folder, uint64_t *step)
 tn_location tn_run_folder_place(const tn_run_folder *folder, const char *path)
 {
     bool is_pending = path == folder->log ? folder->log_is_pending : folder->is_pending;
-    return (tn_location){is_pending ? folder->pending_fd : folder->fd, basename(path), path};
+    if (is_pending)
+        return (tn_location){folder->pending_fd, basename(path), path, "../" TN_RUN_BEST};
+    return (tn_location){folder->fd, basename(path), path, TN_RUN_BEST};
 }
 
 static tn_status remove_file(const tn_run_folder *folder, int fd, const char *name)

@@ -1,14 +1,17 @@
 /* Preloaded into a tool, makes one of lmpipe's own allocations or writes fail: the one numbered
- * FAIL_AT, from 1. It then creates the file FAILED_MARK. Calls from other libraries all succeed. */
+ * FAIL_AT, from 1. It then creates the file FAILED_MARK. Calls from other libraries all succeed.
+ * With KILL_AT instead, only changes to files are counted, and SIGKILL comes before that one. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A program that the tool starts, such as gnuplot, is not ours. */
@@ -21,13 +24,16 @@ static bool is_doomed(const void *caller, int error)
 {
     static atomic_long calls;
     Dl_info from;
-    const char *at = getenv("FAIL_AT"), *mark = getenv("FAILED_MARK");
+    const char *kill_at = error == ENOSPC ? getenv("KILL_AT") : NULL;
+    const char *at = kill_at ? kill_at : getenv("FAIL_AT"), *mark = getenv("FAILED_MARK");
     if (!at || !mark || !dladdr(caller, &from))
         return false;
     bool is_ours = strstr(from.dli_fname, "/libtensor.so") || !strstr(from.dli_fname, ".so");
     if (!is_ours || ++calls != strtol(at, NULL, 10))
         return false;
     close(open(mark, O_WRONLY | O_CREAT, 0600));
+    if (kill_at)
+        raise(SIGKILL);
     errno = error;
     return true;
 }
@@ -80,6 +86,16 @@ int rename(const char *from, const char *to)
 int renameat(int from_folder, const char *from, int to_folder, const char *to)
 {
     return DOOMED(ENOSPC) ? -1 : REAL(renameat)(from_folder, from, to_folder, to);
+}
+
+int mkdirat(int folder, const char *name, mode_t mode)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(mkdirat)(folder, name, mode);
+}
+
+int unlinkat(int folder, const char *name, int flags)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(unlinkat)(folder, name, flags);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -2,24 +2,7 @@
 # train: stopping, resuming, and never losing what a folder holds.
 
 load train
-
-teardown() {
-    [[ -z ${running:-} ]] || kill -KILL "$running" 2>/dev/null || true
-}
-
-# start ARGUMENT...: a tiny run in the background.
-start() {
-    train "${TINY[@]}" "$@" >out 2>err 3>&- &
-    running=$!
-}
-
-# stop SIGNAL: sets `stopped` to its exit status.
-stop() {
-    stopped=0
-    kill "-$1" "$running" 2>/dev/null || true
-    wait "$running" || stopped=$?
-    running=
-}
+load background
 
 @test "12 steps are 5 and 7, with dropout, several epochs and either precision" {
     prose 300 | tok | shard -q -o small

@@ -123,3 +123,10 @@ load train
     [[ $(for epochs in 1 10 20 40; do setting dropout --epochs $epochs shards; done | xargs) == \
         '0 0.05 0.1 0.2' ]]
 }
+
+@test "heads that train chooses work with any width" {
+    for width in 514 254 1 7 33 66; do
+        train -q -o "run$width" --width $width --layers 1 --context 8 --batch 1 --steps 1 --eval-every 0 \
+            --eval-tokens 8 shards
+    done
+}
