@@ -157,10 +157,9 @@ static tn_status expect_between_examples(const tn_scorer *scorer)
  */
 static tn_status finish(tn_scorer *scorer, tn_status status)
 {
-    TN_TRY(status);
-    TN_TRY(scorer->batch_status);
-    scorer->is_busy = false;
-    return TN_OK;
+    scorer->failure = status != TN_OK ? status : scorer->batch_status;
+    scorer->is_busy = scorer->failure != TN_OK;
+    return scorer->failure;
 }
 
 /* Whether the task compares an output with references, and so has no model. */
@@ -321,6 +320,8 @@ tn_status tn_scorer_end_example(tn_scorer *scorer)
 
 tn_status tn_scorer_flush(tn_scorer *scorer)
 {
+    if (scorer && scorer->failure != TN_OK)
+        return scorer->failure;
     TN_TRY(expect_between_examples(scorer));
     if (scorer->task == TN_TASK_BLEU) {
         scorer->totals.bleu = tn_bleu_score(scorer->bleu);

@@ -77,6 +77,7 @@ struct tn_scorer {
     tn_scorer_observer *observer;
     void *observer_state;
     bool is_busy;           /* scoring is under way, or it failed */
+    tn_status failure;      /* how it failed */
     tn_status batch_status; /* of the latest batch, or its observer */
     bool is_mid_example;
     uint64_t room; /* targets or examples that `limit` still allows */

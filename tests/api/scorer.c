@@ -293,6 +293,7 @@ TEST(an_observers_failure_ends_the_scoring)
         open_scorer("loss", NULL, NULL);
         assert_ok(tn_scorer_observe(scorer, fail_at, &event));
         assert_int_equal(tn_scorer_add_file(scorer, STORED "text"), TN_ERROR_SYSTEM);
+        assert_int_equal(tn_scorer_flush(scorer), TN_ERROR_SYSTEM);
         assert_misuse(add(TN_SCORER_TARGET, "1"), "has failed");
     }
 }

@@ -1,6 +1,6 @@
 /* Preloaded into a tool, makes one of lmpipe's own allocations or writes fail: the one numbered
  * FAIL_AT, from 1. It then creates the file FAILED_MARK. Calls from other libraries all succeed.
- * With KILL_AT instead, only changes to files are counted, and SIGKILL comes before that one. */
+ * With ON_CHANGE set, only changes to files count; if it is "kill", SIGKILL comes instead. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -24,15 +24,15 @@ static bool is_doomed(const void *caller, int error)
 {
     static atomic_long calls;
     Dl_info from;
-    const char *kill_at = error == ENOSPC ? getenv("KILL_AT") : NULL;
-    const char *at = kill_at ? kill_at : getenv("FAIL_AT"), *mark = getenv("FAILED_MARK");
-    if (!at || !mark || !dladdr(caller, &from))
+    const char *at = getenv("FAIL_AT"), *mark = getenv("FAILED_MARK");
+    const char *on_change = getenv("ON_CHANGE");
+    if (!at || !mark || (on_change && error != ENOSPC) || !dladdr(caller, &from))
         return false;
     bool is_ours = strstr(from.dli_fname, "/libtensor.so") || !strstr(from.dli_fname, ".so");
     if (!is_ours || ++calls != strtol(at, NULL, 10))
         return false;
     close(open(mark, O_WRONLY | O_CREAT, 0600));
-    if (kill_at)
+    if (on_change && strcmp(on_change, "kill") == 0)
         raise(SIGKILL);
     errno = error;
     return true;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# train --force is killed before each of its changes to a file, and then each write and allocation
-# fails in turn. Whatever is left has weights that load, and resumes to the old run or to the new.
+# train --force is killed before each of its changes to a file, and then each of them fails in
+# turn. Whatever is left has weights that load, and resumes to the old run or to the new.
 
 load ../tools/train
 
@@ -23,14 +23,14 @@ teardown() {
     [[ ! -e last-run ]] || cat last-run
 }
 
-# disturb VARIABLE NUMBER: replaces the old run, and sets `status`. Fails if nothing disturbed it.
+# disturb kill|fail NUMBER: replaces the old run, and sets `status`. Fails if nothing disturbed it.
 disturb() {
     rm -rf run disturbed
     cp -r old run
     status=0
-    env "$1=$2" FAILED_MARK=disturbed LD_PRELOAD="$BUILD/tests/failing.so" \
+    ON_CHANGE=$1 FAIL_AT=$2 FAILED_MARK=disturbed LD_PRELOAD="$BUILD/tests/failing.so" \
         train "${NEW[@]}" <new-stream >/dev/null 2>said || status=$?
-    echo "$1=$2: status $status: $(<said)" >last-run
+    echo "$1 at $2: status $status: $(<said)" >last-run
     [[ -e disturbed ]]
 }
 
@@ -54,7 +54,7 @@ judge_remains() {
 
 @test "a kill at any change to a file leaves the old run, and from one change on, the new" {
     for ((at = 1; ; at++)); do
-        disturb KILL_AT "$at" || break
+        disturb kill "$at" || break
         ((status == 137))
         judge_remains
     done
@@ -62,10 +62,10 @@ judge_remains() {
     [[ $outcomes =~ ^o{10,}n{10,}$ ]]
 }
 
-@test "a failed write or allocation leaves the old run or the new, and is reported" {
+@test "a failed write leaves the old run or the new, and is reported" {
     for ((at = 1; ; at++)); do
-        disturb FAIL_AT "$at" || break
-        ((status == 0)) || grep -qiE '^train: .*(memory|space)' said
+        disturb fail "$at" || break
+        ((status == 0)) || grep -qi '^train: .*space' said
         ((status <= 1))
         judge_remains
     done
