@@ -90,12 +90,12 @@ static size_t bytes_to_come(const tn_request *request, size_t uncached)
     return bytes;
 }
 
-tn_budget tn_budget_plan(tn_engine *engine)
+tn_cache_budget tn_budget_plan(tn_engine *engine)
 {
     evict_idle_slots(engine);
     while (is_over(engine, engine->generator->cache_limit) && preempt_youngest(engine))
         ;
-    tn_budget budget = {tn_kv_cache_bytes(engine->generator->cache)};
+    tn_cache_budget budget = {tn_kv_cache_bytes(engine->generator->cache)};
     const tn_request *request = TAILQ_FIRST(&engine->queue);
     for (; request && request->slot; request = TAILQ_NEXT(request, link)) {
         budget.is_busy |= goes_on(request);
@@ -106,7 +106,7 @@ tn_budget tn_budget_plan(tn_engine *engine)
 }
 
 /* A quarter is left for the running requests to grow into, so that one is seldom preempted. */
-bool tn_budget_admit(tn_budget *budget, const tn_request *request)
+bool tn_budget_admit(tn_cache_budget *budget, const tn_request *request)
 {
     const tn_engine *engine = request->engine;
     const tn_slot *slot = request->slot;

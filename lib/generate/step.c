@@ -110,7 +110,7 @@ static void check(tn_request *request, tn_status status)
 /* Puts the work for the next run in the slots. */
 static void schedule(tn_engine *engine)
 {
-    tn_budget budget = tn_budget_plan(engine);
+    tn_cache_budget budget = tn_budget_plan(engine);
     for (tn_request *request = TAILQ_FIRST(&engine->queue), *next; request; request = next) {
         next = TAILQ_NEXT(request, link);
         if (request->slot) {
