@@ -130,17 +130,24 @@ size_t tn_find_allowed_tokens(tn_request **requests, size_t count)
     return kept;
 }
 
-tn_status tn_advance_choice_search(tn_request *request)
+static tn_status add_result(tn_request *request, const tn_hypothesis *result)
 {
-    const tn_hypothesis *result;
-    TN_TRY(tn_choice_search_advance(request->search, &result));
-    if (!result)
-        return TN_OK;
-    TN_OWNED(tn_choice_search) *search = TN_TAKE(request->search); /* which holds the result */
     for (size_t i = 0; i < result->count && !request->is_finished; i++)
         TN_TRY(tn_request_add(request, result->tokens[i].id, result->tokens[i].logprob));
     tn_request_finish(request, TN_FINISH_END);
     if (request->is_complete)
         request->logprob = result->total;
     return TN_OK;
+}
+
+tn_status tn_advance_choice_search(tn_request *request)
+{
+    const tn_hypothesis *result;
+    TN_TRY(tn_choice_search_advance(request->search, &result));
+    if (!result)
+        return TN_OK;
+    tn_choice_search *search = TN_TAKE(request->search); /* finishing must not free the result */
+    tn_status status = add_result(request, result);
+    tn_choice_search_free(search);
+    return status;
 }

@@ -41,6 +41,7 @@ static uint32_t *find_place(const tn_interner *set, tn_span list)
 
 static tn_status intern(tn_interner *set, const uint32_t *words, size_t count, uint32_t *number)
 {
+    TN_TRY(TN_RESERVE(set->ends.data, set->ends.capacity, set->ends.count + 1));
     if (2 * set->ends.count >= set->table_size) {
         uint32_t *table;
         size_t size = tn_max(2 * set->table_size, 64);
@@ -53,7 +54,6 @@ static tn_status intern(tn_interner *set, const uint32_t *words, size_t count, u
     }
     uint32_t *place = find_place(set, (tn_span){(const char *)words, count * sizeof *words});
     if (*place == 0) {
-        TN_TRY(TN_RESERVE(set->ends.data, set->ends.capacity, set->ends.count + 1));
         TN_TRY(tn_ids_append(&set->words, words, count));
         set->ends.data[set->ends.count++] = (uint32_t)set->words.count;
         *place = (uint32_t)set->ends.count;

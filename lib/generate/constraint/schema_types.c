@@ -197,7 +197,7 @@ static tn_status list_properties(schema_compiler *c, const tn_json *schema, tn_r
     }
     for (json_member member = json_members(names); json_next(&member);)
         if (!json_has(properties, member.key))
-            list[(*count)++] = (property){json_string_value(member.value), other, true};
+            list[(*count)++] = (property){json_span(member.value).data, other, true};
     for (size_t i = 0; i < *count; i++)
         if (strlen(list[i].name) > KEY_LIMIT)
             return tn_fail(TN_ERROR_ARGUMENT, "a name is past the limit of %d bytes", KEY_LIMIT);
