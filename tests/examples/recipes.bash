@@ -18,7 +18,9 @@ setup_file() {
     sentences 200 | grep ' [a-z]' | as_json '{"text":"%s land"}' | gzip >eval/lambada_test.jsonl.gz
     sentences 200 | sed 'a 2\nthe\nking\nand\nqueen' | gzip >eval/hellaswag_val_full.txt.gz
     conversations >chat/instruction-data.json
-    mkdir openai-community
+    mkdir banking77 openai-community
+    { echo text,category && sentences 3000 | awk '{ print $0 "," (/king/ ? "royal" : "common") }'; } |
+        gzip | tee banking77/train.csv.gz >banking77/test.csv.gz
     tiny_gpt2 openai-community/gpt2
     # The recipes ask for GPT-2's two files, but tok reads a tokenizer.json first.
     cp openai-community/gpt2/tokenizer.json gpt2

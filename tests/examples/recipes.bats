@@ -105,6 +105,14 @@ load recipes
     [[ $(redone "$@" MODEL="$PWD/other/model.safetensors") == *' train '* ]]
 }
 
+@test "banking77 answers each row with one of the intents, and ends in an accuracy" {
+    made banking77 TRAIN='-q --steps 5 --batch 4' \
+        MODEL="$BATS_FILE_TMPDIR/data/openai-community/gpt2/model.safetensors"
+    [[ $(xargs <out/intents) == 'common royal' ]]
+    (($(grep -cE '"output": ?"(common|royal)"' out/answers.jsonl) == $(sentences 3000 | wc -l)))
+    grep -q ^accuracy out/accuracy.tsv
+}
+
 @test "sweep runs side by side, and a new rate adds one run" {
     made sweep -j 3 TRAIN="$TINY --steps 3" RATES='0.001 0.01'
     [[ $(redone sweep TRAIN="$TINY --steps 3" RATES='0.001 0.01 0.1') == train ]]

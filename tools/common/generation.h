@@ -38,7 +38,7 @@ typedef struct generation {
 
 #define CHOICE_OPTIONS(type, model) \
     {SETTING_OF(type, model.engine, "temperature"), 't', "T", \
-     "0 takes the likeliest token (default: 0.8)", .heading = "Choice"}, \
+     "0 takes the likeliest token (default: 0.8)", .heading = "Sampling"}, \
     {SETTING_OF(type, model.engine, "top-k"), .value_name = "K", \
      .help = "only the K likeliest tokens (default: 0, all)"}, \
     {SETTING_OF(type, model.engine, "top-p"), .value_name = "P", \
