@@ -167,6 +167,9 @@ def each_family_gives_our_greedy_text_in_llama_cpp_or_is_refused_by_name():
         else:
             run(*command)
             assert_same(text, llama_cpp_text(f"{name}.gguf", PROMPT, *exact), name)
+            assert run("sample", f"{name}.gguf", *FP32, *GREEDY, "-p", PROMPT).decode() == text, (
+                name
+            )
 
 
 @check
