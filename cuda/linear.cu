@@ -157,7 +157,8 @@ static tn_status gemm_and_epilogue(cuda_device *device, tn_linear_args args, boo
         TN_TRY(cuda_scratch(device, args.rows * 2 * args.outputs * tn_dtype_size(dtype), &args.z));
     else if (!keeps_z)
         args.z = args.y;
-    TN_TRY(forward_gemms(device, args, args.z, keeps_z ? args.bias : nullptr, nullptr));
+    if (!args.has_z)
+        TN_TRY(forward_gemms(device, args, args.z, keeps_z ? args.bias : nullptr, nullptr));
     if (keeps_z)
         args.bias = nullptr;
 

@@ -166,6 +166,7 @@ typedef struct tn_linear_args {
     bool gated;
     tn_dropout dropout;
     bool float_output; /* y is fp32; only where y is z (for logits) */
+    bool has_z;        /* z is as an earlier call left it, and only y is computed; x is not read */
     size_t rows, inputs, outputs;
 } tn_linear_args;
 

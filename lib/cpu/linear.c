@@ -63,9 +63,23 @@ static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_
     return TN_OK;
 }
 
+static void activate_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
+{
+    tn_linear_args args = *(const tn_linear_args *)state;
+    args.bias = NULL; /* z holds it */
+    cpu_linear_sums sums = {&args, args.z, (float *)args.z + args.outputs,
+                            tn_linear_columns(&args)};
+    worker->kernels->linear_epilogue(&sums, (cpu_tile){first, end - first, 0, args.outputs});
+}
+
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
 {
     cpu_device *cpu = cpu_of(device);
+    if (args->has_z) {
+        cpu_run_ranges(cpu, activate_rows, args, args->rows,
+                       cpu_row_step(args->rows, args->outputs));
+        return TN_OK;
+    }
     if (args->lora.count > 0)
         TN_TRY(cpu_lora_down(cpu, args));
     if (cpu_is_gemv(args))

@@ -117,6 +117,15 @@ static void norm_backward(tn_tape *tape, tn_node *node)
     pass_to_residual(tape, node);
 }
 
+static void recompute_norm(tn_tape *tape, tn_node *node)
+{
+    tn_norm_args args = node->args.norm;
+    args.y = node->output.data;
+    args.x = tn_tensor_data(tape, node->inputs[0]);
+    args.statistics = NULL;
+    TN_TAPE_CALL(tape, norm, &args);
+}
+
 tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_options options,
                    tn_tensor *residual)
 {
@@ -135,6 +144,7 @@ tn_tensor *tn_norm(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_norm_options 
     };
     args->y = allocate_output(tape, node, args->rows, args->width);
     set_backward(tape, node, norm_backward);
+    node->recompute = residual ? NULL : recompute_norm;
     args->statistics = allocate_saved(tape, node, 2, TN_F32);
     TN_TAPE_CALL(tape, norm, args);
     if (residual)
@@ -240,6 +250,15 @@ static void linear_backward(tn_tape *tape, tn_node *node)
     pass_to_residual(tape, node);
 }
 
+static void recompute_activation(tn_tape *tape, tn_node *node)
+{
+    locate_z_and_u(tape, node);
+    tn_linear_args args = node->args.linear;
+    args.y = node->output.data;
+    args.has_z = true;
+    TN_TAPE_CALL(tape, linear, &args);
+}
+
 static tn_lora_args lora_args(const tn_lora_pairs *lora)
 {
     tn_lora_args args = {.count = lora->count, .scale = lora->scale};
@@ -281,6 +300,7 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         tn_tape_allocate(tape, &node->saved, args->rows, saved_columns, x->dtype);
     node->saves_activations = true;
     locate_z_and_u(tape, node);
+    node->recompute = args->z && !epilogue.residual ? recompute_activation : NULL;
     TN_TAPE_CALL(tape, linear, args);
     return &node->output;
 }

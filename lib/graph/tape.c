@@ -146,38 +146,45 @@ static void convert(tn_tape *tape, const tn_tensor *to, const tn_tensor *from)
 static void copy_to_bf16(tn_tape *tape, tn_tensor *tensor)
 {
     tn_tensor narrow;
-    if (!tensor->data || tensor->dtype != TN_F32)
+    if (!tensor->data || tensor->dtype != TN_F32 || tape->device->precision != TN_PRECISION_BF16)
         return;
     tensor->narrow = tn_tape_allocate(tape, &narrow, tensor->rows, tensor->columns, TN_BF16);
     convert(tape, &narrow, tensor);
 }
 
-static void drop_if_copied(tn_tape *tape, tn_tensor *tensor)
+static void drop_if_replaced(tn_tape *tape, tn_tensor *tensor)
 {
-    if (tensor->narrow)
+    if (tensor->narrow || tensor->maker)
         tn_arena_give_back(&tape->arena, TN_TAKE(tensor->data), bytes_of(tensor));
 }
 
 /* All the copies are made before any memory is given back. So they lie elsewhere, and the next
  * block works in the same memory as this one, which may still be in cache. */
-void tn_tape_narrow(tn_tape *tape, const tn_node *mark, const tn_tensor *kept)
+void tn_tape_shrink(tn_tape *tape, const tn_node *mark, const tn_tensor *kept)
 {
-    if (!kept->wants_gradient)
+    if (!kept->wants_gradient || tape->status != TN_OK)
         return;
     for (tn_node *node = tape->last; node != mark; node = node->previous) {
         if (node->saves_activations)
             copy_to_bf16(tape, &node->saved);
-        if (&node->output != kept)
+        if (&node->output != kept && node->recompute)
+            node->output.maker = node;
+        else if (&node->output != kept)
             copy_to_bf16(tape, &node->output);
     }
     for (tn_node *node = tape->last; node != mark; node = node->previous) {
-        drop_if_copied(tape, &node->saved);
-        drop_if_copied(tape, &node->output);
+        drop_if_replaced(tape, &node->saved);
+        drop_if_replaced(tape, &node->output);
     }
 }
 
 void *tn_tensor_data(tn_tape *tape, tn_tensor *tensor)
 {
+    tn_node *maker = TN_TAKE(tensor->maker);
+    if (maker) {
+        tensor->data = take_memory_for(tape, tensor);
+        maker->recompute(tape, maker);
+    }
     if (!tensor->narrow)
         return tensor->data;
     tn_tensor narrow = {TN_TAKE(tensor->narrow), .rows = tensor->rows, .columns = tensor->columns,

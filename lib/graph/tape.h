@@ -16,8 +16,9 @@
 
 typedef struct tn_tensor {
     void *data;
-    void *narrow;   /* the data in bf16, in place of `data`; see tn_tape_narrow */
-    void *gradient; /* NULL until the first contribution arrives */
+    void *narrow;          /* the data in bf16, in place of `data`; see tn_tape_shrink */
+    struct tn_node *maker; /* if that has dropped the data instead */
+    void *gradient;        /* NULL until the first contribution arrives */
     size_t rows, columns;
     tn_dtype dtype;
     const int32_t *pages; /* on the device: the page table, if this is a layer of the KV cache */
@@ -31,7 +32,9 @@ struct tn_node {
     tn_node *previous;
     void (*backward)(tn_tape *tape, tn_node *node); /* NULL if no gradient flows through it */
     tn_tensor output;
-    tn_tensor saved;        /* anything else that backward needs */
+    tn_tensor saved; /* anything else that backward needs */
+    /* If present, computes the output again, into new memory, at about the cost of a copy. */
+    void (*recompute)(tn_tape *tape, tn_node *node);
     bool saves_activations; /* rather than statistics, which must stay fp32 */
     tn_tensor *inputs[2];
     tn_parameter *parameters[2];
@@ -86,9 +89,10 @@ void tn_tape_begin(tn_tape *tape, bool recording);
  * computed from them; or none, if backward will need them for it. */
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
-/* Halves the memory that fp32 activations take while they wait for backward: those made after
- * `mark`, but for `kept`, are from now on held in bf16. Forward must be done with them. */
-void tn_tape_narrow(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
+/* Shrinks the activations made after `mark`, but for `kept`, while they wait for backward. Those
+ * that are cheap to recompute are dropped, and in bf16 precision the rest are held in bf16. Forward
+ * must be done with them. */
+void tn_tape_shrink(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
 /* Folds the nodes after `mark` into the last, which keeps only its output, and returns that node.
  * The caller gives it a backward that recomputes the others. */
@@ -123,7 +127,7 @@ tn_node *tn_tape_append(tn_tape *tape);
 void *tn_tape_allocate(tn_tape *tape, tn_tensor *tensor, size_t rows, size_t columns,
                        tn_dtype dtype);
 
-/* A tensor's data, for backward. If it has been narrowed, it is widened again, at a new address. */
+/* A tensor's data, for backward. What tn_tape_shrink did to it is undone, at a new address. */
 void *tn_tensor_data(tn_tape *tape, tn_tensor *tensor);
 
 /* Returns the memory of a tensor that was allocated outside any node. */

@@ -34,8 +34,7 @@ static tn_status forward_and_backward(void *state)
                           runner->batch,
                           .dropout = runner->options.dropout,
                           .recompute = runner->options.recompute,
-                          .saves_bf16 = runner->options.saves_bf16 &&
-                                        tape->device->precision == TN_PRECISION_BF16};
+                          .saves_less = runner->options.saves_less};
     tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
                                   runner->options.smoothing, runner->loss_total);
     return tn_tape_backward(tape);

@@ -12,7 +12,7 @@ typedef struct tn_runner_options {
     float dropout;          /* these four apply only to gradients */
     float smoothing;        /* label smoothing */
     bool recompute;
-    bool saves_bf16; /* in bf16 precision, even a device with fp32 activations saves them in bf16 */
+    bool saves_less; /* for backward, at a small cost in time: see tn_tape_shrink */
 } tn_runner_options;
 
 typedef struct tn_runner {

@@ -158,8 +158,8 @@ static tn_tensor *run_block_and_save(tn_forward *forward, tn_tensor *x, const tn
 {
     const tn_node *mark = forward->tape->last;
     tn_tensor *y = run_block(forward, x, block, kv_cache);
-    if (forward->saves_bf16)
-        tn_tape_narrow(forward->tape, mark, y);
+    if (forward->saves_less)
+        tn_tape_shrink(forward->tape, mark, y);
     return y;
 }
 

@@ -13,7 +13,7 @@ typedef struct tn_forward {
     const tn_kv_cache *cache; /* the KV cache, or NULL */
     float dropout;
     bool recompute;         /* activation checkpointing, to save memory */
-    bool saves_bf16;        /* what a block saves for backward is rounded to bf16 */
+    bool saves_less;        /* each block's activations shrink once it is done */
     bool only_picked;       /* only the batch's picked rows are wanted, and no gradient */
     uint32_t dropout_sites; /* the number passed so far */
     bool is_encoding;       /* the batch holds an encoder's sources: no causal mask */

@@ -158,7 +158,7 @@ tn_runner *make_runner(const fixture *f, tn_kv_cache *cache)
 {
     tn_runner_options options = {ROW_LIMIT,         SEQUENCE_LIMIT,      cache,
                                  f->oracle.dropout, f->oracle.smoothing, f->recompute,
-                                 f->saves_bf16};
+                                 f->saves_less};
     tn_runner *runner = NULL;
     tap_require(tn_runner_create(f->model, &options, &runner));
     return runner;

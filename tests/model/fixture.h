@@ -27,7 +27,7 @@ typedef struct fixture {
     oracle oracle;
     tn_model *model;
     void **blocks; /* [parameter_count * TN_ROW_BLOCKS] which frozen parameters read in place */
-    bool recompute, saves_bf16;
+    bool recompute, saves_less;
     double tolerance;
 } fixture;
 
@@ -60,7 +60,7 @@ void expect_close(const char *what, const float *actual, const double *expected,
 
 void gradients_match_finite_differences(fixture *f);
 void recomputed_gradients_match_finite_differences(fixture *f);
-void saving_in_bf16_takes_less_memory(fixture *f);
+void saving_less_keeps_the_gradients(fixture *f);
 void accumulating_equals_batching(fixture *f);
 void no_targets_give_no_gradient(fixture *f);
 void changing_shapes_leave_no_trace(fixture *f);

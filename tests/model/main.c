@@ -60,7 +60,7 @@ static const struct {
      gradients_match_finite_differences,
      {"!(head.*)"},
      .needs_head = true},
-    {"saving in bf16 takes less memory", saving_in_bf16_takes_less_memory},
+    {"saving less keeps the gradients", saving_less_keeps_the_gradients},
     {"accumulating equals batching", accumulating_equals_batching},
     {"no targets give no gradient", no_targets_give_no_gradient},
     {"scores match the oracle", scores_match_the_oracle},

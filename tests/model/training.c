@@ -122,10 +122,10 @@ void recomputed_gradients_match_finite_differences(fixture *f)
     gradients_match_finite_differences(f);
 }
 
-static size_t training_bytes(const fixture *f, bool saves_bf16)
+static size_t training_bytes(const fixture *f, bool saves_less)
 {
     size_t bytes = 0;
-    tn_runner_options options = {4096, SEQUENCE_LIMIT, .saves_bf16 = saves_bf16};
+    tn_runner_options options = {4096, SEQUENCE_LIMIT, .saves_less = saves_less};
     tn_config config = f->model->config;
     config.layers = 40;
     TN_OWNED(tn_model) *deep = NULL;
@@ -134,15 +134,15 @@ static size_t training_bytes(const fixture *f, bool saves_bf16)
     return bytes;
 }
 
-/* And has the right gradients. It changes nothing in fp32, or where activations are bf16 anyway. */
-void saving_in_bf16_takes_less_memory(fixture *f)
+/* A norm's output and the hidden layer are dropped, and in bf16 the rest is halved. */
+void saving_less_keeps_the_gradients(fixture *f)
 {
     const tn_device *device = f->model->device;
     double share = (double)training_bytes(f, true) / (double)training_bytes(f, false);
-    bool applies = device->precision == TN_PRECISION_BF16 && device->activation_type == TN_F32;
-    if (applies ? share > 0.7 : share != 1)
+    bool narrows = device->precision == TN_PRECISION_BF16 && device->activation_type == TN_F32;
+    if (share > (narrows ? 0.6 : 0.95))
         tap_fail("it takes %.2f of the memory", share);
-    f->saves_bf16 = true;
+    f->saves_less = true;
     gradients_match_finite_differences(f);
 }
 

@@ -249,6 +249,19 @@ static void make_lora_gradients(trial *t, const tn_linear_args *args,
     }
 }
 
+/* From the z that was kept, and with no x, comes the same y to the bit. */
+static void activate_again(trial *t, tn_linear_args args, const buffer *y)
+{
+    buffer *again = output(t, "y again", AS_ACTIVATION, y->count);
+    args.y = again->device;
+    args.x = NULL;
+    args.has_z = true;
+    launch(t, forward, &args, NULL);
+    memcpy(again->values, y->values, y->count * sizeof *y->values);
+    again->tolerance = 0;
+    judge(t);
+}
+
 static void run(trial *t, const void *a_case)
 {
     const linear_case *c = a_case;
@@ -297,6 +310,8 @@ static void run(trial *t, const void *a_case)
     judge(t);
     if (has(t, FORWARD))
         return;
+    if (keeps_z && !has(t, REPEAT))
+        activate_again(t, args, y);
 
     /* The reference now has the device's z, so both are on the same side of ReLU's kink. */
     z->role = SCRATCH;

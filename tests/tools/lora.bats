@@ -147,3 +147,14 @@ pairs() {
         train --init models/base --lora 4 --lora-targets q_proj,proj -o no shards
     [[ ! -e no ]]
 }
+
+@test "in bf16, where saved activations are rounded, --recompute gives the same bytes too" {
+    tiny --layers 3 --arch gpt2 --steps 1 -o deep shards
+    for method in --lora=2 --lr=0.01; do
+        options=(-q --init deep/final.safetensors "$method" --precision bf16 --steps 3 --force)
+        train "${options[@]}" -o plain shards
+        train "${options[@]}" --recompute --stop-after 1 -o again shards
+        train -q --resume -o again
+        cmp plain/last.safetensors again/last.safetensors
+    done
+}
