@@ -1,19 +1,23 @@
 /* Times llama.cpp as llama-bench does: random tokens, no sampling, after a warm-up. It needs only
  * the library, so far less has to be compiled.
  *
- *     llama_peer MODEL THREADS FLASH                       takes one token, and ends
- *     llama_peer MODEL THREADS FLASH DECODE PROMPT LATER   prints three rates, in tokens a second
+ *     llama_peer MODEL THREADS FLASH                               takes one token, and ends
+ *     llama_peer MODEL THREADS FLASH DECODE PROMPT LATER           prints three rates
+ *     llama_peer MODEL THREADS FLASH batch STREAMS DECODE UNIFIED  prints one
  *
- * The rates are of DECODE tokens from an empty cache, of a prompt, and of LATER tokens after it. */
+ * The rates, in tokens a second, are of DECODE tokens from an empty cache, of a prompt, and of
+ * LATER tokens after it. In a batch each stream decodes from an empty cache, as in
+ * llama-batched-bench, and UNIFIED says whether they have one cache between them. */
 #include <ggml-cpu.h>
 #include <llama.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     CONTEXT = 1024,
-    LEAST_VOCABULARY = 50000,
+    LEAST_VOCABULARY = 49000,
 };
 
 static void say_nothing(enum ggml_log_level level, const char *text, void *state)
@@ -31,22 +35,27 @@ static void require(bool condition, const char *what)
 
 static double rate(struct llama_context *context, int steps, int tokens_a_step)
 {
+    int streams = (int)llama_n_seq_max(context);
     struct llama_batch_ext *batch = llama_batch_ext_init(context);
     llama_pos position = llama_memory_seq_pos_max(llama_get_memory(context), 0) + 1;
     double start = omp_get_wtime();
     for (int step = 0; step < steps; step++) {
         llama_batch_ext_clear(batch);
-        for (int i = 0; i < tokens_a_step; i++, position++)
-            require(llama_batch_ext_add_token(batch, 0, rand() % LEAST_VOCABULARY) == i &&
-                        llama_batch_ext_set_pos(batch, i, &position),
-                    "the batch is full");
-        llama_batch_ext_set_output_logits(batch, tokens_a_step - 1, true);
+        for (int i = 0; i < tokens_a_step; i++, position++) {
+            for (int stream = 0; stream < streams; stream++) {
+                int row = llama_batch_ext_add_token(batch, stream, rand() % LEAST_VOCABULARY);
+                require(row >= 0 && llama_batch_ext_set_pos(batch, row, &position),
+                        "the batch is full");
+                if (i == tokens_a_step - 1)
+                    llama_batch_ext_set_output_logits(batch, row, true);
+            }
+        }
         require(llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) == 0, "a step failed");
         llama_synchronize(context);
     }
     double seconds = omp_get_wtime() - start;
     llama_batch_ext_free(batch);
-    return steps * tokens_a_step / seconds;
+    return steps * tokens_a_step * streams / seconds;
 }
 
 static void print_rates(struct llama_context *context, int decode, int prompt, int later)
@@ -60,9 +69,18 @@ static void print_rates(struct llama_context *context, int decode, int prompt, i
     printf("%f\n", rate(context, later, 1));
 }
 
+static void print_batched_rate(struct llama_context *context, int decode)
+{
+    rate(context, 1, 1);
+    llama_memory_clear(llama_get_memory(context), false);
+    printf("%f\n", rate(context, decode, 1));
+}
+
 int main(int argc, char **argv)
 {
-    require(argc == 4 || argc == 7, "usage: MODEL THREADS FLASH [DECODE PROMPT LATER]");
+    bool is_batch = argc == 8 && strcmp(argv[4], "batch") == 0;
+    require(argc == 4 || argc == 7 || is_batch,
+            "usage: MODEL THREADS FLASH [DECODE PROMPT LATER | batch STREAMS DECODE UNIFIED]");
     llama_log_set(say_nothing, NULL);
     llama_backend_init();
     struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
@@ -70,6 +88,11 @@ int main(int argc, char **argv)
 
     struct llama_context_params options = llama_context_default_params();
     options.n_ctx = CONTEXT;
+    if (is_batch) {
+        options.n_seq_max = atoi(argv[5]);
+        options.n_ctx = options.n_seq_max * atoi(argv[6]);
+        options.kv_unified = atoi(argv[7]);
+    }
     options.n_threads = options.n_threads_batch = atoi(argv[2]);
     options.flash_attn_type =
         atoi(argv[3]) ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
@@ -80,6 +103,8 @@ int main(int argc, char **argv)
 
     if (argc == 4)
         rate(context, 1, 1);
+    else if (is_batch)
+        print_batched_rate(context, atoi(argv[6]));
     else
         print_rates(context, atoi(argv[4]), atoi(argv[5]), atoi(argv[6]));
     return 0;

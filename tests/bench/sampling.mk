@@ -31,8 +31,8 @@ SAMPLING_BENCH = PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench':"$$PAT
 
 .PHONY: bench-sample bench-q8
 bench-sample: all peer-setup $(BUILD)/bench/llama_peer $(BUILD)/bench/bandwidth
-bench-sample: ## time sample beside llama.cpp (DATA=folder)
-	@$(SAMPLING_BENCH) speed
+bench-sample: ## time sample beside llama.cpp (DATA=folder; ONLY=stream or batch)
+	@$(foreach case,$(or $(ONLY),stream batch),$(SAMPLING_BENCH) $(case) &&) true
 
 bench-q8: all peer-setup ## what q8_0 adds to GPT-2's perplexity on WikiText-2 (DATA=folder)
 	@$(SAMPLING_BENCH) perplexity

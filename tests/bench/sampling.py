@@ -1,13 +1,19 @@
-"""sample's speed beside llama.cpp's on GPT-2 124M, and what q8_0 adds to its perplexity.
+"""sample's speed beside llama.cpp's, and what q8_0 adds to a model's perplexity.
+
+  stream      one text from GPT-2 124M, in each type
+  batch       32 records at once from SmolLM2-360M at q8_0, and ten under one long system prompt
+  perplexity  of GPT-2 124M
 
 The two sides take turns, and medians are shown. For each figure llama.cpp is given the best of its
 modes: with flash attention or without, and at 16 bits f16 or bf16. It is timed after a warm-up and
 chooses no tokens. sample's rates are those of --stats in a new process, so they include mapping the
-weights and choosing each token. The first token's time is that of a whole process.
+weights and choosing each token. The first token's time is that of a whole process, as
+are the times under a system prompt.
 """
 
 import argparse
 import gzip
+import itertools
 import json
 import os
 import statistics
@@ -29,8 +35,15 @@ RATES = {
 }
 # For each of our types, those of llama.cpp that it is held against.
 RIVALS = {"f16": ["f16", "bf16"], "bf16": ["f16", "bf16"], "q8_0": ["q8_0"]}
-CACHE_ROW_BYTES = 12 * 2 * 768 * 4  # layers, keys and values, width, fp32
+CACHE_ROW_BYTES = 12 * 2 * 768 * 2  # layers, keys and values, width, f16
+STREAMS, STREAM_DECODE = 32, 32
+SYSTEM, RECORDS, ANSWERS = 700, 10, [8, 32]  # the answers are a label's tokens, and a sentence's
 MOST_RISE = 0.01
+MODELS = {
+    "stream": "openai-community/gpt2",
+    "batch": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "perplexity": "openai-community/gpt2",
+}
 
 Figures = dict[str, float]
 
@@ -110,10 +123,14 @@ def report(dtype: str, own: Figures, modes: dict[str, Figures]) -> None:
     )
 
 
-def measure_speed(source: Path, text: str, threads: int, rounds: int) -> None:
-    print(f"processor: {processor()}; threads {threads}; medians of {rounds}", flush=True)
+def first_tokens(source: Path, text: str, count: int) -> str:
     tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
-    prompt = tokenizer.decode(tokenizer.encode(text[: 20 * PROMPT]).ids[:PROMPT])
+    return str(tokenizer.decode(tokenizer.encode(text[: 20 * count]).ids[:count]))
+
+
+def measure_stream(source: Path, text: str, threads: int, rounds: int) -> None:
+    print(f"processor: {processor()}; threads {threads}; medians of {rounds}", flush=True)
+    prompt = first_tokens(source, text, PROMPT)
     for dtype in RIVALS:
         convert(source, dtype, "safetensors")
         convert(source, dtype, "gguf")
@@ -135,6 +152,53 @@ def measure_speed(source: Path, text: str, threads: int, rounds: int) -> None:
             if rival in rivals
         }
         report(dtype, medians(own[dtype]), modes)
+
+
+def answer(records: list[str], threads: int, tokens: int, *flags: str) -> Figures:
+    Path("records").write_text("".join(record + "\n" for record in records))
+    sample = ["sample", "q8_0.safetensors", "-q", "--device", "cpu", "--threads", str(threads)]
+    sample += ["--lines", "-i", "records", "--ignore-eot", "--seed", "1", "-n", str(tokens)]
+    started = time.perf_counter()
+    _, figures = measured([*sample, "--stats", *flags])
+    if figures["tokens"] != len(records) * tokens:
+        sys.exit(f"sample did other work than it was asked to: {figures}")
+    return figures | {"seconds": time.perf_counter() - started}
+
+
+def batch_round(records: list[str], system: str, threads: int) -> Figures:
+    figures = {}
+    bring_into_cache("q8_0.gguf")
+    for flash, unified in itertools.product([0, 1], repeat=2):
+        peer = ["q8_0.gguf", threads, flash, "batch", STREAMS, STREAM_DECODE, unified]
+        mode = "llama.cpp" + flash * ", flash" + unified * ", unified cache"
+        figures[mode] = float(subprocess.check_output(["llama_peer", *map(str, peer)]))
+    bring_into_cache("q8_0.safetensors")
+    for count in [1, STREAMS]:  # each record's first token comes from its prefill
+        rate = answer(records[:count], threads, STREAM_DECODE + 1)["tokens_per_second"]
+        figures[f"{count} streams"] = rate
+    for tokens, count in itertools.product(ANSWERS, [1, RECORDS]):
+        seconds = answer(records[:count], threads, tokens, "--chat", "--system", system)["seconds"]
+        figures[f"{count} x {tokens}"] = seconds
+    return figures
+
+
+def measure_batch(source: Path, text: str, threads: int, rounds: int) -> None:
+    print(f"processor: {processor()}; threads {threads}; medians of {rounds}", flush=True)
+    convert(source, "q8_0", "safetensors")
+    convert(source, "q8_0", "gguf")
+    paragraphs = [line.split() for line in text.splitlines() if len(line) > 500]
+    records = [" ".join(words[:12]) for words in paragraphs[-STREAMS:]]
+    system = first_tokens(source, text, SYSTEM)
+    found = medians([batch_round(records, system, threads) for _ in range(rounds)])
+    one, many = found["1 streams"], found[f"{STREAMS} streams"]
+    best, mode = max((rate, name) for name, rate in found.items() if name.startswith("llama.cpp"))
+    print(f"{STREAMS} records, {STREAM_DECODE} tokens each: {many:.0f} tokens/s")
+    print(f"  one record {one:.1f}: {many / one:.2f}x")
+    print(f"  {mode} {best:.0f}: {many / best:.2f}x")
+    print(f"{RECORDS} records of 12 words under a system prompt of {SYSTEM} tokens:")
+    for tokens in ANSWERS:
+        one, many = found[f"1 x {tokens}"], found[f"{RECORDS} x {tokens}"]
+        print(f"  answers of {tokens}: {many:.2f} s, one record {one:.2f} s: {many / one:.2f}x")
 
 
 def perplexity(dtype: str, precision: str, text: str, threads: int, tokens: int) -> float:
@@ -159,8 +223,11 @@ def measure_perplexity(source: Path, text: str, threads: int, tokens: int) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "perplexity"])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("what", choices=MODELS)
+    parser.add_argument("--model", type=os.path.abspath, help="a folder that has the usual one")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--scratch", type=os.path.abspath, help="where to keep 1.3 GB meanwhile")
     parser.add_argument("--rounds", type=int, default=5)
@@ -168,13 +235,15 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=20480, help="for the perplexity")
     options = parser.parse_args()
 
-    fetched = subprocess.check_output(["ckpt-fetch", "openai-community/gpt2"], text=True)
-    source = Path(fetched.removesuffix("\n"))
+    fetch = ["ckpt-fetch", MODELS[options.what]]
+    source = Path(options.model or subprocess.check_output(fetch, text=True).removesuffix("\n"))
     text = gzip.decompress((options.data / "wikitext-2-raw/wiki.test.raw.gz").read_bytes()).decode()
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         os.chdir(folder)
-        if options.what == "speed":
-            measure_speed(source, text, options.threads, options.rounds)
+        if options.what == "stream":
+            measure_stream(source, text, options.threads, options.rounds)
+        elif options.what == "batch":
+            measure_batch(source, text, options.threads, options.rounds)
         else:
             measure_perplexity(source, text, options.threads, options.tokens)
 
