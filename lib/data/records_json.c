@@ -1,6 +1,8 @@
 /* JSON records. Only what lies between them is read here; tn_json_parse reads each. */
 #include "data/records_internal.h"
 
+#include <math.h>
+
 enum {
     END_OF_INPUT = -1
 };
@@ -99,6 +101,19 @@ static void explain_bad_line(const tn_record_reader *records, bool is_cut_short)
                      "line, as jq -c does");
 }
 
+/* NaN is how pandas says that a value is missing, so a member that is NaN becomes null. */
+static void nan_to_null(tn_json *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++)
+        nan_to_null(json_array_get(value, i));
+    for (json_member member = json_members(value); json_next(&member);) {
+        if (isnan(json_number_value(member.value)))
+            json_object_object_add(value, member.key, NULL); /* in place, so it cannot fail */
+        else
+            nan_to_null(member.value);
+    }
+}
+
 static tn_status parse_record(tn_record_reader *records, tn_span text, uint64_t line)
 {
     records->text = text;
@@ -108,6 +123,8 @@ static tn_status parse_record(tn_record_reader *records, tn_span text, uint64_t 
     tn_json_parsing how = {.value_limit = TN_RECORD_VALUE_LIMIT};
     tn_status status = tn_json_parse(text, &how, &value);
     if (json_is_object(value) || (json_is_array(value) && records->reading->is_list_item)) {
+        if (memmem(text.data, text.size, "NaN", 3))
+            nan_to_null(value);
         records->latest.fields = TN_TAKE(value);
         return TN_OK;
     }

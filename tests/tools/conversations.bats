@@ -50,6 +50,13 @@ means() {
         user 'I\n\n1.10' assistant 123456789012345678901
 }
 
+@test "NaN, which pandas has for a missing value, is null and is not learned" {
+    means '{"instruction": "I", "input": NaN, "output": "NaN", "note": NaN}' user I assistant NaN
+    echo '{"instruction": "I", "output": NaN}' | fails 1 '"output" is not a string' tok --chat --ids
+    echo '[{"role": "assistant", "content": NaN}]' | fails 0 'no reply.*: 1$' tok --chat --ids
+    echo '{"a": "Q", "b": NaN}' | fails 1 '"b" is null' tok --chat --ids --user '{a}' --assistant '{b}'
+}
+
 @test "lists of messages come one a line, among other records" {
     list='[{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]'
     printf '%s\n' "$list" '{"prompt": "Q", "completion": "A"}' "$list" | tok --chat --ids >ids
