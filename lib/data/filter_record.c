@@ -63,8 +63,8 @@ tn_status tn_record_text(tn_record *record, const char *name, const char **text,
     } else {
         if (!name && !source->format_source)
             return api_refuse("name a field, or set `jsonl`, `csv` or `format`");
-        if (name && !json_has(record->fields, name))
-            return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", name);
+        if (name)
+            TN_TRY(tn_record_expect(record->fields, name));
         TN_TRY(name ? tn_json_append_text(&record->text, json_at(record->fields, name))
                     : tn_record_format_fill(&source->format, record->fields, &record->text));
         found = tn_buffer_span(&record->text);

@@ -60,8 +60,7 @@ tn_status tn_record_format_require(const tn_record_format *format, const tn_reco
 static tn_status append_field(tn_buffer *text, const tn_json *fields, const char *name)
 {
     const tn_json *value = json_at(fields, name);
-    if (!json_has(fields, name))
-        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", name);
+    TN_TRY(tn_record_expect(fields, name));
     if (!value)
         return tn_fail(TN_ERROR_DATA, "\"%s\" is null", name);
     return tn_json_append_text(text, value);

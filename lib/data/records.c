@@ -125,13 +125,25 @@ tn_status tn_reject_record(tn_record_reading *reading, const char *file, uint64_
     return TN_OK;
 }
 
+tn_status tn_record_expect(const tn_json *fields, const char *name)
+{
+    if (json_has(fields, name))
+        return TN_OK;
+    TN_SCOPED(tn_buffer) keys = {0};
+    for (json_member member = json_members(fields); json_next(&member) && keys.size < 300;) {
+        TN_TRY(tn_buffer_print(&keys, "%s", keys.size > 0 ? ", " : "; the record has "));
+        TN_TRY(tn_json_quote(&keys, (tn_span){member.key, strnlen(member.key, 60)}));
+    }
+    return tn_fail(TN_ERROR_DATA, "there is no \"%s\"%.*s", name, (int)keys.size,
+                   keys.size > 0 ? keys.data : "");
+}
+
 tn_status tn_record_string(const tn_json *fields, const char *name, tn_span *text)
 {
     const tn_json *value = json_at(fields, name);
     *text = json_span(value);
     if (json_is_string(value))
         return TN_OK;
-    if (!json_has(fields, name))
-        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", name);
+    TN_TRY(tn_record_expect(fields, name));
     return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string", name);
 }

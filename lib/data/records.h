@@ -81,6 +81,9 @@ tn_status tn_reject_record(tn_record_reading *reading, const char *file, uint64_
 tn_status tn_choose_record_syntax(const char *jsonl, const char *csv,
                                   tn_record_syntax *syntax) TN_CHECKED;
 
+/* Fails if there is no such field, and names the first of those that there are. */
+tn_status tn_record_expect(const tn_json *fields, const char *name) TN_CHECKED;
+
 /* A field that must be a string. */
 tn_status tn_record_string(const tn_json *fields, const char *name, tn_span *text) TN_CHECKED;
 

@@ -122,6 +122,12 @@ texts() {
     skipping 'body\na\n' 'there is no column' --csv text
 }
 
+@test "a record that lacks the field is told by the keys that it has" {
+    echo '{"body": "a", "id": 1}' |
+        fails 1 'there is no "text"; the record has "body", "id"$' tok --ids --jsonl text
+    echo '{}' | fails 1 'there is no "text"$' tok --ids --jsonl text
+}
+
 @test "--train learns from a column alone" {
     printf 'text,z\nb,y\nragged\na,x\n' >table
     fails 0 'skipped: 1' tok --train chars --csv text --bad-records skip table >from-table
