@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "data/shard_writer.h"
+#include "data/split_check.h"
 
 #include <unistd.h>
 
@@ -27,6 +28,17 @@ static tn_status write_shards(tn_trainer *trainer, const char *path)
     tn_shard_options options = TN_SHARD_DEFAULTS;
     options.progress = (tn_shard_progress){report_tokens, trainer};
     return tn_shards_write(reader, path, &options);
+}
+
+static tn_status warn_of_unlike_tail(const char *path)
+{
+    TN_OWNED(tn_shards) *shards = NULL;
+    bool is_unlike;
+    TN_TRY(tn_shards_open(path, &shards));
+    TN_TRY(tn_compare_splits(shards, &is_unlike));
+    if (is_unlike)
+        tn_warn(TN_UNLIKE_TAIL "; shard --by-hash holds out documents from all of it");
+    return TN_OK;
 }
 
 static tn_status make_temporary_folder(char **result)
@@ -57,6 +69,8 @@ tn_status tn_spool_stdin(tn_trainer *trainer, const char **path)
         TN_TRY(tn_run_folder_check(folder, &has_moved));
         if (has_moved)
             return tn_fail(TN_ERROR_SYSTEM, "%s: was moved before the run began", folder->path);
+        if (!trainer->val_data_path)
+            TN_TRY(warn_of_unlike_tail(folder->new_spool));
     }
     *path = folder->new_spool;
     trainer->data_path = folder->spool;

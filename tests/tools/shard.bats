@@ -322,6 +322,9 @@ on_terminal() {
         grep 'warning: the end of the input.*unlike the rest.*--by-hash' said
         [[ $(shard -q --by-hash <joined 2>&1) == shards ]]
     done
+    tiny=(-q --force --layers 1 --width 16 --context 8 --steps 1 --eval-tokens 8 --threads 1)
+    fails 0 'unlike the rest.*shard --by-hash' train "${tiny[@]}" - <joined
+    [[ $(tok words | train "${tiny[@]}" - 2>&1) == run/best.safetensors ]]
     [[ $(tok words | shard -q 2>&1) == shards ]]
     [[ $({ prose 900 && seq 40; } | tok | shard -q 2>&1) == shards ]]
 }

@@ -90,8 +90,7 @@ static tn_status warn_of_unlike_tail(tn_shards *shards)
     TN_TRY(tn_compare_splits(shards, &is_unlike));
     bool has_documents = tn_shards_documents(shards, TN_SPLIT_VAL) >= 10;
     if (is_unlike)
-        warn("the end of the input, held out for validation, is unlike the rest, as when it is "
-             "sorted or corpora are joined; --by-hash holds out documents from all of it%s",
+        warn(TN_UNLIKE_TAIL "; --by-hash holds out documents from all of it%s",
              has_documents ? "" : ", once tok --split has made many");
     return TN_OK;
 }
