@@ -142,11 +142,6 @@ static size_t address_limit(void)
     return getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
 }
 
-size_t tn_host_memory(void)
-{
-    return tn_min(physical_limit(), address_limit());
-}
-
 size_t tn_host_memory_left(void)
 {
     char text[128], *rest;

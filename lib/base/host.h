@@ -23,11 +23,8 @@ int tn_default_threads(void);
 /* The same for one of `processes` under one quota, of which `core_sharers` may run on its cores. */
 int tn_share_of_threads(int core_sharers, int processes);
 
-/* Bytes of physical memory, or fewer if the cgroup's limit or `ulimit -v` says so. */
-size_t tn_host_memory(void);
-
-/* The same, less what this process holds already, and an allowance for what is too small to count.
- */
+/* Bytes of physical memory, or fewer if the cgroup's limit or `ulimit -v` says so; less what this
+ * process holds already, and an allowance for what is too small to count. */
 size_t tn_host_memory_left(void);
 
 /* Seconds since an arbitrary moment, on a clock that never goes back. */
