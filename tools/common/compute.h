@@ -15,7 +15,7 @@
 
 #define THREADS_SETTING(type, handle) \
     {SETTING_OF(type, handle, "threads"), .value_name = "N", \
-     .help = "threads to compute with (default: one a core)"}
+     .help = "threads to compute with (default: one per core)"}
 
 #define BASE_SETTING(type, handle, ...) \
     {SETTING_OF(type, handle, "base"), .value_name = "MODEL", \

@@ -40,7 +40,7 @@ static const option_spec options[] = {
     {TN_FLAG_FIELD("by-hash", settings, shards.by_hash), 0, NULL,
      "hold out whole documents, chosen by their content", .marks = WRITE | IMPORT},
     {TN_COUNT_FIELD("size", settings, shards.file_tokens, 1, TN_SHARD_FILE_TOKEN_LIMIT), 0,
-     "TOKENS", "tokens a file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
+     "TOKENS", "tokens per file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
     {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
      .heading = "Reading", .marks = CAT},
     {TN_CHOICE_FIELD("part", settings, split, tn_split_names), 0, "train|val",

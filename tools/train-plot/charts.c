@@ -19,9 +19,9 @@ const chart all_charts[CHART_COUNT] = {
      {{SCATTER, GRAD_NORM}}},
     {"lr", "Learning rate", STEP, WITH_ZERO,
      {{PLAIN, LR}}},
-    {"throughput", "Tokens a second", STEP, WITH_ZERO,
+    {"throughput", "Tokens per second", STEP, WITH_ZERO,
      {{MIN_MAX, THROUGHPUT}, {SMOOTH, THROUGHPUT}}},
-    {"step-time", "Milliseconds a step", STEP, LOG_IF_WIDE,
+    {"step-time", "Milliseconds per step", STEP, LOG_IF_WIDE,
      {{MIN_MAX, STEP_MS}, {SMOOTH, STEP_MS}}},
 };
 /* clang-format on */

@@ -33,7 +33,7 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype);
 typedef struct tn_lm_options {
     size_t size;
     const char *device; /* "auto" (as is NULL), "cpu", "cuda" or "cuda:N" */
-    size_t threads;     /* 0 for one a core */
+    size_t threads;     /* 0 for one per core */
     size_t context;     /* the most tokens that the model sees at once; 0 for all it can */
 } tn_lm_options;
 

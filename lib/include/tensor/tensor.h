@@ -21,7 +21,7 @@ typedef struct tn_tensor tn_tensor;
 /* Start options from their _INIT macro. `size` lets later versions add members. */
 typedef struct tn_graph_options {
     size_t size;
-    size_t threads; /* 0 for one a core */
+    size_t threads; /* 0 for one per core */
 } tn_graph_options;
 /* clang-format off */
 #define TN_GRAPH_OPTIONS_INIT {sizeof(tn_graph_options), 0}
