@@ -208,5 +208,5 @@ documents() {
 @test "a failed write is an error, from whichever thread" {
     head -c 1000000 /dev/zero >zeros
     fails 1 '^tok: stdout: .*File too large' with_file_limit 300 tok --raw --threads 3 zeros >stream
-    fails 1 '^tok: stdout: .*No space' tok --threads 3 --ids zeros >/dev/full
+    fails 1 '^tok: stdout: .*No space' tok --raw --threads 3 --ids zeros >/dev/full
 }
