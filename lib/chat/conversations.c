@@ -1,5 +1,5 @@
 /* The layouts of chat data. A record has a list of messages (OpenAI, ShareGPT), or a prompt and
- * a reply (Alpaca, Dolly, prompt and completion). */
+ * a reply (Alpaca, Dolly, prompt and completion). Preference data has two replies (TRL). */
 #include "chat/conversations.h"
 
 #include "base/memory.h"
@@ -247,33 +247,52 @@ static tn_status join_prompt(conversation *talk, keyed *source, const char *prom
     return conversation_add(talk, TN_USER, tn_buffer_span(text));
 }
 
-/* The prompt and the reply are each a text, or a list of messages. */
-static tn_status read_exchange(conversation *talk, keyed *source, const char *prompt_key)
+/* As in TRL, only what follows a prompt is learned. */
+static void mark_prompt(conversation *talk, size_t turns)
 {
-    static const char *const reply_keys[] = {"output", "completion", "response", NULL};
+    talk->has_reply = false;
+    for (size_t i = 0; i < talk->count; i++) {
+        talk->turns[i].is_given |= i < turns;
+        talk->has_reply |= talk->turns[i].speaker == TN_ASSISTANT && !talk->turns[i].is_given;
+    }
+}
+
+/* A text, or a list of messages. */
+static tn_status read_prompt(conversation *talk, keyed *source, const char *prompt_key)
+{
     const tn_json *record = source->object;
     if (json_is_array(json_at(record, "history")))
         TN_TRY_AT(read_history(talk, use(source, "history")), "\"history\"");
-    if (json_is_array(json_at(record, prompt_key))) {
-        TN_TRY_AT(read_messages(talk, use(source, prompt_key), true), "\"%s\"", prompt_key);
-        for (size_t i = 0; i < talk->count; i++) /* as in TRL, only the completion is learned */
-            talk->turns[i].is_given = true;
-        talk->has_reply = false;
-    } else {
-        TN_TRY(join_prompt(talk, source, prompt_key));
-    }
-    const char *key = first_key(record, reply_keys);
-    if (!key)
-        key = strcmp(prompt_key, "prompt") == 0 ? "completion" : "output";
-    const tn_json *reply = use(source, key);
+    if (!json_is_array(json_at(record, prompt_key)))
+        return join_prompt(talk, source, prompt_key);
+    TN_TRY_AT(read_messages(talk, use(source, prompt_key), true), "\"%s\"", prompt_key);
+    mark_prompt(talk, talk->count);
+    return TN_OK;
+}
+
+tn_status conversation_add_reply(conversation *talk, const tn_json *record, const char *key)
+{
+    const tn_json *reply = json_at(record, key);
     if (is_scalar(reply))
         return add_scalar(talk, TN_ASSISTANT, reply);
     if (!json_has(record, key))
         return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", key);
-    if (!conversation_is_message(json_array_get(reply, 0)))
+    bool is_one = conversation_is_message(reply);
+    if (!is_one && !conversation_is_message(json_array_get(reply, 0)))
         return tn_fail(TN_ERROR_DATA, "\"%s\" is not a string or a list of messages", key);
-    TN_TRY_AT(read_messages(talk, reply, true), "\"%s\"", key);
+    TN_TRY_AT((is_one ? read_message : read_messages)(talk, reply, true), "\"%s\"", key);
     return TN_OK;
+}
+
+static tn_status read_exchange(conversation *talk, keyed *source, const char *prompt_key)
+{
+    static const char *const reply_keys[] = {"output", "completion", "response", NULL};
+    TN_TRY(read_prompt(talk, source, prompt_key));
+    const char *key = first_key(source->object, reply_keys);
+    if (!key)
+        key = strcmp(prompt_key, "prompt") == 0 ? "completion" : "output";
+    use(source, key);
+    return conversation_add_reply(talk, source->object, key);
 }
 
 /* The key that gives a record its layout, or NULL. */
@@ -311,6 +330,14 @@ static tn_status add_system(conversation *talk, keyed *source, const tn_json *li
     return system.data ? conversation_add(talk, TN_SYSTEM, system) : TN_OK;
 }
 
+static tn_status read_tools(conversation *talk, keyed *source)
+{
+    const tn_json *tools = json_at(source->object, "tools");
+    talk->tools = tn_is_filler(tools) ? NULL : tools;
+    use_if_mentioned(talk, source, "tools");
+    return refuse_older(source->object, "functions", "tools");
+}
+
 tn_status conversation_read(conversation *talk, const tn_json *record, tn_span system)
 {
     TN_TRY(conversation_clear(talk));
@@ -321,15 +348,80 @@ tn_status conversation_read(conversation *talk, const tn_json *record, tn_span s
     if (!is_exchange && json_array_size(start) == 0)
         return tn_fail(TN_ERROR_DATA, "a conversation needs a list of \"messages\" or "
                                       "\"conversations\", a \"prompt\" or an \"instruction\"");
-    TN_TRY(refuse_older(record, "functions", "tools"));
-    talk->tools = tn_is_filler(json_at(record, "tools")) ? NULL : json_at(record, "tools");
-    use_if_mentioned(talk, &source, "tools");
+    TN_TRY(read_tools(talk, &source));
     TN_TRY(add_system(talk, &source, start, system));
     if (is_exchange)
         TN_TRY(read_exchange(talk, &source, key));
     else
         TN_TRY(read_messages(talk, key ? use(&source, key) : record,
                              !key || strcmp(key, "messages") != 0));
+    return note_unused_keys(talk, &source);
+}
+
+/* How many messages two lists begin with alike, leaving each at least one. */
+static size_t shared_messages(const tn_json *a, const tn_json *b)
+{
+    size_t count = 0;
+    while (
+        count + 1 < tn_min(json_array_size(a), json_array_size(b)) &&
+        json_object_equal((tn_json *)json_array_get(a, count), (tn_json *)json_array_get(b, count)))
+        count++;
+    return count;
+}
+
+/* Whether a side begins with its prompt, since it is a list that the assistant does not open. */
+static bool is_whole_conversation(const tn_json *side)
+{
+    const tn_json *first = json_array_get(side, 0);
+    tn_span role = json_span_at(first, json_at(first, "role") ? "role" : "from");
+    tn_speaker speaker;
+    return conversation_is_message(first) && read_speaker(role, true, &speaker) == TN_OK &&
+           speaker != TN_ASSISTANT;
+}
+
+/* TRL's implicit prompt, for texts: the whole words that both begin with. */
+static tn_status split_text(conversation *talk, tn_span own, tn_span other)
+{
+    size_t prompt = 0;
+    for (size_t at = 0; at < tn_min(own.size, other.size) && own.data[at] == other.data[at]; at++)
+        if (own.data[at] == ' ' || own.data[at] == '\n')
+            prompt = at;
+    if (prompt == 0)
+        return tn_fail(TN_ERROR_DATA, "there is no \"prompt\" or \"instruction\", and the replies "
+                                      "do not begin with one; name its field in `user`");
+    TN_TRY(conversation_add(talk, TN_USER, (tn_span){own.data, prompt}));
+    return conversation_add(talk, TN_ASSISTANT, (tn_span){own.data + prompt, own.size - prompt});
+}
+
+tn_status conversation_read_side(conversation *talk, const tn_json *record, tn_span system,
+                                 const char *side)
+{
+    static const char *const prompt_keys[] = {"prompt", "instruction", "conversations", "messages",
+                                              NULL};
+    TN_TRY(conversation_clear(talk));
+    keyed source = {record};
+    const tn_json *chosen = use(&source, "chosen"), *rejected = use(&source, "rejected");
+    if (!chosen || !rejected)
+        return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", chosen ? "rejected" : "chosen");
+    const tn_json *own = json_at(record, side);
+    const char *key = first_key(record, prompt_keys);
+    bool is_whole = is_whole_conversation(own);
+    TN_TRY(read_tools(talk, &source));
+    TN_TRY(add_system(talk, &source, is_whole || !key ? own : json_at(record, key), system));
+    if (is_whole) {
+        size_t shared = shared_messages(chosen, rejected), prompt = talk->count + shared;
+        if (shared == 0)
+            return tn_fail(TN_ERROR_DATA,
+                           "\"chosen\" and \"rejected\" do not begin with the same prompt");
+        TN_TRY(conversation_add_reply(talk, record, side));
+        mark_prompt(talk, prompt);
+    } else if (key) {
+        TN_TRY(read_prompt(talk, &source, key));
+        mark_prompt(talk, talk->count);
+        TN_TRY(conversation_add_reply(talk, record, side));
+    } else {
+        TN_TRY(split_text(talk, json_span(own), json_span(own == chosen ? rejected : chosen)));
+    }
     return note_unused_keys(talk, &source);
 }
 

@@ -38,6 +38,14 @@ tn_status conversation_add(conversation *talk, tn_speaker speaker, tn_span conte
  * opens a conversation that has no system prompt of its own. */
 tn_status conversation_read(conversation *talk, const tn_json *record, tn_span system) TN_CHECKED;
 
+/* The same for a record of preference data, with its reply `side`: "chosen" or "rejected". */
+tn_status conversation_read_side(conversation *talk, const tn_json *record, tn_span system,
+                                 const char *side) TN_CHECKED;
+
+/* Adds what a record has under `key`: a text, a message, or a list of messages. */
+tn_status conversation_add_reply(conversation *talk, const tn_json *record,
+                                 const char *key) TN_CHECKED;
+
 /* Says that the caller uses a key, so that it is never among the unused. */
 tn_status conversation_excuse(conversation *talk, const char *key) TN_CHECKED;
 

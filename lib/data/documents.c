@@ -130,31 +130,80 @@ static tn_status fill_format(open_file *file, tn_speaker speaker, const tn_json 
 }
 
 /* An empty system prompt is none. */
+static tn_status fill_system(open_file *file, const tn_json *fields, tn_span *system)
+{
+    TN_TRY(fill_format(file, TN_SYSTEM, fields));
+    *system = file->text.size > 0 ? tn_buffer_span(&file->text) : (tn_span){0};
+    return TN_OK;
+}
+
+/* Begins a conversation with the turns that the formats make, up to that of `last`. */
+static tn_status fill_turns(open_file *file, const tn_json *fields, tn_span system, tn_speaker last)
+{
+    conversation *talk = &file->reader->talk;
+    TN_TRY(conversation_clear(talk));
+    if (system.data)
+        TN_TRY(conversation_add(talk, TN_SYSTEM, system));
+    for (tn_speaker speaker = TN_USER; speaker <= last; speaker++) {
+        TN_TRY(fill_format(file, speaker, fields));
+        TN_TRY(conversation_add(talk, speaker, tn_buffer_span(&file->text)));
+    }
+    return TN_OK;
+}
+
 static tn_status make_conversation(open_file *file, const tn_json *fields)
 {
     conversation *talk = &file->reader->talk;
-    TN_TRY(fill_format(file, TN_SYSTEM, fields));
-    tn_span system = file->text.size > 0 ? tn_buffer_span(&file->text) : (tn_span){0};
+    tn_span system;
+    TN_TRY(fill_system(file, fields, &system));
     if (!file->reader->formats[TN_USER].texts) {
         tn_status status = conversation_read(talk, fields, system);
         if (status == TN_ERROR_DATA && !conversation_has_layout(fields))
             tn_set_error("%s; name other fields in `user` and `assistant`", tn_error_message());
         return status;
     }
-    TN_TRY(conversation_clear(talk));
-    if (system.data)
-        TN_TRY(conversation_add(talk, TN_SYSTEM, system));
-    for (tn_speaker speaker = TN_USER; speaker <= TN_ASSISTANT; speaker++) {
-        TN_TRY(fill_format(file, speaker, fields));
-        TN_TRY(conversation_add(talk, speaker, tn_buffer_span(&file->text)));
-    }
+    TN_TRY(fill_turns(file, fields, system, TN_ASSISTANT));
     /* An empty cell is how a table says that a value is missing. */
     return file->text.size > 0 ? TN_OK : tn_fail(TN_ERROR_DATA, "`assistant` gives an empty reply");
+}
+
+static tn_status render_side(open_file *file, const tn_json *fields, const char *side,
+                             tn_rendering **rendering)
+{
+    conversation *talk = &file->reader->talk;
+    tn_span system;
+    TN_TRY(fill_system(file, fields, &system));
+    if (file->reader->formats[TN_USER].texts) {
+        TN_TRY(fill_turns(file, fields, system, TN_USER));
+        TN_TRY(conversation_add_reply(talk, fields, side));
+    } else {
+        TN_TRY(conversation_read_side(talk, fields, system, side));
+    }
+    if (!talk->has_reply)
+        return tn_fail(TN_ERROR_DATA, "\"%s\" has no reply from the assistant", side);
+    return tn_chat_render_example(file->reader->template, conversation_chat(talk), rendering);
+}
+
+/* Neither side is sent unless both are sound. */
+static tn_status send_preference(open_file *file, tn_record_reader *records, const tn_json *fields)
+{
+    TN_OWNED(tn_rendering) *chosen = NULL;
+    TN_OWNED(tn_rendering) *rejected = NULL;
+    tn_status status = render_side(file, fields, "chosen", &chosen);
+    if (status == TN_OK)
+        status = render_side(file, fields, "rejected", &rejected);
+    if (status != TN_OK)
+        return tn_record_reader_reject(records, status);
+    tn_chunk_sink sink = {send_with_location, file};
+    TN_TRY(tn_rendering_send(chosen, sink));
+    return tn_rendering_send(rejected, sink);
 }
 
 static tn_status send_record(open_file *file, tn_record_reader *records, const tn_json *fields)
 {
     tn_document_reader *reader = file->reader;
+    if (reader->layout == TN_LAYOUT_PREFERENCES)
+        return send_preference(file, records, fields);
     tn_span text = {0};
     tn_status status = reader->layout == TN_LAYOUT_CHAT
                            ? make_conversation(file, fields)
@@ -194,16 +243,14 @@ tn_status tn_read_documents(tn_document_reader *reader, const char *path)
 {
     TN_SCOPED(open_file) file = {0};
     TN_TRY(open_file_init(&file, reader, path));
-    if (reader->layout != TN_LAYOUT_FIELD && reader->layout != TN_LAYOUT_CHAT)
-        warn_of_records(&file);
+    if (reader->layout >= TN_LAYOUT_FIELD)
+        return read_records(&file);
+    warn_of_records(&file);
     switch (reader->layout) {
     case TN_LAYOUT_FILE:
         return read_whole(&file);
     case TN_LAYOUT_LINE:
         return read_each_line(&file);
-    case TN_LAYOUT_FIELD:
-    case TN_LAYOUT_CHAT:
-        return read_records(&file);
     default:
         return read_separated(&file);
     }

@@ -77,7 +77,7 @@ static column_header header_of(const column_ref *ref, uint64_t number)
     const shard_manifest *manifest = ref->manifest;
     return (column_header){
         .magic = SHARD_MAGIC,
-        .version = SHARD_VERSION,
+        .version = manifest->version,
         .item_size = column_item_size(ref),
         .sequence = ref->sequence,
         .kind = ref->kind,

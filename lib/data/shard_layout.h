@@ -23,7 +23,7 @@
 
 enum {
     SHARD_MAGIC_SIZE = 8,
-    SHARD_VERSION = 1,
+    SHARD_VERSION = 2,         /* the latest */
     SHARD_BLOCK = 4096,        /* bytes per checksum */
     SHARD_FILE_LIMIT = 100000, /* files in a column */
 };

@@ -21,6 +21,7 @@ struct shard_writer {
     shard_manifest manifest;
     sequence_writer sequences[2];
     document_buffer *buffer; /* for a split by hash */
+    bool is_held_out;        /* the latest example, which goes by the hash of its first document */
     bool has_val_start;
     uint64_t val_start; /* the first token of the validation split */
     uint64_t tokens_added, work_since_report;
@@ -53,7 +54,7 @@ tn_status shard_writer_create(const char *path, const tn_vocab *vocab, tn_conten
     writer->pulse = (tn_shard_progress){report_added, writer};
     writer->manifest = (shard_manifest){
         .magic = SHARD_MAGIC,
-        .version = SHARD_VERSION,
+        .version = tn_content_version(content),
         .content = content,
         .id_width = ids_width(vocab),
         .separator =
@@ -83,8 +84,11 @@ tn_status shard_writer_add(shard_writer *writer, const tn_run *run)
     TN_TRY(document_buffer_add(writer->buffer, run));
     if (!run->ends_document)
         return TN_OK;
-    bool held_out = document_buffer_hash(writer->buffer) < writer->options.val_fraction;
-    return document_buffer_drain(writer->buffer, &writer->sequences[held_out], &writer->pulse);
+    uint64_t written = writer->sequences[writer->is_held_out].counts.documents;
+    if (written % tn_example_documents(writer->manifest.content) == 0)
+        writer->is_held_out = document_buffer_hash(writer->buffer) < writer->options.val_fraction;
+    return document_buffer_drain(writer->buffer, &writer->sequences[writer->is_held_out],
+                                 &writer->pulse);
 }
 
 void shard_writer_start_validation(shard_writer *writer)
@@ -121,10 +125,12 @@ static tn_status rest_from_token(sequence_reader *sequence, uint64_t val_start, 
     return TN_OK;
 }
 
-/* For conversations and pairs: the last documents, but not all of them unless that was asked. */
+/* For conversations and pairs: the last examples, but not all of them unless that was asked. */
 static tn_status rest_of_documents(sequence_reader *sequence, double fraction, shard_range *rest)
 {
-    uint64_t kept = tn_max(kept_for_training(sequence->counts.documents, fraction), fraction < 1);
+    uint64_t together = tn_example_documents(sequence->manifest->content);
+    uint64_t examples = sequence->counts.documents / together;
+    uint64_t kept = together * tn_max(kept_for_training(examples, fraction), fraction < 1);
     uint64_t end;
     *rest = (shard_range){.first_token = sequence->counts.tokens, .first_document = kept};
     if (kept < sequence->counts.documents)

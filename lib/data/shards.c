@@ -40,7 +40,10 @@ static bool manifest_is_possible(const shard_manifest *manifest, const tn_vocab 
     const shard_range *val = &manifest->splits[TN_SPLIT_VAL];
     const shard_counts *counts = manifest->sequences;
     bool is_text = manifest->content == TN_CONTENT_TEXT;
-    return manifest->content <= TN_CONTENT_PAIRS &&
+    uint64_t together = tn_example_documents(manifest->content);
+    return manifest->content <= TN_CONTENT_PREFERENCES &&
+           manifest->version >= tn_content_version(manifest->content) &&
+           train->documents % together == 0 && val->documents % together == 0 &&
            (manifest->id_width == 2 || manifest->id_width == 4) &&
            (manifest->separator == TN_NO_TOKEN ||
             (is_text && manifest->separator < tn_vocab_size(vocab))) &&
@@ -60,10 +63,11 @@ static tn_status parse_manifest(tn_shards *shards, int fd, uint64_t file_size)
         return tn_fail(TN_ERROR_DATA, "is " LFS_POINTER_ADVICE);
     if (memcmp(manifest->magic, SHARD_MAGIC, tn_min(got, SHARD_MAGIC_SIZE)) != 0)
         return tn_fail(TN_ERROR_DATA, "is damaged, or not the manifest of a shard directory");
-    if (got >= offsetof(shard_manifest, content) && manifest->version != SHARD_VERSION)
+    if (got >= offsetof(shard_manifest, content) &&
+        (manifest->version < 1 || manifest->version > SHARD_VERSION))
         return tn_fail(TN_ERROR_UNSUPPORTED,
-                       "has version %" PRIu32 ", and this lmpipe reads only %d", manifest->version,
-                       SHARD_VERSION);
+                       "has version %" PRIu32 ", and this lmpipe reads only 1 to %d",
+                       manifest->version, SHARD_VERSION);
     size_t rest_size = manifest->tokenizer_size + sizeof(uint32_t);
     if (manifest->tokenizer_size > TN_VOCAB_BLOB_LIMIT || file_size != sizeof *manifest + rest_size)
         return tn_fail(TN_ERROR_DATA, "is cut short, or damaged");

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-const char *const tn_content_names[] = {"text", "chat", "pairs", NULL};
+const char *const tn_content_names[] = {"text", "chat", "pairs", "preferences", NULL};
 
 const char *tn_content_name(tn_content content)
 {
@@ -119,12 +119,14 @@ static tn_status read_header(tn_stream_reader *reader)
     TN_TRY(expect_magic(reader));
     TN_TRY(peek_exactly(reader, sizeof header, &data));
     memcpy(&header, data, sizeof header);
-    if (header.version != STREAM_VERSION)
+    if (header.version < 1 || header.version > STREAM_VERSION)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s: the token stream has version %" PRIu32
-                       ", and this lmpipe reads only %d",
+                       ", and this lmpipe reads only 1 to %d",
                        reader->name, header.version, STREAM_VERSION);
-    if (header.content > TN_CONTENT_PAIRS || (header.id_width != 2 && header.id_width != 4) ||
+    if (header.content > TN_CONTENT_PREFERENCES ||
+        header.version < tn_content_version(header.content) ||
+        (header.id_width != 2 && header.id_width != 4) ||
         header.tokenizer_size > TN_VOCAB_BLOB_LIMIT)
         return damaged(reader, "impossible header");
     reader->state.sum = 0;
@@ -149,6 +151,7 @@ static tn_status read_end_marker(tn_stream_reader *reader)
         return damaged(reader, "it ends inside a document");
     if (memcmp(data + sizeof(frame_header), totals, sizeof *totals) != 0)
         return damaged(reader, "wrong totals");
+    TN_TRY_AT(stream_check_end(&reader->state), "%s", reader->name);
     reader->after_end_marker = true;
     return TN_OK;
 }

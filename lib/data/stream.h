@@ -14,10 +14,24 @@ typedef enum tn_content {
     TN_CONTENT_TEXT,  /* every token is a target */
     TN_CONTENT_CHAT,  /* a conversation, with its template's tokens; replies are targets */
     TN_CONTENT_PAIRS, /* a source, which is given, then its translation, the target */
+    /* Conversations, two by two: one with the chosen reply, then the same with the rejected one. */
+    TN_CONTENT_PREFERENCES,
 } tn_content;
 
-extern const char *const tn_content_names[]; /* "text", "chat", "pairs", NULL */
+extern const char *const tn_content_names[]; /* in that order; ends with NULL */
 const char *tn_content_name(tn_content content);
+
+/* The version of a stream or a shard directory is the first that could hold its content. */
+static inline uint32_t tn_content_version(tn_content content)
+{
+    return content == TN_CONTENT_PREFERENCES ? 2 : 1;
+}
+
+/* How many consecutive documents make one example, and must stay together. */
+static inline uint64_t tn_example_documents(tn_content content)
+{
+    return content == TN_CONTENT_PREFERENCES ? 2 : 1;
+}
 
 typedef enum tn_role {
     TN_ROLE_TARGET, /* to be predicted */

@@ -20,7 +20,7 @@ static const char STREAM_MAGIC[8] = "\x89LMTOKS\n";
 static const uint32_t RUN_GIVEN = 1U << 30, RUN_ENDS = 1U << 31, RUN_LENGTH = (1U << 30) - 1;
 
 enum {
-    STREAM_VERSION = 1,
+    STREAM_VERSION = 2, /* the latest */
     FRAME_TOKENS = 65536,
     FRAME_RUNS = 4096,
 };
@@ -64,6 +64,13 @@ static inline tn_status stream_pass_run(stream_state *state, const tn_run *run)
         state->in_document = state->after_target = false;
         state->totals.documents++;
     }
+    return TN_OK;
+}
+
+static inline tn_status stream_check_end(const stream_state *state)
+{
+    if (state->totals.documents % tn_example_documents(state->content) != 0)
+        return tn_fail(TN_ERROR_DATA, "the last chosen reply has no rejected one");
     return TN_OK;
 }
 

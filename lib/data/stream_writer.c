@@ -40,7 +40,7 @@ tn_status tn_stream_writer_create(int fd, const char *name, const tn_vocab *voca
     writer->state = (stream_state){.content = content, .id_width = ids_width(vocab)};
 
     tn_span tokenizer = tn_vocab_blob(vocab);
-    stream_header header = {"", STREAM_VERSION, content, ids_width(vocab),
+    stream_header header = {"", tn_content_version(content), content, ids_width(vocab),
                             (uint32_t)tokenizer.size};
     memcpy(header.magic, STREAM_MAGIC, sizeof STREAM_MAGIC);
     tn_span pieces[] = {{(const char *)&header, sizeof header}, tokenizer};
@@ -108,6 +108,7 @@ tn_status tn_stream_finish(tn_stream_writer *writer)
 {
     if (writer->state.in_document)
         TN_TRY(tn_stream_write(writer, &(tn_run){.ends_document = true}));
+    TN_TRY_AT(stream_check_end(&writer->state), "%s", writer->name);
     TN_TRY(tn_stream_flush(writer));
     tn_span pieces[] = {
         {(const char *)&writer->frame, sizeof writer->frame},

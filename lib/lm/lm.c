@@ -147,9 +147,9 @@ tn_status tn_stream_reader_for_model(tn_input *input, const tn_lm *lm, tn_stream
 {
     TN_OWNED(tn_stream_reader) *reader = NULL;
     TN_TRY(tn_stream_reader_create(input, &reader));
-    if (tn_stream_content(reader) == TN_CONTENT_PAIRS)
-        return tn_fail(TN_ERROR_DATA, "%s: holds pairs, which are not prompts",
-                       tn_stream_name(reader));
+    if (tn_stream_content(reader) >= TN_CONTENT_PAIRS)
+        return tn_fail(TN_ERROR_DATA, "%s: holds %s, which are not prompts", tn_stream_name(reader),
+                       tn_content_name(tn_stream_content(reader)));
     TN_TRY(tn_lm_check_vocab(lm, tn_stream_vocab(reader), tn_stream_name(reader)));
     *result = TN_TAKE(reader);
     return TN_OK;

@@ -55,6 +55,7 @@ static const tn_setting settings[] = {
     {TN_TEXT_FIELD("jsonl", tn_tokenizer, field), LAYOUT},
     {TN_TEXT_FIELD("csv", tn_tokenizer, column), LAYOUT},
     {TN_FLAG_FIELD("chat", tn_tokenizer, chat), LAYOUT},
+    {TN_FLAG_FIELD("preferences", tn_tokenizer, preferences), LAYOUT},
     {TN_FLAG_FIELD("pairs", tn_tokenizer, pairs), LAYOUT},
 
     {TN_CHOICE_FIELD("records", tn_tokenizer, syntax, tn_record_syntax_names), TN_ANY_TIME},

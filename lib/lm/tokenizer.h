@@ -25,7 +25,7 @@ struct tn_tokenizer {
     /* The layout of a corpus. At most one of these is not zero. */
     tn_layout split;
     const char *separator, *field, *column;
-    bool chat, pairs;
+    bool chat, pairs, preferences;
 
     tn_record_syntax syntax;
     tn_bad_record_policy bad_records;

@@ -23,10 +23,16 @@ static int threads_of(const tn_tokenizer *tokenizer)
     return tokenizer->threads ? (int)tokenizer->threads : tn_default_threads();
 }
 
+static bool reads_conversations(const tn_tokenizer *tokenizer)
+{
+    return tokenizer->chat || tokenizer->preferences;
+}
+
 /* A conversation's text is never a special token. */
 static tn_spelled_specials specials_of(const tn_tokenizer *tokenizer)
 {
-    return tokenizer->special && !tokenizer->chat ? TN_SPECIALS_ARE_TOKENS : TN_SPECIALS_ARE_TEXT;
+    return tokenizer->special && !reads_conversations(tokenizer) ? TN_SPECIALS_ARE_TOKENS
+                                                                 : TN_SPECIALS_ARE_TEXT;
 }
 
 static const char *field_of(const tn_tokenizer *tokenizer)
@@ -36,11 +42,12 @@ static const char *field_of(const tn_tokenizer *tokenizer)
 
 static tn_layout layout_of(const tn_tokenizer *tokenizer)
 {
-    return tokenizer->chat        ? TN_LAYOUT_CHAT
-           : tokenizer->pairs     ? TN_LAYOUT_PAIRS
-           : field_of(tokenizer)  ? TN_LAYOUT_FIELD
-           : tokenizer->separator ? TN_LAYOUT_SEPARATOR
-                                  : tokenizer->split;
+    return tokenizer->chat          ? TN_LAYOUT_CHAT
+           : tokenizer->preferences ? TN_LAYOUT_PREFERENCES
+           : tokenizer->pairs       ? TN_LAYOUT_PAIRS
+           : field_of(tokenizer)    ? TN_LAYOUT_FIELD
+           : tokenizer->separator   ? TN_LAYOUT_SEPARATOR
+                                    : tokenizer->split;
 }
 
 static tn_status parse_format(const char *source, tn_record_format *format)
@@ -55,9 +62,11 @@ static tn_status prepare_conversations(const tn_tokenizer *tokenizer, tn_documen
     TN_TRY_AT(parse_format(tokenizer->formats[TN_USER], &formats[TN_USER]), "`user`");
     TN_TRY_AT(parse_format(tokenizer->formats[TN_ASSISTANT], &formats[TN_ASSISTANT]),
               "`assistant`");
-    if (!formats[TN_USER].texts != !formats[TN_ASSISTANT].texts)
+    if (tokenizer->preferences && formats[TN_ASSISTANT].texts)
+        return tn_fail_usage("`assistant` and `preferences` cannot be used together");
+    if (tokenizer->chat && !formats[TN_USER].texts != !formats[TN_ASSISTANT].texts)
         return tn_fail_usage("`user` and `assistant` each need the other");
-    if (!formats[TN_USER].texts)
+    if (tokenizer->chat && !formats[TN_USER].texts)
         reader->records.is_list_item = conversation_is_message;
     const tn_json *names = formats[TN_SYSTEM].names;
     for (size_t i = 0; i < json_array_size(names); i++)
@@ -86,16 +95,17 @@ static tn_status find_corpus(tn_tokenizer *tokenizer, const tn_vocab *vocab,
     };
     tokenizer->totals = (tn_bulk_totals){0};
     tokenizer->chat_format = TN_CHAT_AUTO;
-    tokenizer->content = tokenizer->chat    ? TN_CONTENT_CHAT
-                         : tokenizer->pairs ? TN_CONTENT_PAIRS
-                                            : TN_CONTENT_TEXT;
+    tokenizer->content = tokenizer->chat          ? TN_CONTENT_CHAT
+                         : tokenizer->preferences ? TN_CONTENT_PREFERENCES
+                         : tokenizer->pairs       ? TN_CONTENT_PAIRS
+                                                  : TN_CONTENT_TEXT;
     tokenizer->first_skipped = corpus->reader.records.first_skipped;
     TN_TRY(tn_choose_record_syntax(tokenizer->field, tokenizer->column,
                                    &corpus->reader.records.syntax));
-    if (tokenizer->chat) {
+    if (reads_conversations(tokenizer)) {
         TN_TRY(prepare_conversations(tokenizer, &corpus->reader));
         TN_TRY_AT(tn_chat_template_create(vocab, &tokenizer->template, &corpus->reader.template),
-                  "`chat`");
+                  "`%s`", tn_content_name(tokenizer->content));
         corpus->reader.talk.template = corpus->reader.template;
         tokenizer->chat_format = corpus->reader.template->format;
     }
@@ -139,7 +149,7 @@ tn_status tn_tokenizer_write_stream(tn_tokenizer *tokenizer, const char *const *
     TN_TRY(tn_expect_open(tokenizer));
     TN_TRY(find_corpus(tokenizer, tokenizer->vocab, paths, count, fd));
     TN_OWNED(tn_vocab) *with_template = NULL;
-    if (tokenizer->chat)
+    if (reads_conversations(tokenizer))
         TN_TRY(tn_chat_adopt_template(tokenizer->corpus.reader.template, &with_template));
     TN_OWNED(tn_stream_writer) *stream = NULL;
     TN_TRY(tn_stream_writer_create(fd, name_of_output(fd),

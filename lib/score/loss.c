@@ -111,6 +111,10 @@ tn_status tn_loss_begin_text(tn_scorer *scorer)
 static tn_status check_tokens(const tn_lm *lm, const tn_vocab *vocab, tn_content content,
                               const char *name)
 {
+    if (content == TN_CONTENT_PREFERENCES)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: holds preferences, whose loss needs a reference model; train logs it",
+                       name);
     TN_TRY(tn_check_content(&lm->config, content, name));
     return tn_lm_check_vocab(lm, vocab, name);
 }

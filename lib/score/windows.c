@@ -36,7 +36,7 @@ tn_status tn_check_content(const tn_config *config, tn_content content, const ch
     if (config->has_encoder)
         return tn_fail(TN_ERROR_DATA,
                        "%s: holds %s, but an encoder-decoder takes only pairs; use tok --pairs",
-                       name, content == TN_CONTENT_CHAT ? "conversations" : "text");
+                       name, content == TN_CONTENT_TEXT ? "text" : "conversations");
     return tn_fail(TN_ERROR_DATA, "%s: holds pairs, but a %s model is a decoder alone", name,
                    tn_architecture_names[config->architecture]);
 }

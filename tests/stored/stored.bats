@@ -63,3 +63,11 @@ resumes_along_curve() {
 @test "an adapter, version 2 of the checkpoint, finds its base and computes what it did" {
     near "$(loss "$BATS_TEST_DIRNAME/2/lora/adapter.safetensors" text)" 2.820153 1e-3
 }
+
+@test "preferences, version 2 of the stream and the shards, keep their pairs and roles" {
+    local stored=$BATS_TEST_DIRNAME/2/preferences
+    tok -d <"$stored/records.tok" | cmp - <(tok --preferences "$stored/records.jsonl" | tok -d)
+    shard --check "$stored/shards"
+    shard --cat "$stored/shards" | cmp - "$stored/records.tok"
+    shard --info "$stored/shards" | grep -x $'val_documents\t2'
+}

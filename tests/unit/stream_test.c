@@ -132,8 +132,8 @@ TEST(a_stream_cut_or_changed_anywhere_is_refused)
     }
     assert_ok(try_reading(file.data, file.size));
     assert_fails(try_reading(file.data, file.size + 1), TN_ERROR_DATA, "other data follows");
-    file.data[8] = 2;
-    assert_fails(try_reading(file.data, file.size), TN_ERROR_UNSUPPORTED, "version 2");
+    file.data[8] = 3;
+    assert_fails(try_reading(file.data, file.size), TN_ERROR_UNSUPPORTED, "version 3");
 }
 
 TEST(frames_out_of_order_are_refused)

@@ -22,7 +22,8 @@ static void choose_layout(text_printer *printer, const settings *chosen, const c
     const char *split = tn_get(chosen->tokenizer, "split");
     printer->is_pairs = strcmp(content, "pairs") == 0;
     printer->is_one_per_line = printer->is_pairs || strcmp(split, "line") == 0;
-    printer->wants_gap = strcmp(content, "chat") == 0 || strcmp(split, "blank") == 0;
+    printer->wants_gap = strcmp(content, "chat") == 0 || strcmp(content, "preferences") == 0 ||
+                         strcmp(split, "blank") == 0;
 }
 
 /* Once for each stream, after its header has been read. */

@@ -41,6 +41,7 @@ static const option_spec options[] = {
     {TOKENIZER("jsonl"), .value_name = "FIELD", .help = "that string of each JSON line"},
     {TOKENIZER("csv"), .value_name = "COLUMN", .help = "that column of a CSV or TSV table"},
     {TOKENIZER("chat"), .help = "each record is a conversation; replies are targets"},
+    {TOKENIZER("preferences"), .help = "each has a chosen and a rejected reply, for DPO"},
     {TOKENIZER("pairs"), .help = "line-aligned files SOURCE and TARGET"},
     {TOKENIZER("raw"), .help = "take files as bytes: undo no compression or UTF-16"},
     {TOKENIZER("records"), .value_name = "csv|tsv|jsonl", .help = "their syntax",
@@ -69,13 +70,15 @@ static const command_spec command = {
 };
 
 /* No two options of one row go together. */
-static const char *const exclusions[][7] = {
-    {"split", "separator", "jsonl", "csv", "chat", "pairs"},
-    {"decode", "jsonl", "csv", "chat", "pairs"},
+static const char *const exclusions[][8] = {
+    {"split", "separator", "jsonl", "csv", "chat", "preferences", "pairs"},
+    {"decode", "jsonl", "csv", "chat", "preferences", "pairs"},
     {"decode", "train", "unknown"},
     {"train", "vocab"},
     {"train", "ids"},
     {"chat", "special"},
+    {"preferences", "special"},
+    {"preferences", "assistant"},
 };
 
 /* The second reader would find it empty. */
@@ -92,7 +95,7 @@ static tn_status check_record_options(const command_line *line)
     static const char *const formats[] = {"user", "assistant", "system", "template",
                                           "template-var"};
     static const char *const others[] = {"records", "bad-records"};
-    bool is_chat = was_given(line, "chat");
+    bool is_chat = was_given(line, "chat") || was_given(line, "preferences");
     for (size_t i = 0; i < TN_COUNT(formats); i++)
         if (was_given(line, formats[i]) && !is_chat)
             return usage_error("--%s needs --chat", formats[i]);
