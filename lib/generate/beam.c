@@ -181,8 +181,25 @@ static tn_status place_candidates(tn_beam *beam)
     return TN_OK;
 }
 
+/* After the context slides, a chunked prefill may bring some hypotheses to their ends before
+ * others. Logits last for one run, so those compute their last token again until all have arrived.
+ */
+static bool wait_for_prefill(tn_beam *beam)
+{
+    bool waits = false;
+    for (size_t i = 0; i < beam->options.width; i++)
+        waits |= beam->entries[i].is_live && !beam->slots[i].logits;
+    for (size_t i = 0; waits && i < beam->options.width; i++)
+        if (beam->slots[i].logits)
+            beam->slots[i].cached--;
+    return waits;
+}
+
 tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
 {
+    *result = NULL;
+    if (wait_for_prefill(beam))
+        return TN_OK;
     beam->length++;
     beam->candidates.count = 0;
     for (size_t i = 0; i < beam->options.width; i++)

@@ -24,7 +24,7 @@ static const double TOLERANCE = 2e-4;
 static tn_device *device;
 static tn_runner *plain_runner;
 static tn_vocab *vocab;
-static tn_lm lm = {.handle.is_open = true, .context = CONTEXT};
+static tn_lm lm = {.handle.is_open = true};
 
 static int close_model(void **state)
 {
@@ -42,7 +42,7 @@ static void open_model(size_t window, tn_precision precision)
     close_model(NULL);
     lm.config = tn_config_of(TN_LLAMA);
     lm.config.vocabulary = VOCABULARY;
-    lm.config.context = CONTEXT;
+    lm.context = lm.config.context = CONTEXT;
     lm.config.layers = LAYERS;
     lm.config.heads = 2;
     lm.config.kv_heads = 1;
@@ -293,6 +293,75 @@ TEST(a_request_that_is_over_the_limit_alone_still_runs)
     expect_answer_as_alone(second, 1, 0, 50);
 }
 
+/* In turn a draw, a beam search, a pattern and a choice search. Prompts and answers may overflow.
+ */
+static tn_request *submit_of_kind(tn_engine *engine, size_t number)
+{
+    static const char *const kinds[][5][2] = {
+        {{"temperature", "1"}},
+        {{"beam", "3"}},
+        {{"temperature", "1"}, {"regex", "[a-z]{30}"}},
+        {{"temperature", "0"},
+         {"choice", "a long choice, number one"},
+         {"choice", "a long way round"},
+         {"choice", "another that is as long"}},
+    };
+    const char *const resets[] = {"beam", "regex", "choice", "ignore-eot"};
+    for (size_t i = 0; i < TN_COUNT(resets); i++)
+        assert_ok(tn_set(engine, "reset", resets[i]));
+    for (const char *const(*setting)[2] = kinds[number % TN_COUNT(kinds)]; **setting; setting++)
+        assert_ok(tn_set(engine, (*setting)[0], (*setting)[1]));
+    return submit(engine, number % 256, tn_random(number, 0) % 3 * 25,
+                  1 + tn_random(number, 1) % 40);
+}
+
+static void run_mixture(size_t trial)
+{
+    TN_OWNED(tn_engine) *engine =
+        open_engine("8", (const char *[]){"0", "7", "17"}[trial % 3], ANSWER);
+    TN_OWNED(tn_engine) *quiet = open_engine("3", "0", ANSWER);
+    assert_ok(tn_set(quiet, "prefix-cache", "false"));
+    if (trial % 4 >= 2)
+        engine->generator->cache_limit = 20 * tn_kv_cache_bytes_for(engine->generator->cache, 1);
+    tn_request *requests[REQUESTS];
+    size_t count = 0;
+    for (size_t step = 0; count < REQUESTS || engine->unfinished > 0; step++) {
+        assert_true(step < 5000);
+        uint64_t key = tn_random(trial, step);
+        if (count < REQUESTS && (count == 0 || key % 3 == 0)) {
+            requests[count] = submit_of_kind(engine, trial * REQUESTS + count);
+            count++;
+        }
+        tn_request *any = requests[tn_random(key, 0) % count];
+        any->is_paused = tn_random(key, 1) % 4 == 0;
+        if (tn_random(key, 2) % 60 == 0)
+            tn_request_cancel(any);
+        assert_ok(tn_engine_step(engine));
+    }
+    for (size_t i = 0; i < REQUESTS; i++) {
+        TN_OWNED(tn_request) *request = requests[i];
+        TN_OWNED(tn_request) *alone = submit_of_kind(quiet, trial * REQUESTS + i);
+        finish_all(quiet);
+        assert_ok(request->status);
+        assert_true(request->ids.count <= alone->ids.count);
+        for (size_t at = 0; at < request->ids.count; at++)
+            assert_int_equal(request->ids.data[at], alone->ids.data[at]);
+        if (request->finish_reason == TN_FINISH_CANCELLED)
+            continue;
+        assert_int_equal(request->finish_reason, alone->finish_reason);
+        assert_near(request->logprob, alone->logprob, ANSWER * TOLERANCE);
+    }
+}
+
+TEST(searches_and_constraints_answer_as_alone_among_chunks_pauses_and_full_contexts)
+{
+    for (size_t trial = 0; trial < 24; trial++) {
+        open_model(trial % 2 * WINDOW, TN_PRECISION_FP32);
+        lm.context = 70;
+        run_mixture(trial);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -304,6 +373,8 @@ int main(void)
         cmocka_unit_test(finished_requests_leave_little_behind),
         cmocka_unit_test(an_answer_does_not_depend_on_its_neighbours_even_if_they_preempt_it),
         cmocka_unit_test(a_request_that_is_over_the_limit_alone_still_runs),
+        cmocka_unit_test(
+            searches_and_constraints_answer_as_alone_among_chunks_pauses_and_full_contexts),
     };
     return cmocka_run_group_tests(tests, NULL, close_model);
 }
