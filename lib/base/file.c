@@ -16,6 +16,22 @@ bool tn_file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool tn_name_exists(const char *path)
+{
+    struct stat about;
+    return lstat(path, &about) == 0;
+}
+
+tn_status tn_fail_to_open(const char *path)
+{
+    char target[256];
+    int error = errno;
+    ssize_t size = error == ENOENT ? readlink(path, target, sizeof target) : -1;
+    errno = error;
+    return size < 0 ? tn_fail_errno("%s", path)
+                    : tn_fail_errno("%s: a symbolic link to %.*s", path, (int)size, target);
+}
+
 bool tn_is_folder(const char *path)
 {
     struct stat about;
@@ -81,7 +97,7 @@ tn_status tn_mapping_open(tn_mapping *mapping, const char *path)
     if (fd < 0 && strcmp(path, "-") == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "-: this input cannot come from stdin; name its file");
     if (fd < 0 || fstat(fd, &about) != 0)
-        return tn_fail_errno("%s", path);
+        return tn_fail_to_open(path);
     if (!S_ISREG(about.st_mode))
         return tn_fail(TN_ERROR_DATA, "%s: %s", path,
                        S_ISDIR(about.st_mode) ? "is a folder, not a file" : "not a regular file");

@@ -10,6 +10,11 @@
 bool tn_file_exists(const char *path);
 bool tn_is_folder(const char *path);
 bool tn_is_same_file(const char *path, const char *other_path);
+/* True also for a link that leads nowhere. */
+bool tn_name_exists(const char *path);
+
+/* Reports errno after a failed open(2), or that `path` is a link that leads nowhere. */
+tn_status tn_fail_to_open(const char *path);
 
 /* Whether `name` in the open folder still leads to the open file. */
 bool tn_is_open_as(int fd, int folder, const char *name);

@@ -22,7 +22,7 @@ tn_status source_open(byte_source *source, const char *path)
                                         : open(path, O_RDONLY | O_CLOEXEC);
     struct stat about;
     if (source->fd < 0 || fstat(source->fd, &about) != 0)
-        return tn_fail_errno("%s", source->name);
+        return tn_fail_to_open(source->name);
     source->may_block = !S_ISREG(about.st_mode);
     return TN_OK;
 }

@@ -43,7 +43,8 @@ static tn_status check_header(tn_checkpoint *checkpoint)
     const char *version = tn_safetensors_text(file, CHECKPOINT_VERSION_KEY);
     if (!version)
         return tn_fail(TN_ERROR_DATA,
-                       "a safetensors file, but not an lmpipe checkpoint; see ckpt-convert");
+                       "a safetensors file, but not an lmpipe checkpoint; for a Hugging Face "
+                       "model, name its folder");
     if (strcmp(version, CHECKPOINT_VERSION) != 0 &&
         strcmp(version, CHECKPOINT_ADAPTER_VERSION) != 0)
         return tn_fail(TN_ERROR_UNSUPPORTED,

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text_file.h"
+#include "checkpoint/advice.h"
 #include "tokenizer/files.h"
 
 #include <fnmatch.h>
@@ -40,10 +41,8 @@ static tn_status add_files(tn_source *source, const char *folder)
         return add_file(source, folder, "model.safetensors");
     if (source_folder_has(folder, "model.safetensors.index.json"))
         return add_indexed_files(source, folder);
-    return tn_fail(TN_ERROR_DATA,
-                   "%s: has no model.safetensors; pickles such as pytorch_model.bin are never "
-                   "read, so save the model again with transformers",
-                   folder);
+    TN_TRY(explain_missing_part(folder, PART_WEIGHTS));
+    return tn_fail(TN_ERROR_DATA, "%s: has no model.safetensors", folder);
 }
 
 /* Wrappers put their own names before a model's. */
@@ -140,11 +139,11 @@ static tn_status find_slices(tn_source *source, const tensor_names *names, const
 tn_status hugging_face_open(tn_source *source, const char *folder)
 {
     source->kind = "Hugging Face folder";
-    if (!source_folder_has(folder, "config.json"))
-        return tn_fail(TN_ERROR_DATA, "%s: %s", folder,
-                       source_folder_has(folder, "log.tsv")
-                           ? "is a run's folder; name a checkpoint in it, such as best.safetensors"
-                           : "has no config.json, so it is not a Hugging Face model");
+    if (!source_folder_has(folder, "config.json")) {
+        TN_TRY(explain_missing_part(folder, PART_CONFIG));
+        return tn_fail(TN_ERROR_DATA, "%s: has no config.json, so it is not a Hugging Face model",
+                       folder);
+    }
     TN_FREED char *path = NULL;
     TN_OWNED(tn_json) *json = NULL;
     TN_OWNED(tn_json) *unused = json_object_new_object();

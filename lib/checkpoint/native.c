@@ -56,11 +56,6 @@ tn_status native_open(tn_source *source, const char *path)
     const char *export_version = tn_safetensors_text(file, "lmpipe.export");
     if (export_version)
         return open_export(source, file, export_version);
-    if (!tn_safetensors_text(file, CHECKPOINT_VERSION_KEY))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: these weights come with no configuration; for a Hugging Face model, "
-                       "name its folder",
-                       path);
     source->kind = "checkpoint";
     TN_TRY(checkpoint_adopt(source->files[--source->file_count], &source->checkpoint));
     TN_TRY(source_set_config(source, tn_checkpoint_config(source->checkpoint)));

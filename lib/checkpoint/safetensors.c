@@ -51,6 +51,8 @@ size_t tn_safetensors_tensor_bytes(const char *type, tn_shape shape)
     return bytes;
 }
 
+#define WEB_PAGE "a web page; download the file itself, as ckpt-fetch does"
+
 /* Names what people pass by mistake. Any of these can also be the start of a header's size, so
  * they are looked for only in a file that has already failed. */
 static tn_status refuse_other_file(tn_span file)
@@ -65,6 +67,8 @@ static tn_status refuse_other_file(tn_span file)
         {"\x80\4", "a pickle; pickles are never read"},
         {"\x80\5", "a pickle; pickles are never read"},
         {"GGUF", "a GGUF file"},
+        {"<!doctype", WEB_PAGE},
+        {"<!DOCTYPE", WEB_PAGE},
         {"\x1f\x8b", "gzipped; unpack it first"},
     };
     if (file.size == 0)

@@ -3,12 +3,13 @@
 
 #include "base/memory.h"
 #include "checkpoint/adapter.h"
+#include "checkpoint/advice.h"
 #include "checkpoint/gguf_read.h"
 
 bool source_folder_has(const char *folder, const char *name)
 {
     TN_FREED char *path = NULL;
-    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_file_exists(path);
+    return tn_format(&path, "%s/%s", folder, name) == TN_OK && tn_name_exists(path);
 }
 
 tn_status source_add_file(tn_source *source, const char *path, tn_safetensors **file)
@@ -76,6 +77,7 @@ static tn_status recognise(tn_source *source, const char *path)
     source->is_folder = tn_is_folder(path);
     if (source->is_folder)
         return hugging_face_open(source, path);
+    TN_TRY(refuse_hub_name(path));
     TN_TRY(tn_mapping_open(&source->mapping, path));
     tn_span bytes = {source->mapping.data, source->mapping.size};
     if (tn_span_starts_with(bytes, tn_span_of("PK\3\4")))
@@ -146,6 +148,8 @@ tn_status tn_source_open_to_run(const char *path, const char *base, tn_source **
 {
     TN_OWNED(tn_source) *source = NULL;
     TN_TRY(open_unverified(path, base, &source));
+    if (!source->vocab && source->is_folder)
+        TN_TRY(explain_missing_part(source->path, PART_TOKENIZER));
     if (!source->vocab)
         return tn_fail(TN_ERROR_DATA,
                        "%s: this %s has no tokenizer; add one with 'ckpt-convert -v'", path,

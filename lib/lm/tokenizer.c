@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "checkpoint/adapter.h"
+#include "checkpoint/advice.h"
 #include "checkpoint/gguf_read.h"
 #include "tokenizer/files.h"
 #include "tokenizer/vocab_trainer.h"
@@ -156,6 +157,9 @@ tn_status tn_vocab_load(const char *path, tn_vocab **vocab)
     if (peft_recognises(path) && !tn_vocab_files_are_in(path))
         return tn_fail(TN_ERROR_DATA, "%s: is a LoRA adapter with no tokenizer; name its base",
                        path);
+    TN_TRY(refuse_hub_name(path));
+    if (tn_is_folder(path) && !tn_vocab_files_are_in(path))
+        TN_TRY(explain_missing_part(path, PART_TOKENIZER));
     char start[9];
     bool has_start = peek(path, start, sizeof start);
     if (has_start && gguf_recognises((tn_span){start, sizeof start}))

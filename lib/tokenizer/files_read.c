@@ -24,7 +24,7 @@ static bool find_file(const char *folder, const char *name, file_path *path)
 {
     for (int gzipped = 0; gzipped < 2; gzipped++) {
         int size = snprintf(path->text, PATH_MAX, "%s/%s%s", folder, name, gzipped ? ".gz" : "");
-        if (size < PATH_MAX && tn_file_exists(path->text))
+        if (size < PATH_MAX && tn_name_exists(path->text))
             return true;
     }
     return false;

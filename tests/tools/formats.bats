@@ -81,6 +81,48 @@ refused() {
         sample llama.hf -p a
 }
 
+# misnamed PATH PATTERN: as a model and as a vocabulary.
+misnamed() {
+    fails 1 "$2" sample "$1" -p a
+    fails 1 "$2" tok -v "$1" text
+}
+
+@test "a path that is not quite a model's says what to name" {
+    misnamed Qwen/Qwen3-0.6B 'give "..ckpt-fetch Qwen/Qwen3-0.6B."'
+    misnamed shards/model 'No such file or directory$'
+    misnamed rum/best.safetensors 'No such file or directory$'
+    misnamed llama.hf/model.safetensors 'model.safetensors: .*name its folder'
+    misnamed "$BATS_FILE_TMPDIR/llama-run" "a run's folder"
+    misnamed . 'name one of its GGUF files'
+    mkdir -p models--org--name/snapshots/0a1b
+    misnamed models--org--name 'the folder in its snapshots/'
+    echo '<!doctype html>' >page.gguf
+    fails 1 'it is a web page' sample page.gguf -p a
+}
+
+@test "a folder that lacks a part says why" {
+    mv llama.hf/tokenizer.{json,model}
+    misnamed llama.hf 'tokenizer.model is not read'
+    mv gpt2.hf/model.safetensors{,.partial}
+    fails 1 'is unfinished' sample gpt2.hf -p a
+    mv gpt2.hf/model{.safetensors.partial,-00001-of-00001.safetensors}
+    fails 1 'need the model.safetensors.index.json' sample gpt2.hf -p a
+    rm gpt2.hf/model*
+    fails 1 'has no model.safetensors$' sample gpt2.hf -p a
+}
+
+@test "a folder of links is read, and no broken link is taken for an absent file" {
+    mkdir snapshot
+    ln -sr llama.hf/* snapshot
+    ln -s nowhere snapshot/README.md
+    [[ $(loss_of snapshot/) == "$(loss_of llama.hf)" ]]
+    local name
+    for name in tokenizer_config.json model.safetensors config.json; do
+        rm llama.hf/$name
+        fails 1 "$name: a symbolic link to ../llama.hf/$name: No such file" sample snapshot -p a
+    done
+}
+
 @test "a GGUF file that is cut short says so" {
     local size
     for size in 6 30 500 9000 $(($(wc -c <llama.gguf) - 1)); do
