@@ -84,7 +84,8 @@ static tn_status check_usage(const command_line *line, const sample_settings *se
     if (line->operand_count == 0)
         return usage_error("name a checkpoint, such as run/best.safetensors");
     if (line->operand_count > 1)
-        return usage_error("one checkpoint is all it takes; a prompt goes after -p");
+        return usage_error(
+            "one checkpoint is all it takes; a prompt goes after -p, and a file after -i");
     static const char *const exclusive[][4] = {
         {"stream", "lines"},  {"stream", "ids"},  {"stream", "logprobs"},
         {"echo", "logprobs"}, {"stream", "chat"}, {"echo", "schema"},
