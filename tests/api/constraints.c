@@ -165,6 +165,10 @@ TEST(a_drawn_output_has_the_total_of_its_tokens_and_its_end)
     }
 }
 
+#define TAGGED(tag)                                                                                \
+    "{\"type\": \"object\", \"required\": [\"t\"], \"properties\": {\"t\": {\"const\": \"" tag     \
+    "\"}}}"
+
 TEST(requests_in_one_batch_each_keep_their_own_constraint)
 {
     static const char *const cases[][3] = {
@@ -177,6 +181,10 @@ TEST(requests_in_one_batch_each_keep_their_own_constraint)
          "[\"\\n\", null]}, \"a\": {\"$ref\": \"#/$defs/x\"}}, \"$defs\": {\"x\": {\"type\": "
          "\"array\", \"items\": {\"const\": true}, \"maxItems\": 1}}}",
          "^\\{\"b\": ?(\"\\\\n\"|null)(, ?\"a\": ?\\[(true)?\\])?\\}$"},
+        {"schema",
+         "{\"oneOf\": [{\"$ref\": \"#/$defs/a\"}, " TAGGED("b") "], \"$defs\": {\"a\": " TAGGED(
+             "a") "}, \"propertyNames\": {\"type\": \"string\"}}",
+         "^\\{\"t\": ?\"[ab]\"\\}$"},
     };
     tn_request *requests[10 * COUNT(cases)];
     SET("temperature", "1000");
@@ -243,6 +251,12 @@ TEST(what_cannot_be_enforced_is_refused_by_name)
         {"schema", "{\"type\":\n}", "line 2"},
         {"schema", "{\"properties\": {\"n\": {\"multipleOf\": 2}}}",
          "\"n\": the keyword \"multipleOf\""},
+        {"schema", "{\"oneOf\": [" TAGGED("a") ", " TAGGED("a") "]}",
+         "\"oneOf\" is supported only"},
+        {"schema", "{\"oneOf\": [" TAGGED("a") ", {}]}", "\"oneOf\" is supported only"},
+        {"schema", "{\"propertyNames\": {\"type\": \"string\", \"maxLength\": 1}}",
+         "\"propertyNames\""},
+        {"schema", "{\"name\": \"order\", \"schema\": {\"type\": \"object\"}}", "not a JSON Schema"},
         {"schema", "{\"$ref\": \"other.json\"}", "must be local"},
         {"schema", "{\"$ref\": \"#\"}", "circular"},
         {"schema", "{\"type\": \"integer\", \"minimum\": 1.2, \"maximum\": 1.8}", "no output can"},

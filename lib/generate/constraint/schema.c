@@ -13,11 +13,11 @@ enum {
 
 /* Any other keyword is an annotation, as the specification says. */
 static const char implemented[] =
-    " $ref allOf anyOf type enum const minimum maximum exclusiveMinimum exclusiveMaximum minLength"
-    " maxLength pattern items prefixItems additionalItems minItems maxItems properties required"
-    " additionalProperties ";
+    " $ref allOf anyOf oneOf type enum const minimum maximum exclusiveMinimum exclusiveMaximum"
+    " minLength maxLength pattern items prefixItems additionalItems minItems maxItems properties"
+    " required additionalProperties ";
 static const char unimplemented[] =
-    " oneOf not if multipleOf divisibleBy uniqueItems contains unevaluatedItems minProperties"
+    " not if multipleOf divisibleBy uniqueItems contains unevaluatedItems minProperties"
     " maxProperties patternProperties propertyNames unevaluatedProperties dependencies"
     " dependentRequired dependentSchemas $dynamicRef $recursiveRef extends disallow ";
 
@@ -30,6 +30,14 @@ static bool is_listed(const char *list, const char *word)
     return false;
 }
 
+/* With these values, keywords that are not implemented allow everything. */
+static bool is_vacuous(const char *keyword, const tn_json *value)
+{
+    if (strcmp(keyword, "propertyNames") == 0)
+        return json_member_count(value) == 1 && json_says(value, "type", "string");
+    return strcmp(keyword, "uniqueItems") == 0 && json_is_false(value);
+}
+
 /* Counts those that constrain. */
 static tn_status check_keywords(schema_compiler *c, const tn_json *schema, size_t *count)
 {
@@ -38,10 +46,8 @@ static tn_status check_keywords(schema_compiler *c, const tn_json *schema, size_
     if (c->work > WORK_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT, "too large: past the limit of %d keywords", WORK_LIMIT);
     for (json_member member = json_members(schema); json_next(&member);) {
-        bool is_idle = strcmp(member.key, "uniqueItems") == 0 && json_is_false(member.value);
-        if (is_listed(unimplemented, member.key) && !is_idle)
-            return tn_fail(TN_ERROR_ARGUMENT, "the keyword \"%s\" is not supported%s", member.key,
-                           strcmp(member.key, "oneOf") == 0 ? "; use \"anyOf\"" : "");
+        if (is_listed(unimplemented, member.key) && !is_vacuous(member.key, member.value))
+            return tn_fail(TN_ERROR_ARGUMENT, "the keyword \"%s\" is not supported", member.key);
         *count += is_listed(implemented, member.key);
     }
     return TN_OK;
@@ -147,6 +153,50 @@ static tn_status compile_target(schema_compiler *c, const tn_json *schema, tn_ru
     return TN_OK;
 }
 
+static tn_status resolve_branch(schema_compiler *c, const tn_json *branches, size_t index,
+                                tn_json **branch)
+{
+    *branch = json_array_get(branches, index);
+    const char *reference = json_string_value(json_at(*branch, "$ref"));
+    return reference ? resolve(c, reference, branch) : TN_OK;
+}
+
+/* The constant string that every value of the schema has as its member `name`, or NULL. */
+static const char *tag_of(schema_compiler *c, const tn_json *schema, const char *name)
+{
+    const tn_json *required = json_at(schema, "required");
+    bool is_required = false;
+    for (size_t i = 0; i < json_array_size(required); i++)
+        is_required |= tn_span_equal(json_span(json_array_get(required, i)), tn_span_of(name));
+    tn_span tag = json_span_at(json_at(json_at(schema, "properties"), name), "const");
+    c->work += 1 + json_array_size(required) + (strlen(name) + tag.size) / 64;
+    return is_required && json_says(schema, "type", "object") && tag.size > 0 ? tag.data : NULL;
+}
+
+/* In a discriminated union no value fits two branches, so "oneOf" means what "anyOf" does. */
+static tn_status expect_discriminated(schema_compiler *c, const tn_json *branches)
+{
+    tn_json *first, *branch;
+    TN_TRY(resolve_branch(c, branches, 0, &first));
+    for (json_member member = json_members(json_at(first, "properties"));
+         c->work <= WORK_LIMIT && json_next(&member);) {
+        TN_OWNED(tn_json) *tags = json_object_new_object();
+        if (!tags)
+            return tn_fail_memory();
+        for (size_t i = 0; i < json_array_size(branches); i++) {
+            TN_TRY(resolve_branch(c, branches, i, &branch));
+            const char *tag = tag_of(c, branch, member.key);
+            if (!tag || json_has(tags, tag))
+                break;
+            TN_TRY(share(tags, tag, NULL));
+        }
+        if (json_member_count(tags) == json_array_size(branches))
+            return TN_OK;
+    }
+    return tn_fail(TN_ERROR_ARGUMENT, "\"oneOf\" is supported only for objects that a required "
+                                      "\"const\" string tells apart; use \"anyOf\"");
+}
+
 static tn_status compile_object_schema(schema_compiler *c, const tn_json *schema, tn_rule *rule)
 {
     size_t keywords;
@@ -157,7 +207,9 @@ static tn_status compile_object_schema(schema_compiler *c, const tn_json *schema
         return keywords == 1 ? compile_target(c, target, rule)
                              : compile_merged(c, schema, "$ref", target, rule);
     }
-    const char *keyword = json_has(schema, "allOf") ? "allOf" : "anyOf";
+    const char *keyword = json_has(schema, "allOf")   ? "allOf"
+                          : json_has(schema, "oneOf") ? "oneOf"
+                                                      : "anyOf";
     const tn_json *branches = json_at(schema, keyword);
     if (!json_has(schema, keyword))
         return compile_plain(c, schema, rule);
@@ -165,6 +217,8 @@ static tn_status compile_object_schema(schema_compiler *c, const tn_json *schema
         return tn_fail(TN_ERROR_ARGUMENT, "\"%s\" must be an array of schemas", keyword);
     if (json_array_size(json_at(schema, "allOf")) > 1)
         return tn_fail(TN_ERROR_ARGUMENT, "\"allOf\" is supported only with one schema");
+    if (strcmp(keyword, "oneOf") == 0)
+        TN_TRY(expect_discriminated(c, branches));
     *rule = TN_NOTHING;
     for (size_t i = 0; i < json_array_size(branches); i++) {
         tn_rule branch;
@@ -200,6 +254,22 @@ tn_status compile_child(schema_compiler *c, const char *name, const tn_json *sch
     return status;
 }
 
+/* An example of the output, or an API's wrapper around a schema, would allow any value. */
+static tn_status expect_schema_document(schema_compiler *c)
+{
+    static const char annotations[] =
+        " $schema $id $comment $defs definitions title description default examples format ";
+    size_t keywords;
+    TN_TRY(check_keywords(c, c->document, &keywords));
+    for (json_member member = json_members(c->document); keywords == 0 && json_next(&member);)
+        if (!is_listed(annotations, member.key))
+            return tn_fail(
+                TN_ERROR_ARGUMENT,
+                "not a JSON Schema: its top level has \"%.64s\", and no keyword such as \"type\"",
+                member.key);
+    return TN_OK;
+}
+
 static void schema_compiler_release(schema_compiler *c)
 {
     tn_json_free(c->document);
@@ -215,6 +285,7 @@ tn_status tn_compile_schema(tn_grammar *grammar, tn_span schema)
     tn_json_parsing how = {0};
     tn_status status = tn_json_parse(schema, &how, &c.document);
     TN_TRY_AT(status == TN_ERROR_DATA ? TN_ERROR_ARGUMENT : status, "line %zu", how.line);
+    TN_TRY(expect_schema_document(&c));
 
     /* The only white space is one optional space after each of these, so it cannot run on. */
     tn_rule space = tn_rule_optional(grammar, tn_rule_text(grammar, " "));

@@ -24,7 +24,7 @@ typedef struct schema_compiler {
 tn_status compile_child(schema_compiler *c, const char *name, const tn_json *schema,
                         tn_rule *rule) TN_CHECKED;
 
-/* A schema with no $ref, anyOf or allOf. */
+/* A schema with no $ref, anyOf, oneOf or allOf. */
 tn_status compile_plain(schema_compiler *c, const tn_json *schema, tn_rule *rule) TN_CHECKED;
 
 #endif
