@@ -57,6 +57,12 @@ tn_status adapter_check_target(const tn_source *source, const tn_target *target)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "%s is no LoRA adapter, and PEFT's folders hold only those",
                        source->next ? "a mean of models" : source->path);
+    tn_dtype own = tn_source_type(source);
+    if (source->adapter && target->format != TN_FORMAT_PEFT && tn_dtype_is_quantized(own) &&
+        own == target->dtype)
+        tn_warn("the base is %s already, so rounding to that again undoes much of the adapter; "
+                "a wider `dtype` keeps it",
+                tn_dtype_names[own]);
     for (; source; source = source->next)
         if (source->adapter && tn_is_same_file(source->path, target->path))
             return tn_fail(TN_ERROR_DATA,

@@ -84,7 +84,12 @@ static tn_status name_marked(const slice_list *projections, const bool *is_marke
 
 static tn_status mark_targets(const slice_list *projections, const char *targets, bool *is_marked)
 {
+    size_t count = 0;
     for (const char *at = targets; at;) {
+        if (++count > 2 * projections->count)
+            return tn_fail(TN_ERROR_ARGUMENT,
+                           "`lora-targets`: far more names than the model's %zu projections",
+                           projections->count);
         const char *end = strchrnul(at, ',');
         tn_span target = {at + strspn(at, " ")};
         target.size = (size_t)(end - target.data);

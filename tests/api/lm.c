@@ -91,6 +91,37 @@ TEST(a_saved_model_is_the_one_that_was_opened_though_its_file_is_gone)
     unlink(path);
 }
 
+TEST(an_adapter_opens_on_its_base_and_is_saved_merged)
+{
+    const char *adapter = STORED "../2/lora/adapter.safetensors";
+    float base[VOCABULARY], adapted[VOCABULARY], merged[VOCABULARY];
+    char path[4096];
+    tn_lm *lm;
+    assert_ok(tn_lm_create(&lm));
+    assert_ok(tn_set(lm, "precision", "fp32"));
+    assert_ok(tn_set(lm, "base", STORED "run/best.safetensors"));
+    assert_fails(tn_lm_open(lm, adapter), TN_ERROR_DATA, "with `base`");
+    assert_ok(tn_set(lm, "base", STORED "gpt2-q8.safetensors"));
+    assert_ok(tn_lm_open(lm, adapter));
+    assert_ok(tn_lm_logits(lm, ids, 5, adapted, VOCABULARY));
+    assert_ok(tn_lm_save(lm, make_temporary_file(path, ""), "f32"));
+    tn_lm_free(lm);
+
+    lm = open_stored_model(path);
+    assert_ok(tn_lm_logits(lm, ids, 5, merged, VOCABULARY));
+    tn_lm_free(lm);
+    unlink(path);
+    lm = open_stored_model("gpt2-q8.safetensors");
+    assert_ok(tn_lm_logits(lm, ids, 5, base, VOCABULARY));
+    tn_lm_free(lm);
+    size_t changed = 0;
+    for (size_t i = 0; i < VOCABULARY; i++) {
+        assert_near(merged[i], adapted[i], 1e-3);
+        changed += base[i] > adapted[i] + 0.01 || base[i] < adapted[i] - 0.01;
+    }
+    assert_true(changed > VOCABULARY / 2);
+}
+
 TEST(misuse_of_a_model_is_refused)
 {
     float logits[2 * VOCABULARY];
@@ -124,6 +155,7 @@ int test_lm(void)
         cmocka_unit_test(an_open_model_has_its_configuration_as_properties),
         cmocka_unit_test(a_row_of_logits_depends_only_on_the_ids_up_to_its_own),
         cmocka_unit_test(a_saved_model_is_the_one_that_was_opened_though_its_file_is_gone),
+        cmocka_unit_test(an_adapter_opens_on_its_base_and_is_saved_merged),
         cmocka_unit_test(misuse_of_a_model_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@ from lora import BATCH, CONTEXT, MODELS, RANK, WARMUP_STEPS
 from peft import LoraConfig, get_peft_model
 from training import THREADS
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.utils.logging import disable_progress_bar
 
 
 def make_model(name: str, folder: str) -> None:
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--steps", type=int, default=4)
     args = parser.parse_args()
+    disable_progress_bar()
     if args.make:
         make_model(args.make, args.folder)
     else:

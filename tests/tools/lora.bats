@@ -61,6 +61,7 @@ pairs() {
     train "${TUNE[@]}" --init q4 --force shards
     ckpt-convert -q run/best.safetensors merged.gguf
     ckpt-convert --info merged.gguf | grep -qx $'dtype\tf16'
+    ckpt-convert -q --dtype q4_0 run/best.safetensors merged.gguf 2>&1 | grep 'warning: .*undoes much'
 }
 
 @test "gpt2 and quadtrix have GPT-2's names, and targets choose among them" {
