@@ -78,6 +78,10 @@ tn_status tn_write_file(const char *path, const void *data, size_t size) TN_CHEC
  * if a link leads to another file system. A source that is not there is no error. */
 tn_status tn_move_file(int folder, const char *name, tn_location to) TN_CHECKED;
 
+/* Makes `to` a hard link to a file that is already synced. False if it has to be written instead,
+ * as when that name is taken, or the file system cannot link the two. */
+bool tn_link_file(tn_location from, tn_location to);
+
 /* Gives an open file the mode of `name` in `folder`, with `more_mode` added, and if possible its
  * owner and group. False if there is no such file. */
 bool tn_inherit_access(int fd, int folder, const char *name, unsigned more_mode);

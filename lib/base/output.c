@@ -173,3 +173,9 @@ tn_status tn_move_file(int folder, const char *name, tn_location to)
     TN_TRY(copy_to(output, fd));
     return unlinkat(folder, name, 0) == 0 ? TN_OK : tn_fail_errno("%s: cannot replace", to.path);
 }
+
+bool tn_link_file(tn_location from, tn_location to)
+{
+    return linkat(from.folder, from.name, to.folder, to.name, AT_SYMLINK_FOLLOW) == 0 &&
+           tn_sync_folder(to.folder, to.path) == TN_OK;
+}

@@ -5,14 +5,13 @@
  * loop cannot end before the task is reported as finished. */
 #include "base/pool.h"
 
+#include "base/background.h"
 #include "base/float_mode.h"
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/waiting.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -20,8 +19,8 @@
 
 enum {
     LINE = 128, /* bytes that cores pass to each other as one */
-    STACK_BYTES = 1 << 20,
-    ADDRESS_SPACE_PER_THREAD = 16 * STACK_BYTES, /* so that stacks leave most of `ulimit -v` free */
+    /* So that stacks leave most of `ulimit -v` free. */
+    ADDRESS_SPACE_PER_THREAD = 16 * TN_THREAD_STACK_BYTES,
 };
 
 typedef struct pool_thread {
@@ -128,35 +127,14 @@ void tn_pool_run(tn_pool *pool, tn_pool_task *task, void *context, size_t count)
         atomic_store(&pool->caller_lost_seconds, lost_seconds);
 }
 
-/* Signals from outside are for the program's own threads. Those that a thread brings on itself
- * must act in a task as they would in the caller. */
-static void block_outside_signals(sigset_t *previous)
-{
-    static const int own[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP, SIGSYS,
-                              SIGABRT, SIGPIPE, SIGXFSZ, SIGTTOU, SIGPROF};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < TN_COUNT(own); i++)
-        sigdelset(&blocked, own[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, previous);
-}
-
 static void start_workers(tn_pool *pool, int threads)
 {
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigset_t previous;
-    block_outside_signals(&previous);
     for (; pool->count < threads; pool->count++) {
         pool_thread *worker = &pool->threads[pool->count];
         worker->pool = pool;
-        if (pthread_create(&worker->handle, &attributes, run_worker, worker) != 0)
+        if (!tn_start_thread(&worker->handle, run_worker, worker))
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 tn_status tn_pool_create(int threads, tn_pool **result)

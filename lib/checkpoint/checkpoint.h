@@ -44,8 +44,10 @@ typedef struct tn_checkpoint_contents {
 
 /* Replaces the file only once the new one is whole and synced. */
 tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents) TN_CHECKED;
-tn_status tn_checkpoint_save_at(tn_location file,
-                                const tn_checkpoint_contents *contents) TN_CHECKED;
+
+/* Reads all of the contents, and leaves the output for the caller to commit and free. */
+tn_status tn_checkpoint_write(tn_location file, const tn_checkpoint_contents *contents,
+                              tn_output **output) TN_CHECKED;
 
 typedef struct tn_checkpoint tn_checkpoint;
 

@@ -154,7 +154,8 @@ static tn_status write_parameters(tn_output *output, const tn_checkpoint_content
     return TN_OK;
 }
 
-tn_status tn_checkpoint_save_at(tn_location file, const tn_checkpoint_contents *contents)
+tn_status tn_checkpoint_write(tn_location file, const tn_checkpoint_contents *contents,
+                              tn_output **result)
 {
     TN_SCOPED(tn_buffer) header = {0};
     TN_SCOPED(tn_buffer) checksums = {0};
@@ -170,12 +171,15 @@ tn_status tn_checkpoint_save_at(tn_location file, const tn_checkpoint_contents *
     }
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));
-    if (contents->model->file)
+    if (contents->model->file && contents->model->lora.rank == 0) /* an adapter has none of it */
         TN_TRY(tn_mapping_check(contents->model->file, contents->model->file_path));
-    return tn_output_commit(output);
+    *result = TN_TAKE(output);
+    return TN_OK;
 }
 
 tn_status tn_checkpoint_save(const char *path, const tn_checkpoint_contents *contents)
 {
-    return tn_checkpoint_save_at((tn_location){AT_FDCWD, path, path}, contents);
+    TN_OWNED(tn_output) *output = NULL;
+    TN_TRY(tn_checkpoint_write((tn_location){AT_FDCWD, path, path}, contents, &output));
+    return tn_output_commit(output);
 }

@@ -3,9 +3,9 @@
  * only be a pause. */
 #include "train/clock.h"
 
+#include "base/background.h"
 #include "base/host.h"
 
-#include <signal.h>
 #include <time.h>
 
 static const struct timespec TICK = {.tv_nsec = 25000000};
@@ -38,14 +38,9 @@ void tn_clock_start(tn_clock *clock, double seconds, bool skips_pauses)
     *clock = (tn_clock){seconds, tn_seconds(), .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!skips_pauses)
         return;
-    /* The program's signals are not for this thread. */
-    sigset_t all, usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
     pthread_mutex_lock(&clock->lock);
-    clock->has_ticker = pthread_create(&clock->ticker, NULL, tick, clock) == 0;
+    clock->has_ticker = tn_start_thread(&clock->ticker, tick, clock);
     pthread_mutex_unlock(&clock->lock);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
 }
 
 void tn_clock_release(tn_clock *clock)

@@ -280,8 +280,11 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check sto
     step_totals totals = {0};
     bool is_stopped = false;
     TN_TRY(find_gradient(learner, stop, &loss_scale, &totals, &is_stopped));
+    TN_TRY(tn_background_wait(&learner->saving));
     if (is_stopped)
         return TN_OK;
+    if (learner->model->file) /* a frozen base: what has been learnt so far can still be saved */
+        TN_TRY(tn_mapping_check(learner->model->file, learner->model->file_path));
     learner->is_unsound = true;
     learner->step++;
     double lr_scale = tn_lr_scale(learner->plan, learner->step, seconds);

@@ -4,6 +4,7 @@
 #ifndef TRAIN_LEARNER_H
 #define TRAIN_LEARNER_H
 
+#include "base/background.h"
 #include "model/runner.h"
 #include "train/exchange.h"
 #include "train/loader.h"
@@ -20,6 +21,9 @@ typedef struct tn_learner {
     tn_exchange exchange;
     tn_optimizer optimizer;
     tn_loader loader;
+    /* A save may be reading the model, the moments and the counts below. A step leaves them alone
+     * until it has its gradient and has waited for this. */
+    tn_background saving;
     uint64_t step, tokens; /* done so far, by all processes */
     bool is_unsound;       /* the weights have diverged, or a failure left them half updated */
     tn_truncation_count

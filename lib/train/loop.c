@@ -11,6 +11,10 @@
  * resuming. So it leaves no trace in the finished run. A failure is such a stop, unless it has left
  * the weights unsound. A new run also saves with its first best, which is pending until then.
  *
+ * Saving copies nothing. On a CPU, a thread writes a step's files while the next step finds its
+ * gradient, and the update waits for that thread. So a failure is known while the weights are still
+ * there to be saved again. Only the sync and rename of `last` may take longer, on any device.
+ *
  * Every process of a job runs this loop, and takes the same branches: they go by the leader's clock
  * and files, and stop together. Only the leader has a log. */
 #include "train/loop.h"
@@ -22,6 +26,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* A file of weights that this process has written, to which an equal one can be linked. */
+typedef struct written_weights {
+    uint64_t step;
+    char name[48];
+} written_weights;
+
 typedef struct training_loop {
     tn_trainer *trainer;
     tn_learner *learner;
@@ -29,12 +39,19 @@ typedef struct training_loop {
     tn_run_folder *folder;
     tn_log *log;
     tn_clock *clock;
-    tn_log_row row;       /* of the latest step */
-    uint64_t saved_step;  /* that last.safetensors has, or 0 */
-    bool is_over;         /* every step has been taken */
-    bool is_validated;    /* the latest step was */
-    bool owes_validation; /* the latest step's was cut short */
-    bool owes_row;        /* the latest step's is not in the log yet */
+    tn_log_row row;                      /* of the latest step */
+    tn_best best;                        /* that best.safetensors has */
+    uint64_t saved_step;                 /* that last.safetensors has or is about to have, or 0 */
+    bool goes_on;                        /* another step follows */
+    bool is_over;                        /* every step has been taken */
+    bool is_validated;                   /* the latest step was */
+    bool owes_validation;                /* the latest step's was cut short */
+    bool owes_best, owes_row, owes_save; /* what the latest step has yet to write */
+    written_weights with_loss, without_loss;
+
+    tn_background committing;
+    tn_output *new_last;     /* which that commits */
+    uint64_t committed_step; /* the saved_step if it fails */
 } training_loop;
 
 bool tn_is_over(const tn_plan *plan, uint64_t step, double seconds)
@@ -83,9 +100,18 @@ static bool is_validation_due(const training_loop *loop)
     return interval > 0 && (loop->is_over || is_due(loop->learner->step, interval));
 }
 
-static tn_status save_weights(const training_loop *loop, const char *path, double val_loss)
+static tn_status save_weights(training_loop *loop, const char *path, double val_loss)
 {
-    return tn_save_weights(loop->learner, tn_run_folder_place(loop->folder, path), val_loss);
+    uint64_t step = loop->learner->step;
+    tn_location file = tn_run_folder_place(loop->folder, path);
+    written_weights *equal = isnan(val_loss) ? &loop->without_loss : &loop->with_loss;
+    bool is_linked = loop->log && *equal->name && equal->step == step &&
+                     tn_link_file(tn_run_folder_place(loop->folder, equal->name), file);
+    if (!is_linked)
+        TN_TRY(tn_save_weights(loop->learner, file, val_loss));
+    equal->step = step;
+    snprintf(equal->name, sizeof equal->name, "%s", file.name);
+    return TN_OK;
 }
 
 /* All learn whether the leader could write it, before they take it for the best. */
@@ -94,20 +120,21 @@ static tn_status save_best(training_loop *loop, double val_loss)
     TN_TRY(save_weights(loop, loop->folder->best, val_loss));
     loop->folder->keeps_pending |= loop->learner->step > 0;
     TN_TRY(tn_ranks_barrier(loop->learner->ranks));
-    loop->trainer->best = (tn_best){loop->learner->step, isnan(val_loss) ? INFINITY : val_loss};
+    loop->best = (tn_best){loop->learner->step, isnan(val_loss) ? INFINITY : val_loss};
+    loop->owes_best = false;
     return TN_OK;
 }
 
-/* The row gets its validation only once any new best is saved. If not, resuming makes up for it. */
 static tn_status validate(training_loop *loop, tn_log_row *row)
 {
     tn_log_row validated = *row;
     tn_stop_check stop = {is_asked_to_stop, loop->trainer};
     TN_TRY(tn_learner_validate(loop->learner, stop, &validated));
     TN_TRY(poll_for_stop(loop->trainer));
-    if (validated.val_loss < loop->trainer->best.val_loss)
-        TN_TRY(save_best(loop, validated.val_loss));
     *row = validated;
+    loop->owes_best = row->val_loss < loop->best.val_loss;
+    if (loop->owes_best)
+        loop->trainer->best = (tn_best){loop->learner->step, row->val_loss};
     loop->is_validated = !isnan(row->val_loss);
     loop->owes_validation = !loop->is_validated && loop->trainer->stop_code > 0;
     return TN_OK;
@@ -115,10 +142,10 @@ static tn_status validate(training_loop *loop, tn_log_row *row)
 
 static tn_status save_best_if_unmeasured(training_loop *loop)
 {
-    return isfinite(loop->trainer->best.val_loss) ? TN_OK : save_best(loop, NAN);
+    return isfinite(loop->best.val_loss) ? TN_OK : save_best(loop, NAN);
 }
 
-static tn_status keep_weights(const training_loop *loop)
+static tn_status keep_weights(training_loop *loop)
 {
     TN_FREED char *path = NULL;
     TN_TRY(tn_run_folder_step_path(loop->folder, loop->learner->step, &path));
@@ -132,25 +159,38 @@ static bool is_save_planned(const training_loop *loop)
     return loop->is_over || is_due(loop->learner->step, loop->recipe->save_every);
 }
 
-/* The weights must be sound, and best.safetensors this run's, for this to replace anything. */
-static tn_status prepare_to_save(training_loop *loop)
-{
-    TN_TRY(tn_learner_check_weights(loop->learner));
-    return save_best_if_unmeasured(loop);
-}
-
-static tn_status save_side_files(const training_loop *loop)
+static tn_status save_side_files(training_loop *loop)
 {
     if (loop->log)
         TN_TRY(tn_log_sync(loop->log));
     return is_save_planned(loop) && loop->recipe->keep > 0 ? keep_weights(loop) : TN_OK;
 }
 
+static tn_status commit_last(void *state)
+{
+    training_loop *loop = state;
+    TN_OWNED(tn_output) *output = TN_TAKE(loop->new_last);
+    return output ? tn_output_commit(output) : TN_OK;
+}
+
+static tn_status await_commit(training_loop *loop)
+{
+    tn_status status = tn_background_wait(&loop->committing);
+    if (status != TN_OK)
+        loop->saved_step = loop->committed_step;
+    return status;
+}
+
 static tn_status save_last(training_loop *loop)
 {
     tn_run_folder *folder = loop->folder;
-    TN_TRY(tn_save_state(loop->learner, tn_run_folder_place(folder, folder->last),
-                         loop->trainer->notes));
+    TN_TRY(tn_write_state(loop->learner, tn_run_folder_place(folder, folder->last),
+                          loop->trainer->notes, &loop->new_last));
+    loop->committed_step = loop->saved_step;
+    if (loop->new_last && loop->goes_on && !folder->is_pending)
+        tn_background_start(&loop->committing, commit_last, loop);
+    else
+        TN_TRY(commit_last(loop));
     if (folder->is_pending) {
         TN_TRY(tn_run_folder_take_over(folder));
         TN_TRY(tn_log_reopen(loop->log, tn_run_folder_place(folder, folder->log)));
@@ -160,11 +200,39 @@ static tn_status save_last(training_loop *loop)
     return TN_OK;
 }
 
-static tn_status save(training_loop *loop)
+static tn_status append_row(training_loop *loop, const tn_log_row *row)
 {
-    TN_TRY(prepare_to_save(loop));
+    if (loop->log)
+        TN_TRY(tn_log_append(loop->log, row));
+    loop->owes_row = false;
+    return TN_OK;
+}
+
+/* best.safetensors must be this run's for `last` to replace anything. */
+static tn_status write_owed_files(void *state)
+{
+    training_loop *loop = state;
+    if (loop->owes_best)
+        TN_TRY(save_best(loop, loop->row.val_loss));
+    if (loop->owes_row)
+        TN_TRY(append_row(loop, &loop->row));
+    if (!loop->owes_save)
+        return TN_OK;
+    TN_TRY(save_best_if_unmeasured(loop));
+    TN_TRY(await_commit(loop));
     TN_TRY(save_side_files(loop));
     return save_last(loop);
+}
+
+/* Only one thread can talk to a GPU, or to the other processes. */
+static tn_status save(training_loop *loop)
+{
+    tn_learner *learner = loop->learner;
+    TN_TRY(tn_learner_check_weights(learner));
+    if (!loop->goes_on || !learner->model->device->is_host || learner->ranks->launcher)
+        return write_owed_files(loop);
+    tn_background_start(&learner->saving, write_owed_files, loop);
+    return TN_OK;
 }
 
 static void publish(tn_trainer *trainer, const tn_log_row *row)
@@ -173,12 +241,12 @@ static void publish(tn_trainer *trainer, const tn_log_row *row)
     tn_trainer_notify(trainer, TN_TRAINER_LOG_ROW);
 }
 
+/* The log gets a validation only once its new best is saved. If not, resuming makes up for it. */
 static tn_status record(training_loop *loop, tn_log_row *row)
 {
     row->seconds = elapsed(loop);
-    if (loop->log)
-        TN_TRY(tn_log_append(loop->log, row));
-    loop->owes_row = false;
+    if (!loop->owes_best)
+        TN_TRY(append_row(loop, row));
     publish(loop->trainer, row);
     return TN_OK;
 }
@@ -195,6 +263,8 @@ static tn_status validate_before_steps(training_loop *loop)
     TN_TRY(validate(loop, &row));
     if (isnan(row.val_loss))
         return TN_OK;
+    if (loop->owes_best)
+        TN_TRY(save_best(loop, row.val_loss));
     if (row.step == 0)
         return record(loop, &row);
     publish(loop->trainer, &row);
@@ -207,14 +277,17 @@ static bool may_go_on(const training_loop *loop)
            loop->trainer->stop_code == 0;
 }
 
-static tn_status take_step(training_loop *loop, bool *goes_on)
+static tn_status take_step(training_loop *loop)
 {
     tn_learner *learner = loop->learner;
     uint64_t before = learner->step;
     double seconds;
     TN_TRY(common_time(loop, &seconds));
-    TN_TRY(tn_learner_step(learner, seconds, (tn_stop_check){is_asked_to_stop, loop->trainer},
-                           &loop->row));
+    tn_stop_check stop = {is_asked_to_stop, loop->trainer};
+    tn_status status = tn_learner_step(learner, seconds, stop, &loop->row);
+    TN_TRY(tn_background_wait(&learner->saving));
+    TN_TRY(status);
+    loop->trainer->best = loop->best;
     if (learner->step > before) {
         loop->owes_row = true;
         loop->is_validated = false;
@@ -225,27 +298,38 @@ static tn_status take_step(training_loop *loop, bool *goes_on)
         TN_TRY(record(loop, &loop->row));
     }
 
+    if (!loop->committing.is_running)
+        TN_TRY(await_commit(loop));
     TN_TRY(poll_for_stop(loop->trainer));
-    *goes_on = may_go_on(loop);
+    loop->goes_on = may_go_on(loop);
     bool has_first_best = loop->saved_step == 0 && loop->is_validated;
-    bool must_save = is_save_planned(loop) || has_first_best || !*goes_on;
-    return must_save && learner->step > loop->saved_step ? save(loop) : TN_OK;
+    loop->owes_save = (is_save_planned(loop) || has_first_best || !loop->goes_on) &&
+                      learner->step > loop->saved_step;
+    return loop->owes_best || loop->owes_save ? save(loop) : TN_OK;
+}
+
+static tn_status save_final(training_loop *loop)
+{
+    bool has_loss = loop->trainer->final_is_like_best && loop->best.step == loop->learner->step &&
+                    isfinite(loop->best.val_loss);
+    return save_weights(loop, loop->folder->final, has_loss ? loop->best.val_loss : NAN);
 }
 
 static tn_status take_steps(training_loop *loop)
 {
     TN_TRY(validate_before_steps(loop));
     TN_TRY(poll_for_stop(loop->trainer));
-    bool goes_on = may_go_on(loop);
-    if (!goes_on && loop->learner->step > 0)
+    loop->goes_on = may_go_on(loop);
+    if (!loop->goes_on && loop->learner->step > 0)
         TN_TRY(save_best_if_unmeasured(loop));
     if (loop->is_over && loop->recipe->keep > 0)
         TN_TRY(keep_weights(loop));
-    while (goes_on)
-        TN_TRY(take_step(loop, &goes_on));
+    while (loop->goes_on)
+        TN_TRY(take_step(loop));
+    TN_TRY(await_commit(loop));
     if (!loop->is_over || loop->owes_validation)
         return TN_OK;
-    TN_TRY(save_weights(loop, loop->folder->final, NAN));
+    TN_TRY(save_final(loop));
     loop->trainer->is_finished = true;
     return TN_OK;
 }
@@ -257,7 +341,11 @@ static tn_status save_if_sound(training_loop *loop)
     TN_TRY(tn_ranks_max(loop->learner->ranks, &is_unsound));
     if (is_unsound > 0 || loop->learner->step == loop->saved_step)
         return TN_OK;
-    TN_TRY(prepare_to_save(loop));
+    TN_TRY(tn_learner_check_weights(loop->learner));
+    if (loop->owes_best)
+        loop->row.val_loss = loop->row.train_eval_loss = NAN;
+    TN_TRY(save_best_if_unmeasured(loop));
+    loop->owes_best = loop->goes_on = false;
     tn_status ignored __attribute__((unused)) = loop->owes_row ? record(loop, &loop->row) : TN_OK;
     ignored = save_side_files(loop);
     return save_last(loop);
@@ -267,10 +355,12 @@ static tn_status save_if_sound(training_loop *loop)
 static tn_status save_after_failure(training_loop *loop, tn_status status)
 {
     tn_ranks *ranks = loop->learner->ranks;
-    if (!tn_ranks_recover(ranks, &status))
-        return status;
+    bool can_save = tn_ranks_recover(ranks, &status);
     char cause[2048];
     snprintf(cause, sizeof cause, "%s", tn_error_message());
+    tn_status ignored __attribute__((unused)) = await_commit(loop);
+    if (!can_save || tn_ranks_broadcast(ranks, &loop->saved_step, sizeof loop->saved_step) != TN_OK)
+        return tn_fail(status, "%s", cause);
     uint64_t before = loop->saved_step;
     bool has_moved;
     if (save_if_sound(loop) == TN_OK && loop->saved_step > before)
@@ -294,6 +384,7 @@ static tn_status run_loop(tn_trainer *trainer, tn_log *log, bool *is_validated)
                           .folder = &trainer->folder,
                           .log = log,
                           .clock = &clock,
+                          .best = trainer->best,
                           .saved_step = learner->step,
                           .is_over = tn_is_over(&trainer->plan, learner->step, mark.seconds),
                           .is_validated = learner->step > 0 && !mark.lacks_validation};
@@ -302,7 +393,10 @@ static tn_status run_loop(tn_trainer *trainer, tn_log *log, bool *is_validated)
     if (status == TN_OK)
         status = poll_for_stop(trainer);
     *is_validated = loop.is_validated;
-    return status == TN_OK ? TN_OK : save_after_failure(&loop, status);
+    if (status != TN_OK)
+        status = save_after_failure(&loop, status);
+    trainer->best = loop.best;
+    return status;
 }
 
 static tn_status open_files(tn_trainer *trainer, tn_log **log)

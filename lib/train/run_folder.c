@@ -215,9 +215,12 @@ bool tn_run_folder_owns(const tn_run_folder *folder, const char *path)
     uint64_t step;
     bool is_step = parse_step_name(name, &step);
     char *inner = strrchr(file, '/');
-    if (is_step && strcmp(file, home) != 0 && inner && strcmp(inner + 1, FINISHED) == 0)
+    if (strcmp(file, home) != 0 && inner &&
+        (strcmp(inner + 1, FINISHED) == 0 || strcmp(inner + 1, TN_RUN_PENDING) == 0))
         *inner = '\0';
-    return (is_step || strcmp(name, TN_RUN_FINAL) == 0) && strcmp(*file ? file : "/", home) == 0;
+    bool is_checkpoint =
+        is_step || strcmp(name, TN_RUN_FINAL) == 0 || strcmp(name, TN_RUN_BEST) == 0;
+    return is_checkpoint && strcmp(*file ? file : "/", home) == 0;
 }
 
 tn_status tn_run_folder_earlier_end(const tn_run_folder *folder, uint64_t *step)
@@ -344,6 +347,8 @@ tn_status tn_run_folder_resume(tn_run_folder *folder, const char *config_name, t
         if (renameat(folder->fd, TN_RUN_FINAL, finished, name_of_step(step).text) != 0)
             return tn_fail_errno("%s: cannot move", folder->final);
         TN_TRY(tn_sync_folder(finished, folder->path));
+        /* A rename between two links to one file leaves both. */
+        TN_TRY(remove_file(folder, folder->fd, TN_RUN_FINAL));
     }
     TN_TRY(install(folder, folder->fd, config_name, config));
     return prune(folder, folder->fd, step, UINT64_MAX);

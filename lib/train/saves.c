@@ -56,7 +56,9 @@ tn_status tn_save_weights(tn_learner *learner, tn_location file, double val_loss
     tn_note notes[] = {{"step", step.text}, {"val-loss", loss.text}};
     tn_checkpoint_contents contents = {learner->model, learner->data->vocab, notes,
                                        isnan(val_loss) ? 1 : 2, .base = learner->base};
-    return tn_checkpoint_save_at(file, &contents);
+    TN_OWNED(tn_output) *output = NULL;
+    TN_TRY(tn_checkpoint_write(file, &contents, &output));
+    return tn_output_commit(output);
 }
 
 tn_status tn_read_best(const char *path, bool verifies, tn_best *best)
@@ -92,7 +94,8 @@ static tn_state whole_moment(const tn_learner *learner, size_t index)
     return moment;
 }
 
-static tn_status write_state(tn_learner *learner, tn_location file, tn_notes settings)
+static tn_status write_state(tn_learner *learner, tn_location file, tn_notes settings,
+                             tn_output **output)
 {
     tn_state moments[] = {whole_moment(learner, 0), whole_moment(learner, 1)};
     number_text step = decimal(learner->step);
@@ -119,14 +122,15 @@ static tn_status write_state(tn_learner *learner, tn_location file, tn_notes set
         .context = learner,
         .base = learner->base,
     };
-    return tn_checkpoint_save_at(file, &contents);
+    return tn_checkpoint_write(file, &contents, output);
 }
 
-tn_status tn_save_state(tn_learner *learner, tn_location file, tn_notes settings)
+tn_status tn_write_state(tn_learner *learner, tn_location file, tn_notes settings,
+                         tn_output **output)
 {
     TN_TRY(tn_exchange_masters(&learner->exchange));
     if (tn_ranks_leads(learner->ranks))
-        return write_state(learner, file, settings);
+        return write_state(learner, file, settings, output);
     for (size_t i = 0; learner->exchange.is_sharded && i < learner->optimizer.moment_count; i++)
         TN_TRY(gather_moment(learner, i));
     return TN_OK;

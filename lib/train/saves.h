@@ -26,10 +26,11 @@ typedef struct tn_best {
  * replaced; one that cannot be read is a failure. Only with `verifies` is all of it read. */
 tn_status tn_read_best(const char *path, bool verifies, tn_best *best) TN_CHECKED;
 
-/* All that resuming needs, and the caller's `settings`. */
-tn_status tn_save_state(tn_learner *learner, tn_location file, tn_notes settings) TN_CHECKED;
+/* All that resuming needs, and the caller's `settings`. The leader gets an output to commit. */
+tn_status tn_write_state(tn_learner *learner, tn_location file, tn_notes settings,
+                         tn_output **output) TN_CHECKED;
 
-/* These read what tn_save_state wrote. `path` is for messages. */
+/* These read what tn_write_state wrote. `path` is for messages. */
 tn_status tn_saved_progress(const tn_checkpoint *saved, const char *path,
                             tn_log_row *row) TN_CHECKED;
 tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path,

@@ -67,6 +67,30 @@ teardown() {
     each_failure begin resumes train "${options[@]}"
 }
 
+@test "with too few threads to be had, the tools give the same results" {
+    # limited THREADS COMMAND...: it must have been refused one.
+    limited() {
+        THREAD_LIMIT=$1 FAILED_MARK=refused LD_PRELOAD=$BUILD/tests/failing.so "${@:2}" 2>said
+        rm refused
+        [[ ! -s said ]]
+    }
+    options=("${TINY[@]}" --steps 6 --save-every 2 --eval-every 3 --force shards)
+    prose 400000 >text
+    tok --threads 1 text >ids
+    model=$(train "${options[@]}" --threads 1 -o whole)
+    sample -q --threads 1 --seed 1 -n 20 "$model" >sampled
+    for threads in 0 2; do
+        limited $threads tok --threads 4 text >output
+        cmp ids output
+        limited $threads sample -q --threads 4 --seed 1 -n 20 "$model" >output
+        cmp sampled output
+        limited $threads train "${options[@]}" --threads 4
+        same_run whole run
+    done
+    limited 0 train "${TINY[@]}" --threads 1 --time 0.05 -o timed shards
+    [[ -e timed/final.safetensors ]]
+}
+
 @test "sample, chat and ckpt-eval say why they failed" {
     tiny --steps 1 shards
     printf 'the king\nof\n' >input

@@ -1,9 +1,11 @@
 /* Preloaded into a tool, makes one of lmpipe's own allocations or writes fail: the one numbered
  * FAIL_AT, from 1. It then creates the file FAILED_MARK. Calls from other libraries all succeed.
- * With ON_CHANGE set, only changes to files count; if it is "kill", SIGKILL comes instead. */
+ * With ON_CHANGE set, only changes to files count; if it is "kill", SIGKILL comes instead.
+ * With THREAD_LIMIT set, only so many threads can ever be started, and then FAILED_MARK is made. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -68,8 +70,19 @@ ssize_t write(int fd, const void *data, size_t size)
     return fd != STDERR_FILENO && DOOMED(ENOSPC) ? -1 : REAL(write)(fd, data, size);
 }
 
+/* With HELD_SYNC set, a sync of that file waits until there is a file called "released". */
+static void hold_sync(int fd)
+{
+    const char *name = getenv("HELD_SYNC");
+    struct stat held, synced;
+    while (name && stat(name, &held) == 0 && fstat(fd, &synced) == 0 &&
+           held.st_ino == synced.st_ino && access("released", F_OK) != 0)
+        usleep(10000);
+}
+
 int fsync(int fd)
 {
+    hold_sync(fd);
     return DOOMED(ENOSPC) ? -1 : REAL(fsync)(fd);
 }
 
@@ -96,6 +109,24 @@ int mkdirat(int folder, const char *name, mode_t mode)
 int unlinkat(int folder, const char *name, int flags)
 {
     return DOOMED(ENOSPC) ? -1 : REAL(unlinkat)(folder, name, flags);
+}
+
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
+{
+    return DOOMED(ENOSPC) ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);
+}
+
+/* As `ulimit -u` does, which cannot be tested itself: it counts all of a user's processes, and does
+ * not bind root. */
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                   void *argument)
+{
+    static atomic_long started;
+    const char *limit = getenv("THREAD_LIMIT"), *mark = getenv("FAILED_MARK");
+    if (!limit || !mark || started++ < strtol(limit, NULL, 10))
+        return REAL(pthread_create)(thread, attributes, run, argument);
+    close(open(mark, O_WRONLY | O_CREAT, 0600));
+    return EAGAIN;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -160,6 +160,57 @@ saved_its_last_step() {
     cmp earlier run/finished/step-00000002.safetensors
 }
 
+@test "equal checkpoints are one file, and replacing one leaves the others" {
+    tiny --steps 2 --keep 1 --eval-every 0 shards
+    [[ run/final.safetensors -ef run/best.safetensors ]]
+    [[ run/final.safetensors -ef run/step-00000002.safetensors ]]
+    cp run/final.safetensors earlier
+    train -q --resume --steps 4
+    cmp earlier run/finished/step-00000002.safetensors
+    [[ $(note step run/best.safetensors) == 4 ]]
+}
+
+@test "a fine-tune that ends at its best keeps one copy, and has the same bytes if resumed" {
+    options=(-q --init "$(tiny --steps 2 -o base shards)" --steps 4 --eval-every 2 --keep 1 shards)
+    train "${options[@]}" -o whole
+    [[ whole/final.safetensors -ef whole/best.safetensors ]]
+    [[ ! base/final.safetensors -ef base/best.safetensors ]]
+    train "${options[@]}" --stop-after 3
+    train -q --resume
+    same_run whole run
+    rm run/final.safetensors
+    train -q --resume
+    same_run whole run
+}
+
+@test "a longer run is not complete, even if its final weights were set aside before" {
+    tiny --steps 2 shards
+    mkdir run/finished
+    ln run/final.safetensors run/finished/step-00000002.safetensors
+    train -q --resume --steps 9 --stop-after 3
+    [[ ! -e run/final.safetensors && -e run/finished/step-00000002.safetensors ]]
+}
+
+@test "weights that a dead run left pending are not replaced by their own adapter" {
+    mkdir -p run/pending
+    cp "$(tiny --steps 1 -o base shards)" run/pending
+    fails 2 'would be removed with the run' train --init run/pending/best.safetensors --lora 2 --steps 1 shards
+    cmp base/best.safetensors run/pending/best.safetensors
+}
+
+@test "a base that changes under a LoRA run ends it only once the adapter is saved" {
+    base=$(tiny --steps 1 -o base shards)
+    train -q --device cpu --init "$base" --lora 2 "${ENDLESS[@]}" shards >out 2>err 3>&- &
+    running=$!
+    await has_rows run 1
+    touch "$base"
+    await test -e run/last.safetensors
+    ends_with 1
+    grep -q 'changed while in use.*; saved at step' err
+    saved_its_last_step run
+    train -q --resume --stop-after $(($(note step run/last.safetensors) + 1))
+}
+
 @test "the printed path comes with a warning when it is a stale model" {
     warns() {
         fails 0 "^train: warning: $1/best.safetensors: is from step $2" "${@:3}"
