@@ -345,6 +345,8 @@ tn_status conversation_read(conversation *talk, const tn_json *record, tn_span s
     const char *key = layout_key(record);
     const tn_json *start = key ? json_at(record, key) : record;
     bool is_exchange = key && (strcmp(key, "instruction") == 0 || strcmp(key, "prompt") == 0);
+    if (!is_exchange && json_is_string(start))
+        return tn_fail(TN_ERROR_DATA, "\"%s\" is a string, not a list; save the data as JSON", key);
     if (!is_exchange && json_array_size(start) == 0)
         return tn_fail(TN_ERROR_DATA, "a conversation needs a list of \"messages\" or "
                                       "\"conversations\", a \"prompt\" or an \"instruction\"");

@@ -69,6 +69,9 @@ static tn_status prepare_conversations(const tn_tokenizer *tokenizer, tn_documen
     if (tokenizer->chat && !formats[TN_USER].texts)
         reader->records.is_list_item = conversation_is_message;
     const tn_json *names = formats[TN_SYSTEM].names;
+    if (formats[TN_ASSISTANT].texts && json_array_size(formats[TN_USER].names) == 0 &&
+        json_array_size(formats[TN_ASSISTANT].names) == 0 && json_array_size(names) == 0)
+        return tn_fail_usage("`user` and `assistant` name no field; write one as {name}");
     for (size_t i = 0; i < json_array_size(names); i++)
         TN_TRY(conversation_excuse(&reader->talk, json_span(json_array_get(names, i)).data));
     return TN_OK;

@@ -92,6 +92,7 @@ means() {
     refused '[{"role": "user", "content": [{"type": "image_url"}]}]' "message 1: .*'image_url'"
     refused '{"instruction": "I", "output": "O", "history": [["Q"]]}' '"history": item 1 is not a pair'
     refused '{"instruction": "I", "output": null}' '"output" is not a string'
+    refused '{"messages": "[]"}' '"messages" is a string, not a list'
     refused '{"prompt": "Q"}' 'there is no "completion"'
     refused '{"question": "Q", "answer": "A"}' '.*name other fields in --user and --assistant'
     refused 'question,answer' '.*for a table, use --records csv'
@@ -125,6 +126,7 @@ means() {
 @test "a format's faults are named" {
     fails 2 '--user needs --chat' tok --user '{a}' --assistant '{b}'
     fails 2 '--user and --assistant each need the other' tok --ids --chat --user '{a}'
+    fails 2 'name no field; write one as \{name\}' tok --ids --chat --user text --assistant label
     for format in '{a' 'a}' '{}' '{"a": 1}'; do
         fails 2 '^tok: --assistant: .* for a brace, write \{\{ or \}\}' \
             tok --ids --chat --user Q --assistant "$format"
