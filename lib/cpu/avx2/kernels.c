@@ -61,6 +61,20 @@ INLINE integers cells_of_bytes(const char *bytes)
     return (integers)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)bytes));
 }
 
+INLINE integers nibbles_of_group(const char *blocks)
+{
+    return (integers)_mm256_loadu2_m128i((const __m128i_u *)(blocks + 20),
+                                         (const __m128i_u *)(blocks + 2));
+}
+
+/* The second scale is element 1 of a load from byte 16, so one blend brings the two together. */
+INLINE halves scales_of_group(const char *blocks)
+{
+    __m128i both = _mm_blend_epi16(_mm_loadu_si128((const __m128i_u *)blocks),
+                                   _mm_loadu_si128((const __m128i_u *)(blocks + 16)), 2);
+    return (halves)_mm_shuffle_epi8(both, _mm_set_epi64x(0x0302030203020302, 0x0100010001000100));
+}
+
 INLINE integers multiply_pairs(integers a, integers b, integers sum)
 {
     return sum + (integers)_mm256_madd_epi16((__m256i)a, (__m256i)b);

@@ -79,6 +79,27 @@ INLINE integers cells_of_nibbles(const char *bytes, size_t part)
     return (integers)_mm512_permutexvar_epi16((__m512i)(twice >> shifts), (__m512i)table);
 }
 
+/* They start at bytes 2, 20, 38 and 56: on whole lanes of a load from byte 2, or of one from 8. */
+INLINE integers nibbles_of_group(const char *blocks)
+{
+    integers even, odd;
+    memcpy(&even, blocks + 2, sizeof even);
+    memcpy(&odd, blocks + 8, sizeof odd);
+    return SHUFFLE(even, odd, 0, 1, 2, 3, 19, 20, 21, 22, 9, 10, 11, 12, 28, 29, 30, 31);
+}
+
+INLINE halves scales_of_group(const char *blocks)
+{
+    uint16_t places
+        __attribute__((vector_size(64))) = {0, 0, 0, 0, 9, 9, 9, 9, 18, 18, 18, 18, 27, 27, 27, 27};
+    __m512i all;
+    halves scales;
+    memcpy(&all, blocks, sizeof all);
+    all = _mm512_permutexvar_epi16((__m512i)places, all);
+    memcpy(&scales, &all, sizeof scales);
+    return scales;
+}
+
 /* A perfect shuffle of the 256 elements rotates the 8 bits of their index by one. Four of them
  * exchange the row's bits with the column's. */
 INLINE void transpose(vector square[LANES])

@@ -28,6 +28,20 @@ INLINE vector from_bf16(halves a)
     return (vector)(__builtin_convertvector(a, words) << 16);
 }
 
+INLINE integers nibbles_of_group(const char *blocks)
+{
+    integers nibbles;
+    memcpy(&nibbles, blocks + 2, sizeof nibbles);
+    return nibbles;
+}
+
+INLINE halves scales_of_group(const char *blocks)
+{
+    uint16_t scale;
+    memcpy(&scale, blocks, sizeof scale);
+    return (halves){0} + scale;
+}
+
 INLINE void transpose(vector square[LANES])
 {
     vector a = SHUFFLE(square[0], square[2], 0, 4, 1, 5);
