@@ -238,8 +238,8 @@ tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *
         TN_TRY(checkpoint_find(checkpoint->file, NULL, parameter, &numbers));
         TN_TRY(tn_model_set(model, parameter, tn_whole_value(parameter, numbers)));
         if (!parameter->trains && model->device->is_host) {
-            model->file = checkpoint->mapped.mapping;
-            model->file_path = checkpoint->mapped.path;
+            model->files = &checkpoint->mapped;
+            model->file_count = 1;
         }
     }
     return tn_mapping_check(&file->file, file->path);

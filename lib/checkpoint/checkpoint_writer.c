@@ -171,8 +171,8 @@ tn_status tn_checkpoint_write(tn_location file, const tn_checkpoint_contents *co
     }
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));
-    if (contents->model->file && contents->model->lora.rank == 0) /* an adapter has none of it */
-        TN_TRY(tn_mapping_check(contents->model->file, contents->model->file_path));
+    if (contents->model->lora.rank == 0) /* an adapter has none of them */
+        TN_TRY(tn_check_mapped_files(contents->model->files, contents->model->file_count));
     *result = TN_TAKE(output);
     return TN_OK;
 }

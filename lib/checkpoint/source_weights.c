@@ -115,8 +115,8 @@ static tn_status load_parameter(tn_source *source, size_t index, tn_model *model
     }
     TN_TRY(tn_model_set(model, parameter, value));
     if (may_stay) {
-        model->file = source->mapped->mapping;
-        model->file_path = source->mapped->path;
+        model->files = source->mapped;
+        model->file_count = source->mapped_count;
     }
     while (!may_stay && source->copy_count > kept)
         free(source->copies[--source->copy_count]);

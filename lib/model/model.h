@@ -39,6 +39,11 @@ enum {
     TN_POSITION_TABLES,
 };
 
+typedef struct tn_mapped_file {
+    const struct tn_mapping *mapping;
+    const char *path;
+} tn_mapped_file;
+
 typedef struct tn_model {
     tn_config config;
 
@@ -72,9 +77,9 @@ typedef struct tn_model {
     float *weights, *gradients; /* [flat_size] */
     uint16_t *rounded;          /* [flat_size] if the device's weight_type is bf16 */
 
-    /* The mapped file that frozen parameters read, or NULL. */
-    const struct tn_mapping *file;
-    const char *file_path;
+    /* The files that frozen parameters read. */
+    const tn_mapped_file *files;
+    size_t file_count;
 } tn_model;
 
 /* Makes the table alone, which is quick and small for any configuration. Every parameter in it is

@@ -220,7 +220,7 @@ tn_status tn_runner_loss(tn_runner *runner, double *sum)
 /* Before a pass, this spares us a file that was cut short; after it, results from other weights. */
 static tn_status check_file(const tn_model *model)
 {
-    return model->file ? tn_mapping_check(model->file, model->file_path) : TN_OK;
+    return tn_check_mapped_files(model->files, model->file_count);
 }
 
 /* The forward pass up to the head, for the picked rows alone: NULL if there are none. */

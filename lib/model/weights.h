@@ -27,11 +27,6 @@ void tn_model_use_unit_variance(tn_model *model);
  * in the types that it has, so the memory must outlive the model. */
 tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value) TN_CHECKED;
 
-typedef struct tn_mapped_file {
-    const struct tn_mapping *mapping;
-    const char *path;
-} tn_mapped_file;
-
 /* Fails if one of the files has changed since it was mapped. */
 tn_status tn_check_mapped_files(const tn_mapped_file *files, size_t count) TN_CHECKED;
 
