@@ -3,7 +3,10 @@
  * The usual scale makes the weight of the largest magnitude -8. Here it is tried at several places
  * near that. Each gives integers q, whose best scale is by weighted least squares
  *
- *     scale = sum(w x q) / sum(w q q),  with an error of  sum(w x x) - scale * sum(w x q). */
+ *     scale = sum(w x q) / sum(w q q),  with an error of  sum(w x x) - scale * sum(w x q).
+ *
+ * A number's w is its column's importance, times a factor that grows with its magnitude. Without
+ * that factor the search clips the largest weights, and the model does worse than with none. */
 #include "base/q4_0.h"
 
 #include "base/dtype.h"
@@ -14,6 +17,9 @@ enum {
     HALF = TN_Q4_BLOCK / 2,
     TRIALS = 9, /* -7, -7.25, ... -9 */
 };
+
+/* So that a block still has a best scale if a norm has weights of 0. */
+static const float LEAST_IMPORTANCE = 1e-12f;
 
 void q4_0_widen(float *to, const void *from, size_t count)
 {
@@ -67,7 +73,8 @@ static void quantize_block(uint8_t *block, const float *from, const float *impor
     if (isnormal(largest)) {
         for (size_t i = 0; i < TN_Q4_BLOCK; i++) {
             values[i] = from[i] / largest;
-            weights[i] = (importance ? importance[i] : 1) * (0.1f + values[i] * values[i]);
+            weights[i] = (importance ? importance[i] + LEAST_IMPORTANCE : 1) *
+                         sqrtf(0.25f + values[i] * values[i]);
         }
         scale *= best_scale(values, weights, integers);
     }
