@@ -8,6 +8,7 @@ from models import (  # noqa: F401
     lora,
     pickled,
     published,
+    quantized,
     reference,
     translation,
 )

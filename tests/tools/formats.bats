@@ -75,6 +75,19 @@ refused() {
     near "$(loss_of small.st)" "$(loss_of wide)" 1e-4
 }
 
+@test "the widened types have llama.cpp's numbers, and run with q8_0's rounding of them" {
+    local recorded=$BATS_TEST_DIRNAME/../recorded/widened-types
+    within() {
+        printf 'To be, or not to be' | ckpt-eval --precision fp32 --per-token "$2" |
+            paste - "$recorded-scores" |
+            awk -F'\t' -v most="$1" '($3 - $7) ^ 2 > most ^ 2 { n++ } END { exit n || NR != 18 }'
+    }
+    ckpt-convert --dtype f32 "$recorded.gguf" wide
+    within 1e-4 wide
+    within 0.05 "$recorded.gguf"
+    [[ $(ckpt-convert --info "$recorded.gguf" | grep -c $'mlp_out.weight\tq8_0') == 6 ]]
+}
+
 @test "a model without a tokenizer says how to give it one" {
     rm llama.hf/tokenizer*
     fails 1 "llama.hf: this Hugging Face folder has no tokenizer; .*ckpt-convert -v" \

@@ -12,7 +12,7 @@ from peer import run
 from safetensors.torch import save_file
 from shards import Shards
 
-from models import ROOT, encoder_decoder, families
+from models import ROOT, encoder_decoder, families, quantized
 from models.common import make_shards, read_log, scramble
 
 RECORDED = ROOT / "tests/recorded"
@@ -48,6 +48,7 @@ def record_all():
         RECORDED / "encdec", Shards(folder), [(7, 2), (1, 8), (4, 3)], **SHAPE
     )
     families.record_cases(RECORDED / "families", Shards(folder).vocabulary)
+    quantized.record_case(RECORDED)
 
 
 if __name__ == "__main__":
