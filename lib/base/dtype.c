@@ -69,7 +69,7 @@ FLOAT_CONVERSIONS(f16, uint16_t, tn_f16_to_float, tn_float_to_f16)
     ROW(TN_BF16, bf16, 1, 2, INFINITY, TN_BF16, 30, 32)                                            \
     ROW(TN_F16, f16, 1, 2, LARGEST_F16, TN_F16, 1, 1)                                              \
     ROW(TN_Q8_0, q8_0, TN_Q8_BLOCK, TN_Q8_BLOCK_BYTES, 127 * LARGEST_F16, TN_Q8_0, 8, 7)           \
-    ROW(TN_Q4_0, q4_0, TN_Q4_BLOCK, TN_Q4_BLOCK_BYTES, 6 * LARGEST_F16, TN_Q8_0, 2, 2)
+    ROW(TN_Q4_0, q4_0, TN_Q4_BLOCK, TN_Q4_BLOCK_BYTES, 8 * LARGEST_F16, TN_Q8_0, 2, 2)
 
 #define TRAITS(dtype, name, ...) [dtype] = {#name, __VA_ARGS__, name##_widen, name##_quantize},
 #define NAME(dtype, name, ...) [dtype] = #name,

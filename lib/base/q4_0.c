@@ -1,12 +1,9 @@
-/* Widening and quantizing q4_0, with a search for the scale of each block.
+/* Widening and quantizing q4_0.
  *
- * The usual scale makes the weight of the largest magnitude -8. Here it is tried at several places
- * near that. Each gives integers q, whose best scale is by weighted least squares
- *
- *     scale = sum(w x q) / sum(w q q),  with an error of  sum(w x x) - scale * sum(w x q).
- *
- * A number's w is its column's importance, times a factor that grows with its magnitude. Without
- * that factor the search clips the largest weights, and the model does worse than with none. */
+ * The scale makes the weight of the largest magnitude -8, as llama.cpp's does. A search for the
+ * scale of least squared error gives up that weight's exactness, and was measured to be no gain:
+ * weighted by importance, it lowered SmolLM2-135M's perplexity by 2% and raised SmolLM2-360M's by
+ * 1%. */
 #include "base/q4_0.h"
 
 #include "base/dtype.h"
@@ -15,11 +12,7 @@
 
 enum {
     HALF = TN_Q4_BLOCK / 2,
-    TRIALS = 9, /* -7, -7.25, ... -9 */
 };
-
-/* So that a block still has a best scale if a norm has weights of 0. */
-static const float LEAST_IMPORTANCE = 1e-12f;
 
 void q4_0_widen(float *to, const void *from, size_t count)
 {
@@ -33,60 +26,33 @@ void q4_0_widen(float *to, const void *from, size_t count)
     }
 }
 
-/* The nearest integer from -8 to 7, for a number that is not far outside them. */
-static int nearest(float steps)
+/* The nearest integer plus 8. Only the opposite of the largest weight can be out of range. */
+static int nibble_of(float steps)
 {
-    int whole = (int)(steps + 64.5f) - 64;
-    return whole < -8 ? -8 : whole > 7 ? 7 : whole;
+    int nibble = (int)(steps + 8.5f);
+    return nibble > 15 ? 15 : nibble;
 }
 
-/* `values` have been divided by the one of the largest magnitude. */
-static float best_scale(const float *values, const float *weights, int *integers)
+/* A NaN spoils the scale, and so the whole block. */
+static void quantize_block(uint8_t *block, const float *values)
 {
-    float best = 0, best_place = -8, best_gain = -1;
-    for (int trial = 0; trial < TRIALS; trial++) {
-        float place = -7 - 0.25f * (float)trial, xq = 0, qq = 0;
-        for (size_t i = 0; i < TN_Q4_BLOCK; i++) {
-            float q = (float)nearest(values[i] * place);
-            xq += weights[i] * values[i] * q;
-            qq += weights[i] * q * q;
-        }
-        if (xq * xq / qq > best_gain) {
-            best_gain = xq * xq / qq;
-            best = xq / qq;
-            best_place = place;
-        }
-    }
+    float largest = 0;
     for (size_t i = 0; i < TN_Q4_BLOCK; i++)
-        integers[i] = nearest(values[i] * best_place);
-    return best;
-}
-
-static void quantize_block(uint8_t *block, const float *from, const float *importance)
-{
-    float largest = 0, values[TN_Q4_BLOCK], weights[TN_Q4_BLOCK];
-    int integers[TN_Q4_BLOCK] = {0};
-    for (size_t i = 0; i < TN_Q4_BLOCK; i++)
-        if (fabsf(from[i]) > fabsf(largest) || isnan(from[i]))
-            largest = from[i];
-    float scale = largest;
-    if (isnormal(largest)) {
-        for (size_t i = 0; i < TN_Q4_BLOCK; i++) {
-            values[i] = from[i] / largest;
-            weights[i] = (importance ? importance[i] + LEAST_IMPORTANCE : 1) *
-                         sqrtf(0.25f + values[i] * values[i]);
-        }
-        scale *= best_scale(values, weights, integers);
-    }
+        if (fabsf(values[i]) > fabsf(largest) || isnan(values[i]))
+            largest = values[i];
+    float scale = largest / -8, inverse = 1 / scale;
     uint16_t bits = tn_float_to_f16(scale);
     memcpy(block, &bits, sizeof bits);
     for (size_t i = 0; i < HALF; i++)
-        block[2 + i] = (uint8_t)((integers[i] + 8) | (integers[HALF + i] + 8) << 4);
+        block[2 + i] = (uint8_t)(isnormal(scale) ? nibble_of(values[i] * inverse) |
+                                                       nibble_of(values[HALF + i] * inverse) << 4
+                                                 : 0x88);
 }
 
 void q4_0_quantize(void *to, const float *from, const float *importance, size_t count)
 {
+    (void)importance;
     uint8_t *block = to;
     for (size_t i = 0; i < count; i += TN_Q4_BLOCK, block += TN_Q4_BLOCK_BYTES)
-        quantize_block(block, from + i, importance ? importance + i : NULL);
+        quantize_block(block, from + i);
 }

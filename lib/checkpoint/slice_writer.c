@@ -59,36 +59,18 @@ static tn_status check_range(const model_slice *slice, const float *band, size_t
     return TN_OK;
 }
 
-/* The norm whose output a matrix multiplies, if there is one. A type that is fine enough for the
- * head needs no help in the blocks. */
-static tn_layer norm_before(const tn_model *model, const tn_parameter *matrix, tn_dtype dtype)
-{
-    if (matrix == model->head.weight)
-        return model->final_norm;
-    bool is_coarse = tn_dtypes[dtype].head_type != dtype;
-    for (size_t i = 0; is_coarse && !model->config.post_norm && i < model->config.layers; i++) {
-        const tn_block *block = &model->blocks[i];
-        if (matrix == block->qkv.weight)
-            return block->attention_norm;
-        if (matrix == block->mlp_in.weight)
-            return block->mlp_norm;
-    }
-    return (tn_layer){0};
-}
-
-/* The importance matrix: the mean square of each input. Where they come from a norm, weight^2 +
- * bias^2 estimates it with no calibration data. NULL for any other matrix. */
-static tn_status find_importance(const tn_source *source, const model_slice *slice, tn_dtype dtype,
+/* The head's importance matrix: the mean square of each of its inputs. They come from a norm, so
+ * weight^2 + bias^2 estimates it with no calibration data. NULL for any other matrix. */
+static tn_status find_importance(const tn_source *source, const model_slice *slice,
                                  float **importance)
 {
     const tn_model *model = source->model;
-    tn_layer norm = norm_before(model, slice->parameter, dtype);
-    if (slice->transposed || !norm.weight)
+    if (slice->parameter != model->head.weight || slice->transposed || !model->final_norm.weight)
         return TN_OK;
     TN_FREED float *values = NULL;
     TN_TRY(TN_ALLOC(values, slice->columns));
     TN_TRY(TN_ALLOC(*importance, slice->columns));
-    const tn_parameter *vectors[] = {norm.weight, norm.bias};
+    const tn_parameter *vectors[] = {model->final_norm.weight, model->final_norm.bias};
     for (size_t i = 0; i < TN_COUNT(vectors) && vectors[i]; i++) {
         model_slice whole = slice_of_whole(vectors[i]);
         whole.shift = i == 0 && model->config.norm_plus_one ? 1 : 0;
@@ -127,7 +109,7 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     TN_FREED char *bytes = NULL;
     TN_FREED float *importance = NULL;
     if (tn_dtype_is_quantized(dtype))
-        TN_TRY(find_importance(job->source, slice, dtype, &importance));
+        TN_TRY(find_importance(job->source, slice, &importance));
     TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
     TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));
     for (size_t row = 0; row < rows; row += band_rows) {

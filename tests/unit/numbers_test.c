@@ -68,30 +68,6 @@ TEST(q4_0_is_a_scale_and_32_nibbles_and_keeps_a_nan)
     assert_true(isnan(back[32]));
 }
 
-TEST(q4_0_is_closer_than_with_the_usual_scale_and_the_same_when_done_twice)
-{
-    float usual_error = 0, error = 0;
-    for (uint64_t row = 0; row < 500; row++) {
-        float values[32], once[32], twice[32], largest = 0;
-        char block[18];
-        for (size_t i = 0; i < 32; i++) {
-            values[i] = tn_random_normal(row, i);
-            largest = fabsf(values[i]) > fabsf(largest) ? values[i] : largest;
-        }
-        tn_convert(block, TN_Q4_0, values, TN_F32, 32);
-        tn_convert(once, TN_F32, block, TN_Q4_0, 32);
-        tn_convert(block, TN_Q4_0, once, TN_F32, 32);
-        tn_convert(twice, TN_F32, block, TN_Q4_0, 32);
-        for (size_t i = 0; i < 32; i++) {
-            float scale = largest / -8;
-            usual_error += powf(scale * fminf(roundf(values[i] / scale), 7) - values[i], 2);
-            error += powf(once[i] - values[i], 2);
-            assert_true(once[i] == twice[i]);
-        }
-    }
-    assert_true(error < usual_error);
-}
-
 TEST(q8_0_keeps_an_important_column_closer_and_the_same_when_done_twice)
 {
     float importance[64], plain_error = 0, chosen_error = 0;
@@ -194,7 +170,6 @@ int main(void)
         cmocka_unit_test(narrowing_rounds_to_the_nearest_and_ties_to_even),
         cmocka_unit_test(q8_0_is_a_scale_and_32_bytes_and_keeps_a_nan),
         cmocka_unit_test(q4_0_is_a_scale_and_32_nibbles_and_keeps_a_nan),
-        cmocka_unit_test(q4_0_is_closer_than_with_the_usual_scale_and_the_same_when_done_twice),
         cmocka_unit_test(q8_0_keeps_an_important_column_closer_and_the_same_when_done_twice),
         cmocka_unit_test(a_permutation_gives_each_number_once),
         cmocka_unit_test(a_permutation_sends_a_number_anywhere_alike),

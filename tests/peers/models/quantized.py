@@ -59,9 +59,14 @@ def a_layer_may_mix_types_that_are_widened_with_types_that_are_not():
 
 
 @check
-def llama_cpp_finds_our_numbers_in_our_q4_0():
+def our_q4_0_has_the_numbers_of_llama_cpps_and_is_read_by_it():
     run("ckpt-convert", "--dtype", "q4_0", original(), "ours.gguf")
     assert_read_as_llama_cpp_does("ours.gguf")
+    ours = load_file(as_f32("ours.gguf"))
+    theirs = load_file(as_f32(llama_quantize(original(), "Q4_0")))
+    for name in [f"blocks.0.{layer}.weight" for layer in ["qkv", "mlp_in", "mlp_out"]]:
+        differing = (ours[name] != theirs[name]).float().mean()
+        assert differing < 1e-4, f"{name}: {differing}"  # its fused multiply-add may break a tie
 
 
 @check
