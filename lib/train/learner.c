@@ -283,8 +283,8 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check sto
     TN_TRY(tn_background_wait(&learner->saving));
     if (is_stopped)
         return TN_OK;
-    if (learner->model->file) /* a frozen base: what has been learnt so far can still be saved */
-        TN_TRY(tn_mapping_check(learner->model->file, learner->model->file_path));
+    /* Of a frozen base. What has been learnt so far can still be saved. */
+    TN_TRY(tn_check_mapped_files(learner->model->files, learner->model->file_count));
     learner->is_unsound = true;
     learner->step++;
     double lr_scale = tn_lr_scale(learner->plan, learner->step, seconds);
