@@ -169,7 +169,7 @@ static tn_status read_scores(tokenizer_reader *reader)
     return token_list_merge_by_scores(&reader->list, scores, &reader->builder);
 }
 
-/* The steps are those of Llama 2's tokenizer.json. */
+/* The steps are those of Llama 2's tokenizer.json. Gemma's files have no unknown token to fuse. */
 static tn_status read_sentencepiece(tokenizer_reader *reader)
 {
     static const tn_step steps[] = {{TN_STEP_PREPEND, SPACE_MARK},
@@ -179,7 +179,10 @@ static tn_status read_sentencepiece(tokenizer_reader *reader)
                                     {TN_STEP_DECODE_STRIP}};
     bool adds_space = reader->has_scores;
     TN_TRY(gguf_get_flag(reader->file, KEY("add_space_prefix"), &adds_space));
-    reader->builder.flags = TN_VOCAB_CHARACTERS | TN_VOCAB_BYTE_FALLBACK | TN_VOCAB_FUSE_UNKNOWN;
+    reader->builder.flags = TN_VOCAB_CHARACTERS | TN_VOCAB_BYTE_FALLBACK;
+    for (size_t id = 0; id < reader->list.count; id++)
+        if (reader->list.tokens[id].flags & TN_TOKEN_UNKNOWN)
+            reader->builder.flags |= TN_VOCAB_FUSE_UNKNOWN;
     for (size_t i = !adds_space; i < TN_COUNT(steps) - !adds_space; i++)
         TN_TRY(tn_vocab_builder_add_step(&reader->builder, steps[i]));
     return reader->has_scores ? read_scores(reader) : read_merges(reader);

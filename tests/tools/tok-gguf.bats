@@ -106,6 +106,14 @@ ids() {
     fails 1 'GGUF cannot express this tokenizer: .*byte fallback' ckpt-convert hub out.gguf
 }
 
+@test "tokens still match an exported model where <unk> is a control token, as Gemma's is" {
+    (sed 3d scored && array ggml.token_type u32 3 3 3 6 1 1 1 1 1 1 4 3 5) | gguf v.gguf
+    yes 'ab ba' | head -n 40 | tr '\n' ' ' | tok -v v.gguf | shard -q --val 0
+    train -q --arch llama --layers 1 --width 8 --heads 2 --context 8 --batch 2 --steps 1 shards
+    ckpt-convert --to hf run/final.safetensors hub
+    train -q --init hub --batch 2 --steps 1 -o tuned shards
+}
+
 @test "SentencePiece's kind goes out and comes back, unless llama.cpp would give other ids" {
     ckpt-convert --to hf "$BATS_TEST_DIRNAME/../stored/2/tokenizer/model.safetensors" hub
     fails 1 'GGUF cannot express this tokenizer: .*mark its spaces' ckpt-convert hub out.gguf
