@@ -30,6 +30,9 @@ tn_status tn_source_verify(const tn_source *source) TN_CHECKED;
 void tn_source_free(tn_source *source);
 TN_OWNABLE(tn_source);
 
+/* Fails as opening its folder would, if that config.json is not of a model that we compute. */
+tn_status tn_source_check_config(const char *path) TN_CHECKED;
+
 /* For people: "Hugging Face folder". */
 const char *tn_source_kind(const tn_source *source);
 /* The table of parameters. It is on no device, but their values' types are those of the files,

@@ -136,6 +136,21 @@ static tn_status find_slices(tn_source *source, const tensor_names *names, const
     return TN_OK;
 }
 
+static tn_status read_config(const char *path, const model_family **family, tn_config *config)
+{
+    TN_OWNED(tn_json) *json = NULL;
+    TN_TRY(text_file_json(path, &json));
+    TN_TRY_AT(hugging_face_read_config(json, family, config), "%s", path);
+    return TN_OK;
+}
+
+tn_status tn_source_check_config(const char *path)
+{
+    const model_family *family;
+    tn_config config;
+    return read_config(path, &family, &config);
+}
+
 tn_status hugging_face_open(tn_source *source, const char *folder)
 {
     source->kind = "Hugging Face folder";
@@ -145,13 +160,11 @@ tn_status hugging_face_open(tn_source *source, const char *folder)
                        folder);
     }
     TN_FREED char *path = NULL;
-    TN_OWNED(tn_json) *json = NULL;
     TN_OWNED(tn_json) *unused = json_object_new_object();
     const model_family *family;
     tn_config config;
     TN_TRY(tn_format(&path, "%s/config.json", folder));
-    TN_TRY(text_file_json(path, &json));
-    TN_TRY_AT(hugging_face_read_config(json, &family, &config), "%s", path);
+    TN_TRY(read_config(path, &family, &config));
     TN_TRY(add_files(source, folder));
     TN_TRY(list_tensors(source, unused));
     TN_TRY(settle_tying(source, family->hugging_face.tensors, unused, &config));

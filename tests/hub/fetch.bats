@@ -12,7 +12,7 @@ setup() {
     command -v curl >/dev/null || skip "curl is not installed"
     cd "$BATS_TEST_TMPDIR" || return
     mkdir -p $FILES ${TREE%/*}
-    echo '{}' >$FILES/config.json
+    echo '{"model_type": "gpt2"}' >$FILES/config.json
     seq 20000 >$WEIGHTS
     publish
     (cd hub && exec "$BUILD/tests/mock-hub") >>requests 3>&- &
@@ -87,6 +87,17 @@ has_half() {
     : >requests
     fetches_the_weights
     [[ ! -s requests ]]
+}
+
+@test "a model that cannot be run gets a warning before its weights are asked for" {
+    [[ -z $(ckpt-fetch --cache other org/model 2>&1 >/dev/null) ]]
+    echo '{"model_type": "gemma3"}' >$FILES/config.json
+    publish
+    answer $WEIGHTS 403
+    run -1 ckpt-fetch org/model
+    [[ ${lines[0]} == *"warning: lmpipe cannot run this model: "*"model type is 'gemma3'"* ]]
+    rm $WEIGHTS.head
+    fetches_the_weights
 }
 
 @test "only a file that has been removed or cut short is downloaded again" {
@@ -196,7 +207,7 @@ has_half() {
     seq 30000 >$WEIGHTS
     fails 1 'model.safetensors: is longer than the 108894 bytes' ckpt-fetch org/model
     [[ ! -e $CACHED/model.safetensors ]]
-    echo '[]' >$FILES/config.json
+    echo '{"model_type": "gpt3"}' >$FILES/config.json
     fails 1 'config.json: does not have the checksum' ckpt-fetch --cache other org/model
     [[ -z $(ls other/org/model) ]]
 }

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/input.h"
 #include "base/memory.h"
+#include "checkpoint/convert.h"
 #include "ckpt-fetch/download.h"
 #include "common/options.h"
 #include "common/progress.h"
@@ -44,11 +45,10 @@ enum {
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX WEIGHTS ".index.json"
 
-/* What the library reads of a folder, besides shards. The weights come last. */
+/* What the library reads of a folder, besides config.json and shards. The weights come last. */
 static const struct {
     const char *path, *unless;
 } model_files[] = {
-    {"config.json"},
     {"generation_config.json"},
     {"tokenizer.json"},
     {"vocab.json", .unless = "tokenizer.json"},
@@ -141,9 +141,21 @@ static tn_status add_file(const repository *hub, const char *folder, const char 
     return tn_buffer_print(list, "%" PRId64 " %s\n", size_in(folder, path), path);
 }
 
+/* Only a warning: the tokenizer may still serve, and so may the weights, to another program. */
+static tn_status warn_if_unsupported(const char *folder)
+{
+    TN_FREED char *path = NULL;
+    TN_TRY(tn_format(&path, "%s/config.json", folder));
+    if (tn_source_check_config(path) != TN_OK)
+        warn("lmpipe cannot run this model: %s", tn_error_message());
+    return TN_OK;
+}
+
 static tn_status download_model(const repository *hub, const char *folder)
 {
     TN_SCOPED(tn_buffer) list = {0};
+    TN_TRY(add_file(hub, folder, "config.json", &list));
+    TN_TRY(warn_if_unsupported(folder));
     for (size_t i = 0; i < TN_COUNT(model_files); i++) {
         const char *unless = model_files[i].unless;
         if (repository_has(hub, model_files[i].path) && !(unless && repository_has(hub, unless)))
