@@ -124,6 +124,24 @@ misnamed() {
     fails 1 'has no model.safetensors$' sample gpt2.hf -p a
 }
 
+@test "weights are found through their index, and a missing shard is named" {
+    local expected index=llama.hf/model.safetensors.index.json
+    expected=$(loss_of llama.hf)
+    mv llama.hf/{model,one}.safetensors
+    echo '{"weight_map": {"a": "one.safetensors", "b": "one.safetensors"}}' >$index
+    [[ $(loss_of llama.hf) == "$expected" ]]
+    sed -i 's/one/two/2' $index
+    fails 1 'llama.hf/two.safetensors: No such file' sample llama.hf -p a
+    cp llama.hf/{one,two}.safetensors
+    fails 1 'two.safetensors: .* is there twice' sample llama.hf -p a
+}
+
+@test "a part of a split GGUF file says how to join them" {
+    local none='\0\0\0\0\0\0\0'
+    printf %b 'GGUF\3\0\0\0\0' $none '\1' $none '\13' $none split.count '\2\0\0\0\3\0' >part.gguf
+    fails 1 'one of 3 parts .* llama-gguf-split --merge' sample part.gguf -p a
+}
+
 @test "a folder of links is read, and no broken link is taken for an absent file" {
     mkdir snapshot
     ln -sr llama.hf/* snapshot
