@@ -49,6 +49,7 @@ add_earlier_results() {
     train -q --layers 1 --width 32 --context 64 --steps 12 --save-every 6 --keep 2 shards
     tok --chat chats.jsonl | train -q -o tuned --init run/best.safetensors --steps 1 -
     cp tuned/best.safetensors model.safetensors
+    ckpt-convert -q model.safetensors model.gguf
     tok --pairs train.en train.de | train -q -o translator --layers 1 --width 16 --steps 3 -
 }
 
