@@ -108,7 +108,8 @@ tn_status write_slice(const conversion *job, const model_slice *slice, tn_dtype 
     TN_FREED float *band = NULL;
     TN_FREED char *bytes = NULL;
     TN_FREED float *importance = NULL;
-    if (tn_dtype_is_quantized(dtype))
+    /* A head that is finer than the blocks gets no search, and so has llama.cpp's numbers too. */
+    if (tn_dtype_is_quantized(dtype) && dtype == job->target->dtype)
         TN_TRY(find_importance(job->source, slice, &importance));
     TN_TRY(TN_ALLOC(band, band_rows * slice->columns));
     TN_TRY(TN_ALLOC(bytes, tn_dtype_bytes(dtype, band_rows * slice->columns)));

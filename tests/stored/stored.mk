@@ -2,3 +2,4 @@
 
 SUITES += tests/stored/stored.bats
 SUITES += tests/stored/tokenizers.bats
+SUITES += tests/stored/q4_0.bats
