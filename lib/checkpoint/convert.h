@@ -16,6 +16,11 @@ typedef enum tn_model_format {
     TN_FORMAT_PEFT, /* an adapter alone; every other format gets it merged into its base */
 } tn_model_format;
 
+extern const char *const tn_model_format_names[];
+
+/* The format to write if none is asked for: GGUF for a name that ends in .gguf, or else ours. */
+tn_model_format tn_model_format_of_name(const char *path);
+
 typedef struct tn_source tn_source;
 
 /* Recognises, by content: a checkpoint, a Hugging Face folder, a GGUF file, the PyTorch reference's

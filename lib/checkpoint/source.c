@@ -6,6 +6,15 @@
 #include "checkpoint/advice.h"
 #include "checkpoint/gguf_read.h"
 
+#include <fnmatch.h>
+
+const char *const tn_model_format_names[] = {"native", "hf", "gguf", "llmc", "peft", NULL};
+
+tn_model_format tn_model_format_of_name(const char *path)
+{
+    return fnmatch("*.gguf", path, FNM_CASEFOLD) == 0 ? TN_FORMAT_GGUF : TN_FORMAT_NATIVE;
+}
+
 bool source_folder_has(const char *folder, const char *name)
 {
     TN_FREED char *path = NULL;

@@ -22,6 +22,7 @@ static const tn_setting settings[] = {
     {TN_COUNT_FIELD("context", tn_lm, context, 1, INFINITY)},
     {TN_CHOICE_FIELD("verify", tn_lm, verify, verification_names)},
     {TN_TEXT_FIELD("base", tn_lm, base)},
+    {TN_CHOICE_FIELD("to", tn_lm, to, tn_model_format_names), TN_ANY_TIME},
     {TN_TEXT_FIELD("path", tn_lm, path), TN_READ_ONLY},
 };
 static const tn_class lm_class = {"model", settings, TN_COUNT(settings),
@@ -127,7 +128,8 @@ tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype)
     if (!path)
         return tn_fail(TN_ERROR_ARGUMENT, "the path to save to is NULL");
     TN_TRY(tn_source_verify(lm->source));
-    tn_target target = {path, TN_FORMAT_NATIVE, tn_source_usual_type(lm->source, TN_FORMAT_NATIVE)};
+    tn_model_format format = tn_was_set(&lm->handle, "to") ? lm->to : tn_model_format_of_name(path);
+    tn_target target = {path, format, tn_source_usual_type(lm->source, format)};
     tn_field field = TN_CHOICE_FIELD("dtype", tn_target, dtype, tn_dtype_names);
     if (dtype)
         TN_TRY_AT(tn_field_parse(&field, dtype, &target), "dtype");

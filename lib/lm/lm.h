@@ -18,7 +18,8 @@ struct tn_lm {
     tn_device_request request;
     size_t context; /* 0 for the model's, until it is open */
     tn_verification verify;
-    const char *base; /* of an adapter; NULL for the one that it names */
+    const char *base;   /* of an adapter; NULL for the one that it names */
+    tn_model_format to; /* what tn_lm_save writes, if it was set */
 
     char *path;
     tn_source *source;

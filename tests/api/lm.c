@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -122,6 +123,32 @@ TEST(an_adapter_opens_on_its_base_and_is_saved_merged)
     assert_true(changed > VOCABULARY / 2);
 }
 
+static void assert_saves_gguf(const tn_lm *lm, const char *path, int is_gguf)
+{
+    char magic[5] = "";
+    assert_ok(tn_lm_save(lm, path, NULL));
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    assert_int_equal(fread(magic, 1, 4, file), 4);
+    fclose(file);
+    unlink(path);
+    assert_int_equal(strcmp(magic, "GGUF") == 0, is_gguf);
+}
+
+TEST(a_model_is_saved_in_the_format_of_its_name_or_of_the_setting)
+{
+    char plain[4096], named[4200];
+    snprintf(named, sizeof named, "%s.gguf", make_temporary_file(plain, ""));
+    tn_lm *lm = open_stored_model("run/best.safetensors");
+    assert_saves_gguf(lm, plain, 0);
+    assert_saves_gguf(lm, named, 1);
+    assert_ok(tn_set(lm, "to", "gguf"));
+    assert_saves_gguf(lm, plain, 1);
+    assert_ok(tn_set(lm, "to", "native"));
+    assert_saves_gguf(lm, named, 0);
+    tn_lm_free(lm);
+}
+
 TEST(misuse_of_a_model_is_refused)
 {
     float logits[2 * VOCABULARY];
@@ -156,6 +183,7 @@ int test_lm(void)
         cmocka_unit_test(a_row_of_logits_depends_only_on_the_ids_up_to_its_own),
         cmocka_unit_test(a_saved_model_is_the_one_that_was_opened_though_its_file_is_gone),
         cmocka_unit_test(an_adapter_opens_on_its_base_and_is_saved_merged),
+        cmocka_unit_test(a_model_is_saved_in_the_format_of_its_name_or_of_the_setting),
         cmocka_unit_test(misuse_of_a_model_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

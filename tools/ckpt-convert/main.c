@@ -14,10 +14,8 @@ typedef struct settings {
     bool average, info;
 } settings;
 
-static const char *const format_names[] = {"native", "hf", "gguf", "llmc", "peft", NULL};
-
 static const option_spec options[] = {
-    {TN_CHOICE_FIELD("to", settings, target.format, format_names), 0, "FORMAT",
+    {TN_CHOICE_FIELD("to", settings, target.format, tn_model_format_names), 0, "FORMAT",
      "native, hf, gguf, llmc or peft (default: gguf by OUT's end, or native)",
      .heading = "Converting"},
     {TN_CHOICE_FIELD("dtype", settings, target.dtype, tn_dtype_names), 0, "TYPE",
@@ -101,8 +99,8 @@ static tn_status take_output(command_line *line, settings *chosen)
         return usage_error("name one model to read, and where to write");
     if (!*chosen->target.path || strcmp(chosen->target.path, "-") == 0)
         return usage_error("OUT must be the name of a file or folder");
-    if (!was_given(line, "to") && fnmatch("*.gguf", chosen->target.path, FNM_CASEFOLD) == 0)
-        chosen->target.format = TN_FORMAT_GGUF;
+    if (!was_given(line, "to"))
+        chosen->target.format = tn_model_format_of_name(chosen->target.path);
     if (chosen->target.format != TN_FORMAT_HUGGING_FACE &&
         chosen->target.format != TN_FORMAT_PEFT && fnmatch("*/", chosen->target.path, 0) == 0)
         return usage_error("only --to hf writes a folder; add that, or name a file");

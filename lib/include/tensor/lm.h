@@ -25,8 +25,8 @@ tn_tokenizer *tn_lm_tokenizer(tn_lm *lm);
 tn_status tn_lm_logits(tn_lm *lm, const uint32_t *ids, size_t count, float *logits,
                        size_t logit_count);
 
-/* Writes a checkpoint. `dtype` is "f32", "bf16", "f16", "q8_0" or "q4_0"; NULL keeps the model's.
- */
+/* Writes a checkpoint, GGUF if the name ends in .gguf, or whatever the setting "to" says. `dtype`
+ * is "f32", "bf16", "f16", "q8_0" or "q4_0"; NULL keeps the model's. */
 tn_status tn_lm_save(const tn_lm *lm, const char *path, const char *dtype);
 
 /* Start options from their _INIT macro. `size` lets later versions add members. */
