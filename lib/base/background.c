@@ -1,38 +1,10 @@
-/* Starting threads, and bringing a thread's failure back to its caller. */
+/* Running work on a thread, and bringing its failure back to its caller. */
 #include "base/background.h"
 
 #include "base/field.h"
-#include "base/memory.h"
+#include "base/pool.h"
 
-#include <signal.h>
 #include <stdio.h>
-
-/* Signals from outside are for the program's own threads. Those that a thread brings on itself
- * must act in it as they would in the caller. */
-static void block_outside_signals(sigset_t *previous)
-{
-    static const int own[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP, SIGSYS,
-                              SIGABRT, SIGPIPE, SIGXFSZ, SIGTTOU, SIGPROF};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < TN_COUNT(own); i++)
-        sigdelset(&blocked, own[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, previous);
-}
-
-bool tn_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    pthread_attr_setstacksize(&attributes, TN_THREAD_STACK_BYTES);
-    sigset_t previous;
-    block_outside_signals(&previous);
-    bool is_started = pthread_create(thread, &attributes, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
-    return is_started;
-}
 
 static void *do_work(void *argument)
 {

@@ -1,4 +1,4 @@
-/* The library's own threads, and work that one does while its caller goes on. */
+/* Work that a thread does while its caller goes on. */
 #ifndef BASE_BACKGROUND_H
 #define BASE_BACKGROUND_H
 
@@ -7,13 +7,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-
-enum {
-    TN_THREAD_STACK_BYTES = 1 << 20
-};
-
-/* The thread gets no signal from outside. False if none is to be had, as under `ulimit -u`. */
-bool tn_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* Starts as {0}. It must be waited for before it is started again, moved or freed. */
 typedef struct tn_background {

@@ -5,13 +5,14 @@
  * loop cannot end before the task is reported as finished. */
 #include "base/pool.h"
 
-#include "base/background.h"
 #include "base/float_mode.h"
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/waiting.h"
 
 #include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -125,6 +126,33 @@ void tn_pool_run(tn_pool *pool, tn_pool_task *task, void *context, size_t count)
     double lost_seconds = tn_counter_await(&pool->finished_by_workers, pool->taken_by_workers);
     if (lost_seconds > 0)
         atomic_store(&pool->caller_lost_seconds, lost_seconds);
+}
+
+/* Signals from outside are for the program's own threads. Those that a thread brings on itself
+ * must act in it as they would in the caller. */
+static void block_outside_signals(sigset_t *previous)
+{
+    static const int own[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP, SIGSYS,
+                              SIGABRT, SIGPIPE, SIGXFSZ, SIGTTOU, SIGPROF};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < TN_COUNT(own); i++)
+        sigdelset(&blocked, own[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, previous);
+}
+
+bool tn_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_setstacksize(&attributes, TN_THREAD_STACK_BYTES);
+    sigset_t previous;
+    block_outside_signals(&previous);
+    bool is_started = pthread_create(thread, &attributes, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    return is_started;
 }
 
 static void start_workers(tn_pool *pool, int threads)

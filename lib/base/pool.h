@@ -8,6 +8,9 @@
 
 #include "base/error.h"
 
+#include <pthread.h>
+#include <stdbool.h>
+
 typedef struct tn_pool tn_pool;
 
 /* The pool has fewer than `threads` if the system allows no more. */
@@ -25,5 +28,13 @@ typedef void tn_pool_task(void *context, size_t index, int thread);
 /* Runs a task for each index below `count`, in the caller's floating-point mode, and waits for
  * them. A pool runs one loop at a time, so a task must not start another on it. */
 void tn_pool_run(tn_pool *pool, tn_pool_task *task, void *context, size_t count);
+
+enum {
+    TN_THREAD_STACK_BYTES = 1 << 20
+};
+
+/* Starts any of the library's threads. It gets no signal from outside. False if none is to be had,
+ * as under `ulimit -u`. */
+bool tn_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif

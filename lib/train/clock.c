@@ -3,8 +3,8 @@
  * only be a pause. */
 #include "train/clock.h"
 
-#include "base/background.h"
 #include "base/host.h"
+#include "base/pool.h"
 
 #include <time.h>
 
