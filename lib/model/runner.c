@@ -34,6 +34,7 @@ static tn_status forward_and_backward(void *state)
                           runner->batch,
                           .dropout = runner->options.dropout,
                           .recompute = runner->options.recompute,
+                          .classifies_all_rows = runner->options.classifies_all_rows,
                           .saves_less = runner->options.saves_less};
     tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
                                   runner->options.smoothing, runner->loss_total);

@@ -12,7 +12,8 @@ typedef struct tn_runner_options {
     float dropout;          /* these four apply only to gradients */
     float smoothing;        /* label smoothing */
     bool recompute;
-    bool saves_less; /* for backward, at a small cost in time: see tn_tape_shrink */
+    bool classifies_all_rows; /* even those with no target: more work, and other rounding */
+    bool saves_less;          /* for backward, at a small cost in time: see tn_tape_shrink */
 } tn_runner_options;
 
 typedef struct tn_runner {

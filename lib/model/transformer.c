@@ -229,7 +229,8 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
     }
     /* In training, rows with no target, such as a conversation's prompts, skip the output layer. */
     const tn_batch *batch = forward->batch;
-    if (tape->recording && batch->picked_count > 0 && batch->picked_count < batch->rows)
+    if (tape->recording && !forward->classifies_all_rows && batch->picked_count > 0 &&
+        batch->picked_count < batch->rows)
         x = tn_pick_rows(tape, x, batch);
     return config->post_norm || !x ? x : normalize(forward, x, final_norm);
 }

@@ -12,12 +12,13 @@ typedef struct tn_forward {
     const tn_batch *batch;
     const tn_kv_cache *cache; /* the KV cache, or NULL */
     float dropout;
-    bool recompute;         /* activation checkpointing, to save memory */
-    bool saves_less;        /* each block's activations shrink once it is done */
-    bool only_picked;       /* only the batch's picked rows are wanted, and no gradient */
-    uint32_t dropout_sites; /* the number passed so far */
-    bool is_encoding;       /* the batch holds an encoder's sources: no causal mask */
-    tn_tensor *encoded;     /* the encoder's output, for the decoder; NULL with a KV cache */
+    bool recompute;           /* activation checkpointing, to save memory */
+    bool classifies_all_rows; /* in training, the output layer skips none */
+    bool saves_less;          /* each block's activations shrink once it is done */
+    bool only_picked;         /* only the batch's picked rows are wanted, and no gradient */
+    uint32_t dropout_sites;   /* the number passed so far */
+    bool is_encoding;         /* the batch holds an encoder's sources: no causal mask */
+    tn_tensor *encoded;       /* the encoder's output, for the decoder; NULL with a KV cache */
 } tn_forward;
 
 /* From the batch's tokens to what the head reads: [rows, width]. The rows are the picked ones.

@@ -32,7 +32,8 @@ static tn_runner_options runner_options(const tn_plan *plan, tn_world world)
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing,
                                .recompute = plan->recipe.recompute,
-                               .saves_less = plan->is_fine_tuning};
+                               .classifies_all_rows = !plan->is_lean,
+                               .saves_less = plan->is_lean && plan->is_fine_tuning};
 }
 
 tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,

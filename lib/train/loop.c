@@ -310,7 +310,7 @@ static tn_status take_step(training_loop *loop)
 
 static tn_status save_final(training_loop *loop)
 {
-    bool has_loss = loop->trainer->final_is_like_best && loop->best.step == loop->learner->step &&
+    bool has_loss = loop->learner->plan->is_lean && loop->best.step == loop->learner->step &&
                     isfinite(loop->best.val_loss);
     return save_weights(loop, loop->folder->final, has_loss ? loop->best.val_loss : NAN);
 }

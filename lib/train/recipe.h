@@ -73,6 +73,7 @@ typedef struct tn_plan {
     size_t batch;        /* examples per step; the most, if they are bucketed */
     bool is_bucketed;    /* pairs, under the budget of recipe.batch_tokens */
     size_t longest;      /* the most tokens that an example has, on either side */
+    bool is_lean;        /* it has the note of that name in lmpipe-run(5); the trainer sets this */
     double epoch_steps;  /* steps that take each example once */
     uint64_t steps;      /* 0 if the run ends by the clock */
 } tn_plan;

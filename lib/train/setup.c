@@ -88,14 +88,13 @@ static tn_status choose_tokenizer(tn_trainer *trainer)
     return data->adds_bos ? tn_notes_add(&trainer->notes, BOS_KEY, "1") : TN_OK;
 }
 
-/* A fine-tune often ends at its best, and then needs only one copy of a large model. */
-static tn_status choose_final_notes(tn_trainer *trainer)
+/* Being lean changes a run's bytes, so one that began otherwise goes on as it began. */
+static tn_status choose_leanness(tn_trainer *trainer)
 {
-    static const char KEY[] = "final-like-best";
-    trainer->final_is_like_best = trainer->is_resuming
-                                      ? tn_checkpoint_note(trainer->last, KEY) != NULL
-                                      : trainer->init != NULL;
-    return trainer->final_is_like_best ? tn_notes_add(&trainer->notes, KEY, "1") : TN_OK;
+    static const char KEY[] = "lean";
+    trainer->plan.is_lean = trainer->is_resuming ? tn_checkpoint_note(trainer->last, KEY) != NULL
+                                                 : trainer->init || trainer->data.is_chat;
+    return trainer->plan.is_lean ? tn_notes_add(&trainer->notes, KEY, "1") : TN_OK;
 }
 
 /* Afterwards the settings hold every choice that was made. */
@@ -107,7 +106,7 @@ static tn_status make_plan(tn_trainer *trainer)
     else if (trainer->init)
         TN_TRY(open_model_to_fine_tune(trainer));
     TN_TRY(choose_tokenizer(trainer));
-    TN_TRY(choose_final_notes(trainer));
+    TN_TRY(choose_leanness(trainer));
     TN_TRY(tn_plan_lora(trainer));
     plan->is_fine_tuning = strcmp(tn_noted_origin(trainer), "none") != 0;
     /* Fine-tuning initializes no weights. A run from scratch keeps this setting when it resumes. */

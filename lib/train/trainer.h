@@ -40,7 +40,6 @@ struct tn_trainer {
     /* What opening finds and makes. */
     tn_run_folder folder;
     bool is_resuming, is_finished;
-    bool final_is_like_best; /* if they are of one step, it has the same notes */
     tn_checkpoint *last;     /* if it is resuming */
     tn_source *base;         /* or else the model to fine-tune, if there is one */
     tn_buffer relative_base; /* a LoRA run keeps its base open; this leads there from the folder */
