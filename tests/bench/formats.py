@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from llama_cpp_programs import llama_cpp_folder
@@ -26,7 +27,8 @@ from tokenizers import Tokenizer
 CHUNK = 512  # tokens
 MOST_DIFFERENCE = 0.01
 MOST_SECONDS, MOST_EXTRA_BYTES = 1, 200e6
-QWEN3 = dict(model_type="qwen3", vocab_size=151936, max_position_embeddings=40960, head_dim=128)
+QWEN3: dict[str, Any] = dict(model_type="qwen3", vocab_size=151936, head_dim=128)
+QWEN3 |= dict(max_position_embeddings=40960)
 QWEN3 |= dict(hidden_size=1024, intermediate_size=3072, num_hidden_layers=28, rope_theta=1e6)
 QWEN3 |= dict(num_attention_heads=16, num_key_value_heads=8, tie_word_embeddings=True)
 QWEN3_BLOCK = {
@@ -45,7 +47,7 @@ QWEN3_BLOCK = {
 
 
 def smollm(options: argparse.Namespace) -> str:
-    return options.model or run("ckpt-fetch", "HuggingFaceTB/SmolLM2-360M").decode()[:-1]
+    return str(options.model or run("ckpt-fetch", "HuggingFaceTB/SmolLM2-360M").decode()[:-1])
 
 
 def our_perplexity(path: str, options: argparse.Namespace) -> float:
