@@ -106,7 +106,7 @@ tn_status tn_mapping_open(tn_mapping *mapping, const char *path)
     if (data == MAP_FAILED)
         return tn_fail_errno("%s: cannot map", path);
     *mapping = (tn_mapping){data, size, fd, about.st_mtim};
-    fd = -1;
+    fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): TN_CLOSED reads it */
     return TN_OK;
 }
 

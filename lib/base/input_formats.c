@@ -148,7 +148,7 @@ static bool starts_as_json(tn_span text)
     char marks[3] = "";
     size_t count = 0, at = 0;
     for (; at < text.size && count < sizeof marks; at++)
-        if (!memchr(" \t\r\n", text.data[at], 4))
+        if (text.data[at] == '\0' || !strchr(" \t\r\n", text.data[at]))
             marks[count++] = text.data[at];
     return (memcmp(marks, "{\"", 2) == 0 || memcmp(marks, "[{\"", 3) == 0) &&
            memmem(text.data, text.size, "\":", 2);

@@ -54,8 +54,10 @@ tn_status tn_chat_set_variable(tn_chat_choice *choice, const char *assignment)
     if (strcmp(name, "messages") == 0 || strcmp(name, "add_generation_prompt") == 0)
         return tn_fail(TN_ERROR_ARGUMENT, "'%s' comes from the conversation", name);
     tn_span text = tn_span_of(assignment + size + 1);
-    if (tn_span_equal(text, tn_span_of("False")) || tn_span_equal(text, tn_span_of("True")))
-        text = tn_span_of(*text.data == 'T' ? "true" : "false"); /* as text, both would be true */
+    if (strcasecmp(text.data, "false") == 0) /* as text, False would be true */
+        text = tn_span_of("false");
+    if (strcasecmp(text.data, "true") == 0)
+        text = tn_span_of("true");
 
     TN_OWNED(tn_json) *variables = json_object_new_object(), *value = NULL;
     if (tn_json_parse(text, NULL, &value) != TN_OK && !(value = json_string_of(text)))

@@ -165,6 +165,10 @@ tn_status tn_chat_template_create(const tn_vocab *vocab, const tn_chat_choice *c
     if (!template)
         TN_TRY(parse_built_in(vocab, format, with_bos, variables, &template));
     TN_TRY(check_tokens(vocab, template->format));
+    for (json_member variable = json_members(variables); json_next(&variable);)
+        if (!tn_chat_template_mentions(template, variable.key))
+            tn_warn("`template-var` %s has no effect: %s does not use it", variable.key,
+                    template->name.data);
     *result = TN_TAKE(template);
     return TN_OK;
 }

@@ -8,14 +8,14 @@
 #include "data/record_format.h"
 
 typedef enum tn_layout {
-    TN_LAYOUT_FILE,      /* the whole file, byte for byte */
-    TN_LAYOUT_LINE,      /* each line, even an empty one */
-    TN_LAYOUT_BLANK,     /* the lines between blank ones */
-    TN_LAYOUT_SEPARATOR, /* the lines between those equal to `key` */
-    TN_LAYOUT_FIELD,     /* the string `key` of each record */
-    TN_LAYOUT_CHAT,      /* each record, as a conversation */
+    TN_LAYOUT_FILE,        /* the whole file, byte for byte */
+    TN_LAYOUT_LINE,        /* each line, even an empty one */
+    TN_LAYOUT_BLANK,       /* the lines between blank ones */
+    TN_LAYOUT_SEPARATOR,   /* the lines between those equal to `key` */
+    TN_LAYOUT_FIELD,       /* the string `key` of each record */
+    TN_LAYOUT_CHAT,        /* each record, as a conversation */
     TN_LAYOUT_PREFERENCES, /* each record, as two conversations: the chosen and the rejected */
-    TN_LAYOUT_PAIRS,     /* a line of each of two files; see tn_read_pairs */
+    TN_LAYOUT_PAIRS,       /* a line of each of two files; see tn_read_pairs */
 } tn_layout;
 
 typedef struct tn_document_reader {

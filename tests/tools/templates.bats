@@ -30,6 +30,9 @@ text() {
     [[ $(text --template-var mood=false --template-var 'mood=a=b c' data) == 'a=b cu:Q'* ]]
     [[ $(text --template-var 'mood="false"' --template-var 'tools=[1]' data) == '1falseu:Q'* ]]
     [[ $(tok --chat --template transcript data | tok -d) == $'User: Q\nAssistant: A<|endoftext|>' ]]
+    [[ $(text --template-var mood=FALSE data) == '!u:Q'* ]]
+    text --template-var mood=1 --template-var modo=1 data 2>said
+    [[ $(<said) == 'tok: '*'--template-var modo has no effect: mine.jinja does not use it' ]]
     fails 2 'is not NAME=VALUE' tok --chat --template-var mood data
     fails 2 'is not auto, chatml, transcript, none or a file' tok --chat --template chatlm data
     fails 2 'template needs --chat' tok --template chatml data

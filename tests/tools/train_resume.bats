@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # train: stopping, resuming, and never losing what a folder holds.
+# shellcheck disable=SC2030,SC2031,SC2034,SC2154 # background.bash shares `running` and `stopped`
 
 load train
 load background

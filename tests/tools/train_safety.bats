@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # train: weights are kept until others replace them, and a job saves whatever ends it.
+# shellcheck disable=SC2030,SC2031,SC2034,SC2154 # background.bash shares `running` and `stopped`
 
 load train
 load background
