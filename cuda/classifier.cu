@@ -32,8 +32,9 @@ struct logit_chunk {
     void *logits; /* [rows, stride] */
     tn_dtype dtype;
     size_t stride;
-    const float *scale; /* NULL if no gradient is wanted */
-    bool staged;        /* a row fits in shared memory */
+    const float *scale;       /* NULL if no gradient is wanted */
+    const float *row_weights; /* or NULL */
+    bool staged;              /* a row fits in shared memory */
 };
 
 /* Calls visit(column, logit) for this thread's packs of a row, and stores the logits as it leaves
@@ -128,7 +129,8 @@ static __global__ void __launch_bounds__(512) cross_entropy(logit_chunk chunk)
     if (!chunk.scale)
         return;
 
-    float scale = *chunk.scale, factor = scale / sum;
+    float scale = *chunk.scale * (chunk.row_weights ? chunk.row_weights[blockIdx.x] : 1);
+    float factor = scale / sum;
     float at_target = scale * (uniform + confidence), elsewhere = scale * uniform;
     each_logit(row, vocabulary, logits, [&](int column, float &logit) {
         logit = factor * fast_exp2((logit - largest) * LOG2_E) -
@@ -257,6 +259,8 @@ static tn_status classify_in_chunks(cuda_device *device, const tn_classifier_arg
         chunk.args.targets += first;
         chunk.args.losses += first;
         chunk.args.best = args->best ? args->best + first : nullptr;
+        if (gradients && gradients->row_weights)
+            chunk.row_weights = gradients->row_weights + first;
         TN_TRY(compute_logits(device, chunk));
         TN_TRY(launch_cross_entropy(device, chunk));
         if (!gradients)

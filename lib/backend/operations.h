@@ -295,11 +295,12 @@ typedef struct tn_classifier_args {
     size_t rows, width, vocabulary;
 } tn_classifier_args;
 
-/* The gradients of scale * sum(losses). */
+/* The gradients of scale * sum(row_weights * losses). */
 typedef struct tn_classifier_gradients {
     const float *scale; /* [1] one over the targets of the whole optimizer step */
     void *x;            /* overwritten; NULL if it is not wanted */
     tn_gradient weight, bias;
+    const float *row_weights; /* [rows] of either sign; or NULL for ones */
 } tn_classifier_gradients;
 
 /*     to[to_rows[r]] = from[from_rows[r]]

@@ -263,3 +263,12 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
     }
     return tn_mapping_check(&checkpoint->file->file, checkpoint->file->path);
 }
+
+tn_status tn_checkpoint_load_array(const tn_checkpoint *checkpoint, const char *name, float *values,
+                                   size_t count)
+{
+    tn_matrix numbers;
+    TN_TRY(tn_safetensors_numbers(checkpoint->file, name, (tn_shape){1, {count}}, &numbers));
+    tn_convert(values, TN_F32, numbers.data, numbers.dtype, count);
+    return tn_mapping_check(&checkpoint->file->file, checkpoint->file->path);
+}

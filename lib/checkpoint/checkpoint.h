@@ -19,6 +19,13 @@ typedef struct tn_state {
     float *values;
 } tn_state;
 
+/* Numbers on the host that a checkpoint keeps for its writer, too many for a note. */
+typedef struct tn_array {
+    const char *name; /* NULL for none */
+    const float *values;
+    size_t count;
+} tn_array;
+
 /* Weights that come from somewhere other than a device. */
 typedef struct tn_weight_writer {
     tn_dtype dtype; /* for the matrices */
@@ -40,6 +47,7 @@ typedef struct tn_checkpoint_contents {
     tn_status (*fetch_state)(void *context, size_t index);
     void *context;
     tn_base_reference base; /* if the model has an adapter; then only that is saved */
+    tn_array array;
 } tn_checkpoint_contents;
 
 /* Replaces the file only once the new one is whole and synced. */
@@ -74,5 +82,7 @@ const char *tn_checkpoint_note(const tn_checkpoint *checkpoint, const char *key)
 tn_status tn_checkpoint_load_weights(const tn_checkpoint *checkpoint, tn_model *model) TN_CHECKED;
 tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_model *model,
                                    tn_state state) TN_CHECKED;
+tn_status tn_checkpoint_load_array(const tn_checkpoint *checkpoint, const char *name, float *values,
+                                   size_t count) TN_CHECKED;
 
 #endif

@@ -12,6 +12,7 @@
  *                       or a quantized matrix, as U8 [rows, bytes in a row].
  *                       A LoRA adapter has only its pairs.
  *     STATE.NAME        for each state buffer, each trainable parameter's range of it, in F32
+ *     ARRAY             F32: at most one, which the writer keeps; a reader may ignore it
  *     tokenizer         U8: the vocabulary's binary form
  *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
 #ifndef CHECKPOINT_CHECKPOINT_LAYOUT_H

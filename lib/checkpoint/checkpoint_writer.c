@@ -86,6 +86,11 @@ static tn_status describe(const tn_checkpoint_contents *contents, tn_buffer *byt
     TN_TRY(describe_parameters(contents, NULL, &header, &checksum_count));
     for (size_t i = 0; i < contents->state_count; i++)
         TN_TRY(describe_parameters(contents, contents->states[i].name, &header, &checksum_count));
+    tn_array array = contents->array;
+    if (array.name) {
+        TN_TRY(tn_header_add_tensor(&header, array.name, "F32", (tn_shape){1, {array.count}}));
+        checksum_count++;
+    }
     TN_TRY(tn_header_add_tensor(&header, CHECKPOINT_TOKENIZER, "U8",
                                 (tn_shape){1, {tn_vocab_blob(contents->vocab).size}}));
     TN_TRY(tn_header_add_tensor(&header, CHECKPOINT_CHECKSUMS, "U8",
@@ -169,6 +174,9 @@ tn_status tn_checkpoint_write(tn_location file, const tn_checkpoint_contents *co
             TN_TRY(contents->fetch_state(contents->context, i));
         TN_TRY(write_parameters(output, contents, &contents->states[i], &checksums));
     }
+    tn_span array = {(const char *)contents->array.values, contents->array.count * sizeof(float)};
+    if (contents->array.name)
+        TN_TRY(write_bytes(output, array, &checksums));
     TN_TRY(write_bytes(output, tn_vocab_blob(contents->vocab), &checksums));
     TN_TRY(tn_output_write(output, checksums.data, checksums.size));
     if (contents->model->lora.rank == 0) /* an adapter has none of them */

@@ -227,7 +227,9 @@ static void compute_losses(cpu_worker *worker, const void *state, size_t first, 
         if (!job->gradients)
             continue;
         bool counts = args->targets[row] != TN_NO_TARGET;
-        job->plan.factors[i] = counts ? *job->gradients->scale / job->plan.row_summaries[i].sum : 0;
+        const float *weights = job->gradients->row_weights;
+        float scale = *job->gradients->scale * (weights ? weights[row] : 1);
+        job->plan.factors[i] = counts ? scale / job->plan.row_summaries[i].sum : 0;
         if (job->scaled_rows)
             worker->kernels->scale(job->scaled_rows + i * args->width,
                                    (const float *)args->x + start, job->plan.factors[i], 0,

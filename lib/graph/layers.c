@@ -410,7 +410,8 @@ static tn_classifier_args classifier_args(tn_tape *tape, tn_node *node, const tn
 }
 
 void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
-                                   const tn_batch *batch, float smoothing, double *total)
+                                   const tn_batch *batch, float smoothing, const float *row_weights,
+                                   double *total)
 {
     tn_classifier_args args = classifier_args(tape, tn_tape_append(tape), x, layer);
     args.total = total;
@@ -422,6 +423,7 @@ void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
         .x = gradient_if_wanted(tape, x).data,
         .weight = tn_parameter_gradient(layer.weight),
         .bias = tn_parameter_gradient(layer.bias),
+        .row_weights = row_weights,
     };
     TN_TAPE_CALL(tape, classifier, &args, &gradients);
 }

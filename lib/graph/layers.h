@@ -60,9 +60,10 @@ tn_tensor *tn_pick_rows(tn_tape *tape, tn_tensor *x, const tn_batch *batch);
 
 /* Where the backward pass starts: adds the batch's losses to *total, on the device, and leaves the
  * gradients of the scaled loss in x and in the layer, where they are wanted. x has all the batch's
- * rows, or only the picked ones. */
+ * rows, or only the picked ones. `row_weights` is NULL, or has one for each of them. */
 void tn_classify_and_differentiate(tn_tape *tape, tn_tensor *x, tn_layer layer,
-                                   const tn_batch *batch, float smoothing, double *total);
+                                   const tn_batch *batch, float smoothing, const float *row_weights,
+                                   double *total);
 
 /* The rest are for inference, and carry no gradient. */
 

@@ -12,7 +12,23 @@
 typedef struct gradient_work {
     const tn_runner *runner;
     bool is_first;
+    tn_weigher weigher;
 } gradient_work;
+
+/* The classifier finds its gradients along with its losses, so here it first runs for the losses
+ * alone. Returns the weights, which take their place on the device. */
+static const float *weigh_targets(const tn_runner *runner, const tn_tensor *picked,
+                                  tn_weigher weigher)
+{
+    tn_tape *tape = runner->tape;
+    float *values = (float *)tn_classify(tape, picked, runner->model->head, runner->batch).losses;
+    size_t bytes = picked->rows * sizeof *values;
+    TN_TAPE_CALL(tape, download, weigher.values, values, bytes);
+    if (tape->status == TN_OK && weigher.weigh)
+        weigher.weigh(weigher.state, weigher.values);
+    TN_TAPE_CALL(tape, upload, values, weigher.values, bytes);
+    return values;
+}
 
 static tn_status forward_and_backward(void *state)
 {
@@ -36,8 +52,11 @@ static tn_status forward_and_backward(void *state)
                           .recompute = runner->options.recompute,
                           .classifies_all_rows = runner->options.classifies_all_rows,
                           .saves_less = runner->options.saves_less};
-    tn_classify_and_differentiate(tape, tn_decoder(&forward), model->head, runner->batch,
-                                  runner->options.smoothing, runner->loss_total);
+    tn_tensor *x = tn_decoder(&forward);
+    const float *weights =
+        runner->options.weighs_targets ? weigh_targets(runner, x, work->weigher) : NULL;
+    tn_classify_and_differentiate(tape, x, model->head, runner->batch, runner->options.smoothing,
+                                  weights, runner->loss_total);
     return tn_tape_backward(tape);
 }
 
@@ -205,11 +224,11 @@ tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch micro_batch)
     tn_batch_prepare_training(runner->batch, micro_batch.dropout_key, micro_batch.loss_scale);
     TN_TRY(check_and_upload(runner));
     runner->tape->watcher = micro_batch.watcher;
-    if (micro_batch.watcher.notify) /* a replay would not call it */
-        return forward_and_backward(&(gradient_work){runner, micro_batch.is_first});
+    gradient_work work = {runner, micro_batch.is_first, micro_batch.weigher};
+    if (micro_batch.watcher.notify || work.weigher.weigh) /* a replay would not call them */
+        return forward_and_backward(&work);
     return device->backend->repeat(device, replay_key(runner, micro_batch.is_first),
-                                   forward_and_backward,
-                                   &(gradient_work){runner, micro_batch.is_first});
+                                   forward_and_backward, &work);
 }
 
 tn_status tn_runner_loss(tn_runner *runner, double *sum)

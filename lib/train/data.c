@@ -7,7 +7,8 @@ static tn_status open_validation(tn_data *data, const char *path)
 {
     TN_TRY(tn_shards_open(path, &data->val_shards));
     tn_content content = tn_shards_content(data->val_shards);
-    if (data->is_pairs != (content == TN_CONTENT_PAIRS))
+    if (data->is_pairs != (content == TN_CONTENT_PAIRS) ||
+        data->is_preferences != (content == TN_CONTENT_PREFERENCES))
         return tn_fail(TN_ERROR_DATA, "%s: holds %s, but %s holds %s", path,
                        tn_content_name(content), data->name,
                        tn_content_name(tn_shards_content(data->shards)));
@@ -36,6 +37,7 @@ tn_status tn_data_open(tn_data *data, const char *name, const char *path, const 
     *data = (tn_data){.name = name, .val_split = TN_SPLIT_VAL};
     TN_TRY(tn_shards_open(path, &data->shards));
     data->is_pairs = tn_shards_content(data->shards) == TN_CONTENT_PAIRS;
+    data->is_preferences = tn_shards_content(data->shards) == TN_CONTENT_PREFERENCES;
     data->tokens = tn_shards_tokens(data->shards, TN_SPLIT_TRAIN);
     if (data->tokens == 0)
         return tn_fail(TN_ERROR_DATA, "%s: holds no tokens to train on", name);
@@ -44,7 +46,7 @@ tn_status tn_data_open(tn_data *data, const char *name, const char *path, const 
     else
         data->val_shards = data->shards;
     data->val_tokens = tn_shards_tokens(data->val_shards, data->val_split);
-    data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT;
+    data->is_chat = tn_shards_content(data->shards) == TN_CONTENT_CHAT || data->is_preferences;
     if (data->is_chat)
         data->conversations = tn_shards_documents(data->shards, TN_SPLIT_TRAIN);
     if (!data->is_pairs)
@@ -69,12 +71,18 @@ size_t tn_data_vocabulary(const tn_data *data)
     return tn_vocab_size(tn_shards_vocab(data->shards));
 }
 
+size_t tn_data_sequences(const tn_data *data)
+{
+    return tn_example_documents(tn_shards_content(data->shards));
+}
+
 /* A window's last target is the token after it. */
 uint64_t tn_data_examples(const tn_data *data, size_t context)
 {
     if (data->is_pairs)
         return data->pairs.count;
-    return data->is_chat ? data->conversations : (data->tokens - 1) / context;
+    return data->is_chat ? data->conversations / tn_data_sequences(data)
+                         : (data->tokens - 1) / context;
 }
 
 size_t tn_data_example_tokens(const tn_data *data, size_t context)
@@ -83,7 +91,8 @@ size_t tn_data_example_tokens(const tn_data *data, size_t context)
         return tn_min(data->tokens / (2 * data->pairs.count) + 1, context);
     if (!data->is_chat)
         return context;
-    return tn_min(tn_divide_up(data->tokens, tn_max(data->conversations, 1)), context);
+    return tn_data_sequences(data) *
+           tn_min(tn_divide_up(data->tokens, tn_max(data->conversations, 1)), context);
 }
 
 uint64_t tn_data_train_fingerprint(const tn_data *data)

@@ -17,6 +17,7 @@ typedef struct tn_data {
     tn_split val_split;
     uint64_t tokens, val_tokens;
     bool is_chat, is_pairs;
+    bool is_preferences; /* then it is chat too, with two conversations to an example */
     uint64_t conversations;
     uint64_t longest; /* tokens, among the pairs or the first TN_SURVEY_LIMIT conversations */
     tn_buckets pairs;
@@ -34,7 +35,10 @@ void tn_data_release(tn_data *data);
 
 size_t tn_data_vocabulary(const tn_data *data);
 
-/* The examples in an epoch: conversations, pairs, or windows of text. */
+/* The sequences that one example puts in a batch: 2 for a preference, and otherwise 1. */
+size_t tn_data_sequences(const tn_data *data);
+
+/* The examples in an epoch: conversations, preferences, pairs, or windows of text. */
 uint64_t tn_data_examples(const tn_data *data, size_t context);
 
 /* About how many tokens an example has, on one side if it is a pair; at least 1. */

@@ -130,7 +130,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
 {
     size_t room = base ? base->context : TN_CONTEXT_LIMIT;
     if (TN_IS_CHOSEN(recipe->batch_tokens))
-        room = tn_min(room, recipe->batch_tokens);
+        room = tn_min(room, tn_max(recipe->batch_tokens / tn_data_sequences(data), 1));
     TN_DEFAULT(recipe->context, tn_min(usual_context(recipe, data), room));
     TN_DEFAULT(recipe->accumulate, 1);
     TN_DEFAULT(recipe->recompute, false);
@@ -217,12 +217,15 @@ static double usual_rate(const tn_recipe *recipe)
 }
 
 /* The other rates keep their proportion to `lr`, so that it alone can be swept. LoRA does best at
- * about ten times the rate of full fine-tuning, but Muon's step does not shrink with the rank. */
+ * about ten times the rate of full fine-tuning, but Muon's step does not shrink with the rank.
+ * DPO has nothing to keep replies likely, and needs smaller steps. */
 static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
 {
     bool is_lora = TN_IS_CHOSEN(recipe->lora);
     double usual = usual_rate(recipe),
            rate = is_fine_tuning && !is_lora ? round_to_digits(usual / 10, 1) : usual;
+    if (TN_IS_CHOSEN(recipe->dpo_beta))
+        rate = round_to_digits(rate / 10, 1);
     TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
     bool has_unit_tables = recipe->weight_init == TN_INIT_UNIT && !recipe->tied &&
                            recipe->architecture != TN_ENCDEC && recipe->optimizer != TN_SGD;

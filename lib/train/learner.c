@@ -27,13 +27,16 @@ static tn_range slice_of(tn_range whole, size_t index, size_t count)
 static tn_runner_options runner_options(const tn_plan *plan, tn_world world)
 {
     size_t micro_batches = (size_t)world.size * accumulation_steps(plan, world);
+    bool is_dpo = TN_IS_CHOSEN(plan->recipe.dpo_beta);
     return (tn_runner_options){.rows = tn_plan_rows(plan, micro_batches),
-                               .sequences = tn_divide_up(plan->batch, micro_batches),
+                               .sequences =
+                                   tn_divide_up(plan->batch, micro_batches) * (is_dpo ? 2 : 1),
                                .dropout = (float)plan->recipe.dropout,
                                .smoothing = (float)plan->recipe.label_smoothing,
                                .recompute = plan->recipe.recompute,
-                               .classifies_all_rows = !plan->is_lean,
-                               .saves_less = plan->is_lean && plan->is_fine_tuning};
+                               .classifies_all_rows = !plan->is_lean && !is_dpo,
+                               .saves_less = plan->is_lean && plan->is_fine_tuning,
+                               .weighs_targets = is_dpo};
 }
 
 tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
@@ -115,6 +118,8 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     TN_TRY(tn_loader_open(&learner->loader, data, plan->recipe.context, plan->recipe.seed));
     if (plan->is_bucketed)
         TN_TRY(tn_loader_bucket(&learner->loader, plan->recipe.batch_tokens));
+    if (data->is_preferences)
+        TN_TRY(tn_dpo_create(&plan->recipe, data, learner->runner, &learner->dpo));
     *result = TN_TAKE(learner);
     return TN_OK;
 }
@@ -123,6 +128,7 @@ void tn_learner_free(tn_learner *learner)
 {
     if (!learner)
         return;
+    tn_dpo_free(learner->dpo);
     tn_loader_release(&learner->loader);
     tn_optimizer_release(&learner->optimizer);
     tn_exchange_release(&learner->exchange);
@@ -181,6 +187,16 @@ static tn_status load_micro_batch(tn_learner *learner, tn_example_range examples
     return TN_OK;
 }
 
+static tn_status load_preferences(tn_learner *learner, tn_example_range examples,
+                                  tn_range micro_batch)
+{
+    tn_dpo_clear(learner->dpo);
+    for (size_t i = micro_batch.start; i < micro_batch.start + micro_batch.count; i++)
+        TN_TRY(tn_dpo_add(learner->dpo, tn_loader_index(&learner->loader, examples.first + i),
+                          (uint32_t)i));
+    return TN_OK;
+}
+
 /* What a process adds to a step, and then the sums over all of them. */
 typedef struct step_totals {
     double tokens, loss, squared_norm;
@@ -198,15 +214,18 @@ static tn_status agree_to_send(tn_ranks *ranks, bool *is_stopped)
 }
 
 /* Leaves the gradient of the next batch's mean loss in the owned ranges, unless it is stopped.
- * `loss_scale` becomes one over the batch's number of targets. */
+ * `loss_scale` becomes one over the batch's number of targets, or of pairs in DPO. */
 static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *loss_scale,
                                step_totals *totals, bool *is_stopped)
 {
     const tn_plan *plan = learner->plan;
     tn_world world = learner->ranks->world;
     tn_example_range examples = next_batch(learner);
-    size_t targets;
-    TN_TRY(count_targets(learner, examples, &targets));
+    size_t targets = examples.count;
+    if (learner->dpo)
+        learner->dpo->totals = (tn_dpo_totals){0};
+    else
+        TN_TRY(count_targets(learner, examples, &targets));
     *loss_scale = 1 / (double)tn_max(targets, 1);
     uint64_t dropout_key =
         tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), learner->step);
@@ -216,7 +235,10 @@ static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *
     size_t micro_batches = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
     for (size_t i = 0; i < micro_batches; i++) {
         tn_micro_batch micro_batch = {dropout_key, (float)*loss_scale, i == 0};
-        TN_TRY(load_micro_batch(learner, examples, slice_of(own, i, micro_batches)));
+        if (learner->dpo)
+            micro_batch.weigher = tn_dpo_weigher(learner->dpo);
+        TN_TRY((learner->dpo ? load_preferences : load_micro_batch)(
+            learner, examples, slice_of(own, i, micro_batches)));
         *is_stopped = i > 0 && stop.is_asked(stop.state);
         if (*is_stopped || i + 1 == micro_batches) {
             TN_TRY(agree_to_send(learner->ranks, is_stopped));
@@ -298,6 +320,8 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check sto
     row->grad_norm = sqrt(totals.squared_norm);
     row->lr = lr_scale * learner->plan->recipe.lr;
     row->step_ms = 1000 * (tn_seconds() - started);
+    if (learner->dpo)
+        TN_TRY(tn_dpo_average(learner->dpo, learner->ranks, row));
     TN_TRY(check_finite(learner, "the loss is", row->loss));
     return check_finite(learner, "the gradient is", row->grad_norm);
 }
@@ -322,12 +346,28 @@ static double mean_loss(tn_score score)
     return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
 }
 
+static bool scoring_goes_on(void *stop, size_t done)
+{
+    (void)done;
+    return goes_on(stop, NULL);
+}
+
+static tn_status validate_preferences(tn_learner *learner, tn_stop_check stop, tn_log_row *row)
+{
+    tn_dpo_scoring scoring = {.goes_on = scoring_goes_on, .state = &stop};
+    TN_TRY(tn_dpo_validate(learner->dpo, learner->ranks, scoring, learner->step == 0, row));
+    return isnan(row->val_loss) ? TN_OK
+                                : check_finite(learner, "the validation loss is", row->val_loss);
+}
+
 tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row)
 {
     const tn_data *data = learner->data;
     const tn_recipe *recipe = &learner->plan->recipe;
     if (data->val_tokens == 0)
         return TN_OK;
+    if (learner->dpo)
+        return validate_preferences(learner, stop, row);
     tn_score_options options = {.context = recipe->context,
                                 .progress = goes_on,
                                 .state = &stop,

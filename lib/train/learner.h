@@ -6,6 +6,7 @@
 
 #include "base/background.h"
 #include "model/runner.h"
+#include "train/dpo.h"
 #include "train/exchange.h"
 #include "train/loader.h"
 #include "train/log.h"
@@ -21,6 +22,7 @@ typedef struct tn_learner {
     tn_exchange exchange;
     tn_optimizer optimizer;
     tn_loader loader;
+    tn_dpo *dpo;           /* NULL unless the data is preferences */
     /* A save may be reading the model, the moments and the counts below. A step leaves them alone
      * until it has its gradient and has waited for this. */
     tn_background saving;
@@ -67,8 +69,8 @@ typedef struct tn_stop_check {
 tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check stop,
                           tn_log_row *row) TN_CHECKED;
 
-/* Fills in val_loss and train_eval_loss, unless there is nothing to validate on. Checks `stop`
- * as it goes, and if that stops any process, fills in neither. */
+/* Fills in the row's validation, unless there is nothing to validate on. Checks `stop`
+ * as it goes, and if that stops any process, fills in nothing. */
 tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row) TN_CHECKED;
 
 /* Gathers the master weights in every process, as saving needs. Fails if one is not finite, as

@@ -49,13 +49,14 @@ tn_example_range tn_loader_batch(const tn_loader *loader, uint64_t step, size_t 
 
 /* Makes an example of `count` tokens: all but the last are inputs, and each is the target of the
  * one before. Fewer than two make one input with no target. */
-static tn_status read_tokens(tn_loader *loader, uint64_t first, size_t count, tn_loaded *loaded)
+static tn_status read_tokens(tn_loader *loader, tn_shards *shards, tn_split split, uint64_t first,
+                             size_t count, tn_loaded *loaded)
 {
     bool has_roles = loader->data->is_chat;
     loader->ids[0] = 0;
     loader->targets[0] = TN_NO_TARGET;
-    TN_TRY(tn_shards_read(loader->data->shards, TN_SPLIT_TRAIN, first, count, loader->ids,
-                          has_roles ? loader->roles : NULL));
+    TN_TRY(
+        tn_shards_read(shards, split, first, count, loader->ids, has_roles ? loader->roles : NULL));
     *loaded = (tn_loaded){.example = {loader->ids, loader->targets, tn_max(count, 2) - 1}};
     for (size_t i = 1; i < count; i++) {
         bool is_target = !has_roles || loader->roles[i] == TN_ROLE_TARGET;
@@ -65,12 +66,15 @@ static tn_status read_tokens(tn_loader *loader, uint64_t first, size_t count, tn
     return TN_OK;
 }
 
-static tn_status read_conversation(tn_loader *loader, uint64_t index, tn_loaded *loaded)
+tn_status tn_loader_read_conversation(tn_loader *loader, bool is_held_out, uint64_t index,
+                                      tn_loaded *loaded)
 {
+    tn_shards *shards = is_held_out ? loader->data->val_shards : loader->data->shards;
+    tn_split split = is_held_out ? loader->data->val_split : TN_SPLIT_TRAIN;
     uint64_t first;
     uint64_t count;
-    TN_TRY(tn_shards_document(loader->data->shards, TN_SPLIT_TRAIN, index, &first, &count));
-    TN_TRY(read_tokens(loader, first, tn_min(count, loader->context + 1), loaded));
+    TN_TRY(tn_shards_document(shards, split, index, &first, &count));
+    TN_TRY(read_tokens(loader, shards, split, first, tn_min(count, loader->context + 1), loaded));
     loaded->was_truncated = count > loader->context + 1;
     return TN_OK;
 }
@@ -113,7 +117,8 @@ static tn_status read_window(tn_loader *loader, uint64_t epoch, uint64_t index, 
     uint64_t first = index * loader->context + shift;
     if (first + loader->context >= loader->data->tokens)
         first = 0;
-    TN_TRY(read_tokens(loader, first, loader->context + 1, loaded));
+    TN_TRY(read_tokens(loader, loader->data->shards, TN_SPLIT_TRAIN, first, loader->context + 1,
+                       loaded));
     if (loader->data->adds_bos && first == 0)
         begin_with_bos(loader);
     if (loader->data->adds_bos)
@@ -129,18 +134,23 @@ static tn_status read_pair(tn_loader *loader, uint64_t index, tn_loaded *loaded)
     return TN_OK;
 }
 
+uint64_t tn_loader_index(const tn_loader *loader, uint64_t number)
+{
+    uint64_t key = tn_random(loader->key, number / loader->epoch_size);
+    uint64_t position = number % loader->epoch_size;
+    return loader->batch_starts ? tn_buckets_pair(&loader->data->pairs, key, position)
+                                : tn_random_permutation(key, loader->epoch_size, position);
+}
+
 tn_status tn_loader_read(tn_loader *loader, uint64_t number, tn_loaded *loaded)
 {
-    uint64_t epoch = number / loader->epoch_size;
-    uint64_t key = tn_random(loader->key, epoch);
-    uint64_t position = number % loader->epoch_size;
-    uint64_t index = loader->batch_starts
-                         ? tn_buckets_pair(&loader->data->pairs, key, position)
-                         : tn_random_permutation(key, loader->epoch_size, position);
+    uint64_t index = tn_loader_index(loader, number);
     if (loader->data->is_pairs)
         return read_pair(loader, index, loaded);
-    return loader->data->is_chat ? read_conversation(loader, index, loaded)
-                                 : read_window(loader, epoch, index, loaded);
+    if (loader->data->is_chat)
+        return tn_loader_read_conversation(loader, false, index * tn_data_sequences(loader->data),
+                                           loaded);
+    return read_window(loader, number / loader->epoch_size, index, loaded);
 }
 
 void tn_count_truncation(tn_truncation_count *count, const tn_loaded *loaded)
@@ -155,7 +165,7 @@ tn_status tn_loader_survey(tn_loader *loader, tn_truncation_count *count)
     *count = (tn_truncation_count){0};
     for (uint64_t i = 0; i < tn_min(loader->data->conversations, TN_SURVEY_LIMIT); i++) {
         tn_loaded loaded;
-        TN_TRY(read_conversation(loader, i, &loaded));
+        TN_TRY(tn_loader_read_conversation(loader, false, i, &loaded));
         tn_count_truncation(count, &loaded);
     }
     return TN_OK;
@@ -166,7 +176,7 @@ tn_status tn_loader_expect_targets(tn_loader *loader)
     const tn_data *data = loader->data;
     tn_loaded loaded = {0};
     for (uint64_t i = 0; i < data->conversations && loaded.target_count == 0; i++)
-        TN_TRY(read_conversation(loader, i, &loaded));
+        TN_TRY(tn_loader_read_conversation(loader, false, i, &loaded));
     if (!data->is_chat || loaded.target_count > 0)
         return TN_OK;
     return tn_fail(TN_ERROR_DATA,

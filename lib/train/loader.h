@@ -44,7 +44,15 @@ typedef struct tn_example_range {
 /* The example numbers of a step, from 0: `size` of them, or if bucketed, as many as fit. */
 tn_example_range tn_loader_batch(const tn_loader *loader, uint64_t step, size_t size);
 
+/* Which of the data's examples has that number. */
+uint64_t tn_loader_index(const tn_loader *loader, uint64_t number);
+
+/* Of a preference, this is the chosen side. */
 tn_status tn_loader_read(tn_loader *loader, uint64_t number, tn_loaded *loaded) TN_CHECKED;
+
+/* By its place in the training data, or in the validation data. */
+tn_status tn_loader_read_conversation(tn_loader *loader, bool is_held_out, uint64_t index,
+                                      tn_loaded *loaded) TN_CHECKED;
 
 /* How many conversations the context truncates, and leaves with no target. */
 typedef struct tn_truncation_count {

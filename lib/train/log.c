@@ -11,17 +11,42 @@
 #include <unistd.h>
 
 static const char HEADER[] =
-    "step\ttokens\tseconds\tstep_ms\tlr\tloss\tgrad_norm\tval_loss\ttrain_eval_loss\n";
+    "step\ttokens\tseconds\tstep_ms\tlr\tloss\tgrad_norm\tval_loss\ttrain_eval_loss";
+static const char DPO_HEADER[] = "\tmargin\taccuracy\tval_margin\tval_accuracy";
 
 enum {
     ROW_LIMIT = 256 /* bytes; seven significant digits keep a row far below it */
+};
+
+/* Columns, from 0. */
+enum {
+    SECONDS = 2,
+    VAL_LOSS = 7,
+    MARGIN = 9,
+    ACCURACY,
 };
 
 struct tn_log {
     const char *path;
     int fd;
     size_t size; /* of its whole rows; a failed write is overwritten by the next */
+    bool is_dpo;
+    tn_log_mark mark;
 };
+
+/* The tab before a column of the line; or its end, if it has no such column. */
+static const char *tab_before(const char *line, size_t column)
+{
+    for (line += strcspn(line, "\t\n"); column > 1 && *line == '\t'; column--)
+        line += 1 + strcspn(line + 1, "\t\n");
+    return line;
+}
+
+static double number_in(const char *line, size_t column)
+{
+    const char *tab = tab_before(line, column);
+    return *tab == '\t' && !strchr("\t\n", tab[1]) ? strtod(tab + 1, NULL) : NAN;
+}
 
 /* Moves the mark past the line that follows it, if that is a whole row of a step up to `most`. */
 static bool pass_row(tn_mapping file, uint64_t most, tn_log_mark *mark)
@@ -31,13 +56,16 @@ static bool pass_row(tn_mapping file, uint64_t most, tn_log_mark *mark)
     const char *end = strchr(row, '\n');
     char *tokens;
     uint64_t step = strtoull(row, &tokens, 10);
-    const char *seconds = *tokens == '\t' ? strchr(tokens + 1, '\t') : NULL;
-    if (!end || !seconds || seconds > end || step > most)
+    if (!end || *tokens != '\t' || *tab_before(row, SECONDS) != '\t' || step > most)
         return false;
-    *mark = (tn_log_mark){.bytes = mark->bytes + (size_t)(end + 1 - row),
-                          .step = step,
-                          .seconds = fmax(strtod(seconds, NULL), 0),
-                          .lacks_validation = end[-1] == '\t' && end[-2] == '\t'};
+    *mark = (tn_log_mark){
+        .bytes = mark->bytes + (size_t)(end + 1 - row),
+        .step = step,
+        .seconds = fmax(number_in(row, SECONDS), 0),
+        .lacks_validation = isnan(number_in(row, VAL_LOSS)) && isnan(number_in(row, VAL_LOSS + 1)),
+        .validation_offset = mark->bytes + (size_t)(tab_before(row, VAL_LOSS) - row),
+        .margin = number_in(row, MARGIN),
+        .accuracy = number_in(row, ACCURACY)};
     return true;
 }
 
@@ -84,16 +112,18 @@ tn_status tn_log_reopen(tn_log *log, tn_location file)
     return TN_OK;
 }
 
-tn_status tn_log_open(tn_location file, tn_log_mark mark, tn_log **result)
+tn_status tn_log_open(tn_location file, tn_log_mark mark, bool is_dpo, tn_log **result)
 {
     TN_OWNED(tn_log) *log = NULL;
     TN_TRY(TN_ALLOC(log, 1));
-    *log = (tn_log){file.path, -1, mark.bytes};
+    *log = (tn_log){file.path, -1, mark.bytes, is_dpo, mark};
     TN_TRY(tn_log_reopen(log, file));
     if (ftruncate(log->fd, (off_t)mark.bytes) != 0)
         return tn_fail_errno("%s: cannot write", file.path);
+    char header[ROW_LIMIT];
+    int size = snprintf(header, sizeof header, "%s%s\n", HEADER, is_dpo ? DPO_HEADER : "");
     if (mark.bytes == 0)
-        TN_TRY(write_end(log, 0, HEADER, strlen(HEADER)));
+        TN_TRY(write_end(log, 0, header, (size_t)size));
     *result = TN_TAKE(log);
     return TN_OK;
 }
@@ -105,7 +135,7 @@ void tn_log_free(tn_log *log)
     free(log);
 }
 
-/* Ends the `size` bytes of `text` with a field for each value, and returns the new size. */
+/* Follows the `size` bytes of `text` with a field for each value, and returns the new size. */
 static size_t add_fields(char *text, size_t size, const double *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -113,8 +143,18 @@ static size_t add_fields(char *text, size_t size, const double *values, size_t c
         if (!isnan(values[i]))
             size += (size_t)snprintf(text + size, ROW_LIMIT - size, "%.7g", values[i]);
     }
-    text[size++] = '\n';
     return size;
+}
+
+/* Ends the text with the row's fields from val_loss on, and writes it at `offset`. */
+static tn_status finish_row(tn_log *log, size_t offset, char *text, size_t size,
+                            const tn_log_row *row)
+{
+    double values[] = {row->val_loss, row->train_eval_loss, row->margin,
+                       row->accuracy, row->val_margin,      row->val_accuracy};
+    size = add_fields(text, size, values, log->is_dpo ? TN_COUNT(values) : MARGIN - VAL_LOSS);
+    text[size++] = '\n';
+    return write_end(log, offset, text, size);
 }
 
 tn_status tn_log_append(tn_log *log, const tn_log_row *row)
@@ -122,17 +162,18 @@ tn_status tn_log_append(tn_log *log, const tn_log_row *row)
     char text[ROW_LIMIT];
     int size = snprintf(text, sizeof text, "%" PRIu64 "\t%" PRIu64 "\t%.3f", row->step, row->tokens,
                         row->seconds);
-    double values[] = {row->step_ms,   row->lr,       row->loss,
-                       row->grad_norm, row->val_loss, row->train_eval_loss};
-    return write_end(log, log->size, text,
-                     add_fields(text, (size_t)size, values, TN_COUNT(values)));
+    double values[] = {row->step_ms, row->lr, row->loss, row->grad_norm};
+    return finish_row(log, log->size, text,
+                      add_fields(text, (size_t)size, values, TN_COUNT(values)), row);
 }
 
 tn_status tn_log_amend(tn_log *log, const tn_log_row *row)
 {
     char text[ROW_LIMIT];
-    size_t size = add_fields(text, 0, (double[]){row->val_loss, row->train_eval_loss}, 2);
-    return write_end(log, log->size - strlen("\t\t\n"), text, size);
+    tn_log_row whole = *row;
+    whole.margin = log->mark.margin;
+    whole.accuracy = log->mark.accuracy;
+    return finish_row(log, log->mark.validation_offset, text, 0, &whole);
 }
 
 tn_status tn_log_sync(tn_log *log)

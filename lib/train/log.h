@@ -12,11 +12,12 @@
 typedef struct tn_log_row {
     uint64_t step, tokens;
     double seconds, step_ms, lr, loss, grad_norm, val_loss, train_eval_loss;
+    double margin, accuracy, val_margin, val_accuracy; /* columns of a DPO run alone */
 } tn_log_row;
 
 static inline tn_log_row tn_blank_row(uint64_t step, uint64_t tokens)
 {
-    return (tn_log_row){step, tokens, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    return (tn_log_row){step, tokens, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 }
 
 /* The end of the rows that a checkpoint accounts for. */
@@ -26,6 +27,8 @@ typedef struct tn_log_mark {
     uint64_t step;
     double seconds;
     bool lacks_validation;
+    size_t validation_offset; /* of the tab before its val_loss */
+    double margin, accuracy;
 } tn_log_mark;
 
 /* Finds the end of the last whole row up to `step`. A missing log is an empty one. */
@@ -37,7 +40,7 @@ bool tn_is_log(const char *path);
 typedef struct tn_log tn_log;
 
 /* Drops all that follows the mark. The path must outlive the log. */
-tn_status tn_log_open(tn_location file, tn_log_mark mark, tn_log **log) TN_CHECKED;
+tn_status tn_log_open(tn_location file, tn_log_mark mark, bool is_dpo, tn_log **log) TN_CHECKED;
 /* Goes on in a copy of the file. */
 tn_status tn_log_reopen(tn_log *log, tn_location file) TN_CHECKED;
 void tn_log_free(tn_log *log);
@@ -47,7 +50,7 @@ TN_OWNABLE(tn_log);
 tn_status tn_log_append(tn_log *log, const tn_log_row *row) TN_CHECKED;
 tn_status tn_log_sync(tn_log *log) TN_CHECKED;
 
-/* Gives this row's validation to the log's last row, which lacks one. */
+/* Gives this row's validation to the last row that the log was opened with, which lacks one. */
 tn_status tn_log_amend(tn_log *log, const tn_log_row *row) TN_CHECKED;
 
 #endif

@@ -410,7 +410,8 @@ static tn_status open_files(tn_trainer *trainer, tn_log **log)
     } else {
         TN_TRY(tn_run_folder_start(folder, trainer->config_name, config));
     }
-    return tn_log_open(tn_run_folder_place(folder, folder->log), trainer->log_mark, log);
+    return tn_log_open(tn_run_folder_place(folder, folder->log), trainer->log_mark,
+                       trainer->data.is_preferences, log);
 }
 
 tn_status tn_train(tn_trainer *trainer)

@@ -98,12 +98,12 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
                        "%s: %" PRIu64 " training tokens are too few for a context of %zu, which "
                        "needs %zu; use more text or a shorter `context`",
                        data->name, data->tokens, recipe->context, recipe->context + 1);
-    plan->batch =
-        TN_IS_CHOSEN(recipe->batch) ? recipe->batch : recipe->batch_tokens / recipe->context;
+    size_t room = tn_data_sequences(data) * recipe->context;
+    plan->batch = TN_IS_CHOSEN(recipe->batch) ? recipe->batch : recipe->batch_tokens / room;
     if (plan->batch == 0)
-        return tn_fail(TN_ERROR_ARGUMENT, "`batch-tokens` %zu is less than the context of %zu",
-                       recipe->batch_tokens, recipe->context);
-    plan->longest = data->is_pairs ? tn_min(data->longest, recipe->context) : recipe->context;
+        return tn_fail(TN_ERROR_ARGUMENT, "`batch-tokens` %zu is less than %sthe context of %zu",
+                       recipe->batch_tokens, data->is_preferences ? "twice " : "", recipe->context);
+    plan->longest = data->is_pairs ? tn_min(data->longest, recipe->context) : room;
     plan->epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
     plan->is_bucketed = data->is_pairs && TN_IS_CHOSEN(recipe->batch_tokens);
     if (plan->is_bucketed)

@@ -34,6 +34,7 @@ typedef struct tn_recipe {
     double dropout;
     size_t lora; /* the adapter's rank; not chosen if the whole model trains */
     double lora_alpha;
+    double dpo_beta; /* chosen if, and only if, the data is preferences */
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen */
     size_t accumulate;          /* gradient accumulation: micro-batches per step */
@@ -72,7 +73,7 @@ typedef struct tn_plan {
     bool is_fine_tuning; /* the run began from a model, even if it has since been resumed */
     size_t batch;        /* examples per step; the most, if they are bucketed */
     bool is_bucketed;    /* pairs, under the budget of recipe.batch_tokens */
-    size_t longest;      /* the most tokens that an example has, on either side */
+    size_t longest;      /* the most tokens that an example has, on either side of a translation */
     bool is_lean;        /* it has the note of that name in lmpipe-run(5); the trainer sets this */
     double epoch_steps;  /* steps that take each example once */
     uint64_t steps;      /* 0 if the run ends by the clock */

@@ -51,24 +51,31 @@ const char *tn_noted_origin(const tn_trainer *trainer)
     return "none";
 }
 
-/* The model that a run began from is not needed again, so it may be gone. */
+static tn_status refuse_init(const tn_trainer *trainer)
+{
+    return tn_fail(
+        TN_ERROR_ARGUMENT,
+        "%s: did not begin from `init` %s; leave that out, or use `force` to start again",
+        trainer->folder.path, trainer->init);
+}
+
+tn_status tn_open_origin(const tn_trainer *trainer, const char *origin, tn_source **source)
+{
+    fingerprint_text given;
+    TN_TRY(tn_source_open_to_run(trainer->init, trainer->base_path, source));
+    TN_TRY(fingerprint(*source, &given));
+    return strcmp(given.text, origin) == 0 ? TN_OK : refuse_init(trainer);
+}
+
+/* The model that a run began from is seldom needed again, so it may be gone. */
 static tn_status inherit_origin(tn_trainer *trainer)
 {
-    const char *init = trainer->init;
     const char *origin = tn_checkpoint_note(trainer->last, ORIGIN_KEY);
-    bool is_same = origin || !init;
-    if (origin && init && tn_file_exists(init)) {
-        fingerprint_text given;
-        TN_OWNED(tn_source) *source = NULL;
-        TN_TRY(tn_source_open_to_run(init, trainer->base_path, &source));
-        TN_TRY(fingerprint(source, &given));
-        is_same = strcmp(given.text, origin) == 0;
-    }
-    if (!is_same)
-        return tn_fail(
-            TN_ERROR_ARGUMENT,
-            "%s: did not begin from `init` %s; leave that out, or use `force` to start again",
-            trainer->folder.path, init);
+    TN_OWNED(tn_source) *source = NULL;
+    if (trainer->init && !origin)
+        return refuse_init(trainer);
+    if (trainer->init && tn_file_exists(trainer->init))
+        TN_TRY(tn_open_origin(trainer, origin, &source));
     return origin ? tn_notes_add(&trainer->notes, ORIGIN_KEY, origin) : TN_OK;
 }
 

@@ -20,4 +20,8 @@ tn_status tn_note_origin(tn_trainer *trainer) TN_CHECKED;
 /* That fingerprint, or "none". */
 const char *tn_noted_origin(const tn_trainer *trainer);
 
+/* Opens the model named by `init`, and fails unless it has that fingerprint. */
+tn_status tn_open_origin(const tn_trainer *trainer, const char *origin,
+                         tn_source **source) TN_CHECKED;
+
 #endif

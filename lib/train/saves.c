@@ -122,6 +122,9 @@ static tn_status write_state(tn_learner *learner, tn_location file, tn_notes set
         .context = learner,
         .base = learner->base,
     };
+    if (learner->dpo)
+        contents.array =
+            (tn_array){TN_DPO_REFERENCES, learner->dpo->references, learner->dpo->count};
     return tn_checkpoint_write(file, &contents, output);
 }
 

@@ -192,6 +192,7 @@ static const tn_setting settings[] = {
     {REAL("lora-alpha", lora_alpha, TN_LEAST_LORA_ALPHA, TN_LORA_ALPHA_LIMIT), .marks = FIXED},
     {TEXT("lora-targets", lora_targets), .marks = FIXED},
     {TEXT("base", base_path)},
+    {REAL("dpo-beta", dpo_beta, 1e-6, 1e3), .marks = FIXED},
 
     {COUNT("batch", batch, 1, BATCH_LIMIT), .set = set_batch, .marks = FIXED},
     {COUNT("batch-tokens", batch_tokens, 1, BATCH_LIMIT), .set = set_batch_tokens, .marks = FIXED},
@@ -241,6 +242,8 @@ static const tn_setting settings[] = {
 
     {PROPERTY("data-name", TEXT, data.name)},
     {PROPERTY("spooled-tokens", COUNT, spooled_tokens)},
+    {PROPERTY("reference-pairs", COUNT, reference_pairs)},
+    {PROPERTY("scored-pairs", COUNT, scored_pairs)},
     {PROPERTY("train-tokens", COUNT, data.tokens)},
     {PROPERTY("val-tokens", COUNT, data.val_tokens)},
     {PROPERTY("config-text", TEXT, config_text.data)},
@@ -269,6 +272,10 @@ static const tn_setting settings[] = {
     {PROPERTY("grad-norm", REAL, row.grad_norm)},
     {PROPERTY("val-loss", REAL, row.val_loss)},
     {PROPERTY("train-eval-loss", REAL, row.train_eval_loss)},
+    {PROPERTY("margin", REAL, row.margin)},
+    {PROPERTY("accuracy", REAL, row.accuracy)},
+    {PROPERTY("val-margin", REAL, row.val_margin)},
+    {PROPERTY("val-accuracy", REAL, row.val_accuracy)},
 
     {PROPERTY("finished", FLAG, is_finished)},
     {PROPERTY("stop-code", COUNT, stop_code)},

@@ -7,6 +7,7 @@
 #include "train/defaults.h"
 #include "train/loop.h"
 #include "train/lora.h"
+#include "train/reference.h"
 #include "train/resume.h"
 #include "train/spool.h"
 #include "train/warnings.h"
@@ -108,6 +109,7 @@ static tn_status make_plan(tn_trainer *trainer)
     TN_TRY(choose_tokenizer(trainer));
     TN_TRY(choose_leanness(trainer));
     TN_TRY(tn_plan_lora(trainer));
+    TN_TRY(tn_plan_dpo(trainer));
     plan->is_fine_tuning = strcmp(tn_noted_origin(trainer), "none") != 0;
     /* Fine-tuning initializes no weights. A run from scratch keeps this setting when it resumes. */
     if (trainer->init)
@@ -153,6 +155,19 @@ static tn_status open_device(tn_trainer *trainer)
                                 &trainer->footprint);
 }
 
+/* Those of step 0, unless the run is resuming and has no use for them. */
+static tn_status load_first_weights(tn_trainer *trainer)
+{
+    tn_model *model = trainer->learner->model;
+    if (trainer->plan.lora.rank > 0)
+        return tn_load_base(trainer);
+    TN_OWNED(tn_source) *base = TN_TAKE(trainer->base);
+    if (!base)
+        return trainer->is_resuming ? TN_OK : tn_model_initialize(model, trainer->recipe.seed);
+    TN_TRY(tn_source_verify(base));
+    return tn_source_load_weights(base, model);
+}
+
 static tn_status make_learner(tn_trainer *trainer)
 {
     const tn_plan *plan = &trainer->plan;
@@ -162,19 +177,14 @@ static tn_status make_learner(tn_trainer *trainer)
     TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->world, &trainer->footprint));
     TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
     TN_OWNED(tn_checkpoint) *last = TN_TAKE(trainer->last);
-    if (plan->lora.rank > 0)
-        TN_TRY(tn_load_base(trainer));
-    if (last) {
+    if (last)
         TN_TRY(tn_checkpoint_verify(last));
-        return tn_restore(last, trainer->folder.last, trainer->learner);
-    }
-    if (plan->lora.rank > 0)
-        return TN_OK;
-    TN_OWNED(tn_source) *base = TN_TAKE(trainer->base);
-    if (!base)
-        return tn_model_initialize(trainer->learner->model, plan->recipe.seed);
-    TN_TRY(tn_source_verify(base));
-    return tn_source_load_weights(base, trainer->learner->model);
+    if (last && trainer->learner->dpo)
+        TN_TRY(tn_recall_reference(trainer, last));
+    TN_TRY(load_first_weights(trainer));
+    if (trainer->learner->dpo)
+        TN_TRY(tn_score_reference(trainer));
+    return last ? tn_restore(last, trainer->folder.last, trainer->learner) : TN_OK;
 }
 
 static tn_status recall_outcome(tn_trainer *trainer)

@@ -47,6 +47,7 @@ struct tn_trainer {
     bool log_has_gap;
     char *temporary_spool;
     uint64_t spooled_tokens;
+    uint64_t reference_pairs, scored_pairs; /* that DPO's reference must score, and has */
     tn_data data;
     tn_plan plan;
     tn_buffer config_text;

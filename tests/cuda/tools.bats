@@ -1,6 +1,7 @@
 # The tools on the emulated GPU, against the same tools on the CPU.
 
 load emulated
+load ../tools/dpo
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
@@ -195,4 +196,16 @@ trains_as_the_cpu_does() {
     grep -q 'file=libtensor' loaded
     run ! grep -E 'file=.*(/cuda\.so|libcublas|libcudart)' loaded
     fails 1 'no NVIDIA driver .*libcuda.so.1' fit other cuda auto
+}
+
+@test "DPO trains as on the CPU" {
+    make_dpo_files
+    set -- -q --threads 1 --init base --batch 2 --steps 4 --lr 0.01 --eval-tokens 60 --force liked
+    for method in --lora=4 --seed=1; do
+        train "$@" $method --device cpu --precision fp32 -o cpu
+        train "$@" $method --device cuda --precision fp32 -o fp32
+        train "$@" $method --device cuda --precision bf16 -o bf16
+        same_dpo_log cpu fp32 0.0002
+        same_dpo_log cpu bf16 0.03
+    done
 }

@@ -13,6 +13,7 @@ enum {
     PERIODIC = OWN_FLAG << 8,     /* the rows repeat, so that the reference can afford very many */
     MANY_LEVELS = OWN_FLAG << 9,  /* rows' logits, and parts of a row's, lie far apart */
     LIKELY = OWN_FLAG << 10,      /* the bias gives each target a probability near 0.999 */
+    ROW_WEIGHTS = OWN_FLAG << 11,
 };
 
 enum {
@@ -28,6 +29,7 @@ static const classifier_case cases[] = {
     CASE(QUICK | SOME_TARGETS | BIAS | SMOOTHED, 5, 30, 259),
     CASE(QUICK | ADD_WEIGHT | REPEAT | SOME_TARGETS, 8, 16, 64),
     CASE(QUICK | BIAS | ADD_BIAS | NO_TOTAL | MISALIGNED, 3, 8, 32),
+    CASE(QUICK | BIAS | ROW_WEIGHTS, 5, 8, 17),
     CASE(QUICK | BIAS | NO_TARGETS, 3, 8, 17),
     CASE(QUICK | BIAS | FROZEN_BIAS | NOT_A_NUMBER, 3, 8, 17),
     CASE(QUICK | BIAS | FROZEN_WEIGHT, 3, 8, 17),
@@ -59,6 +61,8 @@ static const classifier_case cases[] = {
     CASE(MANY_LEVELS | BIAS | SOME_TARGETS, 256, 8, 770),
     CASE(MANY_LEVELS | SMOOTHED, 256, 8, 770),
     CASE(LIKELY | BIAS, 17, 30, 259),
+    CASE(ROW_WEIGHTS | BIAS | SOME_TARGETS | PERIODIC, 2100, 16, 65),
+    CASE(ROW_WEIGHTS | FROZEN_WEIGHT, 130, 96, 600),
 
     CASE(FROZEN_X | SOME_TARGETS | PERIODIC | ADD_WEIGHT, 300, 8, 5000),
     CASE(BIAS | FROZEN_X | SMOOTHED, 130, 96, 259),
@@ -92,7 +96,7 @@ static const classifier_case cases[] = {
 
 typedef struct classifier_buffers {
     buffer *losses, *total, *best, *x, *weight, *bias, *targets;
-    buffer *scale, *dx, *d_weight, *d_bias;
+    buffer *scale, *row_weights, *dx, *d_weight, *d_bias;
 } classifier_buffers;
 
 static tn_status work(void *state)
@@ -166,6 +170,9 @@ static void make_outputs(trial *t, const classifier_case *c, classifier_buffers 
     b->total = updated(t, "total", AS_DOUBLE, !has(t, NO_TOTAL), 1);
     b->best = output(t, "best", AS_INTEGER, has(t, BEST) ? c->rows : 0);
     b->scale = input(t, "scale", AS_F32, wanted, 0.1);
+    b->row_weights = input(t, "row_weights", AS_F32, has(t, ROW_WEIGHTS) ? c->rows : 0, 1);
+    if (has(t, PERIODIC))
+        tile(b->row_weights, PERIOD);
     b->dx = output(t, "dx", AS_ACTIVATION, has(t, FROZEN_X) ? 0 : wanted * b->x->count);
     b->d_weight =
         gradient(t, "dweight", AS_F32, wanted * b->weight->count, ADD_WEIGHT, FROZEN_WEIGHT);
@@ -213,8 +220,8 @@ static void expect_rows(const trial *t, tn_classifier_args host, const classifie
     host.rows = rows;
     host.targets = b->targets->integers;
     TN_FREED double *logits = tap_allocate(rows * host.vocabulary + 1, sizeof *logits);
-    classifier_tensors values = {b->x->values, b->weight->values, b->bias->values, logits,
-                                 b->losses->values};
+    classifier_tensors values = {b->x->values, b->weight->values, b->bias->values,
+                                 logits,       b->losses->values, b->row_weights->values};
     double total = reference_classifier(&host, &values);
     if (b->total->values)
         b->total->values[0] += copies * total;
@@ -254,7 +261,7 @@ static void run(trial *t, const void *a_case)
         .vocabulary = c->vocabulary,
     };
     tn_classifier_gradients gradients = {b.scale->device, b.dx->device, gradient_of(b.d_weight),
-                                         gradient_of(b.d_bias)};
+                                         gradient_of(b.d_bias), b.row_weights->device};
     launch(t, work, &args, has(t, FORWARD) ? NULL : &gradients);
     if (t->checking) {
         size_t period = has(t, PERIODIC) ? PERIOD : c->rows;

@@ -2,6 +2,7 @@
 """Models against PyTorch, transformers and llama.cpp. They are one suite, to import those once."""
 
 from models import (  # noqa: F401
+    dpo,
     exported,
     families,
     imported,

@@ -40,7 +40,7 @@ double reference_classifier(const tn_classifier_args *args, const classifier_ten
     return total;
 }
 
-/*     dlogits = scale * (p - wanted) */
+/*     dlogits = scale * row_weight * (p - wanted) */
 void reference_classifier_backward(const tn_classifier_args *args, const classifier_tensors *values,
                                    double scale, const classifier_tensors *gradients)
 {
@@ -50,8 +50,9 @@ void reference_classifier_backward(const tn_classifier_args *args, const classif
             continue;
         const double *logits = values->logits + r * vocabulary;
         double log_sum = log_sum_exp(logits, vocabulary);
+        double row_weight = values->row_weights ? values->row_weights[r] : 1;
         for (size_t t = 0; t < vocabulary; t++) {
-            double d = scale * (exp(logits[t] - log_sum) - wanted(args, r, t));
+            double d = scale * row_weight * (exp(logits[t] - log_sum) - wanted(args, r, t));
             if (gradients->x)
                 reference_add_scaled(gradients->x + r * width, d, values->weight + t * width,
                                      width);

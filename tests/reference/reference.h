@@ -50,6 +50,7 @@ typedef struct classifier_tensors {
     double *x, *weight, *bias;
     double *logits; /* [rows, vocabulary] forward writes them and backward reads them */
     double *losses;
+    const double *row_weights; /* for backward; or NULL */
 } classifier_tensors;
 
 /* Returns the sum of the losses. */

@@ -30,11 +30,24 @@ static void show_spooling(run_state *run, double tokens)
     progress_update(tokens, "spooled %s tokens", abbreviated(tokens).text);
 }
 
+static void show_reference(const tn_trainer *trainer)
+{
+    double done = tn_get_number(trainer, "scored-pairs");
+    double total = tn_get_number(trainer, "reference-pairs");
+    if (done == 0) {
+        note("DPO: scoring %.0f pairs with the reference model", total);
+        progress_start("pairs", 0, total);
+    }
+    progress_update(done, "scored %.0f pairs", done);
+}
+
 static int observe(void *state, tn_trainer *trainer, tn_trainer_event event)
 {
     run_state *run = state;
     if (event == TN_TRAINER_SPOOL)
         show_spooling(run, tn_get_number(trainer, "spooled-tokens"));
+    else if (event == TN_TRAINER_REFERENCE && leads(trainer))
+        show_reference(trainer);
     else if (event == TN_TRAINER_LOG_ROW && leads(trainer))
         report_row(trainer, &run->mean_loss);
     return caught_signal();

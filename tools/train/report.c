@@ -97,7 +97,10 @@ void report_row(tn_trainer *trainer, double *mean_loss)
 {
     double step = NUMBER("step"), steps = NUMBER("total-steps");
     double tokens = NUMBER("tokens"), loss = NUMBER("loss");
-    if (!isnan(NUMBER("val-loss")))
+    if (!isnan(NUMBER("val-margin")))
+        note("step %.0f: validation loss %.4f, margin %.4f, accuracy %.4f", step,
+             NUMBER("val-loss"), NUMBER("val-margin"), NUMBER("val-accuracy"));
+    else if (!isnan(NUMBER("val-loss")))
         note("step %.0f: validation loss %.4f, training loss %.4f", step, NUMBER("val-loss"),
              NUMBER("train-eval-loss"));
     if (isnan(loss))

@@ -41,6 +41,9 @@ static const option_spec options[] = {
     {OPTION("lora-targets", "NAMES"), .help = "projections, such as q_proj,v_proj (default: all-linear)"},
     BASE_SETTING(train_settings, trainer),
 
+    {X("dpo-beta"), .heading = "DPO, on data from tok --preferences",
+     .help = "higher keeps closer to the --init model (default: 0.1)"},
+
     {N("batch"), .heading = "Batch", .help = "sequences per step"},
     {N("batch-tokens"), .help = "or tokens per step, at most"},
     {N("accumulate"), .help = "take the batch in N micro-batches, to save memory"},

@@ -20,9 +20,10 @@ void tn_trainer_free(tn_trainer *trainer);
 
 /* Later versions may add events. */
 typedef enum tn_trainer_event {
-    TN_TRAINER_POLL = 0,    /* a chance to stop, between steps or during a validation */
-    TN_TRAINER_LOG_ROW = 1, /* the properties hold a new row of the log */
-    TN_TRAINER_SPOOL = 2,   /* opening is about to read stdin, or has read more of it */
+    TN_TRAINER_POLL = 0,      /* a chance to stop, between steps or during a validation */
+    TN_TRAINER_LOG_ROW = 1,   /* the properties hold a new row of the log */
+    TN_TRAINER_SPOOL = 2,     /* opening is about to read stdin, or has read more of it */
+    TN_TRAINER_REFERENCE = 3, /* opening is about to score DPO's reference, or has scored more */
 } tn_trainer_event;
 
 /* May read properties. Returns 0 to go on, or a positive code to have the run save and stop. */

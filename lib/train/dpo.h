@@ -1,0 +1,76 @@
+/* Direct preference optimization (DPO): its loss, on batches of preference pairs. */
+#ifndef TRAIN_DPO_H
+#define TRAIN_DPO_H
+
+#include "model/runner.h"
+#include "ranks/ranks.h"
+#include "train/loader.h"
+#include "train/log.h"
+#include "train/recipe.h"
+
+#include <float.h>
+
+#define TN_DPO_REFERENCES "dpo.references" /* their name in last.safetensors */
+#define TN_DPO_TIE FLT_MAX                 /* stands for the ratio of a tie */
+
+/* Sums over pairs. A tie is a pair whose two sides are the same within the context. */
+typedef struct tn_dpo_totals {
+    double pairs, ties, wins, loss, margin;
+} tn_dpo_totals;
+
+/* A pair in the runner's batch. */
+typedef struct tn_dpo_pair {
+    uint64_t index;
+    size_t targets[2]; /* how many the chosen side has, and the rejected */
+} tn_dpo_pair;
+
+/* Pairs have one index: first the training pairs, and then those that a validation reads. */
+typedef struct tn_dpo {
+    const tn_data *data;
+    tn_runner *runner;
+    double beta;
+    uint64_t train_count, count;
+    /* [count] log p(chosen) - log p(rejected) under the reference model; NaN until it is scored. */
+    float *references;
+
+    tn_loader sides[2];
+    tn_dpo_pair *held; /* [held_count] */
+    size_t held_count;
+    float *values; /* for each target in the batch: its loss, and then its weight */
+    tn_dpo_totals totals;
+} tn_dpo;
+
+/* The arguments must outlive it. The runner needs room for a pair at least. */
+tn_status tn_dpo_create(const tn_recipe *recipe, const tn_data *data, tn_runner *runner,
+                        tn_dpo **dpo) TN_CHECKED;
+void tn_dpo_free(tn_dpo *dpo);
+TN_OWNABLE(tn_dpo);
+
+/* Training: clear the runner's batch, add pairs, and take its gradients with the weigher, which
+ * also adds to the totals. `number` is the pair's place in the step's batch. */
+void tn_dpo_clear(tn_dpo *dpo);
+tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number) TN_CHECKED;
+tn_weigher tn_dpo_weigher(tn_dpo *dpo);
+
+/* Fills in the row's loss, margin and accuracy, from the totals of all processes. */
+tn_status tn_dpo_average(const tn_dpo *dpo, tn_ranks *ranks, tn_log_row *row) TN_CHECKED;
+
+/* Scores this process's share of some pairs, as the model now stands: ratios[i] becomes
+ * log p(chosen) - log p(rejected) for indices[i], or TN_DPO_TIE. The others' are left alone.
+ * After each batch, `goes_on` is told how many of the pairs are done, and may cut this short. */
+typedef struct tn_dpo_scoring {
+    const uint64_t *indices;
+    double *ratios;
+    size_t count;
+    bool (*goes_on)(void *state, size_t done);
+    void *state;
+    bool was_stopped;
+} tn_dpo_scoring;
+tn_status tn_dpo_score(tn_dpo *dpo, tn_world world, tn_dpo_scoring *scoring) TN_CHECKED;
+
+/* Fills in the row's validation, unless the `goes_on` of `scoring` stops any process. A model that
+ * is still the reference need not be run. */
+tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, tn_dpo_scoring scoring, bool is_reference,
+                          tn_log_row *row) TN_CHECKED;
+
+#endif
