@@ -22,7 +22,7 @@ typedef struct tn_learner {
     tn_exchange exchange;
     tn_optimizer optimizer;
     tn_loader loader;
-    tn_dpo *dpo;           /* NULL unless the data is preferences */
+    tn_dpo *dpo; /* NULL unless the data is preferences */
     /* A save may be reading the model, the moments and the counts below. A step leaves them alone
      * until it has its gradient and has waited for this. */
     tn_background saving;

@@ -21,6 +21,7 @@
 
 #include "base/memory.h"
 #include "train/clock.h"
+#include "train/sample.h"
 #include "train/warnings.h"
 
 #include <inttypes.h>
@@ -266,9 +267,13 @@ static tn_status validate_before_steps(training_loop *loop)
     if (loop->owes_best)
         TN_TRY(save_best(loop, row.val_loss));
     if (row.step == 0)
-        return record(loop, &row);
-    publish(loop->trainer, &row);
-    return loop->log ? tn_log_amend(loop->log, &row) : TN_OK;
+        TN_TRY(record(loop, &row));
+    else
+        publish(loop->trainer, &row);
+    if (row.step > 0 && loop->log)
+        TN_TRY(tn_log_amend(loop->log, &row));
+    tn_show_sample(loop->trainer);
+    return TN_OK;
 }
 
 static bool may_go_on(const training_loop *loop)
@@ -296,6 +301,8 @@ static tn_status take_step(training_loop *loop)
         if (is_validation_due(loop))
             TN_TRY(validate(loop, &loop->row));
         TN_TRY(record(loop, &loop->row));
+        if (is_validation_due(loop))
+            tn_show_sample(loop->trainer);
     }
 
     if (!loop->committing.is_running)

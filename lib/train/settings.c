@@ -210,6 +210,7 @@ static const tn_setting settings[] = {
     {COUNT("keep", keep, 0, STEP_LIMIT), .marks = FREE},
     {COUNT("eval-every", eval_every, 0, STEP_LIMIT), .marks = FREE},
     {COUNT("eval-tokens", eval_tokens, 0, 1e18), .marks = FIXED},
+    {TEXT("sample", sample_prompt)},
     {FLAG("profile", profiles)},
 
     {CHOICE("optimizer", optimizer, tn_optimizer_names), .marks = FIXED},
@@ -281,6 +282,7 @@ static const tn_setting settings[] = {
     {PROPERTY("stop-code", COUNT, stop_code)},
     {PROPERTY("best-step", COUNT, best.step)},
     {PROPERTY("best-val-loss", REAL, best.val_loss)},
+    {PROPERTY("sample-text", TEXT, sample_text.data)},
     {PROPERTY("profile-text", TEXT, profile_text.data)},
 };
 _Static_assert(TN_COUNT(settings) <= TN_SETTING_LIMIT, "a handle has room for every row");

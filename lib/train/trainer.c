@@ -75,6 +75,7 @@ void tn_trainer_free(tn_trainer *trainer)
     tn_buffer_release(&trainer->config_text);
     tn_buffer_release(&trainer->warnings);
     tn_buffer_release(&trainer->profile_text);
+    tn_buffer_release(&trainer->sample_text);
     tn_ranks_leave(ranks);
     tn_handle_release(&trainer->handle);
     free(trainer);

@@ -20,6 +20,7 @@ struct tn_trainer {
     tn_recipe recipe;
     tn_device_request request;
     const char *data_path, *val_data_path, *init, *output, *lora_targets, *base_path;
+    const char *sample_prompt;
     uint64_t stop_after;
     bool resume, force, only_plans, profiles;
     /* Where each came from: tn_set is source 0, and files and presets count from 1. */
@@ -64,7 +65,7 @@ struct tn_trainer {
     tn_log_row row;
     tn_best best;
     tn_profile *profile;
-    tn_buffer profile_text;
+    tn_buffer profile_text, sample_text;
 };
 TN_OWNABLE(tn_trainer);
 

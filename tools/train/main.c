@@ -50,6 +50,8 @@ static int observe(void *state, tn_trainer *trainer, tn_trainer_event event)
         show_reference(trainer);
     else if (event == TN_TRAINER_LOG_ROW && leads(trainer))
         report_row(trainer, &run->mean_loss);
+    else if (event == TN_TRAINER_SAMPLE)
+        report_sample(trainer);
     return caught_signal();
 }
 

@@ -114,6 +114,13 @@ void report_row(tn_trainer *trainer, double *mean_loss)
         progress_update(tokens, "step %.0f, loss %.3f", step, *mean_loss);
 }
 
+void report_sample(tn_trainer *trainer)
+{
+    double step = NUMBER("step");
+    const char *text = tn_get(trainer, "sample-text");
+    note("step %.0f: sample: %s", step, text ? text : "");
+}
+
 void report_end(tn_trainer *trainer)
 {
     double step = NUMBER("step");

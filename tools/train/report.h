@@ -25,4 +25,6 @@ void report_row(tn_trainer *trainer, double *mean_loss);
 /* States the outcome, and prints --profile's table. */
 void report_end(tn_trainer *trainer);
 
+void report_sample(tn_trainer *trainer);
+
 #endif

@@ -60,6 +60,7 @@ static const option_spec options[] = {
     {N("keep"), .help = "keep the weights of the latest N saves"},
     {N("eval-every"), .help = "steps between validations (0: never)"},
     {N("eval-tokens"), .help = "tokens that a validation reads (0: all)"},
+    {OPTION("sample", "TEXT"), .help = "show its continuation or reply at each validation"},
     {FLAG("profile"), .help = "show the time by operation at the end"},
 
     {OPTION("optimizer", "NAME"), .heading = "Optimizer", .help = "muon, adamw, adam or sgd"},

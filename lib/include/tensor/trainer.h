@@ -24,6 +24,7 @@ typedef enum tn_trainer_event {
     TN_TRAINER_LOG_ROW = 1,   /* the properties hold a new row of the log */
     TN_TRAINER_SPOOL = 2,     /* opening is about to read stdin, or has read more of it */
     TN_TRAINER_REFERENCE = 3, /* opening is about to score DPO's reference, or has scored more */
+    TN_TRAINER_SAMPLE = 4,    /* the properties hold a new sample */
 } tn_trainer_event;
 
 /* May read properties. Returns 0 to go on, or a positive code to have the run save and stop. */
