@@ -26,7 +26,8 @@ $(OUT)/run/final.safetensors: $(OUT)/run.begun
 # The same adapter goes on training, and as it was at the start it is DPO's reference.
 $(OUT)/dpo.checked: $(OUT)/run/final.safetensors $(OUT)/preferences/manifest $(call setting,DPO)
 $(OUT)/dpo/final.safetensors: $(OUT)/dpo.begun
-	train --resume -o $(@D) --init $(OUT)/run/final.safetensors $(DPO) $(OUT)/preferences
+	train --resume -o $(@D) --init $(OUT)/run/final.safetensors $(DPO) $(OUT)/preferences \
+		--sample 'What is the capital of Peru?'
 
 # val_accuracy is the share of held-out pairs with different replies where the chosen one wins.
 $(OUT)/preferred.tsv: $(OUT)/dpo/final.safetensors

@@ -18,6 +18,8 @@ setup_file() {
     sentences 200 | grep ' [a-z]' | as_json '{"text":"%s land"}' | gzip >eval/lambada_test.jsonl.gz
     sentences 200 | sed 'a 2\nthe\nking\nand\nqueen' | gzip >eval/hellaswag_val_full.txt.gz
     conversations >chat/instruction-data.json
+    sentences 600 | as_json '{"prompt":"%s","chosen":"so","rejected":"no"}' |
+        gzip >chat/instruction-data-with-preference.json.gz
     mkdir banking77 openai-community
     { echo text,category && sentences 3000 | awk '{ print $0 "," (/king/ ? "royal" : "common") }'; } |
         gzip | tee banking77/train.csv.gz >banking77/test.csv.gz

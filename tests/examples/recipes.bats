@@ -97,12 +97,14 @@ load recipes
     grep -q ^perplexity out/wikitext.tsv
 }
 
-@test "chat lowers the loss on replies, and starts again from another model" {
-    set -- chat TRAIN='-q --steps 20 --batch 4 --lr 0.01'
-    made "$@"
-    paste out/{before,after}.tsv | awk '$1 == "loss" { fell = $4 < $2 } END { exit !fell }'
-    ckpt-convert --to hf out/run/best.safetensors other
-    [[ $(redone "$@" MODEL="$PWD/other/model.safetensors") == *' train '* ]]
+@test "chat comes to prefer the chosen replies, and other settings for DPO redo only that stage" {
+    prose 4000 | tok | train -q --layers 1 --width 16 --heads 2 --context 128 --steps 5 -o base -
+    ckpt-convert --to hf base/final.safetensors model
+    set -- chat MODEL="$PWD/model/model.safetensors" TRAIN='-q --steps 10 --batch 4'
+    made "$@" DPO='-q --steps 10 --batch 4 --lr 0.01'
+    [[ $(cut -f 4 out/preferred.tsv | xargs) == 'val_accuracy 1' ]]
+    (($(grep -c finish_reason out/replies.jsonl) == 12))
+    [[ $(redone "$@" DPO='-q --steps 2') == 'train sample' ]]
 }
 
 @test "banking77 answers each row with one of the intents, and ends in an accuracy" {

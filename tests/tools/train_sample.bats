@@ -12,7 +12,7 @@ samples() {
     set -- --steps 30 --eval-every 10 --dropout 0.1 shards
     samples --sample 'the king' "$@" >shown
     (($(wc -l <shown) == 3))
-    [[ $(sample -q run/final.safetensors --precision fp32 -t 0 -n 64 -p 'the king') == "$(printf "the king%b" "$(tail -1 shown)")" ]]
+    [[ $(sample -q run/final.safetensors --precision fp32 -t 0 -n 64 -p 'the king') == "$(printf %b "$(tail -1 shown)")" ]]
     samples -o plain "$@"
     same_run run plain
     cmp {run,plain}/config

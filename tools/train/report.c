@@ -1,6 +1,7 @@
 /* What train tells the user, all of it from the trainer's settings and properties. */
 #include "report.h"
 
+#include "common/escape.h"
 #include "common/progress.h"
 #include "common/tool.h"
 
@@ -118,7 +119,10 @@ void report_sample(tn_trainer *trainer)
 {
     double step = NUMBER("step");
     const char *text = tn_get(trainer, "sample-text");
-    note("step %.0f: sample: %s", step, text ? text : "");
+    TN_SCOPED(tn_buffer) line = {0};
+    if (text &&
+        append_escaped(&line, tn_span_of(text), ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE) == TN_OK)
+        note("step %.0f: sample: %.*s", step, (int)line.size, line.size ? line.data : "");
 }
 
 void report_end(tn_trainer *trainer)
