@@ -25,6 +25,7 @@ END
     sentences 900 | tee train.en | translate >train.de
     sentences 100 | tee test.en lines.txt questions | translate >test.de
     conversations | tee chats.jsonl >data.json
+    sentences 300 | as_json '{"prompt":"%s","chosen":"so","rejected":"no"}' >preferences.jsonl
     tiny_gpt2 gpt2
 }
 
