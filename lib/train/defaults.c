@@ -132,7 +132,6 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     if (TN_IS_CHOSEN(recipe->batch_tokens))
         room = tn_min(room, tn_max(recipe->batch_tokens / tn_data_sequences(data), 1));
     TN_DEFAULT(recipe->context, tn_min(usual_context(recipe, data), room));
-    TN_DEFAULT(recipe->accumulate, 1);
     TN_DEFAULT(recipe->recompute, false);
     TN_DEFAULT(recipe->zero, 1);
     if (TN_IS_CHOSEN(recipe->batch_tokens))
@@ -141,12 +140,13 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
     /* Muon's update costs about as much as training on 3 * width tokens. */
     size_t step_tokens = base ? 1024 : 12 * recipe->width;
     if (data->is_pairs && !TN_IS_CHOSEN(recipe->batch)) {
-        recipe->batch_tokens = tn_max(step_tokens, recipe->context * recipe->accumulate);
+        recipe->batch_tokens =
+            tn_max(step_tokens, recipe->context * tn_least_micro_batches(recipe));
         return;
     }
     size_t batch = tn_max(step_tokens / tn_data_example_tokens(data, recipe->context), 4);
     batch = tn_min(batch, tn_data_examples(data, recipe->context));
-    TN_DEFAULT(recipe->batch, tn_round_up(tn_max(batch, 1), recipe->accumulate));
+    TN_DEFAULT(recipe->batch, tn_round_up(tn_max(batch, 1), tn_least_micro_batches(recipe)));
 }
 
 /* Estimates of the size of a run. */

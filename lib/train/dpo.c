@@ -109,12 +109,20 @@ void tn_dpo_clear(tn_dpo *dpo)
     dpo->held_count = 0;
 }
 
-tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number)
+static bool has_room(const tn_dpo *dpo, const tn_loaded *sides)
+{
+    return dpo->held_count == 0 ||
+           tn_batch_has_room(dpo->runner->batch,
+                             sides[CHOSEN].example.count + sides[REJECTED].example.count);
+}
+
+tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number, bool *is_added)
 {
     tn_loaded sides[SIDES];
     TN_TRY(read_pair(dpo, index, sides));
+    *is_added = is_tie(sides) || has_room(dpo, sides);
     if (!is_tie(sides))
-        return hold(dpo, index, number, sides);
+        return *is_added ? hold(dpo, index, number, sides) : TN_OK;
     tally(dpo, index, TN_DPO_TIE);
     return TN_OK;
 }
@@ -165,7 +173,6 @@ static tn_status score_held(tn_dpo *dpo, double *ratios)
 
 tn_status tn_dpo_score(tn_dpo *dpo, tn_world world, tn_dpo_scoring *scoring)
 {
-    const tn_batch *batch = dpo->runner->batch;
     tn_dpo_clear(dpo);
     for (size_t i = (size_t)world.rank; i < scoring->count; i += (size_t)world.size) {
         tn_loaded sides[SIDES];
@@ -173,8 +180,7 @@ tn_status tn_dpo_score(tn_dpo *dpo, tn_world world, tn_dpo_scoring *scoring)
         scoring->ratios[i] = TN_DPO_TIE;
         if (is_tie(sides))
             continue;
-        if (!tn_batch_has_room(batch,
-                               sides[CHOSEN].example.count + sides[REJECTED].example.count)) {
+        if (!has_room(dpo, sides)) {
             TN_TRY(score_held(dpo, scoring->ratios));
             scoring->was_stopped = !scoring->goes_on(scoring->state, i);
             if (scoring->was_stopped)

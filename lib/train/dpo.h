@@ -47,9 +47,10 @@ void tn_dpo_free(tn_dpo *dpo);
 TN_OWNABLE(tn_dpo);
 
 /* Training: clear the runner's batch, add pairs, and take its gradients with the weigher, which
- * also adds to the totals. `number` is the pair's place in the step's batch. */
+ * also adds to the totals. `number` is the pair's place in the step's batch. A pair is not added if
+ * others have left no room for it. */
 void tn_dpo_clear(tn_dpo *dpo);
-tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number) TN_CHECKED;
+tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number, bool *is_added) TN_CHECKED;
 tn_weigher tn_dpo_weigher(tn_dpo *dpo);
 
 /* Fills in the row's loss, margin and accuracy, from the totals of all processes. */

@@ -10,11 +10,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The micro-batches that one process runs per step. They are divided among the processes, so none
- * needs more memory than a single process would. */
+/* The fewest micro-batches that one process runs per step. They are divided among the processes, so
+ * none needs more memory than a single process would. */
 static size_t accumulation_steps(const tn_plan *plan, tn_world world)
 {
-    return tn_divide_up(plan->recipe.accumulate, (size_t)world.size);
+    return tn_divide_up(tn_least_micro_batches(&plan->recipe), (size_t)world.size);
 }
 
 /* Number `index` of `count` nearly equal slices. */
@@ -172,28 +172,33 @@ static tn_status count_targets(tn_learner *learner, tn_example_range examples, s
     return TN_OK;
 }
 
-/* Puts those examples of the step's batch into the runner's. */
-static tn_status load_micro_batch(tn_learner *learner, tn_example_range examples,
-                                  tn_range micro_batch)
+/* Adds example `number` of the step's batch to the runner's, unless that has no room left. */
+static tn_status add_example(tn_learner *learner, tn_example_range examples, size_t number,
+                             bool *is_added)
 {
     tn_batch *batch = learner->runner->batch;
-    tn_batch_clear(batch);
-    for (size_t i = micro_batch.start; i < micro_batch.start + micro_batch.count; i++) {
-        tn_loaded loaded;
-        TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
-        loaded.example.number = (uint32_t)i;
-        TN_TRY(tn_batch_add(batch, &loaded.example));
-    }
-    return TN_OK;
+    if (learner->dpo)
+        return tn_dpo_add(learner->dpo, tn_loader_index(&learner->loader, examples.first + number),
+                          (uint32_t)number, is_added);
+    tn_loaded loaded;
+    TN_TRY(tn_loader_read(&learner->loader, examples.first + number, &loaded));
+    loaded.example.number = (uint32_t)number;
+    bool source_fits =
+        !batch->sources || tn_batch_has_room(batch->sources, loaded.example.source_count);
+    *is_added = batch->rows == 0 || (source_fits && tn_batch_has_room(batch, loaded.example.count));
+    return *is_added ? tn_batch_add(batch, &loaded.example) : TN_OK;
 }
 
-static tn_status load_preferences(tn_learner *learner, tn_example_range examples,
-                                  tn_range micro_batch)
+/* Loads the step's examples from `*next` up to `end`, or as many as fit, which is at least one. */
+static tn_status load_micro_batch(tn_learner *learner, tn_example_range examples, size_t *next,
+                                  size_t end)
 {
-    tn_dpo_clear(learner->dpo);
-    for (size_t i = micro_batch.start; i < micro_batch.start + micro_batch.count; i++)
-        TN_TRY(tn_dpo_add(learner->dpo, tn_loader_index(&learner->loader, examples.first + i),
-                          (uint32_t)i));
+    if (learner->dpo)
+        tn_dpo_clear(learner->dpo);
+    else
+        tn_batch_clear(learner->runner->batch);
+    for (bool is_added = true; is_added && *next < end; *next += is_added)
+        TN_TRY(add_example(learner, examples, *next, &is_added));
     return TN_OK;
 }
 
@@ -232,15 +237,16 @@ static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *
 
     tn_range own = slice_of((tn_range){0, examples.count}, (size_t)world.rank, (size_t)world.size);
     /* A process that gets no example runs one empty micro-batch, which zeroes its gradient. */
-    size_t micro_batches = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
-    for (size_t i = 0; i < micro_batches; i++) {
+    size_t slices = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
+    size_t end = own.start + own.count;
+    for (size_t i = 0, next = own.start; i == 0 || next < end; i++) {
+        tn_range slice = slice_of(own, tn_min(i, slices - 1), slices);
         tn_micro_batch micro_batch = {dropout_key, (float)*loss_scale, i == 0};
         if (learner->dpo)
             micro_batch.weigher = tn_dpo_weigher(learner->dpo);
-        TN_TRY((learner->dpo ? load_preferences : load_micro_batch)(
-            learner, examples, slice_of(own, i, micro_batches)));
+        TN_TRY(load_micro_batch(learner, examples, &next, slice.start + slice.count));
         *is_stopped = i > 0 && stop.is_asked(stop.state);
-        if (*is_stopped || i + 1 == micro_batches) {
+        if (*is_stopped || next == end) {
             TN_TRY(agree_to_send(learner->ranks, is_stopped));
             micro_batch.watcher = tn_exchange_watcher(&learner->exchange);
         }

@@ -349,11 +349,12 @@ static tn_status save_if_sound(training_loop *loop)
     if (is_unsound > 0 || loop->learner->step == loop->saved_step)
         return TN_OK;
     TN_TRY(tn_learner_check_weights(loop->learner));
+    tn_log_row *row = &loop->row;
     if (loop->owes_best)
-        loop->row.val_loss = loop->row.train_eval_loss = NAN;
+        row->val_loss = row->train_eval_loss = row->val_margin = row->val_accuracy = NAN;
     TN_TRY(save_best_if_unmeasured(loop));
     loop->owes_best = loop->goes_on = false;
-    tn_status ignored __attribute__((unused)) = loop->owes_row ? record(loop, &loop->row) : TN_OK;
+    tn_status ignored __attribute__((unused)) = loop->owes_row ? record(loop, row) : TN_OK;
     ignored = save_side_files(loop);
     return save_last(loop);
 }

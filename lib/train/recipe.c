@@ -79,6 +79,8 @@ size_t tn_plan_rows(const tn_plan *plan, size_t micro_batches)
     size_t budget = plan->recipe.batch_tokens;
     if (plan->is_bucketed)
         rows = tn_min(rows, tn_min(budget / micro_batches + plan->longest, budget));
+    if (plan->recipe.accumulate == 0)
+        rows = tn_min(rows, tn_max(TN_MICRO_BATCH_TOKENS, plan->longest));
     return tn_max(rows, plan->recipe.context);
 }
 
@@ -92,7 +94,7 @@ static void plan_buckets(tn_plan *plan, const tn_buckets *pairs)
 
 static tn_status plan_batch(tn_plan *plan, const tn_data *data)
 {
-    const tn_recipe *recipe = &plan->recipe;
+    tn_recipe *recipe = &plan->recipe;
     if (tn_data_examples(data, recipe->context) == 0)
         return tn_fail(TN_ERROR_DATA,
                        "%s: %" PRIu64 " training tokens are too few for a context of %zu, which "
@@ -108,10 +110,14 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
     plan->is_bucketed = data->is_pairs && TN_IS_CHOSEN(recipe->batch_tokens);
     if (plan->is_bucketed)
         plan_buckets(plan, &data->pairs);
+    /* Most conversations are far shorter than the context, so room for a full batch is wasted. */
+    bool may_overflow =
+        data->is_chat && tn_size_product(plan->batch, plan->longest) > TN_MICRO_BATCH_TOKENS;
+    TN_DEFAULT(recipe->accumulate, may_overflow ? 0 : 1);
     if (recipe->accumulate > plan->batch)
         return tn_fail(TN_ERROR_ARGUMENT, "`accumulate` %zu is more parts than a batch of %zu has",
                        recipe->accumulate, plan->batch);
-    size_t rows = tn_plan_rows(plan, recipe->accumulate);
+    size_t rows = tn_plan_rows(plan, tn_least_micro_batches(recipe));
     if (rows > TN_BATCH_ROW_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "%zu tokens at once is past the limit of %d; use `accumulate`", rows,

@@ -24,6 +24,11 @@ extern const char *const tn_schedule_names[];
 extern const char *const tn_optimizer_names[];
 extern const char *const tn_weight_init_names[];
 
+enum {
+    /* What a micro-batch holds if `accumulate` is 0, unless one example can be longer. */
+    TN_MICRO_BATCH_TOKENS = 2048
+};
+
 /* train(1) says what each member means. One with all its bits set has not been chosen. */
 typedef struct tn_recipe {
     tn_architecture architecture;
@@ -37,7 +42,7 @@ typedef struct tn_recipe {
     double dpo_beta; /* chosen if, and only if, the data is preferences */
 
     size_t batch, batch_tokens; /* only one of these two is ever chosen */
-    size_t accumulate;          /* gradient accumulation: micro-batches per step */
+    size_t accumulate;          /* gradient accumulation: micro-batches per step; 0 for as needed */
     size_t zero;                /* the ZeRO stage */
     int recompute;
     uint64_t steps; /* only one of these three is ever chosen */
@@ -83,6 +88,12 @@ typedef struct tn_plan {
  * together. `base` is the model to go on from, or NULL for a new one. */
 tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
                        tn_plan *plan) TN_CHECKED;
+
+/* The fewest micro-batches that a step takes. */
+static inline size_t tn_least_micro_batches(const tn_recipe *recipe)
+{
+    return TN_IS_CHOSEN(recipe->accumulate) && recipe->accumulate > 0 ? recipe->accumulate : 1;
+}
 
 /* The rows that a runner needs, to take each batch in so many micro-batches, and to validate. */
 size_t tn_plan_rows(const tn_plan *plan, size_t micro_batches);

@@ -196,7 +196,7 @@ static const tn_setting settings[] = {
 
     {COUNT("batch", batch, 1, BATCH_LIMIT), .set = set_batch, .marks = FIXED},
     {COUNT("batch-tokens", batch_tokens, 1, BATCH_LIMIT), .set = set_batch_tokens, .marks = FIXED},
-    {COUNT("accumulate", accumulate, 1, BATCH_LIMIT), .marks = FIXED},
+    {COUNT("accumulate", accumulate, 0, BATCH_LIMIT), .marks = FIXED},
     {CHOICE("recompute", recompute, truth_names), .marks = FREE},
     {COUNT("zero", zero, 0, 1), .marks = FREE},
 

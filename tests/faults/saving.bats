@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Saves that go on while training does: on a slow disk, and with each change to a file failing.
+# shellcheck disable=SC2154 # `start` sets `running`
 # shellcheck disable=SC2030,SC2031,SC2034,SC2154 # background.bash shares `running` and `stopped`
 
 load ../tools/train

@@ -55,6 +55,17 @@ resumes_along_curve() {
     resumes_along_curve
 }
 
+# Picking the rows that have a target, or dividing the batch, would change the rounding.
+@test "a stopped run on conversations keeps its whole batches, and classifies every token" {
+    cp -r "$BATS_TEST_DIRNAME"/1-chat/run old
+    train -q --resume --device cpu --profile -o old 2>table
+    grep -qE '^classifier +1 ' table
+    [[ $(<table) != *copy_rows* ]]
+    grep -qx 'accumulate = 1' old/config
+    train -q -c old/config --profile -o new 2>table
+    grep -q '^copy_rows' table
+}
+
 @test "a run's config is read" {
     train -q -c run/config -o again
     [[ $(cut -f 1 again/log.tsv | tail -1) == 8 ]]

@@ -35,6 +35,14 @@ setup() {
     same_dpo_log run parts 1e-4
 }
 
+@test "a batch of too many tokens is divided between pairs, and changes nothing but rounding" {
+    train "${DPO[@]}" --steps 2 --batch 192 liked
+    grep -qx 'accumulate = 0' run/config
+    (($(column tokens run | sed -n 2p) > 2048))
+    train "${DPO[@]}" --steps 2 --batch 192 --accumulate 1 -o whole liked
+    same_dpo_log run whole 1e-4
+}
+
 @test "a stopped run resumes to the same bytes, without the model that it began from" {
     train "${DPO[@]}" --steps 12 liked
     train "${DPO[@]}" --steps 12 --stop-after 6 -o again liked

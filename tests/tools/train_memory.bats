@@ -33,6 +33,38 @@ megabytes() {
     (($(megabytes --recompute "${flags[@]}") * 3 < $(megabytes "${flags[@]}")))
 }
 
+# Writes `chat`: short conversations, and five of about 800 tokens.
+uneven_chats() {
+    for i in {1..15}; do
+        conversation "q$i" "a$i"
+        ((i % 3)) || conversation "$(printf '%0400d' "$i")" "$(printf '%0400d' "$i")"
+    done | tok --chat | shard -q --val 0 -o chat
+}
+
+@test "long conversations do not make a batch's memory grow with its size" {
+    uneven_chats
+    flags=(--layers 4 --width 128 chat)
+    small=$(megabytes --batch 4 "${flags[@]}")
+    (($(megabytes --batch 64 "${flags[@]}") <= small + 1))
+    (($(megabytes --batch 64 --accumulate 1 "${flags[@]}") > 10 * small))
+    [[ $(setting accumulate --batch 2 "${flags[@]}") == 1 ]]
+}
+
+@test "a batch that is divided as needed has the loss and gradient of the whole, and resumes" {
+    uneven_chats
+    flags=(--context 896 --batch 20 --steps 2 --dropout 0.2 --precision fp32 --threads 1 chat)
+    tiny "${flags[@]}" --accumulate 1 -o whole
+    tiny "${flags[@]}" -o divided
+    (($(column tokens divided | head -n 1) > 2 * 2048))
+    for name in tokens loss grad_norm; do
+        near "$(column $name whole | tail -n 1)" "$(column $name divided | tail -n 1)" 1e-4
+    done
+    tiny "${flags[@]}" --stop-after 1
+    fails 2 'has accumulate = 0' train --resume --accumulate 1
+    train -q --resume --threads 1
+    same_run divided run
+}
+
 @test "memory for each token is the same from a context of 256 to 4096" {
     flags=(--arch llama --layers 4 --width 128 --batch-tokens 16384 shards)
     short=$(megabytes --context 256 "${flags[@]}")

@@ -46,7 +46,7 @@ static const option_spec options[] = {
 
     {N("batch"), .heading = "Batch", .help = "sequences per step"},
     {N("batch-tokens"), .help = "or tokens per step, at most"},
-    {N("accumulate"), .help = "take the batch in N micro-batches, to save memory"},
+    {N("accumulate"), .help = "take the batch in N micro-batches; 0 is as needed"},
     {FLAG("recompute"), .help = "run each block again in backward, to save memory"},
     {N("zero"), .help = "1 (default): processes share out the optimizer's state"},
 
