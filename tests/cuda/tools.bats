@@ -198,12 +198,13 @@ trains_as_the_cpu_does() {
     fails 1 'no NVIDIA driver .*libcuda.so.1' fit other cuda auto
 }
 
-@test "DPO trains as on the CPU" {
+@test "DPO trains as on the CPU, with samples between its steps" {
     make_dpo_files
     set -- -q --threads 1 --init base --batch 2 --steps 4 --lr 0.01 --eval-tokens 60 --force liked
     for method in --lora=4 --seed=1; do
         train "$@" $method --device cpu --precision fp32 -o cpu
-        train "$@" $method --device cuda --precision fp32 -o fp32
+        train "$@" $method --device cuda --precision fp32 --sample 3 -o fp32 2>messages
+        run ! grep sample messages
         train "$@" $method --device cuda --precision bf16 -o bf16
         same_dpo_log cpu fp32 0.0002
         same_dpo_log cpu bf16 0.03

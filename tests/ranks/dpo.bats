@@ -10,7 +10,8 @@ load ../tools/dpo
         --eval-every 4 liked
     for method in --lora=4 --seed=1; do
         train "$@" $method --force -o alone
-        timeout 100 mpirun -n 3 train "$@" $method --force --stop-after 5 -o shared
+        timeout 100 mpirun -n 3 train "$@" $method --force --stop-after 5 --sample 3 -o shared 2>messages
+        run ! grep sample messages
         timeout 100 mpirun -n 2 train "$@" $method --resume -o shared
         same_dpo_log alone shared 1e-4
     done
