@@ -286,7 +286,7 @@ bool cuda_suits_narrow(const cuda_device *device, const tn_classifier_args *args
 {
     return gradients && gradients->x && (gradients->weight.data || !gradients->bias.data) &&
            device->activation_type == TN_BF16 && args->width <= WIDTH_LIMIT &&
-           args->smoothing == 0 &&
+           args->smoothing == 0 && !gradients->row_weights &&
            can_pack({args->width},
                     {args->x, args->weight.data, gradients->x, gradients->weight.data});
 }

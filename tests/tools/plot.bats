@@ -54,7 +54,7 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
     train-plot run -o run.svg
     train-plot run --charts all >run.txt
     for picture in run.svg run.txt; do
-        [[ $(grep -cE 'Loss by|gap<|gap  |Change in|Gradient norm|Learning|a second|a step' "$picture") -ge 9 ]]
+        [[ $(grep -cE 'Loss by|gap<|gap  |Change in|Gradient norm|Learning|per second|per step' "$picture") -ge 9 ]]
         run ! grep -q 'not measured' "$picture"
     done
     grep -q '^ *steps tokens' run.txt
