@@ -27,10 +27,12 @@ tn_status tn_chat_choose(tn_chat_choice *choice, const char *name)
     TN_SCOPED(tn_chat_choice) read = {0};
     TN_TRY(tn_buffer_print(&read.path, "%s", name));
     TN_TRY(text_file_read(name, &read.source));
-    tn_chat_choice old = {.path = choice->path, .source = choice->source};
-    *choice = (tn_chat_choice){TN_CHAT_JINJA, read.path, read.source, choice->variable_count,
-                               choice->variables};
-    read = old;
+    tn_chat_choice old = *choice;
+    choice->format = TN_CHAT_JINJA;
+    choice->path = read.path;
+    choice->source = read.source;
+    read.path = old.path;
+    read.source = old.source;
     return TN_OK;
 }
 
