@@ -106,7 +106,9 @@ static tn_status save_weights(training_loop *loop, const char *path, double val_
     uint64_t step = loop->learner->step;
     tn_location file = tn_run_folder_place(loop->folder, path);
     written_weights *equal = isnan(val_loss) ? &loop->without_loss : &loop->with_loss;
-    bool is_linked = loop->log && *equal->name && equal->step == step &&
+    /* A pending best may be saved again, and renaming a link over its own file would leave it. */
+    bool is_linked = loop->log && path != loop->folder->best && *equal->name &&
+                     equal->step == step &&
                      tn_link_file(tn_run_folder_place(loop->folder, equal->name), file);
     if (!is_linked)
         TN_TRY(tn_save_weights(loop->learner, file, val_loss));

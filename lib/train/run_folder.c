@@ -121,10 +121,14 @@ bool tn_remove_spool(int folder, const char *name)
     DIR *listing = open_listing(folder, name);
     if (!listing)
         return errno == ENOENT;
+    int cause = 0;
     for (const struct dirent *entry; (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+            unlinkat(dirfd(listing), entry->d_name, 0) != 0)
+            cause = errno;
     closedir(listing);
-    return unlinkat(folder, name, AT_REMOVEDIR) == 0;
+    errno = cause;
+    return cause == 0 && unlinkat(folder, name, AT_REMOVEDIR) == 0;
 }
 
 typedef struct step_name {

@@ -48,7 +48,8 @@ judge_remains() {
         cmp new/last.safetensors run/last.safetensors
         cmp new/final.safetensors run/final.safetensors
         diff -r new/spool run/spool
-        [[ ! -e run/finished && ! -e run/step-00000005.safetensors ]]
+        [[ ! -e run/finished/step-00000004.safetensors && ! -e run/step-00000005.safetensors ]]
+        [[ ! -e run/pending/best.safetensors ]]
     fi
 }
 
