@@ -96,19 +96,21 @@ tn_status adapter_attach(tn_source *source, const char *path, const tn_lora_conf
     return TN_OK;
 }
 
-/* The recorded path starts from the file's folder: that of its name, or of what that links to. */
+/* The recorded path starts from the file's folder: that of its name, or of what that links to. Or
+ * it starts one above, since a run moves checkpoints into subfolders as they are. */
 static tn_status find_base(const char *path, const char *recorded, char **found)
 {
     TN_FREED char *named = NULL;
     TN_FREED char *real = realpath(path, NULL);
     TN_TRY(tn_format(&named, "%s", path));
-    TN_TRY(tn_format(found, "%s/%s", dirname(named), recorded));
-    if (real && !tn_file_exists(*found)) {
+    const char *folder = dirname(named), *real_folder = real ? dirname(real) : folder;
+    const char *const starts[][2] = {{folder, ""}, {real_folder, ""}, {real_folder, "../"}};
+    for (size_t i = 0; i < TN_COUNT(starts); i++) {
+        TN_TRY(tn_format(found, "%s/%s%s", starts[i][0], starts[i][1], recorded));
+        if (tn_file_exists(*found))
+            return TN_OK;
         free(TN_TAKE(*found));
-        TN_TRY(tn_format(found, "%s/%s", dirname(real), recorded));
     }
-    if (tn_file_exists(*found))
-        return TN_OK;
     return tn_fail(TN_ERROR_DATA,
                    "%s: is a LoRA adapter whose base, %.300s from its folder, is not there; say "
                    "where that model is with `base`",

@@ -40,6 +40,8 @@ tn_status tn_plan_lora(tn_trainer *trainer)
 {
     tn_recipe *recipe = &trainer->recipe;
     bool was_adapter = trainer->last && tn_checkpoint_lora(trainer->last)->rank > 0;
+    if (TN_IS_CHOSEN(recipe->lora) && !trainer->base && !trainer->last)
+        return tn_fail_usage("`lora` needs `init`, the model to adapt");
     if (trainer->base && tn_source_lora(trainer->base)->rank > 0)
         TN_TRY(keep_adapter(trainer, tn_source_lora(trainer->base)));
     else if (trainer->base_path && !was_adapter)
@@ -53,8 +55,6 @@ tn_status tn_plan_lora(tn_trainer *trainer)
             return tn_fail_usage("`lora-alpha` needs `lora`");
         return trainer->lora_targets ? tn_fail_usage("`lora-targets` needs `lora`") : TN_OK;
     }
-    if (!trainer->base && !trainer->last)
-        return tn_fail_usage("`lora` needs `init`, the model to adapt");
     TN_DEFAULT(recipe->lora_alpha, 2 * (double)recipe->lora);
     trainer->lora_targets = trainer->lora_targets ? trainer->lora_targets : TN_ALL_LINEAR;
     trainer->plan.lora = (tn_lora_config){recipe->lora, recipe->lora_alpha, trainer->lora_targets};

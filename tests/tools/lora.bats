@@ -92,6 +92,12 @@ pairs() {
     [[ $(loss link) == "$expected" && $(loss both/run/best.safetensors) == "$expected" ]]
 }
 
+@test "the final adapter that a longer run sets aside still finds its base" {
+    expected=$(loss run/final.safetensors)
+    train -q --resume --steps 13
+    [[ $(loss run/finished/step-00000012.safetensors) == "$expected" ]]
+}
+
 @test "a base that has moved gives a message, and --base names it again" {
     expected=$(loss run/best.safetensors)
     train "${TUNE[@]}" --init models/base --stop-after 5 -o stopped shards
@@ -143,6 +149,7 @@ pairs() {
 
 @test "settings that make no adapter are refused" {
     fails 2 '--lora needs --init' train --lora 4 -o no shards
+    fails 2 '--lora needs --init' train --lora 4 --base models/base -o no shards
     fails 2 '--lora-alpha needs --lora' train --init models/base --lora-alpha 4 -o no shards
     fails 2 "no projection 'proj'; it has q_proj,k_proj,.*down_proj" \
         train --init models/base --lora 4 --lora-targets q_proj,proj -o no shards
