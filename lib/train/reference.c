@@ -58,11 +58,21 @@ tn_status tn_recall_reference(tn_trainer *trainer, const tn_checkpoint *last)
     if (count == 0)
         return TN_OK;
     if (!trainer->init || !tn_file_exists(trainer->init))
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: now reads pairs that its reference has not scored; name the model that "
-                       "it began from with `init`",
-                       trainer->folder.path);
-    return tn_open_origin(trainer, tn_noted_origin(trainer), &trainer->base);
+        trainer->init = trainer->base_path; /* a new adapter's reference is its base */
+    tn_status status = trainer->init
+                           ? tn_open_origin(trainer, tn_noted_origin(trainer), &trainer->base)
+                           : TN_ERROR_ARGUMENT;
+    /* The origin's fingerprint reads only some of the weights, and these stay in use as the base.
+     */
+    if (status == TN_OK && tn_checkpoint_lora(last)->rank > 0 &&
+        tn_source_digest(trainer->base) != tn_checkpoint_base(last)->digest)
+        status = TN_ERROR_ARGUMENT;
+    if (status != TN_ERROR_ARGUMENT)
+        return status;
+    return tn_fail(TN_ERROR_DATA,
+                   "%s: now reads pairs that its reference has not scored, and that has moved or "
+                   "changed; name the model that it began from with `init`",
+                   trainer->folder.path);
 }
 
 static bool report_progress(void *state, size_t done)

@@ -69,6 +69,26 @@ setup() {
     diff <(column margin run) <(column margin long)
 }
 
+@test "a longer LoRA run takes its reference from --base, but not from an adapter that has changed" {
+    set -- "${DPO[@]}" --lora 4 --schedule constant --warmup 0 liked
+    train "$@" --steps 4 -o long
+    train "$@" --steps 2
+    cp run/final.safetensors run/start
+    train "$@" --init run/start --steps 1 -o second
+    cp long/final.safetensors run/start
+    fails 1 'has moved or changed; name the model' train -q --resume --steps 3 -o second
+    mv base moved
+    train -q --resume --steps 4 --base moved
+    diff <(column margin run) <(column margin long)
+}
+
+@test "a longer LoRA run refuses a base that has changed in one weight" {
+    ckpt-convert -q base base.gguf
+    train "${DPO[@]}" --init base.gguf --lora 4 --steps 1 liked
+    damage base.gguf -200
+    fails 1 'has moved or changed' train -q --resume --steps 3
+}
+
 @test "a pair whose replies lie past the context teaches nothing, and is counted" {
     run -0 train "${DPO[@]}" --steps 2 --context 2 liked
     [[ $output == *'42 of 60 conversations have no reply'* ]]
