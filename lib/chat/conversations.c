@@ -381,9 +381,13 @@ static bool is_whole_conversation(const tn_json *side)
            speaker != TN_ASSISTANT;
 }
 
-/* TRL's implicit prompt, for texts: the whole words that both begin with. */
-static tn_status split_text(conversation *talk, tn_span own, tn_span other)
+/* TRL's implicit prompt, for texts: the whole words that both begin with. Replies to a prompt that
+ * was given may also begin alike. */
+static tn_status split_text(conversation *talk, const tn_json *record, tn_span own, tn_span other)
 {
+    if (json_has(record, "prompt") || json_has(record, "instruction") || json_has(record, "input"))
+        return tn_fail(TN_ERROR_DATA, "there is no text under \"prompt\" or \"instruction\"; if "
+                                      "another field has the prompt, name it in `user`");
     size_t prompt = 0;
     for (size_t at = 0; at < tn_min(own.size, other.size) && own.data[at] == other.data[at]; at++)
         if (own.data[at] == ' ' || own.data[at] == '\n')
@@ -398,8 +402,8 @@ static tn_status split_text(conversation *talk, tn_span own, tn_span other)
 tn_status conversation_read_side(conversation *talk, const tn_json *record, tn_span system,
                                  const char *side)
 {
-    static const char *const prompt_keys[] = {"prompt", "instruction", "conversations", "messages",
-                                              NULL};
+    static const char *const prompt_keys[] = {"prompt",        "instruction", "question",
+                                              "conversations", "messages",    NULL};
     TN_TRY(conversation_clear(talk));
     keyed source = {record};
     const tn_json *chosen = use(&source, "chosen"), *rejected = use(&source, "rejected");
@@ -422,7 +426,8 @@ tn_status conversation_read_side(conversation *talk, const tn_json *record, tn_s
         mark_prompt(talk, talk->count);
         TN_TRY(conversation_add_reply(talk, record, side));
     } else {
-        TN_TRY(split_text(talk, json_span(own), json_span(own == chosen ? rejected : chosen)));
+        TN_TRY(
+            split_text(talk, record, json_span(own), json_span(own == chosen ? rejected : chosen)));
     }
     return note_unused_keys(talk, &source);
 }

@@ -32,6 +32,7 @@ gives() {
     gives "{\"prompt\":[$USER],\"chosen\":[$yes],\"rejected\":[$no]}"
     gives "{\"chosen\":[$USER,$yes],\"rejected\":[$USER,$no]}"
     gives "{\"prompt\":\"Hi\",\"chosen\":[$USER,$yes],\"rejected\":[$USER,$no]}"
+    gives '{"system":"","question":"Hi","chosen":" yes","rejected":" no"}'
     gives '{"chosen":"Hi yes","rejected":"Hi no"}'
     gives '[{"conversations":[{"from":"human","value":"Hi"}],"chosen":{"from":"gpt","value":" yes"},
              "rejected":{"from":"gpt","value":" no"}}]'
@@ -48,6 +49,10 @@ gives() {
 @test "a bad record is named, or skipped whole" {
     fails 1 'stdin:1: there is no "rejected"' tok --preferences --ids <<<'{"prompt":"a","chosen":"b"}'
     fails 1 'no "prompt"' tok --preferences --ids <<<'{"chosen":"a","rejected":"b"}'
+    for start in '"prompt":null' '"input":"Hi"'; do
+        fails 1 'no text under "prompt".*--user' tok --preferences --ids \
+            <<<"{$start,\"chosen\":\"It is\",\"rejected\":\"It was\"}"
+    done
     fails 1 'the same prompt' tok --preferences --ids \
         <<<"{\"chosen\":[$USER,$(reply a)],\"rejected\":[${USER/Hi/Ho},$(reply b)]}"
     fails 1 '"rejected" has no reply' tok --preferences --ids \
