@@ -89,6 +89,27 @@ has_half() {
     [[ ! -s requests ]]
 }
 
+@test "a PEFT adapter arrives without its base, and runs on one that is named" {
+    prose 2000 | tok | shard -q
+    train -q --arch llama --layers 1 --width 16 --context 16 --steps 1 -o base shards
+    train -q --init base/final.safetensors --lora 2 --steps 2 shards
+    ckpt-convert --to peft run/final.safetensors exported
+    sed -i 's|"/.*final.safetensors"|"org/base"|' exported/adapter_config.json
+    needed=$(ls exported)
+    mv exported/* $FILES
+    publish
+    [[ $(ls "$(ckpt-fetch --cache whole org/model)") != *adapter* ]]
+    rm $WEIGHTS
+    publish
+    ckpt-fetch org/model 2>&1 | grep 'LoRA adapter.*--base'
+    [[ $(ls $CACHED) == "$needed" ]]
+    fails 1 "base, 'org/base', is no file.*--base" ckpt-eval $CACHED shards
+    diff <(ckpt-eval --base base/final.safetensors $CACHED shards) <(ckpt-eval run/final.safetensors shards)
+    mv $FILES/adapter_model.{safetensors,bin}
+    publish
+    fails 1 'pickles are never read' ckpt-fetch --cache pickled org/model
+}
+
 @test "a model that cannot be run gets a warning before its weights are asked for" {
     [[ -z $(ckpt-fetch --cache other org/model 2>&1 >/dev/null) ]]
     echo '{"model_type": "gemma3"}' >$FILES/config.json

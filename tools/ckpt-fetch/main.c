@@ -44,8 +44,10 @@ enum {
 
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX WEIGHTS ".index.json"
+#define ADAPTER_CONFIG "adapter_config.json"
+#define ADAPTER_WEIGHTS "adapter_model.safetensors"
 
-/* What the library reads of a folder, besides config.json and shards. The weights come last. */
+/* What the library reads of a folder, besides its configuration and its weights. */
 static const struct {
     const char *path, *unless;
 } model_files[] = {
@@ -58,8 +60,6 @@ static const struct {
     {"added_tokens.json"},
     {"chat_template.jinja"},
     {"chat_template.json", .unless = "chat_template.jinja"},
-    {WEIGHTS_INDEX, .unless = WEIGHTS},
-    {WEIGHTS},
 };
 
 /* Or -1. */
@@ -94,11 +94,23 @@ static bool is_cached(const char *folder, const char *file)
     return is_whole;
 }
 
-/* Fails unless the repository is a model in safetensors, and says what else it has. */
+static bool has_weights(const repository *hub)
+{
+    return repository_has(hub, WEIGHTS) || repository_has(hub, WEIGHTS_INDEX);
+}
+
+/* A repository that also has a whole model is taken as that. */
+static bool is_adapter(const repository *hub)
+{
+    return !has_weights(hub) && repository_has(hub, ADAPTER_CONFIG) &&
+           repository_has(hub, ADAPTER_WEIGHTS);
+}
+
+/* Fails unless the repository is a model or an adapter in safetensors, and says what else it has.
+ */
 static tn_status check_is_model(const repository *hub)
 {
-    bool has_weights = repository_has(hub, WEIGHTS) || repository_has(hub, WEIGHTS_INDEX);
-    if (has_weights && repository_has(hub, "config.json"))
+    if (is_adapter(hub) || (has_weights(hub) && repository_has(hub, "config.json")))
         return TN_OK;
     const char *example = NULL;
     for (json_member file = json_members(hub->files); json_next(&file);) {
@@ -111,10 +123,12 @@ static tn_status check_is_model(const repository *hub)
     }
     if (example)
         return tn_fail(TN_ERROR_ARGUMENT, "has GGUF files; name one as FILE, such as %s", example);
-    if (has_weights)
+    if (has_weights(hub))
         return tn_fail(TN_ERROR_DATA, "has no config.json");
+    bool has_pickle =
+        repository_has(hub, "pytorch_model.bin") || repository_has(hub, "adapter_model.bin");
     return tn_fail(TN_ERROR_DATA, "has no " WEIGHTS " and no GGUF file%s",
-                   repository_has(hub, "pytorch_model.bin") ? "; pickles are never read" : "");
+                   has_pickle ? "; pickles are never read" : "");
 }
 
 /* The files that the index names, once each, as the keys of `shards`. */
@@ -151,21 +165,34 @@ static tn_status warn_if_unsupported(const char *folder)
     return TN_OK;
 }
 
+static tn_status add_weights(const repository *hub, const char *folder, tn_buffer *list)
+{
+    if (is_adapter(hub)) {
+        note("this is a LoRA adapter: fetch its base too, and name that with --base");
+        return add_file(hub, folder, ADAPTER_WEIGHTS, list);
+    }
+    if (repository_has(hub, WEIGHTS))
+        return add_file(hub, folder, WEIGHTS, list);
+    TN_OWNED(tn_json) *shards = json_object_new_object();
+    TN_TRY(add_file(hub, folder, WEIGHTS_INDEX, list));
+    TN_TRY(list_shards(folder, shards));
+    for (json_member shard = json_members(shards); json_next(&shard);)
+        TN_TRY(add_file(hub, folder, shard.key, list));
+    return TN_OK;
+}
+
 static tn_status download_model(const repository *hub, const char *folder)
 {
     TN_SCOPED(tn_buffer) list = {0};
-    TN_TRY(add_file(hub, folder, "config.json", &list));
-    TN_TRY(warn_if_unsupported(folder));
+    TN_TRY(add_file(hub, folder, is_adapter(hub) ? ADAPTER_CONFIG : "config.json", &list));
+    if (!is_adapter(hub))
+        TN_TRY(warn_if_unsupported(folder));
     for (size_t i = 0; i < TN_COUNT(model_files); i++) {
         const char *unless = model_files[i].unless;
         if (repository_has(hub, model_files[i].path) && !(unless && repository_has(hub, unless)))
             TN_TRY(add_file(hub, folder, model_files[i].path, &list));
     }
-    TN_OWNED(tn_json) *shards = json_object_new_object();
-    if (!repository_has(hub, WEIGHTS))
-        TN_TRY(list_shards(folder, shards));
-    for (json_member shard = json_members(shards); json_next(&shard);)
-        TN_TRY(add_file(hub, folder, shard.key, &list));
+    TN_TRY(add_weights(hub, folder, &list));
     TN_FREED char *path = NULL;
     TN_TRY(tn_format(&path, "%s/.complete", folder));
     return tn_write_file(path, list.data, list.size);
