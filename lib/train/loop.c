@@ -303,7 +303,7 @@ static tn_status take_step(training_loop *loop)
         if (is_validation_due(loop))
             TN_TRY(validate(loop, &loop->row));
         TN_TRY(record(loop, &loop->row));
-        if (is_validation_due(loop))
+        if (is_validation_due(loop) || loop->is_over)
             tn_show_sample(loop->trainer);
     }
 

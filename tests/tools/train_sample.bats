@@ -18,6 +18,10 @@ samples() {
     cmp {run,plain}/config
 }
 
+@test "a run that never validates shows one sample, at its end" {
+    [[ $(samples --steps 3 --eval-every 0 --sample the shards | wc -l) == 1 ]]
+}
+
 @test "on conversations it is a reply, from step 0 of a fine-tune on" {
     for _ in {1..10}; do conversation Hi Hello.; done | tok --chat | shard -q -o chats
     tiny --context 48 --steps 1 -o base shards
