@@ -55,9 +55,9 @@ static void fit_between_tokens(const tn_rendering *rendering, size_t next, size_
 {
     const special_token *tokens = rendering->specials;
     uint32_t before = TN_NO_TOKEN, after = TN_NO_TOKEN;
-    if (next > 0 && tokens[next - 1].end == start)
+    if (tokens && next > 0 && tokens[next - 1].end == start)
         before = tokens[next - 1].id;
-    if (next < rendering->special_count && tokens[next].start == start + chunk->text.size)
+    if (tokens && next < rendering->special_count && tokens[next].start == start + chunk->text.size)
         after = tokens[next].id;
     chunk->start = start == 0              ? TN_AT_START
                    : before != TN_NO_TOKEN ? TN_AFTER_TOKEN

@@ -188,7 +188,8 @@ static tn_status search(tn_request *request)
     TN_TRY(tn_beam_step(request->beam, &result));
     if (!result)
         return TN_OK;
-    TN_OWNED(tn_beam) *beam = TN_TAKE(request->beam); /* which holds the result */
+    TN_OWNED(tn_beam) *beam = TN_TAKE(request->beam);
+    (void)beam; /* it holds the result until the end of this scope */
     for (size_t i = 0; i < result->count && !request->is_finished; i++)
         TN_TRY(tn_request_add(request, result->tokens[i].id, result->tokens[i].logprob));
     /* If it is unfinished, its stop string began in the space that opens a transcript's reply. */
