@@ -6,7 +6,7 @@ MODEL ?= $(call data,HuggingFaceTB/SmolLM2-135M-Instruct/model.safetensors)
 CHATS ?= $(call data,chat/instruction-data.json)
 PREFERENCES ?= $(call data,chat/instruction-data-with-preference.json.gz)
 TRAIN ?= --steps 15 --batch 16 --eval-every 15 --eval-tokens 1000
-DPO ?= --steps 40 --batch 6 --lr 2e-4 --eval-every 40 --eval-tokens 0
+DPO ?= --epochs 1 --batch 8 --lr 2e-4 --eval-every 124 --eval-tokens 0
 QUESTIONS ?= questions.jsonl
 
 all: $(OUT)/preferred.tsv $(OUT)/replies.jsonl

@@ -122,7 +122,7 @@ void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept
 {
     if (kept && kept->wants_gradient)
         return;
-    for (tn_node **link = &tape->last; *link != mark;) {
+    for (tn_node **link = &tape->last; *link && *link != mark;) {
         if (kept && &(*link)->output == kept)
             link = &(*link)->previous;
         else

@@ -10,10 +10,11 @@ static const char *const unsupported_attributes[JINJA_FUNCTION + 1] = {
     [JINJA_BOOLEAN] = "real imag numerator denominator conjugate bit_length to_bytes",
     [JINJA_INTEGER] = "real imag numerator denominator conjugate bit_length to_bytes",
     [JINJA_FLOAT] = "real imag conjugate hex is_integer",
-    [JINJA_STRING] = "casefold center encode expandtabs format_map index isalnum isalpha isascii "
-                     "isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle "
-                     "isupper ljust maketrans partition removeprefix removesuffix rfind rindex "
-                     "rjust rpartition rsplit swapcase translate zfill",
+    [JINJA_STRING] =
+        ("casefold center encode expandtabs format_map index isalnum isalpha isascii "
+         "isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle "
+         "isupper ljust maketrans partition removeprefix removesuffix rfind rindex "
+         "rjust rpartition rsplit swapcase translate zfill"),
     [JINJA_LIST] = "copy count index",
     [JINJA_TUPLE] = "count index",
     [JINJA_RANGE] = "count index start step stop",

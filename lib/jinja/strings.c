@@ -93,7 +93,8 @@ static bool is_raised(jinja_case wanted, size_t at, uint32_t previous)
         return wanted == JINJA_UPPER;
     if (wanted == JINJA_TITLE_METHOD)
         return !is_cased(previous);
-    bool is_break = is_space(previous) || (previous < 0x80 && memchr("-({[<", (int)previous, 5));
+    bool is_break =
+        is_space(previous) || (previous > 0 && previous < 0x80 && strchr("-({[<", (int)previous));
     return at == 0 || (wanted == JINJA_TITLE_FILTER && is_break);
 }
 

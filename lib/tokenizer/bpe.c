@@ -88,6 +88,7 @@ static size_t merge_all(word_slots *word)
     for (size_t block = 0; block < word->leaf_count; block++)
         word->tree[word->leaf_count + block] = least_in_block(word, block);
     for (size_t node = word->leaf_count - 1; node > 0; node--)
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): there is at least one leaf */
         word->tree[node] = tn_min(word->tree[2 * node], word->tree[2 * node + 1]);
 
     while (word->tree[1] >> 32 != NO_RANK)

@@ -205,7 +205,7 @@ long_line() {
 
 @test "bad usage, a damaged checkpoint and a full disk each give one message" {
     fails 2 'name a checkpoint' sample
-    fails 1 "run: is a run's folder; name a checkpoint" sample "$BATS_FILE_TMPDIR/run" -p one
+    fails 1 "run: .*a run's folder, so name a checkpoint" sample "$BATS_FILE_TMPDIR/run" -p one
     fails 2 'cannot come from stdin; name its file' sample - -p one <"$model"
     fails 2 'a prompt goes after -p' sample "$model" ROMEO
     fails 2 '^sample: -n: expected' greedy -n -1
