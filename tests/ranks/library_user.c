@@ -1,4 +1,4 @@
-/* library-user DATA [--NAME VALUE]...: trains through the public interface, in two sessions. The
+/* library-user DATA [--NAME VALUE]...: trains through the public interface, in two runs. The
  * last process asks to stop after step 3, and a second trainer resumes the run. */
 #include <locale.h>
 #include <stdio.h>

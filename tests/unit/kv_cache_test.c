@@ -226,6 +226,7 @@ TEST(finished_requests_leave_little_behind)
     for (size_t i = 0; i < 20; i++) {
         TN_OWNED(tn_request) *request = submit(engine, i, 0, 512);
         finish_all(engine);
+        assert_ok(request->status);
     }
     assert_in_range(pages_in_use(engine->generator, 4), 1, LAYERS * (4096 + 512) / TN_PAGE_ROWS);
 }
@@ -286,6 +287,7 @@ TEST(a_request_that_is_over_the_limit_alone_still_runs)
     TN_OWNED(tn_engine) *engine = open_engine("2", "0", ANSWER);
     engine->generator->cache_limit = 1;
     TN_OWNED(tn_request) *first = submit(engine, 0, 0, 50);
+    assert_non_null(first);
     TN_OWNED(tn_request) *second = submit(engine, 1, 0, 50);
     assert_ok(tn_engine_step(engine));
     assert_null(second->slot);

@@ -126,6 +126,7 @@ static tn_status end_held_answer(const printer *out, answer *reply, tn_request *
         json = json_or_null(result_of(out, reply, request));
     }
     TN_SCOPED(tn_buffer) text = reply->bytes;
+    (void)text; /* `json` may lie in it, so it lasts until the end of this scope */
     reply->bytes = (tn_buffer){0};
     TN_TRY(out->escapes ? append_escaped(&reply->bytes, json, out->escapes)
                         : tn_buffer_append(&reply->bytes, json.data, json.size));
