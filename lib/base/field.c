@@ -96,34 +96,40 @@ tn_status tn_field_parse(const tn_field *field, const char *text, void *record)
 }
 
 /* Fifteen digits give back any number that was typed with no more; seventeen, any at all. */
-static tn_status print_real(double value, tn_buffer *text)
+static void print_real(double value, char digits[TN_FIELD_DIGITS])
 {
-    char digits[32];
     locale_t previous = tn_use_c_locale();
     for (int precision = 15; precision <= 17; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        snprintf(digits, TN_FIELD_DIGITS, "%.*g", precision, value);
         if (strtod(digits, NULL) == value)
             break;
     }
     tn_restore_locale(previous);
-    return tn_buffer_print(text, "%s", digits);
 }
 
-tn_status tn_field_print(const tn_field *field, const void *record, tn_buffer *text)
+const char *tn_field_text(const tn_field *field, const void *record, char digits[TN_FIELD_DIGITS])
 {
     const void *member = (const char *)record + field->offset;
     switch (field->type) {
     case TN_FIELD_FLAG:
-        return tn_buffer_print(text, "%s", *(const bool *)member ? "true" : "false");
+        return *(const bool *)member ? "true" : "false";
     case TN_FIELD_COUNT:
-        return tn_buffer_print(text, "%" PRIu64, *(const uint64_t *)member);
+        snprintf(digits, TN_FIELD_DIGITS, "%" PRIu64, *(const uint64_t *)member);
+        return digits;
     case TN_FIELD_REAL:
-        return print_real(*(const double *)member, text);
+        print_real(*(const double *)member, digits);
+        return digits;
     case TN_FIELD_CHOICE:
-        return tn_buffer_print(text, "%s", field->choices[*(const int *)member]);
+        return field->choices[*(const int *)member];
     case TN_FIELD_TEXT:
         break;
     }
     const char *value = *(const char *const *)member;
-    return tn_buffer_print(text, "%s", value ? value : "");
+    return value ? value : "";
+}
+
+tn_status tn_field_print(const tn_field *field, const void *record, tn_buffer *text)
+{
+    char digits[TN_FIELD_DIGITS];
+    return tn_buffer_print(text, "%s", tn_field_text(field, record, digits));
 }

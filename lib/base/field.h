@@ -43,6 +43,12 @@ tn_status tn_field_parse(const tn_field *field, const char *text, void *record) 
 /* Appends the member as the shortest text that tn_field_parse reads back exactly. */
 tn_status tn_field_print(const tn_field *field, const void *record, tn_buffer *text) TN_CHECKED;
 
+/* The same text, with no allocation. A number's is written to `digits`. */
+enum {
+    TN_FIELD_DIGITS = 32
+};
+const char *tn_field_text(const tn_field *field, const void *record, char digits[TN_FIELD_DIGITS]);
+
 /* Between these two, the calling thread's decimal point is a point, whatever the program's locale.
  */
 locale_t tn_use_c_locale(void);

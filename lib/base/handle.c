@@ -9,7 +9,6 @@ void tn_handle_release(tn_handle *handle)
 {
     for (size_t i = 0; i < TN_SETTING_LIMIT; i++)
         free(handle->texts[i]);
-    tn_buffer_release(&handle->answer);
 }
 
 const tn_setting *tn_find_setting(const tn_class *class, const char *name)
@@ -104,17 +103,7 @@ static tn_field find_field(const tn_handle *handle, const char *name)
 const char *tn_get(void *handle, const char *name)
 {
     tn_field field = find_field(handle, name);
-    if (field.offset == 0)
-        return NULL;
-    const void *member =
-        (const char *)handle + field.offset; /* these need no memory, so never fail */
-    if (field.type == TN_FIELD_CHOICE)
-        return field.choices[*(const int *)member];
-    if (field.type == TN_FIELD_TEXT && *(const char *const *)member)
-        return *(const char *const *)member;
-    tn_buffer *answer = &((tn_handle *)handle)->answer;
-    answer->size = 0;
-    return tn_field_print(&field, handle, answer) == TN_OK ? tn_buffer_span(answer).data : NULL;
+    return field.offset ? tn_field_text(&field, handle, ((tn_handle *)handle)->digits) : NULL;
 }
 
 double tn_get_number(const void *handle, const char *name)

@@ -47,7 +47,7 @@ typedef struct tn_handle {
     /* By row: whether it has been set, and the copy of a text value. */
     bool is_set[TN_SETTING_LIMIT];
     char *texts[TN_SETTING_LIMIT];
-    tn_buffer answer; /* of tn_get */
+    char digits[TN_FIELD_DIGITS]; /* of tn_get, which so needs no memory and never fails */
 } tn_handle;
 
 void tn_handle_release(tn_handle *handle);

@@ -126,7 +126,7 @@ run_apart() {
 @test "the files and functions that the guide to the code names exist" {
     cd "$REPOSITORY"
     while read -r path; do
-        [[ -e $path || -e lib/$path || $path == build/* || $path == *.safetensors ]] ||
+        [[ -e $path || -e lib/$path || $path == build/* || $path == @(*.safetensors|tokenizer.json) ]] ||
             { echo "no $path" && false; }
     done < <(grep -hE '^\.(It |Pq )?Pa ' man/lmpipe-{internals,testing}.7 | grep -oE '[^ ]*[/.][^ ]+' |
         grep -vxE '\.(It|Pq|Pa)')
