@@ -310,7 +310,10 @@ def an_added_token_that_is_spelled_as_a_byte_leaves_that_byte_its_token():
 @check
 def smollm2s_special_tokens_survive_both_exports():
     names = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
-    original = hub_folder("HuggingFaceTB/SmolLM2-135M-Instruct", *names)
+    cached, original = hub_folder("HuggingFaceTB/SmolLM2-135M-Instruct", *names), Path("original")
+    original.mkdir()  # without the config.json that another check may have put in the cache
+    for name in names:
+        (original / name).symlink_to(cached.resolve() / name)
     checkpoint, gguf = model_with(original, "smol")
     run("ckpt-convert", "--to", "hf", checkpoint, "again")
     ours, theirs = (AutoTokenizer.from_pretrained(folder) for folder in ["again", original])
