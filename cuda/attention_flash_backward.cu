@@ -215,8 +215,10 @@ static __global__ void __launch_bounds__(FLASH_THREADS) flash_backward_dkv(const
         dk.scale_row(r, job.scale);
         dv.scale_row(r, job.kept_scale);
     }
-    write_rows(block.like_k(job.gradients.k), first_key, dk, tiles.k + warp_row);
-    write_rows(block.like_k(job.gradients.v), first_key, dv, tiles.v + warp_row);
+    /* Read again, since there is no register in which to keep the place of the keys. */
+    attention_block<bf16> again(job, owning::keys, OWNED_ROWS<D>);
+    write_rows(again.like_k(job.gradients.k), first_key, dk, tiles.k + warp_row);
+    write_rows(again.like_k(job.gradients.v), first_key, dv, tiles.v + warp_row);
 }
 
 template <int D>

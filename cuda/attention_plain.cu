@@ -105,8 +105,9 @@ __device__ __forceinline__ void write_row(head_rows<T> to, int row,
     }
 }
 
+/* Without the second bound, ptxas spills registers to fit one more block on a multiprocessor. */
 template <typename T>
-static __global__ void __launch_bounds__(PLAIN_THREADS) plain_forward(const attention_job job)
+static __global__ void __launch_bounds__(PLAIN_THREADS, 1) plain_forward(const attention_job job)
 {
     attention_block<T> block(job, owning::queries, BLOCK_ROWS);
     if (block.first >= block.query_count)

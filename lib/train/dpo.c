@@ -62,9 +62,10 @@ static tn_status read_pair(tn_dpo *dpo, uint64_t index, tn_loaded sides[SIDES])
 {
     const tn_data *data = dpo->data;
     bool is_held_out = index >= dpo->train_count;
-    if (is_held_out)
+    uint64_t validated = dpo->count - dpo->train_count;
+    if (is_held_out && validated > 0)
         index = (uint64_t)((unsigned __int128)(index - dpo->train_count) * validation_pairs(data) /
-                           (dpo->count - dpo->train_count));
+                           validated);
     for (size_t side = 0; side < SIDES; side++)
         TN_TRY(tn_loader_read_conversation(&dpo->sides[side], is_held_out, SIDES * index + side,
                                            &sides[side]));
