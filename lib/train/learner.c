@@ -237,7 +237,7 @@ static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *
 
     tn_range own = slice_of((tn_range){0, examples.count}, (size_t)world.rank, (size_t)world.size);
     /* A process that gets no example runs one empty micro-batch, which zeroes its gradient. */
-    size_t slices = tn_min(accumulation_steps(plan, world), tn_max(own.count, 1));
+    size_t slices = tn_max(tn_min(accumulation_steps(plan, world), own.count), 1);
     size_t end = own.start + own.count;
     for (size_t i = 0, next = own.start; i == 0 || next < end; i++) {
         tn_range slice = slice_of(own, tn_min(i, slices - 1), slices);
