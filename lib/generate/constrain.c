@@ -132,8 +132,7 @@ size_t tn_find_allowed_tokens(tn_request **requests, size_t count)
 
 static tn_status add_result(tn_request *request, const tn_hypothesis *result)
 {
-    for (size_t i = 0; i < result->count && !request->is_finished; i++)
-        TN_TRY(tn_request_add(request, result->tokens[i].id, result->tokens[i].logprob));
+    TN_TRY(tn_request_add_hypothesis(request, result));
     tn_request_finish(request, TN_FINISH_END);
     if (request->is_complete)
         request->logprob = result->total;

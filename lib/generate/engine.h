@@ -121,6 +121,9 @@ tn_status tn_request_echo(tn_request *request, const tn_vocab *vocab, const tn_i
 /* Adds a generated token to the output, and finishes the request if that ends it. */
 tn_status tn_request_add(tn_request *request, uint32_t id, double logprob) TN_CHECKED;
 
+/* Adds a search's result as if its tokens had been drawn one by one. */
+tn_status tn_request_add_hypothesis(tn_request *request, const tn_hypothesis *result) TN_CHECKED;
+
 /* These do nothing to a request that has finished. The second keeps the latest error's message. */
 void tn_request_finish(tn_request *request, tn_finish_reason reason);
 void tn_request_fail(tn_request *request, tn_status status);

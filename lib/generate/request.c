@@ -154,6 +154,13 @@ tn_status tn_request_add(tn_request *request, uint32_t id, double logprob)
     return TN_OK;
 }
 
+tn_status tn_request_add_hypothesis(tn_request *request, const tn_hypothesis *result)
+{
+    for (size_t i = 0; i < result->count && !request->is_finished; i++)
+        TN_TRY(tn_request_add(request, result->tokens[i].id, result->tokens[i].logprob));
+    return TN_OK;
+}
+
 tn_status tn_request_read(tn_request *request, const char **text, size_t *size,
                           const uint32_t **ids, const double **logprobs, size_t *count)
 {

@@ -181,7 +181,6 @@ static tn_status add_drawn_token(tn_request *request)
     return tn_request_add(request, request->pending, request->pending_logprob);
 }
 
-/* The result is added as if its tokens had been drawn one by one. */
 static tn_status search(tn_request *request)
 {
     const tn_hypothesis *result;
@@ -190,8 +189,7 @@ static tn_status search(tn_request *request)
         return TN_OK;
     TN_OWNED(tn_beam) *beam = TN_TAKE(request->beam);
     (void)beam; /* it holds the result until the end of this scope */
-    for (size_t i = 0; i < result->count && !request->is_finished; i++)
-        TN_TRY(tn_request_add(request, result->tokens[i].id, result->tokens[i].logprob));
+    TN_TRY(tn_request_add_hypothesis(request, result));
     /* If it is unfinished, its stop string began in the space that opens a transcript's reply. */
     tn_request_finish(request, TN_FINISH_STOP);
     return TN_OK;
