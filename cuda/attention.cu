@@ -5,6 +5,8 @@
  *     attention_plain.cu     everything else: fp32, and odd sizes and alignments */
 #include "attention.cuh"
 
+#include "log.cuh"
+
 static attention_job make_job(const tn_attention_args *args)
 {
     attention_job job = {*args};
@@ -26,7 +28,13 @@ static bool is_packed(const attention_job &job)
 
 static bool suits_tensor_cores(const cuda_device *device, const attention_job &job)
 {
-    return device->activation_type == TN_BF16 && job.head_size <= 128 && is_packed(job);
+    if (device->activation_type != TN_BF16)
+        return false;
+    bool suits = job.head_size <= 128 && is_packed(job);
+    if (!suits)
+        cuda_log_fallback("attention with head size %zu does not use FlashAttention",
+                          job.head_size);
+    return suits;
 }
 
 tn_status attention_launch(cuda_device *device, void (*kernel)(attention_job), attention_job job,

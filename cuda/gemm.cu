@@ -8,8 +8,10 @@
 #include "gemm.cuh"
 
 #include "items.cuh"
+#include "log.cuh"
 
 #include <cublasLt.h>
+#include <stdio.h>
 #include <string.h>
 
 constexpr size_t WORKSPACE_BYTES = 32 << 20; /* what NVIDIA advises for Hopper */
@@ -161,6 +163,14 @@ static tn_status set_preferences(cuda_device *device, const cuda_gemm_args &args
     return TN_OK;
 }
 
+/* Each attribute that is read here has 32 bits. */
+static cublasStatus_t read_config(const cublasLtMatmulAlgo_t &algorithm,
+                                  cublasLtMatmulAlgoConfigAttributes_t name, int32_t *value)
+{
+    size_t written;
+    return cublasLtMatmulAlgoConfigGetAttribute(&algorithm, name, value, sizeof *value, &written);
+}
+
 /* Takes the best candidate whose split-K count divides K. With any other, some releases of cuBLASLt
  * silently drop the tail of K on Hopper. */
 static tn_status ask_heuristic(cuda_device *device, size_t depth, descriptors *described,
@@ -179,11 +189,11 @@ static tn_status ask_heuristic(cuda_device *device, size_t depth, descriptors *d
         if (candidates[i].state != CUBLAS_STATUS_SUCCESS)
             continue;
         int32_t splits = 0;
-        size_t written;
-        LIBRARY_TRY(cublasLtMatmulAlgoConfigGetAttribute(&candidates[i].algo,
-                                                         CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits,
-                                                         sizeof splits, &written));
+        LIBRARY_TRY(read_config(candidates[i].algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits));
         chosen->possible = splits == 0 || (int64_t)depth % splits == 0;
+        if (!chosen->possible)
+            cuda_log_fallback("split-K %d is passed over, since it does not divide K=%zu", splits,
+                              depth);
         chosen->algorithm = candidates[i].algo;
     }
     return TN_OK;
@@ -210,6 +220,29 @@ static tn_status choose_algorithm(cuda_device *device, const cuda_gemm_args &arg
         chosen->possible = allowed != 0;
     }
     return TN_OK;
+}
+
+static void log_plan(const cuda_device *device, const cuda_gemm_args &args, const void *bias,
+                     const plan &chosen)
+{
+    char problem[160];
+    snprintf(problem, sizeof problem, "M=%zu N=%zu K=%zu %c%c %s to %s%s%s", args.rows,
+             args.columns, args.depth, args.left.transposed ? 'T' : 'N',
+             args.right.transposed ? 'T' : 'N', device->activation_type == TN_F32 ? "fp32" : "bf16",
+             args.out_type == TN_F32 ? "fp32" : "bf16", bias ? " +bias" : "",
+             args.addend ? " +addend" : "");
+    int32_t id = -1, tile = -1, stages = -1, splits = -1;
+    (void)read_config(chosen.algorithm, CUBLASLT_ALGO_CONFIG_ID, &id);
+    (void)read_config(chosen.algorithm, CUBLASLT_ALGO_CONFIG_TILE_ID, &tile);
+    (void)read_config(chosen.algorithm, CUBLASLT_ALGO_CONFIG_STAGES_ID, &stages);
+    (void)read_config(chosen.algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits);
+    cuda_log("gemm", "%s: algorithm %d, tile %d, stages %d, split-K %d", problem, id, tile, stages,
+             splits);
+
+    size_t strides = args.left.stride | args.right.stride | args.out_stride;
+    uint32_t starts = alignment(args.left.data) | alignment(args.right.data) | alignment(args.out);
+    if (device->activation_type == TN_BF16 && (strides % PACK != 0 || starts != 16))
+        cuda_log_fallback("GEMM %s: its rows are not aligned to 16 bytes", problem);
 }
 
 static plan_key key_of(const cuda_gemm_args &args, const void *bias)
@@ -242,6 +275,8 @@ static tn_status try_gemm(cuda_device *device, const cuda_gemm_args &args, const
     if (memcmp(&known->key, &chosen.key, sizeof chosen.key) != 0) {
         TN_TRY(choose_algorithm(device, args, &described, &chosen));
         *known = chosen;
+        if (chosen.possible && cuda_is_logging())
+            log_plan(device, args, bias, chosen);
     }
 
     const float beta = args.addend ? 1 : 0;
@@ -295,6 +330,8 @@ tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &args)
         return TN_OK;
 
     /* The fallback is a plain GEMM that accumulates in place. */
+    cuda_log_fallback("GEMM M=%zu N=%zu K=%zu: cuBLASLt refused the epilogue", args.rows,
+                      args.columns, args.depth);
     CUDA_TRY(device, launch_items(device,
                                   args.out_type == TN_F32 ? &initialize_output<float>
                                                           : &initialize_output<bf16>,

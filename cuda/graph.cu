@@ -4,6 +4,7 @@
  * buffer; neither may happen during capture. The second time it is captured, and from then on the
  * graph is replayed. */
 #include "device.cuh"
+#include "log.cuh"
 
 constexpr int GRAPH_LIMIT = 32;
 
@@ -62,6 +63,8 @@ static graph_entry *find(cuda_graphs *graphs, uint64_t key)
         if (entry.last_use < oldest->last_use)
             oldest = &entry;
     }
+    if (oldest->graph)
+        cuda_log_fallback("a graph is evicted, since more than %d shapes are in use", GRAPH_LIMIT);
     erase(oldest);
     *oldest = {.key = key};
     return oldest;
@@ -73,13 +76,21 @@ static cudaGraphExec_t capture(cuda_device *device, tn_status (*work)(void *), v
 {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
-    if (cudaStreamBeginCapture(device->stream, cudaStreamCaptureModeThreadLocal) == cudaSuccess) {
+    tn_status status = TN_OK;
+    cudaError_t error = cudaStreamBeginCapture(device->stream, cudaStreamCaptureModeThreadLocal);
+    if (error == cudaSuccess) {
         device->graphs->capturing = true;
-        tn_status status = work(state);
+        status = work(state);
         device->graphs->capturing = false;
-        if (cudaStreamEndCapture(device->stream, &graph) != cudaSuccess || status != TN_OK ||
-            cudaGraphInstantiateWithFlags(&executable, graph, 0) != cudaSuccess)
-            executable = nullptr;
+        error = cudaStreamEndCapture(device->stream, &graph);
+    }
+    if (error == cudaSuccess && status == TN_OK)
+        error = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+    if (error != cudaSuccess || status != TN_OK) {
+        executable = nullptr;
+        cuda_log_fallback("graph capture failed, so kernels are launched one by one: %s",
+                          error != cudaSuccess ? cudaGetErrorString(error)
+                                               : "an operation could not be captured");
     }
     if (graph)
         (void)cudaGraphDestroy(graph);

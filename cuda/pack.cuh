@@ -5,6 +5,7 @@
 #ifndef CUDA_PACK_CUH
 #define CUDA_PACK_CUH
 
+#include "log.cuh"
 #include "simt.cuh"
 
 #include <initializer_list>
@@ -148,13 +149,16 @@ __device__ __forceinline__ pack<N> operator*(pack<N> numbers, const pack<N> &fac
 
 /* Whether arrays at these addresses, with these widths and strides, can be taken in whole packs. */
 static inline bool can_pack(std::initializer_list<size_t> sizes,
-                            std::initializer_list<const void *> addresses)
+                            std::initializer_list<const void *> addresses,
+                            const char *caller = __builtin_FUNCTION())
 {
     bool whole = true;
     for (size_t size : sizes)
         whole = whole && size % PACK == 0;
     for (const void *address : addresses)
         whole = whole && (uintptr_t)address % 16 == 0;
+    if (!whole)
+        cuda_log_fallback("%s: a size or an address rules out 16-byte loads", caller);
     return whole;
 }
 

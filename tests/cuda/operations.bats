@@ -34,6 +34,22 @@ cases() {
     EMULATED_CUDA_EPILOGUES=none cases ops --only classifier
 }
 
+@test "LMPIPE_CUDA_LOG gets each GEMM's algorithm, and each fallback" {
+    LMPIPE_CUDA_LOG=fused passes ops --only linear --quick
+    LMPIPE_CUDA_LOG=refused EMULATED_CUDA_EPILOGUES=none passes ops --only linear --quick
+    grep -E '^gemm: M=[0-9]+ N=[0-9]+ K=[0-9]+ .*\+bias.*: algorithm .* split-K' fused
+    run ! grep 'refused the epilogue' fused
+    grep '^fallback: GEMM .* refused the epilogue' refused
+    [[ ! $(sort refused | uniq -d) ]]
+}
+
+@test "a split-K count that does not divide K is passed over" {
+    LMPIPE_CUDA_LOG=log passes ops --only 'linear(ALL_ONES'
+    grep '^fallback: split-K 8 is passed over, .* K=8193$' log
+    grep '^gemm: .* K=8193 .* split-K 3$' log
+    grep '^gemm: .* K=4099 .* split-K 1$' log
+}
+
 @test "whole models match the oracle" {
     EMULATED_CUDA_ORDER=shuffle:2 cases model
 }

@@ -264,10 +264,14 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *
                                                     cublasLtMatmulAlgoConfigAttributes_t attribute,
                                                     void *value, size_t bytes, size_t *written)
 {
-    EMULATOR_REQUIRE(attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+    bool is_splits = attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM;
+    EMULATOR_REQUIRE(is_splits || attribute == CUBLASLT_ALGO_CONFIG_ID ||
+                         attribute == CUBLASLT_ALGO_CONFIG_TILE_ID ||
+                         attribute == CUBLASLT_ALGO_CONFIG_STAGES_ID,
                      "algorithm attribute %d is not emulated", attribute);
-    *written = sizeof(int32_t);
-    return set(*static_cast<int32_t *>(value), attribute, &inside<Algorithm>(opaque).splits, bytes);
+    int32_t number = is_splits ? inside<Algorithm>(opaque).splits : 0;
+    *written = sizeof number;
+    return set(*static_cast<int32_t *>(value), attribute, &number, bytes);
 }
 
 cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *,
