@@ -101,7 +101,7 @@ saved_its_last_step() {
 @test "after SIGUSR1 only the leader has a status, since only it knows whether the save held" {
     # shellcheck disable=SC2016 # for the processes to expand
     mpirun -n 2 sh -c 'trap : USR1; "$@"; echo $? >"status.$OMPI_COMM_WORLD_RANK"' sh \
-        train "${JOB[@]}" --steps 1000000 --save-every 0 shards >out 2>messages 3>&- &
+        train "${JOB[@]}" --steps 1000000 --save-every 0 --eval-every 0 shards >out 2>messages 3>&- &
     launcher=$!
     await has_rows run 2
     mkdir -p run/last.safetensors/obstacle
