@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "model/positions.h"
 
@@ -11,6 +12,7 @@
 
 enum {
     CHUNK = 1 << 18, /* elements converted or generated at a time */
+    DRAWS_PER_TASK = 1 << 12,
     FEWEST_POSITIONS = 256,
 };
 
@@ -154,6 +156,24 @@ void tn_model_use_unit_variance(tn_model *model)
     }
 }
 
+/* A chunk of a parameter's initial values, drawn on all threads. */
+typedef struct drawing {
+    const tn_parameter *parameter;
+    uint64_t key;
+    size_t first, count;
+    float *values;
+} drawing;
+
+static void draw_values(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const drawing *job = context;
+    float mean = job->parameter->initial_mean, deviation = job->parameter->initial_deviation;
+    size_t end = tn_min(job->count, (task + 1) * DRAWS_PER_TASK);
+    for (size_t i = task * DRAWS_PER_TASK; i < end; i++)
+        job->values[i] = mean + deviation * tn_random_normal(job->key, job->first + i);
+}
+
 /* Each value depends on the seed, the parameter's place in the table and its own index alone. */
 tn_status tn_model_initialize(tn_model *model, uint64_t seed)
 {
@@ -165,9 +185,9 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed)
         size_t size = tn_parameter_size(parameter);
         for (size_t done = 0; parameter->trains && done < size; done += CHUNK) {
             size_t chunk = tn_min(size - done, CHUNK);
-            for (size_t j = 0; j < chunk; j++)
-                values[j] = parameter->initial_mean +
-                            parameter->initial_deviation * tn_random_normal(key, done + j);
+            drawing job = {parameter, key, done, chunk, values};
+            tn_pool_run(model->device->pool, draw_values, &job,
+                        tn_divide_up(chunk, DRAWS_PER_TASK));
             TN_TRY(set_flat(model, parameter->offset + done, (tn_matrix){values, TN_F32}, chunk));
         }
     }
