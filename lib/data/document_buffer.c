@@ -2,10 +2,8 @@
  * scratch file, as whole buffers. Each is its id with its role in the top bit. */
 #include "data/document_buffer.h"
 
-#include "base/file.h"
 #include "base/memory.h"
-
-#include <unistd.h>
+#include "data/scratch_file.h"
 
 enum {
     HELD_TOKENS = 1 << 18,
@@ -17,9 +15,7 @@ static const uint64_t HASH_BASIS = 0xcbf29ce484222325, HASH_PRIME = 0x100000001b
 
 struct document_buffer {
     const tn_vocab *vocab;
-    const shard_folder *folder;
-    int scratch;
-    uint64_t spilled_buffers;
+    scratch_file spilled;
     uint64_t hash;
     size_t count;
     uint32_t held[HELD_TOKENS], recalled[HELD_TOKENS];
@@ -31,8 +27,7 @@ tn_status document_buffer_create(const tn_vocab *vocab, const shard_folder *fold
     document_buffer *buffer = NULL;
     TN_TRY(TN_ALLOC(buffer, 1));
     buffer->vocab = vocab;
-    buffer->folder = folder;
-    buffer->scratch = -1;
+    buffer->spilled.folder = folder;
     buffer->hash = HASH_BASIS;
     *result = buffer;
     return TN_OK;
@@ -40,12 +35,8 @@ tn_status document_buffer_create(const tn_vocab *vocab, const shard_folder *fold
 
 static tn_status spill(document_buffer *buffer)
 {
-    if (buffer->scratch < 0)
-        TN_TRY(shard_folder_scratch(buffer->folder, &buffer->scratch));
-    buffer->spilled_buffers++;
     buffer->count = 0;
-    return tn_write_fully(buffer->scratch, shard_folder_name(buffer->folder), buffer->held,
-                          sizeof buffer->held);
+    return scratch_file_append(&buffer->spilled, buffer->held, sizeof buffer->held);
 }
 
 tn_status document_buffer_add(document_buffer *buffer, const tn_run *run)
@@ -83,28 +74,19 @@ static tn_status append_held(sequence_writer *sequence, uint32_t *tokens, size_t
 static tn_status recall(document_buffer *buffer, sequence_writer *sequence,
                         const tn_shard_progress *progress)
 {
-    const char *name = shard_folder_name(buffer->folder);
-    if (lseek(buffer->scratch, 0, SEEK_SET) != 0)
-        return tn_fail_errno("%s: cannot seek in the scratch file", name);
-    for (; buffer->spilled_buffers > 0; buffer->spilled_buffers--) {
-        size_t got;
-        TN_TRY(
-            tn_read_fully(buffer->scratch, name, buffer->recalled, sizeof buffer->recalled, &got));
-        if (got != sizeof buffer->recalled)
-            return tn_fail(TN_ERROR_SYSTEM, "%s: the scratch file is cut short", name);
+    for (uint64_t at = 0; at < buffer->spilled.size; at += sizeof buffer->recalled) {
+        TN_TRY(scratch_file_read(&buffer->spilled, at, buffer->recalled, sizeof buffer->recalled));
         TN_TRY(append_held(sequence, buffer->recalled, HELD_TOKENS));
         TN_TRY(tn_shard_report(progress, sequence->counts.tokens));
     }
-    close(buffer->scratch);
-    buffer->scratch = -1;
+    scratch_file_release(&buffer->spilled);
     return TN_OK;
 }
 
 tn_status document_buffer_drain(document_buffer *buffer, sequence_writer *sequence,
                                 const tn_shard_progress *progress)
 {
-    if (buffer->spilled_buffers > 0)
-        TN_TRY(recall(buffer, sequence, progress));
+    TN_TRY(recall(buffer, sequence, progress));
     TN_TRY(append_held(sequence, buffer->held, buffer->count));
     buffer->count = 0;
     buffer->hash = HASH_BASIS;
@@ -115,6 +97,6 @@ void document_buffer_free(document_buffer *buffer)
 {
     if (!buffer)
         return;
-    tn_close_descriptor(&buffer->scratch);
+    scratch_file_release(&buffer->spilled);
     free(buffer);
 }

@@ -240,19 +240,43 @@ void shard_writer_free(shard_writer *writer)
     free(writer);
 }
 
+static tn_status add_to_shards(void *writer, const tn_run *run)
+{
+    return shard_writer_add(writer, run);
+}
+
+static tn_status read_stream(tn_stream_reader *reader, tn_run_sink sink)
+{
+    for (;;) {
+        tn_run run;
+        bool ended;
+        TN_TRY(tn_stream_read(reader, &run, &ended));
+        if (ended)
+            return TN_OK;
+        if (run.count > 0 || run.ends_document)
+            TN_TRY(sink.add(sink.state, &run));
+    }
+}
+
+static tn_status add_stream(shard_writer *writer, tn_stream_reader *reader)
+{
+    const tn_shard_options *options = &writer->options;
+    tn_run_sink shards = {add_to_shards, writer};
+    if (!tn_reorders(&options->reorder))
+        return read_stream(reader, shards);
+    TN_OWNED(reorderer) *work = NULL;
+    TN_TRY(reorderer_create(&options->reorder, tn_stream_content(reader), writer->folder,
+                            &options->progress, &work));
+    TN_TRY(read_stream(reader, reorderer_sink(work)));
+    return reorderer_drain(work, shards);
+}
+
 tn_status tn_shards_write(tn_stream_reader *reader, const char *path,
                           const tn_shard_options *options)
 {
     TN_OWNED(shard_writer) *writer = NULL;
     TN_TRY(shard_writer_create(path, tn_stream_vocab(reader), tn_stream_content(reader), options,
                                &writer));
-    for (;;) {
-        tn_run run;
-        bool ended;
-        TN_TRY(tn_stream_read(reader, &run, &ended));
-        if (ended)
-            return shard_writer_commit(writer, tn_stream_name(reader));
-        if (run.count > 0 || run.ends_document)
-            TN_TRY(shard_writer_add(writer, &run));
-    }
+    TN_TRY(add_stream(writer, reader));
+    return shard_writer_commit(writer, tn_stream_name(reader));
 }

@@ -2,7 +2,7 @@
 #ifndef DATA_SHARD_WRITER_H
 #define DATA_SHARD_WRITER_H
 
-#include "data/shards.h"
+#include "data/reorder.h"
 
 #define TN_SHARD_FILE_TOKEN_LIMIT 0x100000000
 
@@ -11,11 +11,12 @@ typedef struct tn_shard_options {
     bool by_hash;         /* hold out documents chosen by their content, not the last ones */
     uint64_t file_tokens; /* tokens per file */
     tn_shard_progress progress;
+    tn_reorder_options reorder; /* comes before the split; only tn_shards_write heeds it */
 } tn_shard_options;
 
 #define TN_SHARD_DEFAULTS ((tn_shard_options){.val_fraction = 0.1, .file_tokens = 100000000})
 
-/* Writes all of the stream to the directory `path`, in one pass and constant memory. An earlier
+/* Writes all of the stream to the directory `path`, reading it once, in constant memory. An earlier
  * shard directory there is replaced whole, once the new one is complete; a folder that holds
  * anything else is refused. A failure leaves `path` as it was. */
 tn_status tn_shards_write(tn_stream_reader *reader, const char *path,

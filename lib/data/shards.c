@@ -215,8 +215,18 @@ static tn_status report_tally(void *context, uint64_t position)
     return tn_shard_report(so_far->progress, so_far->before + position);
 }
 
+static tn_status write_to_stream(void *stream, const tn_run *run)
+{
+    return tn_stream_write(stream, run);
+}
+
+tn_run_sink tn_stream_sink(tn_stream_writer *stream)
+{
+    return (tn_run_sink){write_to_stream, stream};
+}
+
 static tn_status copy_chunk(sequence_reader *sequence, uint64_t first, size_t count,
-                            tn_stream_writer *stream)
+                            tn_run_sink sink)
 {
     uint32_t ids[SEQUENCE_CHUNK];
     uint8_t roles[SEQUENCE_CHUNK];
@@ -224,12 +234,12 @@ static tn_status copy_chunk(sequence_reader *sequence, uint64_t first, size_t co
     for (size_t start = 0, end = 0; start < count; start = end) {
         const uint8_t *change = memchr(roles + start, !roles[start], count - start);
         end = change ? (size_t)(change - roles) : count;
-        TN_TRY(tn_stream_write(stream, &(tn_run){ids + start, end - start, roles[start]}));
+        TN_TRY(sink.add(sink.state, &(tn_run){ids + start, end - start, roles[start]}));
     }
     return TN_OK;
 }
 
-static tn_status copy_range(tn_shards *shards, const shard_range *range, tn_stream_writer *stream,
+static tn_status copy_range(tn_shards *shards, const shard_range *range, tn_run_sink sink,
                             tally *so_far)
 {
     sequence_reader *sequence = &shards->sequences[range->sequence];
@@ -239,25 +249,25 @@ static tn_status copy_range(tn_shards *shards, const shard_range *range, tn_stre
         TN_TRY(sequence_document_in(sequence, range, index, &first, &count));
         for (uint64_t at = first; at < first + count; at += SEQUENCE_CHUNK) {
             size_t size = tn_min(SEQUENCE_CHUNK, first + count - at);
-            TN_TRY(copy_chunk(sequence, range->first_token + at, size, stream));
+            TN_TRY(copy_chunk(sequence, range->first_token + at, size, sink));
             TN_TRY(report_tally(so_far, at + size));
         }
-        TN_TRY(tn_stream_write(stream, &(tn_run){.ends_document = true}));
+        TN_TRY(sink.add(sink.state, &(tn_run){.ends_document = true}));
     }
     so_far->before += range->tokens;
     return TN_OK;
 }
 
-tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_stream_writer *stream,
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_run_sink sink,
                          const tn_shard_progress *progress)
 {
     tally so_far = {progress};
     if (split)
-        return copy_range(shards, &shards->manifest.splits[*split], stream, &so_far);
+        return copy_range(shards, &shards->manifest.splits[*split], sink, &so_far);
     for (size_t i = 0; i < TN_COUNT(shards->sequences); i++) {
         shard_counts counts = shards->manifest.sequences[i];
         shard_range whole = {.sequence = i, .tokens = counts.tokens, .documents = counts.documents};
-        TN_TRY(copy_range(shards, &whole, stream, &so_far));
+        TN_TRY(copy_range(shards, &whole, sink, &so_far));
     }
     return TN_OK;
 }

@@ -56,9 +56,18 @@ static inline tn_status tn_shard_report(const tn_shard_progress *progress, uint6
     return progress && progress->report ? progress->report(progress->context, tokens) : TN_OK;
 }
 
-/* Writes the documents of one split to a stream, or of both if `split` is NULL; a document that
- * lies across the two is then whole again. Does not finish the stream. */
-tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_stream_writer *stream,
+/* Whatever takes documents, run by run. */
+typedef struct tn_run_sink {
+    tn_status (*add)(void *state, const tn_run *run);
+    void *state;
+} tn_run_sink;
+
+/* It does not finish the stream. */
+tn_run_sink tn_stream_sink(tn_stream_writer *stream);
+
+/* Passes on the documents of one split, or of both if `split` is NULL; a document that
+ * lies across the two is then whole again. */
+tn_status tn_shards_copy(tn_shards *shards, const tn_split *split, tn_run_sink sink,
                          const tn_shard_progress *progress) TN_CHECKED;
 
 /* Reads every byte, and fails at the first fault. */

@@ -2,6 +2,7 @@
 #include "train/spool.h"
 
 #include "base/memory.h"
+#include "data/scratch_file.h"
 #include "data/shard_writer.h"
 #include "data/split_check.h"
 
@@ -43,8 +44,7 @@ static tn_status warn_of_unlike_tail(const char *path)
 
 static tn_status make_temporary_folder(char **result)
 {
-    const char *parent = secure_getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
+    const char *parent = tn_temporary_folder();
     TN_FREED char *path = NULL;
     TN_TRY(tn_format(&path, "%s/train-XXXXXX", parent));
     if (!mkdtemp(path))

@@ -36,6 +36,6 @@ tn_status fuzz(tn_span input)
     TN_OWNED(tn_stream_writer) *stream = NULL;
     TN_TRY(tn_stream_writer_create(nowhere, "nowhere", tn_shards_vocab(shards),
                                    tn_shards_content(shards), &stream));
-    TN_TRY(tn_shards_copy(shards, NULL, stream, NULL));
+    TN_TRY(tn_shards_copy(shards, NULL, tn_stream_sink(stream), NULL));
     return tn_shards_verify(shards, NULL);
 }

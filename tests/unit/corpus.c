@@ -160,7 +160,7 @@ corpus corpus_of_shards(const char *path, const tn_split *split)
     require(tn_shards_open(path, &shards));
     require(tn_stream_writer_create(fd, "out.stream", tn_shards_vocab(shards),
                                     tn_shards_content(shards), &writer));
-    require(tn_shards_copy(shards, split, writer, NULL));
+    require(tn_shards_copy(shards, split, tn_stream_sink(writer), NULL));
     require(tn_stream_finish(writer));
     corpus result = {0};
     require(corpus_read_stream("out.stream", &result));

@@ -41,6 +41,13 @@ static const option_spec options[] = {
      "hold out whole documents, chosen by their content", .marks = WRITE | IMPORT},
     {TN_COUNT_FIELD("size", settings, shards.file_tokens, 1, TN_SHARD_FILE_TOKEN_LIMIT), 0,
      "TOKENS", "tokens per file (default: 100000000)", .marks = WRITE | IMPORT | EXPORT},
+    {TN_FLAG_FIELD("shuffle", settings, shards.reorder.shuffle), 0, NULL,
+     "put the documents in random order", .heading = "Reordering, when writing or with --cat",
+     .marks = WRITE | CAT},
+    {TN_COUNT_FIELD("seed", settings, shards.reorder.seed, 0, 1e19), 0, "N",
+     "for --shuffle (default: 1)", .marks = WRITE | CAT},
+    {TN_FLAG_FIELD("dedup", settings, shards.reorder.dedup), 0, NULL,
+     "drop each document that repeats an earlier one exactly", .marks = WRITE | CAT},
     {TN_FLAG_FIELD("cat", settings, cat), 0, NULL, "write DIR to stdout as a token stream",
      .heading = "Reading", .marks = CAT},
     {TN_CHOICE_FIELD("part", settings, split, tn_split_names), 0, "train|val",
@@ -61,8 +68,8 @@ static const command_spec command = {
     .summary = "Store a token stream as a shard directory for train, and read it back.",
     .usages =
         (const char *const[]){
-            "[-o DIR] [--val FRACTION] [--by-hash] [--size TOKENS] < STREAM",
-            "--cat [--part train|val] DIR",
+            "[-o DIR] [--val FRACTION] [--by-hash] [--shuffle] [--dedup] [--size TOKENS] < STREAM",
+            "--cat [--part train|val] [--shuffle] [--dedup] DIR",
             "--info DIR | --check DIR",
             "--from llmc|nanogpt -v VOCAB [-o DIR] [FILE...]",
             "--to llmc|nanogpt [-o FOLDER | --part train|val] DIR",
@@ -93,6 +100,17 @@ static tn_status warn_of_unlike_tail(tn_shards *shards)
         warn(TN_UNLIKE_TAIL "; --by-hash holds out documents from all of it%s",
              has_documents ? "" : ", once tok --split has made many");
     return TN_OK;
+}
+
+static void report_reordering(const tn_reorder_options *reorder, tn_content content)
+{
+    tn_reorder_counts counts = *reorder->counts;
+    if (reorder->dedup)
+        note("dropped %" PRIu64 " of %" PRIu64 " %s as duplicates", counts.duplicates,
+             counts.examples, content == TN_CONTENT_PREFERENCES ? "preferences" : "documents");
+    if (counts.examples == 1 && content == TN_CONTENT_TEXT)
+        warn("the input is one document, so --%s has no effect; tok --split makes many",
+             reorder->shuffle ? "shuffle" : "dedup");
 }
 
 /* Says what was written, and prints its path. */
@@ -129,6 +147,7 @@ static tn_status write_stream(const command_line *line, const settings *chosen)
     defer_stop_signals();
     progress_start("tokens", 0, 0);
     TN_TRY(tn_shards_write(reader, chosen->output, &chosen->shards));
+    report_reordering(&chosen->shards.reorder, tn_stream_content(reader));
     return announce(chosen, false);
 }
 
@@ -180,8 +199,11 @@ static tn_status cat(tn_shards *shards, const tn_split *split, const settings *c
     TN_TRY(refuse_terminal_output("pipe it to tok -d to read it"));
     TN_TRY(tn_stream_writer_create(STDOUT_FILENO, "stdout", tn_shards_vocab(shards),
                                    tn_shards_content(shards), &stream));
-    TN_TRY(tn_shards_copy(shards, split, stream, &chosen->shards.progress));
-    return tn_stream_finish(stream);
+    TN_TRY(tn_shards_copy_reordered(shards, split, &chosen->shards.reorder, stream,
+                                    &chosen->shards.progress));
+    TN_TRY(tn_stream_finish(stream));
+    report_reordering(&chosen->shards.reorder, tn_shards_content(shards));
+    return TN_OK;
 }
 
 static tn_status export_files(tn_shards *shards, const tn_split *split, const command_line *line)
@@ -257,6 +279,8 @@ static tn_status choose_job(const command_line *line, unsigned *job)
                            options[i].marks & IMPORT ? "--from" : "--cat or --to");
     }
     const settings *chosen = line->settings;
+    if (was_given(line, "seed") && !was_given(line, "shuffle"))
+        return usage_error("--seed goes only with --shuffle");
     if (*job == EXPORT && was_given(line, "size") &&
         (chosen->format != TN_TOKENS_LLMC || !was_given(line, "output")))
         return usage_error("--size goes with --to only for llmc, and with -o");
@@ -268,6 +292,7 @@ static tn_status run(int argc, char **argv)
 {
     settings chosen = {.output = "shards", .shards = TN_SHARD_DEFAULTS};
     chosen.shards.progress.report = report;
+    chosen.shards.reorder = (tn_reorder_options){.seed = 1, .counts = &(tn_reorder_counts){0}};
     command_line line = {&command, &chosen};
     unsigned job;
     TN_TRY(parse_command_line(&line, argc, argv));
