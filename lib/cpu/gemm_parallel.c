@@ -33,15 +33,18 @@ static void choose_tiles(tiling *job)
     const cpu_gemm_args *gemm = &job->gemm;
     size_t rows = gemm->m, columns = gemm->n;
     size_t row_grain = gemm->a.layout == CPU_K_MAJOR ? ROW_GRAIN : CPU_PANEL_GRAIN;
+    /* The widest micro-kernel spans two panels. A weight's gradient is small and has both operands
+     * packed, so it can be split by rows instead at no cost. */
+    size_t column_grain = (gemm->a.layout == CPU_PANELS ? 2 : 1) * CPU_PANEL_GRAIN;
     if (rows * columns * gemm->k <= 8 * CPU_TASK_FLOATS)
         return;
     if (rows >= columns) {
         job->rows = piece_length(rows, CPU_TASKS, row_grain, CPU_BLOCK_M);
         size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(rows, job->rows));
         if (pieces > 1)
-            job->columns = piece_length(columns, pieces, CPU_PANEL_GRAIN, columns);
+            job->columns = piece_length(columns, pieces, column_grain, columns);
     } else {
-        job->columns = piece_length(columns, CPU_TASKS, CPU_PANEL_GRAIN, CPU_BLOCK_N);
+        job->columns = piece_length(columns, CPU_TASKS, column_grain, CPU_BLOCK_N);
         size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(columns, job->columns));
         if (pieces > 1)
             job->rows = piece_length(rows, pieces, row_grain, rows);
