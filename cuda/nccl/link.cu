@@ -1,16 +1,22 @@
 /* Collectives between GPUs (all-reduce, reduce-scatter, all-gather), by NCCL. This is a plug-in
  * apart from the backend, so that a single process never loads that library.
  *
- * Transfers have a stream of their own, and two events order it with the device's:
+ * Transfers have a stream of their own, which waits for an event in the device's:
  *
- *     device's   backward ... ready    backward ... ready    backward ...      wait, update
+ *     device's   backward ... ready    backward ... ready    backward ...           update
  *                               \                     \                        /
- *     ours                       sum of a bucket       sum of the next ... done */
+ *     ours                       sum of a bucket       sum of the next ... done
+ *
+ * The host polls for `done`, for NCCL's asynchronous errors and for the time limit. On any failure
+ * the communicator is aborted, which ends its kernels. It is a nonblocking one, so that no call to
+ * NCCL can hang either. */
 #include "../device.cuh"
 
 #include "ranks/collectives.h"
+#include "ranks/timer.h"
 
 #include <nccl.h>
+#include <sched.h>
 #include <string.h>
 
 extern "C" __attribute__((visibility("default"))) const tn_collectives tn_plugin_collectives;
@@ -20,7 +26,9 @@ static_assert(sizeof(ncclUniqueId) <= sizeof(tn_link_options::token), "a token h
 struct tn_link {
     cuda_device *device;
     tn_world world;
-    ncclComm_t all;
+    double timeout;
+    bool *timed_out;
+    ncclComm_t all; /* NULL once aborted */
     cudaStream_t stream;
     cudaEvent_t ready, done;
 };
@@ -43,6 +51,35 @@ static tn_status check(cuda_device *device, ncclResult_t result)
 
 #define LINK_TRY(link, call) TN_TRY(check((link)->device, call))
 
+/* Polls until NCCL's latest call has taken effect, and the event, if any, has happened. */
+static tn_status poll(tn_link *link, ncclResult_t state, cudaEvent_t event)
+{
+    if (state != ncclInProgress)
+        LINK_TRY(link, state);
+    for (tn_timer timer = {link->timeout}; !tn_timer_has_expired(&timer); sched_yield()) {
+        LINK_TRY(link, ncclCommGetAsyncError(link->all, &state));
+        if (state == ncclInProgress)
+            continue;
+        LINK_TRY(link, state);
+        cudaError_t progress = event ? cudaEventQuery(event) : cudaSuccess;
+        if (progress != cudaErrorNotReady)
+            return check(link->device, progress);
+    }
+    *link->timed_out = true;
+    return TN_ERROR_SYSTEM;
+}
+
+/* `result` is that of the latest call. */
+static tn_status await(tn_link *link, ncclResult_t result, cudaEvent_t event = nullptr)
+{
+    tn_status status = poll(link, result, event);
+    if (status != TN_OK && link->all) {
+        (void)ncclCommAbort(link->all);
+        link->all = nullptr;
+    }
+    return status;
+}
+
 static tn_status make_token(tn_link_options *options)
 {
     ncclUniqueId id;
@@ -62,18 +99,16 @@ static tn_status start(tn_link *link, const char *token)
     LINK_TRY(link, cudaStreamCreateWithPriority(&link->stream, cudaStreamNonBlocking, highest));
     LINK_TRY(link, cudaEventCreateWithFlags(&link->ready, cudaEventDisableTiming));
     LINK_TRY(link, cudaEventCreateWithFlags(&link->done, cudaEventDisableTiming));
-    ncclComm_t all;
-    LINK_TRY(link, ncclCommInitRank(&all, link->world.size, id, link->world.rank));
-    link->all = all;
-    return TN_OK;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    return await(
+        link, ncclCommInitRankConfig(&link->all, link->world.size, id, link->world.rank, &config));
 }
 
 static void close_link(tn_link *link)
 {
     (void)cudaSetDevice(link->device->index);
-    if (link->stream)
-        (void)cudaStreamSynchronize(link->stream);
-    if (link->all)
+    if (link->all && await(link, ncclCommFinalize(link->all)) == TN_OK)
         (void)ncclCommDestroy(link->all);
     if (link->ready)
         (void)cudaEventDestroy(link->ready);
@@ -90,6 +125,8 @@ static tn_status open_link(const tn_link_options *options, tn_link **opened)
     TN_TRY(cuda_new(cuda_of(options->device), &link));
     link->device = cuda_of(options->device);
     link->world = options->world;
+    link->timeout = options->timeout;
+    link->timed_out = options->timed_out;
     tn_status status = start(link, options->token);
     if (status == TN_OK)
         *opened = link;
@@ -99,11 +136,11 @@ static tn_status open_link(const tn_link_options *options, tn_link **opened)
 }
 
 /* A wait is for the event's latest record at the time of the call, so one event can be reused. */
-static tn_status order(tn_link *link, cudaStream_t first, cudaEvent_t event, cudaStream_t second)
+static tn_status follow_device(tn_link *link)
 {
     LINK_TRY(link, cudaSetDevice(link->device->index));
-    LINK_TRY(link, cudaEventRecord(event, first));
-    return check(link->device, cudaStreamWaitEvent(second, event, 0));
+    LINK_TRY(link, cudaEventRecord(link->ready, link->device->stream));
+    return check(link->device, cudaStreamWaitEvent(link->stream, link->ready, 0));
 }
 
 static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int owner)
@@ -119,8 +156,8 @@ static ncclResult_t start_sum(tn_link *link, float *values, size_t count, int ow
 
 static tn_status sum(tn_link *link, float *values, size_t count, int owner)
 {
-    TN_TRY(order(link, link->device->stream, link->ready, link->stream));
-    return check(link->device, start_sum(link, values, count, owner));
+    TN_TRY(follow_device(link));
+    return await(link, start_sum(link, values, count, owner));
 }
 
 static ncclResult_t start_all_gather(tn_link *link, void *values, const void *owned, size_t bytes,
@@ -135,8 +172,8 @@ static ncclResult_t start_all_gather(tn_link *link, void *values, const void *ow
 
 static tn_status all_gather(tn_link *link, void *values, const void *owned, size_t bytes, int owner)
 {
-    TN_TRY(order(link, link->device->stream, link->ready, link->stream));
-    return check(link->device, start_all_gather(link, values, owned, bytes, owner));
+    TN_TRY(follow_device(link));
+    return await(link, start_all_gather(link, values, owned, bytes, owner));
 }
 
 static void advance(tn_link *)
@@ -145,7 +182,9 @@ static void advance(tn_link *)
 
 static tn_status wait_for_all(tn_link *link)
 {
-    return order(link, link->stream, link->done, link->device->stream);
+    LINK_TRY(link, cudaSetDevice(link->device->index));
+    LINK_TRY(link, cudaEventRecord(link->done, link->stream));
+    return await(link, ncclSuccess, link->done);
 }
 
 const tn_collectives tn_plugin_collectives = {

@@ -9,7 +9,7 @@
 #include "backend/backend.h"
 
 /* Raise the first term with any change to this file: a stale plug-in is then refused. */
-#define TN_COLLECTIVES_VERSION (2 + 1000 * TN_BACKEND_VERSION)
+#define TN_COLLECTIVES_VERSION (3 + 1000 * TN_BACKEND_VERSION)
 
 /* The names under which plug-ins export their tables. */
 #define TN_LAUNCHER_SYMBOL "tn_plugin_launcher"
@@ -31,9 +31,12 @@ typedef struct tn_launcher {
     /* Ends every process, this one too. */
     void (*abort)(int exit_status);
     /* An all-gather into `all`, [size, bytes]. If some process has not called within `timeout`
-     * seconds it returns false, and only `abort` may follow. */
+     * seconds it returns false, and only `roll_call` and `abort` may follow. */
     bool (*gather)(void *all, const void *own, size_t bytes, double timeout);
     void (*broadcast)(void *data, size_t bytes, int from);
+    /* Marks in `is_present`, [size], the processes that also call this within `timeout` seconds.
+     * Only `abort` may follow. */
+    void (*roll_call)(bool *is_present, double timeout);
 } tn_launcher;
 
 /* The owner of a range is a rank, or one of these. */
@@ -46,13 +49,16 @@ typedef struct tn_link_options {
     tn_device *device; /* it outlives the link */
     tn_world world;
     char token[128]; /* made by rank 0, and the same in all: how they find each other */
+    double timeout;  /* the longest wait, in seconds */
+    bool
+        *timed_out; /* outlives the link; a call that waits longer sets it, and leaves no message */
     void (*set_error)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 } tn_link_options;
 
 typedef struct tn_link tn_link; /* each plug-in's own */
 
 /* A transfer starts after the calls made on the device so far, and goes on beside the later ones.
- * Those must leave its memory alone until `wait`. */
+ * Those must leave its memory alone until `wait`. After a failure, only `close` may follow. */
 typedef struct tn_collectives {
     int version;
     tn_status (*make_token)(tn_link_options *options);
@@ -68,7 +74,7 @@ typedef struct tn_collectives {
                             int owner);
     /* Drives the transfers from the calling thread, if they have no thread of their own. */
     void (*advance)(tn_link *link);
-    /* Later calls on the device come after all the transfers. */
+    /* Returns when all the transfers have ended. */
     tn_status (*wait)(tn_link *link);
 } tn_collectives;
 

@@ -99,10 +99,44 @@ static tn_status share_failure(tn_ranks *ranks, int failed)
     return tn_fail(ranks->failure, "%s", message);
 }
 
+/* The first of the processes that answer a roll call reports those that do not. */
+static tn_status report_timeout(tn_ranks *ranks)
+{
+    ranks->must_abort = true;
+    TN_FREED bool *is_present = NULL;
+    TN_TRY(TN_ALLOC(is_present, ranks->world.size));
+    ranks->launcher->roll_call(is_present, TIMEOUT_SECONDS);
+    int first_absent = 0, absent_count = 0;
+    for (int rank = ranks->world.size - 1; rank >= 0; rank--) {
+        if (!is_present[rank]) {
+            first_absent = rank;
+            absent_count++;
+        } else if (rank < ranks->world.rank) {
+            ranks->failure = TN_ERROR_SYSTEM;
+        }
+    }
+    if (absent_count == 0)
+        return tn_fail(TN_ERROR_SYSTEM,
+                       "a transfer has taken over %g seconds, though every process answers; check "
+                       "the network and the GPUs, or raise `rank-timeout`",
+                       ranks->timeout);
+    char others[32] = "";
+    if (absent_count > 1)
+        snprintf(others, sizeof others, " (and %d more)", absent_count - 1);
+    return tn_fail(TN_ERROR_SYSTEM,
+                   "process %d%s has not answered for %g seconds; if it is only slow, raise "
+                   "`rank-timeout`",
+                   first_absent, others, ranks->timeout);
+}
+
 static tn_status synchronize_within(tn_ranks *ranks, tn_sync_record own, double timeout)
 {
     own.is_busy = ranks->is_busy;
     if (!ranks->records || !ranks->launcher->gather(ranks->records, &own, sizeof own, timeout)) {
+        if (own.status == TN_OK) {
+            ranks->timed_out = true;
+            return TN_ERROR_SYSTEM;
+        }
         ranks->must_abort = true;
         prefix_with_rank(ranks);
         return own.status;
@@ -124,13 +158,16 @@ static tn_status synchronize_within(tn_ranks *ranks, tn_sync_record own, double 
 
 static tn_status synchronize(tn_ranks *ranks, tn_sync_record own)
 {
-    return synchronize_within(ranks, own, own.status == TN_OK ? INFINITY : (double)TIMEOUT_SECONDS);
+    double timeout = ranks->is_timed ? ranks->timeout : INFINITY;
+    return synchronize_within(ranks, own, own.status == TN_OK ? timeout : (double)TIMEOUT_SECONDS);
 }
 
 tn_status tn_ranks_finish(tn_ranks *ranks, tn_status status)
 {
     if (!ranks->launcher || ranks->failure != TN_OK)
         return status;
+    if (ranks->timed_out)
+        return report_timeout(ranks);
     return synchronize(ranks, (tn_sync_record){.status = status, .purpose = LAST_SYNC});
 }
 
@@ -138,7 +175,7 @@ bool tn_ranks_recover(tn_ranks *ranks, tn_status *status)
 {
     if (!ranks->launcher)
         return true;
-    if (ranks->failure == TN_OK && ranks->is_busy)
+    if (ranks->failure == TN_OK && (ranks->is_busy || ranks->timed_out))
         return false;
     if (ranks->failure == TN_OK)
         *status = synchronize_within(ranks, (tn_sync_record){.status = *status}, INFINITY);
@@ -195,8 +232,9 @@ void tn_ranks_share_host(const tn_ranks *ranks, tn_device_request *request)
         request->threads = tn_share_of_threads(world->core_sharers, world->local_size);
 }
 
-tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device)
+tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device, double timeout)
 {
+    ranks->timeout = timeout > 0 ? timeout : INFINITY;
     if (!ranks->launcher)
         return TN_OK;
     tn_plugin nccl = {"NCCL",
@@ -208,7 +246,8 @@ tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device)
     const void *table;
     TN_TRY(tn_plugin_load(device->is_host ? mpi_plugin(TN_COLLECTIVES_SYMBOL) : nccl, &table));
     ranks->collectives = table;
-    tn_link_options options = {device, ranks->world, .set_error = tn_set_error};
+    tn_link_options options = {device, ranks->world, .timeout = ranks->timeout,
+                               .timed_out = &ranks->timed_out, .set_error = tn_set_error};
     if (tn_ranks_leads(ranks))
         TN_TRY(ranks->collectives->make_token(&options));
     TN_TRY(tn_ranks_broadcast(ranks, options.token, sizeof options.token));

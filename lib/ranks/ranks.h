@@ -4,6 +4,9 @@
  * record. So a process that fails need only return to the top and call tn_ranks_finish. Whichever
  * sync the others have reached, they learn of the failure there, and fail in the same way.
  *
+ * Transfers, and syncs while `is_timed` is set, fail after `timeout`. The processes then take a
+ * roll call to name the one that hangs, and the job is aborted.
+ *
  * A process that no launcher started is a job of one. It loads no plug-in, and never waits. */
 #ifndef RANKS_RANKS_H
 #define RANKS_RANKS_H
@@ -22,6 +25,9 @@ typedef struct tn_ranks {
     tn_status failure;              /* that all know of */
     bool is_busy;                   /* transfers may be under way, here or in another process */
     bool must_abort;                /* a failure interrupted those, or a process missed the sync */
+    double timeout;                 /* in seconds; set on connecting */
+    bool is_timed;                  /* no process has slow work of its own, such as a save */
+    bool timed_out;
 
     const tn_collectives *collectives; /* once connected */
     tn_link *link;
@@ -70,8 +76,9 @@ tn_status tn_ranks_broadcast(tn_ranks *ranks, void *data, size_t bytes) TN_CHECK
 /* Fills in what the request leaves open: the GPU of the local rank, and a share of the cores. */
 void tn_ranks_share_host(const tn_ranks *ranks, tn_device_request *request);
 
-/* Opens the link, if there is a launcher. The devices are all CPUs, or all GPUs. */
-tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device) TN_CHECKED;
+/* Opens the link, if there is a launcher. The devices are all CPUs, or all GPUs. A timeout of
+ * 0 means none. */
+tn_status tn_ranks_connect(tn_ranks *ranks, tn_device *device, double timeout) TN_CHECKED;
 void tn_ranks_disconnect(tn_ranks *ranks);
 
 #endif

@@ -66,13 +66,11 @@ static double elapsed(const training_loop *loop)
     return round(1000 * tn_clock_read(loop->clock)) / 1000;
 }
 
-/* Only a run that ends by the clock depends on it. */
+/* The leader's. Only a run that ends by the clock depends on it. */
 static tn_status common_time(const training_loop *loop, double *seconds)
 {
-    *seconds = elapsed(loop);
-    return loop->learner->plan->steps
-               ? TN_OK
-               : tn_ranks_broadcast(loop->learner->ranks, seconds, sizeof *seconds);
+    *seconds = tn_trainer_leads(loop->trainer) ? elapsed(loop) : 0;
+    return loop->learner->plan->steps ? TN_OK : tn_ranks_max(loop->learner->ranks, seconds);
 }
 
 static bool is_asked_to_stop(void *trainer)
@@ -284,11 +282,13 @@ static bool may_go_on(const training_loop *loop)
            loop->trainer->stop_code == 0;
 }
 
+/* Waits for other processes have a time limit, except in validating, sampling and saving. */
 static tn_status take_step(training_loop *loop)
 {
     tn_learner *learner = loop->learner;
     uint64_t before = learner->step;
     double seconds;
+    learner->ranks->is_timed = true;
     TN_TRY(common_time(loop, &seconds));
     tn_stop_check stop = {is_asked_to_stop, loop->trainer};
     tn_status status = tn_learner_step(learner, seconds, stop, &loop->row);
@@ -300,6 +300,7 @@ static tn_status take_step(training_loop *loop)
         loop->is_validated = false;
         TN_TRY(common_time(loop, &seconds));
         loop->is_over = tn_is_over(learner->plan, learner->step, seconds);
+        learner->ranks->is_timed = !is_validation_due(loop) && !loop->is_over;
         if (is_validation_due(loop))
             TN_TRY(validate(loop, &loop->row));
         TN_TRY(record(loop, &loop->row));
@@ -310,6 +311,7 @@ static tn_status take_step(training_loop *loop)
     if (!loop->committing.is_running)
         TN_TRY(await_commit(loop));
     TN_TRY(poll_for_stop(loop->trainer));
+    learner->ranks->is_timed = false;
     loop->goes_on = may_go_on(loop);
     bool has_first_best = loop->saved_step == 0 && loop->is_validated;
     loop->owes_save = (is_save_planned(loop) || has_first_best || !loop->goes_on) &&
@@ -365,6 +367,7 @@ static tn_status save_if_sound(training_loop *loop)
 static tn_status save_after_failure(training_loop *loop, tn_status status)
 {
     tn_ranks *ranks = loop->learner->ranks;
+    ranks->is_timed = false;
     bool can_save = tn_ranks_recover(ranks, &status);
     char cause[2048];
     snprintf(cause, sizeof cause, "%s", tn_error_message());

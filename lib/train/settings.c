@@ -199,6 +199,7 @@ static const tn_setting settings[] = {
     {COUNT("accumulate", accumulate, 0, BATCH_LIMIT), .marks = FIXED},
     {CHOICE("recompute", recompute, truth_names), .marks = FREE},
     {COUNT("zero", zero, 0, 1), .marks = FREE},
+    {TN_REAL_FIELD("rank-timeout", tn_trainer, rank_timeout, 0, 1e9), .marks = TN_SAME_IN_ALL},
 
     {COUNT("steps", steps, 1, STEP_LIMIT), .set = set_steps, .marks = LENGTH},
     {REAL("epochs", epochs, 1e-9, 1e9), .set = set_epochs, .marks = LENGTH},

@@ -173,7 +173,7 @@ static tn_status make_learner(tn_trainer *trainer)
     const tn_plan *plan = &trainer->plan;
     tn_ranks *ranks = &trainer->ranks;
     TN_TRY(tn_agree_on_device(ranks, trainer->device));
-    TN_TRY(tn_ranks_connect(ranks, trainer->device));
+    TN_TRY(tn_ranks_connect(ranks, trainer->device, trainer->rank_timeout));
     TN_TRY(tn_learner_check_memory(plan, trainer->device, ranks->world, &trainer->footprint));
     TN_TRY(tn_learner_create(plan, &trainer->data, trainer->device, ranks, &trainer->learner));
     TN_OWNED(tn_checkpoint) *last = TN_TAKE(trainer->last);

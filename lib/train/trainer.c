@@ -17,6 +17,7 @@ tn_status tn_trainer_create(tn_trainer **result)
     *trainer = (tn_trainer){.handle.class = &tn_trainer_class,
                             .output = "run",
                             .stop_after = UINT64_MAX,
+                            .rank_timeout = 600,
                             .ranks = TN_SINGLE_PROCESS,
                             .processes = 1,
                             .row = tn_blank_row(0, 0),

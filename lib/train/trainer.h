@@ -22,6 +22,7 @@ struct tn_trainer {
     const char *data_path, *val_data_path, *init, *output, *lora_targets, *base_path;
     const char *sample_prompt;
     uint64_t stop_after;
+    double rank_timeout;
     bool resume, force, only_plans, profiles;
     /* Where each came from: tn_set is source 0, and files and presets count from 1. */
     unsigned sources[TN_SETTING_LIMIT];

@@ -66,6 +66,30 @@ saved_its_last_step() {
     resumes_on_its_curve
 }
 
+@test "a process that hangs is named at the time limit, and the job ends" {
+    for rank in 2 0; do
+        rm -rf run
+        start_long_run --save-every 0 --eval-every 0 --lr 1e-4 --rank-timeout 4
+        kill -STOP "$(<pid.$rank)"
+        ends_with 1
+        [[ $(grep '^train:' messages) == "train: process $rank has not answered for 4 seconds;"* ]]
+        await is_gone "$(<pid.$rank)"
+    done
+}
+
+@test "a save may take longer than the time limit" {
+    cc -shared -fPIC -o slow.so -x c - <<<'
+        #include <unistd.h>
+        int fsync(int file) {
+            if (access("run/log.tsv", F_OK) == 0 && symlink("yes", "was-slow") == 0)
+                sleep(6);
+            return fdatasync(file);
+        }'
+    ASAN_OPTIONS+=:verify_asan_link_order=0 timeout 100 mpirun -n 2 env LD_PRELOAD="$PWD/slow.so" \
+        train "${JOB[@]}" --steps 4 --save-every 2 --eval-every 0 --rank-timeout 4 shards
+    [[ -L was-slow && -e run/final.safetensors ]]
+}
+
 @test "a run by the clock ends at one step, with the same weights in every process" {
     job 3 run --time 0.5 --eval-every 1000000 --eval-tokens 0 shards
     saved_its_last_step

@@ -28,6 +28,12 @@ static void broadcast(void *data, size_t bytes, int from)
     (void)from;
 }
 
+static void roll_call(bool *is_present, double timeout)
+{
+    (void)timeout;
+    *is_present = true;
+}
+
 const tn_launcher tn_plugin_launcher = {
     .version = TN_COLLECTIVES_VERSION,
     .join = join,
@@ -35,4 +41,5 @@ const tn_launcher tn_plugin_launcher = {
     .abort = _Exit,
     .gather = gather,
     .broadcast = broadcast,
+    .roll_call = roll_call,
 };

@@ -68,3 +68,19 @@ setup() {
     refused 1 "process 1 on .*: its device is a CPU, but process 0's is a GPU" \
         -n 1 train "${JOB[@]}" --device cuda shards : -n 1 train "${JOB[@]}" shards
 }
+
+@test "an asynchronous error aborts the communicator and ends the job, with no wait for the limit" {
+    for transfer in 0 3; do
+        EMULATED_NCCL_FAULT=error:$transfer refused 1 'process 1 on .*: cuda:1: NCCL: remote process' \
+            -n 2 train "${JOB[@]}" --device cuda --force "${SHORT[@]}"
+        grep -q 'rank 1 aborts its communicator' messages
+    done
+}
+
+@test "a connection or a transfer that hangs is aborted at the time limit" {
+    for transfer in 0 1; do
+        EMULATED_NCCL_FAULT=hang:$transfer refused 1 'a transfer has taken over 3 seconds, .* --rank-timeout' \
+            -n 2 train "${JOB[@]}" --device cuda --force --rank-timeout 3 "${SHORT[@]}"
+        [[ $(grep -c 'aborts its communicator' messages) == 2 ]]
+    done
+}

@@ -49,6 +49,7 @@ static const option_spec options[] = {
     {N("accumulate"), .help = "take the batch in N micro-batches; 0 is as needed"},
     {FLAG("recompute"), .help = "run each block again in backward, to save memory"},
     {N("zero"), .help = "1 (default): processes share out the optimizer's state"},
+    {OPTION("rank-timeout", "SECONDS"), .help = "end the job if a process hangs this long (default: 600)"},
 
     {N("steps"), .heading = "Length", .help = "optimizer steps"},
     {X("epochs"), .help = "or passes over the data"},

@@ -1,5 +1,6 @@
 /* Joining the other processes, and small messages to them, by MPI. */
 #include "ranks/collectives.h"
+#include "ranks/timer.h"
 
 #include <mpi.h>
 #include <sched.h>
@@ -10,6 +11,7 @@
  * and should leave it the cores. */
 static const double SPIN_SECONDS = 1e-3;
 static const struct timespec NAP = {.tv_nsec = 100000};
+static const int ROLL_CALL_TAG = 0x6c6d;
 
 /* The most processes of this host that may run on any one of our cores. */
 static int count_core_sharers(MPI_Comm host)
@@ -74,14 +76,12 @@ static bool gather(void *all, const void *own, size_t bytes, double timeout)
 {
     MPI_Request request;
     MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
-    double started = MPI_Wtime();
-    for (;;) {
+    for (tn_timer timer = {timeout};;) {
         int is_done;
         MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-        double waited = MPI_Wtime() - started;
-        if (is_done || waited > timeout)
+        if (is_done || tn_timer_has_expired(&timer))
             return is_done;
-        if (waited > SPIN_SECONDS)
+        if (timer.waited > SPIN_SECONDS)
             nanosleep(&NAP, NULL);
     }
 }
@@ -91,6 +91,29 @@ static void broadcast(void *data, size_t bytes, int from)
     MPI_Bcast(data, (int)bytes, MPI_BYTE, from, MPI_COMM_WORLD);
 }
 
+/* Each process sends an empty message to every other. */
+static void roll_call(bool *is_present, double timeout)
+{
+    int size;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (int rank = 0; rank < size; rank++) {
+        MPI_Request request;
+        MPI_Isend(NULL, 0, MPI_BYTE, rank, ROLL_CALL_TAG, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    tn_timer timer = {timeout};
+    for (int absent = size; absent > 0 && !tn_timer_has_expired(&timer); nanosleep(&NAP, NULL)) {
+        int has_answer;
+        MPI_Status answer;
+        MPI_Iprobe(MPI_ANY_SOURCE, ROLL_CALL_TAG, MPI_COMM_WORLD, &has_answer, &answer);
+        if (!has_answer)
+            continue;
+        MPI_Recv(NULL, 0, MPI_BYTE, answer.MPI_SOURCE, ROLL_CALL_TAG, MPI_COMM_WORLD, &answer);
+        is_present[answer.MPI_SOURCE] = true;
+        absent--;
+    }
+}
+
 const tn_launcher tn_plugin_launcher = {
     .version = TN_COLLECTIVES_VERSION,
     .join = join,
@@ -98,4 +121,5 @@ const tn_launcher tn_plugin_launcher = {
     .abort = abort_job,
     .gather = gather,
     .broadcast = broadcast,
+    .roll_call = roll_call,
 };

@@ -92,6 +92,7 @@ void set_device_memory_accessible(bool accessible);
 void enqueue(cudaStream_t stream, const char *what, std::function<void()> work);
 void require_no_capture(const char *what);
 void finish_all_streams();
+void set_hung(cudaStream_t stream, bool is_hung); /* its work never ends, and nobody may wait */
 
 /* grid.cpp */
 bool is_kernel_running();

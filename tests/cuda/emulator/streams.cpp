@@ -7,6 +7,7 @@
 #include <cstring>
 #include <deque>
 #include <set>
+#include <utility>
 #include <vector>
 
 using namespace emulator;
@@ -25,11 +26,13 @@ struct CUstream_st {
     Queue waiting;
     size_t finished = 0; /* how much work has run */
     cudaGraph_t capture = nullptr;
+    bool is_hung = false;
 };
 
 struct CUevent_st {
     cudaStream_t stream;
     size_t position; /* how much of the stream's work comes before it */
+    bool was_queried;
 };
 
 static std::set<cudaStream_t> streams;
@@ -43,6 +46,7 @@ static void require_stream(cudaStream_t stream, const char *what)
 
 static void finish(cudaStream_t stream, size_t position = SIZE_MAX)
 {
+    EMULATOR_REQUIRE(!stream->is_hung, "a wait for a stream that hangs would never end");
     if (stream->waiting.empty())
         return;
     set_device_memory_accessible(true);
@@ -69,6 +73,11 @@ void emulator::finish_all_streams()
 {
     for (cudaStream_t stream : streams)
         finish(stream);
+}
+
+void emulator::set_hung(cudaStream_t stream, bool is_hung)
+{
+    stream->is_hung = is_hung;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
@@ -134,6 +143,14 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
     if (streams.count(event->stream))
         finish(event->stream, event->position);
     return cudaSuccess;
+}
+
+/* The first query of each record finds it pending. */
+cudaError_t cudaEventQuery(cudaEvent_t event)
+{
+    if (!std::exchange(event->was_queried, true) || (event->stream && event->stream->is_hung))
+        return cudaErrorNotReady;
+    return cudaEventSynchronize(event);
 }
 
 /* It waits for the record that is the event's latest now, and for no more of the other stream. */

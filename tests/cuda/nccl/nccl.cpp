@@ -11,6 +11,13 @@
  *     early   it runs at once, after only what its stream was told to wait for, so it sends
  *             stale numbers if it should have waited longer
  *
+ * The communicator is nonblocking: a call takes effect only when its state has been polled twice.
+ *
+ * EMULATED_NCCL_FAULT=KIND:N breaks every rank's Nth transfer, or with 0 its creation:
+ *
+ *     hang    it never ends
+ *     error   it never ends, and the last rank learns of an error while it waits
+ *
  * EMULATED_NCCL_TRACE names a file to which rank 0 appends one line per call: its name, its bytes,
  * and the kernels that have run. Only at the early pace are those all that were launched before it.
  */
@@ -49,6 +56,11 @@ struct ncclComm {
     Board *board;
     int rank, count, gpu;
     size_t barriers, unfinished;
+    std::function<ncclResult_t()> pending; /* the call that is in progress */
+    int polls;                             /* since the latest call */
+    int transfers;
+    bool has_fault, is_finalized;
+    cudaStream_t hung_stream;
 };
 
 /* `sent` and `received` are in bytes, and are 0 for a rank that has no such buffer. */
@@ -72,6 +84,33 @@ static void barrier(ncclComm *comm)
         EMULATOR_REQUIRE(time(nullptr) - started < PATIENCE_SECONDS, "NCCL: some rank never came");
         usleep(50);
     }
+}
+
+static bool is_fault(const char *kind, int transfers)
+{
+    const char *fault = getenv("EMULATED_NCCL_FAULT");
+    return fault && fault == kind + (":" + std::to_string(transfers));
+}
+
+static ncclResult_t begin(ncclComm *comm, std::function<ncclResult_t()> call)
+{
+    EMULATOR_REQUIRE(!comm->pending, "NCCL: a call while another is in progress");
+    comm->pending = std::move(call);
+    comm->polls = 0;
+    return ncclInProgress;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
+{
+    comm->polls = std::min(comm->polls + 1, 100);
+    *state = comm->pending ? ncclInProgress : ncclSuccess;
+    if (comm->pending && comm->polls > 1)
+        *state = comm->pending();
+    if (*state != ncclInProgress)
+        comm->pending = nullptr;
+    if (comm->has_fault && comm->polls == 100 && comm->rank == comm->count - 1)
+        *state = ncclRemoteError;
+    return ncclSuccess;
 }
 
 static size_t bytes_of(size_t count, ncclDataType_t type)
@@ -118,8 +157,8 @@ static void trace(const ncclComm *comm, const Call &call)
     fclose(file);
 }
 
-static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
-                          std::function<void()> receive)
+static ncclResult_t launch(ncclComm *comm, cudaStream_t stream, Call call,
+                           std::function<void()> receive)
 {
     int gpu;
     cudaGetDevice(&gpu);
@@ -128,6 +167,12 @@ static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
     require_no_capture(call.name);
     trace(comm, call);
     comm->unfinished++;
+    comm->transfers++;
+    comm->has_fault |= is_fault("error", comm->transfers);
+    if (comm->has_fault || comm->hung_stream || is_fault("hang", comm->transfers)) {
+        set_hung(comm->hung_stream = stream, true);
+        return ncclSuccess;
+    }
     enqueue(stream, call.name, [=] {
         check_buffers(call);
         post(comm, call);
@@ -140,6 +185,12 @@ static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
     if (pace && strcmp(pace, "early") == 0)
         cudaStreamSynchronize(stream);
     return ncclSuccess;
+}
+
+static ncclResult_t start(ncclComm *comm, cudaStream_t stream, Call call,
+                          std::function<void()> receive)
+{
+    return begin(comm, [=] { return launch(comm, stream, call, receive); });
 }
 
 /* The owner gets the sum of `count` numbers; with NOBODY, each rank gets its own slice. */
@@ -228,8 +279,19 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
     return is_sized ? ncclSuccess : ncclSystemError;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *made, int count, ncclUniqueId id, int rank)
+static ncclResult_t check_gpus(const ncclComm *comm)
 {
+    for (int one = 0; one < comm->count; one++)
+        for (int other = 0; other < one; other++)
+            if (comm->board->posts[one].gpu == comm->board->posts[other].gpu)
+                return ncclInvalidUsage;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int count, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config)
+{
+    EMULATOR_REQUIRE(config->blocking == 0, "NCCL: a blocking communicator is not emulated");
     EMULATOR_REQUIRE(rank >= 0 && rank < count && count <= RANK_LIMIT, "NCCL: rank %d of %d", rank,
                      count);
     int file = open(id.internal, O_RDWR);
@@ -243,23 +305,43 @@ ncclResult_t ncclCommInitRank(ncclComm_t *made, int count, ncclUniqueId id, int 
     barrier(&comm);
     if (rank == 0)
         unlink(id.internal);
-    for (int one = 0; one < count; one++)
-        for (int other = 0; other < one; other++)
-            if (comm.board->posts[one].gpu == comm.board->posts[other].gpu)
-                return ncclInvalidUsage;
+    comm.has_fault = is_fault("error", 0);
+    bool hangs = comm.has_fault || is_fault("hang", 0);
     *made = new ncclComm(comm);
-    return ncclSuccess;
+    return begin(*made, [=, own = *made] { return hangs ? ncclInProgress : check_gpus(own); });
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm)
+ncclResult_t ncclCommFinalize(ncclComm_t comm)
 {
-    EMULATOR_REQUIRE(comm->unfinished == 0, "ncclCommDestroy with transfers under way");
+    EMULATOR_REQUIRE(comm->unfinished == 0, "ncclCommFinalize with transfers under way");
+    comm->is_finalized = true;
+    return begin(comm, [] { return ncclSuccess; });
+}
+
+static ncclResult_t release(ncclComm *comm)
+{
     munmap(comm->board, sizeof(Board));
     delete comm;
     return ncclSuccess;
 }
 
+ncclResult_t ncclCommDestroy(ncclComm_t comm)
+{
+    EMULATOR_REQUIRE(comm->is_finalized && !comm->pending, "ncclCommDestroy could block");
+    return release(comm);
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm)
+{
+    fprintf(stderr, "emulated nccl: rank %d aborts its communicator\n", comm->rank);
+    if (comm->hung_stream)
+        set_hung(comm->hung_stream, false);
+    return release(comm);
+}
+
 const char *ncclGetErrorString(ncclResult_t result)
 {
+    if (result == ncclRemoteError)
+        return "remote process exited or there was a network error";
     return result == ncclInvalidUsage ? "invalid usage" : "unhandled system error";
 }
