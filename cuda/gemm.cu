@@ -21,7 +21,7 @@ constexpr int CANDIDATE_COUNT = 8;
 
 /* All that the choice of an algorithm depends on. */
 struct plan_key {
-    uint64_t fields[15];
+    uint64_t fields[19];
 };
 
 struct plan {
@@ -122,6 +122,16 @@ static cublasStatus_t prefer(descriptors *described, cublasLtMatmulPreferenceAtt
     return cublasLtMatmulPreferenceSetAttribute(described->preference, name, &value, sizeof value);
 }
 
+static tn_status describe_batch(cuda_device *device, cublasLtMatrixLayout_t layout, int32_t count,
+                                int64_t stride)
+{
+    LIBRARY_TRY(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+                                                 sizeof count));
+    return check(device,
+                 cublasLtMatrixLayoutSetAttribute(
+                     layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+}
+
 static int32_t operation_on(cuda_operand matrix)
 {
     return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -136,6 +146,11 @@ static tn_status describe(cuda_device *device, const cuda_gemm_args &args, const
     LIBRARY_TRY(create_layout(&described->b, operand_type, args.left, args.rows, args.depth));
     LIBRARY_TRY(create_layout(&described->out, args.out_type, as_is(args.out, args.out_stride),
                               args.rows, args.columns));
+    if (args.batch > 1) {
+        TN_TRY(describe_batch(device, described->a, args.batch, args.right.batch_stride));
+        TN_TRY(describe_batch(device, described->b, args.batch, args.left.batch_stride));
+        TN_TRY(describe_batch(device, described->out, args.batch, args.out_batch_stride));
+    }
     LIBRARY_TRY(cublasLtMatmulDescCreate(&described->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     LIBRARY_TRY(set(described, CUBLASLT_MATMUL_DESC_TRANSA, operation_on(args.right)));
     LIBRARY_TRY(set(described, CUBLASLT_MATMUL_DESC_TRANSB, operation_on(args.left)));
@@ -251,7 +266,8 @@ static plan_key key_of(const cuda_gemm_args &args, const void *bias)
              alignment(args.left.data), args.right.stride, args.right.transposed,
              alignment(args.right.data), args.out_stride, (uint64_t)args.out_type,
              alignment(args.out), alignment(addend_or_out(args)), addend_or_out(args) == args.out,
-             bias ? alignment(bias) : 0}};
+             bias ? alignment(bias) : 0, args.batch, args.left.batch_stride,
+             args.right.batch_stride, args.out_batch_stride}};
 }
 
 static plan *slot_of(cuda_gemm_state *gemm, const plan_key &key)
@@ -322,12 +338,30 @@ static __global__ void initialize_output(cuda_gemm_args args)
     store((T *)args.out + offset, sum);
 }
 
+static tn_status one_by_one(cuda_device *device, const cuda_gemm_args &args)
+{
+    cuda_log_fallback("GEMM M=%zu N=%zu K=%zu: cuBLASLt refused a batch of %zu", args.rows,
+                      args.columns, args.depth, args.batch);
+    for (size_t i = 0; i < args.batch; i++) {
+        cuda_gemm_args one = args;
+        one.batch = 1;
+        one.out = advance(args.out, i * args.out_batch_stride, args.out_type);
+        for (cuda_operand *operand : {&one.left, &one.right})
+            operand->data =
+                advance(operand->data, i * operand->batch_stride, device->activation_type);
+        TN_TRY(cuda_gemm(device, one));
+    }
+    return TN_OK;
+}
+
 tn_status cuda_gemm(cuda_device *device, const cuda_gemm_args &args)
 {
     bool done = false;
     TN_TRY(try_fused(device, args, &done));
     if (done)
         return TN_OK;
+    if (args.batch > 1)
+        return one_by_one(device, args);
 
     /* The fallback is a plain GEMM that accumulates in place. */
     cuda_log_fallback("GEMM M=%zu N=%zu K=%zu: cuBLASLt refused the epilogue", args.rows,

@@ -9,6 +9,7 @@ struct cuda_operand {
     const void *data;
     size_t stride;
     bool transposed;
+    size_t batch_stride; /* from one matrix of a batch to the next */
 };
 
 static inline cuda_operand as_is(const void *data, size_t stride)
@@ -23,7 +24,8 @@ static inline cuda_operand transposed(const void *data, size_t stride)
 
 /*     out[rows, columns] = scale left[rows, depth] right[depth, columns] + bias + addend
  *
- * with sums in fp32. The bias is first rounded to out's type. */
+ * with sums in fp32. The bias is first rounded to out's type. A batch has neither bias nor addend,
+ * and its strides are multiples of 16 bytes, so that all its matrices are aligned alike. */
 struct cuda_gemm_args {
     void *out;
     tn_dtype out_type; /* the activation_type, or fp32 */
@@ -33,6 +35,7 @@ struct cuda_gemm_args {
     const void *addend; /* stored as out is, and may be out; or NULL */
     size_t rows, columns, depth;
     float scale = 1;
+    size_t batch = 1, out_batch_stride;
 };
 
 /* Leaves the scratch buffer alone. */

@@ -13,13 +13,14 @@ static __global__ void update(tn_update_args args, size_t start, size_t end)
     size_t first = start + this_item() * N;
     if (first >= end)
         return;
+    tn_step_scalars now = *args.step;
     pack<N> w = load<N>(args.weights + first), g = load<N>(args.gradient + first);
     pack<N> m = load<N>(args.first + first);
     pack<N> v = args.kind == TN_SGD ? pack<N>{} : load<N>(args.second + first);
     g *= clip_factor(args.clip, args.squared_norm);
     FOR_EACH (i, N) {
         if (args.kind == TN_ADAMW)
-            w[i] -= args.rate * args.decay * w[i];
+            w[i] -= now.rate * args.decay * w[i];
         else
             g[i] += args.decay * w[i];
     }
@@ -27,10 +28,10 @@ static __global__ void update(tn_update_args args, size_t start, size_t end)
     if (args.kind == TN_SGD) {
         FOR_EACH (i, N) {
             m[i] = args.beta1 * m[i] + g[i];
-            w[i] -= args.rate * m[i];
+            w[i] -= now.rate * m[i];
         }
     } else {
-        float rate = args.rate / args.correction1, uncorrect = 1 / args.correction2;
+        float rate = now.rate / now.correction1, uncorrect = 1 / now.correction2;
         FOR_EACH (i, N) {
             m[i] = args.beta1 * m[i] + (1 - args.beta1) * g[i];
             v[i] = args.beta2 * v[i] + (1 - args.beta2) * g[i] * g[i];

@@ -108,8 +108,10 @@ def read_checked(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             raise ValueError(f"{path}: truncated within its header")
         entries = json.loads(header[8:])
         metadata = entries.pop("__metadata__", {})
-        if metadata.get("lmpipe.version") != "1":
-            raise ValueError(f"{path}: not a checkpoint of version 1; ckpt-convert makes those")
+        if metadata.get("lmpipe.version") not in ("1", "2") or "lora.rank" in metadata:
+            raise ValueError(
+                f"{path}: not the checkpoint of a whole model; ckpt-convert makes those"
+            )
         if len(header) + entries["checksums"]["data_offsets"][1] != path.stat().st_size:
             raise ValueError(f"{path}: truncated, or not the size that its header gives")
         tensors, sums = {}, [zlib.crc32(header)]

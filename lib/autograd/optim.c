@@ -110,21 +110,21 @@ static tn_status update(const tn_optim *optim, variable_state *state, double rat
     const tn_optim_options *options = &optim->options;
     double step = (double)++state->steps;
     state->variable->version++;
+    tn_step_scalars scalars = {(float)rate, (float)(1 - pow((float)options->beta1, step)),
+                               (float)(1 - pow((float)options->beta2, step))};
     tn_update_args args = {
         .weights = state->variable->array.data,
         .first = state->first,
         .second = state->second,
         .gradient = api_gradient(state->variable),
         .squared_norm = squared_norm,
+        .step = &scalars,
         .kind = kinds[options->kind],
-        .rate = (float)rate,
         .decay = (float)options->weight_decay,
         .clip = (float)options->clip,
         .beta1 = (float)(options->kind == TN_OPTIM_SGD ? options->momentum : options->beta1),
         .beta2 = (float)options->beta2,
         .epsilon = (float)options->epsilon,
-        .correction1 = (float)(1 - pow((float)options->beta1, step)),
-        .correction2 = (float)(1 - pow((float)options->beta2, step)),
         .count = api_count(state->variable),
     };
     return optim->graph->device->backend->update(optim->graph->device, &args);

@@ -11,7 +11,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or operations.h: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 7
+#define TN_BACKEND_VERSION 8
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"

@@ -326,6 +326,13 @@ typedef enum tn_optimizer_kind {
     TN_MUON, /* has an operation of its own, below */
 } tn_optimizer_kind;
 
+/* What changes from one optimizer step to the next. It lies in device memory, so that the update
+ * can be replayed. */
+typedef struct tn_step_scalars {
+    float rate;
+    float correction1, correction2; /* Adam's bias corrections: 1 - beta^step */
+} tn_step_scalars;
+
 /* Clipping, one optimizer step and the cast to bf16, in one pass over a range of the parameters:
  *
  *     g = gradient * min(1, clip / (sqrt(squared_norm) + 1e-6))      unless clip is 0
@@ -335,14 +342,14 @@ typedef enum tn_optimizer_kind {
  *                   w -= rate * (m / correction1) / (sqrt(v / correction2) + epsilon)
  *     SGD:          m = beta1 m + g,    w -= rate * m */
 typedef struct tn_update_args {
-    float *weights;             /* [count] w, in place */
-    uint16_t *rounded;          /* [count] the new w in bf16, on a device that needs it; or NULL */
-    float *first, *second;      /* [count] m and v, in place; SGD has no v */
-    const float *gradient;      /* [count] */
-    const double *squared_norm; /* [1] of the whole gradient */
+    float *weights;              /* [count] w, in place */
+    uint16_t *rounded;           /* [count] the new w in bf16, on a device that needs it; or NULL */
+    float *first, *second;       /* [count] m and v, in place; SGD has no v */
+    const float *gradient;       /* [count] */
+    const double *squared_norm;  /* [1] of the whole gradient */
+    const tn_step_scalars *step; /* [1] */
     tn_optimizer_kind kind;
-    float rate, decay, clip, beta1, beta2, epsilon;
-    float correction1, correction2; /* 1 - beta^step */
+    float decay, clip, beta1, beta2, epsilon;
     size_t count;
 } tn_update_args;
 
@@ -371,14 +378,28 @@ typedef struct tn_muon_args {
     uint16_t *rounded;         /* as above */
     const float *gradient;
     const double *squared_norm;
-    float rate, decay, clip, beta;
+    const tn_step_scalars *step; /* [1] */
+    float decay, clip, beta;
     const tn_muon_matrix *matrices; /* [count] in the host's memory */
     size_t count;
 } tn_muon_args;
 
-static inline float tn_muon_rate(const tn_muon_args *args, tn_muon_matrix matrix)
+/* What multiplies the rate for a matrix of this shape. */
+static inline float tn_muon_gain(tn_muon_matrix matrix)
 {
-    return args->rate * sqrtf(fmaxf(1, (float)matrix.rows / (float)matrix.columns));
+    return sqrtf(fmaxf(1, (float)matrix.rows / (float)matrix.columns));
+}
+
+/* Backends take neighbouring matrices of one shape as a batch, so the list should be sorted by
+ * shape. This is the size of the batch that begins at `first`. */
+static inline size_t tn_muon_batch(const tn_muon_args *args, size_t first)
+{
+    const tn_muon_matrix *batch = args->matrices + first;
+    size_t count = 1;
+    while (first + count < args->count && batch[count].rows == batch->rows &&
+           batch[count].columns == batch->columns)
+        count++;
+    return count;
 }
 
 #endif

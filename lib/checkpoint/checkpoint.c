@@ -45,8 +45,7 @@ static tn_status check_header(tn_checkpoint *checkpoint)
         return tn_fail(TN_ERROR_DATA,
                        "a safetensors file, but not an lmpipe checkpoint; for a Hugging Face "
                        "model, name its folder");
-    if (strcmp(version, CHECKPOINT_VERSION) != 0 &&
-        strcmp(version, CHECKPOINT_ADAPTER_VERSION) != 0)
+    if (strcmp(version, CHECKPOINT_VERSION) != 0 && strcmp(version, CHECKPOINT_VERSION_2) != 0)
         return tn_fail(TN_ERROR_UNSUPPORTED,
                        "checkpoint format %.20s is newer than this program; upgrade lmpipe",
                        version);
@@ -91,7 +90,7 @@ tn_status checkpoint_read_config(const tn_safetensors *file, tn_config *config)
 static tn_status read_adapter(tn_checkpoint *checkpoint)
 {
     const tn_safetensors *file = checkpoint->file;
-    if (strcmp(tn_safetensors_text(file, CHECKPOINT_VERSION_KEY), CHECKPOINT_ADAPTER_VERSION) != 0)
+    if (!tn_safetensors_text(file, checkpoint_adapter_fields[0].name))
         return TN_OK;
     for (const tn_field *field = checkpoint_adapter_fields; field->name; field++) {
         const char *value = tn_safetensors_text(file, field->name);
@@ -251,14 +250,14 @@ tn_status tn_checkpoint_load_state(const tn_checkpoint *checkpoint, const tn_mod
     tn_device *device = model->device;
     for (size_t i = 0; i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        if (!parameter->trains)
+        if (!tn_state_holds(&state, parameter))
             continue;
         tn_matrix numbers;
         TN_TRY(checkpoint_find(checkpoint->file, state.name, parameter, &numbers));
         if (numbers.dtype != TN_F32)
             return tn_fail(TN_ERROR_DATA, "%s: its '%s' tensors are not F32",
                            checkpoint->file->path, state.name);
-        TN_TRY(device->backend->upload(device, state.values + parameter->offset, numbers.data,
+        TN_TRY(device->backend->upload(device, tn_state_at(&state, parameter->offset), numbers.data,
                                        tn_parameter_size(parameter) * sizeof(float)));
     }
     return tn_mapping_check(&checkpoint->file->file, checkpoint->file->path);

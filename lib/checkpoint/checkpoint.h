@@ -17,7 +17,22 @@ typedef struct tn_note {
 typedef struct tn_state {
     const char *name;
     float *values;
+    tn_range gap;      /* whole parameters that have no such state */
+    bool is_closed_up; /* the buffer has no room for the gap */
 } tn_state;
+
+static inline bool tn_state_holds(const tn_state *state, const tn_parameter *parameter)
+{
+    return parameter->trains && (parameter->offset < state->gap.start ||
+                                 parameter->offset >= state->gap.start + state->gap.count);
+}
+
+/* Where an element of the flat layout, outside the gap, lies in the buffer. */
+static inline float *tn_state_at(const tn_state *state, size_t offset)
+{
+    bool is_moved = state->is_closed_up && offset > state->gap.start;
+    return state->values + (is_moved ? offset - state->gap.count : offset);
+}
 
 /* Numbers on the host that a checkpoint keeps for its writer, too many for a note. */
 typedef struct tn_array {

@@ -11,7 +11,7 @@
  *     NAME              each parameter: F32, BF16 or F16, [rows, columns] or [columns];
  *                       or a quantized matrix, as U8 [rows, bytes in a row].
  *                       A LoRA adapter has only its pairs.
- *     STATE.NAME        for each state buffer, each trainable parameter's range of it, in F32
+ *     STATE.NAME        for each state buffer, each range of it that a parameter has, in F32
  *     ARRAY             F32: at most one, which the writer keeps; a reader may ignore it
  *     tokenizer         U8: the vocabulary's binary form
  *     checksums         U8: a 32-bit CRC of the header, then one of each tensor before this one */
@@ -23,7 +23,7 @@
 #include <stdio.h>
 
 #define CHECKPOINT_VERSION "1"
-#define CHECKPOINT_ADAPTER_VERSION "2"
+#define CHECKPOINT_VERSION_2 "2" /* for an adapter, or if a state has a gap */
 #define CHECKPOINT_VERSION_KEY "lmpipe.version"
 #define CHECKPOINT_MODEL "model"
 #define CHECKPOINT_NOTE "note"

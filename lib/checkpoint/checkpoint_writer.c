@@ -28,8 +28,11 @@ static tn_status describe_adapter(const tn_checkpoint_contents *contents, tn_hea
 static tn_status describe_settings(const tn_checkpoint_contents *contents, tn_header *header)
 {
     bool is_adapter = contents->model->lora.rank > 0;
+    bool has_gap = false;
+    for (size_t i = 0; i < contents->state_count; i++)
+        has_gap = has_gap || contents->states[i].gap.count > 0;
     TN_TRY(tn_header_add_text(header, CHECKPOINT_VERSION_KEY,
-                              is_adapter ? CHECKPOINT_ADAPTER_VERSION : CHECKPOINT_VERSION));
+                              is_adapter || has_gap ? CHECKPOINT_VERSION_2 : CHECKPOINT_VERSION));
     if (is_adapter)
         TN_TRY(describe_adapter(contents, header));
     for (const tn_field *field = tn_config_fields; field->name; field++) {
@@ -60,19 +63,19 @@ static tn_dtype stored_type(const tn_checkpoint_contents *contents, const tn_par
     return parameter->trains ? TN_F32 : blocks[0].matrix.dtype;
 }
 
-/* The weights, or if `state` is not NULL the trainable parameters' ranges of that. */
-static tn_status describe_parameters(const tn_checkpoint_contents *contents, const char *state,
+/* The weights, or if `state` is not NULL the parameters' ranges of that. */
+static tn_status describe_parameters(const tn_checkpoint_contents *contents, const tn_state *state,
                                      tn_header *header, size_t *count)
 {
     const tn_model *model = contents->model;
     for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        if (state && !parameter->trains)
+        if (state && !tn_state_holds(state, parameter))
             continue;
         tn_dtype type = stored_type(contents, parameter);
-        TN_TRY(tn_header_add_tensor(header, checkpoint_join(state, parameter->name).text,
-                                    tn_safetensors_type_name(type),
-                                    checkpoint_shape(parameter, type)));
+        TN_TRY(tn_header_add_tensor(
+            header, checkpoint_join(state ? state->name : NULL, parameter->name).text,
+            tn_safetensors_type_name(type), checkpoint_shape(parameter, type)));
         ++*count;
     }
     return TN_OK;
@@ -85,7 +88,7 @@ static tn_status describe(const tn_checkpoint_contents *contents, tn_buffer *byt
     size_t checksum_count = 2; /* the header's and the tokenizer's */
     TN_TRY(describe_parameters(contents, NULL, &header, &checksum_count));
     for (size_t i = 0; i < contents->state_count; i++)
-        TN_TRY(describe_parameters(contents, contents->states[i].name, &header, &checksum_count));
+        TN_TRY(describe_parameters(contents, &contents->states[i], &header, &checksum_count));
     tn_array array = contents->array;
     if (array.name) {
         TN_TRY(tn_header_add_tensor(&header, array.name, "F32", (tn_shape){1, {array.count}}));
@@ -126,16 +129,18 @@ static tn_status write_from_device(tn_device *device, tn_matrix from, size_t cou
     return TN_OK;
 }
 
-/* A trainable parameter is read from `flat`. */
+/* A trainable parameter is read from `state`. */
 static tn_status write_parameter(tn_output *output, const tn_checkpoint_contents *contents,
-                                 const tn_parameter *parameter, const float *flat, uint32_t *crc)
+                                 const tn_parameter *parameter, const tn_state *state,
+                                 uint32_t *crc)
 {
     tn_dtype dtype = stored_type(contents, parameter);
     if (contents->writer.write)
         return contents->writer.write(contents->writer.state, parameter, dtype, output, crc);
     tn_value value = parameter->value;
     if (parameter->trains)
-        value = tn_whole_value(parameter, (tn_matrix){flat + parameter->offset, TN_F32});
+        value =
+            tn_whole_value(parameter, (tn_matrix){tn_state_at(state, parameter->offset), TN_F32});
     for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++)
         TN_TRY(write_from_device(contents->model->device, value.blocks[i].matrix,
                                  value.blocks[i].rows * tn_parameter_row_size(parameter), dtype,
@@ -149,11 +154,11 @@ static tn_status write_parameters(tn_output *output, const tn_checkpoint_content
 {
     const tn_model *model = contents->model;
     for (size_t i = checkpoint_first_parameter(model); i < model->parameter_count; i++) {
-        if (state && !model->parameters[i].trains)
+        if (state && !tn_state_holds(state, &model->parameters[i]))
             continue;
         uint32_t crc = 0;
         TN_TRY(write_parameter(output, contents, &model->parameters[i],
-                               state ? state->values : model->weights, &crc));
+                               state ? state : &(tn_state){.values = model->weights}, &crc));
         TN_TRY(tn_buffer_append(checksums, &crc, sizeof crc));
     }
     return TN_OK;

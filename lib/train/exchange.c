@@ -83,7 +83,7 @@ tn_status tn_exchange_sum(tn_exchange *exchange)
 /* Fills a flat buffer in every process from the owners' slices. Those lie in `packed`, or if that
  * is NULL in the buffer itself. */
 static tn_status all_gather(const tn_exchange *exchange, void *flat, size_t size,
-                            const void *packed)
+                            const tn_state *packed)
 {
     tn_ranks *ranks = exchange->ranks;
     const tn_partition *partition = &exchange->partition;
@@ -92,10 +92,12 @@ static tn_status all_gather(const tn_exchange *exchange, void *flat, size_t size
         const tn_gradient_bucket *bucket = &partition->buckets[i];
         if (bucket->owner == TN_EVERY_RANK && !packed)
             continue;
+        if (packed && tn_intersection(bucket->range, packed->gap).count > 0)
+            continue;
         size_t start = tn_owned_range(bucket, ranks->world).start;
-        const char *owned = (const char *)flat + start * size;
+        const void *owned = (const char *)flat + start * size;
         if (packed)
-            owned = (const char *)packed + tn_packed_offset(partition->owned, start) * size;
+            owned = packed->values + tn_packed_offset(partition->owned, packed->gap, start);
         TN_TRY(ranks->collectives->all_gather(
             ranks->link, (char *)flat + bucket->range.start * size, owned,
             bucket->range.count * size, bucket->owner == TN_EVERY_RANK ? 0 : bucket->owner));
@@ -123,26 +125,28 @@ tn_status tn_exchange_masters(tn_exchange *exchange)
     return all_gather(exchange, model->weights, sizeof *model->weights, NULL);
 }
 
-tn_status tn_exchange_gather_state(tn_exchange *exchange, const float *packed)
+tn_status tn_exchange_gather_state(tn_exchange *exchange, const tn_state *packed)
 {
     TN_TRY(tn_ranks_barrier(exchange->ranks));
-    return all_gather(exchange, exchange->model->gradients, sizeof *packed, packed);
+    return all_gather(exchange, exchange->model->gradients, sizeof(float), packed);
 }
 
-tn_status tn_exchange_take_owned_state(tn_exchange *exchange, float *packed)
+tn_status tn_exchange_take_owned_state(tn_exchange *exchange, const tn_state *packed)
 {
     tn_device *device = exchange->model->device;
     tn_ranges owned = exchange->partition.owned;
     TN_FREED float *chunk = NULL;
     TN_TRY(TN_ALLOC(chunk, CHUNK));
     for (size_t i = 0; i < owned.count; i++) {
+        if (tn_intersection(owned.items[i], packed->gap).count > 0)
+            continue;
+        float *to = packed->values + tn_packed_offset(owned, packed->gap, owned.items[i].start);
         const float *from = exchange->model->gradients + owned.items[i].start;
         for (size_t done = 0; done < owned.items[i].count; done += CHUNK) {
             size_t bytes = tn_min(owned.items[i].count - done, CHUNK) * sizeof *chunk;
             TN_TRY(device->backend->download(device, chunk, from + done, bytes));
-            TN_TRY(device->backend->upload(device, packed + done, chunk, bytes));
+            TN_TRY(device->backend->upload(device, to + done, chunk, bytes));
         }
-        packed += owned.items[i].count;
     }
     return TN_OK;
 }

@@ -6,6 +6,7 @@
 #ifndef TRAIN_EXCHANGE_H
 #define TRAIN_EXCHANGE_H
 
+#include "checkpoint/checkpoint.h"
 #include "graph/tape.h"
 #include "ranks/ranks.h"
 #include "train/partition.h"
@@ -39,7 +40,7 @@ tn_status tn_exchange_masters(tn_exchange *exchange) TN_CHECKED;
 
 /* Between steps the gradient buffer is unused, so a whole optimizer moment passes through it to or
  * from a file. `packed` is what this process owns of it. Only if is_sharded. */
-tn_status tn_exchange_gather_state(tn_exchange *exchange, const float *packed) TN_CHECKED;
-tn_status tn_exchange_take_owned_state(tn_exchange *exchange, float *packed) TN_CHECKED;
+tn_status tn_exchange_gather_state(tn_exchange *exchange, const tn_state *packed) TN_CHECKED;
+tn_status tn_exchange_take_owned_state(tn_exchange *exchange, const tn_state *packed) TN_CHECKED;
 
 #endif

@@ -50,7 +50,7 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
     footprint->lora_parameters = model->weight_count - footprint->parameters;
     TN_TRY(tn_exchange_open(&exchange, ranks, model, &plan->recipe));
     footprint->optimizer_bytes =
-        tn_optimizer_bytes(plan->recipe.optimizer, exchange.partition.owned);
+        tn_optimizer_bytes(model, plan->recipe.optimizer, exchange.partition.owned);
     size_t scratch;
     TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
     footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, device),

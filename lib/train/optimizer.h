@@ -12,14 +12,16 @@ typedef struct tn_optimizer {
     tn_model *model;
     const tn_recipe *recipe;
     tn_ranges owned;     /* what this process updates; the moments hold only these, packed */
-    tn_state moments[2]; /* SGD has only the first, and Muon's matrices use only that */
+    tn_state moments[2]; /* SGD has only the first, and so have Muon's matrices */
     size_t moment_count;
     double *squared_norm;     /* on the device */
+    tn_step_scalars *scalars; /* [TN_GROUP_COUNT] likewise */
     tn_muon_matrix *matrices; /* room for the list that Muon is given */
+    uint64_t serial;          /* for replay keys */
 } tn_optimizer;
 
 /* The device memory that it takes. */
-size_t tn_optimizer_bytes(tn_optimizer_kind kind, tn_ranges owned);
+size_t tn_optimizer_bytes(const tn_model *model, tn_optimizer_kind kind, tn_ranges owned);
 /* And a bound on what its updates make the device allocate. */
 tn_status tn_optimizer_scratch(const tn_model *model, tn_optimizer_kind kind, tn_device *device,
                                size_t *bytes) TN_CHECKED;

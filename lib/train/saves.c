@@ -82,7 +82,7 @@ tn_status tn_read_best(const char *path, bool verifies, tn_best *best)
 static tn_status gather_moment(void *context, size_t index)
 {
     tn_learner *learner = context;
-    return tn_exchange_gather_state(&learner->exchange, learner->optimizer.moments[index].values);
+    return tn_exchange_gather_state(&learner->exchange, &learner->optimizer.moments[index]);
 }
 
 /* The file always has whole moments, so that any number of processes can resume it. */
@@ -90,7 +90,7 @@ static tn_state whole_moment(const tn_learner *learner, size_t index)
 {
     tn_state moment = learner->optimizer.moments[index];
     if (learner->exchange.is_sharded)
-        moment.values = learner->model->gradients;
+        moment = (tn_state){moment.name, learner->model->gradients, moment.gap};
     return moment;
 }
 
@@ -171,8 +171,8 @@ tn_status tn_restore(const tn_checkpoint *saved, const char *path, tn_learner *l
     for (size_t i = 0; i < learner->optimizer.moment_count; i++) {
         TN_TRY(tn_checkpoint_load_state(saved, learner->model, whole_moment(learner, i)));
         if (learner->exchange.is_sharded)
-            TN_TRY(tn_exchange_take_owned_state(&learner->exchange,
-                                                learner->optimizer.moments[i].values));
+            TN_TRY(
+                tn_exchange_take_owned_state(&learner->exchange, &learner->optimizer.moments[i]));
     }
     return TN_OK;
 }

@@ -29,9 +29,10 @@ cases() {
     (($(counted bank_conflicts) == 0))
 }
 
-@test "GEMMs are right when cuBLASLt has no fused algorithm" {
+@test "GEMMs are right when cuBLASLt has no fused or batched algorithm" {
     EMULATED_CUDA_EPILOGUES=none cases ops --only linear
     EMULATED_CUDA_EPILOGUES=none cases ops --only classifier
+    EMULATED_CUDA_EPILOGUES=none cases ops --only muon
 }
 
 @test "LMPIPE_CUDA_LOG gets each GEMM's algorithm, and each fallback" {

@@ -82,6 +82,20 @@ static void expect_rounded(const buffer *rounded, const buffer *weights)
     }
 }
 
+/* They differ in each round, so that a replay which kept the old ones would show. */
+static tn_step_scalars choose_step(trial *t, float rate, int step,
+                                   const tn_step_scalars **on_device)
+{
+    tn_step_scalars scalars = {rate / (float)(1 + t->round), 1 - pow(0.9, step + t->round),
+                               1 - pow(0.95, step + t->round)};
+    buffer *b = input(t, "step", AS_F32, 3, 0);
+    b->values[0] = scalars.rate;
+    b->values[1] = scalars.correction1;
+    b->values[2] = scalars.correction2;
+    *on_device = b->device;
+    return scalars;
+}
+
 /* The rate and the decay are large, so that an error in a step is not lost in the weights. */
 static void run_update(trial *t, const void *a_case)
 {
@@ -100,7 +114,6 @@ static void run_update(trial *t, const void *a_case)
     if (first_step)
         slope->values[0] = 0;
 
-    int step = first_step ? 1 : 7;
     tn_update_args args = {
         .weights = weights->device,
         .rounded = rounded->device,
@@ -109,18 +122,16 @@ static void run_update(trial *t, const void *a_case)
         .gradient = slope->device,
         .squared_norm = squared_norm->device,
         .kind = c->kind,
-        .rate = 0.05f,
         .decay = has(t, DECAY) ? 0.3f : 0,
         .clip = has(t, CLIPPED) ? 1.5f : has(t, UNDER_CLIP) * 10.0f,
         .beta1 = 0.9f,
         .beta2 = 0.95f,
         .epsilon = 1e-8f,
-        .correction1 = 1 - pow(0.9, step),
-        .correction2 = 1 - pow(0.95, step),
         .count = c->count,
     };
+    tn_step_scalars step = choose_step(t, 0.05f, first_step ? 1 : 7, &args.step);
     launch(t, update, &args, NULL);
-    update_tensors values = {weights->values, first->values, second->values, slope->values};
+    update_tensors values = {weights->values, first->values, second->values, slope->values, step};
     reference_update(&args, &values, squared_norm->values[0]);
     for (size_t i = 0; i < rounded->count; i++)
         rounded->values[i] = weights->values[i];
@@ -133,23 +144,28 @@ OPERATION(update, run_update, update_cases);
 
 enum {
     NO_GRADIENT = OWN_FLAG << 4, /* nor momentum */
-    MOST_MATRICES = 4,
+    MOST_SHAPES = 4,
+    MOST_MATRICES = 67,
 };
 
 typedef struct muon_case {
     case_head head;
-    size_t sides[2 * MOST_MATRICES]; /* rows and columns by turns */
+    size_t sides[2 * MOST_SHAPES]; /* rows and columns by turns */
+    size_t copies;                 /* of each, if more than one */
 } muon_case;
 
 static const muon_case muon_cases[] = {
     CASE(QUICK | CLIPPED | DECAY | REPEAT, {24, 8, 8, 8, 5, 19}),
     CASE(QUICK | MISALIGNED | UNDER_CLIP, {35, 33}),
+    CASE(QUICK | CLIPPED | REPEAT, {19, 5, 5, 19}, .copies = 3),
+    CASE(DECAY, {3, 2}, .copies = 67),
+    CASE(DECAY, {150, 70, 70, 129}, .copies = 3),
     CASE(DECAY, {1, 1, 1, 7, 7, 1, 2, 3}),
     CASE(NO_GRADIENT | DECAY, {6, 9}),
     CASE(FIRST_STEP, {32, 96, 96, 32}),
     CASE(CLIPPED, {67, 130, 131, 66}),
     CASE(DECAY, {9, 700, 600, 10}),
-    CASE(LARGE | DECAY, {290, 600, 768, 256}),
+    CASE(LARGE | DECAY, {290, 600, 768, 256}, .copies = 2),
 };
 
 static tn_status muon(void *state)
@@ -165,10 +181,12 @@ static void run_muon(trial *t, const void *a_case)
     const muon_case *c = a_case;
     tn_muon_matrix matrices[MOST_MATRICES];
     size_t count = 0, size = 0;
-    for (; count < MOST_MATRICES && c->sides[2 * count]; count++) {
-        matrices[count] =
-            (tn_muon_matrix){size, size + 3, c->sides[2 * count], c->sides[2 * count + 1]};
-        size += matrices[count].rows * matrices[count].columns;
+    for (size_t i = 0; i < MOST_SHAPES && c->sides[2 * i]; i++) {
+        for (size_t copy = 0; copy == 0 || copy < c->copies; copy++) {
+            matrices[count++] =
+                (tn_muon_matrix){size, size + 3, c->sides[2 * i], c->sides[2 * i + 1]};
+            size += c->sides[2 * i] * c->sides[2 * i + 1];
+        }
     }
     bool is_still = has(t, NO_GRADIENT);
     buffer *weights = updated(t, "weights", AS_F32, size, 0.02);
@@ -184,15 +202,15 @@ static void run_muon(trial *t, const void *a_case)
         .momentum = momentum->device,
         .gradient = slope->device,
         .squared_norm = squared_norm->device,
-        .rate = 0.5f,
         .decay = has(t, DECAY) ? 0.9f : 0,
         .clip = has(t, CLIPPED) ? 1.5f : has(t, UNDER_CLIP) * 10.0f,
         .beta = 0.9f,
         .matrices = matrices,
         .count = count,
     };
+    tn_step_scalars step = choose_step(t, 0.5f, 1, &args.step);
     launch(t, muon, &args, NULL);
-    update_tensors values = {weights->values, momentum->values, NULL, slope->values};
+    update_tensors values = {weights->values, momentum->values, NULL, slope->values, step};
     if (t->checking)
         reference_muon(&args, &values, squared_norm->values[0]);
     for (size_t i = 0; i < rounded->count; i++)

@@ -30,7 +30,7 @@ void reference_add(double *to, const double *from, size_t count)
 void reference_update(const tn_update_args *args, const update_tensors *values, double squared_norm)
 {
     double clipping = args->clip == 0 ? 1 : fmin(1, args->clip / (sqrt(squared_norm) + 1e-6));
-    double rate = args->rate, beta1 = args->beta1, beta2 = args->beta2;
+    double rate = values->step.rate, beta1 = args->beta1, beta2 = args->beta2;
     double *w = values->weights, *m = values->first, *v = values->second;
     for (size_t i = 0; i < args->count; i++) {
         double g = values->gradient[i] * clipping;
@@ -44,8 +44,8 @@ void reference_update(const tn_update_args *args, const update_tensors *values, 
         } else {
             m[i] = beta1 * m[i] + (1 - beta1) * g;
             v[i] = beta2 * v[i] + (1 - beta2) * g * g;
-            w[i] -= rate * (m[i] / args->correction1) /
-                    (sqrt(v[i] / args->correction2) + args->epsilon);
+            w[i] -= rate * (m[i] / values->step.correction1) /
+                    (sqrt(v[i] / values->step.correction2) + args->epsilon);
         }
     }
 }

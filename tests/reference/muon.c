@@ -37,7 +37,7 @@ static size_t wide_index(tn_muon_matrix matrix, size_t i)
 void reference_muon(const tn_muon_args *args, const update_tensors *values, double squared_norm)
 {
     double clipping = args->clip == 0 ? 1 : fmin(1, args->clip / (sqrt(squared_norm) + 1e-6));
-    double beta = args->beta, rate = args->rate;
+    double beta = args->beta, rate = values->step.rate;
     for (size_t k = 0; k < args->count; k++) {
         tn_muon_matrix matrix = args->matrices[k];
         size_t count = matrix.rows * matrix.columns;

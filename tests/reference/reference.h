@@ -63,6 +63,7 @@ void reference_add(double *to, const double *from, size_t count);
 
 typedef struct update_tensors {
     double *weights, *first, *second, *gradient;
+    tn_step_scalars step;
 } update_tensors;
 
 void reference_update(const tn_update_args *args, const update_tensors *values,

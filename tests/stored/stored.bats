@@ -82,3 +82,12 @@ resumes_along_curve() {
     shard --cat "$stored/shards" | cmp - "$stored/records.tok"
     shard --info "$stored/shards" | grep -x $'val_documents\t2'
 }
+
+@test "Muon's state, in version 2 of the checkpoint, goes on along the same curve" {
+    cp "$BATS_TEST_DIRNAME"/2/muon/last.safetensors run
+    grep -aq '"lmpipe.version": *"2"' run/last.safetensors
+    resumes_along_curve
+    grep -aq first_moment.blocks.0.qkv.weight run/last.safetensors
+    grep -aq second_moment.tokens.weight run/last.safetensors
+    run ! grep -aq second_moment.blocks.0.qkv.weight run/last.safetensors
+}

@@ -162,7 +162,7 @@ TEST(a_configuration_that_would_be_misread_is_refused)
 {
     assert_ok(open_edited("\"relu\"", "\"relu\""));
     assert_fails(open_edited("version\":\"1", "version\":\"3"), TN_ERROR_UNSUPPORTED, "upgrade");
-    assert_fails(open_edited("version\":\"1", "version\":\"2"), TN_ERROR_DATA, "'lora.rank'");
+    assert_ok(open_edited("version\":\"1", "version\":\"2"));
     assert_fails(open_edited("note.step", "model.new"), TN_ERROR_UNSUPPORTED, "'model.new'");
     assert_fails(open_edited("\"relu\"", "\"mish\""), TN_ERROR_DATA, "model.activation");
     assert_fails(open_edited("ffn\":\"8", "ffn\":\"9"), TN_ERROR_DATA, "is [8, 2], but");

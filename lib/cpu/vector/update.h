@@ -30,10 +30,11 @@ static double sum_squares(const float *values, size_t count)
 static void update(const tn_update_args *arguments, float clipping, size_t first, size_t count)
 {
     tn_update_args args = *arguments;
+    tn_step_scalars now = *args.step;
     float coupled = args.kind == TN_ADAMW ? 0 : args.decay;
-    float shrink = args.kind == TN_ADAMW ? args.rate * args.decay : 0;
-    float step = args.kind == TN_SGD ? args.rate : args.rate / args.correction1;
-    float unbias = args.kind == TN_SGD ? 1 : 1 / sqrtf(args.correction2);
+    float shrink = args.kind == TN_ADAMW ? now.rate * args.decay : 0;
+    float step = args.kind == TN_SGD ? now.rate : now.rate / now.correction1;
+    float unbias = args.kind == TN_SGD ? 1 : 1 / sqrtf(now.correction2);
     for (size_t i = first; i < first + count; i += LANES) {
         size_t n = first + count - i;
         vector w = load(args.weights + i, n), m = load(args.first + i, n), direction;

@@ -80,11 +80,20 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t,
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t opaque,
                                                 cublasLtMatrixLayoutAttribute_t attribute,
-                                                const void *, size_t)
+                                                const void *value, size_t bytes)
 {
-    fail("layout attribute %d is not emulated; stay column-major and swap the operands", attribute);
+    Layout &layout = inside<Layout>(opaque);
+    if (attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)
+        return set(layout.batch_stride, attribute, value, bytes);
+    EMULATOR_REQUIRE(attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                     "layout attribute %d is not emulated; stay column-major and swap the operands",
+                     attribute);
+    int32_t count;
+    cublasStatus_t status = set(count, attribute, value, bytes);
+    layout.batch = count;
+    return status;
 }
 
 cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t description, size_t,
@@ -192,6 +201,16 @@ static void check_epilogue(const Problem &problem)
                      "the bias must have D's type");
 }
 
+/* The manual makes a batch's count the same in all four layouts. Its results must not overlap. */
+static void check_batch(const Problem &problem)
+{
+    const Layout &d = problem.d;
+    for (const Layout &layout : {problem.a, problem.b, problem.c})
+        EMULATOR_REQUIRE(layout.batch == d.batch && d.batch > 0, "the batch counts do not agree");
+    EMULATOR_REQUIRE(d.batch == 1 || d.batch_stride >= d.columns * d.stride,
+                     "the results of a batch overlap");
+}
+
 static Problem checked_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
                                cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d)
@@ -209,6 +228,7 @@ static Problem checked_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t des
         (problem.d.type != problem.a.type && problem.d.type != CUDA_R_32F))
         fail("A and B must have one type, and D theirs or fp32");
     check_epilogue(problem);
+    check_batch(problem);
     return problem;
 }
 
@@ -237,7 +257,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     const Preference &preference = inside<Preference>(opaque);
     EMULATOR_REQUIRE(wanted > 0, "the heuristic was asked for no algorithm");
     *found = 0;
-    if (!settings.epilogues && problem.has_bias()) {
+    if (!settings.epilogues && (problem.has_bias() || problem.d.batch > 1)) {
         /* The library says so in both ways. */
         static bool with_error;
         with_error = !with_error;
@@ -288,7 +308,8 @@ cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *,
 static void check_matrix(const char *name, const void *data, const Layout &layout, size_t alignment)
 {
     require_device_range(data, layout.bytes(), name);
-    if (!is_aligned(data, std::max(alignment, layout.element_bytes())))
+    if (!is_aligned(data, std::max(alignment, layout.element_bytes())) ||
+        (layout.batch > 1 && layout.batch_stride * layout.element_bytes() % alignment != 0))
         fail("%s is misaligned: the heuristic counted on %zu bytes", name, alignment);
 }
 
@@ -337,6 +358,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     Operands operands = {
         *static_cast<const float *>(alpha), *static_cast<const float *>(beta), a, b, c, d};
     enqueue(stream, "cublasLtMatmul", [=] {
+        counts.gemms++;
         check_operands(problem, operands, algorithm);
         if (workspace_bytes) {
             require_device_range(workspace, workspace_bytes, "cuBLASLt's workspace");

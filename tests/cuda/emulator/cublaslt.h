@@ -12,6 +12,7 @@ namespace emulator
 /* Always column-major: cuBLASLt's fused epilogues do not work in row order. */
 struct Layout {
     int64_t type, rows, columns, stride;
+    int64_t batch = 1, batch_stride = 0;
 
     size_t element_bytes() const
     {
@@ -20,7 +21,7 @@ struct Layout {
 
     size_t bytes() const
     {
-        return ((columns - 1) * stride + rows) * element_bytes();
+        return ((batch - 1) * batch_stride + (columns - 1) * stride + rows) * element_bytes();
     }
 };
 

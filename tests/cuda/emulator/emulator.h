@@ -13,7 +13,7 @@
  *     EMULATED_CUDA_DEVICE        sm_86 (the tightest), sm_75, sm_80, sm_90, none, no-driver
  *     EMULATED_CUDA_COUNT         how many devices there are, of which a process may use one
  *     EMULATED_CUDA_MEMORY        the device's memory in bytes
- *     EMULATED_CUDA_EPILOGUES     none: cuBLASLt finds no algorithm for a fused epilogue
+ *     EMULATED_CUDA_EPILOGUES     none: cuBLASLt finds no algorithm for a fused epilogue or a batch
  *     EMULATED_CUDA_SKIP_BARRIER  FILE:LINE of a __syncthreads or __syncwarp to ignore
  *     EMULATED_CUDA_REPORT        a file to which the counts below are appended at exit */
 #ifndef EMULATOR_EMULATOR_H
@@ -60,6 +60,7 @@ struct Settings {
 extern const Settings settings;
 
 struct Counts {
+    size_t gemms; /* calls of cublasLtMatmul that have run; `launches` are our own kernels */
     size_t launches, graph_launches, matrix_loads, bank_conflicts, skipped_barriers;
 };
 

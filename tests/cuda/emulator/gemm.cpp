@@ -45,7 +45,7 @@ static float dot(const float *a, const float *b, int64_t depth)
     return sum;
 }
 
-void compute_gemm(const Problem &problem, const Operands &operands, int splits)
+static void compute_one(const Problem &problem, const Operands &operands, int splits)
 {
     int64_t depth = problem.depth(), summed = depth / splits * splits;
     std::vector<float> a = gather(problem.a, operands.a, problem.operation.transpose_a);
@@ -59,6 +59,21 @@ void compute_gemm(const Problem &problem, const Operands &operands, int splits)
                 value += load(problem.bias(), problem.operation.bias, row, 0);
             store(problem.d, operands.d, row, column, value);
         }
+    }
+}
+
+void compute_gemm(const Problem &problem, const Operands &operands, int splits)
+{
+    for (int64_t i = 0; i < problem.d.batch; i++) {
+        auto member = [i](const void *first, const Layout &layout) {
+            return first ? (char *)first + i * layout.batch_stride * layout.element_bytes()
+                         : nullptr;
+        };
+        compute_one(problem,
+                    {operands.alpha, operands.beta, member(operands.a, problem.a),
+                     member(operands.b, problem.b), member(operands.c, problem.c),
+                     member(operands.d, problem.d)},
+                    splits);
     }
 }
 

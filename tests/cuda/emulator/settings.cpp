@@ -80,6 +80,7 @@ __attribute__((destructor)) static void report_counts()
     FILE *file = fopen(path, "a");
     EMULATOR_REQUIRE(file, "cannot write %s", path);
     fprintf(file, "launches %zu\n", counts.launches);
+    fprintf(file, "gemms %zu\n", counts.gemms);
     fprintf(file, "graph_launches %zu\n", counts.graph_launches);
     fprintf(file, "matrix_loads %zu\n", counts.matrix_loads);
     fprintf(file, "bank_conflicts %zu\n", counts.bank_conflicts);
