@@ -1,6 +1,6 @@
 # lmpipe. `make help` lists the targets; each folder's rules are in a .mk file beside its code.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 PREFIX ?= /usr/local
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -22,6 +22,9 @@ ALL_LDFLAGS = -pthread $(SANITIZERS) $(LDFLAGS)
 
 # A user's text as one word of the shell, but for a leading ~/, which not every shell has expanded.
 quoted = $(subst '~/,~/','$(subst ','\'',$(1))')
+# Goes before a command of the build, which then shows as one short line; V=1 shows it in full.
+IS_SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+step = $(if $(filter-out 0,$(V))$(IS_SILENT),,@printf '  %-5s%s\n' $(1) $(or $(2),$@);)
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .PHONY: all clean help
@@ -29,7 +32,7 @@ objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 .SECONDARY:
 .SUFFIXES:
 
-all: ## build the library and the tools into build/
+all: ## build the library and the tools into build/ (V=1 shows the commands)
 
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 include .ci/deps.mk
@@ -41,7 +44,10 @@ include $(wildcard tests/*.mk tests/*/*.mk)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call step,CC,$<) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The files that hold VERSION.
+$(call objects_of,lib/base/version.c tools/ckpt-fetch/curl.c): Makefile
 
 clean: ## remove build/
 	rm -rf $(BUILD)

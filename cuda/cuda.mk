@@ -34,12 +34,14 @@ ALL_NVCCFLAGS = -std=c++17 -Xcompiler -fPIC,-Wall,-Wextra,-Wno-missing-field-ini
 # Beside each object lies ptxas's report of its kernels' registers and spills, which a test reads.
 $(CUDA_OBJECTS): $(CUDA_BUILD)/obj/%.o: %.cu
 	@mkdir -p $(@D)
+	$(call step,NVCC,$<) \
 	$(NVCC) -Ilib/include -Ilib $(CUBLASLT_HEADERS) $(ALL_NVCCFLAGS) -Xptxas -v \
 		-MMD -MP -c -o $@ $< 2>$(@:.o=.ptxas); status=$$?; \
 		grep -vE '^ptxas info|bytes stack frame' $(@:.o=.ptxas) >&2; exit $$status
 
 $(CUDA_PLUGIN): $(CUDA_OBJECTS) cuda/plugin.map
 	@mkdir -p $(@D)
+	$(call step,LD) \
 	$(NVCC) -shared $(ALL_NVCCFLAGS) -Xlinker --version-script=cuda/plugin.map,--no-undefined \
 		-Xlinker -rpath,$(CUDA_RPATH) -L$(CUDA_LIBDIR) -o $@ $(CUDA_OBJECTS) -l:$(CUBLASLT)
 

@@ -11,14 +11,14 @@ all: $(LIBRARY) $(BUILD)/lib/libtensor.so
 
 $(LIBRARY): $(LIB_OBJECTS) lib/libtensor.map
 	@mkdir -p $(@D)
-	$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(@F) -Wl,--version-script=lib/libtensor.map \
-		-Wl,-Bsymbolic-functions -o $@ $(LIB_OBJECTS) $(LIB_LDLIBS)
+	$(call step,LD) $(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(@F) \
+		-Wl,--version-script=lib/libtensor.map -Wl,-Bsymbolic-functions -o $@ $(LIB_OBJECTS) $(LIB_LDLIBS)
 
 $(BUILD)/lib/libtensor.so: $(LIBRARY)
-	ln -sf $(<F) $@
+	$(call step,LN) ln -sf $(<F) $@
 
 # Unit tests link this, to reach what the shared library hides.
 LIB_ARCHIVE := $(BUILD)/obj/libtensor.a
 $(LIB_ARCHIVE): $(LIB_OBJECTS)
-	rm -f $@
-	$(AR) qcs $@ $^
+	@rm -f $@
+	$(call step,AR) $(AR) qcs $@ $^

@@ -11,14 +11,15 @@ all: $(PROGRAMS) $(COMMON_ARCHIVE)
 $(BUILD)/obj/tools/%.o: ALL_CPPFLAGS += -Itools
 
 $(COMMON_ARCHIVE): $(call objects_of,$(wildcard tools/common/*.c))
-	rm -f $@
-	$(AR) qcs $@ $^
+	@rm -f $@
+	$(call step,AR) $(AR) qcs $@ $^
 
 # A program finds the library in ../lib, here and wherever it is installed.
 define program_rule
 $(BUILD)/bin/$(1): $(call objects_of,$(wildcard tools/$(1)/*.c)) $(COMMON_ARCHIVE) | $(LIBRARY)
 	@mkdir -p $$(@D)
-	$$(CC) $$(ALL_LDFLAGS) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(LIBRARY) $(LDLIBS_$(1)) $$(LDLIBS) -lm
+	$$(call step,LD) $$(CC) $$(ALL_LDFLAGS) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ \
+		$(LIBRARY) $(LDLIBS_$(1)) $$(LDLIBS) -lm
 endef
 $(foreach tool,$(TOOLS),$(eval $(call program_rule,$(tool))))
 
@@ -27,4 +28,4 @@ ifneq ($(filter eval,$(TOOLS)),)
 all: $(BUILD)/bin/ckpt-eval
 endif
 $(BUILD)/bin/ckpt-eval: $(BUILD)/bin/eval
-	ln -sf eval $@
+	$(call step,LN) ln -sf eval $@

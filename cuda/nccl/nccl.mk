@@ -14,11 +14,13 @@ NCCL_OBJECT := $(CUDA_BUILD)/obj/cuda/nccl/link.o
 
 $(NCCL_OBJECT): cuda/nccl/link.cu
 	@mkdir -p $(@D)
+	$(call step,NVCC,$<) \
 	$(NVCC) -Ilib/include -Ilib -Xcompiler -idirafter,$(NCCL_INCLUDE) $(ALL_NVCCFLAGS) \
 		-MMD -MP -c -o $@ $<
 
 $(NCCL_PLUGIN): $(NCCL_OBJECT) cuda/nccl/plugin.map
 	@mkdir -p $(@D)
+	$(call step,LD) \
 	$(NVCC) -shared $(ALL_NVCCFLAGS) -Xlinker --version-script=cuda/nccl/plugin.map,--no-undefined \
 		-Xlinker -rpath,$(dir $(NCCL_LIBRARY)) -L$(dir $(NCCL_LIBRARY)) -L$(CUDA_LIBDIR) \
 		-o $@ $(NCCL_OBJECT) -l:libnccl.so.2

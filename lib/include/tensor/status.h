@@ -26,7 +26,7 @@ const char *tn_error_message(void);
 typedef void (*tn_warning_handler)(void *context, const char *message);
 void tn_set_warning_handler(tn_warning_handler handler, void *context);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *tn_version(void);
 
 #ifdef __cplusplus

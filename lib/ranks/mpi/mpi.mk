@@ -12,6 +12,7 @@ $(MPI_OBJECTS): ALL_CPPFLAGS += $(addprefix -isystem ,$(shell $(MPICC) --showme:
 
 $(MPI_PLUGIN): $(MPI_OBJECTS) lib/ranks/mpi/plugin.map
 	@mkdir -p $(@D)
+	$(call step,LD) \
 	$(CC) -shared $(ALL_LDFLAGS) -Wl,--version-script=lib/ranks/mpi/plugin.map -o $@ $(MPI_OBJECTS) \
 		$(addprefix -Xlinker -rpath=,$(shell $(MPICC) --showme:libdirs)) \
 		$(shell $(MPICC) --showme:link)
