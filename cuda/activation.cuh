@@ -39,6 +39,9 @@ __device__ __forceinline__ pack<N> activate(tn_activation activation, pack<N> z)
     if (activation == TN_RELU) {
         FOR_EACH (i, N)
             z[i] = z[i] < 0 ? 0 : z[i];
+    } else if (activation == TN_RELU_SQUARED) {
+        FOR_EACH (i, N)
+            z[i] = z[i] < 0 ? 0 : z[i] * z[i];
     } else if (activation == TN_GELU_TANH) {
         FOR_EACH (i, N)
             z[i] *= gelu_gate(z[i]);
@@ -70,6 +73,9 @@ __device__ __forceinline__ pack<N> derivative(tn_activation activation, pack<N> 
             float gate = sigmoid(z[i]);
             z[i] = gate + z[i] * gate * (1 - gate);
         }
+    } else if (activation == TN_RELU_SQUARED) {
+        FOR_EACH (i, N)
+            z[i] = z[i] < 0 ? 0 : 2 * z[i];
     } else {
         FOR_EACH (i, N)
             z[i] = activation == TN_IDENTITY || z[i] > 0 ? 1 : 0;

@@ -69,6 +69,7 @@ def swiglu(x: Tensor) -> Tensor:
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda x: x,
     "relu": F.relu,
+    "relu2": lambda x: F.relu(x).square(),
     "gelu-tanh": lambda x: F.gelu(x, approximate="tanh"),
     "gelu-erf": F.gelu,
     "swiglu": swiglu,

@@ -113,6 +113,7 @@ typedef enum tn_activation {
     TN_GELU_TANH,
     TN_GELU_ERF,
     TN_SILU,
+    TN_RELU_SQUARED,
 } tn_activation;
 
 enum {

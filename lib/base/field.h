@@ -36,6 +36,17 @@ typedef struct tn_field {
     {name, TN_FIELD_TEXT, offsetof(type, member), 0, 0, NULL}
 /* clang-format on */
 
+/* The member's size in bytes. */
+static inline size_t tn_field_size(const tn_field *field)
+{
+    static const size_t sizes[] = {[TN_FIELD_FLAG] = sizeof(bool),
+                                   [TN_FIELD_COUNT] = sizeof(uint64_t),
+                                   [TN_FIELD_REAL] = sizeof(double),
+                                   [TN_FIELD_CHOICE] = sizeof(int),
+                                   [TN_FIELD_TEXT] = sizeof(const char *)};
+    return sizes[field->type];
+}
+
 /* Sets the member of `record`. A failure is TN_ERROR_ARGUMENT, and its message says what was
  * expected but not which field it was: the caller knows how the user spelled that. */
 tn_status tn_field_parse(const tn_field *field, const char *text, void *record) TN_CHECKED;

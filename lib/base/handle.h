@@ -10,7 +10,7 @@
 #include <tensor/settings.h>
 
 enum {
-    TN_SETTING_LIMIT = 128 /* rows in a class */
+    TN_SETTING_LIMIT = 192 /* rows in a class */
 };
 
 typedef enum tn_access {

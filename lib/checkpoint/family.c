@@ -201,6 +201,15 @@ static size_t count_differences(const tn_config *one, const tn_config *other, co
     return count;
 }
 
+tn_status family_expresses(const model_family *family, const tn_config *config, bool *result)
+{
+    tn_config expressed;
+    const tn_field *last;
+    TN_TRY(through_hugging_face(family, config, &expressed));
+    *result = count_differences(config, &expressed, &last) == 0;
+    return TN_OK;
+}
+
 tn_status family_of(const tn_config *config, const char *format, const model_family **family)
 {
     size_t fewest = SIZE_MAX;

@@ -61,6 +61,10 @@ tn_status family_of_gguf_architecture(tn_span name, const model_family **family)
 /* What the family implies, and its defaults. */
 tn_status family_config(const model_family *family, tn_config *config) TN_CHECKED;
 
+/* Whether the family's config.json can describe the model. */
+tn_status family_expresses(const model_family *family, const tn_config *config,
+                           bool *result) TN_CHECKED;
+
 /* The first family that can express a model. If none can, the message names `format` and what
  * separates the model from the nearest family. */
 tn_status family_of(const tn_config *config, const char *format,

@@ -13,7 +13,8 @@ static const struct {
 } activations[] = {
     {"gelu_new", TN_GELU_TANH},  {"gelu_pytorch_tanh", TN_GELU_TANH},
     {"gelu_fast", TN_GELU_TANH}, {"gelu", TN_GELU_ERF},
-    {"relu", TN_RELU},           {"linear", TN_IDENTITY},
+    {"relu", TN_RELU},           {"relu2", TN_RELU_SQUARED},
+    {"linear", TN_IDENTITY},
 };
 
 /* In any family these would change the arithmetic, or hand it to the folder's own code. */

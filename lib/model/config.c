@@ -2,6 +2,7 @@
 #include "model/config.h"
 
 #include "base/size.h"
+#include "model/config_table.h"
 
 const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", "encdec", NULL};
 
@@ -45,57 +46,16 @@ static const struct {
                    {.glorot = true, .scales_residuals = true}},
 };
 
-static const char *const norm_names[] = {"layer", "rms", NULL};
+const char *const tn_norm_names[] = {"layer", "rms", NULL};
 /* A checkpoint spells SiLU "swiglu", which says that it is gated too. */
-static const char *const activation_names[] = {"identity", "relu",   "gelu-tanh",
-                                               "gelu-erf", "swiglu", NULL};
-static const char *const position_names[] = {"learned", "sinusoidal", "rotary", NULL};
-static const char *const pairing_names[] = {"halves", "interleaved", NULL};
+const char *const tn_activation_names[] = {"identity", "relu",  "gelu-tanh", "gelu-erf",
+                                           "swiglu",   "relu2", NULL};
+const char *const tn_position_names[] = {"learned", "sinusoidal", "rotary", NULL};
+const char *const tn_pairing_names[] = {"halves", "interleaved", NULL};
 
-const tn_field tn_config_fields[] = {
-    TN_CHOICE_FIELD("arch", tn_config, architecture, tn_architecture_names),
-    TN_COUNT_FIELD("vocabulary", tn_config, vocabulary, 1, TN_VOCABULARY_LIMIT),
-    TN_COUNT_FIELD("context", tn_config, context, 1, TN_CONTEXT_LIMIT),
-    TN_COUNT_FIELD("layers", tn_config, layers, 1, TN_LAYER_LIMIT),
-    TN_COUNT_FIELD("width", tn_config, width, 1, TN_WIDTH_LIMIT),
-    TN_COUNT_FIELD("ffn", tn_config, ffn, 1, TN_FFN_LIMIT),
-    TN_COUNT_FIELD("heads", tn_config, heads, 1, TN_WIDTH_LIMIT),
-    TN_COUNT_FIELD("kv-heads", tn_config, kv_heads, 1, TN_WIDTH_LIMIT),
-    TN_COUNT_FIELD("head-size", tn_config, head_size, 1, TN_HEAD_SIZE_LIMIT),
-    TN_CHOICE_FIELD("norm", tn_config, norm, norm_names),
-    TN_REAL_FIELD("norm-epsilon", tn_config, norm_epsilon, 1e-30, 1),
-    TN_CHOICE_FIELD("activation", tn_config, activation, activation_names),
-    TN_CHOICE_FIELD("positions", tn_config, positions, position_names),
-    TN_REAL_FIELD("position-base", tn_config, position_base, 1, 1e12),
-    TN_FLAG_FIELD("norm-bias", tn_config, norm_bias),
-    TN_FLAG_FIELD("qkv-bias", tn_config, qkv_bias),
-    TN_FLAG_FIELD("linear-bias", tn_config, linear_bias),
-    TN_FLAG_FIELD("head-bias", tn_config, head_bias),
-    TN_FLAG_FIELD("tied", tn_config, tied),
-    TN_FLAG_FIELD("embedding-dropout", tn_config, embedding_dropout),
-    TN_FLAG_FIELD("attention-dropout", tn_config, attention_dropout),
-    TN_FLAG_FIELD("scaled-embeddings", tn_config, scaled_embeddings),
-    TN_FLAG_FIELD("post-norm", tn_config, post_norm),
-    TN_FLAG_FIELD("encoder", tn_config, has_encoder),
-    TN_FLAG_FIELD("gated", tn_config, gated),
-    TN_CHOICE_FIELD("rope-pairing", tn_config, rope_pairing, pairing_names),
-    TN_FLAG_FIELD("attention-out-bias", tn_config, attention_out_bias),
-    TN_FLAG_FIELD("qk-norm", tn_config, qk_norm),
-    TN_FLAG_FIELD("sandwich-norm", tn_config, sandwich_norm),
-    TN_FLAG_FIELD("norm-plus-one", tn_config, norm_plus_one),
-    TN_COUNT_FIELD("attention-scalar", tn_config, attention_scalar, 0, TN_WIDTH_LIMIT),
-    TN_REAL_FIELD("rope-linear-factor", tn_config, rope_scaling.linear_factor, 0, 1e6),
-    TN_COUNT_FIELD("rope-llama3-context", tn_config, rope_scaling.llama3.context, 0, INT32_MAX),
-    TN_REAL_FIELD("rope-llama3-low", tn_config, rope_scaling.llama3.low, 0, 1e6),
-    TN_REAL_FIELD("rope-llama3-high", tn_config, rope_scaling.llama3.high, 0, 1e6),
-    TN_REAL_FIELD("rope-llama3-factor", tn_config, rope_scaling.llama3.factor, 0, 1e6),
-    TN_COUNT_FIELD("nope-every", tn_config, nope_every, 0, INT32_MAX),
-    TN_REAL_FIELD("window-position-base", tn_config, window_position_base, 0, 1e12),
-    TN_COUNT_FIELD("window-from", tn_config, window_from, 0, INT32_MAX),
-    TN_COUNT_FIELD("global-every", tn_config, global_every, 0, INT32_MAX),
-    TN_COUNT_FIELD("window", tn_config, window, 0, INT32_MAX),
-    {0},
-};
+#define SHAPE_FIELD(type, name, ...) TN_##type##_FIELD(name, tn_config, __VA_ARGS__),
+#define BLOCK_FIELD(type, name, help, ...) SHAPE_FIELD(type, name, __VA_ARGS__)
+const tn_field tn_config_fields[] = {TN_CONFIG_TABLE(SHAPE_FIELD, BLOCK_FIELD){0}};
 
 const tn_field *tn_config_field(const char *name)
 {
@@ -119,12 +79,8 @@ tn_status tn_config_parse(const tn_field *field, const char *text, tn_config *co
 
 bool tn_config_agree(const tn_field *field, const tn_config *one, const tn_config *other)
 {
-    static const size_t sizes[] = {[TN_FIELD_FLAG] = sizeof(bool),
-                                   [TN_FIELD_COUNT] = sizeof(size_t),
-                                   [TN_FIELD_REAL] = sizeof(double),
-                                   [TN_FIELD_CHOICE] = sizeof(int)};
     return memcmp((const char *)one + field->offset, (const char *)other + field->offset,
-                  sizes[field->type]) == 0;
+                  tn_field_size(field)) == 0;
 }
 
 bool tn_config_stores(const tn_field *field, const tn_config *config)

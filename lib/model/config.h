@@ -20,8 +20,10 @@ typedef enum tn_architecture {
     TN_ENCDEC,
 } tn_architecture;
 
-/* In the order of the enum; ends with NULL. */
-extern const char *const tn_architecture_names[];
+/* In the order of their enums; each ends with NULL. */
+extern const char *const tn_architecture_names[], *const tn_norm_names[];
+extern const char *const tn_activation_names[], *const tn_position_names[];
+extern const char *const tn_pairing_names[];
 
 typedef enum tn_positions {
     TN_POSITIONS_LEARNED,
@@ -74,7 +76,8 @@ typedef struct tn_config {
     bool has_encoder;       /* of `layers` more blocks; the decoder's blocks attend to its output */
 } tn_config;
 
-/* Every member, by the name that a checkpoint gives it; ends with one that has no name. */
+/* Every member, by the name that a checkpoint gives it: the rows of model/config_table.h, and then
+ * one that has no name. */
 extern const tn_field tn_config_fields[];
 
 enum {

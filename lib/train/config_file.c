@@ -3,6 +3,7 @@
 
 #include "base/input.h"
 #include "base/memory.h"
+#include "train/reshape.h"
 #include "train/settings.h"
 
 #include <ctype.h>
@@ -108,13 +109,19 @@ static unsigned begin_source(tn_trainer *trainer)
     return outer;
 }
 
+static void end_source(tn_trainer *trainer, unsigned outer)
+{
+    tn_remember_shape(trainer);
+    trainer->source = outer;
+}
+
 tn_status tn_read_config_text(tn_trainer *trainer, const char *text)
 {
     unsigned outer = begin_source(trainer);
     tn_status status = TN_OK;
     for (const char *end; status == TN_OK && (end = strchr(text, '\n')); text = end + 1)
         status = apply_line(trainer, (tn_span){text, (size_t)(end - text)});
-    trainer->source = outer;
+    end_source(trainer, outer);
     return status;
 }
 
@@ -141,7 +148,7 @@ tn_status tn_read_config_file(tn_trainer *trainer, const char *path)
     TN_TRY(tn_input_expect_text(input));
     unsigned outer = begin_source(trainer);
     tn_status status = apply_lines(trainer, input);
-    trainer->source = outer;
+    end_source(trainer, outer);
     return status;
 }
 

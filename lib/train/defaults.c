@@ -103,13 +103,16 @@ void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
     size_t least_heads = TN_IS_CHOSEN(recipe->heads) ? recipe->heads : kv_heads;
     TN_DEFAULT(recipe->width, tn_round_up(affordable_size(recipe, data).width, 8 * least_heads));
     TN_DEFAULT(recipe->layers, layers_for_width(recipe->width));
+    size_t head_size = recipe->block.head_size;
+    if (TN_IS_CHOSEN(head_size))
+        TN_DEFAULT(recipe->heads, tn_round_up(tn_divide_up(recipe->width, head_size), kv_heads));
     TN_DEFAULT(recipe->heads, heads_for_width(recipe->width, kv_heads));
 
     if (data->is_pairs)
         TN_DEFAULT(recipe->architecture, TN_ENCDEC);
-    bool can_rotate = recipe->width / recipe->heads % 2 == 0;
+    TN_DEFAULT(head_size, recipe->width / recipe->heads);
+    bool can_rotate = head_size % 2 == 0;
     TN_DEFAULT(recipe->architecture, can_rotate ? TN_LLAMA : TN_GPT2);
-    TN_DEFAULT(recipe->tied, tn_config_of(recipe->architecture).tied);
 }
 
 /* Conversations get room for the longest, and pairs for longer ones yet to be translated. Text gets

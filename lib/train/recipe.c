@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "graph/batch.h"
 #include "score/windows.h"
+#include "train/block.h"
 #include "train/defaults.h"
 
 #include <inttypes.h>
@@ -21,7 +22,8 @@ static tn_status plan_new_model(tn_plan *plan, const tn_data *data)
     defaults_for_batch(recipe, data, NULL);
 
     tn_config *config = &plan->config;
-    *config = tn_config_of(recipe->architecture);
+    TN_TRY(tn_block_of(recipe, config));
+    TN_DEFAULT(recipe->tied, config->tied);
     config->vocabulary = tn_data_vocabulary(data);
     config->context = recipe->context;
     config->layers = recipe->layers;
@@ -30,7 +32,7 @@ static tn_status plan_new_model(tn_plan *plan, const tn_data *data)
     config->kv_heads = TN_IS_CHOSEN(recipe->kv_heads) ? recipe->kv_heads : 0;
     config->ffn = TN_IS_CHOSEN(recipe->ffn) ? recipe->ffn : 0;
     config->tied = recipe->tied;
-    TN_TRY(tn_config_complete(config));
+    TN_TRY(tn_complete_block(recipe, config));
     recipe->kv_heads = config->kv_heads;
     recipe->ffn = config->ffn;
     return TN_OK;
@@ -50,10 +52,7 @@ static tn_status plan_from_model(tn_plan *plan, const tn_data *data, const tn_co
     tn_recipe *recipe = &plan->recipe;
     plan->config = *base;
     TN_DEFAULT(recipe->architecture, base->architecture);
-    if (recipe->architecture != base->architecture)
-        return tn_fail(TN_ERROR_ARGUMENT, "`arch` is %s, but the checkpoint's model is %s",
-                       tn_architecture_names[recipe->architecture],
-                       tn_architecture_names[base->architecture]);
+    TN_TRY(tn_check_same_block(recipe, base));
     TN_TRY(keep_size("layers", &recipe->layers, base->layers));
     TN_TRY(keep_size("width", &recipe->width, base->width));
     TN_TRY(keep_size("heads", &recipe->heads, base->heads));
@@ -142,7 +141,9 @@ tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_co
                        tn_plan *plan)
 {
     plan->recipe = *recipe;
+    TN_TRY(tn_choose_architecture(&plan->recipe));
     TN_TRY(base ? plan_from_model(plan, data, base) : plan_new_model(plan, data));
+    TN_DEFAULT(plan->recipe.arch, tn_architecture_names[plan->recipe.architecture]);
     TN_TRY(tn_check_content(&plan->config, tn_shards_content(data->shards), data->name));
     TN_TRY(plan_batch(plan, data));
     defaults_for_training(plan, data, base != NULL);

@@ -31,7 +31,9 @@ enum {
 
 /* train(1) says what each member means. One with all its bits set has not been chosen. */
 typedef struct tn_recipe {
-    tn_architecture architecture;
+    const char *arch;             /* an architecture or a family */
+    tn_architecture architecture; /* that it is built on */
+    tn_config block;              /* what the user changed in the block; a plan adds nothing here */
     size_t layers, heads, kv_heads, width, ffn;
     size_t context; /* of the examples; a model being fine-tuned may have a longer one */
     int tied;

@@ -3,6 +3,8 @@
 
 #include "base/host.h"
 #include "base/memory.h"
+#include "model/config_table.h"
+#include "train/block.h"
 #include "train/config_file.h"
 
 enum {
@@ -65,18 +67,14 @@ const tn_setting *tn_next_setting(const tn_setting *previous, unsigned mark)
     return NULL;
 }
 
-static size_t member_size(const tn_field *field)
-{
-    return field->type == TN_FIELD_CHOICE ? sizeof(int) : sizeof(uint64_t);
-}
-
 bool tn_has_value(const void *trainer, const tn_setting *setting)
 {
     const void *member = (const char *)trainer + setting->field.offset;
-    if (setting->field.type == TN_FIELD_TEXT)
-        return *(const char *const *)member != NULL;
-    return setting->field.type == TN_FIELD_FLAG || setting->access == TN_READ_ONLY ||
-           tn_is_chosen(member, member_size(&setting->field));
+    if (setting->field.type == TN_FIELD_TEXT && !*(const char *const *)member)
+        return false;
+    bool is_mode = setting->field.type == TN_FIELD_FLAG && !(setting->marks & TN_IN_CONFIG);
+    return is_mode || setting->access == TN_READ_ONLY ||
+           tn_is_chosen(member, tn_field_size(&setting->field));
 }
 
 const tn_setting *tn_chosen_instead(const tn_trainer *trainer, const tn_setting *setting)
@@ -119,8 +117,7 @@ static tn_status set_alternative(tn_trainer *trainer, const char *name, const ch
         return tn_fail_usage("cannot be used together with `%s`", rival->field.name);
     TN_TRY(tn_field_parse(&setting->field, value, trainer));
     if (replaces)
-        tn_unchoose((char *)trainer + rival->field.offset, member_size(&rival->field));
-    trainer->sources[row_of(setting)] = trainer->source;
+        tn_unchoose((char *)trainer + rival->field.offset, tn_field_size(&rival->field));
     return TN_OK;
 }
 
@@ -142,6 +139,11 @@ static tn_status set_no_tie(void *trainer, const char *value)
     return tn_handle_set(trainer, "tie", truth_names[!is_untied]);
 }
 
+static tn_status set_arch(void *trainer, const char *value)
+{
+    return tn_find_arch(value, &((tn_trainer *)trainer)->recipe.arch);
+}
+
 static tn_status set_config(void *trainer, const char *path)
 {
     return tn_read_config_file(trainer, path);
@@ -161,6 +163,8 @@ static tn_status set_preset(void *trainer, const char *value)
 #define CHOICE(name, member, names) TN_CHOICE_FIELD(name, tn_trainer, recipe.member, names)
 #define TEXT(name, member) TN_TEXT_FIELD(name, tn_trainer, member)
 #define FLAG(name, member) TN_FLAG_FIELD(name, tn_trainer, member), .marks = TN_NOT_IN_FILES
+#define BLOCK(type, name, help, ...)                                                               \
+    {TN_##type##_FIELD(name, tn_trainer, recipe.block.__VA_ARGS__), .marks = FIXED},
 #define PROPERTY(name, type, member)                                                               \
     {name, TN_FIELD_##type, offsetof(tn_trainer, member)}, TN_READ_ONLY
 
@@ -173,9 +177,10 @@ static const tn_setting settings[] = {
     {FLAG("force", force)},
     {{"config"}, .set = set_config, .marks = TN_NOT_IN_FILES},
     {{"preset"}, .set = set_preset},
+    {FLAG("rechoose", rechooses)},
     {FLAG("print-config", only_plans)},
 
-    {CHOICE("arch", architecture, tn_architecture_names), .marks = FIXED},
+    {TEXT("arch", recipe.arch), .set = set_arch, .marks = FIXED},
     {COUNT("layers", layers, 1, TN_LAYER_LIMIT), .marks = FIXED},
     {COUNT("heads", heads, 1, TN_WIDTH_LIMIT), .marks = FIXED},
     {COUNT("kv-heads", kv_heads, 1, TN_WIDTH_LIMIT), .marks = FIXED},
@@ -187,6 +192,9 @@ static const tn_setting settings[] = {
     {{"no-tie"}, .set = set_no_tie, .marks = TN_NOT_IN_FILES},
     {CHOICE("weight-init", weight_init, tn_weight_init_names), .marks = FIXED},
     {TEXT("init", init), .marks = LOCAL},
+    /* clang-format off */
+    TN_CONFIG_TABLE(TN_SKIP_ROW, BLOCK)
+    /* clang-format on */
 
     {COUNT("lora", lora, 1, TN_LORA_RANK_LIMIT), .marks = FIXED},
     {REAL("lora-alpha", lora_alpha, TN_LEAST_LORA_ALPHA, TN_LORA_ALPHA_LIMIT), .marks = FIXED},
@@ -288,5 +296,11 @@ static const tn_setting settings[] = {
 };
 _Static_assert(TN_COUNT(settings) <= TN_SETTING_LIMIT, "a handle has room for every row");
 
+static void note_source(void *handle, const tn_setting *setting)
+{
+    tn_trainer *trainer = handle;
+    trainer->sources[row_of(setting)] = trainer->source;
+}
+
 const tn_class tn_trainer_class = {"trainer", settings, TN_COUNT(settings),
-                                   .has_value = tn_has_value};
+                                   .after_set = note_source, .has_value = tn_has_value};

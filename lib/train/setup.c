@@ -8,6 +8,7 @@
 #include "train/loop.h"
 #include "train/lora.h"
 #include "train/reference.h"
+#include "train/reshape.h"
 #include "train/resume.h"
 #include "train/spool.h"
 #include "train/warnings.h"
@@ -128,7 +129,11 @@ static tn_status make_plan(tn_trainer *trainer)
     trainer->request.name = trainer->request.name ? trainer->request.name : "auto";
     TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);
     TN_TRY(tn_write_config(trainer, &trainer->config_text));
-    return tn_note_settings(trainer);
+    TN_TRY(tn_note_settings(trainer));
+    /* Only the block settings that were given are recorded, so that the others follow a new `arch`
+     * or `width` when the config is used again. All can be read. */
+    trainer->recipe.block = plan->config;
+    return TN_OK;
 }
 
 /* The leader's files say how far the run has come. */
@@ -198,6 +203,7 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(check_settings(trainer));
     if (trainer->only_plans && !tn_trainer_leads(trainer))
         return TN_OK;
+    TN_TRY(tn_review_shape(trainer));
     TN_TRY(open_folder(trainer));
     if (trainer->is_finished)
         return recall_outcome(trainer);

@@ -23,10 +23,13 @@ struct tn_trainer {
     const char *sample_prompt;
     uint64_t stop_after;
     double rank_timeout;
-    bool resume, force, only_plans, profiles;
+    bool resume, force, only_plans, profiles, rechooses;
     /* Where each came from: tn_set is source 0, and files and presets count from 1. */
     unsigned sources[TN_SETTING_LIMIT];
     unsigned source, source_count;
+    /* The last file or preset that gave a width, or 0, and the recipe as that left it. */
+    unsigned shape_source;
+    tn_recipe first_shape;
 
     tn_trainer_observer *observer;
     void *observer_state;

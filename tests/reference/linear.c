@@ -11,6 +11,8 @@ static double gate(tn_activation activation, double z)
     switch (activation) {
     case TN_RELU:
         return z > 0;
+    case TN_RELU_SQUARED:
+        return fmax(z, 0);
     case TN_GELU_TANH:
         return (1 + tanh(sqrt(2 / M_PI) * (z + GELU_CUBIC * z * z * z))) / 2;
     case TN_GELU_ERF:
@@ -26,6 +28,8 @@ static double gate_slope(tn_activation activation, double z)
 {
     double g = gate(activation, z);
     switch (activation) {
+    case TN_RELU_SQUARED:
+        return z > 0;
     case TN_GELU_TANH:
         return 2 * g * (1 - g) * sqrt(2 / M_PI) * (1 + 3 * GELU_CUBIC * z * z);
     case TN_GELU_ERF:

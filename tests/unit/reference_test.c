@@ -107,7 +107,7 @@ static void linear(const void *args, tensor *in, double *y, tensor *d, double *d
 TEST(linear_gradients_are_slopes)
 {
     tn_linear_args args = {.dropout = dropout, .rows = ROWS, .inputs = WIDTH, .outputs = 7};
-    for (args.activation = TN_IDENTITY; args.activation <= TN_SILU; args.activation++) {
+    for (args.activation = TN_IDENTITY; args.activation <= TN_RELU_SQUARED; args.activation++) {
         args.gated = false;
         confirm(linear, &args);
         args.gated = true;

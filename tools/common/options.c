@@ -106,6 +106,14 @@ static tn_status apply_flag(command_line *line, const option_spec *option, const
     return TN_OK;
 }
 
+/* The switch that "--no-name" turns off, or NULL. */
+static const option_spec *negated_switch(const command_spec *command, const char *word)
+{
+    const option_spec *option =
+        strncmp(word, "--no-", 5) == 0 ? find_option(command, word + 5) : NULL;
+    return option && option->is_switch ? option : NULL;
+}
+
 /* Takes "--name", "--name=value" or "--name value" from the words, and advances past it. */
 static tn_status parse_long(command_line *line, char ***words)
 {
@@ -113,10 +121,12 @@ static tn_status parse_long(command_line *line, char ***words)
     const char *equals = strchrnul(word, '=');
     tn_span name = {word + 2, (size_t)(equals - word) - 2};
     const option_spec *option = look_up(line->command, name, false);
+    const char *value = *equals ? equals + 1 : NULL;
+    if (!option && !value && (option = negated_switch(line->command, word)))
+        value = "false";
     if (!option)
         return usage_error("unknown option --%.*s", (int)name.size, name.data);
-    const char *value = *equals ? equals + 1 : NULL;
-    if (!option->value_name && value)
+    if (!option->value_name && !option->is_switch && value)
         return usage_error("--%s takes no value", option->field.name);
     if (option->value_name && !value && !(value = *(*words)++))
         return usage_error("--%s needs a value", option->field.name);

@@ -7,7 +7,7 @@
 #include <math.h>
 
 enum {
-    OPTION_LIMIT = 96
+    OPTION_LIMIT = 128
 };
 
 typedef struct command_line command_line;
@@ -22,6 +22,7 @@ typedef struct option_spec {
     const char *heading; /* if present, --help starts a group here */
     unsigned marks;      /* the tool's own */
     bool reads_file;     /* so a failure begins with that file and line, not with the option */
+    bool is_switch;      /* a flag that may be off too: --no-NAME, or --NAME=false */
     bool is_setting;     /* see SETTING_OF */
 } option_spec;
 

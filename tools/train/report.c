@@ -4,6 +4,7 @@
 #include "common/escape.h"
 #include "common/progress.h"
 #include "common/tool.h"
+#include "model/config_table.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -29,6 +30,25 @@ static double megabytes(const tn_trainer *trainer)
     return ceil(NUMBER("memory-bytes") / 1e6);
 }
 
+#define BLOCK_NAME(type, name, ...) name,
+static const char *const block_names[] = {TN_CONFIG_TABLE(TN_SKIP_ROW, BLOCK_NAME)};
+
+/* The config has only the block settings that were given. These are all that are in use. */
+static tn_status print_block(tn_trainer *trainer)
+{
+    TN_TRY(print("# block:"));
+    const char *separator = "";
+    for (size_t i = 0; i < TN_COUNT(block_names); i++) {
+        if (NUMBER(block_names[i]) == 0)
+            continue;
+        bool is_switch = strcmp(TEXT(block_names[i]), "true") == 0;
+        TN_TRY(print("%s %s%s%s", separator, block_names[i], is_switch ? "" : " ",
+                     is_switch ? "" : TEXT(block_names[i])));
+        separator = ",";
+    }
+    return print("\n");
+}
+
 tn_status print_config(tn_trainer *trainer)
 {
     const char *config = tn_get(trainer, "config-text");
@@ -36,6 +56,7 @@ tn_status print_config(tn_trainer *trainer)
         return tn_fail_memory();
     TN_TRY(print("%s# vocabulary: %.0f\n# training tokens: %.0f\n", config, NUMBER("vocabulary"),
                  NUMBER("train-tokens")));
+    TN_TRY(print_block(trainer));
     return print("# parameters: %s\n# memory: %.0f MB on %s, %s\n", TEXT("parameters"),
                  megabytes(trainer), TEXT("device-description"), TEXT("device-precision"));
 }

@@ -2,82 +2,97 @@
 #include "settings.h"
 
 #include "common/compute.h"
+#include "model/config_table.h"
 
 #define FLAG(name) SETTING_OF(train_settings, trainer, name)
 #define OPTION(name, value) FLAG(name), .value_name = (value)
 #define N(name) OPTION(name, "N")
 #define X(name) OPTION(name, "X")
 
+#define BLOCK_FLAG(name) FLAG(name), .is_switch = true
+#define BLOCK_COUNT(name) N(name)
+#define BLOCK_REAL(name) X(name)
+#define BLOCK_CHOICE(name) OPTION(name, "NAME")
+#define BLOCK(type, name, text, ...) {BLOCK_##type(name), .help = (text)},
+
 /* clang-format off */
 static const option_spec options[] = {
     {OPTION("output", "RUN"), .letter = 'o', .heading = "Files",
-     .help = "the run's folder (default: run)"},
-    {OPTION("data", "DIR"), .help = "the same as the operand"},
-    {OPTION("val-data", "DIR"), .help = "validate on these shards instead"},
-    {FLAG("resume"), .help = "go on with the run in RUN, or start it"},
-    {FLAG("force"), .help = "replace the run in RUN"},
+     .help = "folder for checkpoints and the log (default: run)"},
+    {OPTION("data", "DIR"), .help = "training shards; the same as the operand"},
+    {OPTION("val-data", "DIR"), .help = "validation shards (default: DIR's validation split)"},
+    {FLAG("resume"), .help = "resume RUN from its last checkpoint, or start it"},
+    {FLAG("force"), .help = "overwrite the run in RUN"},
     {OPTION("config", "FILE"), .letter = 'c',
-     .help = "read settings, as key = value", .reads_file = true},
+     .help = "read settings from lines of key = value", .reads_file = true},
     {OPTION("preset", "NAME"),
      .help = "quick, nanogpt-cpu, quadtrix-cpu, quadtrix-gpu, gpt2-124m or multi30k"},
-    {FLAG("print-config"), .help = "show every setting, and do not train"},
+    {FLAG("rechoose"), .help = "choose heads, ffn and lr again if --width changes a config's"},
+    {FLAG("print-config"), .help = "print the full configuration, and exit"},
 
-    {OPTION("arch", "NAME"), .heading = "Model", .help = "gpt2, quadtrix, llama or encdec"},
-    {N("layers"), .help = "transformer blocks"},
+    {N("layers"), .heading = "Model", .help = "transformer blocks"},
     {N("heads"), .help = "attention heads"},
     {N("kv-heads"), .help = "KV heads, for GQA (default: as --heads)"},
     {N("width"), .help = "hidden size (d_model)"},
-    {N("ffn"), .help = "hidden size of the MLP"},
-    {N("context"), .help = "tokens per sequence"},
-    {X("dropout"), .help = "share of activations to drop"},
-    {FLAG("tie"), .help = "use the token embeddings as the output layer"},
-    {FLAG("no-tie"), .help = "give the output layer its own weights"},
-    {OPTION("weight-init", "NAME"), .help = "starting weights: classic, or of unit variance"},
+    {N("ffn"), .help = "hidden size of the MLP (d_ff)"},
+    {N("context"), .help = "context length, in tokens"},
+    {X("dropout"), .help = "dropout probability"},
+    {FLAG("tie"), .help = "tie the LM head to the token embeddings"},
+    {FLAG("no-tie"), .help = "give the LM head its own weights"},
+    {OPTION("weight-init", "NAME"), .help = "initialization: classic, or unit (variance 1)"},
     {OPTION("init", "CHECKPOINT"), .help = "fine-tune this model"},
+
+    {OPTION("arch", "NAME"),
+     .heading = "Block (--arch sets the defaults; --no-NAME turns a switch off)",
+     .help = "llama, gpt2, quadtrix, encdec, mistral, qwen2, qwen3, smollm3 or gemma3"},
+    TN_CONFIG_TABLE(TN_SKIP_ROW, BLOCK)
 
     {OPTION("lora", "RANK"), .heading = "LoRA",
      .help = "freeze the --init model, and train an adapter"},
     {X("lora-alpha"), .help = "scale the adapter by X / RANK (default: twice RANK)"},
-    {OPTION("lora-targets", "NAMES"), .help = "projections, such as q_proj,v_proj (default: all-linear)"},
+    {OPTION("lora-targets", "NAMES"),
+     .help = "target modules, such as q_proj,v_proj (default: all-linear)"},
     BASE_SETTING(train_settings, trainer),
 
     {X("dpo-beta"), .heading = "DPO, on data from tok --preferences",
-     .help = "higher keeps closer to the --init model (default: 0.1)"},
+     .help = "KL penalty against the --init model (default: 0.1)"},
 
-    {N("batch"), .heading = "Batch", .help = "sequences per step"},
-    {N("batch-tokens"), .help = "or tokens per step, at most"},
-    {N("accumulate"), .help = "take the batch in N micro-batches; 0 is as needed"},
-    {FLAG("recompute"), .help = "run each block again in backward, to save memory"},
-    {N("zero"), .help = "1 (default): processes share out the optimizer's state"},
-    {OPTION("rank-timeout", "SECONDS"), .help = "end the job if a process hangs this long (default: 600)"},
+    {N("batch"), .heading = "Batch", .help = "global batch size, in sequences per step"},
+    {N("batch-tokens"), .help = "or in tokens per step, at most"},
+    {N("accumulate"), .help = "gradient accumulation: micro-batches per step (0: as needed)"},
+    {FLAG("recompute"), .help = "activation checkpointing, to save memory"},
+    {N("zero"), .help = "ZeRO stage: 1 (default) shards the optimizer state, 0 does not"},
+    {OPTION("rank-timeout", "SECONDS"),
+     .help = "end the job if a process hangs this long (default: 600)"},
 
-    {N("steps"), .heading = "Length", .help = "optimizer steps"},
-    {X("epochs"), .help = "or passes over the data"},
-    {OPTION("time", "SECONDS"), .help = "or time, to which the schedule is fitted"},
+    {N("steps"), .heading = "Length", .help = "train for N optimizer steps"},
+    {X("epochs"), .help = "or for X epochs"},
+    {OPTION("time", "SECONDS"), .help = "or for this long, with the schedule fitted to it"},
     {N("stop-after"), .help = "save and exit at step N of the full schedule"},
 
-    {N("seed"), .heading = "Run", .help = "for the weights, the shuffle and dropout (default: 1)"},
-    {N("save-every"), .help = "steps between saves (0: only on stopping)"},
-    {N("keep"), .help = "keep the weights of the latest N saves"},
+    {N("seed"), .heading = "Run", .help = "for initialization, shuffling and dropout (default: 1)"},
+    {N("save-every"), .help = "steps between checkpoints (0: only on stopping)"},
+    {N("keep"), .help = "keep the weights of the last N checkpoints"},
     {N("eval-every"), .help = "steps between validations (0: never)"},
-    {N("eval-tokens"), .help = "tokens that a validation reads (0: all)"},
-    {OPTION("sample", "TEXT"), .help = "show its continuation or reply at each validation"},
-    {FLAG("profile"), .help = "show the time by operation at the end"},
+    {N("eval-tokens"), .help = "tokens per validation (0: all)"},
+    {OPTION("sample", "TEXT"), .help = "generate from this prompt at each validation"},
+    {FLAG("profile"), .help = "print the time per operation at the end"},
 
     {OPTION("optimizer", "NAME"), .heading = "Optimizer", .help = "muon, adamw, adam or sgd"},
-    {OPTION("schedule", "NAME"), .help = "constant, cosine, linear, wsd or inverse-sqrt"},
+    {OPTION("schedule", "NAME"),
+     .help = "constant, cosine, linear, wsd (warmup-stable-decay) or inverse-sqrt"},
     {X("lr"), .help = "peak learning rate"},
-    {X("min-lr"), .help = "rate to decay to"},
-    {X("embed-lr"), .help = "peak rate of the embeddings"},
-    {X("muon-lr"), .help = "peak rate of the blocks' matrices under Muon"},
-    {N("warmup"), .help = "steps over which the rate rises"},
-    {X("cooldown"), .help = "share of wsd in which the rate falls (default: 0.7)"},
-    {X("momentum"), .help = "of SGD and Muon (default: 0.9)"},
+    {X("min-lr"), .help = "final learning rate"},
+    {X("embed-lr"), .help = "peak learning rate of the embeddings"},
+    {X("muon-lr"), .help = "Muon's peak learning rate, for the blocks' matrices"},
+    {N("warmup"), .help = "steps of linear warmup"},
+    {X("cooldown"), .help = "fraction of the run in which wsd decays (default: 0.7)"},
+    {X("momentum"), .help = "momentum of SGD and Muon (default: 0.9)"},
     {X("beta1"), .help = "Adam's first-moment decay rate (default: 0.9)"},
     {X("beta2"), .help = "Adam's second-moment decay rate (default: 0.99)"},
-    {X("weight-decay"), .help = "of matrices, not of biases and norms"},
-    {X("clip"), .help = "largest gradient norm (default: 1; 0: no limit)"},
-    {X("label-smoothing"), .help = "share of each target spread over all tokens"},
+    {X("weight-decay"), .help = "weight decay; biases and norms have none"},
+    {X("clip"), .help = "clip the global gradient norm to X (default: 1; 0: off)"},
+    {X("label-smoothing"), .help = "probability mass spread uniformly over the vocabulary"},
 
     DEVICE_SETTINGS(train_settings, trainer),
 };

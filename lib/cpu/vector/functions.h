@@ -70,11 +70,19 @@ INLINE value_and_slope gelu_erf(vector x)
     return (value_and_slope){x * below, fused(x, density, below)};
 }
 
+INLINE value_and_slope relu_squared(vector x)
+{
+    vector positive = larger(splat(0), x);
+    return (value_and_slope){positive * positive, positive + positive};
+}
+
 INLINE value_and_slope activate(tn_activation activation, vector x)
 {
     switch (activation) {
     case TN_RELU:
         return (value_and_slope){larger(splat(0), x), choose(x > 0.0f, splat(1), splat(0))};
+    case TN_RELU_SQUARED:
+        return relu_squared(x);
     case TN_GELU_TANH:
         return gelu_tanh(x);
     case TN_GELU_ERF:

@@ -16,6 +16,9 @@
     case TN_RELU:                                                                                  \
         WITH_GATING(args, function, __VA_ARGS__, TN_RELU);                                         \
         break;                                                                                     \
+    case TN_RELU_SQUARED:                                                                          \
+        WITH_GATING(args, function, __VA_ARGS__, TN_RELU_SQUARED);                                 \
+        break;                                                                                     \
     case TN_GELU_TANH:                                                                             \
         WITH_GATING(args, function, __VA_ARGS__, TN_GELU_TANH);                                    \
         break;                                                                                     \
