@@ -12,7 +12,7 @@
 
 typedef struct run_state {
     bool is_spooling;
-    double mean_loss;
+    recent_loss recent;
 } run_state;
 
 static bool leads(const tn_trainer *trainer)
@@ -49,7 +49,7 @@ static int observe(void *state, tn_trainer *trainer, tn_trainer_event event)
     else if (event == TN_TRAINER_REFERENCE && leads(trainer))
         show_reference(trainer);
     else if (event == TN_TRAINER_LOG_ROW && leads(trainer))
-        report_row(trainer, &run->mean_loss);
+        report_row(trainer, &run->recent);
     else if (event == TN_TRAINER_SAMPLE)
         report_sample(trainer);
     return caught_signal();
@@ -80,7 +80,7 @@ static tn_status parse_and_train(tn_trainer *trainer, int argc, char **argv)
     TN_TRY(parse_command_line(&line, argc, argv));
     if (line.operand_count > 1)
         return usage_error("expected one shard directory, not %zu", line.operand_count);
-    run_state run = {.mean_loss = NAN};
+    run_state run = {0};
     TN_TRY(tn_trainer_observe(trainer, observe, &run));
     TN_TRY(tn_trainer_open(trainer, line.operand_count ? line.operands[0] : NULL));
     if (is_true(trainer, "print-config"))

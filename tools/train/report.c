@@ -115,7 +115,7 @@ void report_start(tn_trainer *trainer)
     progress_start("tokens", NUMBER("tokens"), 0);
 }
 
-void report_row(tn_trainer *trainer, double *mean_loss)
+void report_row(tn_trainer *trainer, recent_loss *recent)
 {
     double step = NUMBER("step"), steps = NUMBER("total-steps");
     double tokens = NUMBER("tokens"), loss = NUMBER("loss");
@@ -123,17 +123,18 @@ void report_row(tn_trainer *trainer, double *mean_loss)
         note("step %.0f: validation loss %.4f, margin %.4f, accuracy %.4f", step,
              NUMBER("val-loss"), NUMBER("val-margin"), NUMBER("val-accuracy"));
     else if (!isnan(NUMBER("val-loss")))
-        note("step %.0f: validation loss %.4f, training loss %.4f", step, NUMBER("val-loss"),
+        note("step %.0f: validation loss %.4f, training loss %.4f in eval mode", step, NUMBER("val-loss"),
              NUMBER("train-eval-loss"));
     if (isnan(loss))
         return;
-    *mean_loss = isnan(*mean_loss) ? loss : 0.9 * *mean_loss + 0.1 * loss;
+    recent_loss_add(recent, loss);
     double done = steps > 0 ? step / steps : NUMBER("seconds") / NUMBER("time");
     progress_set_total(done > 0 ? tokens / done : 0);
+    char of_steps[32] = "";
     if (steps > 0)
-        progress_update(tokens, "step %.0f/%.0f, loss %.3f", step, steps, *mean_loss);
-    else
-        progress_update(tokens, "step %.0f, loss %.3f", step, *mean_loss);
+        snprintf(of_steps, sizeof of_steps, "/%.0f", steps);
+    progress_update(tokens, "step %.0f%s, loss %.3f (mean of %zu)", step, of_steps,
+                    recent_loss_mean(recent), recent_loss_count(recent));
 }
 
 void report_sample(tn_trainer *trainer)

@@ -3,6 +3,7 @@
 #define TRAIN_REPORT_H
 
 #include "base/error.h"
+#include "common/recent_loss.h"
 
 #include <stdbool.h>
 #include <tensor/trainer.h>
@@ -19,8 +20,8 @@ tn_status print_config(tn_trainer *trainer) TN_CHECKED;
 /* States the model, recipe and device, warns about the data, and starts the progress line. */
 void report_start(tn_trainer *trainer);
 
-/* Shows the latest row of the log. `mean_loss` is a moving average, which starts as NaN. */
-void report_row(tn_trainer *trainer, double *mean_loss);
+/* Shows the latest row of the log, whose loss joins `recent`. */
+void report_row(tn_trainer *trainer, recent_loss *recent);
 
 /* States the outcome, and prints --profile's table. */
 void report_end(tn_trainer *trainer);
