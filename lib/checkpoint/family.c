@@ -195,7 +195,11 @@ static size_t count_differences(const tn_config *one, const tn_config *other, co
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         if (!tn_config_agree(field, one, other)) {
             count++;
-            *last = field;
+            /* The gate comes and goes with the activation, which is what the user chose. */
+            bool follows =
+                one->activation != other->activation && strcmp(field->name, "gated") == 0;
+            if (!*last || !follows)
+                *last = field;
         }
     }
     return count;

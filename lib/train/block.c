@@ -100,23 +100,23 @@ static tn_status refuse_idle_settings(const tn_recipe *recipe, const tn_config *
 {
     static const tn_config zeros;
     const struct {
-        const char *settings, *needs;
+        const char *settings, *needs, *value;
         bool is_met;
     } rules[] = {
-        {"@(rope-*|nope-every|window-position-base)", "`positions` rotary",
+        {"@(rope-*|nope-every|window-position-base)", "positions", " rotary",
          config->positions == TN_POSITIONS_ROPE},
-        {"position-base", "`positions` rotary or sinusoidal",
+        {"position-base", "positions", " rotary or sinusoidal",
          config->positions != TN_POSITIONS_LEARNED},
-        {"@(window-*|global-every)", "a `window`", config->window > 0},
-        {"rope-llama3-*", "`rope-llama3-factor`", config->rope_scaling.llama3.factor > 0},
+        {"@(window-*|global-every)", "window", "", config->window > 0},
+        {"rope-llama3-*", "rope-llama3-factor", "", config->rope_scaling.llama3.factor > 0},
     };
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         if (!is_chosen(recipe, field) || tn_config_agree(field, config, &zeros))
             continue;
         for (size_t i = 0; i < TN_COUNT(rules); i++)
             if (!rules[i].is_met && matches(rules[i].settings, field->name))
-                return tn_fail(TN_ERROR_ARGUMENT, "`%s` has no effect without %s", field->name,
-                               rules[i].needs);
+                return tn_fail(TN_ERROR_ARGUMENT, "`%s` has no effect without `%s`%s", field->name,
+                               rules[i].needs, rules[i].value);
     }
     return TN_OK;
 }

@@ -56,7 +56,7 @@ stored() {
 @test "block settings that contradict each other are refused" {
     fails 2 'swiglu is always gated' tiny --no-gated shards
     fails 2 '--nope-every has no effect without --positions rotary' tiny --arch gpt2 --nope-every 2 shards
-    fails 2 '--global-every has no effect without a --window' tiny --global-every 2 shards
+    fails 2 '--global-every has no effect without --window' tiny --global-every 2 shards
     fails 2 '--window has no effect: .* all 1 layers' tiny --window 4 --window-from 1 shards
     fails 2 'rotary positions need heads of an even size' tiny --arch llama --head-size 3 shards
     fails 2 '--arch: expected gpt2, .* or gemma3_text' tiny --arch bert shards

@@ -123,8 +123,8 @@ void report_row(tn_trainer *trainer, recent_loss *recent)
         note("step %.0f: validation loss %.4f, margin %.4f, accuracy %.4f", step,
              NUMBER("val-loss"), NUMBER("val-margin"), NUMBER("val-accuracy"));
     else if (!isnan(NUMBER("val-loss")))
-        note("step %.0f: validation loss %.4f, training loss %.4f in eval mode", step, NUMBER("val-loss"),
-             NUMBER("train-eval-loss"));
+        note("step %.0f: validation loss %.4f, training loss %.4f in eval mode", step,
+             NUMBER("val-loss"), NUMBER("train-eval-loss"));
     if (isnan(loss))
         return;
     recent_loss_add(recent, loss);
