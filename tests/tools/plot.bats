@@ -16,7 +16,7 @@ END
 }
 
 key_numbers() {
-    train-plot --table "$@" | tail -n +2 | cut -f 2- | tr '\t' ' '
+    train-plot --table "$@" | tail -n +2 | cut -f 2-11 | tr '\t' ' '
 }
 
 EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
@@ -73,6 +73,56 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
 @test "in a terminal the axis does not hide the best validation" {
     printf '%s\n' step,loss,val_loss 1,6, 2,3,3 3,2.5,2.01 4,2.5,2.5 >log
     train-plot log | grep -v best | grep -F '*'
+}
+
+@test "the table ends with the parameters and the settings that differ, which stay text" {
+    # shellcheck disable=SC2016
+    local odd='a`>ran`'\''"b'
+    prose 3000 | tok | shard -o shards
+    cp -r shards "$odd"
+    set -- -q --layers 1 --width 16 --heads 2 --ffn 8 --context 8 --batch 2 --steps 2
+    train "$@" -o plain shards
+    train "$@" -o changed --activation relu2 "$odd"
+    train-plot --table plain changed plain/log.tsv | cut -f 12- >table
+    # Two tables of 259 w, attention's 4 w^2, three norms, and an MLP of 3 or 2 times 8 w.
+    diff table <(printf '%s\t%s\t%s\n' parameters data activation 9744 shards swiglu \
+        9616 "$(sed -n 's/^data = //p' changed/config | sed 's/\\/&&/g')" relu2 '' '' '')
+    train-plot plain changed -o both.svg
+    grep -q relu2 both.svg
+    [[ ! -e ran ]]
+    [[ $(train-plot plain changed | wc -L) -le 80 ]]
+}
+
+@test "columns that train-plot does not know are passed over" {
+    write_run a
+    sed -i '1s/$/\tval_loss:a, b\tval_loss:"c/; 1!s/$/\t9\t/' a/log.tsv
+    [[ $(key_numbers a) == "$EXPECTED" ]]
+}
+
+# falling FINAL: a log whose loss falls steeply from about 9, and ends near FINAL.
+falling() {
+    echo step,loss,seconds
+    seq 200 | awk -v final="$1" '{ print $1 "," final + 7 / $1 "," $1 * final * final / 2 }'
+}
+
+@test "several runs get an axis that tells them apart, unless --from is given, and one time unit" {
+    falling 1.7 >one
+    falling 1.8 >two
+    falling 1.8 >same
+    top_tick() {
+        train-plot "$@" | grep -m 1 -oE '^ *[0-9.]+ [+|]' | tr -d ' +|'
+    }
+    near "$(top_tick one two)" 2 0.3
+    near "$(top_tick --from 0 one two)" 9 1
+    # A run that coincides with a later one is still seen.
+    train-plot one two same | grep -F '|' >chart
+    for letter in a b c; do
+        (($(grep -o $letter chart | wc -l) > 10))
+    done
+    # 289 and 324 seconds.
+    train-plot one two --charts time -o time.svg
+    [[ $(grep -oE '>[0-9.:]+(s|min|h)?<' time.svg | grep -E '[a-z:]' | tr -d '0-9.<>' | sort -u) == min ]]
+    grep -q '>4.8min<' time.svg
 }
 
 @test "a run's name stays text" {

@@ -3,6 +3,7 @@
 #define TRAIN_PLOT_FIGURE_H
 
 #include "train-plot/charts.h"
+#include "train-plot/table.h"
 
 typedef enum figure_medium {
     TERMINAL,
@@ -17,6 +18,9 @@ typedef struct figure {
     const chart *charts[CHART_COUNT];
     size_t chart_count;
     double smoothing;
+    bool zooms; /* the loss axis fits the part where the runs differ */
+    table numbers;
+    size_t text_width, text_height; /* a chart's, in a terminal */
 } figure;
 
 /* The whole script (page.c). A picture has the table in it; for a terminal, that is left out. */

@@ -35,21 +35,23 @@ static void add_to_key_numbers(history *run, const log_row *row)
     if (!isnan(row->of[VAL_LOSS]) && !(row->of[VAL_LOSS] >= run->best.of[VAL_LOSS]))
         run->best = *row;
     if (!isnan(row->of[LOSS]))
-        run->recent_losses[run->loss_count++ % RECENT_STEPS] = row->of[LOSS];
+        recent_loss_add(&run->recent, row->of[LOSS]);
     tally_add(&run->step_ms, row->of[STEP_MS]);
     for (size_t i = 0; i < QUANTITY_COUNT; i++)
         if (!isnan(row->of[i]))
             run->latest.of[i] = row->of[i];
 }
 
-static tn_status open_log(const char *name, tn_input **input)
+static tn_status open_run(history *run, tn_input **input)
 {
+    const char *name = run->name;
     struct stat about;
     bool is_folder = strcmp(name, "-") != 0 && stat(name, &about) == 0 && S_ISDIR(about.st_mode);
     TN_FREED char *path = NULL;
     TN_TRY(tn_format(&path, "%s%s", name, is_folder ? "/log.tsv" : ""));
     TN_TRY(tn_input_open(path, TN_INPUT_TEXT, input));
-    return tn_input_expect_text(*input);
+    TN_TRY(tn_input_expect_text(*input));
+    return is_folder ? read_run_settings(name, &run->settings) : TN_OK;
 }
 
 tn_status read_history(const char *name, size_t first_drawn, history *run)
@@ -58,7 +60,7 @@ tn_status read_history(const char *name, size_t first_drawn, history *run)
     for (size_t i = 0; i < QUANTITY_COUNT; i++)
         run->latest.of[i] = run->best.of[i] = NAN;
     TN_OWNED(tn_input) *input = NULL;
-    TN_TRY(open_log(name, &input));
+    TN_TRY(open_run(run, &input));
     row_reader reader = {input};
     progress_start("bytes", 0, 0);
     for (size_t count = 1;; count++) {
@@ -78,12 +80,4 @@ tn_status read_history(const char *name, size_t first_drawn, history *run)
             progress_update((double)tn_input_offset(input), "step %.0f", row.of[STEP]);
         }
     }
-}
-
-double recent_loss(const history *run)
-{
-    tally losses = {0};
-    for (size_t i = 0; i < tn_min(run->loss_count, RECENT_STEPS); i++)
-        tally_add(&losses, run->recent_losses[i]);
-    return tally_mean(losses);
 }

@@ -1,14 +1,17 @@
 /* train-plot: charts and key numbers of training runs. */
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/size.h"
 #include "common/options.h"
+#include "common/progress.h"
 #include "common/signals.h"
 #include "common/tool.h"
 #include "train-plot/figure.h"
 #include "train-plot/gnuplot.h"
-#include "train-plot/table.h"
 
 #include <fnmatch.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 enum {
     DRAWN_RUN_LIMIT = 100
@@ -24,13 +27,14 @@ typedef struct settings {
 static const option_spec options[] = {
     {TN_TEXT_FIELD("output", settings, output), 'o', "FILE",
      "a .png or .svg to write (default: draw in the terminal)", .heading = "Output"},
-    {TN_FLAG_FIELD("table", settings, table), 0, NULL, "print only the key numbers, with tabs"},
+    {TN_FLAG_FIELD("table", settings, table), 0, NULL, "print only the table, as TSV"},
     {TN_TEXT_FIELD("charts", settings, charts), 0, "NAME,...",
      "all, loss, time, gap, change, grad-norm, grad-loss, lr, throughput, step-time",
      .heading = "Charts (default: all in a file, loss in the terminal)"},
-    {TN_COUNT_FIELD("from", settings, from, 0, INFINITY), 0, "STEP", "leave out earlier steps"},
+    {TN_COUNT_FIELD("from", settings, from, 0, INFINITY), 0, "STEP",
+     "start at this step, and do not zoom the loss axis"},
     {TN_REAL_FIELD("smooth", settings, page.smoothing, 0, 1), 0, "X",
-     "share of the run to average over (default: 0.05)"},
+     "smoothing window, as a fraction of the run (default: 0.05)"},
 };
 
 static const command_spec command = {
@@ -82,10 +86,29 @@ static tn_status plan_page(settings *chosen)
     }
 }
 
-static tn_status draw(const figure *page, const char *output)
+/* A chart is as wide as the window, and leaves room for the table. */
+static tn_status fit_to_terminal(figure *page, tn_buffer *table_text)
 {
+    struct winsize window;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
+        window = (struct winsize){.ws_row = 24, .ws_col = 80};
+    page->text_width = tn_min(tn_max(window.ws_col, 60), 200) - 1;
+    TN_TRY(write_aligned_table(&page->numbers, page->text_width + 1, table_text));
+    size_t lines = 1;
+    for (size_t i = 0; i < table_text->size; i++)
+        lines += table_text->data[i] == '\n';
+    size_t spare = window.ws_row - tn_min(window.ws_row, lines);
+    page->text_height = tn_min(tn_max(spare, page->run_count > 1 ? 22 : 18), 32);
+    return TN_OK;
+}
+
+static tn_status draw(figure *page, const char *output)
+{
+    TN_SCOPED(tn_buffer) table_text = {0};
     TN_SCOPED(tn_buffer) script = {0};
     TN_SCOPED(tn_buffer) picture = {0};
+    if (!output)
+        TN_TRY(fit_to_terminal(page, &table_text));
     TN_TRY(write_page(page, &script));
     TN_TRY(run_gnuplot(tn_buffer_span(&script), &picture));
     progress_erase();
@@ -93,11 +116,26 @@ static tn_status draw(const figure *page, const char *output)
         /* gnuplot leaves its last line unended. */
         TN_TRY(print_bytes(tn_buffer_span(&picture)));
         TN_TRY(print("\n"));
-        return print_aligned_table(page->runs, page->run_count);
+        return print_bytes(tn_buffer_span(&table_text));
     }
     defer_stop_signals();
     TN_TRY(tn_write_file(output, picture.data, picture.size));
     return print("%s\n", output);
+}
+
+static tn_status read_and_show(settings *chosen, char **names, history *runs)
+{
+    figure *page = &chosen->page;
+    for (size_t i = 0; i < page->run_count; i++) {
+        /* A table needs no curves. */
+        TN_TRY(read_history(names[i], chosen->table ? SIZE_MAX : chosen->from, &runs[i]));
+        if (!chosen->table && runs[i].steps.row_count == 0)
+            warn("%s: no steps to draw yet", runs[i].name);
+    }
+    progress_erase();
+    page->runs = runs;
+    make_table(runs, page->run_count, &page->numbers);
+    return chosen->table ? print_tabbed_table(&page->numbers) : draw(page, chosen->output);
 }
 
 static tn_status run(int argc, char **argv)
@@ -116,15 +154,11 @@ static tn_status run(int argc, char **argv)
 
     TN_FREED history *runs = NULL;
     TN_TRY(TN_ALLOC(runs, count));
-    chosen.page.runs = runs;
-    for (size_t i = 0; i < count; i++) {
-        /* A table needs no curves. */
-        TN_TRY(read_history(line.operands[i], chosen.table ? SIZE_MAX : chosen.from, &runs[i]));
-        if (!chosen.table && runs[i].steps.row_count == 0)
-            warn("%s: no steps to draw yet", runs[i].name);
-    }
-    progress_erase();
-    return chosen.table ? print_tabbed_table(runs, count) : draw(&chosen.page, chosen.output);
+    chosen.page.zooms = count > 1 && !was_given(&line, "from");
+    tn_status status = read_and_show(&chosen, line.operands, runs);
+    for (size_t i = 0; i < count; i++)
+        run_settings_release(&runs[i].settings);
+    return status;
 }
 
 int main(int argc, char **argv)

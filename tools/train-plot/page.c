@@ -4,17 +4,13 @@
 #include "base/size.h"
 #include "base/utf8.h"
 #include "common/escape.h"
-#include "train-plot/table.h"
-
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 /* In pixels. */
 enum {
     PAGE_WIDTH = 1440,
     EDGE = 24,
     TABLE_LINE = 24,
-    TABLE_COLUMN = 92,
+    CHARACTER = 8, /* a little more than the usual width */
     NAME_LEFT = 70,
     AXIS_LEFT = 76,
     AXIS_BELOW = 62,
@@ -23,7 +19,8 @@ enum {
 };
 
 enum {
-    NAME_LIMIT = 48 /* characters that fit left of the numbers */
+    NAME_LIMIT = 48, /* characters that fit left of the numbers */
+    COLUMN_GAP = 3
 };
 
 static const char CHART_STYLE[] =
@@ -41,12 +38,34 @@ typedef struct layout {
     int font_size; /* cairo's is in points, and SVG's in pixels */
 } layout;
 
+/* In characters. The table's columns have the rest of a line. */
+static size_t names_width(const figure *page)
+{
+    size_t width = strlen("run");
+    for (size_t i = 0; i < page->run_count; i++)
+        width = tn_max(width, strlen(page->runs[i].name));
+    return tn_min(width, NAME_LIMIT + strlen("..."));
+}
+
+static size_t end_of_block(const figure *page, size_t first)
+{
+    size_t line = (PAGE_WIDTH - NAME_LEFT - EDGE) / CHARACTER;
+    return block_end(&page->numbers, first, line - names_width(page), COLUMN_GAP);
+}
+
+static int block_height(const figure *page)
+{
+    return TABLE_LINE * ((int)page->run_count + 1) + TABLE_LINE / 4;
+}
+
 static layout lay_out(const figure *page)
 {
     int count = (int)page->chart_count;
     layout at = {.columns = count == 4 ? 2 : (int)tn_min(page->chart_count, 3)};
     at.rows = (count + at.columns - 1) / at.columns;
-    at.table_height = EDGE + TABLE_LINE * ((int)page->run_count + 1);
+    at.table_height = EDGE + TABLE_LINE / 2; /* with the caption */
+    for (size_t first = 0; first < page->numbers.column_count; first = end_of_block(page, first))
+        at.table_height += block_height(page);
     at.cell_width = PAGE_WIDTH / at.columns;
     at.cell_height = at.columns == 1 ? 640 : at.columns == 2 ? 440 : 330;
     at.height = at.table_height + at.rows * at.cell_height;
@@ -75,9 +94,10 @@ static const char *svg_escape(uint32_t code)
                                               : NULL;
 }
 
-/* A run's name as a string in which every byte is an octal escape. gnuplot looks for quotes,
- * backquotes and macros before it undoes those, so none of the name is ever taken for a command. */
-static tn_status write_name(const figure *page, const char *name, tn_buffer *to)
+/* A run's name or setting as a string in which every byte is an octal escape. gnuplot looks for
+ * quotes, backquotes and macros before it undoes those, so none of it is ever taken for a command.
+ */
+static tn_status write_string(const figure *page, const char *name, tn_buffer *to)
 {
     TN_SCOPED(tn_buffer) shown = {0};
     TN_TRY(append_escaped(&shown, tn_span_of(name), ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));
@@ -96,14 +116,9 @@ static tn_status write_name(const figure *page, const char *name, tn_buffer *to)
     return tn_buffer_print(to, "\"");
 }
 
-static int column_right(size_t column)
+/* The line and the point that stand for a run, and its name. */
+static tn_status write_legend(const figure *page, size_t run, int y, tn_buffer *to)
 {
-    return PAGE_WIDTH - EDGE - TABLE_COLUMN * (int)(TABLE_COLUMNS - 1 - column);
-}
-
-static tn_status write_table_row(const figure *page, size_t run, tn_buffer *to)
-{
-    int y = EDGE + TABLE_LINE * ((int)run + 1);
     TN_TRY(tn_buffer_print(to,
                            "set arrow from screen x(%d), y(%d) to screen x(%d), y(%d) nohead "
                            "linewidth 2 linecolor '#%06x'\n",
@@ -111,30 +126,51 @@ static tn_status write_table_row(const figure *page, size_t run, tn_buffer *to)
     TN_TRY(tn_buffer_print(
         to, "set label '' at screen x(%d), y(%d) point pointtype %d linecolor '#%06x'\nset label ",
         EDGE + 17, y, run_point_type(run), run_colour(run)));
-    TN_TRY(write_name(page, page->runs[run].name, to));
-    TN_TRY(tn_buffer_print(to, " at screen x(%d), y(%d) noenhanced\n", NAME_LEFT, y));
-    for (size_t column = 0; column < TABLE_COLUMNS; column++)
-        TN_TRY(tn_buffer_print(to, "set label '%s' at screen x(%d), y(%d) right\n",
-                               table_cell(&page->runs[run], column).text, column_right(column), y));
+    TN_TRY(write_string(page, page->runs[run].name, to));
+    return tn_buffer_print(to, " at screen x(%d), y(%d) noenhanced\n", NAME_LEFT, y);
+}
+
+static tn_status write_column(const figure *page, size_t column, int right, int top, tn_buffer *to)
+{
+    for (size_t row = 0; row <= page->run_count; row++) {
+        TN_TRY(tn_buffer_print(to, "set label "));
+        TN_TRY(write_string(page, table_cell(&page->numbers, row, column).text, to));
+        TN_TRY(tn_buffer_print(to, " at screen x(%d), y(%d) right noenhanced%s\n", right,
+                               row == 0 ? top - 2 : top + TABLE_LINE * (int)row,
+                               row == 0 ? " font bold" : ""));
+    }
+    return TN_OK;
+}
+
+static tn_status write_block(const figure *page, size_t first, int top, tn_buffer *to)
+{
+    TN_TRY(tn_buffer_print(to, "set label 'run' at screen x(%d), y(%d) font bold\n", NAME_LEFT,
+                           top - 2));
+    int rule = top + TABLE_LINE / 2 - 1;
+    TN_TRY(tn_buffer_print(
+        to,
+        "set arrow from screen x(%d), y(%d) to screen x(%d), y(%d) nohead linecolor '#b0b0b0'\n",
+        EDGE, rule, PAGE_WIDTH - EDGE, rule));
+    for (size_t run = 0; run < page->run_count; run++)
+        TN_TRY(write_legend(page, run, top + TABLE_LINE * ((int)run + 1), to));
+    size_t used = names_width(page), end = end_of_block(page, first);
+    for (size_t column = first; column < end; column++) {
+        used += COLUMN_GAP + column_width(&page->numbers, column);
+        TN_TRY(write_column(page, column, NAME_LEFT + CHARACTER * (int)used, top, to));
+    }
     return TN_OK;
 }
 
 static tn_status write_table(const figure *page, layout at, tn_buffer *to)
 {
     TN_TRY(tn_buffer_print(to, "bold = 'sans Bold,%d'\n", at.font_size));
-    TN_TRY(tn_buffer_print(to, "set label 'run' at screen x(%d), y(%d) font bold\n", NAME_LEFT,
-                           EDGE - 2));
-    for (size_t column = 0; column < TABLE_COLUMNS; column++)
-        TN_TRY(tn_buffer_print(to, "set label '%s' at screen x(%d), y(%d) right font bold\n",
-                               table_heading(column), column_right(column), EDGE - 2));
-    int rule = EDGE + TABLE_LINE / 2 - 1;
-    TN_TRY(tn_buffer_print(
-        to,
-        "set arrow from screen x(%d), y(%d) to screen x(%d), y(%d) nohead linecolor '#b0b0b0'\n",
-        EDGE, rule, PAGE_WIDTH - EDGE, rule));
-    for (size_t run = 0; run < page->run_count; run++)
-        TN_TRY(write_table_row(page, run, to));
-    return TN_OK;
+    int top = EDGE;
+    for (size_t first = 0; first < page->numbers.column_count; first = end_of_block(page, first)) {
+        TN_TRY(write_block(page, first, top, to));
+        top += block_height(page);
+    }
+    return tn_buffer_print(to, "set label '%s' at screen x(%d), y(%d) textcolor '#707070'\n",
+                           TABLE_CAPTION, NAME_LEFT, top - TABLE_LINE / 4);
 }
 
 static tn_status write_margins(const figure *page, layout at, size_t index, tn_buffer *to)
@@ -177,16 +213,11 @@ static tn_status write_picture(const figure *page, tn_buffer *data, tn_buffer *t
     return tn_buffer_print(to, "unset multiplot\n");
 }
 
-/* One chart under another, each as wide as the window, and leaving room for the table. */
+/* One chart under another. */
 static tn_status write_text(const figure *page, tn_buffer *data, tn_buffer *to)
 {
-    struct winsize window;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
-        window = (struct winsize){.ws_row = 24, .ws_col = 80};
-    size_t spare = window.ws_row - tn_min(window.ws_row, page->run_count + 2);
     TN_TRY(tn_buffer_print(to, "set terminal dumb size %zu, %zu nofeed noenhanced\n",
-                           tn_min(tn_max(window.ws_col, 60), 200) - 1,
-                           tn_min(tn_max(spare, 18), 32)));
+                           page->text_width, page->text_height));
     for (size_t i = 0; i < page->chart_count; i++) {
         TN_TRY(tn_buffer_print(to, "reset\nset border 3 back\nset tics nomirror scale 0\n"));
         TN_TRY(write_panel(page, page->charts[i], data, to));

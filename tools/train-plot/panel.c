@@ -1,13 +1,16 @@
 /* One chart in gnuplot's language: its axes, and the look of its curves. */
 #include "train-plot/figure.h"
 
-#include "train-plot/table.h"
+#include "base/size.h"
+#include "train-plot/zoom.h"
 
-#include <ctype.h>
 #include <math.h>
 
 enum {
     MIN_MAX_RUN_LIMIT = 4, /* more would hide each other */
+    TEXT_MARGINS = 14,     /* columns beside a terminal's chart, at most */
+    TURN_LIMIT = 4,        /* runs that take turns at a terminal's columns */
+    FEW_VALIDATIONS = 4,   /* fewer make no curve */
     WIDE_RATIO = 12        /* of the largest value to the least, for a logarithmic axis */
 };
 
@@ -26,18 +29,10 @@ int run_point_type(size_t index)
     return types[index % TN_COUNT(types)];
 }
 
-/* What an axis counts in. */
-typedef struct unit {
-    double size;
-    const char *suffix;
-} unit;
-
-static unit unit_for(quantity which, double most)
+static unit unit_for(const figure *page, quantity which, double most)
 {
     if (which == SECONDS)
-        return most > 3 * 3600 ? (unit){3600, "h"}
-               : most > 300    ? (unit){60, "min"}
-                               : (unit){1, "s"};
+        return page->numbers.time_unit;
     if ((which != STEP && which != THROUGHPUT) || most < 1e4)
         return (unit){1, ""};
     return most < 2e6 ? (unit){1e3, "k"} : (unit){1e6, "M"};
@@ -46,36 +41,93 @@ static unit unit_for(quantity which, double most)
 typedef struct panel {
     const figure *page;
     const chart *shown;
-    tally x, y, step; /* over all its points */
+    curve curves[CURVE_LIMIT]; /* those of the chart that can be read together */
+    size_t curve_count;
+    double top;       /* of a zoomed axis; otherwise infinite */
+    tally x, y, step; /* over its points up to that */
     unit x_unit, y_unit, step_unit;
     bool has[BEST + 1]; /* by kind of curve */
 } panel;
 
-static size_t points_of(const panel *p, size_t run, curve line, point points[POINT_LIMIT])
+static bool is_loss_chart(const chart *shown)
+{
+    return shown->curves[0].y == LOSS;
+}
+
+static bool is_shared_terminal(const figure *page)
+{
+    return page->medium == TERMINAL && page->run_count > 1;
+}
+
+/* A terminal has room for only one curve of each of several runs. */
+static curve_kind loss_to_compare(const figure *page)
+{
+    for (size_t run = 0; run < page->run_count; run++)
+        if (page->runs[run].validations.row_count < FEW_VALIDATIONS)
+            return SMOOTH;
+    return VALIDATIONS;
+}
+
+static void choose_curves(panel *p)
 {
     const figure *page = p->page;
-    if (line.kind == MIN_MAX && (page->medium == TERMINAL || page->run_count > MIN_MAX_RUN_LIMIT))
-        return 0;
-    return curve_points(&page->runs[run], p->shown->x, line, page->smoothing, points);
+    bool is_loss = is_loss_chart(p->shown), zooms = is_loss && page->zooms;
+    bool is_crowded = zooms || page->medium == TERMINAL || page->run_count > MIN_MAX_RUN_LIMIT;
+    for (const curve *line = p->shown->curves; line < p->shown->curves + CURVE_LIMIT; line++) {
+        if (is_loss && is_shared_terminal(page) ? line->kind == loss_to_compare(page)
+                                                : line->kind != MIN_MAX || !is_crowded)
+            p->curves[p->curve_count++] = *line;
+    }
+    p->top = zooms ? zoomed_top(page, p->curves, p->curve_count) : INFINITY;
+}
+
+static size_t points_of(const panel *p, size_t run, curve line, point points[POINT_LIMIT])
+{
+    return curve_points(&p->page->runs[run], p->shown->x, line, p->page->smoothing, points);
 }
 
 static void find_ranges(panel *p)
 {
     point points[POINT_LIMIT];
-    for (const curve *line = p->shown->curves; line < p->shown->curves + CURVE_LIMIT; line++) {
+    for (const curve *line = p->curves; line < p->curves + p->curve_count; line++) {
         for (size_t run = 0; run < p->page->run_count; run++) {
             size_t count = points_of(p, run, *line, points);
             p->has[line->kind] |= count > 0;
             for (size_t i = 0; i < count; i++) {
+                if (points[i].y > p->top)
+                    continue;
                 tally_add(&p->x, points[i].x);
                 tally_add(&p->y, points[i].y);
                 tally_add(&p->step, points[i].step);
             }
         }
     }
-    p->x_unit = unit_for(p->shown->x, p->x.most);
-    p->y_unit = unit_for(p->shown->curves[0].y, p->y.most);
-    p->step_unit = unit_for(STEP, p->step.most);
+    p->x_unit = unit_for(p->page, p->shown->x, p->x.most);
+    p->y_unit = unit_for(p->page, p->shown->curves[0].y, p->y.most);
+    p->step_unit = unit_for(p->page, STEP, p->step.most);
+}
+
+/* Where curves meet in a terminal, the last would hide the others. So the runs take turns at the
+ * columns, and each curve is interpolated at its own. One that is too short keeps a point. */
+static size_t take_turns(const panel *p, size_t run, point points[POINT_LIMIT], size_t count)
+{
+    point given[POINT_LIMIT];
+    memcpy(given, points, count * sizeof *points);
+    size_t columns = p->page->text_width - TEXT_MARGINS;
+    size_t turns = tn_min(p->page->run_count, TURN_LIMIT), kept = 0, next = 1;
+    for (size_t column = run % turns; column <= columns; column += turns) {
+        double x = p->x.least + (p->x.most - p->x.least) * (double)column / (double)columns;
+        while (next < count && given[next].x < x)
+            next++;
+        if (next >= count || x < given[next - 1].x || given[next].x <= given[next - 1].x)
+            continue;
+        point before = given[next - 1], after = given[next];
+        double share = (x - before.x) / (after.x - before.x);
+        points[kept++] = (point){x, before.y + share * (after.y - before.y), before.step};
+    }
+    if (kept == 0)
+        points[kept++] = given[count - 1];
+    return kept;
 }
 
 /* gnuplot puts ticks only at powers of ten, which are too few for a range of a few decades. */
@@ -122,6 +174,11 @@ static tn_status write_axes(const panel *p, tn_buffer *to)
             to, "set xrange [%.15g:%.15g]\nset xtics %g\n", (p->x.least - margin) / p->x_unit.size,
             (p->x.most + margin) / p->x_unit.size, tick_spacing(p->x, p->x_unit, 8)));
     }
+    if (isfinite(p->top) && p->y.most < WIDE_RATIO * p->y.least && p->y.least < p->top) {
+        double margin = (p->top - p->y.least) / (p->page->medium == TERMINAL ? 14 : 30);
+        return tn_buffer_print(to, "set yrange [%.9g:%.9g]\n", p->y.least - margin,
+                               p->top + margin);
+    }
     if (shown->scale == LOG_IF_WIDE)
         return write_log_axis('y', p->y, to);
     return tn_buffer_print(to, "set yrange [*<0:0<*]\nset xzeroaxis linetype %s\n",
@@ -131,8 +188,6 @@ static tn_status write_axes(const panel *p, tn_buffer *to)
 static tn_status write_terminal_style(const panel *p, curve_kind kind, size_t run, tn_buffer *to)
 {
     int mark = p->page->run_count > 1 ? run_letter(run) : kind == VALIDATIONS ? 'o' : '.';
-    if (kind == VALIDATIONS && p->page->run_count > 1)
-        mark = toupper(mark);
     if (kind == SCATTER && p->page->run_count == 1) /* for a colour, the tenth of the run */
         return tn_buffer_print(to, "using 1:2:(sprintf('%%d', 9.999 * $3 / %.15g)) with labels",
                                fmax(p->step.most, 1) / p->step_unit.size);
@@ -178,6 +233,8 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
     size_t count = points_of(p, run, line, points);
     if (count == 0)
         return TN_OK;
+    if (is_shared_terminal(p->page) && line.kind != SCATTER)
+        count = take_turns(p, run, points, count);
     TN_SCOPED(tn_buffer) block = {0};
     TN_TRY(tn_buffer_print(&block, "$chart%td_%s%zu", p->shown - all_charts, kind_names[line.kind],
                            run));
@@ -190,9 +247,9 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
     bool on_terminal = p->page->medium == TERMINAL;
     TN_TRY(tn_buffer_print(commands, "%s ", block.data));
     TN_TRY((on_terminal ? write_terminal_style : write_picture_style)(p, line.kind, run, commands));
-    bool in_key = !on_terminal && run == 0 && p->has[SMOOTH] && p->has[VALIDATIONS];
-    return tn_buffer_print(commands, " title '%s', ",
-                           in_key && line.kind != MIN_MAX ? kind_names[line.kind] : "");
+    bool in_key = !on_terminal && run == 0 && is_loss_chart(p->shown);
+    const char *label = line.kind == SMOOTH ? "training batches, smoothed" : kind_names[line.kind];
+    return tn_buffer_print(commands, " title '%s', ", in_key && line.kind != MIN_MAX ? label : "");
 }
 
 /* In a terminal, the title is the legend too. */
@@ -201,15 +258,17 @@ static const char *title_suffix(const panel *p)
     bool is_alone = p->page->run_count == 1;
     if (p->page->medium != TERMINAL)
         return p->has[SCATTER] ? ", coloured by step" : "";
-    if (p->has[SMOOTH] && p->has[VALIDATIONS])
-        return is_alone ? " (. training, o validation, * best)"
-                        : " (a training, A validation, * best)";
+    if (is_loss_chart(p->shown) && is_alone && p->has[VALIDATIONS])
+        return " (. training batches, smoothed; o validation; * best)";
+    if (is_loss_chart(p->shown))
+        return p->has[VALIDATIONS] ? " (validation)" : " (training batches, smoothed)";
     return p->has[SCATTER] && is_alone ? " (0 early, 9 late)" : "";
 }
 
 tn_status write_panel(const figure *page, const chart *shown, tn_buffer *data, tn_buffer *commands)
 {
     panel p = {page, shown};
+    choose_curves(&p);
     find_ranges(&p);
     TN_TRY(tn_buffer_print(commands, "set title '%s%s'\n", shown->title, title_suffix(&p)));
     if (p.y.count == 0)
@@ -218,9 +277,9 @@ tn_status write_panel(const figure *page, const chart *shown, tn_buffer *data, t
                                          "plot [0:1] [0:1] -1 title ''\n");
     TN_TRY(write_axes(&p, commands));
     TN_TRY(tn_buffer_print(commands, "plot "));
-    for (size_t i = 0; i < CURVE_LIMIT; i++)
+    for (size_t i = 0; i < p.curve_count; i++)
         for (size_t run = 0; run < page->run_count; run++)
-            TN_TRY(write_curve(&p, shown->curves[i], run, data, commands));
+            TN_TRY(write_curve(&p, p.curves[i], run, data, commands));
     commands->size -= strlen(", ");
     return tn_buffer_print(commands, "\n");
 }
