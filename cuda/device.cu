@@ -139,6 +139,7 @@ const tn_backend tn_plugin_backend = {
     .attention = on_gpu<cuda_attention>,
     .attention_backward = on_gpu<cuda_attention_backward>,
     .classifier = on_gpu<cuda_classifier>,
+    .sample = on_gpu<cuda_sample>,
     .copy_rows = on_gpu<cuda_copy_rows>,
     .add = on_gpu<cuda_add>,
     .sum_squares = on_gpu<cuda_sum_squares>,

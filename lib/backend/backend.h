@@ -7,11 +7,12 @@
 #define BACKEND_BACKEND_H
 
 #include "backend/operations.h"
+#include "backend/sampling.h"
 
 #include <tensor/status.h>
 
-/* Raise this with any change to this file or operations.h: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 8
+/* Raise this with any change to this file or those above: a stale plug-in is then refused. */
+#define TN_BACKEND_VERSION 9
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
@@ -88,6 +89,7 @@ struct tn_backend {
     /* Forward alone if the gradients are NULL; otherwise forward and backward at once. */
     tn_status (*classifier)(tn_device *, const tn_classifier_args *,
                             const tn_classifier_gradients *);
+    tn_status (*sample)(tn_device *, const tn_sample_args *);
     tn_status (*copy_rows)(tn_device *, const tn_copy_rows_args *);
     /* to += from, on `count` activations. */
     tn_status (*add)(tn_device *, void *to, const void *from, size_t count);

@@ -188,9 +188,9 @@ static bool wait_for_prefill(tn_beam *beam)
 {
     bool waits = false;
     for (size_t i = 0; i < beam->options.width; i++)
-        waits |= beam->entries[i].is_live && !beam->slots[i].logits;
+        waits |= beam->entries[i].is_live && !beam->slots[i].next.logits;
     for (size_t i = 0; waits && i < beam->options.width; i++)
-        if (beam->slots[i].logits)
+        if (beam->slots[i].next.logits)
             beam->slots[i].cached--;
     return waits;
 }
@@ -205,7 +205,7 @@ tn_status tn_beam_step(tn_beam *beam, const tn_hypothesis **result)
     for (size_t i = 0; i < beam->options.width; i++)
         if (beam->entries[i].is_live)
             TN_TRY(tn_top_k_offer(&beam->candidates, i, beam->entries[i].hypothesis.total,
-                                  beam->slots[i].logits));
+                                  beam->slots[i].next.logits));
     TN_TRY(collect_results(beam));
     *result = should_continue(beam) ? NULL : &beam->best;
     return *result ? TN_OK : place_candidates(beam);

@@ -115,21 +115,6 @@ tn_status tn_constrain_request(tn_engine *engine, tn_request *request)
     return TN_OK;
 }
 
-size_t tn_find_allowed_tokens(tn_request **requests, size_t count)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        tn_request *request = requests[i];
-        bool draws = request->guide && !request->search;
-        tn_status status = draws ? tn_guide_find_allowed(request->guide) : TN_OK;
-        if (status == TN_OK)
-            requests[kept++] = request;
-        else
-            tn_request_fail(request, status);
-    }
-    return kept;
-}
-
 static tn_status add_result(tn_request *request, const tn_hypothesis *result)
 {
     TN_TRY(tn_request_add_hypothesis(request, result));

@@ -26,10 +26,6 @@ tn_status tn_set_schema(void *engine, const char *value) TN_CHECKED;
  * choices. A conversation must have its template by now. */
 tn_status tn_constrain_request(tn_engine *engine, tn_request *request) TN_CHECKED;
 
-/* Before a draw: finds the tokens that each request's guide allows. Those for which that fails are
- * finished and taken off the list. Returns how many are left. */
-size_t tn_find_allowed_tokens(tn_request **requests, size_t count);
-
 /* After its expansion. Once the search ends, its result is added as if it had been drawn. */
 tn_status tn_advance_choice_search(tn_request *request) TN_CHECKED;
 

@@ -2,7 +2,6 @@
 #include "generate/engine.h"
 
 #include "base/memory.h"
-#include "base/pool.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -141,9 +140,6 @@ tn_status tn_engine_create(tn_engine **engine)
 static void close_engine(tn_engine *engine)
 {
     tn_generator_free(TN_TAKE(engine->generator));
-    for (size_t i = 0; engine->samplers && i < engine->sampler_count; i++)
-        tn_sampler_free(engine->samplers[i]);
-    free(TN_TAKE(engine->samplers));
     tn_encoder_free(TN_TAKE(engine->encoder));
     tn_chat_template_free(TN_TAKE(engine->template));
 }
@@ -176,8 +172,7 @@ tn_status tn_engine_open(tn_engine *engine, tn_lm *lm)
     size_t width = tn_slots_needed(&engine->options);
     size_t parallel = tn_max(1, tn_min(engine->parallel, most_slots(lm) / width));
     TN_TRY(tn_generator_create(lm->model, parallel * width, lm->context, &engine->generator));
-    engine->sampler_count = (size_t)tn_pool_threads(lm->model->device->pool);
-    TN_TRY(TN_ALLOC(engine->samplers, engine->sampler_count));
+    engine->generator->sampler->args.tokens = tn_vocab_size(lm->vocab);
     TN_TRY(tn_encoder_create(lm->vocab, TN_SPECIALS_ARE_TEXT, &engine->encoder));
     if (engine->skip_unknown)
         tn_encoder_skip_unknown(engine->encoder);

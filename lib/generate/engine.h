@@ -60,7 +60,6 @@ struct tn_request {
     bool is_decoding; /* its prefill is done */
     bool is_paused, has_pending;
     uint32_t pending; /* the latest token, until the slot is given it */
-    double pending_logprob;
     size_t generated;
 
     /* The output. The last three hold only what has not been read. */
@@ -89,8 +88,6 @@ struct tn_engine {
 
     const tn_lm *lm;
     tn_encoder *encoder;
-    tn_sampler **samplers; /* one for each thread of the pool, made when it first draws */
-    size_t sampler_count;
     tn_generator *generator;
     bool is_slot_taken[TN_BEAM_LIMIT];
 

@@ -23,7 +23,7 @@ tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context
     TN_TRY(tn_kv_cache_create(model, rows, model->device->cache_type, &generator->cache));
     tn_runner_options options = {tn_max(batch_rows, slot_count), slot_count, generator->cache};
     TN_TRY(tn_runner_create(model, &options, &generator->runner));
-    TN_TRY(TN_ALLOC(generator->logits, tn_size_product(slot_count, model->config.vocabulary)));
+    TN_TRY(tn_sampler_create(generator->runner, &generator->sampler));
     TN_TRY(TN_ALLOC(generator->tokens, rows));
     TN_TRY(TN_ALLOC(generator->slots, slot_count));
     for (size_t i = 0; i < slot_count; i++)
@@ -38,11 +38,11 @@ void tn_generator_free(tn_generator *generator)
 {
     if (!generator)
         return;
+    tn_sampler_free(generator->sampler);
     tn_runner_free(generator->runner);
     tn_kv_cache_free(generator->cache);
     free(generator->slots);
     free(generator->tokens);
-    free(generator->logits);
     free(generator);
 }
 
@@ -204,14 +204,12 @@ static tn_status encode_sources(tn_generator *generator)
     return sources->rows > 0 ? tn_run_encoder(runner) : TN_OK;
 }
 
-/* Runs the batch, whose logits go to *next. */
-static tn_status run_batch(tn_generator *generator, float **next)
+static tn_status run_batch(tn_generator *generator)
 {
     tn_runner *runner = generator->runner;
     if (runner->batch->rows == 0)
         return TN_OK;
-    TN_TRY(tn_run_logits(runner, *next));
-    *next += runner->batch->picked_count * runner->model->config.vocabulary;
+    TN_TRY(tn_sampler_run(generator->sampler));
     tn_batch_clear(runner->batch);
     for (tn_slot *slot = generator->slots; slot < generator->slots + generator->slot_count;
          slot++) {
@@ -252,12 +250,12 @@ static size_t find_donor(const tn_generator *generator, const tn_slot *slot, boo
 
 /* Prefix caching. What a slot has in common with those in the batch is worth running that early
  * for, unless it is so little that reading the weights again would cost more. */
-static tn_status take_prefix(tn_generator *generator, tn_slot *slot, float **next)
+static tn_status take_prefix(tn_generator *generator, tn_slot *slot)
 {
     const tn_slot *donor = NULL, *queued_donor;
     size_t count = find_donor(generator, slot, false, &donor);
     if (find_donor(generator, slot, true, &queued_donor) >= count + WORTH_A_BATCH) {
-        TN_TRY(run_batch(generator, next));
+        TN_TRY(run_batch(generator));
         donor = NULL;
         count = find_donor(generator, slot, false, &donor);
     }
@@ -266,16 +264,16 @@ static tn_status take_prefix(tn_generator *generator, tn_slot *slot, float **nex
     return TN_OK;
 }
 
-static tn_status queue_slot(tn_generator *generator, tn_slot *slot, size_t chunk, float **next)
+static tn_status queue_slot(tn_generator *generator, tn_slot *slot, size_t chunk)
 {
     tn_batch *batch = generator->runner->batch;
     if (seeks_prefix(slot))
-        TN_TRY(take_prefix(generator, slot, next));
+        TN_TRY(take_prefix(generator, slot));
     slot->computed = tn_min(slot->count - slot->cached, chunk ? chunk : SIZE_MAX);
     for (size_t at = slot->cached, end = at + slot->computed; at < end; at += slot->queued) {
         size_t count = tn_min(end - at, batch->row_capacity);
         if (!tn_batch_has_room(batch, count))
-            TN_TRY(run_batch(generator, next));
+            TN_TRY(run_batch(generator));
         tn_example example = {
             .tokens = slot->tokens + at,
             .count = count,
@@ -286,8 +284,7 @@ static tn_status queue_slot(tn_generator *generator, tn_slot *slot, size_t chunk
             .source_count = slot->source_count,
         };
         if (example.wants_logits)
-            slot->logits =
-                *next + batch->picked_count * generator->runner->model->config.vocabulary;
+            tn_sampler_add(generator->sampler, slot->draw, slot->tokens, slot->count, &slot->next);
         slot->queued = count;
         slot->mapped = at + count;
         slot->last_run = generator->runs;
@@ -301,7 +298,7 @@ tn_status tn_generator_run(tn_generator *generator, size_t chunk)
     tn_slot *end = generator->slots + generator->slot_count;
     generator->runs++;
     for (tn_slot *slot = generator->slots; slot < end; slot++) {
-        slot->logits = NULL;
+        slot->next = (tn_prediction){0};
         slot->computed = slot->queued = 0;
         tn_generator_trim(generator, slot);
         if (seeks_prefix(slot))
@@ -311,9 +308,9 @@ tn_status tn_generator_run(tn_generator *generator, size_t chunk)
     if (generator->runner->batch->sources)
         TN_TRY(encode_sources(generator));
     tn_batch_clear(generator->runner->batch);
-    float *logits = generator->logits;
+    tn_sampler_begin(generator->sampler);
     for (tn_slot *slot = generator->slots; slot < end; slot++)
         if (!slot->is_preempted)
-            TN_TRY(queue_slot(generator, slot, chunk, &logits));
-    return run_batch(generator, &logits);
+            TN_TRY(queue_slot(generator, slot, chunk));
+    return run_batch(generator);
 }

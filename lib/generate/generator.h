@@ -1,22 +1,27 @@
 /* Sequences that grow one token at a time, each in its own slot of a KV cache.
  *
- * Append to any of the slots, run, and read each one's logits. A run computes only the tokens that
- * are not yet cached, prefill and decode alike, for all slots in one ragged batch. A slot
- * first takes the longest prefix of its tokens that any other has, by sharing that one's pages. */
+ * Append to any of the slots, run, and read each one's logits or drawn token. A run computes only
+ * the tokens that are not yet cached, prefill and decode alike, for all slots in one ragged batch.
+ * A slot first takes the longest prefix of its tokens that any other has, by sharing that one's
+ * pages. */
 #ifndef GENERATE_GENERATOR_H
 #define GENERATE_GENERATOR_H
 
 #include "base/size.h"
-#include "model/runner.h"
+#include "generate/sampler.h"
 
 typedef struct tn_slot {
     uint32_t *tokens; /* [count], what the model sees now */
     size_t count;
-    size_t cached;       /* how many of them the cache holds */
-    size_t pinned;       /* leading tokens kept when the context slides; the caller sets it */
-    const float *logits; /* [config.vocabulary], if the latest run reached its last token */
-    bool shares;         /* it gives and takes prefixes; the caller sets it */
-    bool is_preempted;   /* runs pass over it; the caller sets it */
+    size_t cached;     /* how many of them the cache holds */
+    size_t pinned;     /* leading tokens kept when the context slides; the caller sets it */
+    bool shares;       /* it gives and takes prefixes; the caller sets it */
+    bool is_preempted; /* runs pass over it; the caller sets it */
+
+    /* A run that reaches the last token draws the next, if the caller has set a draw that is
+     * wanted, and otherwise gives the logits. */
+    tn_draw draw;
+    tn_prediction next;
 
     size_t computed;   /* how many tokens the latest run computed for it */
     uint64_t last_run; /* the number of the latest run that computed any */
@@ -39,7 +44,7 @@ typedef struct tn_generator {
     size_t cache_limit; /* the bytes that the device can spare for it; see budget.h */
     tn_runner *runner;
     uint32_t *tokens; /* [slot_count, stride] */
-    float *logits;    /* [slot_count, config.vocabulary] */
+    tn_sampler *sampler;
 } tn_generator;
 
 /* The context is no more than the model's. The model must outlive the generator. */

@@ -1,48 +1,48 @@
-/* Temperature, top-k, top-p (nucleus) and min-p sampling, with a repetition penalty. Candidates
- * stay in id order and are never sorted, so a rounding change in the logits changes a draw only as
- * often as it moves probability. */
+/* Uploading a batch's draws, and downloading their results. */
 #include "generate/sampler.h"
 
 #include "base/memory.h"
-#include "base/random.h"
 
-#include <float.h>
-#include <math.h>
-#include <stdbool.h>
-#include <string.h>
-
-/* Tokens e^30 times less likely than the best are left out: a million of them hold 1e-7. */
-static const float NEGLIGIBLE = -30;
-
-enum {
-    DIGIT_BITS = 10,
-    DIGITS = 3, /* a float from 0 to 1 has 30 bits that vary */
-};
-
-typedef struct candidate {
-    float weight; /* its probability, relative to the likeliest's */
-    uint32_t id;
-} candidate;
-
-struct tn_sampler {
-    size_t tokens;
-    float *adjusted;       /* [tokens], logits after the penalty and the mask */
-    candidate *candidates; /* [tokens] */
-    size_t count;          /* of candidates */
-};
-
-uint64_t tn_sampling_key(uint64_t seed, uint64_t index)
+static size_t capacity(const tn_sampler *sampler)
 {
-    return tn_random(tn_random(seed, TN_RANDOM_SAMPLING), index);
+    return sampler->runner->batch->sequence_capacity;
 }
 
-tn_status tn_sampler_create(size_t tokens, tn_sampler **result)
+static size_t mask_bytes(const tn_sampler *sampler)
 {
+    return tn_divide_up(sampler->args.tokens, 64) * sizeof(uint64_t);
+}
+
+/* The size of the draws with so many masks after them. */
+static size_t block_bytes(const tn_sampler *sampler, size_t masks)
+{
+    return capacity(sampler) * sizeof(tn_draw) + masks * mask_bytes(sampler);
+}
+
+tn_status tn_sampler_create(tn_runner *runner, tn_sampler **result)
+{
+    tn_device *device = runner->model->device;
+    size_t vocabulary = runner->model->config.vocabulary;
     TN_OWNED(tn_sampler) *sampler = NULL;
     TN_TRY(TN_ALLOC(sampler, 1));
-    sampler->tokens = tokens;
-    TN_TRY(TN_ALLOC(sampler->adjusted, tokens));
-    TN_TRY(TN_ALLOC(sampler->candidates, tokens));
+    *sampler = (tn_sampler){runner,
+                            {.vocabulary = vocabulary, .stride = vocabulary, .tokens = vocabulary}};
+    size_t rows = capacity(sampler), logits = tn_size_product(rows, sampler->args.stride);
+    size_t bytes = block_bytes(sampler, 2 * rows);
+    TN_TRY(TN_ALLOC(sampler->draws, tn_divide_up(bytes, sizeof(tn_draw))));
+    TN_TRY(tn_grow(&sampler->predictions, &(size_t){0}, rows, sizeof(tn_prediction *)));
+    TN_TRY(TN_ALLOC(sampler->ids, rows));
+    TN_TRY(TN_ALLOC(sampler->logprobs, rows));
+    TN_TRY(TN_ALLOC(sampler->logits, logits));
+
+    /* The large ones are not zeroed, so that on the CPU only the rows in use are resident. */
+    void *memory;
+    TN_TRY(device->backend->allocate(device, tn_size_product(logits, sizeof(float)), &memory));
+    sampler->args.logits = sampler->device_logits = memory;
+    TN_TRY(device->backend->allocate(device, bytes, &memory));
+    sampler->args.draws = sampler->device_draws = memory;
+    TN_TRY(TN_DEVICE_ALLOC(device, sampler->args.ids, rows));
+    TN_TRY(TN_DEVICE_ALLOC(device, sampler->args.logprobs, rows));
     *result = TN_TAKE(sampler);
     return TN_OK;
 }
@@ -51,165 +51,97 @@ void tn_sampler_free(tn_sampler *sampler)
 {
     if (!sampler)
         return;
-    free(sampler->adjusted);
-    free(sampler->candidates);
+    tn_device *device = sampler->runner->model->device;
+    device->backend->release(device, sampler->device_logits);
+    device->backend->release(device, sampler->device_draws);
+    device->backend->release(device, sampler->args.ids);
+    device->backend->release(device, sampler->args.logprobs);
+    free(sampler->draws);
+    free(sampler->predictions);
+    free(sampler->ids);
+    free(sampler->logprobs);
+    free(sampler->logits);
     free(sampler);
 }
 
-/* A token is penalized once, however often it has appeared. */
-static const float *penalize(tn_sampler *sampler, const tn_draw *draw)
+void tn_sampler_begin(tn_sampler *sampler)
 {
-    float penalty = (float)draw->sampling->repeat_penalty;
-    if (penalty == 1)
-        return draw->logits;
-    memcpy(sampler->adjusted, draw->logits, sampler->tokens * sizeof *draw->logits);
-    for (size_t i = 0; i < draw->history_count; i++) {
-        uint32_t id = draw->history[i];
-        float logit = draw->logits[id];
-        sampler->adjusted[id] = logit > 0 ? logit / penalty : logit * penalty;
+    sampler->count = sampler->mask_count = sampler->logit_rows = 0;
+}
+
+/* Returns room for a mask, and puts in *on_device where it will be uploaded to. */
+static uint64_t *add_mask(tn_sampler *sampler, const uint64_t **on_device)
+{
+    size_t offset = block_bytes(sampler, sampler->mask_count++);
+    *on_device = (const uint64_t *)((const char *)sampler->device_draws + offset);
+    return (uint64_t *)((char *)sampler->draws + offset);
+}
+
+void tn_sampler_add(tn_sampler *sampler, tn_draw draw, const uint32_t *history, size_t count,
+                    tn_prediction *prediction)
+{
+    const uint64_t *allowed = draw.allowed;
+    if (allowed)
+        memcpy(add_mask(sampler, &draw.allowed), allowed, mask_bytes(sampler));
+    if (draw.is_wanted && draw.sampling.repeat_penalty != 1) {
+        uint64_t *seen = memset(add_mask(sampler, &draw.seen), 0, mask_bytes(sampler));
+        for (size_t i = 0; i < count; i++)
+            seen[history[i] / 64] |= UINT64_C(1) << history[i] % 64;
     }
-    return sampler->adjusted;
+    sampler->draws[sampler->count] = draw;
+    sampler->predictions[sampler->count++] = prediction;
 }
 
-/* A token that is not allowed gets a logit so low that no temperature gives it any weight. */
-static const float *mask(tn_sampler *sampler, const float *logits, const uint64_t *allowed)
+static tn_status download(const tn_sampler *sampler, void *to, const void *from, size_t bytes)
 {
-    if (!allowed)
-        return logits;
-    float *masked = sampler->adjusted;
-    for (size_t id = 0; id < sampler->tokens; id++)
-        masked[id] = allowed[id / 64] >> id % 64 & 1 ? logits[id] : -FLT_MAX;
-    return masked;
+    tn_device *device = sampler->runner->model->device;
+    return device->backend->download(device, to, from, bytes);
 }
 
-/* NaN if any of them is not finite. */
-static float largest(const float *logits, size_t count)
+static tn_status download_draws(tn_sampler *sampler)
 {
-    float most = -FLT_MAX, zero_if_finite = 0;
-#ifndef __clang__ /* which cannot vectorize a maximum, and warns of that */
-#pragma omp simd reduction(max : most) reduction(+ : zero_if_finite)
-#endif
+    size_t count = sampler->count;
+    bool has_ids = false, has_logprobs = false;
     for (size_t i = 0; i < count; i++) {
-        most = logits[i] > most ? logits[i] : most;
-        zero_if_finite += logits[i] * 0;
+        has_ids |= sampler->draws[i].is_wanted;
+        has_logprobs |= sampler->draws[i].wants_logprob;
     }
-    return most + zero_if_finite;
-}
-
-/* weight = exp((logit - most) / temperature) */
-static void weigh(tn_sampler *sampler, const float *logits, float most, double temperature)
-{
-    float sharpness = (float)fmin(1 / temperature, FLT_MAX);
-    candidate *candidates = sampler->candidates;
-    size_t tokens = sampler->tokens, count = 0;
-    for (size_t id = 0; id < tokens; id++) {
-        float exponent = (logits[id] - most) * sharpness;
-        if (exponent > NEGLIGIBLE)
-            candidates[count++] = (candidate){expf(exponent), (uint32_t)id};
-    }
-    sampler->count = count;
-}
-
-static double total_weight(const tn_sampler *sampler)
-{
-    double total = 0;
-    for (size_t i = 0; i < sampler->count; i++)
-        total += sampler->candidates[i].weight;
-    return total;
-}
-
-/* Positive floats are in the order of their bits. */
-static uint32_t bits_of(float weight)
-{
-    uint32_t bits;
-    memcpy(&bits, &weight, sizeof bits);
-    return bits;
-}
-
-/* Keeps the fewest of the likeliest candidates that make up `amount`: by weight for top-p, or by
- * number for top-k.
- *
- * Radix select finds the smallest weight kept, a digit at a time: count the candidates that share
- * the digits found so far by their next one, and go down the histogram until the amount is met. */
-static void keep_likeliest(tn_sampler *sampler, double amount, bool by_weight)
-{
-    candidate *candidates = sampler->candidates;
-    uint32_t least = 0;
-    for (int shift = (DIGITS - 1) * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        double histogram[1 << DIGIT_BITS] = {0};
-        least <<= DIGIT_BITS;
-        for (size_t i = 0; i < sampler->count; i++) {
-            uint32_t digit = (bits_of(candidates[i].weight) >> shift) - least;
-            if (digit < TN_COUNT(histogram))
-                histogram[digit] += by_weight ? candidates[i].weight : 1;
-        }
-        uint32_t digit = TN_COUNT(histogram) - 1;
-        for (; digit > 0 && histogram[digit] < amount; digit--)
-            amount -= histogram[digit];
-        least += digit;
-    }
-
-    /* Ties at that weight are kept in id order until the amount is met. */
-    size_t kept = 0;
-    for (size_t i = 0; i < sampler->count; i++) {
-        uint32_t bits = bits_of(candidates[i].weight);
-        if (bits > least || (bits == least && amount > 0))
-            candidates[kept++] = candidates[i];
-        if (bits == least)
-            amount -= by_weight ? candidates[i].weight : 1;
-    }
-    sampler->count = kept;
-}
-
-static void keep_at_least(tn_sampler *sampler, double weight)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < sampler->count; i++)
-        if (sampler->candidates[i].weight >= weight)
-            sampler->candidates[kept++] = sampler->candidates[i];
-    sampler->count = kept;
-}
-
-static uint32_t pick(const tn_sampler *sampler, double uniform)
-{
-    double left = uniform * total_weight(sampler);
-    size_t i = 0;
-    for (; i + 1 < sampler->count && left >= sampler->candidates[i].weight; i++)
-        left -= sampler->candidates[i].weight;
-    return sampler->candidates[i].id;
-}
-
-tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id)
-{
-    const tn_sampling *settings = draw->sampling;
-    const float *logits = mask(sampler, penalize(sampler, draw), draw->allowed);
-    float most = largest(logits, sampler->tokens);
-    if (isnan(most))
-        return tn_fail(TN_ERROR_DATA,
-                       "the model's output is not finite; its weights are damaged or diverged");
-    if (settings->temperature == 0) {
-        for (*id = 0; logits[*id] != most;)
-            ++*id;
-        return TN_OK;
-    }
-
-    /* The likeliest has a weight of 1, and is always kept. */
-    weigh(sampler, logits, most, settings->temperature);
-    if (settings->top_k > 0 && settings->top_k < sampler->count)
-        keep_likeliest(sampler, (double)settings->top_k, false);
-    if (settings->top_p < 1)
-        keep_likeliest(sampler, fmax(1, settings->top_p * total_weight(sampler)), true);
-    if (settings->min_p > 0)
-        keep_at_least(sampler, settings->min_p);
-    *id = pick(sampler, draw->uniform);
+    if (has_ids)
+        TN_TRY(download(sampler, sampler->ids, sampler->args.ids, count * sizeof *sampler->ids));
+    if (has_logprobs)
+        TN_TRY(download(sampler, sampler->logprobs, sampler->args.logprobs,
+                        count * sizeof *sampler->logprobs));
+    for (size_t i = 0; i < count; i++)
+        *sampler->predictions[i] = (tn_prediction){true, has_ids ? sampler->ids[i] : TN_NO_DRAW,
+                                                   has_logprobs ? sampler->logprobs[i] : 0};
     return TN_OK;
 }
 
-double tn_log_sum_exp(const float *logits, size_t count)
+/* Neighbouring rows that want no draw, such as a search's beams, come in one copy. */
+static tn_status download_logits(tn_sampler *sampler)
 {
-    float most = largest(logits, count);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += expf(logits[i] - most);
-    return most + log(sum);
+    size_t stride = sampler->args.stride;
+    for (size_t first = 0, end; first < sampler->count; first = end + 1) {
+        float *to = sampler->logits + sampler->logit_rows * stride;
+        for (end = first; end < sampler->count && !sampler->draws[end].is_wanted; end++)
+            sampler->predictions[end]->logits = sampler->logits + sampler->logit_rows++ * stride;
+        if (end > first)
+            TN_TRY(download(sampler, to, sampler->device_logits + first * stride,
+                            (end - first) * stride * sizeof *to));
+    }
+    return TN_OK;
+}
+
+tn_status tn_sampler_run(tn_sampler *sampler)
+{
+    tn_device *device = sampler->runner->model->device;
+    memset(sampler->draws + sampler->count, 0,
+           (capacity(sampler) - sampler->count) * sizeof(tn_draw));
+    TN_TRY(device->backend->upload(device, sampler->device_draws, sampler->draws,
+                                   block_bytes(sampler, sampler->mask_count)));
+    TN_TRY(tn_run_sampling(sampler->runner, sampler->device_logits, sampler->args));
+    TN_TRY(download_draws(sampler));
+    TN_TRY(download_logits(sampler));
+    sampler->count = sampler->mask_count = 0;
+    return TN_OK;
 }

@@ -1,47 +1,52 @@
-/* Choosing the next token from a model's logits, in time linear in the vocabulary. */
+/* The host's side of sampling: it gathers a batch's draws, has the device make them, and downloads
+ * what each row asked for. */
 #ifndef GENERATE_SAMPLER_H
 #define GENERATE_SAMPLER_H
 
-#include "base/error.h"
-
-#include <stdint.h>
-
-/* Applied in this order, each to what the one before it left. */
-typedef struct tn_sampling {
-    double repeat_penalty; /* on tokens of the history: divides a positive logit, multiplies a
-                              negative one. 1 does nothing. */
-    double temperature;    /* divides the logits; 0 takes the likeliest token */
-    size_t top_k;          /* keeps this many of the likeliest; 0 keeps all */
-    double top_p;          /* nucleus: keeps the fewest that hold this probability; 1 keeps all */
-    double min_p;          /* keeps those at least this likely, relative to the likeliest */
-} tn_sampling;
+#include "model/runner.h"
 
 #define TN_DEFAULT_TEMPERATURE 0.8
 
-typedef struct tn_draw {
-    const tn_sampling *sampling;
-    const float *logits;
-    const uint32_t *history;
-    size_t history_count;
-    double uniform;          /* a random number in [0, 1) */
-    const uint64_t *allowed; /* a bit for each token, at least one of them set; or NULL for all */
-} tn_draw;
+/* What the model says comes after a sequence. */
+typedef struct tn_prediction {
+    bool is_made;
+    int32_t id; /* as tn_sample_args has these two */
+    double logprob;
+    const float *logits; /* [config.vocabulary], only if no draw was wanted */
+} tn_prediction;
 
-/* The key to the random numbers of request number `index`, whose token i takes the i-th of them. */
-uint64_t tn_sampling_key(uint64_t seed, uint64_t index);
+/* Each array has a row for each sequence that the runner's batch can hold. */
+typedef struct tn_sampler {
+    tn_runner *runner;
+    tn_sample_args args; /* its `tokens` may be lowered before the first run */
+    float *device_logits;
+    tn_draw *device_draws;
 
-/* Working memory, which draws with any settings can share. */
-typedef struct tn_sampler tn_sampler;
+    /* The batch that is being put together. */
+    tn_draw *draws; /* followed by their masks, as on the device */
+    tn_prediction **predictions;
+    size_t count, mask_count;
 
-/* Only ids below `tokens` are chosen, however many logits a padded model gives. */
-tn_status tn_sampler_create(size_t tokens, tn_sampler **sampler) TN_CHECKED;
+    int32_t *ids;
+    double *logprobs;
+    float *logits; /* the rows that were downloaded since tn_sampler_begin */
+    size_t logit_rows;
+} tn_sampler;
+
+/* The runner must outlive it. */
+tn_status tn_sampler_create(tn_runner *runner, tn_sampler **sampler) TN_CHECKED;
 void tn_sampler_free(tn_sampler *sampler);
 TN_OWNABLE(tn_sampler);
 
-/* Of equally likely tokens, the lower id counts as the likelier. Fails if a logit is not finite. */
-tn_status tn_sample(tn_sampler *sampler, const tn_draw *draw, uint32_t *id) TN_CHECKED;
+/* Reuses the memory of earlier predictions' logits. */
+void tn_sampler_begin(tn_sampler *sampler);
 
-/* log(sum_i exp(logits[i])). A logit less this is its token's log-probability. */
-double tn_log_sum_exp(const float *logits, size_t count);
+/* For the batch's next picked row. `draw.allowed` is in the host's memory, and `draw.seen` is made
+ * from the history. */
+void tn_sampler_add(tn_sampler *sampler, tn_draw draw, const uint32_t *history, size_t count,
+                    tn_prediction *prediction);
+
+/* Runs the batch, and fills in the predictions. */
+tn_status tn_sampler_run(tn_sampler *sampler) TN_CHECKED;
 
 #endif

@@ -24,6 +24,7 @@ void tn_engine_remove(tn_request *request)
         for (size_t i = 0; i < tn_slots_needed(&request->options); i++)
             tn_slot_truncate(&request->slot[i], i == 0 && request->options.prefix_cache ? kept : 0);
         request->slot->is_preempted = false;
+        request->slot->draw = (tn_draw){0};
         mark_slots(request, false);
     }
     tn_beam_free(TN_TAKE(request->beam));
@@ -127,6 +128,30 @@ static void schedule(tn_engine *engine)
     }
 }
 
+/* Asks the run for the request's next token. Searches rank the logits themselves. */
+static tn_status ask_for_draw(tn_request *request)
+{
+    const tn_request_options *options = &request->options;
+    if (request->beam || request->search || request->has_pending || request->slot->is_preempted)
+        return TN_OK;
+    if (request->guide)
+        TN_TRY(tn_guide_find_allowed(request->guide));
+    uint64_t key = tn_random(tn_random(options->seed, TN_RANDOM_SAMPLING), options->index);
+    request->slot->draw = (tn_draw){options->sampling, tn_random_uniform(key, request->generated),
+                                    .allowed = request->guide ? request->guide->allowed : NULL,
+                                    .is_wanted = true, .wants_logprob = options->logprobs};
+    return TN_OK;
+}
+
+static void ask_for_draws(tn_engine *engine)
+{
+    tn_request *request = TAILQ_FIRST(&engine->queue), *next;
+    for (; request && request->slot; request = next) {
+        next = TAILQ_NEXT(request, link);
+        check(request, ask_for_draw(request));
+    }
+}
+
 /* The tokens of prompts that the latest run computed. For an encoder-decoder, that is sources. */
 static size_t count_prefill(const tn_engine *engine)
 {
@@ -138,35 +163,13 @@ static size_t count_prefill(const tn_engine *engine)
     return count;
 }
 
-/* Runs on any thread, beside other requests' draws, so it changes nothing but its own request. */
-static tn_status draw_token(tn_request *request, tn_sampler **sampler)
+/* Runs on any thread, beside other requests' searches, so it changes nothing but its own request.
+ */
+static void expand_choices(void *requests, size_t index, int thread)
 {
-    const tn_request_options *options = &request->options;
-    const tn_lm *lm = request->engine->lm;
-    const tn_slot *slot = request->slot;
-    if (!*sampler)
-        TN_TRY(tn_sampler_create(tn_vocab_size(lm->vocab), sampler));
-    uint64_t key = tn_sampling_key(options->seed, options->index);
-    tn_draw draw = {&options->sampling,
-                    slot->logits,
-                    slot->tokens,
-                    slot->count,
-                    tn_random_uniform(key, request->generated),
-                    request->guide ? request->guide->allowed : NULL};
-    TN_TRY(tn_sample(*sampler, &draw, &request->pending));
-    request->pending_logprob = slot->logits[request->pending];
-    if (options->logprobs)
-        request->pending_logprob -= tn_log_sum_exp(slot->logits, lm->config.vocabulary);
-    return TN_OK;
-}
-
-static void draw_task(void *requests, size_t index, int thread)
-{
+    (void)thread;
     tn_request *request = ((tn_request **)requests)[index];
-    if (request->beam)
-        return;
-    request->status = request->search ? tn_choice_search_expand(request->search)
-                                      : draw_token(request, &request->engine->samplers[thread]);
+    request->status = tn_choice_search_expand(request->search);
     if (request->status != TN_OK)
         snprintf(request->error, sizeof request->error, "%s", tn_error_message());
 }
@@ -177,8 +180,13 @@ static tn_status add_drawn_token(tn_request *request)
         return tn_fail(request->status, "%s", request->error);
     if (request->search)
         return tn_advance_choice_search(request);
+    const tn_prediction *drawn = &request->slot->next;
+    if (drawn->id == TN_NO_DRAW)
+        return tn_fail(TN_ERROR_DATA,
+                       "the model's output is not finite; its weights are damaged or diverged");
+    request->pending = (uint32_t)drawn->id;
     request->has_pending = true;
-    return tn_request_add(request, request->pending, request->pending_logprob);
+    return tn_request_add(request, request->pending, drawn->logprob);
 }
 
 static tn_status search(tn_request *request)
@@ -195,25 +203,29 @@ static tn_status search(tn_request *request)
     return TN_OK;
 }
 
-static bool has_logits(const tn_request *request)
+static bool has_prediction(const tn_request *request)
 {
     for (size_t i = 0; i < tn_slots_needed(&request->options); i++)
-        if (request->slot[i].logits)
+        if (request->slot[i].next.is_made)
             return true;
     return false;
 }
 
-/* Gives a token to each request that has logits, and returns their number. The draws are parallel;
- * whatever changes the engine comes after them, in the queue's order. */
+/* Advances each request that the run predicted for, and returns their number. Choices are expanded
+ * in parallel; whatever changes the engine comes after that, in the queue's order. */
 static size_t choose_tokens(tn_engine *engine)
 {
-    tn_request *ready[TN_BEAM_LIMIT], *request = TAILQ_FIRST(&engine->queue);
-    size_t count = 0;
-    for (; request && request->slot; request = TAILQ_NEXT(request, link))
-        if (has_logits(request))
-            ready[count++] = request;
-    count = tn_find_allowed_tokens(ready, count);
-    tn_pool_run(engine->lm->model->device->pool, draw_task, ready, count);
+    tn_request *ready[TN_BEAM_LIMIT], *choosing[TN_BEAM_LIMIT];
+    size_t count = 0, choosing_count = 0;
+    tn_request *request = TAILQ_FIRST(&engine->queue);
+    for (; request && request->slot; request = TAILQ_NEXT(request, link)) {
+        if (!has_prediction(request))
+            continue;
+        ready[count++] = request;
+        if (request->search)
+            choosing[choosing_count++] = request;
+    }
+    tn_pool_run(engine->lm->model->device->pool, expand_choices, choosing, choosing_count);
     for (size_t i = 0; i < count; i++) {
         ready[i]->is_decoding = true;
         check(ready[i], ready[i]->beam ? search(ready[i]) : add_drawn_token(ready[i]));
@@ -235,6 +247,7 @@ tn_status tn_engine_step(tn_engine *engine)
     TN_TRY(tn_expect_open(engine));
     double started = tn_seconds();
     schedule(engine);
+    ask_for_draws(engine);
     tn_status status = tn_generator_run(engine->generator, engine->prefill_chunk);
     if (status != TN_OK) {
         fail_running(engine, status);

@@ -162,6 +162,22 @@ tn_status tn_batch_add(tn_batch *batch, const tn_example *example)
     return TN_OK;
 }
 
+tn_status tn_batch_pad_decoding(tn_batch *batch, size_t count, size_t cache_row)
+{
+    const uint32_t token = 0;
+    tn_example filler = {.tokens = &token,
+                         .count = 1,
+                         .wants_logits = true,
+                         .cache_start = cache_row,
+                         .source = &token,
+                         .source_count = 1};
+    for (size_t i = batch->sequence_count; i < count; i++) {
+        TN_TRY(tn_batch_add(batch, &filler));
+        batch->host.sequences[i].key_count = batch->host.cross_sequences[i].key_count = 0;
+    }
+    return TN_OK;
+}
+
 /* Puts the row numbers in order of their keys: a radix sort, which keeps equal keys in order. */
 static void sort_rows(int32_t *order, int32_t *space, const int32_t *keys, size_t rows)
 {

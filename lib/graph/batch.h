@@ -67,6 +67,10 @@ void tn_batch_clear(tn_batch *batch);
 bool tn_batch_has_room(const tn_batch *batch, size_t count);
 tn_status tn_batch_add(tn_batch *batch, const tn_example *example) TN_CHECKED;
 
+/* Fills a decode batch up to `count` sequences, with ones whose token attends to nothing and is
+ * stored in `cache_row`. */
+tn_status tn_batch_pad_decoding(tn_batch *batch, size_t count, size_t cache_row) TN_CHECKED;
+
 /* Adds what only the backward pass reads. */
 void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss_scale);
 

@@ -291,8 +291,9 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         .outputs = epilogue.gated ? columns / 2 : columns,
     };
     memcpy(args->weight, layer.weight->value.blocks, sizeof args->weight);
-    args->y = tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
-                               epilogue.float_output ? TN_F32 : x->dtype);
+    args->y = epilogue.logits ? epilogue.logits
+                              : tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
+                                                 epilogue.float_output ? TN_F32 : x->dtype);
     set_backward(tape, node, linear_backward);
     size_t saved_columns =
         (node->backward && tn_linear_needs_z(args) ? columns : 0) + tn_lora_width(&args->lora);

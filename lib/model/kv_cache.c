@@ -35,7 +35,7 @@ static tn_status add_pool(tn_kv_cache *cache, const tn_model *model, bool has_wi
             cache->pool_count++;
             TN_TRY(TN_ALLOC(pool->layers, cache->layer_count));
             TN_TRY(TN_ALLOC(pool->table, pages_for(cache->rows)));
-            TN_TRY(TN_DEVICE_ALLOC(cache->device, pool->device_table, pages_for(cache->rows)));
+            TN_TRY(TN_DEVICE_ALLOC(cache->device, pool->device_table, pages_for(cache->rows) + 1));
         }
         pool->window = tn_max(pool->window, window);
         pool->layers[pool->layer_count++] = &cache->layers[i];
@@ -80,6 +80,12 @@ void tn_kv_cache_free(tn_kv_cache *cache)
     }
     free(cache->layers);
     free(cache);
+}
+
+/* The device's tables have one more entry, which stays at page 0. */
+size_t tn_kv_cache_filler_row(const tn_kv_cache *cache)
+{
+    return tn_round_up(cache->rows, TN_PAGE_ROWS);
 }
 
 size_t tn_kv_cache_bytes(const tn_kv_cache *cache)

@@ -12,7 +12,7 @@
 #include "graph/tape.h"
 #include "model/model.h"
 
-/* The layers that have one page table. Page 0 is never used: it stands for none. */
+/* The layers that have one page table. Page 0 is never read: it stands for none. */
 typedef struct tn_page_pool {
     tn_tensor **layers;
     size_t layer_count;
@@ -37,6 +37,9 @@ tn_status tn_kv_cache_create(const tn_model *model, size_t rows, tn_dtype dtype,
                              tn_kv_cache **cache) TN_CHECKED;
 void tn_kv_cache_free(tn_kv_cache *cache);
 TN_OWNABLE(tn_kv_cache);
+
+/* A row that may be written after any tn_kv_cache_prepare, and that no sequence reads. */
+size_t tn_kv_cache_filler_row(const tn_kv_cache *cache);
 
 /* The memory of the pages in use, and about what so many more tokens of one sequence would add. */
 size_t tn_kv_cache_bytes(const tn_kv_cache *cache);

@@ -174,15 +174,20 @@ static tn_status check_sources(const tn_runner *runner)
     return TN_OK;
 }
 
-static tn_status check_and_upload(const tn_runner *runner)
+static tn_status check_and_prepare(const tn_runner *runner)
 {
     TN_TRY(check_rows(runner, runner->batch));
     if (runner->batch->sources)
         TN_TRY(check_sources(runner));
     TN_TRY(
         tn_model_reach(runner->model, tn_max(runner->batch->max_keys, runner->batch->max_source)));
-    if (runner->options.cache)
-        TN_TRY(tn_kv_cache_prepare(runner->options.cache, runner->batch));
+    tn_kv_cache *cache = runner->options.cache;
+    return cache ? tn_kv_cache_prepare(cache, runner->batch) : TN_OK;
+}
+
+static tn_status check_and_upload(const tn_runner *runner)
+{
+    TN_TRY(check_and_prepare(runner));
     return tn_batch_upload(runner->batch);
 }
 
@@ -244,15 +249,26 @@ static tn_status check_file(const tn_model *model)
 }
 
 /* The forward pass up to the head, for the picked rows alone: NULL if there are none. */
+static tn_tensor *forward_to_head(const tn_runner *runner)
+{
+    tn_tape_begin(runner->tape, false);
+    return tn_decoder(&(tn_forward){runner->model, runner->tape, runner->batch,
+                                    runner->options.cache, .only_picked = true});
+}
+
 static tn_status infer(tn_runner *runner, tn_tensor **picked)
 {
     TN_TRY(check_file(runner->model));
     TN_TRY(check_and_upload(runner));
-    tn_tape_begin(runner->tape, false);
-    tn_forward forward = {runner->model, runner->tape, runner->batch, runner->options.cache,
-                          .only_picked = true};
-    *picked = tn_decoder(&forward);
+    *picked = forward_to_head(runner);
     return runner->tape->status;
+}
+
+/* Into `logits`, or if that is NULL into a new tensor. */
+static tn_tensor *apply_head(const tn_runner *runner, tn_tensor *picked, float *logits)
+{
+    return tn_linear(runner->tape, picked, runner->model->head,
+                     (tn_epilogue){.float_output = true, .logits = logits});
 }
 
 tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best)
@@ -277,10 +293,69 @@ tn_status tn_run_logits(tn_runner *runner, float *logits)
     TN_TRY(infer(runner, &picked));
     if (!picked)
         return TN_OK;
-    tn_tensor *y =
-        tn_linear(tape, picked, runner->model->head, (tn_epilogue){.float_output = true});
+    tn_tensor *y = apply_head(runner, picked, NULL);
     TN_TAPE_CALL(tape, download, logits, y->data, y->rows * y->columns * sizeof *logits);
     TN_TRY(tape->status);
+    return check_file(runner->model);
+}
+
+typedef struct sampling_work {
+    const tn_runner *runner;
+    float *logits;
+    tn_sample_args sample;
+} sampling_work;
+
+static tn_status forward_and_sample(void *state)
+{
+    sampling_work *work = state;
+    tn_tape *tape = work->runner->tape;
+    tn_tensor *picked = forward_to_head(work->runner);
+    if (!picked)
+        return tape->status;
+    apply_head(work->runner, picked, work->logits);
+    work->sample.rows = picked->rows;
+    TN_TAPE_CALL(tape, sample, &work->sample);
+    return tape->status;
+}
+
+/* 1, 2, 4, ... 32, 64, 96, ... */
+static size_t padded_size(size_t sequences)
+{
+    size_t step = 1;
+    while (step < tn_min(sequences, 32))
+        step *= 2;
+    return tn_round_up(sequences, step);
+}
+
+/* Tokens, positions, lengths, page tables and draws are all data on the device. What is left to
+ * differ between decode steps is the batch's size, and where the cache lies as it grows. */
+static tn_status replay_decoding(sampling_work *work)
+{
+    const tn_runner *runner = work->runner;
+    const tn_kv_cache *cache = runner->options.cache;
+    tn_batch *batch = runner->batch;
+    size_t size = tn_min(padded_size(batch->rows), batch->sequence_capacity);
+    TN_TRY(tn_batch_pad_decoding(batch, size, tn_kv_cache_filler_row(cache)));
+    batch->max_keys = batch->max_source = runner->model->config.context;
+    TN_TRY(tn_batch_upload(batch));
+    uint64_t key = replay_key(runner, false);
+    for (size_t i = 0; i < cache->pool_count; i++)
+        key = tn_random(key, cache->pools[i].capacity);
+    return batch->device->backend->repeat(batch->device, key, forward_and_sample, work);
+}
+
+tn_status tn_run_sampling(tn_runner *runner, float *logits, tn_sample_args sample)
+{
+    const tn_batch *batch = runner->batch;
+    sampling_work work = {runner, logits, sample};
+    TN_TRY(check_file(runner->model));
+    TN_TRY(check_and_prepare(runner));
+    if (!batch->device->is_host && batch->picked_count == batch->rows) {
+        TN_TRY(replay_decoding(&work));
+    } else {
+        TN_TRY(tn_batch_upload(batch));
+        TN_TRY(forward_and_sample(&work));
+    }
     return check_file(runner->model);
 }
 

@@ -1,6 +1,6 @@
-/* Running a model on batches, to get gradients, scores or logits.
+/* Running a model on batches, to get gradients, scores, logits or tokens.
  *
- * Fill runner->batch with tn_batch_clear and tn_batch_add, then call one of the three. */
+ * Fill runner->batch with tn_batch_clear and tn_batch_add, then call one of the four. */
 #ifndef MODEL_RUNNER_H
 #define MODEL_RUNNER_H
 
@@ -69,6 +69,14 @@ tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best) TN_CHEC
 /* Fills [batch->picked_count, config.vocabulary]. With no picked rows it is a prefill that only
  * fills the KV cache. */
 tn_status tn_run_logits(tn_runner *runner, float *logits) TN_CHECKED;
+
+/* Leaves the picked rows' logits in `logits`, on the device, and samples from them. It does not
+ * wait for the device. The runner needs a KV cache, and each call the same arguments but for
+ * `rows`, which is not read.
+ *
+ * On a GPU a batch that only decodes is padded to one of a few sizes, and replayed. So the arrays
+ * need room for the batch's capacity of sequences, and the draws past its own must be unwanted. */
+tn_status tn_run_sampling(tn_runner *runner, float *logits, tn_sample_args sample) TN_CHECKED;
 
 /* An encoder-decoder with a cache encodes each source once, before decoding:
  *

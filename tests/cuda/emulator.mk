@@ -56,7 +56,7 @@ test-programs: $(EMULATED_PLUGIN) $(EMULATOR_RULES)
 SUITES += $(EMULATOR_RULES)
 endif
 
-SUITES += tests/cuda/operations.bats tests/cuda/step.bats tests/cuda/tools.bats
+SUITES += $(addprefix tests/cuda/,decoding.bats operations.bats step.bats tools.bats)
 
 .PHONY: check-emulated
 check-emulated: ## run every operation case on the emulated GPU, in all three thread orders

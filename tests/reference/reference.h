@@ -8,6 +8,7 @@
 #define REFERENCE_REFERENCE_H
 
 #include "backend/dropout.h"
+#include "backend/sampling.h"
 
 typedef struct embedding_tensors {
     double *y, *token_table, *position_table;
@@ -57,6 +58,11 @@ typedef struct classifier_tensors {
 double reference_classifier(const tn_classifier_args *args, const classifier_tensors *values);
 void reference_classifier_backward(const tn_classifier_args *args, const classifier_tensors *values,
                                    double scale, const classifier_tensors *gradients);
+
+/* One row. Returns its id, and puts in `margin` how far the draw was from choosing another: the
+ * least share of the probability by which `uniform`, top-p or min-p missed an edge. */
+int32_t reference_sample(const tn_sample_args *args, const tn_draw *draw, const double *logits,
+                         double *logprob, double *margin);
 
 void reference_copy_rows(const tn_copy_rows_args *args, double *to, const double *from);
 void reference_add(double *to, const double *from, size_t count);

@@ -2,7 +2,6 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "generate/beam.h"
-#include "generate/sampler.h"
 #include "generate/top_k.h"
 #include "model/weights.h"
 #include "unit/unit.h"
@@ -96,7 +95,7 @@ static void find_children(size_t prompt, const text *parent, text children[CHOIC
     tn_batch_clear(plain_runner->batch);
     assert_ok(tn_batch_add(plain_runner->batch, &example));
     assert_ok(tn_run_logits(plain_runner, logits));
-    double log_sum = tn_log_sum_exp(logits, VOCABULARY);
+    double log_sum = log_sum_exp(logits, VOCABULARY);
     for (size_t i = 0; i < CHOICES; i++) {
         children[i] = *parent;
         children[i].ids[children[i].count++] = choices[i];
@@ -259,7 +258,7 @@ TEST(the_top_k_is_the_head_of_the_sorted_list_and_ties_go_to_the_first)
         assert_int_equal(next.parent, 1);
         assert_int_equal(next.id * 37 % 500, 499 - i / 2);
         assert_int_equal(next.id / 500, i % 2);
-        assert_near(next.total, logits[next.id] - tn_log_sum_exp(logits, PADDED) - 2, 1e-5);
+        assert_near(next.total, logits[next.id] - log_sum_exp(logits, PADDED) - 2, 1e-5);
     }
     const float damage[] = {NAN, INFINITY};
     for (size_t i = 0; i < TN_COUNT(damage); i++) {

@@ -68,7 +68,7 @@ static const float *logits_after(const uint32_t *ids, size_t count)
 static double logprob_after(const uint32_t *ids, size_t count)
 {
     const float *logits = logits_after(ids, count);
-    return logits[ids[count]] - tn_log_sum_exp(logits, VOCABULARY);
+    return logits[ids[count]] - log_sum_exp(logits, VOCABULARY);
 }
 
 typedef struct windows {
@@ -180,11 +180,16 @@ TEST(continuations_score_as_they_would_alone)
     }
 }
 
-static void expect_logits_of_its_tokens(const tn_slot *slot)
+static void expect_logits(const float *logits, const tn_slot *slot)
 {
     const float *expected = logits_after(slot->tokens, slot->count);
     for (size_t id = 0; id < VOCABULARY; id++)
-        assert_near(slot->logits[id], expected[id], TOLERANCE);
+        assert_near(logits[id], expected[id], TOLERANCE);
+}
+
+static void expect_logits_of_its_tokens(const tn_slot *slot)
+{
+    expect_logits(slot->next.logits, slot);
 }
 
 TEST(full_slots_slide_and_keep_what_is_pinned)
@@ -218,7 +223,7 @@ TEST(long_prompts_go_through_in_several_batches)
     for (size_t i = 0; i < 4; i++)
         tn_generator_append(generator, &generator->slots[i], text, counts[i]);
     assert_ok(tn_generator_run(generator, 0));
-    assert_null(generator->slots[2].logits);
+    assert_null(generator->slots[2].next.logits);
     for (size_t i = 0; i < 4; i++)
         if (counts[i] > 0)
             expect_logits_of_its_tokens(&generator->slots[i]);
@@ -261,7 +266,11 @@ static size_t draw_token(tn_engine *engine, const tn_request *request)
     size_t steps = 0;
     for (size_t drawn = request->generated; request->generated == drawn; steps++)
         assert_ok(tn_engine_step(engine));
-    expect_logits_of_its_tokens(request->slot);
+    const tn_sampler *sampler = engine->generator->sampler; /* a draw leaves its logits there */
+    size_t row = 0;
+    while (sampler->predictions[row] != &request->slot->next)
+        row++;
+    expect_logits(sampler->device_logits + row * sampler->args.stride, request->slot);
     return steps;
 }
 

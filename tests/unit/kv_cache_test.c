@@ -120,11 +120,11 @@ TEST(sharing_forking_and_truncating_change_no_logits_and_lose_no_page)
                 change_at_random(generator, tn_random(step, i));
             assert_ok(tn_generator_run(generator, step % 5 ? 0 : 30));
             for (const tn_slot *slot = generator->slots; slot < end; slot++) {
-                if (!slot->logits)
+                if (!slot->next.logits)
                     continue;
                 const float *expected = logits_after(slot->tokens, slot->count);
                 for (size_t id = 0; id < VOCABULARY; id++)
-                    assert_near(slot->logits[id], expected[id], TOLERANCE);
+                    assert_near(slot->next.logits[id], expected[id], TOLERANCE);
                 checked++;
             }
         }
@@ -246,7 +246,7 @@ static void expect_answer_as_alone(tn_request *request, size_t number, size_t co
     for (size_t i = 0; i < ANSWER; i += 13) {
         const float *logits = logits_after(ids, common + own + i);
         assert_near(((const double *)request->logprobs.data)[i],
-                    logits[request->ids.data[i]] - tn_log_sum_exp(logits, VOCABULARY), TOLERANCE);
+                    logits[request->ids.data[i]] - log_sum_exp(logits, VOCABULARY), TOLERANCE);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Choosing tokens from logits, and holding back a reply's text. */
 #include "base/random.h"
 #include "generate/reply.h"
-#include "generate/sampler.h"
+#include "graph/device.h"
 #include "unit/unit.h"
 
 #include <math.h>
@@ -14,18 +14,38 @@ enum {
 
 static const tn_sampling PLAIN = {.repeat_penalty = 1, .temperature = 1, .top_p = 1};
 
-/* A bit for each id that comes up as the random number sweeps [0, 1). */
-static uint64_t reachable(tn_sampling sampling, tn_draw draw, size_t tokens)
+static tn_device *device;
+
+static int open_cpu(void **state)
 {
-    TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(tokens, &sampler));
-    draw.sampling = &sampling;
+    (void)state;
+    return tn_device_open(&(tn_device_request){"cpu", .threads = 1}, &device) != TN_OK;
+}
+
+static int close_cpu(void **state)
+{
+    (void)state;
+    tn_device_free(device);
+    return 0;
+}
+
+static int32_t sample(tn_draw draw, const float *logits, size_t tokens)
+{
+    int32_t id;
+    double logprob;
+    draw.is_wanted = true;
+    tn_sample_args args = {&id, &logprob, logits, &draw, 1, tokens, tokens, tokens};
+    assert_ok(device->backend->sample(device, &args));
+    return id;
+}
+
+/* A bit for each id that comes up as the random number sweeps [0, 1). */
+static uint64_t reachable(tn_sampling sampling, const float *logits, size_t tokens)
+{
     uint64_t seen = 0;
     for (int i = 0; i <= SWEEP; i++) {
-        uint32_t id;
-        draw.uniform = i < SWEEP ? (double)i / SWEEP : nextafter(1, 0);
-        assert_ok(tn_sample(sampler, &draw, &id));
-        seen |= UINT64_C(1) << id;
+        double uniform = i < SWEEP ? (double)i / SWEEP : nextafter(1, 0);
+        seen |= UINT64_C(1) << sample((tn_draw){sampling, uniform}, logits, tokens);
     }
     return seen;
 }
@@ -39,15 +59,11 @@ TEST(frequencies_pass_a_chi_square_test)
     for (int i = 0; i < 10; i++)
         logits[i] = logf((float)i + 1) - 100;
     tn_sampling sampling = {1, .temperature = 0.5, .top_k = 8, .top_p = 0.95, .min_p = 0.2};
-    TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(10, &sampler));
 
     const int draws = 5000;
     int counts[10] = {0};
     for (int i = 0; i < draws; i++) {
-        uint32_t id;
-        assert_ok(tn_sample(
-            sampler, &(tn_draw){&sampling, logits, .uniform = tn_random_uniform(7, i)}, &id));
+        int32_t id = sample((tn_draw){sampling, tn_random_uniform(7, i)}, logits, 10);
         assert_in_range(id, 4, 9);
         counts[id]++;
     }
@@ -66,7 +82,7 @@ TEST(a_vanishing_temperature_takes_the_maximum)
     for (size_t i = 0; i < TN_COUNT(temperatures); i++) {
         tn_sampling sampling = PLAIN;
         sampling.temperature = temperatures[i];
-        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, 4), 1 << 1);
+        assert_int_equal(reachable(sampling, logits, 4), 1 << 1);
     }
 }
 
@@ -78,7 +94,7 @@ TEST(top_p_keeps_the_token_that_crosses_it)
     for (size_t i = 0; i < TN_COUNT(shares); i++) {
         tn_sampling sampling = PLAIN;
         sampling.top_p = shares[i];
-        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, 3), kept[i]);
+        assert_int_equal(reachable(sampling, logits, 3), kept[i]);
     }
 }
 
@@ -100,43 +116,26 @@ TEST(top_k_keeps_what_sorting_would)
                 rank += logits[j] > logits[i] || (logits[j] == logits[i] && j < i);
             expected |= (uint64_t)(rank < sampling.top_k) << i;
         }
-        assert_int_equal(reachable(sampling, (tn_draw){NULL, logits}, TOKENS), expected);
+        assert_int_equal(reachable(sampling, logits, TOKENS), expected);
     }
 }
 
-TEST(padding_is_never_chosen)
-{
-    static float logits[320];
-    for (size_t i = 259; i < 320; i++)
-        logits[i] = 50;
-    TN_OWNED(tn_sampler) *sampler = NULL;
-    uint32_t id;
-    assert_ok(tn_sampler_create(259, &sampler));
-    assert_ok(tn_sample(sampler, &(tn_draw){&PLAIN, logits, .uniform = nextafter(1, 0)}, &id));
-    assert_int_equal(id, 258);
-}
-
-TEST(the_penalty_lowers_a_logit_of_either_sign_once)
+TEST(the_penalty_lowers_a_logit_of_either_sign)
 {
     tn_sampling greedy = {.repeat_penalty = 2, .top_p = 1};
-    const uint32_t history[] = {0, 0, 0};
+    const uint64_t seen = 1;
     const float logits[][2] = {{3, 2}, {5, 2}, {-2, -3}, {-1, -3}};
     for (size_t i = 0; i < TN_COUNT(logits); i++)
-        assert_int_equal(reachable(greedy, (tn_draw){NULL, logits[i], history, 3}, 2),
-                         i % 2 ? 1 : 2);
+        assert_int_equal(sample((tn_draw){greedy, .seen = &seen}, logits[i], 2), i % 2 ? 0 : 1);
 }
 
 TEST(logits_that_are_not_finite_are_refused)
 {
     const float bad[] = {NAN, INFINITY, -INFINITY};
-    TN_OWNED(tn_sampler) *sampler = NULL;
-    assert_ok(tn_sampler_create(TOKENS, &sampler));
     for (size_t i = 0; i < TN_COUNT(bad) * TOKENS; i++) {
         float logits[TOKENS] = {0};
-        uint32_t id;
         logits[i % TOKENS] = bad[i / TOKENS];
-        assert_fails(tn_sample(sampler, &(tn_draw){&PLAIN, logits}, &id), TN_ERROR_DATA,
-                     "not finite");
+        assert_int_equal(sample((tn_draw){PLAIN}, logits, TOKENS), TN_NO_DRAW);
     }
 }
 
@@ -180,11 +179,10 @@ int main(void)
         cmocka_unit_test(a_vanishing_temperature_takes_the_maximum),
         cmocka_unit_test(top_p_keeps_the_token_that_crosses_it),
         cmocka_unit_test(top_k_keeps_what_sorting_would),
-        cmocka_unit_test(padding_is_never_chosen),
-        cmocka_unit_test(the_penalty_lowers_a_logit_of_either_sign_once),
+        cmocka_unit_test(the_penalty_lowers_a_logit_of_either_sign),
         cmocka_unit_test(logits_that_are_not_finite_are_refused),
         cmocka_unit_test(a_character_comes_out_whole_or_not_at_all),
         cmocka_unit_test(a_stop_string_is_found_across_tokens),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, open_cpu, close_cpu);
 }

@@ -34,6 +34,15 @@
             fail_msg("%s is %.9g, not %.9g", #actual, near_found, near_wanted);                    \
     } while (0)
 
+/* A logit less this is its token's log-probability. For logits of moderate size. */
+static inline double log_sum_exp(const float *logits, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += exp(logits[i]);
+    return log(sum);
+}
+
 /* Declares a test. Its name states the behaviour. */
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -146,7 +146,7 @@ static bool could_win(const tn_choice_search *search, uint32_t at)
 tn_status tn_choice_search_expand(tn_choice_search *search)
 {
     const tn_choice_node *nodes = search->tree->nodes;
-    const float *logits = search->slot->logits;
+    const float *logits = search->slot->next.logits;
     visit here = search->visits[search->current];
     double log_sum;
     TN_TRY(tn_top_k_log_sum_exp(&search->softmax, logits, &log_sum));

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 
 /* The toolkit's headers define __global__, __device__ and the like as nothing. */
 #define __launch_bounds__(...)
@@ -184,6 +185,13 @@ inline uint32_t __float_as_uint(float value)
 }
 
 /* NOLINTEND(bugprone-reserved-identifier) */
+
+/* Threads change only at barriers and warp instructions, so this is atomic. */
+inline unsigned atomicAdd(unsigned *to, unsigned amount)
+{
+    EMULATOR_REQUIRE(emulator::is_aligned(to, sizeof *to), "misaligned atomicAdd");
+    return std::exchange(*to, *to + amount);
+}
 
 /* Both sides have one type here, since nvcc's overloads would make a negative int unsigned. */
 template <typename T>

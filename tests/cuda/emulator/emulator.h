@@ -62,6 +62,8 @@ extern const Settings settings;
 struct Counts {
     size_t gemms; /* calls of cublasLtMatmul that have run; `launches` are our own kernels */
     size_t launches, graph_launches, matrix_loads, bank_conflicts, skipped_barriers;
+    size_t direct_launches; /* kernels, GEMMs and memsets that are in no graph */
+    size_t downloads, downloaded_bytes;
 };
 
 extern Counts counts;

@@ -85,6 +85,9 @@ __attribute__((destructor)) static void report_counts()
     fprintf(file, "matrix_loads %zu\n", counts.matrix_loads);
     fprintf(file, "bank_conflicts %zu\n", counts.bank_conflicts);
     fprintf(file, "skipped_barriers %zu\n", counts.skipped_barriers);
+    fprintf(file, "direct_launches %zu\n", counts.direct_launches);
+    fprintf(file, "downloads %zu\n", counts.downloads);
+    fprintf(file, "downloaded_bytes %zu\n", counts.downloaded_bytes);
     fclose(file);
 }
 

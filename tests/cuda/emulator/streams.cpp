@@ -60,6 +60,8 @@ static void finish(cudaStream_t stream, size_t position = SIZE_MAX)
 void emulator::enqueue(cudaStream_t stream, const char *what, std::function<void()> work)
 {
     require_stream(stream, what);
+    for (const char *launch : {"a launch", "cublasLtMatmul", "cudaMemsetAsync"})
+        counts.direct_launches += !stream->capture && strcmp(what, launch) == 0;
     (stream->capture ? stream->capture->nodes : stream->waiting).push_back(std::move(work));
 }
 
@@ -206,6 +208,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
         require_side(to, bytes, !download, "the destination of a copy");
         require_side(from, bytes, !upload, "the source of a copy");
         memcpy(to, staged.empty() ? from : staged.data(), bytes);
+        counts.downloads += download;
+        counts.downloaded_bytes += download ? bytes : 0;
     });
     return cudaSuccess;
 }

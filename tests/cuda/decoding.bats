@@ -1,0 +1,67 @@
+# Decoding on the emulated GPU: what a step costs the host, and that it gives the CPU's tokens.
+
+load emulated
+
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    prose 4000 | tok | shard -q --val 0 -o data >/dev/null
+    for arch in gpt2 llama; do
+        train -q -o $arch --arch $arch --device cpu --precision fp32 --threads 1 --layers 1 \
+            --heads 2 --width 32 --ffn 32 --context 24 --batch 4 --steps 40 --warmup 0 --lr 0.01 \
+            data >/dev/null
+    done
+    printf '%s\n' 'the k' 'a far' 'spoke to' 'at d' 'queen o' >prompts
+}
+
+# continue_lines DEVICE [OPTION...]: continues the first $PROMPTS prompts, with $MODEL.
+continue_lines() {
+    head -n "${PROMPTS:-5}" "$BATS_FILE_TMPDIR/prompts" >prompts
+    sample -q "${MODEL:-$BATS_FILE_TMPDIR/llama/final.safetensors}" --threads 1 --seed 1 --lines \
+        --device "$@" <prompts
+}
+
+# cost_of_four_steps [OPTION...]: graph launches, other launches, downloads, and their bytes.
+cost_of_four_steps() {
+    local tokens
+    for tokens in 4 8; do
+        rm -f counts
+        continue_lines cuda -n $tokens "$@" >/dev/null || return
+        for name in graph_launches direct_launches downloads downloaded_bytes; do
+            counted $name
+        done >after-$tokens
+    done
+    (($(counted direct_launches) > 0)) || return
+    paste after-4 after-8 | awk '{ print $2 - $1 }' | xargs | tee /dev/stderr
+}
+
+# same_as_the_cpu [OPTION...]: the ids are the same, and the log-probabilities near.
+same_as_the_cpu() {
+    for device in cpu cuda; do
+        continue_lines $device --precision fp32 --ids --logprobs "$@" >$device.txt
+    done
+    (($(cut -f 1 cpu.txt | xargs -n 1 | sort -u | wc -l) > 3))
+    cmp <(cut -f 1 cpu.txt) <(cut -f 1 cuda.txt)
+    paste <(xargs -n 1 <cpu.txt) <(xargs -n 1 <cuda.txt) | awk '($1 - $2) ^ 2 > 1e-7 { exit 1 }'
+}
+
+@test "a steady decode step is one graph launch, and downloads only the token ids" {
+    [[ $(PROMPTS=1 cost_of_four_steps --ignore-eot -t 0) == "4 0 4 $((4 * 4))" ]]
+    set -- --ignore-eot --top-k 9 --top-p 0.9 --repeat-penalty 1.2
+    [[ $(cost_of_four_steps "$@") == "4 0 4 $((4 * 5 * 4))" ]]
+    MODEL=$BATS_FILE_TMPDIR/gpt2/final.safetensors
+    [[ $(PROMPTS=3 cost_of_four_steps --regex '[a-z ]{20}') == "4 0 4 $((4 * 3 * 4))" ]]
+}
+
+@test "log-probabilities add one download of a double for each sequence" {
+    [[ $(PROMPTS=3 cost_of_four_steps --ignore-eot --ids --logprobs) == "4 0 8 $((4 * 3 * 12))" ]]
+}
+
+@test "a seed gives the CPU's tokens and log-probabilities, with penalties, past the context" {
+    EMULATED_CUDA_ORDER=shuffle same_as_the_cpu -n 22 -t 1.2 --top-k 9 --top-p 0.9 --min-p 0.02 \
+        --repeat-penalty 1.3
+}
+
+@test "constraints give the CPU's tokens, as the batch shrinks" {
+    same_as_the_cpu --regex '[a-m]{2,9}\.'
+    same_as_the_cpu -t 0 --choice ing --choice ' land' --choice awn --choice 'f a'
+}
