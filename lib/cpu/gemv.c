@@ -1,15 +1,16 @@
 /* GEMV: the linear layer for a few rows, as in decoding. It is bound by memory bandwidth.
  *
  * There are dozens of such calls per token, each of some microseconds, so memory must never be
- * idle: x is packed once, one parallel loop covers all the row blocks, and tasks are short, to end
- * together. */
+ * idle: x is packed once, one parallel loop covers all the row blocks, and the threads get equal
+ * shares, to end together. */
 #include "cpu/gemv.h"
 
 #include "cpu/lora.h"
 #include "cpu/quantized.h"
 
 enum {
-    TASK_BYTES = 64 << 10 /* of weights, at least */
+    TASK_BYTES = 256 << 10,     /* of weights; in much less, the streams are too short to be fast */
+    LEAST_TASK_BYTES = 64 << 10 /* less is not worth handing to another thread */
 };
 
 typedef struct gemv_job {
@@ -72,16 +73,23 @@ static tn_status prepare_x(cpu_device *device, gemv_job *job)
     return TN_OK;
 }
 
+/* Given enough work, all threads get as many tasks. No result depends on where they are cut. */
+static size_t task_lines(const cpu_device *device, const tn_linear_args *args)
+{
+    size_t bytes = args->outputs * tn_dtype_bytes(args->weight[0].matrix.dtype, args->inputs);
+    size_t tasks = tn_round_up(tn_divide_up(bytes, TASK_BYTES), (size_t)device->threads);
+    return tn_divide_up(args->outputs, tn_min(tasks, tn_divide_up(bytes, LEAST_TASK_BYTES)));
+}
+
 tn_status cpu_linear_gemv(cpu_device *device, const tn_linear_args *args)
 {
     gemv_job job = {{args, .sums = args->y, .stride = args->outputs}};
     TN_TRY(prepare_x(device, &job));
     if (args->gated)
         TN_TRY(cpu_reserve(device, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
-    size_t lines =
-        tn_divide_up(TASK_BYTES, tn_dtype_bytes(args->weight[0].matrix.dtype, args->inputs));
     bool packs_panels = job.quantized_x.data && args->rows > CPU_QUANT_GEMV_ROWS;
-    size_t step = tn_round_up(lines, packs_panels ? CPU_QUANT_PANEL_LINES : CPU_CACHE_LINE_FLOATS);
+    size_t grain = packs_panels ? CPU_QUANT_PANEL_LINES : CPU_CACHE_LINE_FLOATS;
+    size_t step = tn_round_up(task_lines(device, args), grain);
     cpu_run_ranges(device, compute_outputs, &job, args->outputs, step);
     return TN_OK;
 }

@@ -33,55 +33,65 @@ enum {
 /* Element j of a block is its bytes 2j and 2j + 1: weights 2j, 16 + 2j, 2j + 1 and 17 + 2j. */
 INLINE void arrange_group(arranged_group *to, const float *cells)
 {
-    uint32_t halves_of_blocks[2][GROUP_BLOCKS][CPU_QUANT_CELLS / 2];
+    typedef uint32_t half_block __attribute__((vector_size(CPU_QUANT_BLOCK)));
+    typedef uint16_t elements __attribute__((vector_size(CPU_QUANT_BLOCK / 2)));
     UNROLLED
-    for (size_t i = 0; i < 2 * GROUP_BLOCKS; i++)
-        memcpy(halves_of_blocks[i % 2][i / 2], cells + i * CPU_QUANT_CELLS / 2,
-               sizeof **halves_of_blocks);
-    to->start = (integers){0};
-    UNROLLED
-    for (size_t nibble = 0; nibble < 4; nibble++) {
-        words pairs[2];
-        memcpy(pairs, halves_of_blocks[nibble % 2], sizeof pairs);
-        halves picked[2] = {__builtin_convertvector(pairs[0] >> nibble / 2 * 16, halves),
-                            __builtin_convertvector(pairs[1] >> nibble / 2 * 16, halves)};
-        memcpy(&to->by_nibble[nibble], picked, sizeof picked);
-        to->start = multiply_pairs(to->by_nibble[nibble], (integers)((shorts){0} - 8), to->start);
+    for (size_t block = 0; block < GROUP_BLOCKS; block++, cells += CPU_QUANT_CELLS) {
+        UNROLLED
+        for (size_t nibble = 0; nibble < 4; nibble++) {
+            half_block pairs;
+            memcpy(&pairs, cells + nibble % 2 * CPU_QUANT_CELLS / 2, sizeof pairs);
+            elements picked = __builtin_convertvector(pairs >> nibble / 2 * 16, elements);
+            memcpy((elements *)&to->by_nibble[nibble] + block, &picked, sizeof picked);
+        }
     }
 }
 
-/* As blocks_gemv_line. `arranged` is [m, groups]. */
-INLINE void q4_0_gemv_line(const cpu_quantized_gemm_args *gemm, const arranged_group *arranged,
-                           size_t column, size_t row, size_t rows)
+/* In a pass of its own, since loading a vector that was just stored in pieces stalls. */
+INLINE void start_group(arranged_group *group)
 {
-    const char *block = gemm->b + column * gemm->b_stride;
-    size_t groups = gemm->blocks / GROUP_BLOCKS;
-    vector sums[GEMV_ROWS] = {0};
-    for (size_t group = 0; group < groups; group++, block += GROUP_BYTES) {
-        gemv_prefetch(block, 0, 1, 0, GROUP_BYTES);
-        nibble_quads quads = (nibble_quads)nibbles_of_group(block);
-        vector scales = from_f16(scales_of_group(block));
-        UNROLLED
-        for (size_t i = 0; i < rows; i++) {
-            const arranged_group *a = arranged + (row + i) * groups + group;
-            integers exact = a->start;
-            UNROLLED
-            for (int nibble = 0; nibble < 4; nibble++)
-                exact =
-                    multiply_pairs((integers)(nibble < 3 ? quads >> 4 * nibble & 15 : quads >> 12),
-                                   a->by_nibble[nibble], exact);
-            sums[i] = fused(__builtin_convertvector(exact, vector), scales, sums[i]);
-        }
-    }
-    const float *a = gemm->a + row * gemm->a_stride;
-    for (size_t i = groups * GROUP_BLOCKS; i < gemm->blocks; i++, block += TN_Q4_BLOCK_BYTES)
-        blocks_gemv_block(TN_Q4_0, block, a + i * CPU_QUANT_CELLS, gemm->a_stride, rows, sums);
+    integers start = {0};
     UNROLLED
-    for (size_t i = 0; i < rows; i++) {
-        float *c = gemm->c + (row + i) * gemm->stride + column;
-        float sum = sum_of_lanes(sums[i]) * gemm->steps[(row + i) * gemm->a_stride];
-        *c = sum + (gemm->accumulate ? *c : 0);
+    for (size_t nibble = 0; nibble < 4; nibble++)
+        start = multiply_pairs(group->by_nibble[nibble], (integers)((shorts){0} - 8), start);
+    group->start = start;
+}
+
+/* Adds one group's products with `rows` rows, a constant, whose parts of A are `stride` apart. */
+INLINE void q4_0_gemv_group(const char *blocks, const arranged_group *a, size_t stride, size_t rows,
+                            vector sums[GEMV_ROWS])
+{
+    nibble_quads quads = (nibble_quads)nibbles_of_group(blocks);
+    vector scales = from_f16(scales_of_group(blocks));
+    UNROLLED
+    for (size_t i = 0; i < rows; i++, a += stride) {
+        integers exact = a->start;
+        UNROLLED
+        for (int nibble = 0; nibble < 4; nibble++)
+            exact = multiply_pairs((integers)(nibble < 3 ? quads >> 4 * nibble & 15 : quads >> 12),
+                                   a->by_nibble[nibble], exact);
+        sums[i] = fused(__builtin_convertvector(exact, vector), scales, sums[i]);
     }
+}
+
+/* As gemv_multiply. `state` is A, arranged: [m, groups]. */
+INLINE void q4_0_gemv_multiply(const cpu_quantized_gemm_args *gemm, const void *state,
+                               gemv_tile tile)
+{
+    const char *first = gemm->b + tile.column * gemm->b_stride;
+    size_t groups = gemm->blocks / GROUP_BLOCKS, apart = tile.spacing * gemm->b_stride;
+    const arranged_group *a = (const arranged_group *)state + tile.row * groups;
+    gemv_sums sums = {0};
+    for (size_t group = 0; group < groups; group++) {
+        gemv_prefetch(tile, first, gemm->b_stride, group * GROUP_BYTES, GROUP_BYTES);
+        UNROLLED
+        for (size_t j = 0; j < tile.columns; j++)
+            q4_0_gemv_group(first + j * apart + group * GROUP_BYTES, a + group, groups, tile.rows,
+                            sums[j]);
+    }
+    for (size_t index = groups * GROUP_BLOCKS; index < gemm->blocks; index++)
+        blocks_gemv_blocks(TN_Q4_0, gemm, tile, index, sums);
+    blocks_gemv_store(gemm, tile, sums);
 }
 
 static void q4_0_gemv_slice(const cpu_quantized_gemm_args *gemm)
@@ -92,15 +102,9 @@ static void q4_0_gemv_slice(const cpu_quantized_gemm_args *gemm)
         for (size_t group = 0; group < groups; group++)
             arrange_group(&arranged[row * groups + group],
                           gemm->a + row * gemm->a_stride + group * GROUP_BLOCKS * CPU_QUANT_CELLS);
-    for (size_t column = 0; column < gemm->n; column++) {
-        size_t row = 0;
-        for (; row + GEMV_ROWS <= gemm->m; row += GEMV_ROWS)
-            q4_0_gemv_line(gemm, arranged, column, row, GEMV_ROWS);
-        for (; row + 2 <= gemm->m; row += 2)
-            q4_0_gemv_line(gemm, arranged, column, row, 2);
-        if (row < gemm->m)
-            q4_0_gemv_line(gemm, arranged, column, row, 1);
-    }
+    for (size_t i = 0; i < gemm->m * groups; i++)
+        start_group(&arranged[i]);
+    blocks_gemv(gemm, q4_0_gemv_multiply, arranged);
 }
 
 /* As much of K at a time as can be arranged. Lines shorter than a group go block by block. */

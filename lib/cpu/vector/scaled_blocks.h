@@ -72,40 +72,73 @@ INLINE void blocks_gemv_block(tn_dtype dtype, const char *block, const float *a,
     }
 }
 
-/* As gemv_tile, for one line. */
-INLINE void blocks_gemv_line(tn_dtype dtype, const cpu_quantized_gemm_args *gemm, size_t column,
-                             size_t row, size_t rows)
+/* The same for block `index` of each of a tile's lines. */
+INLINE void blocks_gemv_blocks(tn_dtype dtype, const cpu_quantized_gemm_args *gemm, gemv_tile tile,
+                               size_t index, gemv_sums sums)
 {
-    const char *block = gemm->b + column * gemm->b_stride;
-    size_t a_stride = gemm->a_stride, blocks = gemm->blocks, bytes = block_bytes(dtype);
-    const float *a = gemm->a + row * a_stride;
-    vector even[GEMV_ROWS] = {0}, odd[GEMV_ROWS] = {0};
-    for (; blocks >= 2; blocks -= 2, block += 2 * bytes, a += 2 * CPU_QUANT_CELLS) {
-        gemv_prefetch(block, 0, 1, 0, 2 * bytes);
-        blocks_gemv_block(dtype, block, a, a_stride, rows, even);
-        blocks_gemv_block(dtype, block + bytes, a + CPU_QUANT_CELLS, a_stride, rows, odd);
-    }
-    if (blocks)
-        blocks_gemv_block(dtype, block, a, a_stride, rows, even);
+    const char *block = gemm->b + tile.column * gemm->b_stride + index * block_bytes(dtype);
+    const float *a = gemm->a + tile.row * gemm->a_stride + index * CPU_QUANT_CELLS;
     UNROLLED
-    for (size_t i = 0; i < rows; i++) {
-        float *c = gemm->c + (row + i) * gemm->stride + column;
-        float sum = sum_of_lanes(even[i] + odd[i]) * gemm->steps[(row + i) * a_stride];
-        *c = sum + (gemm->accumulate ? *c : 0);
+    for (size_t j = 0; j < tile.columns; j++)
+        blocks_gemv_block(dtype, block + j * tile.spacing * gemm->b_stride, a, gemm->a_stride,
+                          tile.rows, sums[j]);
+}
+
+INLINE void blocks_gemv_store(const cpu_quantized_gemm_args *gemm, gemv_tile tile, gemv_sums sums)
+{
+    UNROLLED
+    for (size_t i = 0; i < tile.rows; i++) {
+        float step = gemm->steps[(tile.row + i) * gemm->a_stride];
+        UNROLLED
+        for (size_t j = 0; j < tile.columns; j++) {
+            float *c = gemm->c + (tile.row + i) * gemm->stride + tile.column + j * tile.spacing;
+            *c = sum_of_lanes(sums[j][i]) * step + (gemm->accumulate ? *c : 0);
+        }
     }
 }
 
-/* For a few rows: the blocks are read in place. */
-INLINE void blocks_gemv(tn_dtype dtype, const cpu_quantized_gemm_args *gemm)
+/* As gemv_multiply. `state` is the type. */
+INLINE void blocks_gemv_multiply(const cpu_quantized_gemm_args *gemm, const void *state,
+                                 gemv_tile tile)
 {
-    for (size_t column = 0; column < gemm->n; column++) {
+    tn_dtype dtype = *(const tn_dtype *)state;
+    const char *first = gemm->b + tile.column * gemm->b_stride;
+    size_t bytes = block_bytes(dtype), index = 0;
+    gemv_sums even = {0}, odd = {0};
+    for (; index + 2 <= gemm->blocks; index += 2) {
+        gemv_prefetch(tile, first, gemm->b_stride, index * bytes, 2 * bytes);
+        blocks_gemv_blocks(dtype, gemm, tile, index, even);
+        blocks_gemv_blocks(dtype, gemm, tile, index + 1, odd);
+    }
+    if (index < gemm->blocks)
+        blocks_gemv_blocks(dtype, gemm, tile, index, even);
+    UNROLLED
+    for (size_t j = 0; j < tile.columns; j++) {
+        UNROLLED
+        for (size_t i = 0; i < tile.rows; i++)
+            even[j][i] += odd[j][i];
+    }
+    blocks_gemv_store(gemm, tile, even);
+}
+
+typedef void gemv_kernel(const cpu_quantized_gemm_args *, const void *state, gemv_tile);
+
+/* For a few rows: the blocks are read in place. */
+INLINE void blocks_gemv(const cpu_quantized_gemm_args *gemm, gemv_kernel *multiply,
+                        const void *state)
+{
+    size_t spacing = gemv_stream_lines(gemm->m, gemm->n), column;
+    gemv_open_streams(gemm->b, spacing * gemm->b_stride);
+    for (column = 0; column < spacing; column++)
+        multiply(gemm, state, (gemv_tile){0, 1, column, GEMV_STREAMS, spacing});
+    for (column *= GEMV_STREAMS; column < gemm->n; column++) {
         size_t row = 0;
         for (; row + GEMV_ROWS <= gemm->m; row += GEMV_ROWS)
-            blocks_gemv_line(dtype, gemm, column, row, GEMV_ROWS);
+            multiply(gemm, state, (gemv_tile){row, GEMV_ROWS, column, 1, 1});
         for (; row + 2 <= gemm->m; row += 2)
-            blocks_gemv_line(dtype, gemm, column, row, 2);
+            multiply(gemm, state, (gemv_tile){row, 2, column, 1, 1});
         if (row < gemm->m)
-            blocks_gemv_line(dtype, gemm, column, row, 1);
+            multiply(gemm, state, (gemv_tile){row, 1, column, 1, 1});
     }
 }
 
@@ -182,7 +215,7 @@ INLINE void blocks_pack_panel(tn_dtype dtype, const cpu_quantized_gemm_args *gem
     }                                                                                              \
     static void name##_gemv(const cpu_quantized_gemm_args *gemm)                                   \
     {                                                                                              \
-        blocks_gemv(dtype, gemm);                                                                  \
+        blocks_gemv(gemm, blocks_gemv_multiply, &(const tn_dtype){dtype});                         \
     }                                                                                              \
     static void name##_pack_panel(const cpu_quantized_gemm_args *gemm, size_t column,              \
                                   float *panel, panel_prefetch *prefetch)                          \
