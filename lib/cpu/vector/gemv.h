@@ -5,7 +5,10 @@
  * of rising addresses: on Ice Lake one stream was measured at 10 GB/s, four at 14 and eight at 16.
  * So one row of A is multiplied by several lines at once, each from its own stretch of B. They must
  * be far apart: two Zen 4 cores read 50 GB/s with one stream each, and 22 from four neighbouring
- * lines. */
+ * lines.
+ *
+ * A core of AMD's needs no more than one stream, if it is prefetched far enough ahead: at 25 GB/s,
+ * 6 KB take as long as a slow read from memory. */
 #ifndef CPU_VECTOR_GEMV_H
 #define CPU_VECTOR_GEMV_H
 
@@ -15,8 +18,8 @@ enum {
     GEMV_ROWS = 4,
     GEMV_LINES = LANES == 16 ? 2 : 1,   /* taken together by several rows, if registers allow */
     GEMV_STREAMS = LANES == 16 ? 8 : 4, /* lines taken together by one row, likewise */
-    GEMV_PREFETCH_BYTES = 1536,         /* ahead of a single stream */
-    GEMV_STREAM_PREFETCH_BYTES = 512,   /* ahead of each of several */
+    GEMV_PREFETCH_BYTES = 6144,         /* ahead of a single stream */
+    GEMV_STREAM_PREFETCH_BYTES = 1024,  /* ahead of each of several */
     GEMV_DEPTH = LANES * CELL_DEPTH,    /* numbers in a vector of cells */
 };
 
@@ -27,15 +30,20 @@ typedef struct gemv_tile {
     size_t column, columns, spacing;
 } gemv_tile;
 
-/* The spacing of the streams. They cover GEMV_STREAMS times as many lines, and the rest are read
- * one after another. So are all on AMD's cores, where one stream gets the whole bandwidth. */
-INLINE size_t gemv_stream_lines(size_t rows, size_t lines)
+INLINE bool gemv_needs_streams(void)
 {
 #ifdef __AVX2__
-    if (__builtin_cpu_is("amd"))
-        return 0;
+    return !__builtin_cpu_is("amd");
+#else
+    return true;
 #endif
-    return rows == 1 ? lines / GEMV_STREAMS : 0;
+}
+
+/* The spacing of the streams. They cover GEMV_STREAMS times as many lines, and the rest are read
+ * one after another. */
+INLINE size_t gemv_stream_lines(size_t rows, size_t lines, bool has_streams)
+{
+    return has_streams && rows == 1 ? lines / GEMV_STREAMS : 0;
 }
 
 /* Prefetches the beginning of each stream, which no tile runs ahead of. */
@@ -113,7 +121,8 @@ INLINE void gemv_multiply(const cpu_gemm_args *gemm, source b, gemv_tile tile)
 INLINE void gemv_lines(const cpu_gemm_args *gemm, tn_dtype dtype, bool round)
 {
     source b = {gemm->b.data, gemm->b.stride, dtype, round};
-    size_t rows = gemm->m, spacing = gemv_stream_lines(rows, gemm->n), column, row;
+    size_t rows = gemm->m, column, row;
+    size_t spacing = gemv_stream_lines(rows, gemm->n, gemv_needs_streams());
     gemv_open_streams(b.data, spacing * b.stride * tn_dtype_size(dtype));
     for (column = 0; column < spacing; column++)
         gemv_multiply(gemm, b, (gemv_tile){0, 1, column, GEMV_STREAMS, spacing});

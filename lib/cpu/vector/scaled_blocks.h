@@ -125,9 +125,9 @@ typedef void gemv_kernel(const cpu_quantized_gemm_args *, const void *state, gem
 
 /* For a few rows: the blocks are read in place. */
 INLINE void blocks_gemv(const cpu_quantized_gemm_args *gemm, gemv_kernel *multiply,
-                        const void *state)
+                        const void *state, bool has_streams)
 {
-    size_t spacing = gemv_stream_lines(gemm->m, gemm->n), column;
+    size_t spacing = gemv_stream_lines(gemm->m, gemm->n, has_streams), column;
     gemv_open_streams(gemm->b, spacing * gemm->b_stride);
     for (column = 0; column < spacing; column++)
         multiply(gemm, state, (gemv_tile){0, 1, column, GEMV_STREAMS, spacing});
@@ -215,7 +215,7 @@ INLINE void blocks_pack_panel(tn_dtype dtype, const cpu_quantized_gemm_args *gem
     }                                                                                              \
     static void name##_gemv(const cpu_quantized_gemm_args *gemm)                                   \
     {                                                                                              \
-        blocks_gemv(gemm, blocks_gemv_multiply, &(const tn_dtype){dtype});                         \
+        blocks_gemv(gemm, blocks_gemv_multiply, &(const tn_dtype){dtype}, gemv_needs_streams());   \
     }                                                                                              \
     static void name##_pack_panel(const cpu_quantized_gemm_args *gemm, size_t column,              \
                                   float *panel, panel_prefetch *prefetch)                          \
