@@ -3,14 +3,15 @@
 
 static const option_spec options[] = {
     PROMPT_OPTIONS(chat_settings, model),
-    {TN_FLAG_FIELD("stats", chat_settings, stats), .help = "report counts, rates and the seed"},
+    {TN_FLAG_FIELD("stats", chat_settings, stats),
+     .help = "print token counts, tokens per second and the seed"},
     LENGTH_OPTIONS(chat_settings, model, "inf; in a pipe 256"),
     CHOICE_OPTIONS(chat_settings, model),
     DEVICE_SETTINGS(chat_settings, model.lm),
 };
 
 static const command_spec command = {
-    .summary = "Talk with a trained model. From a pipe, each line is a turn.",
+    .summary = "Chat with a model. From a pipe, each line is one user message.",
     .usages = (const char *const[]){"[options] CHECKPOINT", NULL},
     .example = "chat --system 'Answer in one sentence.' run/best.safetensors",
     .options = options,

@@ -16,14 +16,15 @@ typedef struct settings {
 
 static const option_spec options[] = {
     {TN_CHOICE_FIELD("to", settings, target.format, tn_model_format_names), 0, "FORMAT",
-     "native, hf, gguf, llmc or peft (default: gguf by OUT's end, or native)",
-     .heading = "Converting"},
+     "native (default), hf, gguf (default for *.gguf), llmc or peft", .heading = "Converting"},
     {TN_CHOICE_FIELD("dtype", settings, target.dtype, tn_dtype_names), 0, "TYPE",
-     "f32, f16, bf16, q8_0 or q4_0 (default: IN's)"},
-    {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB", "the tokenizer, where IN has none"},
-    {TN_TEXT_FIELD("base", settings, base), 0, "MODEL", "where a LoRA adapter's base is now"},
-    {TN_FLAG_FIELD("average", settings, average), 0, NULL, "write the mean of several models"},
-    {TN_TEXT_FIELD("output", settings, target.path), 'o', "OUT", "where to write"},
+     "weight type: f32, f16, bf16, q8_0 or q4_0 (default: IN's)"},
+    {TN_TEXT_FIELD("vocab", settings, vocab), 'v', "VOCAB", "tokenizer to use if IN has none"},
+    {TN_TEXT_FIELD("base", settings, base), 0, "MODEL",
+     "path of a LoRA adapter's base model, if it has moved"},
+    {TN_FLAG_FIELD("average", settings, average), 0, NULL,
+     "average the weights of several checkpoints"},
+    {TN_TEXT_FIELD("output", settings, target.path), 'o', "OUT", "output file or folder"},
     {TN_FLAG_FIELD("info", settings, info), 0, NULL, "print IN's configuration and tensors",
      .heading = "Inspecting"},
 };

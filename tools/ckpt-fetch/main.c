@@ -26,7 +26,7 @@ typedef struct settings {
 
 static const option_spec options[] = {
     {TN_TEXT_FIELD("cache", settings, cache), 0, "FOLDER",
-     "where models are kept (default: ~/.cache/lmpipe)"},
+     "download cache (default: ~/.cache/lmpipe)"},
 };
 
 static const command_spec command = {

@@ -15,15 +15,15 @@
 
 #define THREADS_SETTING(type, handle) \
     {SETTING_OF(type, handle, "threads"), .value_name = "N", \
-     .help = "threads to compute with (default: one per core)"}
+     .help = "CPU threads (default: one per core)"}
 
 #define BASE_SETTING(type, handle, ...) \
     {SETTING_OF(type, handle, "base"), .value_name = "MODEL", \
-     .help = "where a LoRA adapter's base is now", __VA_ARGS__}
+     .help = "path of a LoRA adapter's base model, if it has moved", __VA_ARGS__}
 
 #define CONTEXT_SETTING(type, lm, ...) \
     {SETTING_OF(type, lm, "context"), .value_name = "N", \
-     .help = "tokens that the model sees (default: all it can)", __VA_ARGS__}
+     .help = "context length, in tokens (default: the model's)", __VA_ARGS__}
 /* clang-format on */
 
 #endif

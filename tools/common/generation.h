@@ -23,36 +23,36 @@ typedef struct generation {
     {SETTING_OF(type, model.engine, "system"), .value_name = "TEXT", \
      .help = "the system prompt (default: the template's)"}, \
     {SETTING_OF(type, model.engine, "template"), .value_name = "NAME|FILE", \
-     .help = "auto (the model's), chatml, transcript, none, or Jinja"}, \
+     .help = "chat template: auto, chatml, transcript, none or a Jinja file"}, \
     {SETTING_OF(type, model.engine, "template-var"), .value_name = "NAME=VALUE", \
-     .help = "a variable for the template; may be repeated"}, \
+     .help = "set a chat template variable; may be repeated"}, \
     BASE_SETTING(type, model.lm), \
     CONTEXT_SETTING(type, model.lm), \
     TOO_LONG_OPTION(type, model.lengths.action)
 
 #define LENGTH_OPTIONS(type, model, default_tokens) \
     {SETTING_OF(type, model.engine, "tokens"), 'n', "N", \
-     "the most to write, or inf (default: " default_tokens ")", .heading = "Length"}, \
+     "maximum new tokens, or inf (default: " default_tokens ")", .heading = "Length"}, \
     {SETTING_OF(type, model.engine, "stop"), .value_name = "TEXT", \
-     .help = "end before this text; may be repeated"}
+     .help = "stop sequence, left out of the output; may be repeated"}
 
 #define CHOICE_OPTIONS(type, model) \
     {SETTING_OF(type, model.engine, "temperature"), 't', "T", \
-     "0 takes the likeliest token (default: 0.8)", .heading = "Sampling"}, \
+     "sampling temperature; 0 is greedy (default: 0.8)", .heading = "Sampling"}, \
     {SETTING_OF(type, model.engine, "top-k"), .value_name = "K", \
-     .help = "only the K likeliest tokens (default: 0, all)"}, \
+     .help = "sample from the K likeliest tokens (default: 0, off)"}, \
     {SETTING_OF(type, model.engine, "top-p"), .value_name = "P", \
-     .help = "only the likeliest that make up P (default: 1)"}, \
+     .help = "nucleus sampling, up to cumulative probability P (default: 1)"}, \
     {SETTING_OF(type, model.engine, "min-p"), .value_name = "P", \
-     .help = "only those P times as likely as the best"}, \
+     .help = "drop tokens less than P times as likely as the top one"}, \
     {SETTING_OF(type, model.engine, "repeat-penalty"), .value_name = "X", \
-     .help = "above 1, shun tokens that are in the context"}, \
+     .help = "repetition penalty for tokens in the context (default: 1, off)"}, \
     {SETTING_OF(type, model.engine, "seed"), .value_name = "N", \
-     .help = "for the same text again (default: a fresh one)"}, \
+     .help = "random seed (default: a new one each time)"}, \
     {SETTING_OF(type, model.engine, "beam"), .value_name = "N", \
-     .help = "search for the likeliest text, N at a time"}, \
+     .help = "beam search with N beams"}, \
     {SETTING_OF(type, model.engine, "length-penalty"), .value_name = "X", \
-     .help = "higher makes --beam's text longer (default: 1)"}
+     .help = "divide a beam's score by length^X (default: 1)"}
 /* clang-format on */
 
 /* Create it before parsing the command line. Afterwards open the model, and then the engine. */

@@ -12,7 +12,7 @@ static tn_status show_help(command_line *line, const char *value);
 static tn_status show_version(command_line *line, const char *value);
 
 static const option_spec standard_options[] = {
-    {{.name = "quiet"}, 'q', .help = "no progress or notes", be_quiet, .heading = "General"},
+    {{.name = "quiet"}, 'q', .help = "print no progress or notes", be_quiet, .heading = "General"},
     {{.name = "help"}, 'h', .help = "show this text", show_help},
     {{.name = "version"}, .help = "show the version", show_version},
 };
@@ -178,7 +178,7 @@ static tn_status print_option(const option_spec *option)
              option->value_name ? option->value_name : "");
     if (option->heading)
         TN_TRY(print("\n%s:\n", option->heading));
-    return print("  %-28s %s\n", names, option->help);
+    return print("  %-29s %s\n", names, option->help);
 }
 
 static tn_status exit_after_output(void)

@@ -8,7 +8,7 @@
 /* clang-format off */
 #define TOO_LONG_OPTION(type, member, ...) \
     {TN_CHOICE_FIELD("too-long", type, member, tn_too_long_names), .value_name = "ACTION", \
-     .help = "truncate (default), skip or error", __VA_ARGS__}
+     .help = "for input past the context: truncate (default), skip or error", __VA_ARGS__}
 /* clang-format on */
 
 /* One warning for all that were too long. `record` is a noun such as "line". */
