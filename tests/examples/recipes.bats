@@ -120,3 +120,10 @@ load recipes
     [[ $(redone sweep TRAIN="$TINY --steps 3" RATES='0.001 0.01 0.1') == train ]]
     [[ $(cut -f 1 out/table.tsv | xargs) == 'run lr-0.001 lr-0.01 lr-0.1' && -s out/chart.png ]]
 }
+
+@test "ablation has a row for each activation, with and without QK-norm" {
+    made ablation TRAIN="$TINY --steps 3" ACTIVATIONS='swiglu relu2'
+    [[ $(cut -f 13- out/table.tsv | xargs) == \
+        'activation qk-norm swiglu false swiglu true relu2 false relu2 true' ]]
+    [[ $(cut -f 6 out/table.tsv | sort -u | wc -l) == 5 && -s out/chart.png ]]
+}
