@@ -158,7 +158,7 @@ static bool needs_escape(const unsigned char *at)
     return *at < ' ' || *at == 0x7f || (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0);
 }
 
-static tn_status write_value(const char *value, tn_buffer *text)
+tn_status tn_append_config_value(tn_buffer *text, const char *value)
 {
     bool is_plain = !strpbrk(value, " #\"");
     for (const unsigned char *at = (const unsigned char *)value; *at; at++)
@@ -182,13 +182,13 @@ static tn_status write_value(const char *value, tn_buffer *text)
 tn_status tn_write_config(const tn_trainer *trainer, tn_buffer *text)
 {
     for (const tn_setting *setting = NULL; (setting = tn_next_setting(setting, TN_IN_CONFIG));) {
-        if (!tn_has_value(trainer, setting))
-            continue;
-        TN_SCOPED(tn_buffer) value = {0};
-        TN_TRY(tn_field_print(&setting->field, trainer, &value));
-        TN_TRY(tn_buffer_print(text, "%s = ", setting->field.name));
-        TN_TRY(write_value(tn_buffer_span(&value).data, text));
-        TN_TRY(tn_buffer_print(text, "\n"));
+        char digits[TN_FIELD_DIGITS];
+        const char *value;
+        for (size_t i = 0; (value = tn_setting_value(trainer, setting, i, digits)); i++) {
+            TN_TRY(tn_buffer_print(text, "%s = ", setting->field.name));
+            TN_TRY(tn_append_config_value(text, value));
+            TN_TRY(tn_buffer_print(text, "\n"));
+        }
     }
     return TN_OK;
 }

@@ -11,4 +11,7 @@ tn_status tn_read_config_text(tn_trainer *trainer, const char *text) TN_CHECKED;
 /* Appends each setting that has a value and is marked TN_IN_CONFIG. */
 tn_status tn_write_config(const tn_trainer *trainer, tn_buffer *text) TN_CHECKED;
 
+/* In quotes, with escapes, if it has a space, a control character, # or ". */
+tn_status tn_append_config_value(tn_buffer *text, const char *value) TN_CHECKED;
+
 #endif

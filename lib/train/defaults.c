@@ -172,7 +172,7 @@ static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_t
     double epoch_steps = plan->epoch_steps;
     if (plan->is_bucketed)
         run.step_tokens =
-            (double)(data->pairs.count * tn_data_example_tokens(data, recipe->context)) /
+            (double)(data->pair_count * tn_data_example_tokens(data, recipe->context)) /
             epoch_steps;
     double affordable = budget(recipe) / (3 * run.token_flops * run.step_tokens);
     if (TN_IS_CHOSEN(recipe->time)) {
@@ -269,16 +269,16 @@ static void choose_regularization(tn_recipe *recipe, forecast run, bool is_fine_
 }
 
 /* A validation reads up to a quarter as many tokens as the run, or four seconds' worth if that is
- * more. There are as many as fit in a seventh of the run's FLOPs, from 2 to 20. */
+ * more, divided among the datasets. There are as many as fit in a seventh of the run's FLOPs, from
+ * 2 to 20. */
 static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast run)
 {
     double run_tokens = run.steps * run.step_tokens;
-    double cap =
-        round_to_digits(clamp(fmax(run_tokens / 4, 4 * FLOPS / run.token_flops), 2048, 1e7), 2);
-    double tokens = (double)data->val_tokens;
-    TN_DEFAULT(recipe->eval_tokens, cap < tokens ? (uint64_t)cap : 0);
-    if (recipe->eval_tokens > 0)
-        tokens = fmin(tokens, (double)recipe->eval_tokens);
+    double total = fmax(run_tokens / 4, 4 * FLOPS / run.token_flops);
+    double cap = round_to_digits(clamp(total / (double)data->named_count, 2048, 1e7), 2);
+    TN_DEFAULT(recipe->eval_tokens,
+               cap < (double)tn_data_most_val_tokens(data) ? (uint64_t)cap : 0);
+    double tokens = (double)tn_data_validated_tokens(data, recipe->eval_tokens);
 
     double cost = (tokens + fmin(tokens, TN_TRAIN_EVAL_TOKENS) + 1) / 3;
     static const double round_counts[] = {2, 4, 5, 10, 20};

@@ -19,9 +19,18 @@ enum {
     SIDES
 };
 
-static uint64_t validation_pairs(const tn_data *data)
+static uint64_t validation_pairs(const tn_dataset *dataset)
 {
-    return tn_shards_documents(data->val_shards, data->val_split) / SIDES;
+    return dataset->val_tokens ? tn_shards_documents(dataset->shards, dataset->val_split) / SIDES
+                               : 0;
+}
+
+static uint64_t validated_pairs(const tn_dataset *dataset, uint64_t eval_tokens)
+{
+    uint64_t pairs = validation_pairs(dataset);
+    if (eval_tokens == 0 || eval_tokens >= dataset->val_tokens)
+        return pairs;
+    return (uint64_t)ceil((double)pairs * (double)eval_tokens / (double)dataset->val_tokens);
 }
 
 tn_status tn_dpo_create(const tn_recipe *recipe, const tn_data *data, tn_runner *runner,
@@ -29,11 +38,12 @@ tn_status tn_dpo_create(const tn_recipe *recipe, const tn_data *data, tn_runner 
 {
     TN_OWNED(tn_dpo) *dpo = NULL;
     TN_TRY(TN_ALLOC(dpo, 1));
-    uint64_t train_count = data->conversations / SIDES, val_count = validation_pairs(data);
-    if (recipe->eval_tokens > 0 && recipe->eval_tokens < data->val_tokens)
-        val_count = (uint64_t)ceil((double)val_count * (double)recipe->eval_tokens /
-                                   (double)data->val_tokens);
-    *dpo = (tn_dpo){data, runner, recipe->dpo_beta, train_count, train_count + val_count};
+    uint64_t train_count = data->conversations / SIDES;
+    *dpo = (tn_dpo){data, runner, recipe->dpo_beta, train_count, train_count, {train_count}};
+    for (size_t i = 0; i < data->count; i++) {
+        dpo->count += validated_pairs(&data->datasets[i], recipe->eval_tokens);
+        dpo->val_starts[i + 1] = dpo->count;
+    }
     TN_TRY(TN_ALLOC(dpo->references, dpo->count));
     for (uint64_t i = 0; i < dpo->count; i++)
         dpo->references[i] = NAN;
@@ -57,18 +67,34 @@ void tn_dpo_free(tn_dpo *dpo)
     free(dpo);
 }
 
+typedef struct pair_place {
+    const tn_dataset *dataset;
+    tn_split split;
+    uint64_t index;
+} pair_place;
+
 /* If a validation reads only some pairs, they are evenly spaced. */
+static pair_place place_of(const tn_dpo *dpo, uint64_t index)
+{
+    const tn_dataset *datasets = dpo->data->datasets;
+    if (index < dpo->train_count) {
+        size_t i = tn_loader_dataset(dpo->sides, index);
+        return (pair_place){&datasets[i], TN_SPLIT_TRAIN, index - dpo->sides->lists[i].start};
+    }
+    size_t i = 0;
+    while (index >= dpo->val_starts[i + 1])
+        i++;
+    uint64_t start = dpo->val_starts[i], validated = dpo->val_starts[i + 1] - start;
+    unsigned __int128 spread = (unsigned __int128)(index - start) * validation_pairs(&datasets[i]);
+    return (pair_place){&datasets[i], datasets[i].val_split, (uint64_t)(spread / validated)};
+}
+
 static tn_status read_pair(tn_dpo *dpo, uint64_t index, tn_loaded sides[SIDES])
 {
-    const tn_data *data = dpo->data;
-    bool is_held_out = index >= dpo->train_count;
-    uint64_t validated = dpo->count - dpo->train_count;
-    if (is_held_out && validated > 0)
-        index = (uint64_t)((unsigned __int128)(index - dpo->train_count) * validation_pairs(data) /
-                           validated);
+    pair_place place = place_of(dpo, index);
     for (size_t side = 0; side < SIDES; side++)
-        TN_TRY(tn_loader_read_conversation(&dpo->sides[side], is_held_out, SIDES * index + side,
-                                           &sides[side]));
+        TN_TRY(tn_loader_read_conversation(&dpo->sides[side], place.dataset, place.split,
+                                           SIDES * place.index + side, &sides[side]));
     return TN_OK;
 }
 
@@ -204,16 +230,16 @@ tn_status tn_dpo_average(const tn_dpo *dpo, tn_ranks *ranks, tn_log_row *row)
     return TN_OK;
 }
 
-tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, tn_dpo_scoring scoring, bool is_reference,
-                          tn_log_row *row)
+tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, size_t dataset, tn_dpo_scoring scoring,
+                          bool is_reference, tn_log_row *row)
 {
     TN_FREED uint64_t *indices = NULL;
     TN_FREED double *ratios = NULL;
-    scoring.count = dpo->count - dpo->train_count;
+    scoring.count = dpo->val_starts[dataset + 1] - dpo->val_starts[dataset];
     TN_TRY(TN_ALLOC(indices, scoring.count));
     TN_TRY(TN_ALLOC(ratios, scoring.count));
     for (size_t i = 0; i < scoring.count; i++) {
-        indices[i] = dpo->train_count + i;
+        indices[i] = dpo->val_starts[dataset] + i;
         ratios[i] = dpo->references[indices[i]];
     }
     scoring.indices = indices;

@@ -24,12 +24,14 @@ typedef struct tn_dpo_pair {
     size_t targets[2]; /* how many the chosen side has, and the rejected */
 } tn_dpo_pair;
 
-/* Pairs have one index: first the training pairs, and then those that a validation reads. */
+/* Pairs have one index: first the training pairs, and then those that a validation reads,
+ * dataset by dataset. */
 typedef struct tn_dpo {
     const tn_data *data;
     tn_runner *runner;
     double beta;
     uint64_t train_count, count;
+    uint64_t val_starts[TN_DATASET_LIMIT + 2]; /* of each dataset, and then `count` */
     /* [count] log p(chosen) - log p(rejected) under the reference model; NaN until it is scored. */
     float *references;
 
@@ -69,9 +71,9 @@ typedef struct tn_dpo_scoring {
 } tn_dpo_scoring;
 tn_status tn_dpo_score(tn_dpo *dpo, tn_world world, tn_dpo_scoring *scoring) TN_CHECKED;
 
-/* Fills in the row's validation, unless the `goes_on` of `scoring` stops any process. A model that
- * is still the reference need not be run. */
-tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, tn_dpo_scoring scoring, bool is_reference,
-                          tn_log_row *row) TN_CHECKED;
+/* Fills in the row's validation from one dataset, unless the `goes_on` of `scoring` stops any
+ * process. A model that is still the reference need not be run. */
+tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, size_t dataset, tn_dpo_scoring scoring,
+                          bool is_reference, tn_log_row *row) TN_CHECKED;
 
 #endif

@@ -4,7 +4,6 @@
 #include "base/host.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "score/windows.h"
 #include "train/schedule.h"
 
 #include <inttypes.h>
@@ -150,9 +149,12 @@ tn_status tn_learner_check_data(tn_learner *learner)
     for (size_t i = 0; i < examples.count; i++)
         TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
     TN_TRY(tn_loader_expect_targets(&learner->loader));
-    uint32_t id;
-    return tn_shards_read(data->val_shards, data->val_split, 0, tn_min(data->val_tokens, 1), &id,
-                          NULL);
+    for (const tn_dataset *set = data->datasets; set < data->datasets + data->count; set++) {
+        uint32_t id;
+        TN_TRY(
+            tn_shards_read(set->shards, set->val_split, 0, tn_min(set->val_tokens, 1), &id, NULL));
+    }
+    return TN_OK;
 }
 
 /* Every micro-batch's gradient is scaled by the targets of the whole batch, so those are counted
@@ -292,7 +294,7 @@ static tn_status update_weights(tn_learner *learner, double lr_scale, step_total
     return is_alone ? fetch_totals(learner, totals) : TN_OK;
 }
 
-static tn_status check_finite(tn_learner *learner, const char *what, double value)
+tn_status tn_learner_check_finite(tn_learner *learner, const char *what, double value)
 {
     if (isfinite(value))
         return TN_OK;
@@ -328,73 +330,8 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check sto
     row->step_ms = 1000 * (tn_seconds() - started);
     if (learner->dpo)
         TN_TRY(tn_dpo_average(learner->dpo, learner->ranks, row));
-    TN_TRY(check_finite(learner, "the loss is", row->loss));
-    return check_finite(learner, "the gradient is", row->grad_norm);
-}
-
-static bool goes_on(void *state, const tn_score *score)
-{
-    (void)score;
-    const tn_stop_check *stop = state;
-    return !stop->is_asked(stop->state);
-}
-
-static tn_status sum_scores(tn_ranks *ranks, tn_score *score)
-{
-    double sums[] = {(double)score->tokens, score->loss_sum, score->was_stopped};
-    TN_TRY(tn_ranks_sum(ranks, sums, TN_COUNT(sums)));
-    *score = (tn_score){(uint64_t)sums[0], .loss_sum = sums[1], .was_stopped = sums[2] > 0};
-    return TN_OK;
-}
-
-static double mean_loss(tn_score score)
-{
-    return score.tokens > 0 ? score.loss_sum / (double)score.tokens : NAN;
-}
-
-static bool scoring_goes_on(void *stop, size_t done)
-{
-    (void)done;
-    return goes_on(stop, NULL);
-}
-
-static tn_status validate_preferences(tn_learner *learner, tn_stop_check stop, tn_log_row *row)
-{
-    tn_dpo_scoring scoring = {.goes_on = scoring_goes_on, .state = &stop};
-    TN_TRY(tn_dpo_validate(learner->dpo, learner->ranks, scoring, learner->step == 0, row));
-    return isnan(row->val_loss) ? TN_OK
-                                : check_finite(learner, "the validation loss is", row->val_loss);
-}
-
-tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row)
-{
-    const tn_data *data = learner->data;
-    const tn_recipe *recipe = &learner->plan->recipe;
-    if (data->val_tokens == 0)
-        return TN_OK;
-    if (learner->dpo)
-        return validate_preferences(learner, stop, row);
-    tn_score_options options = {.context = recipe->context,
-                                .progress = goes_on,
-                                .state = &stop,
-                                .bos_from = data->adds_bos ? data->vocab : NULL,
-                                .rank = (size_t)learner->ranks->world.rank,
-                                .rank_count = (size_t)learner->ranks->world.size};
-    uint64_t cap = recipe->eval_tokens;
-    uint64_t train_cap =
-        tn_min(cap ? cap : UINT64_MAX, tn_min(data->val_tokens, TN_TRAIN_EVAL_TOKENS));
-    tn_score val;
-    tn_score train;
-    TN_TRY(tn_score_split(learner->runner, data->val_shards, data->val_split, cap, &options, &val));
-    TN_TRY(
-        tn_score_split(learner->runner, data->shards, TN_SPLIT_TRAIN, train_cap, &options, &train));
-    TN_TRY(sum_scores(learner->ranks, &val));
-    TN_TRY(sum_scores(learner->ranks, &train));
-    if (val.was_stopped || train.was_stopped)
-        return TN_OK;
-    row->val_loss = mean_loss(val);
-    row->train_eval_loss = mean_loss(train);
-    return check_finite(learner, "the validation loss is", val.loss_sum + train.loss_sum);
+    TN_TRY(tn_learner_check_finite(learner, "the loss is", row->loss));
+    return tn_learner_check_finite(learner, "the gradient is", row->grad_norm);
 }
 
 tn_status tn_learner_check_weights(tn_learner *learner)
@@ -404,5 +341,5 @@ tn_status tn_learner_check_weights(tn_learner *learner)
     TN_TRY(tn_exchange_masters(&learner->exchange));
     TN_TRY(tn_optimizer_measure(&learner->optimizer, learner->model->weights, everything));
     TN_TRY(tn_optimizer_norm(&learner->optimizer, &norm));
-    return check_finite(learner, "the weights are", norm);
+    return tn_learner_check_finite(learner, "the weights are", norm);
 }

@@ -69,9 +69,8 @@ typedef struct tn_stop_check {
 tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check stop,
                           tn_log_row *row) TN_CHECKED;
 
-/* Fills in the row's validation, unless there is nothing to validate on. Checks `stop`
- * as it goes, and if that stops any process, fills in nothing. */
-tn_status tn_learner_validate(tn_learner *learner, tn_stop_check stop, tn_log_row *row) TN_CHECKED;
+/* Fails, and marks the weights unsound, if the value is not finite. `what` is as "the loss is". */
+tn_status tn_learner_check_finite(tn_learner *learner, const char *what, double value) TN_CHECKED;
 
 /* Gathers the master weights in every process, as saving needs. Fails if one is not finite, as
  * can happen a step before the loss shows it. */

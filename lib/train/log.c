@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "train/config_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@ static const char HEADER[] =
 static const char DPO_HEADER[] = "\tmargin\taccuracy\tval_margin\tval_accuracy";
 
 enum {
-    ROW_LIMIT = 256 /* bytes; seven significant digits keep a row far below it */
+    ROW_LIMIT = 256 + 16 * TN_DATASET_LIMIT /* bytes; a field of seven digits takes at most 15 */
 };
 
 /* Columns, from 0. */
@@ -31,8 +32,31 @@ struct tn_log {
     int fd;
     size_t size; /* of its whole rows; a failed write is overwritten by the next */
     bool is_dpo;
+    size_t dataset_columns;
     tn_log_mark mark;
 };
+
+void tn_drop_validation(tn_log_row *row)
+{
+    row->val_loss = row->train_eval_loss = row->val_margin = row->val_accuracy = NAN;
+    for (size_t i = 0; i < TN_DATASET_LIMIT; i++)
+        row->dataset_losses[i] = NAN;
+}
+
+bool tn_has_validation(const tn_log_row *row)
+{
+    bool has_one = !isnan(row->val_loss);
+    for (size_t i = 0; i < TN_DATASET_LIMIT; i++)
+        has_one |= !isnan(row->dataset_losses[i]);
+    return has_one;
+}
+
+tn_log_row tn_blank_row(uint64_t step, uint64_t tokens)
+{
+    tn_log_row row = {step, tokens, NAN, NAN, NAN, NAN, NAN, .margin = NAN, .accuracy = NAN};
+    tn_drop_validation(&row);
+    return row;
+}
 
 /* The tab before a column of the line; or its end, if it has no such column. */
 static const char *tab_before(const char *line, size_t column)
@@ -112,18 +136,28 @@ tn_status tn_log_reopen(tn_log *log, tn_location file)
     return TN_OK;
 }
 
-tn_status tn_log_open(tn_location file, tn_log_mark mark, bool is_dpo, tn_log **result)
+static tn_status write_header(tn_log *log, const tn_data *data)
+{
+    TN_SCOPED(tn_buffer) header = {0};
+    TN_TRY(tn_buffer_print(&header, "%s%s", HEADER, log->is_dpo ? DPO_HEADER : ""));
+    for (size_t i = 0; i < log->dataset_columns; i++) {
+        TN_TRY(tn_buffer_print(&header, "\tval_loss:"));
+        TN_TRY(tn_append_config_value(&header, data->datasets[i].name));
+    }
+    TN_TRY(tn_buffer_print(&header, "\n"));
+    return write_end(log, 0, header.data, header.size);
+}
+
+tn_status tn_log_open(tn_location file, tn_log_mark mark, const tn_data *data, tn_log **result)
 {
     TN_OWNED(tn_log) *log = NULL;
     TN_TRY(TN_ALLOC(log, 1));
-    *log = (tn_log){file.path, -1, mark.bytes, is_dpo, mark};
+    *log = (tn_log){file.path, -1, mark.bytes, data->is_preferences, tn_data_columns(data), mark};
     TN_TRY(tn_log_reopen(log, file));
     if (ftruncate(log->fd, (off_t)mark.bytes) != 0)
         return tn_fail_errno("%s: cannot write", file.path);
-    char header[ROW_LIMIT];
-    int size = snprintf(header, sizeof header, "%s%s\n", HEADER, is_dpo ? DPO_HEADER : "");
     if (mark.bytes == 0)
-        TN_TRY(write_end(log, 0, header, (size_t)size));
+        TN_TRY(write_header(log, data));
     *result = TN_TAKE(log);
     return TN_OK;
 }
@@ -153,6 +187,7 @@ static tn_status finish_row(tn_log *log, size_t offset, char *text, size_t size,
     double values[] = {row->val_loss, row->train_eval_loss, row->margin,
                        row->accuracy, row->val_margin,      row->val_accuracy};
     size = add_fields(text, size, values, log->is_dpo ? TN_COUNT(values) : MARGIN - VAL_LOSS);
+    size = add_fields(text, size, row->dataset_losses, log->dataset_columns);
     text[size++] = '\n';
     return write_end(log, offset, text, size);
 }

@@ -3,6 +3,7 @@
 #define TRAIN_LOG_H
 
 #include "base/file.h"
+#include "train/data.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -13,12 +14,12 @@ typedef struct tn_log_row {
     uint64_t step, tokens;
     double seconds, step_ms, lr, loss, grad_norm, val_loss, train_eval_loss;
     double margin, accuracy, val_margin, val_accuracy; /* columns of a DPO run alone */
+    double dataset_losses[TN_DATASET_LIMIT];           /* the validation loss of each */
 } tn_log_row;
 
-static inline tn_log_row tn_blank_row(uint64_t step, uint64_t tokens)
-{
-    return (tn_log_row){step, tokens, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
-}
+tn_log_row tn_blank_row(uint64_t step, uint64_t tokens);
+void tn_drop_validation(tn_log_row *row);
+bool tn_has_validation(const tn_log_row *row);
 
 /* The end of the rows that a checkpoint accounts for. */
 typedef struct tn_log_mark {
@@ -40,7 +41,8 @@ bool tn_is_log(const char *path);
 typedef struct tn_log tn_log;
 
 /* Drops all that follows the mark. The path must outlive the log. */
-tn_status tn_log_open(tn_location file, tn_log_mark mark, bool is_dpo, tn_log **log) TN_CHECKED;
+tn_status tn_log_open(tn_location file, tn_log_mark mark, const tn_data *data,
+                      tn_log **log) TN_CHECKED;
 /* Goes on in a copy of the file. */
 tn_status tn_log_reopen(tn_log *log, tn_location file) TN_CHECKED;
 void tn_log_free(tn_log *log);

@@ -21,7 +21,9 @@
 
 #include "base/memory.h"
 #include "train/clock.h"
+#include "train/datasets.h"
 #include "train/sample.h"
+#include "train/validation.h"
 #include "train/warnings.h"
 
 #include <inttypes.h>
@@ -137,7 +139,7 @@ static tn_status validate(training_loop *loop, tn_log_row *row)
     if (loop->owes_best)
         loop->trainer->best = (tn_best){loop->learner->step, row->val_loss};
     loop->is_validated = !isnan(row->val_loss);
-    loop->owes_validation = !loop->is_validated && loop->trainer->stop_code > 0;
+    loop->owes_validation = !tn_has_validation(row) && loop->trainer->stop_code > 0;
     return TN_OK;
 }
 
@@ -236,10 +238,12 @@ static tn_status save(training_loop *loop)
     return TN_OK;
 }
 
-static void publish(tn_trainer *trainer, const tn_log_row *row)
+static tn_status publish(tn_trainer *trainer, const tn_log_row *row)
 {
     trainer->row = *row;
+    TN_TRY(tn_tabulate_datasets(trainer));
     tn_trainer_notify(trainer, TN_TRAINER_LOG_ROW);
+    return TN_OK;
 }
 
 /* The log gets a validation only once its new best is saved. If not, resuming makes up for it. */
@@ -248,8 +252,7 @@ static tn_status record(training_loop *loop, tn_log_row *row)
     row->seconds = elapsed(loop);
     if (!loop->owes_best)
         TN_TRY(append_row(loop, row));
-    publish(loop->trainer, row);
-    return TN_OK;
+    return publish(loop->trainer, row);
 }
 
 /* Validates the weights to be fine-tuned, or repeats a validation that a stop cut short. */
@@ -262,14 +265,14 @@ static tn_status validate_before_steps(training_loop *loop)
     if (!is_missing || !is_validation_due(loop))
         return TN_OK;
     TN_TRY(validate(loop, &row));
-    if (isnan(row.val_loss))
+    if (!tn_has_validation(&row))
         return TN_OK;
     if (loop->owes_best)
         TN_TRY(save_best(loop, row.val_loss));
     if (row.step == 0)
         TN_TRY(record(loop, &row));
     else
-        publish(loop->trainer, &row);
+        TN_TRY(publish(loop->trainer, &row));
     if (row.step > 0 && loop->log)
         TN_TRY(tn_log_amend(loop->log, &row));
     tn_show_sample(loop->trainer);
@@ -355,7 +358,7 @@ static tn_status save_if_sound(training_loop *loop)
     TN_TRY(tn_learner_check_weights(loop->learner));
     tn_log_row *row = &loop->row;
     if (loop->owes_best)
-        row->val_loss = row->train_eval_loss = row->val_margin = row->val_accuracy = NAN;
+        tn_drop_validation(row);
     TN_TRY(save_best_if_unmeasured(loop));
     loop->owes_best = loop->goes_on = false;
     tn_status ignored __attribute__((unused)) = loop->owes_row ? record(loop, row) : TN_OK;
@@ -423,8 +426,8 @@ static tn_status open_files(tn_trainer *trainer, tn_log **log)
     } else {
         TN_TRY(tn_run_folder_start(folder, trainer->config_name, config));
     }
-    return tn_log_open(tn_run_folder_place(folder, folder->log), trainer->log_mark,
-                       trainer->data.is_preferences, log);
+    return tn_log_open(tn_run_folder_place(folder, folder->log), trainer->log_mark, &trainer->data,
+                       log);
 }
 
 tn_status tn_train(tn_trainer *trainer)

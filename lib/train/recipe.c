@@ -83,22 +83,23 @@ size_t tn_plan_rows(const tn_plan *plan, size_t micro_batches)
     return tn_max(rows, plan->recipe.context);
 }
 
-static void plan_buckets(tn_plan *plan, const tn_buckets *pairs)
+static void plan_buckets(tn_plan *plan, const tn_data *data)
 {
     tn_budget budget = {plan->recipe.batch_tokens, plan->recipe.context};
-    size_t shortest = tn_min(tn_buckets_length(pairs, pairs->count - 1), budget.context);
-    plan->batch = tn_min(budget.tokens / shortest, pairs->count);
-    plan->epoch_steps = (double)tn_buckets_split(pairs, budget, NULL);
+    plan->batch = 0;
+    plan->epoch_steps = 0;
+    for (size_t i = 0; i < data->train_count; i++) {
+        const tn_buckets *pairs = &data->datasets[i].pairs;
+        size_t shortest = tn_min(tn_buckets_length(pairs, pairs->count - 1), budget.context);
+        plan->batch = tn_max(plan->batch, tn_min(budget.tokens / shortest, pairs->count));
+        plan->epoch_steps += (double)tn_buckets_split(pairs, budget, NULL);
+    }
 }
 
 static tn_status plan_batch(tn_plan *plan, const tn_data *data)
 {
     tn_recipe *recipe = &plan->recipe;
-    if (tn_data_examples(data, recipe->context) == 0)
-        return tn_fail(TN_ERROR_DATA,
-                       "%s: %" PRIu64 " training tokens are too few for a context of %zu, which "
-                       "needs %zu; use more text or a shorter `context`",
-                       data->name, data->tokens, recipe->context, recipe->context + 1);
+    TN_TRY(tn_data_expect_examples(data, recipe->context));
     size_t room = tn_data_sequences(data) * recipe->context;
     plan->batch = TN_IS_CHOSEN(recipe->batch) ? recipe->batch : recipe->batch_tokens / room;
     if (plan->batch == 0)
@@ -108,7 +109,7 @@ static tn_status plan_batch(tn_plan *plan, const tn_data *data)
     plan->epoch_steps = (double)tn_data_examples(data, recipe->context) / (double)plan->batch;
     plan->is_bucketed = data->is_pairs && TN_IS_CHOSEN(recipe->batch_tokens);
     if (plan->is_bucketed)
-        plan_buckets(plan, &data->pairs);
+        plan_buckets(plan, data);
     /* Most conversations are far shorter than the context, so room for a full batch is wasted. */
     bool may_overflow =
         data->is_chat && tn_size_product(plan->batch, plan->longest) > TN_MICRO_BATCH_TOKENS;

@@ -33,13 +33,8 @@ static tn_status find_missing(const tn_trainer *trainer, uint64_t **indices, siz
     TN_FREED bool *is_read = NULL;
     TN_TRY(TN_ALLOC(is_read, dpo->count));
     TN_TRY(TN_ALLOC(*indices, dpo->count));
-    /* Two epochs' worth of examples, wherever they start, hold every pair. */
-    uint64_t step = trainer->row.step, end = plan->steps ? plan->steps : UINT64_MAX;
-    for (uint64_t seen = 0; step < end && seen < 2 * dpo->train_count; step++) {
-        tn_example_range batch = tn_loader_batch(loader, step, plan->batch);
-        for (size_t i = 0; i < batch.count; i++, seen++)
-            is_read[tn_loader_index(loader, batch.first + i)] = true;
-    }
+    uint64_t end = plan->steps ? plan->steps * plan->batch : UINT64_MAX;
+    tn_loader_mark_read(loader, trainer->row.step * plan->batch, end, is_read);
     *count = 0;
     for (uint64_t i = 0; i < dpo->count; i++)
         if (isnan(dpo->references[i]) &&

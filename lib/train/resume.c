@@ -232,25 +232,28 @@ static tn_status prepare_to_start(tn_trainer *trainer)
     return trainer->resume ? inherit_unsaved_settings(trainer) : TN_OK;
 }
 
-/* The path that the run recorded may be relative to another folder, or the run may have moved. */
+/* A path that the run recorded may be relative to another folder, or the run may have moved. */
 static tn_status find_recorded_data(tn_trainer *trainer, bool changes_length)
 {
     const tn_run_folder *folder = &trainer->folder;
     const char *path = trainer->data_path;
-    if (!path || tn_file_exists(path))
+    if (!path)
         return TN_OK;
-    if (strcmp(basename(path), basename(folder->spool)) == 0 && tn_file_exists(folder->spool)) {
-        trainer->data_path = folder->spool;
+    if (!tn_file_exists(path) && strcmp(basename(path), basename(folder->spool)) == 0 &&
+        tn_file_exists(folder->spool))
+        path = trainer->data_path = folder->spool;
+    for (size_t i = 0; i < trainer->also_data.count && tn_file_exists(path); i++)
+        path = trainer->also_data.items[i];
+    if (tn_file_exists(path))
         return TN_OK;
-    }
     trainer->is_finished =
         !changes_length && !trainer->only_plans && tn_run_folder_has_results(folder);
     if (trainer->is_finished)
         return TN_OK;
-    return tn_fail(
-        TN_ERROR_DATA,
-        "%s: was trained on %s, which is not there; name the shard directory after `resume`",
-        folder->path, path);
+    return tn_fail(TN_ERROR_DATA,
+                   "%s: was trained on %s, which is not there; name %s after `resume`",
+                   folder->path, path,
+                   trainer->also_data.count ? "all the shard directories" : "the shard directory");
 }
 
 static tn_status prepare_to_resume(tn_trainer *trainer)

@@ -151,15 +151,22 @@ tn_status tn_check_same_data(const tn_checkpoint *saved, const char *path, const
     uint64_t val;
     TN_TRY(read_count(saved, path, "train-fingerprint", &train));
     TN_TRY(read_count(saved, path, "val-fingerprint", &val));
+    if (train != tn_data_train_fingerprint(data) && data->train_count > 1)
+        return tn_fail(
+            TN_ERROR_DATA,
+            "%s: was trained on other directories, or in another order; use `init` to go "
+            "on with other data, or `force` to start again",
+            path);
     if (train != tn_data_train_fingerprint(data))
         return tn_fail(TN_ERROR_DATA,
                        "%s: not the data that %s was trained on; use `init` to go on with other "
                        "data, or `force` to start again",
                        data->name, path);
     if (val != tn_data_val_fingerprint(data))
-        return tn_fail(
-            TN_ERROR_DATA,
-            "%s: was validated on other data; resuming needs the same shards and `val-data`", path);
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: was validated on other data; resuming needs the same shards and "
+                       "`val-data`, and the same `also-val` if any",
+                       path);
     return TN_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "model/config_table.h"
 #include "train/block.h"
 #include "train/config_file.h"
+#include "train/datasets.h"
 
 enum {
     LOCAL = TN_IN_CONFIG,
@@ -93,16 +94,38 @@ const tn_setting *tn_chosen_instead(const tn_trainer *trainer, const tn_setting 
     return tn_has_value(trainer, setting) ? setting : NULL;
 }
 
+const char *tn_setting_value(const tn_trainer *trainer, const tn_setting *setting, size_t index,
+                             char digits[TN_FIELD_DIGITS])
+{
+    if (setting->marks & TN_IS_LIST) {
+        const tn_path_list *list = (const void *)((const char *)trainer + setting->field.offset);
+        return index < list->count ? list->items[index] : NULL;
+    }
+    return index == 0 && tn_has_value(trainer, setting)
+               ? tn_field_text(&setting->field, trainer, digits)
+               : NULL;
+}
+
+tn_status tn_store_setting(tn_trainer *trainer, const tn_setting *setting, const char *value)
+{
+    char *copy, **kept = &trainer->handle.texts[row_of(setting)];
+    TN_TRY(tn_format(&copy, "%s", value));
+    free(*kept);
+    *kept = copy;
+    return tn_field_parse(&setting->field, copy, trainer);
+}
+
 tn_status tn_fill_gaps(tn_trainer *trainer, const tn_trainer *other)
 {
+    bool names_data = trainer->data_path != NULL;
     for (const tn_setting *setting = NULL; (setting = tn_next_setting(setting, TN_IN_CONFIG));) {
-        if (!tn_has_value(other, setting) || tn_chosen_instead(trainer, setting))
+        if (tn_chosen_instead(trainer, setting) || (names_data && setting->set == tn_add_data))
             continue;
-        char **copy = &trainer->handle.texts[row_of(setting)];
-        TN_SCOPED(tn_buffer) value = {0};
-        TN_TRY(tn_field_print(&setting->field, other, &value));
-        TN_TRY(tn_format(copy, "%s", value.data));
-        TN_TRY(tn_field_parse(&setting->field, *copy, trainer));
+        char digits[TN_FIELD_DIGITS];
+        const char *value;
+        for (size_t i = 0; (value = tn_setting_value(other, setting, i, digits)); i++)
+            TN_TRY(setting->marks & TN_IS_LIST ? setting->set(trainer, value)
+                                               : tn_store_setting(trainer, setting, value));
     }
     return TN_OK;
 }
@@ -171,8 +194,11 @@ static tn_status set_preset(void *trainer, const char *value)
 /* A run's config and its checkpoint's notes are written in this order. */
 static const tn_setting settings[] = {
     {TEXT("output", output)},
-    {TEXT("data", data_path), .marks = LOCAL},
+    {TEXT("data", data_path), .set = tn_set_data, .marks = LOCAL},
+    {TEXT("also-data", also_data.items), .set = tn_add_data, .marks = LOCAL | TN_IS_LIST},
+    {TEXT("weights", weights), .set = tn_set_weights, .marks = FIXED},
     {TEXT("val-data", val_data_path), .marks = LOCAL},
+    {TEXT("also-val", also_val.items), .set = tn_add_val, .marks = LOCAL | TN_IS_LIST},
     {FLAG("resume", resume)},
     {FLAG("force", force)},
     {{"config"}, .set = set_config, .marks = TN_NOT_IN_FILES},
@@ -251,6 +277,7 @@ static const tn_setting settings[] = {
     {PROPERTY("warnings", TEXT, warnings.data)},
 
     {PROPERTY("data-name", TEXT, data.name)},
+    {PROPERTY("datasets", TEXT, dataset_table.data)},
     {PROPERTY("spooled-tokens", COUNT, spooled_tokens)},
     {PROPERTY("reference-pairs", COUNT, reference_pairs)},
     {PROPERTY("scored-pairs", COUNT, scored_pairs)},

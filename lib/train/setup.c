@@ -4,13 +4,13 @@
 #include "tokenizer/vocab_builder.h"
 #include "train/agreement.h"
 #include "train/config_file.h"
+#include "train/datasets.h"
 #include "train/defaults.h"
 #include "train/loop.h"
 #include "train/lora.h"
 #include "train/reference.h"
 #include "train/reshape.h"
 #include "train/resume.h"
-#include "train/spool.h"
 #include "train/warnings.h"
 
 #include <inttypes.h>
@@ -39,17 +39,6 @@ static tn_status open_folder(tn_trainer *trainer)
         TN_TRY(tn_ranks_barrier(&trainer->ranks));
     }
     return tn_start_or_resume(trainer);
-}
-
-static tn_status open_data(tn_trainer *trainer)
-{
-    const char *path = trainer->data_path;
-    if (!path)
-        return tn_fail_usage("%s names no data; give a shard directory", trainer->folder.path);
-    const char *name = tn_name_of_path(path);
-    if (strcmp(path, "-") == 0)
-        TN_TRY(tn_spool_stdin(trainer, &path));
-    return tn_data_open(&trainer->data, name, path, trainer->val_data_path);
 }
 
 static tn_status refuse_own_file(const tn_trainer *trainer, const char *path)
@@ -207,7 +196,7 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(open_folder(trainer));
     if (trainer->is_finished)
         return recall_outcome(trainer);
-    TN_TRY(open_data(trainer));
+    TN_TRY(tn_open_datasets(trainer));
     TN_TRY(make_plan(trainer));
     if (trainer->only_plans)
         return open_device(trainer);
@@ -218,6 +207,7 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(open_device(trainer));
     TN_TRY(make_learner(trainer));
     TN_TRY(tn_learner_check_data(trainer->learner));
+    TN_TRY(tn_tabulate_datasets(trainer));
     TN_TRY(tn_warn_before_run(trainer));
     return tn_ranks_barrier(&trainer->ranks);
 }

@@ -2,6 +2,7 @@
 #include "train/trainer.h"
 
 #include "base/memory.h"
+#include "train/datasets.h"
 #include "train/loop.h"
 #include "train/settings.h"
 #include "train/setup.h"
@@ -77,6 +78,9 @@ void tn_trainer_free(tn_trainer *trainer)
     tn_buffer_release(&trainer->warnings);
     tn_buffer_release(&trainer->profile_text);
     tn_buffer_release(&trainer->sample_text);
+    tn_buffer_release(&trainer->dataset_table);
+    tn_path_list_release(&trainer->also_data);
+    tn_path_list_release(&trainer->also_val);
     tn_ranks_leave(ranks);
     tn_handle_release(&trainer->handle);
     free(trainer);

@@ -19,8 +19,9 @@ struct tn_trainer {
     /* The settings. One that is NULL, or has all its bits set, has no value. */
     tn_recipe recipe;
     tn_device_request request;
+    tn_path_list also_data, also_val;
     const char *data_path, *val_data_path, *init, *output, *lora_targets, *base_path;
-    const char *sample_prompt;
+    const char *weights, *sample_prompt;
     uint64_t stop_after;
     double rank_timeout;
     bool resume, force, only_plans, profiles, rechooses;
@@ -69,7 +70,7 @@ struct tn_trainer {
     tn_log_row row;
     tn_best best;
     tn_profile *profile;
-    tn_buffer profile_text, sample_text;
+    tn_buffer profile_text, sample_text, dataset_table;
 };
 TN_OWNABLE(tn_trainer);
 

@@ -22,6 +22,17 @@ static tn_status warn_of_truncation(tn_trainer *trainer, tn_truncation_count cou
     return TN_OK;
 }
 
+static void warn_of_unvalidated(const tn_trainer *trainer)
+{
+    const tn_data *data = &trainer->data;
+    if (trainer->val_data_path || data->val_tokens == 0 || trainer->recipe.eval_every == 0)
+        return;
+    for (size_t i = 0; i < data->train_count; i++)
+        if (data->datasets[i].val_tokens == 0)
+            tn_warn("%s: has no validation split, so the validation loss leaves it out",
+                    data->datasets[i].name);
+}
+
 tn_status tn_warn_before_run(tn_trainer *trainer)
 {
     const tn_data *data = &trainer->data;
@@ -29,17 +40,21 @@ tn_status tn_warn_before_run(tn_trainer *trainer)
         TN_TRY(tn_buffer_print(&trainer->warnings,
                                "a batch of %zu leaves some of the %zu processes idle\n",
                                trainer->plan.batch, trainer->processes));
+    if (tn_trainer_leads(trainer))
+        warn_of_unvalidated(trainer);
     tn_truncation_count count;
     TN_TRY(tn_loader_survey(&trainer->learner->loader, &count));
     TN_TRY(warn_of_truncation(trainer, count,
                               count.conversations < data->conversations ? "the first " : ""));
-    uint64_t long_pairs = tn_buckets_longer_than(&data->pairs, trainer->recipe.context);
+    uint64_t long_pairs = 0;
+    for (size_t i = 0; i < data->train_count; i++)
+        long_pairs += tn_buckets_longer_than(&data->datasets[i].pairs, trainer->recipe.context);
     if (long_pairs == 0)
         return TN_OK;
     return tn_buffer_print(&trainer->warnings,
                            "%" PRIu64 " of %" PRIu64
                            " pairs are longer than the context of %zu, and are truncated\n",
-                           long_pairs, data->pairs.count, trainer->recipe.context);
+                           long_pairs, data->pair_count, trainer->recipe.context);
 }
 
 tn_status tn_warn_after_run(tn_trainer *trainer)

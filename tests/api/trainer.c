@@ -214,6 +214,33 @@ TEST(misuse_is_an_error)
     assert_misuse(tn_set(trainer, "lr", "1"), "before the trainer is opened");
 }
 
+/* The spool of a first run serves as a second shard directory. */
+TEST(a_mixture_is_tabulated_and_resumes_from_its_config)
+{
+    assert_ok(tn_set(trainer, "output", "other"));
+    assert_ok(tn_trainer_open(trainer, "-"));
+    assert_null(tn_get(trainer, "datasets"));
+    assert_ok(tn_trainer_run(trainer));
+    renew();
+    assert_int_equal(lseek(STDIN_FILENO, 0, SEEK_SET), 0);
+    assert_misuse(tn_set(trainer, "weights", "3:1"), "as in 3,1");
+    assert_ok(tn_set(trainer, "also-data", "other/spool"));
+    assert_ok(tn_set(trainer, "weights", "3.0, 1"));
+    assert_ok(tn_set(trainer, "stop-after", "2"));
+    assert_ok(tn_trainer_open(trainer, "-"));
+    assert_ok(tn_trainer_run(trainer));
+    renew();
+    assert_ok(tn_set(trainer, "resume", "true"));
+    assert_ok(tn_trainer_open(trainer, NULL));
+    assert_string_equal(tn_get(trainer, "weights"), "3,1");
+    assert_ok(tn_trainer_run(trainer));
+    double losses[2];
+    assert_int_equal(sscanf(tn_get(trainer, "datasets"),
+                            "0.75 %*f %lf run/spool 0.25 %*f %lf other/spool", losses, losses + 1),
+                     2);
+    assert_near(tn_get_number(trainer, "val-loss"), 0.75 * losses[0] + 0.25 * losses[1], 1e-5);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int test_trainer(void)
@@ -225,6 +252,7 @@ int test_trainer(void)
         CASE(a_length_replaces_that_of_a_file_but_not_one_that_was_set),
         CASE(stopping_while_spooling_leaves_nothing),
         CASE(the_profile_names_each_operation),
+        CASE(a_mixture_is_tabulated_and_resumes_from_its_config),
         CASE(misuse_is_an_error),
     };
     return cmocka_run_group_tests_name("trainer", tests, NULL, NULL);

@@ -38,10 +38,11 @@ job() {
 # that are close.
 same_curve() {
     paste "$1/log.tsv" "$2/log.tsv" | awk -F'\t' -v tolerance="${3:-1e-4}" '
+        NR == 1 { n = NF / 2 }
         NR > 1 {
-            wrong = NF != 18 || $1 != $10 || $2 != $11
-            for (i = 5; i <= 9; i++)
-                wrong += ($i == "") != ($(i + 9) == "") || ($i - $(i + 9)) ^ 2 > tolerance ^ 2
+            wrong = NF != 2 * n || $1 != $(n + 1) || $2 != $(n + 2)
+            for (i = 5; i <= n; i++)
+                wrong += ($i == "") != ($(i + n) == "") || ($i - $(i + n)) ^ 2 > tolerance ^ 2
             if (wrong) { print "differs: " $0; failed = 1 }
         }
         END { exit failed || NR < 3 }'

@@ -72,7 +72,7 @@ load train
 
 @test "settings that make no sense are bad usage" {
     fails 2 'name a shard directory' train
-    fails 2 'one shard directory, not 2' train shards shards
+    fails 2 'shards: is named twice' train shards shards
     fails 2 'a path is empty' train ''
     fails 2 "-o needs the name of a folder, not '-'" train -o - shards
     fails 2 '--epochs: cannot be used together with --steps' train --steps 1 --epochs 1 shards

@@ -26,7 +26,7 @@ static tn_data random_pairs(uint64_t seed)
     TN_OWNED(tn_vocab) *vocab = corpus_vocab(259);
     assert_ok(corpus_write_shards(&pairs, vocab, "pairs", (tn_shard_options){.file_tokens = 500}));
     tn_data data;
-    assert_ok(tn_data_open(&data, "pairs", "pairs", NULL));
+    assert_ok(tn_data_open(&data, (tn_data_request){"pairs", "pairs"}));
     return data;
 }
 

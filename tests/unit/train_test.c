@@ -25,7 +25,7 @@ static tn_data counting_text(size_t count)
     }
     assert_ok(shard_writer_commit(writer, "text"));
     tn_data data;
-    assert_ok(tn_data_open(&data, "text", scratch_path("text"), NULL));
+    assert_ok(tn_data_open(&data, (tn_data_request){"text", scratch_path("text")}));
     return data;
 }
 
@@ -290,7 +290,8 @@ TEST(the_default_run_takes_about_a_minute_on_any_amount_of_data)
 {
     TN_SCOPED(tn_data) data = counting_text(100);
     for (data.tokens = 50000; data.tokens < 1000000000000; data.tokens *= 10) {
-        data.val_tokens = data.tokens / 9;
+        data.datasets[0].tokens = data.tokens;
+        data.datasets[0].val_tokens = data.val_tokens = data.tokens / 9;
         tn_recipe recipe = open_recipe();
         tn_plan plan;
         TN_OWNED(tn_model) *model = NULL;

@@ -37,7 +37,7 @@ static size_t split(tn_span line, char separator, tn_span fields[FIELD_LIMIT])
         if (at == line.size || (line.data[at] == separator && !is_quoted)) {
             fields[count++] = trimmed((tn_span){line.data + start, at - start}, " \"");
             start = at + 1;
-        } else if (line.data[at] == '"' && (is_quoted || at == start || line.data[at - 1] == '"')) {
+        } else if (line.data[at] == '"' && line.data[start] == '"') {
             is_quoted = !is_quoted;
         }
     }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    LINE_LIMIT = 1000 /* train writes fewer than 100 */
+    LINE_LIMIT = 1000 /* train writes fewer than 200 */
 };
 
 static tn_status add_pair(tn_buffer *to, tn_span key, tn_span value)
@@ -38,6 +38,18 @@ static const char *look_up(const tn_buffer *pairs, const char *wanted)
     return value;
 }
 
+/* train writes a list as consecutive lines with one key. They become one value, with commas. */
+static tn_status add_line(tn_buffer *to, tn_span key, tn_span value)
+{
+    const char *last = NULL;
+    for (const char *next = NULL; (next = key_after(to, next));)
+        last = next;
+    if (!last || !tn_span_equal(tn_span_of(last), key))
+        return add_pair(to, key, value);
+    to->size--;
+    return tn_buffer_print(to, ",%.*s%c", (int)value.size, value.data, '\0');
+}
+
 /* Values stay as train wrote them, quotes and all. */
 static tn_status read_config(const char *path, run_settings *settings)
 {
@@ -52,7 +64,7 @@ static tn_status read_config(const char *path, run_settings *settings)
         if (!equals || line.data[0] == '#' || memchr(line.data, '\0', line.size))
             continue;
         size_t size = (size_t)(equals - line.data);
-        TN_TRY(add_pair(&settings->config, (tn_span){line.data, size},
+        TN_TRY(add_line(&settings->config, (tn_span){line.data, size},
                         (tn_span){equals + 3, line.size - size - 3}));
     }
     return TN_OK;

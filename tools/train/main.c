@@ -1,4 +1,4 @@
-/* train: a shard directory in, a run folder out. The library's trainer does the work, and this
+/* train: shard directories in, a run folder out. The library's trainer does the work, and this
  * adds the command line, signals and messages.
  *
  * Under a launcher every process runs all of this, but only the leader prints. */
@@ -74,15 +74,26 @@ static tn_status train(tn_trainer *trainer)
     return TN_OK;
 }
 
+static tn_status name_data(tn_trainer *trainer, const command_line *line)
+{
+    if (line->operand_count > 0)
+        TN_TRY(tn_set(trainer, "data", line->operands[0]));
+    if (line->operand_count > 1 && tn_get(trainer, "also-data"))
+        return usage_error(
+            "name a mixture's directories as operands or with --also-data, not both");
+    for (size_t i = 1; i < line->operand_count; i++)
+        TN_TRY(tn_set(trainer, "also-data", line->operands[i]));
+    return TN_OK;
+}
+
 static tn_status parse_and_train(tn_trainer *trainer, int argc, char **argv)
 {
     command_line line = {&train_command, &(train_settings){trainer}};
     TN_TRY(parse_command_line(&line, argc, argv));
-    if (line.operand_count > 1)
-        return usage_error("expected one shard directory, not %zu", line.operand_count);
+    TN_TRY(name_data(trainer, &line));
     run_state run = {0};
     TN_TRY(tn_trainer_observe(trainer, observe, &run));
-    TN_TRY(tn_trainer_open(trainer, line.operand_count ? line.operands[0] : NULL));
+    TN_TRY(tn_trainer_open(trainer, NULL));
     if (is_true(trainer, "print-config"))
         return leads(trainer) ? print_config(trainer) : TN_OK;
     if (!is_true(trainer, "finished"))

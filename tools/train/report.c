@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* A copy, because each tn_get replaces the last one's text. */
 typedef struct copied_text {
@@ -61,6 +62,48 @@ tn_status print_config(tn_trainer *trainer)
                  megabytes(trainer), TEXT("device-description"), TEXT("device-precision"));
 }
 
+/* A line of the property `datasets`. */
+typedef struct dataset_line {
+    double share, epochs, val_loss;
+    const char *name;
+    int name_size;
+} dataset_line;
+
+/* Returns the next line, or NULL if there was none to read. */
+static const char *read_dataset(const char *line, dataset_line *dataset)
+{
+    if (!line || !*line)
+        return NULL;
+    char *rest;
+    dataset->share = strtod(line, &rest);
+    dataset->epochs = strtod(rest, &rest);
+    dataset->val_loss = strtod(rest, &rest);
+    dataset->name = rest + 1;
+    dataset->name_size = (int)strcspn(dataset->name, "\n");
+    return dataset->name + dataset->name_size + 1;
+}
+
+static void state_mixture(tn_trainer *trainer)
+{
+    dataset_line set;
+    for (const char *line = tn_get(trainer, "datasets"); (line = read_dataset(line, &set));) {
+        char epochs[32] = "";
+        if (!isnan(set.epochs))
+            snprintf(epochs, sizeof epochs, " (%.3g epochs)", set.epochs);
+        if (set.share > 0 && set.share < 1)
+            note("mixture: %.3g%% from %.*s%s", 100 * set.share, set.name_size, set.name, epochs);
+    }
+}
+
+static void report_dataset_losses(tn_trainer *trainer)
+{
+    dataset_line set;
+    for (const char *line = tn_get(trainer, "datasets"); (line = read_dataset(line, &set));)
+        if (!isnan(set.val_loss))
+            note("step %.0f: validation loss %.4f on %.*s", NUMBER("step"), set.val_loss,
+                 set.name_size, set.name);
+}
+
 static void state_plan(tn_trainer *trainer)
 {
     note("model: %s, %s parameters (layers %s, width %s, heads %s, context %s, vocabulary %s)",
@@ -83,6 +126,7 @@ static void state_plan(tn_trainer *trainer)
     note("recipe: %s, batch %s%s, %s at %g, %s, dropout %g", length,
          TEXT(is_bucketed ? "batch-tokens" : "batch-examples"), is_bucketed ? " tokens" : "",
          TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"), NUMBER("dropout"));
+    state_mixture(trainer);
     note("device: %s, %s, %.0f MB", TEXT("device-description"), TEXT("device-precision"),
          megabytes(trainer));
     if (NUMBER("processes") > 1)
@@ -125,6 +169,7 @@ void report_row(tn_trainer *trainer, recent_loss *recent)
     else if (!isnan(NUMBER("val-loss")))
         note("step %.0f: validation loss %.4f, training loss %.4f in eval mode", step,
              NUMBER("val-loss"), NUMBER("train-eval-loss"));
+    report_dataset_losses(trainer);
     if (isnan(loss))
         return;
     recent_loss_add(recent, loss);

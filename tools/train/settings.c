@@ -20,7 +20,10 @@ static const option_spec options[] = {
     {OPTION("output", "RUN"), .letter = 'o', .heading = "Files",
      .help = "folder for checkpoints and the log (default: run)"},
     {OPTION("data", "DIR"), .help = "training shards; the same as the operand"},
+    {OPTION("also-data", "DIR"), .help = "mix in these shards; the same as a further operand"},
+    {OPTION("weights", "W,W..."), .help = "sampling weights of the DIRs, such as 3,1 (default: size)"},
     {OPTION("val-data", "DIR"), .help = "validation shards (default: DIR's validation split)"},
+    {OPTION("also-val", "DIR"), .help = "log a validation loss on these shards too; repeatable"},
     {FLAG("resume"), .help = "resume RUN from its last checkpoint, or start it"},
     {FLAG("force"), .help = "overwrite the run in RUN"},
     {OPTION("config", "FILE"), .letter = 'c',
@@ -99,9 +102,10 @@ static const option_spec options[] = {
 /* clang-format on */
 
 const command_spec train_command = {
-    .summary = "Train a transformer on a shard directory, or on a token stream (-), and print the\n"
+    .summary = "Train a transformer on shard directories, or on a token stream (-), and print the\n"
                "path of its best checkpoint. What is not given is chosen from the data.",
-    .usages = (const char *const[]){"[-o RUN] [options] DIR", "[-o RUN] --resume [DIR]", NULL},
+    .usages =
+        (const char *const[]){"[-o RUN] [options] DIR...", "[-o RUN] --resume [DIR...]", NULL},
     .example = "tok < input.txt | shard | xargs train | xargs sample -p 'ROMEO:'",
     .options = options,
     .option_count = TN_COUNT(options),
