@@ -1,6 +1,7 @@
 /* Naming, opening and describing a trainer's datasets. */
 #include "train/datasets.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "train/config_file.h"
 #include "train/settings.h"
@@ -59,6 +60,16 @@ tn_status tn_set_weights(void *trainer, const char *text)
     return tn_store_setting(trainer, tn_find_setting(&tn_trainer_class, "weights"), spelling.data);
 }
 
+static tn_status refuse_old_spool(const tn_trainer *trainer, const tn_path_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (tn_is_same_file(list->items[i], trainer->folder.spool))
+            return tn_fail(TN_ERROR_ARGUMENT,
+                           "%s: would be replaced by the stream on stdin; use another `output`",
+                           list->items[i]);
+    return TN_OK;
+}
+
 tn_status tn_open_datasets(tn_trainer *trainer)
 {
     const char *path = trainer->data_path;
@@ -73,8 +84,11 @@ tn_status tn_open_datasets(tn_trainer *trainer)
                                .also_val = &trainer->also_val,
                                .val_data = trainer->val_data_path,
                                .weights = trainer->weights};
-    if (strcmp(path, "-") == 0)
+    if (strcmp(path, "-") == 0) {
+        TN_TRY(refuse_old_spool(trainer, &trainer->also_data));
+        TN_TRY(refuse_old_spool(trainer, &trainer->also_val));
         TN_TRY(tn_spool_stdin(trainer, &request.path));
+    }
     return tn_data_open(&trainer->data, request);
 }
 

@@ -101,6 +101,16 @@ eval_loss() {
     cmp whole/last.safetensors run/last.safetensors
 }
 
+@test "a stream mixes with directories, but not with the spool that it would replace" {
+    prose 3000 | tok >stream
+    tiny --steps 4 --stop-after 2 - shards <stream
+    before=$(snapshot run)
+    fails 2 'run/spool: would be replaced' tiny --force - run/spool <stream
+    [[ $(snapshot run) == "$before" ]]
+    train -q --resume
+    [[ $(column val_loss:stdin run | wc -w) == 1 ]]
+}
+
 @test "bad weights and directories that cannot mix are refused" {
     make_mixture_files
     cp -r shards copy
