@@ -6,11 +6,6 @@
 /* Up to this many rows, as in decoding, the time goes to reading the weights and to launches. */
 constexpr size_t GEMV_MAX_ROWS = 4;
 
-static bool is_plain(const tn_linear_args *args)
-{
-    return !tn_linear_needs_z(args) && args->dropout.rate == 0;
-}
-
 /* From z to y, for the pack at `at`. `values` is the other half of a gated z. */
 template <typename T, int N>
 static __device__ __forceinline__ pack<N> output_of(const tn_linear_args &args, cell at, pack<N> z,
@@ -180,7 +175,7 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
                                       args->rows * args->outputs * WARP, *args));
         return TN_OK;
     }
-    if (!is_plain(args))
+    if (!tn_linear_is_plain(args))
         return gemm_and_epilogue(device, *args, keeps_z);
     return forward_gemms(device, *args, args->y, args->bias, args->residual);
 }
@@ -226,7 +221,7 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
                                const tn_linear_gradients *gradients, const void **dz, void **du)
 {
     tn_dtype dtype = device->activation_type;
-    bool lacks_z = !tn_linear_needs_z(&args) && !is_plain(&args);
+    bool lacks_z = !tn_linear_needs_z(&args) && !tn_linear_is_plain(&args);
     scratch_layout layout;
     layout.take(2 * cuda_partial_count(device, args.outputs), sizeof(float));
     size_t spare_z = layout.take(lacks_z ? args.rows * args.outputs : 0, tn_dtype_size(dtype));
@@ -236,7 +231,7 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
     *du = (char *)scratch + du_start;
     float *partials = gradients->bias.data ? (float *)scratch : nullptr;
 
-    if (is_plain(&args)) {
+    if (tn_linear_is_plain(&args)) {
         *dz = gradients->y;
         if (!partials)
             return TN_OK;
@@ -254,7 +249,7 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
     if (!partials)
         return TN_OK;
     return cuda_add_partials(device,
-                             {partials, walk.grid.y, tn_linear_columns(&args), gradients->bias});
+                             {partials, walk.grid.y, tn_linear_columns(&args), {gradients->bias}});
 }
 
 /* dx = dz weight, as a sum over the row blocks. */

@@ -1,19 +1,58 @@
 /* LayerNorm and RMSNorm.
  *
- * A row belongs to a team: a warp, or for narrow rows a fraction of one. The team passes over it
- * more than once, but only the first pass goes to memory. */
+ * A row belongs to a team of threads: from a fraction of a warp to a whole block. The team passes
+ * over it more than once, and between the passes keeps it in registers. */
 #include "sums.cuh"
 
+constexpr int HELD = 4; /* packs that a thread keeps; a block then holds a row of 8,192 */
 constexpr size_t BACKWARD_BLOCKS_PER_MULTIPROCESSOR = 4;
+constexpr size_t TEAM_SUM_BYTES = WARP * sizeof(float); /* at the start of shared memory */
 
-/* A power of two. */
+/* A power of two. Sums across warps need barriers, so a warp takes as much as it can hold. */
 static unsigned team_size(size_t packs)
 {
-    unsigned lanes = WARP;
-    while (lanes > 4 && lanes / 2 >= packs)
-        lanes /= 2;
+    unsigned lanes = 4;
+    while (lanes < BLOCK && lanes * (lanes < WARP ? 1 : HELD) < packs)
+        lanes *= 2;
     return lanes;
 }
+
+/* Every thread of the block must call it. */
+static __device__ __forceinline__ float team_sum(float value, unsigned lanes)
+{
+    if (lanes <= WARP)
+        return warp_sum(value, lanes);
+    float of_warp = gather_warps(warp_sum(value), 0.0f, dynamic_shared<float>());
+    return __shfl_sync(ALL_LANES, warp_sum(of_warp, lanes / WARP), threadIdx.x / WARP);
+}
+
+/* A thread's share of a row: what read(column) gives for each of its packs. The first HELD of those
+ * are read once, and any others in each pass. */
+template <int N, typename Read>
+struct row_share {
+    Read read;
+    unsigned start, step, width;
+    decltype(read(0)) held[HELD];
+
+    __device__ __forceinline__ row_share(Read reader, unsigned lanes, unsigned columns)
+        : read(reader), start(threadIdx.x % lanes * N), step(lanes * N), width(columns), held{}
+    {
+        FOR_EACH (i, HELD)
+            if (start + i * step < width)
+                held[i] = read(start + i * step);
+    }
+
+    template <typename Use>
+    __device__ __forceinline__ void pass(Use use) const
+    {
+        FOR_EACH (i, HELD)
+            if (start + i * step < width)
+                use(start + i * step, held[i]);
+#pragma unroll 1
+        for (unsigned column = start + HELD * step; column < width; column += step)
+            use(column, read(column));
+    }
+};
 
 template <int N>
 static __device__ __forceinline__ pack<N> load_weights(const tn_norm_args &args, size_t column)
@@ -24,41 +63,41 @@ static __device__ __forceinline__ pack<N> load_weights(const tn_norm_args &args,
     return weights;
 }
 
-/* A team with no row sees an empty one, so that it can still take part in its warp's sums. */
+/* A team with no row sees an empty one, so that it can still take part in the sums. */
 template <typename T, int N>
 static __global__ void normalize(tn_norm_args args, unsigned lanes)
 {
     size_t row = (size_t)blockIdx.x * (BLOCK / lanes) + threadIdx.x / lanes;
     bool present = row < args.rows;
-    size_t offset = present ? tn_norm_offset(&args, row) : 0, width = present ? args.width : 0;
-    size_t start = threadIdx.x % lanes * N, step = lanes * N;
-    const T *x = (const T *)args.x + offset;
+    size_t offset = present ? tn_norm_offset(&args, row) : 0;
+    auto read = [from = (const T *)args.x + offset](unsigned column) {
+        return load<N>(from + column);
+    };
+    row_share<N, decltype(read)> share(read, lanes, present ? (unsigned)args.width : 0);
 
     float mean = 0, variance = 0;
     if (args.kind == TN_LAYER_NORM) {
-        for (size_t column = start; column < width; column += step) {
-            pack<N> numbers = load<N>(x + column);
+        share.pass([&](unsigned, const pack<N> &x) {
             FOR_EACH (i, N)
-                mean += numbers[i];
-        }
-        mean = warp_sum(mean, lanes) / (float)args.width;
+                mean += x[i];
+        });
+        mean = team_sum(mean, lanes) / (float)args.width;
     }
-    for (size_t column = start; column < width; column += step) {
-        pack<N> numbers = load<N>(x + column);
+    share.pass([&](unsigned, const pack<N> &x) {
         FOR_EACH (i, N)
-            variance += (numbers[i] - mean) * (numbers[i] - mean);
-    }
-    float scale = 1 / sqrtf(warp_sum(variance, lanes) / (float)args.width + args.epsilon);
+            variance += (x[i] - mean) * (x[i] - mean);
+    });
+    float scale = 1 / sqrtf(team_sum(variance, lanes) / (float)args.width + args.epsilon);
 
-    for (size_t column = start; column < width; column += step) {
-        pack<N> y = load<N>(x + column), weights = load_weights<N>(args, column);
+    share.pass([&](unsigned column, const pack<N> &x) {
+        pack<N> y = load_weights<N>(args, column);
         FOR_EACH (i, N)
-            y[i] = (y[i] - mean) * scale * weights[i];
+            y[i] *= (x[i] - mean) * scale;
         if (args.bias)
             y += load<N>(args.bias + column);
         store((T *)args.y + offset + column, y);
-    }
-    if (args.statistics && present && start == 0) {
+    });
+    if (args.statistics && present && share.start == 0) {
         args.statistics[2 * row] = mean;
         args.statistics[2 * row + 1] = scale;
     }
@@ -70,87 +109,106 @@ tn_status cuda_norm(tn_device *base, const tn_norm_args *args)
     bool packed =
         can_pack({args->width, args->stride}, {args->x, args->y, args->weight, args->bias});
     unsigned lanes = team_size(packs_in(args->width, packed));
-    CUDA_TRY(device, launch_items(device, KERNEL_FOR(normalize, device->activation_type, packed),
-                                  args->rows * lanes, *args, lanes));
+    CUDA_TRY(device, launch(KERNEL_FOR(normalize, device->activation_type, packed),
+                            (unsigned)tn_divide_up(args->rows * lanes, BLOCK), BLOCK,
+                            TEAM_SUM_BYTES, device->stream, *args, lanes));
     return TN_OK;
 }
+
+/* A team's column sums, in shared memory: one [N, packs] array after another, for each gradient
+ * that is wanted. Neighbouring lanes use neighbouring banks. */
+template <int N>
+static __device__ __forceinline__ void add_to_sums(float *sums, unsigned width, unsigned column,
+                                                   const pack<N> &terms)
+{
+    FOR_EACH (i, N)
+        sums[i * (width / N) + column / N] += terms[i];
+}
+
+template <int N>
+struct backward_pack {
+    pack<N> x, dy;
+};
 
 /* With n = (x - mean) * scale and g = dy * (weight_offset + weight):
  *
  *     dx = scale * (g - mean(g) - n * mean(g * n))      RMSNorm has no mean(g)
- *     dweight += dy * n,    dbias += dy
- *
- * `sums` is the team's own [2, N, packs], where neighbouring lanes use neighbouring banks; or NULL
- * if the parameters are frozen. */
+ *     dweight += dy * n,    dbias += dy,    x_bias += dx */
 template <typename T, int N>
 static __device__ __forceinline__ void row_backward(const tn_norm_args &args,
                                                     const tn_norm_gradients &gradients, size_t row,
-                                                    unsigned lanes, float *sums)
+                                                    unsigned lanes, float *weight_sums)
 {
     bool present = row < args.rows;
     size_t offset = present ? tn_norm_offset(&args, row) : 0;
-    unsigned width = (unsigned)args.width, packs = present ? width / N : 0;
-    const T *x = (const T *)args.x + offset, *dy = (const T *)gradients.y + offset;
+    unsigned width = (unsigned)args.width;
+    float *bias_sums = weight_sums + (gradients.weight.data ? width : 0);
+    float *dx_sums = bias_sums + (gradients.bias.data ? width : 0);
     float mean = present && args.kind == TN_LAYER_NORM ? args.statistics[2 * row] : 0;
     float scale = present ? args.statistics[2 * row + 1] : 0;
+    auto read = [x = (const T *)args.x + offset,
+                 dy = (const T *)gradients.y + offset](unsigned column) {
+        return backward_pack<N>{load<N>(x + column), load<N>(dy + column)};
+    };
+    row_share<N, decltype(read)> share(read, lanes, present ? width : 0);
+    auto normalized = [&](pack<N> x) {
+        FOR_EACH (i, N)
+            x[i] = (x[i] - mean) * scale;
+        return x;
+    };
 
     float sum_g = 0, sum_gn = 0;
-    for (unsigned p = threadIdx.x % lanes; p < packs; p += lanes) {
-        pack<N> numbers = load<N>(x + p * N), d = load<N>(dy + p * N);
-        pack<N> g = d * load_weights<N>(args, p * N);
+    share.pass([&](unsigned column, const backward_pack<N> &at) {
+        pack<N> n = normalized(at.x), g = at.dy * load_weights<N>(args, column);
         FOR_EACH (i, N) {
-            float n = (numbers[i] - mean) * scale;
             sum_g += g[i];
-            sum_gn += g[i] * n;
-            if (sums) {
-                sums[i * packs + p] += d[i] * n;
-                sums[width + i * packs + p] += d[i];
-            }
+            sum_gn += g[i] * n[i];
         }
-    }
+        if (gradients.weight.data)
+            add_to_sums(weight_sums, width, column, at.dy * n);
+        if (gradients.bias.data)
+            add_to_sums(bias_sums, width, column, at.dy);
+    });
     if (!gradients.x.data)
         return;
-    float mean_g = args.kind == TN_LAYER_NORM ? warp_sum(sum_g, lanes) / (float)width : 0;
-    float mean_gn = warp_sum(sum_gn, lanes) / (float)width;
+    float mean_g = args.kind == TN_LAYER_NORM ? team_sum(sum_g, lanes) / (float)width : 0;
+    float mean_gn = team_sum(sum_gn, lanes) / (float)width;
 
-    for (unsigned p = threadIdx.x % lanes; p < packs; p += lanes) {
-        T *place = (T *)gradients.x.data + offset + p * N;
+    share.pass([&](unsigned column, const backward_pack<N> &at) {
+        T *place = (T *)gradients.x.data + offset + column;
         pack<N> dx = gradients.x.accumulate ? load<N>(place) : pack<N>{};
-        pack<N> numbers = load<N>(x + p * N);
-        pack<N> g = load<N>(dy + p * N) * load_weights<N>(args, p * N);
+        pack<N> n = normalized(at.x), g = at.dy * load_weights<N>(args, column);
         FOR_EACH (i, N)
-            dx[i] += scale * (g[i] - mean_g - (numbers[i] - mean) * scale * mean_gn);
+            dx[i] += scale * (g[i] - mean_g - n[i] * mean_gn);
         store(place, dx);
-    }
+        if (gradients.x_bias.data)
+            add_to_sums(dx_sums, width, column, dx);
+    });
 }
 
-/* Each team keeps its own sums for the weight and the bias in shared memory. At the end the block
- * adds them up, in the order of the teams, into its row of `partials`, which has only the wanted
- * gradients and is NULL if there are none. */
+/* Each team keeps its own sums for the `wanted` gradients. At the end the block adds them up, in
+ * the order of the teams, into its row of `partials`. */
 template <typename T, int N>
-static __global__ void normalize_backward(tn_norm_args args, tn_norm_gradients gradients,
-                                          float *partials, unsigned lanes)
+static __global__ void __launch_bounds__(BLOCK, 2)
+    normalize_backward(tn_norm_args args, tn_norm_gradients gradients, float *partials,
+                       unsigned wanted, unsigned lanes)
 {
-    float *shared = dynamic_shared<float>();
-    unsigned width = (unsigned)args.width, teams = blockDim.x / lanes, team = threadIdx.x / lanes;
-    for (unsigned i = threadIdx.x; partials && i < teams * 2 * width; i += blockDim.x)
-        shared[i] = 0;
+    float *sums = dynamic_shared<float>() + TEAM_SUM_BYTES / sizeof(float);
+    unsigned width = (unsigned)args.width, teams = BLOCK / lanes, team = threadIdx.x / lanes;
+    unsigned per_team = wanted * width;
+    for (unsigned i = threadIdx.x; i < teams * per_team; i += BLOCK)
+        sums[i] = 0;
     __syncthreads();
-    float *own_sums = partials ? shared + team * 2 * width : nullptr;
     for (size_t row = (size_t)blockIdx.x * teams; row < args.rows; row += (size_t)gridDim.x * teams)
-        row_backward<T, N>(args, gradients, row + team, lanes, own_sums);
+        row_backward<T, N>(args, gradients, row + team, lanes, sums + team * per_team);
     __syncthreads();
 
-    unsigned first = gradients.weight.data ? 0 : 1, wanted = (gradients.bias.data ? 2 : 1) - first;
-    for (unsigned which = 0; which < wanted; which++) {
-        for (unsigned column = threadIdx.x; column < width; column += blockDim.x) {
-            const float *sums =
-                shared + (first + which) * width + column % N * (width / N) + column / N;
-            float sum = 0;
-            for (unsigned other = 0; other < teams; other++)
-                sum += sums[other * 2 * width];
-            partials[((size_t)blockIdx.x * wanted + which) * width + column] = sum;
-        }
+    for (unsigned i = threadIdx.x; i < per_team; i += BLOCK) {
+        unsigned column = i % width, place = i - column + column % N * (width / N) + column / N;
+        float sum = 0;
+        for (unsigned other = 0; other < teams; other++)
+            sum += sums[other * per_team + place];
+        partials[(size_t)blockIdx.x * per_team + i] = sum;
     }
 }
 
@@ -165,36 +223,33 @@ tn_status cuda_norm_backward(tn_device *base, const tn_norm_args *args,
     cuda_device *device = cuda_of(base);
     bool packed = can_pack({args->width, args->stride},
                            {args->x, args->weight, gradients->y, gradients->x.data});
-    unsigned lanes = team_size(packs_in(args->width, packed));
-    bool frozen = !gradients->weight.data && !gradients->bias.data;
-    if (frozen && !gradients->x.data)
+    unsigned lanes = team_size(packs_in(args->width, packed)), wanted = 0;
+    size_t teams = BLOCK / lanes;
+    cuda_partials partials = {nullptr, tn_min(tn_divide_up(args->rows, teams), block_limit(device)),
+                              args->width};
+    for (tn_gradient gradient : {gradients->weight, gradients->bias, gradients->x_bias})
+        if (gradient.data)
+            partials.gradients[wanted++] = gradient;
+    if (wanted == 0 && !gradients->x.data)
         return TN_OK;
-    size_t team_bytes = frozen ? 0 : 2 * args->width * sizeof(float);
-    size_t warps =
-        tn_min(BLOCK / WARP, device->shared_limit / tn_max(WARP / lanes * team_bytes, 1));
-    if (warps == 0)
+    size_t team_bytes = wanted * args->width * sizeof(float);
+    size_t shared_bytes = TEAM_SUM_BYTES + teams * team_bytes;
+    if (shared_bytes > device->shared_limit)
         return cuda_fail(device, TN_ERROR_UNSUPPORTED,
                          "cuda:%d cannot train a model wider than %zu", device->index,
-                         device->shared_limit / (2 * sizeof(float)));
-    size_t teams = warps * WARP / lanes;
-    size_t blocks = tn_min(tn_divide_up(args->rows, teams), block_limit(device));
+                         (device->shared_limit - TEAM_SUM_BYTES) / (wanted * sizeof(float)));
 
-    void *partials = nullptr;
-    if (!frozen)
-        TN_TRY(cuda_scratch(device, blocks * team_bytes, &partials));
+    void *sums;
+    TN_TRY(cuda_scratch(device, partials.bands * team_bytes, &sums));
+    partials.sums = (const float *)sums;
     CUDA_TRY(device, launch(KERNEL_FOR(normalize_backward, device->activation_type, packed),
-                            (unsigned)blocks, (unsigned)warps * WARP, teams * team_bytes,
-                            device->stream, *args, *gradients, (float *)partials, lanes));
-    if (frozen)
-        return TN_OK;
-    if (!gradients->weight.data)
-        return cuda_add_partials(device, {(float *)partials, blocks, args->width, gradients->bias});
-    return cuda_add_partials(
-        device, {(float *)partials, blocks, args->width, gradients->weight, gradients->bias});
+                            (unsigned)partials.bands, BLOCK, shared_bytes, device->stream, *args,
+                            *gradients, (float *)sums, wanted, lanes));
+    return wanted > 0 ? cuda_add_partials(device, partials) : TN_OK;
 }
 
 size_t cuda_norm_scratch(const cuda_device *device, const tn_workload *workload)
 {
-    return tn_size_product(block_limit(device) * 2 * sizeof(float),
+    return tn_size_product(block_limit(device) * PARTIAL_GRADIENTS * sizeof(float),
                            tn_max(workload->width, TN_HEAD_SIZE_LIMIT));
 }

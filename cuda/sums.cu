@@ -39,14 +39,17 @@ static __global__ void __launch_bounds__(WIDE_BLOCK) add_partials(cuda_partials 
 
     for (unsigned other = 1; other < warps; other++)
         sum += shared[other * WARP + lane];
-    tn_gradient gradient = blockIdx.y == 0 ? args.first : args.second;
+    auto [first, second, third] = args.gradients; /* indexing would copy them to the stack */
+    tn_gradient gradient = blockIdx.y == 0 ? first : blockIdx.y == 1 ? second : third;
     float *total = (float *)gradient.data + column;
     *total = gradient.accumulate ? *total + sum : sum;
 }
 
 tn_status cuda_add_partials(cuda_device *device, const cuda_partials &partials)
 {
-    dim3 grid((unsigned)tn_divide_up(partials.columns, WARP), partials.second.data ? 2 : 1);
+    dim3 grid((unsigned)tn_divide_up(partials.columns, WARP), 0);
+    for (tn_gradient gradient : partials.gradients)
+        grid.y += gradient.data != nullptr;
     unsigned threads = (unsigned)tn_min(tn_divide_up(partials.bands, 4) * WARP, WIDE_BLOCK);
     CUDA_TRY(device, launch(add_partials, grid, threads, threads * sizeof(float), device->stream,
                             partials));
@@ -70,7 +73,7 @@ tn_status cuda_sum_columns(cuda_device *device, const cuda_column_sums &args)
     column_walk walk = cuda_plan_walk(device, args.rows, packs_in(args.columns, packed));
     CUDA_TRY(device, launch(KERNEL_FOR(sum_bands, device->activation_type, packed), walk.grid,
                             BLOCK, WALK_SHARED_BYTES, device->stream, args, walk.lanes));
-    return cuda_add_partials(device, {args.partials, walk.grid.y, args.columns, args.gradient});
+    return cuda_add_partials(device, {args.partials, walk.grid.y, args.columns, {args.gradient}});
 }
 
 /* One block. */

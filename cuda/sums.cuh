@@ -57,11 +57,13 @@ struct walker {
 
 constexpr size_t WALK_SHARED_BYTES = BLOCK * PACK * sizeof(float);
 
-/* The second stage, for one gradient or two. */
+constexpr int PARTIAL_GRADIENTS = 3;
+
+/* The second stage, for one gradient or a few. */
 struct cuda_partials {
     const float *sums; /* [bands, gradients, columns] */
     size_t bands, columns;
-    tn_gradient first, second; /* the second may be unwanted; then it has no sums */
+    tn_gradient gradients[PARTIAL_GRADIENTS]; /* unwanted ones come last, and have no sums */
 };
 
 TN_CHECKED tn_status cuda_add_partials(cuda_device *device, const cuda_partials &partials);

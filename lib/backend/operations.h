@@ -105,6 +105,9 @@ TN_PORTABLE size_t tn_norm_offset(const tn_norm_args *args, size_t row)
 typedef struct tn_norm_gradients {
     const void *y;
     tn_gradient x, weight, bias;
+    /* [width] the gradient of a bias that was added to x: the column sums of x's, as this call
+     * leaves it. Only if x's is wanted, and not on the CPU. */
+    tn_gradient x_bias;
 } tn_norm_gradients;
 
 typedef enum tn_activation {
@@ -179,6 +182,12 @@ static inline size_t tn_linear_columns(const tn_linear_args *args)
 static inline bool tn_linear_needs_z(const tn_linear_args *args)
 {
     return args->gated || args->activation != TN_IDENTITY;
+}
+
+/* Whether y is z but for the residual, so that the two have one gradient. */
+static inline bool tn_linear_is_plain(const tn_linear_args *args)
+{
+    return !tn_linear_needs_z(args) && args->dropout.rate == 0;
 }
 
 /* Backward may overwrite z, and reads neither y nor the residual. The residual's gradient is y's,

@@ -104,6 +104,16 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
     return &node->output;
 }
 
+/* A norm that directly follows its input on the tape is the last to add to that input's gradient.
+ * On a GPU it then sums the columns for the input's bias, which saves a pass and two launches. */
+static tn_gradient take_over_bias(const tn_tape *tape, const tn_node *norm)
+{
+    tn_tensor *x = norm->inputs[0];
+    if (tape->device->is_host || !norm->previous || x != &norm->previous->output)
+        return (tn_gradient){0};
+    return tn_parameter_gradient(TN_TAKE(x->bias));
+}
+
 static void norm_backward(tn_tape *tape, tn_node *node)
 {
     node->args.norm.x = tn_tensor_data(tape, node->inputs[0]);
@@ -112,6 +122,7 @@ static void norm_backward(tn_tape *tape, tn_node *node)
         .x = gradient_if_wanted(tape, node->inputs[0]),
         .weight = tn_parameter_gradient(node->parameters[0]),
         .bias = tn_parameter_gradient(node->parameters[1]),
+        .x_bias = take_over_bias(tape, node),
     };
     TN_TAPE_CALL(tape, norm_backward, &node->args.norm, &gradients);
     pass_to_residual(tape, node);
@@ -231,11 +242,12 @@ static void locate_z_and_u(tn_tape *tape, tn_node *node)
 
 static void linear_backward(tn_tape *tape, tn_node *node)
 {
+    bool is_plain = tn_linear_is_plain(&node->args.linear);
     tn_linear_gradients gradients = {
         .y = node->output.gradient,
         .x = gradient_if_wanted(tape, node->inputs[0]),
         .weight = tn_parameter_gradient(node->parameters[0]),
-        .bias = tn_parameter_gradient(node->parameters[1]),
+        .bias = tn_parameter_gradient(is_plain ? node->output.bias : node->parameters[1]),
     };
     const tn_lora_pairs *lora = &node->parameters[0]->lora;
     for (size_t i = 0; i < lora->count; i++) {
@@ -294,6 +306,7 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
     args->y = epilogue.logits ? epilogue.logits
                               : tn_tape_allocate(tape, &node->output, args->rows, args->outputs,
                                                  epilogue.float_output ? TN_F32 : x->dtype);
+    node->output.bias = tn_linear_is_plain(args) ? layer.bias : NULL;
     set_backward(tape, node, linear_backward);
     size_t saved_columns =
         (node->backward && tn_linear_needs_z(args) ? columns : 0) + tn_lora_width(&args->lora);

@@ -23,6 +23,8 @@ typedef struct tn_tensor {
     tn_dtype dtype;
     const int32_t *pages; /* on the device: the page table, if this is a layer of the KV cache */
     bool wants_gradient;  /* the tape is recording, and this depends on a trainable parameter */
+    /* A bias whose gradient is the column sums of this one's, until some node takes those. */
+    tn_parameter *bias;
 } tn_tensor;
 
 typedef struct tn_tape tn_tape;

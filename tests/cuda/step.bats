@@ -32,3 +32,15 @@ launches() {
     fit 5
     (($(counted graph_launches) == 3 * 4))
 }
+
+# Of GPT-2's four biases in a layer, only that of q, k and v has a pass of its own.
+@test "a layer of GPT-2 takes at most 30 launches, and --recompute changes no bit" {
+    set -- --arch gpt2 --optimizer adamw --precision bf16 --dropout 0
+    fit 1 "$@" --layers 2
+    two=$(launches)
+    fit 1 "$@" --layers 3 -o plain
+    echo "$(($(launches) - two)) launches"
+    (($(launches) > two && $(launches) <= two + 30))
+    fit 1 "$@" --layers 3 -o recomputed --recompute
+    cmp plain/final.safetensors recomputed/final.safetensors
+}
