@@ -104,12 +104,15 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
     return &node->output;
 }
 
-/* A norm that directly follows its input on the tape is the last to add to that input's gradient.
+/* With no backward left between a norm and its input, it is the last to add to that gradient.
  * On a GPU it then sums the columns for the input's bias, which saves a pass and two launches. */
 static tn_gradient take_over_bias(const tn_tape *tape, const tn_node *norm)
 {
     tn_tensor *x = norm->inputs[0];
-    if (tape->device->is_host || !norm->previous || x != &norm->previous->output)
+    const tn_node *next = norm->previous;
+    while (next && !next->backward)
+        next = next->previous;
+    if (tape->device->is_host || !next || x != &next->output)
         return (tn_gradient){0};
     return tn_parameter_gradient(TN_TAKE(x->bias));
 }

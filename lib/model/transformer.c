@@ -186,6 +186,7 @@ static void recompute_backward(tn_tape *tape, tn_node *node)
 {
     block_call call;
     memcpy(&call, node->args.state, sizeof call);
+    node->backward = NULL; /* the block's own nodes take its place */
     tn_tensor *y = run_block_and_save(&call.forward, node->inputs[0], call.block, NULL);
     y->bias = node->output.bias;
     tn_pass_on_gradient(tape, &node->output, y);
