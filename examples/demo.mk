@@ -9,6 +9,6 @@ recipes: all ## with deps: prepare for the recipes in examples/
 
 demo: $(PROGRAMS) ## train for about a minute on our own sources (or INPUT=file), and print a sample
 	@mkdir -p $(DEMO)
-	$(BUILD)/bin/tok $(DEMO_TEXT) | $(BUILD)/bin/shard -o $(DEMO)/shards
+	$(BUILD)/bin/tok $(DEMO_TEXT) | $(BUILD)/bin/shard $(if $(INPUT),,--by-hash) -o $(DEMO)/shards
 	$(BUILD)/bin/train --force -o $(DEMO)/run $(TRAIN_FLAGS) $(DEMO)/shards
 	$(BUILD)/bin/sample $(DEMO)/run/best.safetensors --echo -n 600 --ignore-eot -p $(call quoted,$(PROMPT))
