@@ -248,7 +248,7 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
     TN_TRY(tn_buffer_print(commands, "%s ", block.data));
     TN_TRY((on_terminal ? write_terminal_style : write_picture_style)(p, line.kind, run, commands));
     bool in_key = !on_terminal && run == 0 && is_loss_chart(p->shown);
-    const char *label = line.kind == SMOOTH ? "training batches, smoothed" : kind_names[line.kind];
+    const char *label = line.kind == SMOOTH ? "batch loss, smoothed" : kind_names[line.kind];
     return tn_buffer_print(commands, " title '%s', ", in_key && line.kind != MIN_MAX ? label : "");
 }
 
@@ -259,9 +259,9 @@ static const char *title_suffix(const panel *p)
     if (p->page->medium != TERMINAL)
         return p->has[SCATTER] ? ", coloured by step" : "";
     if (is_loss_chart(p->shown) && is_alone && p->has[VALIDATIONS])
-        return " (. training batches, smoothed; o validation; * best)";
+        return " (. batch loss, smoothed; o validation; * best)";
     if (is_loss_chart(p->shown))
-        return p->has[VALIDATIONS] ? " (validation)" : " (training batches, smoothed)";
+        return p->has[VALIDATIONS] ? " (validation)" : " (batch loss, smoothed)";
     return p->has[SCATTER] && is_alone ? " (0 early, 9 late)" : "";
 }
 

@@ -39,7 +39,7 @@ enum {
 };
 
 const char TABLE_CAPTION[] =
-    "loss: mean of the last 20 batches; gap: val less training loss in eval mode";
+    "loss: mean of the last 20 batches; gap: val minus training loss in eval mode";
 
 static double key_number(const history *run, size_t column)
 {
