@@ -1,11 +1,12 @@
 # Bash completion for lmpipe's tools. It reads a tool's own --help, so it cannot fall behind.
 
 # The words that an option takes, from the tool's --help on stdin: a value spelled a|b, or the list
-# that describes a NAME, TYPE, FORMAT or ACTION.
+# that describes a NAME, TYPE, FORMAT or ACTION, after any label and its colon.
 _lmpipe_choices() {
     sed -nE "s/^  (-., |    )$1 ([a-z0-9]+\|[^ ]+).*/\2/p
              s/^  (-., |    )$1 (NAME|TYPE|FORMAT|ACTION)(,\.\.\.)? +//p" |
-        sed -E 's/\([^)]*\)//g; s/ for .*//; s/ or /,/g' | tr ',|' '\n' | sed -nE 's/^ *([a-z0-9_-]+) *$/\1/p'
+        sed -E 's/\([^)]*\)//g; s/.*: //; s/ for .*//; s/ or /,/g' | tr ',|' '\n' |
+        sed -nE 's/^ *([a-z0-9_-]+) *$/\1/p'
 }
 
 # Called with the command, the word being typed, and the word before it. Where this offers nothing,
