@@ -71,10 +71,16 @@ void tn_ranks_leave(tn_ranks *ranks)
     *ranks = TN_SINGLE_PROCESS;
 }
 
+/* Processes began to wait at different points of a step, so they do not time out together. */
+static unsigned roll_call_seconds(const tn_ranks *ranks)
+{
+    return (unsigned)fmax(TIMEOUT_SECONDS, ranks->timeout / 10);
+}
+
 void tn_ranks_abort(const tn_ranks *ranks, int exit_status)
 {
     if (!tn_ranks_must_report(ranks))
-        sleep(TIMEOUT_SECONDS);
+        sleep(ranks->timed_out ? roll_call_seconds(ranks) : TIMEOUT_SECONDS);
     ranks->launcher->abort(exit_status);
 }
 
@@ -105,7 +111,7 @@ static tn_status report_timeout(tn_ranks *ranks)
     ranks->must_abort = true;
     TN_FREED bool *is_present = NULL;
     TN_TRY(TN_ALLOC(is_present, ranks->world.size));
-    ranks->launcher->roll_call(is_present, TIMEOUT_SECONDS);
+    ranks->launcher->roll_call(is_present, roll_call_seconds(ranks));
     int first_absent = 0, absent_count = 0;
     for (int rank = ranks->world.size - 1; rank >= 0; rank--) {
         if (!is_present[rank]) {

@@ -3,10 +3,11 @@
 
 load ranks
 
-# Starts three processes on a long run. Sets `launcher`, and leaves each one's id in pid.RANK.
+# Starts three processes, or PROCESSES, on a long run. Sets `launcher`, and leaves each one's id in
+# pid.RANK.
 start_long_run() {
     # shellcheck disable=SC2016 # for the processes to expand
-    mpirun -n 3 sh -c 'echo $$ >"pid.$OMPI_COMM_WORLD_RANK" && exec "$@"' sh \
+    mpirun -n "${PROCESSES:-3}" sh -c 'echo $$ >"pid.$OMPI_COMM_WORLD_RANK" && exec "$@"' sh \
         train "${JOB[@]}" --steps 1000000 --schedule constant "$@" shards >out 2>messages 3>&- &
     launcher=$!
     await has_rows run 12
@@ -14,6 +15,11 @@ start_long_run() {
 
 teardown() {
     [[ -z ${launcher:-} ]] || kill "$launcher"
+}
+
+use_poll_clock() {
+    export OMPI_MCA_mca_base_env_list=LD_PRELOAD=$BUILD/tests/poll-clock.so
+    ASAN_OPTIONS+=:verify_asan_link_order=0
 }
 
 # ends_with STATUS
@@ -67,27 +73,24 @@ saved_its_last_step() {
 }
 
 @test "a process that hangs is named at the time limit, and the job ends" {
-    for rank in 2 0; do
-        rm -rf run
-        start_long_run --save-every 0 --eval-every 0 --lr 1e-4 --rank-timeout 4
+    use_poll_clock
+    for rank in 1 0; do
+        rm -rf run ticking
+        PROCESSES=2 start_long_run --save-every 0 --eval-every 0 --lr 1e-4 --rank-timeout 2
         kill -STOP "$(<pid.$rank)"
+        await grep -q '^State:.T' "/proc/$(<pid.$rank)/status"
+        touch ticking
         ends_with 1
-        [[ $(grep '^train:' messages) == "train: process $rank has not answered for 4 seconds;"* ]]
+        [[ $(grep -m 1 '^train:' messages) == "train: process $rank has not answered for 2 seconds;"* ]]
         await is_gone "$(<pid.$rank)"
     done
 }
 
 @test "a save may take longer than the time limit" {
-    cc -shared -fPIC -o slow.so -x c - <<<'
-        #include <unistd.h>
-        int fsync(int file) {
-            if (access("run/log.tsv", F_OK) == 0 && symlink("yes", "was-slow") == 0)
-                sleep(6);
-            return fdatasync(file);
-        }'
-    ASAN_OPTIONS+=:verify_asan_link_order=0 timeout 100 mpirun -n 2 env LD_PRELOAD="$PWD/slow.so" \
-        train "${JOB[@]}" --steps 4 --save-every 2 --eval-every 0 --rank-timeout 4 shards
-    [[ -L was-slow && -e run/final.safetensors ]]
+    use_poll_clock
+    touch slow-fsync
+    job 2 run --steps 4 --save-every 2 --eval-every 0 --rank-timeout 2 shards
+    [[ ! -e slow-fsync && -e run/final.safetensors ]]
 }
 
 @test "a run by the clock ends at one step, with the same weights in every process" {

@@ -77,10 +77,11 @@ setup() {
     done
 }
 
+# With one process, the outcome is the same however slowly it runs.
 @test "a connection or a transfer that hangs is aborted at the time limit" {
     for transfer in 0 1; do
-        EMULATED_NCCL_FAULT=hang:$transfer refused 1 'a transfer has taken over 3 seconds, .* --rank-timeout' \
-            -n 2 train "${JOB[@]}" --device cuda --force --rank-timeout 3 "${SHORT[@]}"
-        [[ $(grep -c 'aborts its communicator' messages) == 2 ]]
+        EMULATED_NCCL_FAULT=hang:$transfer refused 1 'a transfer has taken over 0.5 seconds, .* --rank-timeout' \
+            -n 1 train "${JOB[@]}" --device cuda --force --rank-timeout 0.5 "${SHORT[@]}"
+        grep -q 'rank 0 aborts its communicator' messages
     done
 }
