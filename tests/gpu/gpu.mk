@@ -1,6 +1,6 @@
 # The checks of the CUDA backend on a real GPU, and those of its build, which need none.
 
-SUITES += tests/gpu/plugin.bats
+SUITES += tests/gpu/plugin.bats tests/gpu/check.bats
 
 $(BUILD)/tests/gpu-device: $(call objects_of,tests/gpu/device.c tests/ops/devices.c \
 		tests/reference/tap.c) $(LIB_ARCHIVE)

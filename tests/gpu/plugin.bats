@@ -31,6 +31,11 @@ kernels_with_local_memory() {
     [[ $output == *normalize*'8 bytes spill stores'* ]]
 }
 
+@test "the names that keep cuBLASLt's kernels from the sanitizer match none of ours" {
+    grep -h 'Compiling entry function' "${BUILD%/sanitize}"/obj/cuda/*.ptxas >"$BATS_TEST_TMPDIR/ours"
+    run -1 grep -F -f <(grep -v '^#' "$BATS_TEST_DIRNAME/library-kernels") "$BATS_TEST_TMPDIR/ours"
+}
+
 @test "the plug-in exports its table alone" {
     run -0 nm -D --defined-only --format=just-symbols "$plugin"
     [[ $output == tn_plugin_backend ]]
