@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-static const double FLOPS = 150e9; /* what two recent cores sustain */
+static const double DEFAULT_FLOPS = 150e9; /* what two recent cores sustain */
+static const double GPU_FLOPS = 20e12;     /* a guess, for a small model; only ever suggested */
 static const double DEFAULT_SECONDS = 55;
 static const double MUON_RATE = 0.02, UNIT_TABLE_RATE = 0.1;
 
@@ -37,9 +38,21 @@ static double in_proportion(double rate, double factor)
     return factor > 1e-30 ? fmin(round_to_digits(rate * factor, 2), 1e38) : 0;
 }
 
+static double flops_of(const tn_recipe *recipe)
+{
+    return TN_IS_CHOSEN(recipe->flops) ? recipe->flops : DEFAULT_FLOPS;
+}
+
 static double budget(const tn_recipe *recipe)
 {
-    return FLOPS * (TN_IS_CHOSEN(recipe->time) ? recipe->time : DEFAULT_SECONDS);
+    return flops_of(recipe) * (TN_IS_CHOSEN(recipe->time) ? recipe->time : DEFAULT_SECONDS);
+}
+
+double defaults_suggested_flops(const tn_recipe *recipe, bool has_model)
+{
+    bool has_size = has_model || TN_IS_CHOSEN(recipe->width);
+    bool has_steps = TN_IS_CHOSEN(recipe->steps) || TN_IS_CHOSEN(recipe->epochs);
+    return TN_IS_CHOSEN(recipe->flops) || (has_size && has_steps) ? 0 : GPU_FLOPS;
 }
 
 static double block_weights(model_size size)
@@ -274,7 +287,7 @@ static void choose_regularization(tn_recipe *recipe, forecast run, bool is_fine_
 static void choose_intervals(tn_recipe *recipe, const tn_data *data, forecast run)
 {
     double run_tokens = run.steps * run.step_tokens;
-    double total = fmax(run_tokens / 4, 4 * FLOPS / run.token_flops);
+    double total = fmax(run_tokens / 4, 4 * flops_of(recipe) / run.token_flops);
     double cap = round_to_digits(clamp(total / (double)data->named_count, 2048, 1e7), 2);
     TN_DEFAULT(recipe->eval_tokens,
                cap < (double)tn_data_most_val_tokens(data) ? (uint64_t)cap : 0);

@@ -15,4 +15,7 @@ void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config 
 /* All the rest, given the plan's config and batch. */
 void defaults_for_training(tn_plan *plan, const tn_data *data, bool is_fine_tuning);
 
+/* What to suggest on a GPU; 0 if the recipe has `flops`, or both the model's size and the steps. */
+double defaults_suggested_flops(const tn_recipe *recipe, bool has_model);
+
 #endif

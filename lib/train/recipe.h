@@ -49,6 +49,7 @@ typedef struct tn_recipe {
     int recompute;
     uint64_t steps; /* only one of these three is ever chosen */
     double epochs, time;
+    double flops; /* FLOP/s that the defaults assume; a plan leaves it unchosen */
 
     uint64_t seed, save_every, keep, eval_every, eval_tokens;
 

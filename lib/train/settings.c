@@ -238,6 +238,7 @@ static const tn_setting settings[] = {
     {COUNT("steps", steps, 1, STEP_LIMIT), .set = set_steps, .marks = LENGTH},
     {REAL("epochs", epochs, 1e-9, 1e9), .set = set_epochs, .marks = LENGTH},
     {REAL("time", time, 1e-3, 1e9), .set = set_time, .marks = LENGTH},
+    {REAL("flops", flops, 1e6, 1e19), .marks = FREE},
     {TN_COUNT_FIELD("stop-after", tn_trainer, stop_after, 1, STEP_LIMIT), .marks = TN_SAME_IN_ALL},
 
     {COUNT("seed", seed, 0, 1e19), .marks = FIXED},
@@ -292,6 +293,7 @@ static const tn_setting settings[] = {
 
     {PROPERTY("device-description", TEXT, device_description)},
     {TN_CHOICE_FIELD("device-precision", tn_trainer, precision, tn_precision_names), TN_READ_ONLY},
+    {PROPERTY("suggested-flops", REAL, suggested_flops)},
     {PROPERTY("parameters", COUNT, footprint.parameters)},
     {PROPERTY("lora-parameters", COUNT, footprint.lora_parameters)},
     {PROPERTY("memory-bytes", COUNT, footprint.total_bytes)},

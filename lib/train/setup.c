@@ -108,6 +108,8 @@ static tn_status make_plan(tn_trainer *trainer)
     const tn_config *base = trainer->last   ? tn_checkpoint_config(trainer->last)
                             : trainer->base ? &tn_source_model(trainer->base)->config
                                             : NULL;
+    if (!trainer->is_resuming)
+        trainer->suggested_flops = defaults_suggested_flops(&trainer->recipe, base != NULL);
     TN_TRY(tn_plan_make(&trainer->recipe, &trainer->data, base, plan));
     if (plan->steps > 0 && plan->steps < trainer->row.step)
         return tn_fail(TN_ERROR_ARGUMENT,
@@ -145,6 +147,8 @@ static tn_status open_device(tn_trainer *trainer)
     TN_TRY(tn_device_open(&request, &trainer->device));
     trainer->device_description = trainer->device->description;
     trainer->precision = trainer->device->precision;
+    if (trainer->device->is_host)
+        trainer->suggested_flops = 0;
     return tn_learner_footprint(&trainer->plan, trainer->device, &trainer->ranks,
                                 &trainer->footprint);
 }

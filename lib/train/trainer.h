@@ -51,6 +51,7 @@ struct tn_trainer {
     tn_buffer relative_base; /* a LoRA run keeps its base open; this leads there from the folder */
     tn_log_mark log_mark;
     bool log_has_gap;
+    double suggested_flops;
     char *temporary_spool;
     uint64_t spooled_tokens;
     uint64_t reference_pairs, scored_pairs; /* that DPO's reference must score, and has */

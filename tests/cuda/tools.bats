@@ -177,6 +177,18 @@ trains_as_the_cpu_does() {
     fit run cuda bf16
 }
 
+@test "a GPU changes no default, but a value of --flops is suggested where it would" {
+    local options=(--threads 1 --context 8 --batch 1 --layers 1 --width 16 --eval-every 0 "$BATS_FILE_TMPDIR/data")
+    diff <(train --print-config --device cpu "$BATS_FILE_TMPDIR/data" | grep -vE '^(device|# memory)') \
+        <(train --print-config --device cuda "$BATS_FILE_TMPDIR/data" | grep -vE '^(device|# memory)')
+    run -0 train --device cuda --stop-after 1 "${options[@]}"
+    [[ $output == *'try --flops 2e+13'* ]]
+    for other in --device=cpu --flops=2e13 --steps=1; do
+        run -0 train --force --device cuda "$other" --stop-after 1 "${options[@]}"
+        [[ $output != *--flops* ]]
+    done
+}
+
 @test "--device cuda says what is missing" {
     EMULATED_CUDA_DEVICE=no-driver fails 1 'no NVIDIA driver' fit run cuda bf16
     EMULATED_CUDA_DEVICE=none fails 1 'driver shows no GPU' fit run cuda bf16

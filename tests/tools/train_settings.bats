@@ -96,6 +96,18 @@ load train
     diff <(choices --threads 1 --precision fp32) <(choices --threads 64 --precision bf16)
 }
 
+@test "--flops sizes the defaults as --time does, and is kept in the config" {
+    choices() {
+        train --print-config "$@" shards | grep -vE '^(flops|time|eval-tokens) '
+    }
+    diff <(choices) <(choices --flops 150e9)
+    diff <(choices --time 1) <(choices --time 100 --flops 1.5e9)
+    run -1 diff <(choices --time 100) <(choices --time 100 --flops 1.5e9)
+    train --print-config --flops 2e13 shards >config
+    [[ $(train --print-config -c config | sed -n 's/^flops = //p') == @(2e+13|20000000000000) ]]
+    fails 2 'flops' train --flops 0 shards
+}
+
 @test "the presets have the parameters of the models that they name" {
     parameters() {
         train --print-config --preset "$1" shards | sed -n 's/^# parameters: //p'

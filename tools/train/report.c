@@ -129,6 +129,9 @@ static void state_plan(tn_trainer *trainer)
     state_mixture(trainer);
     note("device: %s, %s, %.0f MB", TEXT("device-description"), TEXT("device-precision"),
          megabytes(trainer));
+    if (NUMBER("suggested-flops") > 0)
+        note("the defaults are sized for two CPU cores; on a GPU, try --flops %g",
+             NUMBER("suggested-flops"));
     if (NUMBER("processes") > 1)
         note("processes: %s, at ZeRO stage %s, with %sB of optimizer state in process 0",
              TEXT("processes"), TEXT("zero"), abbreviated(NUMBER("optimizer-bytes")).text);

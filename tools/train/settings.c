@@ -71,6 +71,7 @@ static const option_spec options[] = {
     {N("steps"), .heading = "Length", .help = "train for N optimizer steps"},
     {X("epochs"), .help = "or for X epochs"},
     {OPTION("time", "SECONDS"), .help = "or for this long, with the schedule fitted to it"},
+    {X("flops"), .help = "FLOP/s that the default model and length assume (default: 150e9)"},
     {N("stop-after"), .help = "save and exit at step N of the full schedule"},
 
     {N("seed"), .heading = "Run", .help = "for initialization, shuffling and dropout (default: 1)"},
