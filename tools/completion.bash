@@ -4,7 +4,7 @@
 # that describes a NAME, TYPE, FORMAT or ACTION, after any label and its colon.
 _lmpipe_choices() {
     sed -nE "s/^  (-., |    )$1 ([a-z0-9]+\|[^ ]+).*/\2/p
-             s/^  (-., |    )$1 (NAME|TYPE|FORMAT|ACTION)(,\.\.\.)? +//p" |
+             s/^  (-., |    )$1 (NAME|TYPE|FORMAT|ACTION)(,\.\.\.|\|FILE)? +//p" |
         sed -E 's/\([^)]*\)//g; s/.*: //; s/ for .*//; s/ or /,/g' | tr ',|' '\n' |
         sed -nE 's/^ *([a-z0-9_-]+) *$/\1/p'
 }
