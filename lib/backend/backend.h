@@ -17,11 +17,14 @@
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
 
-/* In bf16 the operands of GEMMs are rounded to bf16, and the sums are fp32. */
+/* In bf16 the operands of GEMMs are rounded to bf16, and the sums are fp32. int8 is auto, but for
+ * the large GEMMs of linear layers, whose operands are rounded to 8 bits; a GPU takes it as bf16.
+ */
 typedef enum tn_precision {
-    TN_PRECISION_AUTO, /* the faster of the two on this device */
+    TN_PRECISION_AUTO, /* the faster of the next two on this device */
     TN_PRECISION_FP32,
     TN_PRECISION_BF16,
+    TN_PRECISION_INT8,
 } tn_precision;
 
 typedef struct tn_device_options {
@@ -39,6 +42,7 @@ typedef struct tn_device {
     const tn_backend *backend;
     char description[96];   /* such as "cpu (avx2, 2 threads)" */
     tn_precision precision; /* never auto */
+    size_t int8_width;      /* a model this wide or wider trains faster in int8; 0 if none does */
     tn_dtype activation_type;
     tn_dtype weight_type; /* if not fp32, training keeps fp32 master weights beside these */
     tn_dtype cache_type;  /* of the KV cache: 16 bits, unless fp32 was asked for */

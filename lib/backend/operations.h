@@ -31,6 +31,18 @@ typedef struct tn_matrix {
     tn_dtype dtype;
 } tn_matrix;
 
+typedef struct tn_packed_copy {
+    void *cells;
+    unsigned packings; /* so far */
+} tn_packed_copy;
+
+/* Where a backend may keep a frozen weight as its GEMMs read it, rather than pack it for each. The
+ * owner starts it as zeros, and gives the cells to `release` if the weight changes or goes. It
+ * makes no difference to any result. */
+typedef struct tn_packed_weight {
+    tn_packed_copy forward, backward;
+} tn_packed_weight;
+
 /* Where a gradient goes: added to what is there, or written over it. NULL if it is not wanted. */
 typedef struct tn_gradient {
     void *data;
@@ -165,7 +177,8 @@ typedef struct tn_linear_args {
     const void *residual; /* [rows, outputs], or NULL */
     /* [columns, inputs] in row blocks, split anywhere. Unused ones come last and have no rows. */
     tn_row_block weight[TN_ROW_BLOCKS];
-    tn_lora_args lora; /* not with float_output */
+    tn_packed_weight *packed; /* or NULL */
+    tn_lora_args lora;        /* not with float_output */
     tn_activation activation;
     bool gated;
     tn_dropout dropout;
@@ -303,6 +316,7 @@ typedef struct tn_classifier_args {
     const int32_t *targets; /* [rows] */
     float smoothing;
     size_t rows, width, vocabulary;
+    tn_packed_weight *packed; /* or NULL */
 } tn_classifier_args;
 
 /* The gradients of scale * sum(row_weights * losses). */

@@ -31,7 +31,7 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
     const cpu_isa *isa;
     TN_TRY(cpu_choose_isa(&isa));
     bool bf16 = options->precision == TN_PRECISION_BF16 ||
-                (options->precision == TN_PRECISION_AUTO && isa->bf16);
+                (options->precision != TN_PRECISION_FP32 && isa->bf16);
 
     TN_OWNED(cpu_device) *device = NULL;
     TN_TRY(TN_ALLOC(device, 1));
@@ -42,6 +42,8 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
                     .weight_type = TN_F32,
                     .cache_type = options->precision == TN_PRECISION_FP32 ? TN_F32 : TN_F16,
                     .is_host = true};
+    if (options->precision == TN_PRECISION_INT8)
+        device->base.precision = TN_PRECISION_INT8;
     device->isa = isa;
     device->gemm_kernels = bf16 && isa->bf16 ? isa->bf16 : &isa->kernels->floats;
     device->quantized = isa->vnni ? isa->vnni : &isa->kernels->quantized;

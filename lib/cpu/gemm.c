@@ -23,6 +23,9 @@ cpu_view cpu_view_from(const cpu_device *device, cpu_view view, size_t line, siz
     case CPU_PANELS:
         index += depth / gemm_kernels->cell_depth * gemm_kernels->panel_lines;
         break;
+    case CPU_INT8_ROWS:
+    case CPU_INT8_PANELS:
+        break;
     }
     view.data = (const char *)view.data + index * size;
     return view;
@@ -45,6 +48,9 @@ cpu_region cpu_region_of(const cpu_device *device, const cpu_operand *operand)
         break;
     case CPU_CELLS:
         break;
+    case CPU_INT8_ROWS:
+    case CPU_INT8_PANELS:
+        return (cpu_region){view.data, 1, lines * view.stride * size};
     }
     return (cpu_region){view.data, lines, cells * size, view.stride * size};
 }
@@ -221,7 +227,9 @@ void cpu_gemm(cpu_worker *worker, const cpu_gemm_args *gemm)
 {
     const cpu_device *device = worker->device;
     size_t cell_depth = device->gemm_kernels->cell_depth;
-    if (cpu_is_integer(gemm->b)) {
+    if (gemm->b.layout == CPU_INT8_PANELS) {
+        device->isa->int8->macrokernel(gemm, &worker->prefetcher);
+    } else if (cpu_is_integer(gemm->b)) {
         cpu_quantized_gemm(worker, gemm);
     } else if (gemm->m > CPU_GEMV_ROWS || gemm->a.layout != CPU_K_MAJOR || cpu_is_packed(gemm->b) ||
                tn_dtype_is_quantized(gemm->b.dtype)) {

@@ -6,6 +6,8 @@
 enum {
     SPAN_COLUMNS = 4 * CPU_BLOCK_N,
     ROW_GRAIN = 16, /* more than CPU_GEMV_ROWS, and even, so that no cell is split */
+    INT8_TILE_ROWS = 192,
+    INT8_TILE_BYTES = 256 << 10, /* of A */
 };
 
 typedef struct tiling {
@@ -49,6 +51,18 @@ static void choose_tiles(tiling *job)
         if (pieces > 1)
             job->rows = piece_length(rows, pieces, row_grain, rows);
     }
+}
+
+/* In int8 both operands are packed already. A tile's rows of A stay in the L2 cache, and the tiles
+ * beside it follow. */
+static void choose_int8_tiles(tiling *job)
+{
+    const cpu_gemm_args *gemm = &job->gemm;
+    job->columns = CPU_BLOCK_N;
+    size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(gemm->n, job->columns));
+    size_t rows = tn_min(tn_max(INT8_TILE_BYTES / gemm->k, CPU_BLOCK_M), INT8_TILE_ROWS);
+    if (gemm->m > CPU_PANEL_GRAIN)
+        job->rows = piece_length(gemm->m, pieces, ROW_GRAIN, rows);
 }
 
 static size_t tile_count(const tiling *job)
@@ -153,6 +167,8 @@ static tiling tiling_of(const cpu_device *device, const cpu_gemm_args *gemm)
     tiling job = {*gemm, gemm->m, gemm->n, .uses_blas = cpu_blas_takes(device, gemm)};
     if (job.uses_blas)
         choose_blas_tiles(&job);
+    else if (gemm->b.layout == CPU_INT8_PANELS)
+        choose_int8_tiles(&job);
     else
         choose_tiles(&job);
     return job;

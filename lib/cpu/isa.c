@@ -5,6 +5,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 static bool always(void)
 {
@@ -17,6 +22,13 @@ static bool always(void)
 static bool has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+/* Older compilers have no name for it. */
+static bool has_avx_vnni(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    return has_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & 1 << 4;
 }
 
 static bool has_avx512(void)
@@ -36,20 +48,30 @@ static bool has_avx512_bf16(void)
 }
 #endif
 
+#ifdef __aarch64__
+static bool has_dotprod(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+#endif
+
 /* Best first. */
 static const cpu_isa isas[] = {
 #ifdef __x86_64__
-    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_bf16_gemm_kernels,
+    {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_vnni_int8_kernels,
+     &cpu_avx512_bf16_gemm_kernels, .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels},
+    {"avx512-vnni", has_avx512_vnni, &cpu_avx512_kernels, &cpu_avx512_vnni_int8_kernels,
      .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels},
-    {"avx512-vnni", has_avx512_vnni, &cpu_avx512_kernels, .faster_than_blas = true,
-     .vnni = &cpu_avx512_vnni_kernels},
-    {"avx512", has_avx512, &cpu_avx512_kernels, .faster_than_blas = true},
-    {"avx2", has_avx2, &cpu_avx2_kernels, .faster_than_blas = true},
+    {"avx512", has_avx512, &cpu_avx512_kernels, &cpu_avx2_int8_kernels, .faster_than_blas = true},
+    {"avx-vnni", has_avx_vnni, &cpu_avx2_kernels, &cpu_avx_vnni_int8_kernels,
+     .faster_than_blas = true},
+    {"avx2", has_avx2, &cpu_avx2_kernels, &cpu_avx2_int8_kernels, .faster_than_blas = true},
 #endif
 #ifdef __aarch64__
-    {"neon", always, &cpu_neon_kernels},
+    {"neon-dotprod", has_dotprod, &cpu_neon_kernels, &cpu_neon_dotprod_int8_kernels},
+    {"neon", always, &cpu_neon_kernels, &cpu_portable_int8_kernels},
 #endif
-    {"portable", always, &cpu_portable_kernels},
+    {"portable", always, &cpu_portable_kernels, &cpu_portable_int8_kernels},
 };
 
 const char *tn_cpu_instruction_set(size_t index)

@@ -19,6 +19,9 @@ typedef enum cpu_layout {
     CPU_MN_MAJOR, /* numbers, [depth, stride]: M or N is contiguous */
     CPU_CELLS,    /* cells, [lines, stride]; for A only */
     CPU_PANELS,   /* cells, [lines / panel_lines, stride, panel_lines] */
+    /* Likewise in int8, as int8_kernels.h has it. A view of these begins at depth 0. */
+    CPU_INT8_ROWS,
+    CPU_INT8_PANELS,
 } cpu_layout;
 
 /* Where an operand lies, and how. */
@@ -37,7 +40,7 @@ static inline bool cpu_is_integer(cpu_view view)
 
 static inline bool cpu_is_packed(cpu_view view)
 {
-    return view.layout == CPU_CELLS || view.layout == CPU_PANELS;
+    return view.layout != CPU_K_MAJOR && view.layout != CPU_MN_MAJOR;
 }
 
 /*     c[i][j] = sum_k a(line i, depth k) * b(line j, depth k) */

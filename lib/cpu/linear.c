@@ -1,14 +1,16 @@
 /* The linear layer's three GEMMs, for training and prefill. The epilogue is in vector/linear.h. */
 #include "cpu/gemm.h"
 #include "cpu/gemv.h"
+#include "cpu/int8.h"
 #include "cpu/lora.h"
 #include "cpu/operations.h"
 
 typedef struct forward {
     cpu_linear_sums sums;
-    float *c;      /* the gates' sums or the values', whichever are being computed */
-    size_t first;  /* the column of z at which they begin */
-    size_t column; /* of y, where the running GEMM begins */
+    float *c;                     /* the gates' sums or the values', whichever are being computed */
+    size_t first;                 /* the column of z at which they begin */
+    size_t column;                /* of y, where the running GEMM begins */
+    cpu_view int8_x, int8_weight; /* without data, unless the layer runs in int8 */
 } forward;
 
 static void adapt_tile(cpu_worker *worker, const void *state, cpu_tile tile)
@@ -39,7 +41,8 @@ static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile til
                            cpu_tile_region(args->y, args->outputs, tile, true));
 }
 
-/* Computes `outputs` columns of x weight^T, from `first` on, into c. Each row block is one GEMM. */
+/* Computes `outputs` columns of x weight^T, from `first` on, into c. Each row block is one GEMM,
+ * but in int8 they are packed as one matrix. */
 static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_t first,
                                   const cpu_hooks *hooks)
 {
@@ -57,8 +60,13 @@ static tn_status multiply_columns(cpu_device *cpu, forward *job, float *c, size_
             .n = weight.lines,
             .k = args->inputs,
         };
+        if (job->int8_weight.data) {
+            gemm.a = job->int8_x;
+            gemm.b = cpu_view_from(cpu, job->int8_weight, first, 0);
+            gemm.n = args->outputs;
+        }
         TN_TRY(cpu_gemm_parallel(cpu, &gemm, hooks));
-        job->column += weight.lines;
+        job->column += gemm.n;
     }
     return TN_OK;
 }
@@ -72,21 +80,30 @@ static void activate_rows(cpu_worker *worker, const void *state, size_t first, s
     worker->kernels->linear_epilogue(&sums, (cpu_tile){first, end - first, 0, args.outputs});
 }
 
-tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
+/* A gated layer's values must begin a panel. */
+static bool runs_in_int8(const cpu_device *cpu, const tn_linear_args *args)
 {
-    cpu_device *cpu = cpu_of(device);
-    if (args->has_z) {
-        cpu_run_ranges(cpu, activate_rows, args, args->rows,
-                       cpu_row_step(args->rows, args->outputs));
-        return TN_OK;
-    }
-    if (args->lora.count > 0)
-        TN_TRY(cpu_lora_down(cpu, args));
+    return cpu_int8_takes(cpu, args->rows, args->inputs, tn_linear_columns(args)) &&
+           !args->float_output && (!args->gated || args->outputs % CPU_INT8_PANEL == 0);
+}
+
+static cpu_weight weight_of(const tn_linear_args *args)
+{
+    return (cpu_weight){args->weight, tn_linear_columns(args), args->inputs, args->packed};
+}
+
+tn_status cpu_linear_layer(cpu_device *cpu, const tn_linear_args *args, bool in_int8)
+{
     if (cpu_is_gemv(args))
         return cpu_linear_gemv(cpu, args);
     bool keeps_z = args->z && tn_linear_needs_z(args);
     forward job = {{args, .sums = keeps_z ? args->z : args->y,
                     .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
+    if (in_int8) {
+        cpu_operand x = {{args->x, CPU_K_MAJOR, args->inputs}, args->rows, args->inputs, true};
+        TN_TRY(cpu_int8_pack_weight(cpu, weight_of(args), CPU_K_MAJOR, &job.int8_weight));
+        TN_TRY(cpu_int8_pack_shared(cpu, &x, CPU_PACKED_A, &job.int8_x));
+    }
     bool has_epilogue =
         tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
     cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : adapt_tile, &job};
@@ -103,6 +120,19 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
     return multiply_columns(cpu, &job, job.sums.values, args->outputs, &hooks);
 }
 
+tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
+{
+    cpu_device *cpu = cpu_of(device);
+    if (args->has_z) {
+        cpu_run_ranges(cpu, activate_rows, args, args->rows,
+                       cpu_row_step(args->rows, args->outputs));
+        return TN_OK;
+    }
+    if (args->lora.count > 0)
+        TN_TRY(cpu_lora_down(cpu, args));
+    return cpu_linear_layer(cpu, args, runs_in_int8(cpu, args));
+}
+
 typedef struct backward {
     const tn_linear_args *args;
     const float *dy;
@@ -112,6 +142,7 @@ typedef struct backward {
     size_t operand_count;    /* 2, or 0 if the weight is frozen */
     cpu_operand operands[2]; /* dz and x, for dweight, which sums over their rows */
     cpu_view packed[2];
+    cpu_view int8_dz, int8_weight; /* for dx; without data, unless the layer runs in int8 */
     float *dx;
     cpu_lora_backward lora;
 } backward;
@@ -122,7 +153,8 @@ static cpu_operand rows_of(const cpu_device *device, cpu_operand whole, size_t f
 }
 
 /* Backward's prologue for some rows, in one pass over memory: takes dy back through dropout and the
- * activation, sums the rows of dz for dbias, packs dz and x for dweight, and finds LoRA's du. */
+ * activation, sums the rows of dz for dbias, packs dz and x for dweight, or in int8 dz for dx,
+ * and finds LoRA's du. */
 static void prepare_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const backward *job = state;
@@ -138,6 +170,9 @@ static void prepare_rows(cpu_worker *worker, const void *state, size_t first, si
             worker->kernels->linear_gradient(job->args, dy, dz, row);
         if (dbias)
             worker->kernels->add(dbias, dz ? dz : dy, columns);
+        if (job->int8_dz.data)
+            cpu_int8_pack_rows(device, (cpu_operand){{dz ? dz : dy}, 1, columns},
+                               cpu_view_from(device, job->int8_dz, row, 0));
     }
     for (size_t i = 0; i < job->operand_count; i++) {
         cpu_operand rows = rows_of(device, job->operands[i], first, end);
@@ -179,15 +214,24 @@ static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
 /* Finds memory for the packed operands of dweight. */
 static tn_status plan_dweight(cpu_device *cpu, backward *job)
 {
-    const tn_linear_args *args = job->args;
-    size_t columns = tn_linear_columns(args);
     job->operand_count = 2;
-    job->operands[0] =
-        (cpu_operand){{job->dz ? job->dz : job->dy, CPU_MN_MAJOR, columns}, columns, args->rows};
-    job->operands[1] =
-        (cpu_operand){{args->x, CPU_MN_MAJOR, args->inputs}, args->inputs, args->rows};
     TN_TRY(cpu_reserve_packed(cpu, &job->operands[0], CPU_PACKED_DZ, &job->packed[0]));
     return cpu_reserve_packed(cpu, &job->operands[1], CPU_PACKED_X, &job->packed[1]);
+}
+
+static tn_status plan_int8_dx(cpu_device *cpu, backward *job)
+{
+    cpu_operand dz = {{0}, job->args->rows, tn_linear_columns(job->args), .is_a = true};
+    TN_TRY(cpu_int8_pack_weight(cpu, weight_of(job->args), CPU_MN_MAJOR, &job->int8_weight));
+    return cpu_int8_reserve(cpu, &dz, CPU_PACKED_A, &job->int8_dz);
+}
+
+/* In int8 these operands are rotated along the batch's rows, so they wait until all are known. */
+static tn_status pack_int8_for_dweight(cpu_device *cpu, backward *job)
+{
+    job->operands[0].is_a = true;
+    TN_TRY(cpu_int8_pack_shared(cpu, &job->operands[0], CPU_PACKED_DZ, &job->packed[0]));
+    return cpu_int8_pack_shared(cpu, &job->operands[1], CPU_PACKED_X, &job->packed[1]);
 }
 
 /* The term of dx that comes through the row block which begins at row `first`. */
@@ -195,6 +239,9 @@ static cpu_gemm_args dx_term(const backward *job, tn_gradient dx, size_t first)
 {
     const tn_linear_args *args = job->args;
     size_t columns = tn_linear_columns(args);
+    if (job->int8_weight.data)
+        return (cpu_gemm_args){dx.data,          args->inputs, dx.accumulate, job->int8_dz,
+                               job->int8_weight, args->rows,   args->inputs,  columns};
     cpu_operand weight = cpu_weight_rows(args, first, columns);
     return (cpu_gemm_args){
         .c = dx.data,
@@ -219,7 +266,8 @@ static tn_status dx_and_dbias(cpu_device *cpu, backward *job, tn_gradient dx, tn
     size_t ranges = tn_divide_up(rows, job->step);
     if (dbias.data)
         TN_TRY(cpu_reserve(cpu, CPU_PARTIAL_SUMS, ranges * columns, &job->dbias_partials));
-    if (!tile_rows && (job->dz || job->dbias_partials || job->operand_count || job->lora.du))
+    if (!tile_rows &&
+        (job->dz || job->dbias_partials || job->operand_count || job->lora.du || job->int8_dz.data))
         cpu_run_ranges(cpu, prepare_rows, job, rows, job->step);
     job->dx = dx.data;
     cpu_hooks hooks = {tile_rows ? prepare_tile : NULL, tile_rows ? prefetch_rows : NULL,
@@ -247,13 +295,22 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
         job.dz = args->z;
     else if (args->dropout.rate != 0)
         TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * columns, &job.dz));
-    if (gradients->weight.data)
+    const float *dz = job.dz ? job.dz : job.dy;
+    job.operands[0] = (cpu_operand){{dz, CPU_MN_MAJOR, columns}, columns, args->rows};
+    job.operands[1] =
+        (cpu_operand){{args->x, CPU_MN_MAJOR, args->inputs}, args->inputs, args->rows};
+    bool in_int8 = runs_in_int8(cpu, args);
+    if (gradients->weight.data && !in_int8)
         TN_TRY(plan_dweight(cpu, &job));
-    job.lora = (cpu_lora_backward){args, job.dz ? job.dz : job.dy};
+    if (gradients->x.data && in_int8)
+        TN_TRY(plan_int8_dx(cpu, &job));
+    job.lora = (cpu_lora_backward){args, dz};
     if (args->lora.count > 0)
         TN_TRY(cpu_lora_begin_backward(cpu, &job.lora));
     TN_TRY(dx_and_dbias(cpu, &job, gradients->x, gradients->bias));
     TN_TRY(cpu_lora_gradients(cpu, &job.lora, gradients));
+    if (gradients->weight.data && in_int8)
+        TN_TRY(pack_int8_for_dweight(cpu, &job));
     cpu_gemm_args dweight = {
         .c = gradients->weight.data,
         .stride = args->inputs,

@@ -16,7 +16,7 @@ tn_status cpu_lora_down(cpu_device *device, const tn_linear_args *args)
                            .outputs = tn_lora_width(lora)};
     for (size_t i = 0; i < lora->count; i++)
         down.weight[i] = (tn_row_block){lora->pairs[i].a, lora->rank};
-    TN_TRY(cpu_linear(&device->base, &down));
+    TN_TRY(cpu_linear_layer(device, &down, false));
     device->isa->kernels->scale(lora->u, lora->u, lora->scale, 0, args->rows * down.outputs);
     return TN_OK;
 }

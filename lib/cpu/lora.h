@@ -5,6 +5,9 @@
 
 #include "cpu/gemm.h"
 
+/* In linear.c: a layer's forward pass, once its u is known. */
+tn_status cpu_linear_layer(cpu_device *device, const tn_linear_args *args, bool in_int8) TN_CHECKED;
+
 /* u = scale x a^T, for all pairs. */
 tn_status cpu_lora_down(cpu_device *device, const tn_linear_args *args) TN_CHECKED;
 

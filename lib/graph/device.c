@@ -9,7 +9,7 @@
 
 #include <dlfcn.h>
 
-const char *const tn_precision_names[] = {"auto", "fp32", "bf16", NULL};
+const char *const tn_precision_names[] = {"auto", "fp32", "bf16", "int8", NULL};
 
 static tn_status open_plugin(const char *other_path, const tn_device_options *options,
                              tn_device **device)

@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 #include "base/error.h"
 
-/* "auto", "fp32", "bf16", in the order of tn_precision; ends with NULL. */
+/* "auto", "fp32", "bf16", "int8", in the order of tn_precision; ends with NULL. */
 extern const char *const tn_precision_names[];
 
 typedef struct tn_device_request {

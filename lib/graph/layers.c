@@ -45,6 +45,11 @@ static tn_matrix matrix_of(const tn_parameter *parameter)
     return parameter ? parameter->value.blocks[0].matrix : (tn_matrix){0};
 }
 
+static tn_packed_weight *packed_of(const tn_tape *tape, tn_parameter *weight)
+{
+    return weight->trains || tape->repacks ? NULL : &weight->packed;
+}
+
 /* The address of a column in the first row of a tensor's data or gradient. */
 static void *at_column(void *base, const tn_tensor *tensor, size_t column)
 {
@@ -296,6 +301,7 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         .x = x->data,
         .bias = matrix_of(layer.bias).data,
         .residual = epilogue.residual ? epilogue.residual->data : NULL,
+        .packed = packed_of(tape, layer.weight),
         .lora = lora_args(&layer.weight->lora),
         .activation = epilogue.activation,
         .gated = epilogue.gated,
@@ -423,6 +429,7 @@ static tn_classifier_args classifier_args(tn_tape *tape, tn_node *node, const tn
         .rows = x->rows,
         .width = x->columns,
         .vocabulary = layer.weight->rows,
+        .packed = packed_of(tape, layer.weight),
     };
 }
 

@@ -41,7 +41,8 @@ struct tn_parameter {
     bool trains;
     tn_value value; /* what operations read: one block, unless it is a linear layer's weight */
     void *copy;     /* device memory that it owns, if it is frozen and cannot stay in its file */
-    tn_lora_pairs lora; /* of a linear layer's weight; usually none */
+    tn_lora_pairs lora;      /* of a linear layer's weight; usually none */
+    tn_packed_weight packed; /* if it is frozen */
 
     /* If it trains. */
     size_t offset; /* in the flat buffers, in elements */

@@ -146,7 +146,7 @@ static void convert(tn_tape *tape, const tn_tensor *to, const tn_tensor *from)
 static void copy_to_bf16(tn_tape *tape, tn_tensor *tensor)
 {
     tn_tensor narrow;
-    if (!tensor->data || tensor->dtype != TN_F32 || tape->device->precision != TN_PRECISION_BF16)
+    if (!tensor->data || tensor->dtype != TN_F32 || tape->device->precision == TN_PRECISION_FP32)
         return;
     tensor->narrow = tn_tape_allocate(tape, &narrow, tensor->rows, tensor->columns, TN_BF16);
     convert(tape, &narrow, tensor);

@@ -65,6 +65,7 @@ struct tn_tape {
     tn_device *device;
     tn_status status;
     bool recording; /* for a backward pass */
+    bool repacks;   /* to save memory, the backend may keep no packed copy of a frozen weight */
     bool planning;  /* nothing runs and no memory is real; see tn_tape_plan */
     tn_watcher watcher;
     tn_arena arena;
@@ -92,7 +93,7 @@ void tn_tape_begin(tn_tape *tape, bool recording);
 void tn_tape_keep_only(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 
 /* Shrinks the activations made after `mark`, but for `kept`, while they wait for backward. Those
- * that are cheap to recompute are dropped, and in bf16 precision the rest are held in bf16. Forward
+ * that are cheap to recompute are dropped, and except in fp32 the rest are held in bf16. Forward
  * must be done with them. */
 void tn_tape_shrink(tn_tape *tape, const tn_node *mark, const tn_tensor *kept);
 

@@ -272,6 +272,13 @@ void tn_model_add_lora(tn_model *model, const tn_parameter *adapted, tn_range ro
                                matrix(rows.count, shape.rank, TN_GROUP_MATRIX, 0));
 }
 
+void tn_model_forget_packed(const tn_model *model, tn_parameter *parameter)
+{
+    model->device->backend->release(model->device, parameter->packed.forward.cells);
+    model->device->backend->release(model->device, parameter->packed.backward.cells);
+    parameter->packed = (tn_packed_weight){0};
+}
+
 void tn_model_free(tn_model *model)
 {
     if (!model)
@@ -283,8 +290,10 @@ void tn_model_free(tn_model *model)
         device->backend->release(device, model->rounded);
         for (size_t i = 0; i < TN_POSITION_TABLES; i++)
             device->backend->release(device, model->position_tables[i].copy);
-        for (size_t i = 0; i < model->parameter_count; i++)
+        for (size_t i = 0; i < model->parameter_count; i++) {
             device->backend->release(device, model->parameters[i].copy);
+            tn_model_forget_packed(model, &model->parameters[i]);
+        }
     }
     free(model->parameters);
     free(model->blocks);

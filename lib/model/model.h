@@ -92,6 +92,8 @@ void tn_model_freeze(tn_model *model, const char *pattern);
  * matrix takes up to TN_ROW_BLOCKS pairs, in the order of its rows. tn_model_freeze must follow. */
 void tn_model_add_lora(tn_model *model, const tn_parameter *adapted, tn_range rows,
                        const char *prefix, const char *name, tn_lora_shape shape);
+/* Frees what the backend has made of a frozen parameter's value, as when that changes. */
+void tn_model_forget_packed(const tn_model *model, tn_parameter *parameter);
 /* The device must still be open. */
 void tn_model_free(tn_model *model);
 TN_OWNABLE(tn_model);

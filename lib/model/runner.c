@@ -38,6 +38,7 @@ static tn_status forward_and_backward(void *state)
     tn_tape *tape = runner->tape;
 
     tn_tape_begin(tape, true);
+    tape->repacks = runner->options.recompute;
     for (size_t i = 0; i < model->parameter_count; i++) {
         model->parameters[i].has_gradient = !work->is_first;
         model->parameters[i].contributions = 0;
@@ -82,6 +83,18 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     return TN_OK;
 }
 
+/* In int8 a frozen matrix is kept packed for forward and for backward, a byte a weight each. */
+static size_t packed_bytes(const tn_model *model)
+{
+    size_t weights = 0;
+    for (size_t i = 0; i < model->parameter_count; i++) {
+        const tn_parameter *parameter = &model->parameters[i];
+        if (!parameter->trains && parameter->group == TN_GROUP_MATRIX)
+            weights = tn_size_sum(weights, tn_parameter_size(parameter));
+    }
+    return tn_size_product(weights, 2);
+}
+
 tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
                                    const tn_runner_options *options, size_t *bytes)
 {
@@ -101,6 +114,8 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
         tn_size_sum(tn_size_sum(arena, tn_size_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
     *bytes = tn_size_sum(*bytes, tn_model_position_bytes(model, options->rows));
+    if (device->precision == TN_PRECISION_INT8 && !options->recompute)
+        *bytes = tn_size_sum(*bytes, packed_bytes(model));
     return TN_OK;
 }
 

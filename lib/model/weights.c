@@ -214,6 +214,7 @@ tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value)
     tn_device *device = model->device;
     tn_dtype dtype = working_type(device, parameter);
     if (!parameter->trains) {
+        tn_model_forget_packed(model, parameter);
         if (can_use_in_place(device, parameter, value)) {
             parameter->value = value;
             return TN_OK;

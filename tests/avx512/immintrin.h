@@ -92,6 +92,15 @@ STAND_IN simde__m512i _mm512_dpwssd_epi32(simde__m512i sum, simde__m512i a, simd
     return simde__m512i_from_private(result);
 }
 
+STAND_IN simde__m512i _mm512_dpbusd_epi32(simde__m512i sum, simde__m512i a, simde__m512i b)
+{
+    simde__m512i_private x = simde__m512i_to_private(a), y = simde__m512i_to_private(b);
+    simde__m512i_private result = simde__m512i_to_private(sum);
+    for (int i = 0; i < 64; i++)
+        result.u32[i / 4] += (uint32_t)(x.u8[i] * y.i8[i]);
+    return simde__m512i_from_private(result);
+}
+
 STAND_IN simde__m512i _mm512_madd_epi16(simde__m512i a, simde__m512i b)
 {
     return _mm512_dpwssd_epi32((simde__m512i){0}, a, b);

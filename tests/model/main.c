@@ -69,6 +69,8 @@ static const struct {
 
 static void run_tests(const test_plan *plan)
 {
+    if (plan->precision == TN_PRECISION_INT8) /* which leaves such narrow layers as they are */
+        return;
     TN_OWNED(tn_device) *device = open_device(plan, 2);
     for (size_t i = 0; i < (plan->quick ? 5 : TN_COUNT(shapes)); i++) {
         for (size_t j = 0; j < (plan->quick ? 5 : TN_COUNT(tests)); j++) {

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "usage: %s [--plugin PATH.so] [--precision fp32|bf16] [--only WORD] [--quick] [--large]\n"
-    "       [--once]\n"
+    "usage: %s [--plugin PATH.so] [--precision fp32|bf16|int8] [--only WORD] [--quick]\n"
+    "       [--large] [--once]\n"
     "\n"
     "Tests the CPU backend on each instruction set (or the one in LMPIPE_ISA), or a plug-in.\n"
     "  --precision  only this one\n"
@@ -37,20 +37,30 @@ tn_device *open_device(const test_plan *plan, int threads)
     tn_device *device = NULL;
     tap_require(plan->backend->open(&options, &device));
     if (device->precision != plan->precision)
-        tap_require(tn_fail(TN_ERROR_DEVICE, "%s: opened in the other precision", plan->label));
+        tap_require(tn_fail(TN_ERROR_DEVICE, "%s: opened in another precision", plan->label));
     return device;
 }
 
+static const char *const precision_names[] = {"auto", "fp32", "bf16", "int8"};
+
+/* Only the CPU has int8. */
 static void for_each_precision(test_plan plan, const char *name, void (*run)(const test_plan *))
 {
     tn_precision asked = plan.precision;
-    for (plan.precision = TN_PRECISION_FP32; plan.precision <= TN_PRECISION_BF16;
-         plan.precision++) {
-        snprintf(plan.label, sizeof plan.label, "%s %s", name,
-                 plan.precision == TN_PRECISION_FP32 ? "fp32" : "bf16");
+    tn_precision last = plan.backend == &tn_cpu_backend ? TN_PRECISION_INT8 : TN_PRECISION_BF16;
+    for (plan.precision = TN_PRECISION_FP32; plan.precision <= last; plan.precision++) {
+        snprintf(plan.label, sizeof plan.label, "%s %s", name, precision_names[plan.precision]);
         if (asked == TN_PRECISION_AUTO || asked == plan.precision)
             run(&plan);
     }
+}
+
+static bool parse_precision(const char *name, tn_precision *precision)
+{
+    for (*precision = TN_PRECISION_FP32; *precision <= TN_PRECISION_INT8; ++*precision)
+        if (strcmp(name, precision_names[*precision]) == 0)
+            return true;
+    return false;
 }
 
 static bool parse(int argc, char **argv, test_plan *plan, const char **plugin)
@@ -67,11 +77,8 @@ static bool parse(int argc, char **argv, test_plan *plan, const char **plugin)
             *plugin = argv[i];
         else if (i < argc && strcmp(flag, "--only") == 0)
             plan->only = argv[i];
-        else if (i < argc && strcmp(flag, "--precision") == 0 && strcmp(argv[i], "fp32") == 0)
-            plan->precision = TN_PRECISION_FP32;
-        else if (i < argc && strcmp(flag, "--precision") == 0 && strcmp(argv[i], "bf16") == 0)
-            plan->precision = TN_PRECISION_BF16;
-        else
+        else if (i >= argc || strcmp(flag, "--precision") != 0 ||
+                 !parse_precision(argv[i], &plan->precision))
             return false;
     }
     return true;

@@ -9,6 +9,10 @@ enum {
     GATED = OWN_FLAG << 4,
     MIXED = OWN_FLAG << 5,    /* with Q8_WEIGHTS: the row blocks are f16, q8_0 and fp32 */
     ALL_ONES = OWN_FLAG << 6, /* sums count their terms, which shows a tail that split-K drops */
+    /* Each 64 numbers of a row or a column are zeros but for one 1 or -1. Rotated, they are all as
+     * large as the largest, so in int8 every integer is 127 or -127, and nothing is rounded. */
+    SPIKES = OWN_FLAG << 10,
+    OUTLIERS = OWN_FLAG << 11, /* a channel of x is 20 times the rest, and has no weights */
 };
 
 typedef struct linear_case {
@@ -163,6 +167,20 @@ static const linear_case cases[] = {
     CASE(FORWARD | Q4_WEIGHTS | ODD_ROWS, TN_IDENTITY, 5, 160, 3),
     CASE(FROZEN_WEIGHT | Q4_WEIGHTS | GATED, TN_SILU, 65, 288, 50),
 
+    CASE(INT8 | QUICK | SPIKES, TN_IDENTITY, 64, 128, 128),
+    CASE(INT8 | QUICK | BIAS | GATED | MISALIGNED, TN_SILU, 17, 130, 80),
+    CASE(INT8 | ALL_ONES, TN_IDENTITY, 64, 128, 128),
+    CASE(INT8 | SPIKES | ADD_ALL, TN_IDENTITY, 704, 128, 128),
+    CASE(INT8 | SPIKES | FROZEN_WEIGHT | BF16_WEIGHTS, TN_IDENTITY, 9, 1280, 128, {7, 70}),
+    CASE(INT8 | SPIKES | FROZEN_WEIGHT | F16_WEIGHTS, TN_IDENTITY, 14, 128, 704),
+    CASE(INT8 | BIAS | RESIDUAL | DROPOUT | ADD_ALL | REPEAT, TN_IDENTITY, 33, 200, 137),
+    CASE(INT8 | FROZEN_X, TN_GELU_TANH, 65, 129, 131),
+    CASE(INT8 | FROZEN_WEIGHT | Q8_WEIGHTS | MIXED | GATED, TN_SILU, 11, 672, 80, {33, 68}),
+    CASE(INT8 | FROZEN_WEIGHT | Q4_WEIGHTS, TN_IDENTITY, 20, 160, 130, {0}, 4, {{0, 33}, {40, 90}}),
+    CASE(INT8 | FORWARD | GATED, TN_SILU, 10, 128, 70),
+    CASE(INT8 | FORWARD | ODD_ROWS, TN_IDENTITY, 10, 200, 130),
+    CASE(INT8 | FORWARD | OUTLIERS, TN_IDENTITY, 10, 512, 128),
+
     CASE(LARGE | BIAS, TN_IDENTITY, 512, 768, 2304),
     CASE(LARGE | BIAS | ADD_ALL, TN_GELU_TANH, 512, 768, 3072),
     CASE(LARGE | BIAS | RESIDUAL | DROPOUT, TN_IDENTITY, 512, 3072, 768),
@@ -206,6 +224,20 @@ static buffer *make_operand(trial *t, const char *name, storage type, size_t cou
     return b;
 }
 
+/* For rows of a matrix, from row `first` on. */
+static void make_spikes(trial *t, buffer *b, size_t first, size_t columns)
+{
+    for (size_t row = 0; has(t, SPIKES) && row * columns < b->count; row++)
+        for (size_t i = 0; i < columns; i++)
+            b->values[row * columns + i] = (first + row) % 64 != i % 64 ? 0 : draw(t, 2) ? 1 : -1;
+}
+
+static void allow_rounding(const trial *t, buffer *b)
+{
+    if (!has(t, INT8) || !has(t, SPIKES | ALL_ONES))
+        allow_rounded_operands(t, b);
+}
+
 /* Fills in args->weight. A block that is not used is a buffer of no elements. */
 static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, buffer **blocks)
 {
@@ -216,6 +248,9 @@ static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, bu
         blocks[i] = make_operand(t, "weight", has(t, MIXED) ? mixed[i] : AS_MATRIX,
                                  rows * c->inputs, 1 / sqrt(c->inputs));
         blocks[i]->rounds_to_bf16 = t->device->precision == TN_PRECISION_BF16;
+        make_spikes(t, blocks[i], tn_linear_columns(args) - left, c->inputs);
+        for (size_t row = 0; has(t, OUTLIERS) && row < rows; row++)
+            blocks[i]->values[row * c->inputs + 3] = 0;
         args->weight[i] = (tn_row_block){matrix_of(blocks[i]), rows};
         left -= rows;
     }
@@ -278,6 +313,18 @@ static void activate_again(trial *t, tn_linear_args args, const buffer *y)
     judge(t);
 }
 
+static void add_odd_values(trial *t, const linear_case *c, buffer *x)
+{
+    for (size_t i = 0; has(t, ODD_ROWS) && i < c->inputs; i++) {
+        x->values[i] = 0;
+        x->values[c->inputs + i] = i == 5 ? NAN : 1;
+        x->values[2 * c->inputs + i] *= 1e-36;
+    }
+    make_spikes(t, x, 0, c->inputs);
+    for (size_t row = 0; has(t, OUTLIERS) && row < c->rows; row++)
+        x->values[row * c->inputs + 3] *= 20;
+}
+
 static void run(trial *t, const void *a_case)
 {
     const linear_case *c = a_case;
@@ -292,18 +339,14 @@ static void run(trial *t, const void *a_case)
     buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
     buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
     buffer *x = make_operand(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
-    for (size_t i = 0; has(t, ODD_ROWS) && i < c->inputs; i++) {
-        x->values[i] = 0;
-        x->values[c->inputs + i] = i == 5 ? NAN : 1;
-        x->values[2 * c->inputs + i] *= 1e-36;
-    }
+    add_odd_values(t, c, x);
     buffer *blocks[TN_ROW_BLOCKS];
     make_weight(t, c, &args, blocks);
     TN_FREED double *weight = tap_allocate(columns * c->inputs, sizeof *weight);
     buffer *bias = make_bias(t, columns);
     buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);
     if (!args.float_output)
-        allow_rounded_operands(t, y);
+        allow_rounding(t, y);
     allow_rounded_operands(t, z);
     dropout_pair dropout = make_dropout(t, c->rows);
     args.y = y->device;
@@ -342,7 +385,10 @@ static void run(trial *t, const void *a_case)
     buffer *d_weight =
         gradient(t, "dweight", AS_F32, columns * c->inputs, ADD_WEIGHT, FROZEN_WEIGHT);
     buffer *d_bias = gradient(t, "dbias", AS_F32, bias->count, ADD_BIAS, FROZEN_BIAS);
-    allow_rounded_operands(t, dx);
+    make_spikes(t, dy, 0, c->outputs);
+    allow_rounding(t, dx);
+    if (has(t, INT8))
+        allow_rounding(t, d_weight);
     if (keeps_z || has(t, DROPOUT)) { /* otherwise dy itself is the operand, and it is exact */
         allow_rounded_operands(t, d_weight);
         allow_rounded_operands(t, d_bias);

@@ -15,6 +15,8 @@ static bool is_wanted(const test_plan *plan, const tn_device *device, unsigned f
 {
     if (flags & (F16_WEIGHTS | BF16_WEIGHTS | Q8_WEIGHTS) && !device->is_host)
         return false;
+    if (((flags & INT8) != 0) != (device->precision == TN_PRECISION_INT8))
+        return false;
     return flags & LARGE ? plan->large : flags & QUICK || !plan->quick;
 }
 

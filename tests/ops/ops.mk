@@ -30,9 +30,10 @@ CROSS_ROOT ?= /usr/aarch64-linux-gnu
 ON_AARCH64 := qemu-aarch64 -L $(CROSS_ROOT) $(BUILD)/aarch64/tests
 ON_NEHALEM := qemu-x86_64 -cpu Nehalem $(BUILD)/tests
 
-QEMU_SUITES := neon-fp32 neon-bf16 aarch64 nehalem-ops nehalem-model
+QEMU_SUITES := neon-fp32 neon-bf16 neon-int8 aarch64 nehalem-ops nehalem-model
 QEMU_neon-fp32 := LMPIPE_ISA=neon $(ON_AARCH64)/ops --once --precision fp32
 QEMU_neon-bf16 := LMPIPE_ISA=neon $(ON_AARCH64)/ops --once --precision bf16
+QEMU_neon-int8 := $(ON_AARCH64)/ops --once --precision int8
 QEMU_aarch64 := $(ON_AARCH64)/ops --quick
 QEMU_nehalem-ops := $(ON_NEHALEM)/ops --quick
 QEMU_nehalem-model := $(ON_NEHALEM)/model --quick --precision fp32

@@ -178,6 +178,8 @@ void allow_rounded_operands(const trial *t, buffer *b)
 {
     if (t->device->precision == TN_PRECISION_BF16 && !(has(t, Q8_WEIGHTS) && has(t, FORWARD)))
         b->tolerance = BF16_TOLERANCE;
+    if (has(t, INT8))
+        b->tolerance = INT8_TOLERANCE;
 }
 
 void allow_fp32_error(buffer *b, double tolerance)

@@ -38,7 +38,8 @@ enum {
     FROZEN_ALL = FROZEN_X | FROZEN_WEIGHT | FROZEN_BIAS,
     FOUR_BITS = 1 << 17,
     Q4_WEIGHTS = Q8_WEIGHTS | FOUR_BITS,
-    OWN_FLAG = 1 << 18, /* the first that an operation may define for itself */
+    INT8 = 1 << 18,     /* these cases, and no others, are run in int8 */
+    OWN_FLAG = 1 << 19, /* the first that an operation may define for itself */
 };
 
 /* The first member of each operation's struct for a case. A case is named by its own text. */
@@ -57,6 +58,7 @@ typedef struct case_head {
 #define ROUNDING_TOLERANCE 4e-3 /* a result stored as bf16: half a step is at most 2^-8 of it */
 #define Q8_TOLERANCE 1e-4       /* what multiplies q8_0 is rounded to 2^-15 of its largest */
 #define BF16_TOLERANCE 1e-2     /* numbers on the way to it were rounded too */
+#define INT8_TOLERANCE 3e-2     /* the operands were rounded to 1/254 of their largest */
 
 /* An expected value that the contract leaves open. An expected NaN or infinity must be met. */
 #define ANY_VALUE DBL_MAX

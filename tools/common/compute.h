@@ -10,7 +10,7 @@
     {SETTING_OF(type, handle, "device"), .value_name = "NAME", \
      .help = "auto, cpu, cuda or cuda:N (default: auto)", .heading = "Device"}, \
     {SETTING_OF(type, handle, "precision"), .value_name = "NAME", \
-     .help = "auto, fp32 or bf16 (default: auto)"}, \
+     .help = "auto, fp32, bf16 or int8 (default: auto)"}, \
     THREADS_SETTING(type, handle)
 
 #define THREADS_SETTING(type, handle) \
