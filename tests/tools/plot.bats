@@ -95,8 +95,27 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
 
 @test "columns that train-plot does not know are passed over" {
     write_run a
-    sed -i '1s/$/\tval_loss:a, b\tval_loss:"c/; 1!s/$/\t9\t/' a/log.tsv
+    sed -i '1s/$/\ta, b\tc"d/; 1!s/$/\t9\t/' a/log.tsv
     [[ $(key_numbers a) == "$EXPECTED" ]]
+}
+
+@test "each source has a column and a chart, in whichever runs have it, and its name stays text" {
+    # shellcheck disable=SC2016
+    local odd='val_loss:"a, `>ran` <\"'\''"'
+    write_run a
+    write_run b
+    paste a/log.tsv <(printf '%s\t%s\n' val_loss:books "$odd" '' '' 7 8 '' '' 5 6) >mixed
+    # With no validation split, --also-val fills its own column alone.
+    paste <(cut -f 1-7 b/log.tsv) <(printf '%s\n' "$odd" 9 8 7 3) >other
+    diff <(train-plot --table mixed other a | cut -f 13-) \
+        <(printf '%s\t%s\n' val_loss:books "${odd//\\/\\\\}" 5 6 '' 3 '' '')
+    train-plot mixed other -o all.svg
+    [[ $(grep -c 'Validation loss on' all.svg) == 2 && ! -e ran ]]
+    train-plot other other --charts loss,sources >chart
+    # shellcheck disable=SC2016
+    grep -F 'Validation loss on "a, `>ran` <' chart
+    run ! grep -q 'not measured' chart
+    train-plot a --charts sources | grep 'not measured'
 }
 
 # falling FINAL: a log whose loss falls steeply from about 9, and ends near FINAL.

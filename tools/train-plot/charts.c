@@ -23,6 +23,8 @@ const chart all_charts[CHART_COUNT] = {
      {{MIN_MAX, THROUGHPUT}, {SMOOTH, THROUGHPUT}}},
     {"step-time", "Milliseconds per step", STEP, LOG_IF_WIDE,
      {{MIN_MAX, STEP_MS}, {SMOOTH, STEP_MS}}},
+    {"sources", "Validation loss on ", STEP, LOG_IF_WIDE,
+     {{VALIDATIONS, FIRST_SOURCE}}},
 };
 /* clang-format on */
 
@@ -45,27 +47,26 @@ size_t curve_points(const history *run, quantity x, curve line, double smoothing
                     point points[POINT_LIMIT])
 {
     const series *from = line.kind == VALIDATIONS ? &run->validations : &run->steps;
-    if (line.kind == NO_CURVE || from->bin_count == 0)
+    if (line.kind == NO_CURVE || line.y >= from->width)
         return 0;
     if (line.kind == BEST) {
         const double *best = run->best.of;
-        bool is_drawn = best[STEP] >= from->bins[0].first.of[STEP];
+        bool is_drawn = best[STEP] >= from->of[STEP][0].first;
         return is_drawn ? add_point(points, 0, (point){best[x], best[line.y], best[STEP]}) : 0;
     }
     size_t count = 0;
     for (size_t i = 0; i < from->bin_count; i++) {
-        const tally *values = from->bins[i].of;
-        const double *first = from->bins[i].first.of;
-        if (values[line.y].count == 0)
+        bin across = from->of[x][i], up = from->of[line.y][i], step = from->of[STEP][i];
+        if (up.values.count == 0)
             continue;
-        point next = {tally_mean(values[x]), tally_mean(values[line.y]), tally_mean(values[STEP])};
+        point next = {tally_mean(across.values), tally_mean(up.values), tally_mean(step.values)};
         if (line.kind == MIN_MAX) {
-            count = add_point(points, count, (point){next.x, values[line.y].most, next.step});
-            next.y = values[line.y].least;
+            count = add_point(points, count, (point){next.x, up.values.most, next.step});
+            next.y = up.values.least;
         } else if (line.kind == SMOOTH) {
             next.y = smooth_value(from, line.y, i, smoothing);
         } else if (line.kind == SCATTER) {
-            next = (point){first[x], first[line.y], first[STEP]};
+            next = (point){across.first, up.first, step.first};
         }
         count = add_point(points, count, next);
     }

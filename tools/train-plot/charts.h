@@ -25,7 +25,7 @@ typedef enum chart_scale {
 } chart_scale;
 
 enum {
-    CHART_COUNT = 9,
+    CHART_COUNT = 10,
     CURVE_LIMIT = 4,
     POINT_LIMIT = 2 * BIN_LIMIT
 };
@@ -38,6 +38,12 @@ typedef struct chart {
 } chart;
 
 extern const chart all_charts[CHART_COUNT];
+
+/* In all_charts, one such stands for a chart of each source. */
+static inline bool is_source_chart(const chart *shown)
+{
+    return shown->curves[0].y >= FIRST_SOURCE;
+}
 
 typedef struct point {
     double x, y, step;

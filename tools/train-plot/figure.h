@@ -15,7 +15,7 @@ typedef struct figure {
     figure_medium medium;
     const history *runs;
     size_t run_count;
-    const chart *charts[CHART_COUNT];
+    chart charts[CHART_COUNT + SOURCE_LIMIT];
     size_t chart_count;
     double smoothing;
     bool zooms; /* the loss axis fits the part where the runs differ */
@@ -26,8 +26,11 @@ typedef struct figure {
 /* The whole script (page.c). A picture has the table in it; for a terminal, that is left out. */
 tn_status write_page(const figure *page, tn_buffer *script) TN_CHECKED;
 
-/* One chart (panel.c): the data of its curves, which gnuplot wants before the page is begun, and
- * the commands that draw it. */
+/* Users' text, as a gnuplot string (page.c). */
+tn_status write_string(const figure *page, const char *name, tn_buffer *to) TN_CHECKED;
+
+/* One of the page's charts (panel.c): the data of its curves, which gnuplot wants before the page
+ * is begun, and the commands that draw it. */
 tn_status write_panel(const figure *page, const chart *shown, tn_buffer *data,
                       tn_buffer *commands) TN_CHECKED;
 

@@ -54,14 +54,29 @@ static tn_status open_run(history *run, tn_input **input)
     return is_folder ? read_run_settings(name, &run->settings) : TN_OK;
 }
 
-tn_status read_history(const char *name, size_t first_drawn, history *run)
+static bool has_validation(const log_row *row, const source_list *sources)
+{
+    for (size_t i = 0; i < sources->count; i++)
+        if (!isnan(row->of[FIRST_SOURCE + i]))
+            return true;
+    return !isnan(row->of[VAL_LOSS]);
+}
+
+void history_release(history *run)
+{
+    run_settings_release(&run->settings);
+    series_release(&run->steps);
+    series_release(&run->validations);
+}
+
+tn_status read_history(const char *name, size_t first_drawn, source_list *sources, history *run)
 {
     run->name = name;
     for (size_t i = 0; i < QUANTITY_COUNT; i++)
         run->latest.of[i] = run->best.of[i] = NAN;
     TN_OWNED(tn_input) *input = NULL;
     TN_TRY(open_run(run, &input));
-    row_reader reader = {input};
+    row_reader reader = {input, sources};
     progress_start("bytes", 0, 0);
     for (size_t count = 1;; count++) {
         log_row row;
@@ -71,9 +86,9 @@ tn_status read_history(const char *name, size_t first_drawn, history *run)
         derive(run, &row);
         add_to_key_numbers(run, &row);
         if (row.of[STEP] >= (double)first_drawn) {
-            series_add(&run->steps, &row);
-            if (!isnan(row.of[VAL_LOSS]))
-                series_add(&run->validations, &row);
+            TN_TRY(series_add(&run->steps, &row, FIRST_SOURCE));
+            if (has_validation(&row, sources))
+                TN_TRY(series_add(&run->validations, &row, FIRST_SOURCE + sources->count));
         }
         if (count % 4096 == 0) {
             progress_set_total(tn_input_expected_size(input));

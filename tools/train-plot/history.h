@@ -18,8 +18,10 @@ typedef struct history {
     tally step_ms, step_tokens;
 } history;
 
-/* `name` is a run's folder, a log, or "-", and is borrowed. `run` starts as zeros, and its
- * settings are to be released. */
-tn_status read_history(const char *name, size_t first_drawn, history *run) TN_CHECKED;
+/* `name` is a run's folder, a log, or "-", and is borrowed. `run` starts as zeros. The log's
+ * sources join the list. */
+tn_status read_history(const char *name, size_t first_drawn, source_list *sources,
+                       history *run) TN_CHECKED;
+void history_release(history *run);
 
 #endif

@@ -20,7 +20,8 @@ enum {
 typedef struct settings {
     figure page;
     const char *output, *charts;
-    size_t from;
+    const chart *named[CHART_COUNT];
+    size_t named_count, from;
     bool table;
 } settings;
 
@@ -29,7 +30,7 @@ static const option_spec options[] = {
      "a .png or .svg to write (default: draw in the terminal)", .heading = "Output"},
     {TN_FLAG_FIELD("table", settings, table), 0, NULL, "print only the table, as TSV"},
     {TN_TEXT_FIELD("charts", settings, charts), 0, "NAME,...",
-     "all, loss, time, gap, change, grad-norm, grad-loss, lr, throughput, step-time",
+     "all, loss, time, gap, change, grad-norm, grad-loss, lr, throughput, step-time, sources",
      .heading = "Charts (default: all in a file, loss in the terminal)"},
     {TN_COUNT_FIELD("from", settings, from, 0, INFINITY), 0, "STEP",
      "start at this step, and do not zoom the loss axis"},
@@ -45,7 +46,7 @@ static const command_spec command = {
     .option_count = TN_COUNT(options),
 };
 
-static tn_status add_charts(figure *page, tn_span name)
+static tn_status add_charts(settings *chosen, tn_span name)
 {
     bool is_all = tn_span_equal(name, tn_span_of("all")), is_known = false;
     for (const chart *next = all_charts; next < all_charts + CHART_COUNT; next++) {
@@ -53,10 +54,10 @@ static tn_status add_charts(figure *page, tn_span name)
             continue;
         is_known = true;
         size_t place = 0;
-        while (place < page->chart_count && page->charts[place] != next)
+        while (place < chosen->named_count && chosen->named[place] != next)
             place++;
-        if (place == page->chart_count)
-            page->charts[page->chart_count++] = next;
+        if (place == chosen->named_count)
+            chosen->named[chosen->named_count++] = next;
     }
     return is_known ? TN_OK : usage_error("no chart is named '%.*s'", (int)name.size, name.data);
 }
@@ -80,9 +81,21 @@ static tn_status plan_page(settings *chosen)
     const char *name = chosen->charts ? chosen->charts : chosen->output ? "all" : "loss";
     for (const char *end;; name = end + 1) {
         end = strchrnul(name, ',');
-        TN_TRY(add_charts(page, (tn_span){name, (size_t)(end - name)}));
+        TN_TRY(add_charts(chosen, (tn_span){name, (size_t)(end - name)}));
         if (!*end)
             return TN_OK;
+    }
+}
+
+/* With no source, `sources` is left out, unless that would leave no chart. */
+static void place_charts(settings *chosen, size_t source_count)
+{
+    figure *page = &chosen->page;
+    for (size_t i = 0; i < chosen->named_count; i++) {
+        chart next = *chosen->named[i];
+        size_t copies = is_source_chart(&next) ? tn_max(source_count, chosen->named_count == 1) : 1;
+        for (; copies > 0; copies--, next.curves[0].y++)
+            page->charts[page->chart_count++] = next;
     }
 }
 
@@ -123,18 +136,21 @@ static tn_status draw(figure *page, const char *output)
     return print("%s\n", output);
 }
 
-static tn_status read_and_show(settings *chosen, char **names, history *runs)
+static tn_status read_and_show(settings *chosen, char **names, source_list *sources, history *runs)
 {
     figure *page = &chosen->page;
     for (size_t i = 0; i < page->run_count; i++) {
         /* A table needs no curves. */
-        TN_TRY(read_history(names[i], chosen->table ? SIZE_MAX : chosen->from, &runs[i]));
+        TN_TRY(read_history(names[i], chosen->table ? SIZE_MAX : chosen->from, sources, &runs[i]));
         if (!chosen->table && runs[i].steps.row_count == 0)
             warn("%s: no steps to draw yet", runs[i].name);
     }
     progress_erase();
+    if (sources->overflowed)
+        warn("only the first %d sources' validation losses are shown", SOURCE_LIMIT);
     page->runs = runs;
-    make_table(runs, page->run_count, &page->numbers);
+    make_table(runs, page->run_count, sources, &page->numbers);
+    place_charts(chosen, sources->count);
     return chosen->table ? print_tabbed_table(&page->numbers) : draw(page, chosen->output);
 }
 
@@ -152,12 +168,13 @@ static tn_status run(int argc, char **argv)
     if (!chosen.table)
         TN_TRY(plan_page(&chosen));
 
+    TN_SCOPED(source_list) sources = {0};
     TN_FREED history *runs = NULL;
     TN_TRY(TN_ALLOC(runs, count));
     chosen.page.zooms = count > 1 && !was_given(&line, "from");
-    tn_status status = read_and_show(&chosen, line.operands, runs);
+    tn_status status = read_and_show(&chosen, line.operands, &sources, runs);
     for (size_t i = 0; i < count; i++)
-        run_settings_release(&runs[i].settings);
+        history_release(&runs[i]);
     return status;
 }
 

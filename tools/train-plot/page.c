@@ -94,10 +94,10 @@ static const char *svg_escape(uint32_t code)
                                               : NULL;
 }
 
-/* A run's name or setting as a string in which every byte is an octal escape. gnuplot looks for
- * quotes, backquotes and macros before it undoes those, so none of it is ever taken for a command.
+/* Every byte becomes an octal escape. gnuplot looks for quotes, backquotes and macros before it
+ * undoes those, so none of it is ever taken for a command.
  */
-static tn_status write_string(const figure *page, const char *name, tn_buffer *to)
+tn_status write_string(const figure *page, const char *name, tn_buffer *to)
 {
     TN_SCOPED(tn_buffer) shown = {0};
     TN_TRY(append_escaped(&shown, tn_span_of(name), ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE));
@@ -179,7 +179,7 @@ static tn_status write_margins(const figure *page, layout at, size_t index, tn_b
     int right = left + at.cell_width - EDGE;
     int top = at.table_height + (int)index / at.columns * at.cell_height;
     int bottom = top + at.cell_height - AXIS_BELOW;
-    if (page->charts[index]->curves[0].kind == SCATTER) {
+    if (page->charts[index].curves[0].kind == SCATTER) {
         right -= COLOUR_BOX;
         TN_TRY(tn_buffer_print(
             to, "set colorbox user origin screen x(%d), y(%d) size screen x(12), 1 - y(%d)\n",
@@ -207,7 +207,7 @@ static tn_status write_picture(const figure *page, tn_buffer *data, tn_buffer *t
     for (size_t i = 0; i < page->chart_count; i++) {
         TN_TRY(tn_buffer_print(to, CHART_STYLE, at.font_size + 1));
         TN_TRY(write_margins(page, at, i, to));
-        TN_TRY(write_panel(page, page->charts[i], data, to));
+        TN_TRY(write_panel(page, &page->charts[i], data, to));
         TN_TRY(tn_buffer_print(to, "reset\n"));
     }
     return tn_buffer_print(to, "unset multiplot\n");
@@ -220,7 +220,7 @@ static tn_status write_text(const figure *page, tn_buffer *data, tn_buffer *to)
                            page->text_width, page->text_height));
     for (size_t i = 0; i < page->chart_count; i++) {
         TN_TRY(tn_buffer_print(to, "reset\nset border 3 back\nset tics nomirror scale 0\n"));
-        TN_TRY(write_panel(page, page->charts[i], data, to));
+        TN_TRY(write_panel(page, &page->charts[i], data, to));
     }
     return TN_OK;
 }

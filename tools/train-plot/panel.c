@@ -63,7 +63,8 @@ static bool is_shared_terminal(const figure *page)
 static curve_kind loss_to_compare(const figure *page)
 {
     for (size_t run = 0; run < page->run_count; run++)
-        if (page->runs[run].validations.row_count < FEW_VALIDATIONS)
+        if (page->runs[run].validations.row_count < FEW_VALIDATIONS ||
+            isnan(page->runs[run].latest.of[VAL_LOSS]))
             return SMOOTH;
     return VALIDATIONS;
 }
@@ -71,7 +72,8 @@ static curve_kind loss_to_compare(const figure *page)
 static void choose_curves(panel *p)
 {
     const figure *page = p->page;
-    bool is_loss = is_loss_chart(p->shown), zooms = is_loss && page->zooms;
+    bool is_loss = is_loss_chart(p->shown);
+    bool zooms = page->zooms && (is_loss || is_source_chart(p->shown));
     bool is_crowded = zooms || page->medium == TERMINAL || page->run_count > MIN_MAX_RUN_LIMIT;
     for (const curve *line = p->shown->curves; line < p->shown->curves + CURVE_LIMIT; line++) {
         if (is_loss && is_shared_terminal(page) ? line->kind == loss_to_compare(page)
@@ -236,8 +238,8 @@ static tn_status write_curve(const panel *p, curve line, size_t run, tn_buffer *
     if (is_shared_terminal(p->page) && line.kind != SCATTER)
         count = take_turns(p, run, points, count);
     TN_SCOPED(tn_buffer) block = {0};
-    TN_TRY(tn_buffer_print(&block, "$chart%td_%s%zu", p->shown - all_charts, kind_names[line.kind],
-                           run));
+    TN_TRY(tn_buffer_print(&block, "$chart%td_%s%zu", p->shown - p->page->charts,
+                           kind_names[line.kind], run));
     TN_TRY(tn_buffer_print(data, "%s << END\n", block.data));
     for (const point *at = points; at < points + count; at++)
         TN_TRY(tn_buffer_print(data, "%.9g %.7g %.9g\n", at->x / p->x_unit.size,
@@ -265,12 +267,25 @@ static const char *title_suffix(const panel *p)
     return p->has[SCATTER] && is_alone ? " (0 early, 9 late)" : "";
 }
 
+static tn_status write_title(const panel *p, tn_buffer *to)
+{
+    TN_TRY(tn_buffer_print(to, "set title '%s%s'", p->shown->title, title_suffix(p)));
+    if (is_source_chart(p->shown)) {
+        const source_list *sources = p->page->numbers.sources;
+        size_t index = p->shown->curves[0].y - FIRST_SOURCE;
+        const char *name = index < sources->count ? source_name(sources, index) : "each source";
+        TN_TRY(tn_buffer_print(to, " . "));
+        TN_TRY(write_string(p->page, cell_of(name).text, to));
+    }
+    return tn_buffer_print(to, "\n");
+}
+
 tn_status write_panel(const figure *page, const chart *shown, tn_buffer *data, tn_buffer *commands)
 {
     panel p = {page, shown};
     choose_curves(&p);
     find_ranges(&p);
-    TN_TRY(tn_buffer_print(commands, "set title '%s%s'\n", shown->title, title_suffix(&p)));
+    TN_TRY(write_title(&p, commands));
     if (p.y.count == 0)
         return tn_buffer_print(commands, "unset xtics\nunset ytics\nset label 'not measured' "
                                          "at graph 0.5, graph 0.5 center\n"

@@ -1,6 +1,7 @@
 /* Reading a log.tsv. */
 #include "train-plot/rows.h"
 
+#include "base/memory.h"
 #include "base/size.h"
 #include "common/lines.h"
 
@@ -13,11 +14,23 @@
 static const char *const column_names[LOGGED_COUNT] = {"step",      "tokens",   "seconds",
                                                        "step_ms",   "lr",       "loss",
                                                        "grad_norm", "val_loss", "train_eval_loss"};
+static const char SOURCE_PREFIX[] = "val_loss:";
 
 enum {
     TITLE_LIMIT = 20, /* lines of text that may stand above the header */
     NUMBER_LIMIT = 64 /* bytes */
 };
+
+const char *source_name(const source_list *sources, size_t index)
+{
+    return sources->columns[index] + strlen(SOURCE_PREFIX);
+}
+
+void source_list_release(source_list *sources)
+{
+    for (size_t i = 0; i < sources->count; i++)
+        free(sources->columns[i]);
+}
 
 static tn_span trimmed(tn_span text, const char *padding)
 {
@@ -28,6 +41,13 @@ static tn_span trimmed(tn_span text, const char *padding)
     return text;
 }
 
+/* A quote that does not begin the field is part of it, as in val_loss:"my books". */
+static tn_span unquoted(tn_span field)
+{
+    field = trimmed(field, " ");
+    return field.size > 0 && field.data[0] == '"' ? trimmed(field, " \"") : field;
+}
+
 /* Splits at separators outside quotes, and returns the number of fields. */
 static size_t split(tn_span line, char separator, tn_span fields[FIELD_LIMIT])
 {
@@ -35,7 +55,7 @@ static size_t split(tn_span line, char separator, tn_span fields[FIELD_LIMIT])
     bool is_quoted = false;
     for (size_t at = 0; at <= line.size && count < FIELD_LIMIT; at++) {
         if (at == line.size || (line.data[at] == separator && !is_quoted)) {
-            fields[count++] = trimmed((tn_span){line.data + start, at - start}, " \"");
+            fields[count++] = unquoted((tn_span){line.data + start, at - start});
             start = at + 1;
         } else if (line.data[at] == '"' && line.data[start] == '"') {
             is_quoted = !is_quoted;
@@ -53,6 +73,26 @@ static quantity column_named(tn_span name)
     return column;
 }
 
+/* Leaves `column` as it is unless the name is a source's. */
+static tn_status find_source(source_list *sources, tn_span name, quantity *column)
+{
+    size_t prefix = strlen(SOURCE_PREFIX), index = 0;
+    if (name.size < prefix || memcmp(name.data, SOURCE_PREFIX, prefix) != 0)
+        return TN_OK;
+    while (index < sources->count && !tn_span_equal(name, tn_span_of(sources->columns[index])))
+        index++;
+    if (index == SOURCE_LIMIT) {
+        sources->overflowed = true;
+        return TN_OK;
+    }
+    if (index == sources->count) {
+        TN_TRY(tn_format(&sources->columns[index], "%.*s", (int)name.size, name.data));
+        sources->count++;
+    }
+    *column = FIRST_SOURCE + index;
+    return TN_OK;
+}
+
 /* Sets the separator if the line, split at one, names the step and the loss. */
 static tn_status try_header(row_reader *reader, tn_span line)
 {
@@ -68,6 +108,8 @@ static tn_status try_header(row_reader *reader, tn_span line)
         }
         if (seen[STEP] && seen[LOSS])
             reader->separator = *separator;
+        for (size_t i = 0; i < reader->field_count && reader->separator; i++)
+            TN_TRY(find_source(reader->sources, fields[i], &reader->columns[i]));
     }
     if (!reader->separator && tn_input_line_number(reader->input) > TITLE_LIMIT)
         return tn_fail(TN_ERROR_DATA, "no header so far names step and loss; is this a log.tsv?");
@@ -108,7 +150,9 @@ static tn_status parse_fields(row_reader *reader, const tn_span *fields, size_t 
             return tn_fail(
                 TN_ERROR_DATA,
                 "%s is '%.*s'; save plain numbers, with one decimal mark and no grouping",
-                column_names[column], (int)tn_min(fields[i].size, NUMBER_LIMIT), fields[i].data);
+                column < FIRST_SOURCE ? column_names[column]
+                                      : reader->sources->columns[column - FIRST_SOURCE],
+                (int)tn_min(fields[i].size, NUMBER_LIMIT), fields[i].data);
         /* Training is done in floats, and within their range no sum of doubles overflows. */
         if (fabs(number) <= FLT_MAX)
             row->of[column] = number;

@@ -5,7 +5,22 @@
 
 #include "base/input.h"
 
-/* The log's columns, then what is derived from them. */
+enum {
+    SOURCE_LIMIT = 64
+};
+
+/* A source is a directory that has its own validation loss, in a column "val_loss:NAME". These are
+ * the sources of all the logs, so that one has the same index in every run. Starts as {0}. */
+typedef struct source_list {
+    char *columns[SOURCE_LIMIT];
+    size_t count;
+    bool overflowed;
+} source_list;
+
+const char *source_name(const source_list *sources, size_t index);
+void source_list_release(source_list *sources);
+
+/* The log's columns, what is derived from them, and each source's validation loss. */
 typedef enum quantity {
     STEP,
     TOKENS,
@@ -21,7 +36,8 @@ typedef enum quantity {
     THROUGHPUT,
     GAP,
     CHANGE,
-    QUANTITY_COUNT
+    FIRST_SOURCE,
+    QUANTITY_COUNT = FIRST_SOURCE + SOURCE_LIMIT
 } quantity;
 
 typedef struct log_row {
@@ -33,9 +49,10 @@ enum {
     FIELD_LIMIT = 256 /* later fields of a row are not looked at */
 };
 
-/* Starts as {input}. */
+/* Starts as {input, sources}. */
 typedef struct row_reader {
     tn_input *input;
+    source_list *sources;
     char separator, decimal_mark; /* 0 until the file has shown them */
     size_t field_count;
     quantity columns[FIELD_LIMIT]; /* LOGGED_COUNT for one that is not ours */

@@ -1,6 +1,7 @@
 /* Binning and smoothing. */
 #include "train-plot/series.h"
 
+#include "base/memory.h"
 #include "base/size.h"
 
 #include <math.h>
@@ -25,25 +26,35 @@ double tally_mean(tally values)
 
 static void merge_bin_pairs(series *full)
 {
-    for (size_t i = 0; i < BIN_LIMIT / 2; i++) {
-        bin pair = full->bins[2 * i];
-        for (size_t which = 0; which < QUANTITY_COUNT; which++)
-            pair.of[which] = merged(pair.of[which], full->bins[2 * i + 1].of[which]);
-        full->bins[i] = pair;
+    for (size_t which = 0; which < full->width; which++) {
+        bin *bins = full->of[which];
+        for (size_t i = 0; i < BIN_LIMIT / 2; i++)
+            bins[i] = (bin){merged(bins[2 * i].values, bins[2 * i + 1].values), bins[2 * i].first};
     }
     full->bin_count = BIN_LIMIT / 2;
     full->halvings++;
 }
 
-void series_add(series *to, const log_row *row)
+tn_status series_add(series *to, const log_row *row, size_t width)
 {
+    if (!to->of)
+        TN_TRY(TN_ALLOC(to->of, width));
+    to->width = width;
     if (to->row_count >> to->halvings == BIN_LIMIT)
         merge_bin_pairs(to);
     size_t index = to->row_count++ >> to->halvings;
-    if (index == to->bin_count)
-        to->bins[to->bin_count++] = (bin){.first = *row};
-    for (size_t which = 0; which < QUANTITY_COUNT; which++)
-        tally_add(&to->bins[index].of[which], row->of[which]);
+    for (size_t which = 0; which < width; which++) {
+        if (index == to->bin_count)
+            to->of[which][index] = (bin){.first = row->of[which]};
+        tally_add(&to->of[which][index].values, row->of[which]);
+    }
+    to->bin_count = index + 1;
+    return TN_OK;
+}
+
+void series_release(series *rows)
+{
+    free(rows->of);
 }
 
 /* The window is a triangle centred on the bin, so the curve does not lag. It narrows towards the
@@ -54,8 +65,8 @@ double smoothed(const series *from, quantity which, size_t index, double share)
     tally window = {0};
     for (size_t i = index - radius; i <= index + radius && i < from->bin_count; i++) {
         double weight = (double)(radius + 1 - (i > index ? i - index : index - i));
-        window.count += weight * from->bins[i].of[which].count;
-        window.sum += weight * from->bins[i].of[which].sum;
+        window.count += weight * from->of[which][i].values.count;
+        window.sum += weight * from->of[which][i].values.sum;
     }
     return tally_mean(window);
 }

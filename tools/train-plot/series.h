@@ -17,19 +17,23 @@ typedef struct tally {
 void tally_add(tally *to, double value); /* ignores NaN */
 double tally_mean(tally values);         /* NaN if there are none */
 
+/* Of one quantity. */
 typedef struct bin {
-    tally of[QUANTITY_COUNT];
-    log_row first;
+    tally values;
+    double first;
 } bin;
 
 /* Starts as {0}. */
 typedef struct series {
     size_t row_count, bin_count;
-    unsigned halvings; /* a bin takes 2^halvings rows */
-    bin bins[BIN_LIMIT];
+    unsigned halvings;    /* a bin takes 2^halvings rows */
+    size_t width;         /* how many quantities are kept, from the first */
+    bin (*of)[BIN_LIMIT]; /* [width], from the first row on */
 } series;
 
-void series_add(series *to, const log_row *row);
+/* `width` is the same for every row. */
+tn_status series_add(series *to, const log_row *row, size_t width) TN_CHECKED;
+void series_release(series *rows);
 
 /* A weighted moving average around one bin, over a window that is `share` of the whole series wide.
  */

@@ -43,6 +43,8 @@ const char TABLE_CAPTION[] =
 
 static double key_number(const history *run, size_t column)
 {
+    if (column >= NUMBER_COLUMNS)
+        return run->latest.of[FIRST_SOURCE + column - NUMBER_COLUMNS];
     double step_ms = tally_mean(run->step_ms);
     double numbers[NUMBER_COLUMNS] = {
         fmax(run->latest.of[STEP], 0),
@@ -81,9 +83,9 @@ static bool was_seen(const table *made, const history *run, const char *wanted)
     return false;
 }
 
-void make_table(const history *runs, size_t count, table *made)
+void make_table(const history *runs, size_t count, const source_list *sources, table *made)
 {
-    *made = (table){runs, count};
+    *made = (table){runs, sources, count, NUMBER_COLUMNS + sources->count};
     size_t keys = 0;
     double longest = 0;
     for (const history *run = runs; run < runs + count; run++) {
@@ -93,25 +95,29 @@ void make_table(const history *runs, size_t count, table *made)
                 differs(made, key, setting_value(&run->settings, key)))
                 made->keys[keys++] = key;
     }
-    made->column_count = NUMBER_COLUMNS + keys;
+    made->column_count = made->first_setting + keys;
     made->time_unit = longest > 3 * 3600 ? (unit){3600, "h"}
                       : longest > 300    ? (unit){60, "min"}
                                          : (unit){1, "s"};
 }
 
-static const char *setting_heading(const table *shown, size_t column)
+static const char *column_name(const table *shown, size_t column)
 {
-    const char *key = shown->keys[column - NUMBER_COLUMNS];
+    if (column < NUMBER_COLUMNS)
+        return columns[column].name;
+    if (column < shown->first_setting)
+        return shown->sources->columns[column - NUMBER_COLUMNS];
+    const char *key = shown->keys[column - shown->first_setting];
     return strcmp(key, "steps") == 0 ? "total-steps" : key; /* the first column has that name */
 }
 
 static const char *setting_of(const table *shown, size_t run, size_t column)
 {
-    return setting_value(&shown->runs[run].settings, shown->keys[column - NUMBER_COLUMNS]);
+    return setting_value(&shown->runs[run].settings, shown->keys[column - shown->first_setting]);
 }
 
 /* Paths differ at their ends, so a long text loses its start. */
-static cell cell_of(const char *text)
+cell cell_of(const char *text)
 {
     cell made;
     size_t size = strlen(text);
@@ -145,10 +151,10 @@ cell table_cell(const table *shown, size_t row, size_t column)
 {
     if (row == 0)
         return cell_of(column < NUMBER_COLUMNS ? columns[column].heading
-                                               : setting_heading(shown, column));
-    if (column < NUMBER_COLUMNS)
+                                               : column_name(shown, column));
+    if (column < shown->first_setting)
         return number_cell(shown, key_number(&shown->runs[row - 1], column),
-                           columns[column].notation);
+                           column < NUMBER_COLUMNS ? columns[column].notation : NATS);
     const char *value = setting_of(shown, row - 1, column);
     return cell_of(value ? value : "-");
 }
@@ -222,16 +228,15 @@ tn_status print_tabbed_table(const table *shown)
 {
     TN_TRY(print("run"));
     for (size_t column = 0; column < shown->column_count; column++)
-        TN_TRY(print_field("\t", column < NUMBER_COLUMNS ? columns[column].name
-                                                         : setting_heading(shown, column)));
+        TN_TRY(print_field("\t", column_name(shown, column)));
     for (size_t i = 0; i < shown->run_count; i++) {
         TN_TRY(print_field("\n", shown->runs[i].name));
-        for (size_t column = 0; column < NUMBER_COLUMNS; column++) {
+        for (size_t column = 0; column < shown->first_setting; column++) {
             double number = key_number(&shown->runs[i], column);
             int digits = number == floor(number) ? 16 : 7;
             TN_TRY(isfinite(number) ? print("\t%.*g", digits, number) : print("\t"));
         }
-        for (size_t column = NUMBER_COLUMNS; column < shown->column_count; column++)
+        for (size_t column = shown->first_setting; column < shown->column_count; column++)
             TN_TRY(print_field("\t", setting_of(shown, i, column)));
     }
     return print("\n");

@@ -1,4 +1,5 @@
-/* The table: for each run its key numbers, and then the settings in which the runs differ. */
+/* The table: for each run its key numbers, its latest validation loss on each source, and then
+ * the settings in which the runs differ. */
 #ifndef TRAIN_PLOT_TABLE_H
 #define TRAIN_PLOT_TABLE_H
 
@@ -16,12 +17,13 @@ typedef struct unit {
 
 typedef struct table {
     const history *runs;
-    size_t run_count, column_count;
+    const source_list *sources;
+    size_t run_count, first_setting, column_count;
     const char *keys[SETTING_COLUMN_LIMIT]; /* of the last columns; borrowed from the runs */
     unit time_unit;                         /* for the table and the charts alike */
 } table;
 
-void make_table(const history *runs, size_t count, table *made);
+void make_table(const history *runs, size_t count, const source_list *sources, table *made);
 
 /* Says which of the training losses the columns show. */
 extern const char TABLE_CAPTION[];
@@ -31,6 +33,7 @@ extern const char TABLE_CAPTION[];
 typedef struct cell {
     char text[32];
 } cell;
+cell cell_of(const char *text);
 cell table_cell(const table *shown, size_t row, size_t column);
 
 /* In characters. */
