@@ -1,4 +1,4 @@
-/* Settings that were chosen for another width, or for another kind of MLP. */
+/* Settings that were chosen for another width, number of heads or kind of MLP. */
 #include "train/reshape.h"
 
 #include "train/block.h"
@@ -43,36 +43,58 @@ static bool is_inherited(const tn_trainer *trainer, const tn_setting *setting)
     return source_of(trainer, setting) == trainer->shape_source && tn_has_value(trainer, setting);
 }
 
-tn_status tn_review_shape(tn_trainer *trainer)
+/* Appends "heads 2, ffn 192" for those that are kept. */
+static tn_status keep_or_drop(tn_trainer *trainer, const char *const *names, size_t count,
+                              tn_buffer *kept)
 {
-    if (trainer->shape_source == 0)
-        return TN_OK;
-    bool was_gated, gated;
-    TN_TRY(is_gated(trainer->first_shape, &was_gated));
-    TN_TRY(is_gated(trainer->recipe, &gated));
-    bool is_resized = trainer->recipe.width != trainer->first_shape.width;
-
-    TN_SCOPED(tn_buffer) kept = {0};
-    for (size_t i = 0; i < TN_COUNT(follow_width); i++) {
-        const tn_setting *setting = tn_find_setting(&tn_trainer_class, follow_width[i]);
+    for (size_t i = 0; i < count; i++) {
+        const tn_setting *setting = tn_find_setting(&tn_trainer_class, names[i]);
         const tn_field *field = &setting->field;
-        bool is_stale = is_resized || (gated != was_gated && strcmp(field->name, "ffn") == 0);
         char digits[TN_FIELD_DIGITS];
-        if (!is_stale || !is_inherited(trainer, setting))
+        if (!is_inherited(trainer, setting))
             continue;
         if (trainer->rechooses)
             tn_unchoose((char *)trainer + field->offset, tn_field_size(field));
         else
-            TN_TRY(tn_buffer_print(&kept, "%s%s %s", kept.size ? ", " : "", field->name,
+            TN_TRY(tn_buffer_print(kept, "%s%s %s", kept->size ? ", " : "", field->name,
                                    tn_field_text(field, trainer, digits)));
     }
-    if (kept.size == 0 || !tn_trainer_leads(trainer))
-        return TN_OK;
-    if (is_resized)
+    return TN_OK;
+}
+
+static tn_status review_width(tn_trainer *trainer)
+{
+    TN_SCOPED(tn_buffer) kept = {0};
+    TN_TRY(keep_or_drop(trainer, follow_width, TN_COUNT(follow_width), &kept));
+    if (kept.size > 0 && tn_trainer_leads(trainer))
         tn_warn("keeping %s, chosen for width %zu; `rechoose` chooses again for width %zu",
                 kept.data, trainer->first_shape.width, trainer->recipe.width);
-    else
-        tn_warn("keeping %s, chosen for %s MLP; `rechoose` chooses again", kept.data,
-                was_gated ? "a gated" : "an ungated");
     return TN_OK;
+}
+
+static tn_status review_one(tn_trainer *trainer, const char *name, const char *chosen_for)
+{
+    TN_SCOPED(tn_buffer) kept = {0};
+    TN_TRY(keep_or_drop(trainer, &name, 1, &kept));
+    if (kept.size > 0 && tn_trainer_leads(trainer))
+        tn_warn("keeping %s, chosen for %s; `rechoose` chooses again", kept.data, chosen_for);
+    return TN_OK;
+}
+
+tn_status tn_review_shape(tn_trainer *trainer)
+{
+    const tn_recipe *first = &trainer->first_shape, *now = &trainer->recipe;
+    if (trainer->shape_source == 0)
+        return TN_OK;
+    if (now->width != first->width)
+        return review_width(trainer);
+    /* More heads over the same KV heads would be grouped-query attention. */
+    if (now->heads != first->heads)
+        TN_TRY(review_one(trainer, "kv-heads", "as many heads"));
+    bool was_gated, gated;
+    TN_TRY(is_gated(*first, &was_gated));
+    TN_TRY(is_gated(*now, &gated));
+    return gated == was_gated
+               ? TN_OK
+               : review_one(trainer, "ffn", was_gated ? "a gated MLP" : "an ungated MLP");
 }
