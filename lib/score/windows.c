@@ -37,6 +37,10 @@ tn_status tn_check_content(const tn_config *config, tn_content content, const ch
         return tn_fail(TN_ERROR_DATA,
                        "%s: holds %s, but an encoder-decoder takes only pairs; use tok --pairs",
                        name, content == TN_CONTENT_TEXT ? "text" : "conversations");
+    if (config->architecture == TN_ENCDEC)
+        return tn_fail(TN_ERROR_DATA,
+                       "%s: holds pairs, which need an encoder, but this model's was turned off",
+                       name);
     return tn_fail(TN_ERROR_DATA, "%s: holds pairs, but a %s model is a decoder alone", name,
                    tn_architecture_names[config->architecture]);
 }

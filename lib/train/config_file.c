@@ -71,7 +71,8 @@ static tn_status apply_value(tn_trainer *trainer, const tn_setting *setting, cha
         uncomment(value);
     if (*value == '\0')
         return tn_fail(TN_ERROR_ARGUMENT, "the value is missing");
-    for (char *at = value; setting->field.type == TN_FIELD_CHOICE && *at; at++)
+    bool is_word = setting->field.type == TN_FIELD_CHOICE || setting->field.type == TN_FIELD_FLAG;
+    for (char *at = value; is_word && *at; at++)
         *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
     return tn_handle_set(&trainer->handle, setting->field.name, value);
 }

@@ -62,6 +62,9 @@ stored() {
     fails 2 '--arch: expected gpt2, .* or gemma3_text' tiny --arch bert shards
     fails 2 "--qk-norm: expected false or true, not 'no'" tiny --qk-norm=no shards
     fails 2 'unknown option --no-window' tiny --no-window shards
+    seq 50 >numbers
+    tok --pairs numbers numbers | shard -q -o pairs
+    fails 1 'pairs: holds pairs, which need an encoder' tiny --no-encoder pairs
 }
 
 @test "a config at another width keeps its heads, ffn and rates, and says so, or chooses again" {
@@ -77,5 +80,14 @@ stored() {
     [[ $(setting ffn -c config --activation relu2 2>said) == 192 ]]
     grep 'keeping ffn 192, chosen for a gated MLP' said
     [[ $(setting ffn -c config --activation relu2 --rechoose 2>>silent) == 256 ]]
+    [[ $(setting kv-heads -c config --heads 4 2>said) == 2 ]]
+    grep 'keeping kv-heads 2, chosen for as many heads' said
+    [[ $(setting kv-heads -c config --heads 4 --rechoose 2>>silent) == 4 ]]
+    [[ $(setting kv-heads -c config --heads 4 --kv-heads 2 2>>silent) == 2 ]]
     [[ ! -s silent ]]
+}
+
+@test "a config that an editor saved on Windows sets the block, in either case" {
+    printf '\xef\xbb\xbfqk-norm = True\r\n\r\nactivation = ReLU2\r\narch = Qwen2\r\n' >config
+    [[ $(setting '(arch|activation|qk-norm)' -c config shards | xargs) == 'qwen2 relu2 true' ]]
 }
