@@ -164,13 +164,25 @@ static size_t most_slots(const tn_lm *lm)
     return tn_min(INT32_MAX / (2 * tn_round_up(lm->context, TN_PAGE_ROWS)), TN_BEAM_LIMIT);
 }
 
+/* A GPU takes little longer over a step of many sequences than of few, so by default it gets as
+ * many as it has memory for. The default is not lowered: admission keeps the cache in bounds. */
+static tn_status choose_parallel(const tn_engine *engine, const tn_lm *lm, size_t *parallel)
+{
+    size_t width = tn_slots_needed(&engine->options), fitting = 0;
+    if (!lm->model->device->is_host && !tn_was_set(&engine->handle, "parallel"))
+        TN_TRY(tn_generator_fitting_slots(lm->model, lm->context, &fitting));
+    size_t wanted = tn_max(engine->parallel, fitting / width);
+    *parallel = tn_max(1, tn_min(wanted, most_slots(lm) / width));
+    return TN_OK;
+}
+
 tn_status tn_engine_open(tn_engine *engine, tn_lm *lm)
 {
     TN_TRY(tn_expect_unopened(engine));
     TN_TRY(tn_expect_open(lm));
     close_engine(engine); /* whatever a failed attempt left */
-    size_t width = tn_slots_needed(&engine->options);
-    size_t parallel = tn_max(1, tn_min(engine->parallel, most_slots(lm) / width));
+    size_t width = tn_slots_needed(&engine->options), parallel;
+    TN_TRY(choose_parallel(engine, lm, &parallel));
     TN_TRY(tn_generator_create(lm->model, parallel * width, lm->context, &engine->generator));
     engine->generator->sampler->args.tokens = tn_vocab_size(lm->vocab);
     TN_TRY(tn_encoder_create(lm->vocab, TN_SPECIALS_ARE_TEXT, &engine->encoder));

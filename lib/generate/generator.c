@@ -8,7 +8,28 @@
 enum {
     BATCH_ROWS = 512,   /* a longer prefill takes several batches, which bounds its activations */
     WORTH_A_BATCH = 16, /* tokens */
+    TYPICAL_TOKENS = 1024,
 };
+
+static tn_status find_cache_limit(tn_device *device, size_t *bytes)
+{
+    TN_TRY(device->backend->available(device, bytes));
+    *bytes /= 3; /* the cache grows by doubling, and a step needs memory too */
+    return TN_OK;
+}
+
+tn_status tn_generator_fitting_slots(const tn_model *model, size_t context, size_t *slots)
+{
+    const tn_config *config = &model->config;
+    size_t limit, tokens = tn_min(context, TYPICAL_TOKENS) * (config->has_encoder ? 2 : 1);
+    TN_TRY(find_cache_limit(model->device, &limit));
+    size_t token_bytes =
+        config->layers * 2 * tn_config_kv_width(config) * tn_dtype_size(model->device->cache_type);
+    size_t fitting = limit / (tokens * token_bytes + config->vocabulary * sizeof(float));
+    for (*slots = 1; 2 * *slots <= fitting;)
+        *slots *= 2;
+    return TN_OK;
+}
 
 tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context,
                               tn_generator **result)
@@ -28,8 +49,7 @@ tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context
     TN_TRY(TN_ALLOC(generator->slots, slot_count));
     for (size_t i = 0; i < slot_count; i++)
         generator->slots[i].tokens = generator->tokens + i * stride;
-    TN_TRY(model->device->backend->available(model->device, &generator->cache_limit));
-    generator->cache_limit /= 3; /* it grows by doubling, and a step needs memory too */
+    TN_TRY(find_cache_limit(model->device, &generator->cache_limit));
     *result = TN_TAKE(generator);
     return TN_OK;
 }

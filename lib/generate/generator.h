@@ -47,6 +47,11 @@ typedef struct tn_generator {
     tn_sampler *sampler;
 } tn_generator;
 
+/* How many slots the device's free memory holds, at a typical length. It is a power of two, so that
+ * small changes in that memory seldom change the batches, and with them the rounding. */
+tn_status tn_generator_fitting_slots(const tn_model *model, size_t context,
+                                     size_t *slots) TN_CHECKED;
+
 /* The context is no more than the model's. The model must outlive the generator. */
 tn_status tn_generator_create(tn_model *model, size_t slot_count, size_t context,
                               tn_generator **generator) TN_CHECKED;

@@ -19,7 +19,7 @@ static tn_status open_engine(tn_lm *lm)
 {
     TN_OWNED(tn_engine) *engine = NULL;
     TN_TRY(tn_engine_create(&engine));
-    engine->parallel = 1;
+    TN_TRY(tn_set(engine, "parallel", "1"));
     TN_TRY_AT(tn_engine_open(engine, lm), "a context of %zu", lm->context);
     TN_TRY(TN_ALLOC(lm->generation, 1));
     lm->generation->engine = TN_TAKE(engine);

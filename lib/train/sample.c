@@ -29,7 +29,7 @@ static tn_status generate(tn_trainer *trainer)
     TN_OWNED(tn_request) *request = NULL;
     TN_TRY(tn_engine_create(&engine));
     TN_TRY(tn_set(engine, "temperature", "0"));
-    engine->parallel = 1;
+    TN_TRY(tn_set(engine, "parallel", "1"));
     engine->options.tokens = SAMPLE_TOKENS;
     TN_TRY(tn_engine_open(engine, &lm));
     TN_TRY(submit(trainer, engine, &request));
