@@ -3,10 +3,8 @@
  * A GEMM writes the chunk's logits, one kernel reads them and leaves their gradient in their
  * place, and two more GEMMs give the gradients of x and the weights. */
 #include "classifier_narrow.cuh"
-#include "gemm.cuh"
 #include "sums.cuh"
-
-#include <array>
+#include "weights.cuh"
 
 constexpr size_t LOGITS_LIMIT = (size_t)2 << 30; /* bytes */
 constexpr size_t TILE_ROWS = 128;
@@ -150,81 +148,58 @@ static tn_status launch_cross_entropy(cuda_device *device, logit_chunk chunk)
     return TN_OK;
 }
 
-/* The fast GEMM kernels need sizes that are multiples of 8, and GPT-2's vocabulary is odd. So the
- * few tokens past the last multiple are a slice of their own. */
-struct slice {
-    size_t first, count;
-};
-
-static std::array<slice, 2> slices(size_t vocabulary)
-{
-    size_t ragged = vocabulary % PACK;
-    return {{{vocabulary - ragged, ragged}, {0, vocabulary - ragged}}};
-}
-
 static tn_status compute_logits(cuda_device *device, const logit_chunk &chunk)
 {
     const tn_classifier_args &args = chunk.args;
-    for (slice tokens : slices(args.vocabulary)) {
-        if (tokens.count == 0)
-            continue;
-        const void *weight =
-            advance(args.weight.data, tokens.first * args.width, device->weight_type);
-        cuda_gemm_args logits = {
-            .out = advance(chunk.logits, tokens.first, chunk.dtype),
-            .out_type = chunk.dtype,
-            .out_stride = chunk.stride,
-            .left = as_is(args.x, args.width),
-            .right = transposed(weight, args.width),
-            .bias = args.bias ? args.bias + tokens.first : nullptr,
-            .rows = args.rows,
-            .columns = tokens.count,
-            .depth = args.width,
-        };
-        TN_TRY(cuda_gemm(device, logits));
-    }
-    return TN_OK;
+    tn_row_block weight = {args.weight, args.vocabulary};
+    cuda_gemm_args logits = {
+        .out = chunk.logits,
+        .out_type = chunk.dtype,
+        .out_stride = chunk.stride,
+        .left = as_is(args.x, args.width),
+        .bias = args.bias,
+        .rows = args.rows,
+    };
+    return cuda_gemm_forward(device, logits, {&weight, 1, args.width});
 }
 
-/*     dweight = dlogits^T x,    dx = dlogits weight,    dbias = the sums of dlogits' columns */
+/* dweight = dlogits^T x, for the tokens from `first` to `end`. */
+static tn_status gradient_of_weight(cuda_device *device, const logit_chunk &chunk,
+                                    tn_gradient dweight, size_t first, size_t end)
+{
+    const tn_classifier_args &args = chunk.args;
+    cuda_gemm_args gemm = {
+        .out = advance(dweight.data, first * args.width, TN_F32),
+        .out_type = TN_F32,
+        .out_stride = args.width,
+        .left = transposed(advance(chunk.logits, first, chunk.dtype), chunk.stride),
+        .right = as_is(args.x, args.width),
+        .addend = advance(addend_of(dweight), first * args.width, TN_F32),
+        .rows = end - first,
+        .columns = args.width,
+        .depth = args.rows,
+    };
+    return dweight.data && first < end ? cuda_gemm(device, gemm) : TN_OK;
+}
+
+/*     dweight,    dx = dlogits weight,    dbias = the sums of dlogits' columns */
 static tn_status chunk_backward(cuda_device *device, const logit_chunk &chunk,
                                 const tn_classifier_gradients &gradients, float *partials)
 {
     const tn_classifier_args &args = chunk.args;
-    const void *earlier_dx = nullptr;
-    for (slice tokens : slices(args.vocabulary)) {
-        if (tokens.count == 0)
-            continue;
-        const void *dlogits = advance(chunk.logits, tokens.first, chunk.dtype);
-        size_t offset = tokens.first * args.width;
-        cuda_gemm_args dweight = {
-            .out = advance(gradients.weight.data, offset, TN_F32),
-            .out_type = TN_F32,
-            .out_stride = args.width,
-            .left = transposed(dlogits, chunk.stride),
-            .right = as_is(args.x, args.width),
-            .rows = tokens.count,
-            .columns = args.width,
-            .depth = args.rows,
-        };
-        dweight.addend = gradients.weight.accumulate ? dweight.out : nullptr;
-        cuda_gemm_args dx = {
-            .out = gradients.x,
-            .out_type = chunk.dtype,
-            .out_stride = args.width,
-            .left = as_is(dlogits, chunk.stride),
-            .right = as_is(advance(args.weight.data, offset, device->weight_type), args.width),
-            .addend = earlier_dx,
-            .rows = args.rows,
-            .columns = args.width,
-            .depth = tokens.count,
-        };
-        if (dweight.out)
-            TN_TRY(cuda_gemm(device, dweight));
-        if (dx.out)
-            TN_TRY(cuda_gemm(device, dx));
-        earlier_dx = gradients.x;
-    }
+    size_t even = args.vocabulary - ragged_rows(args.vocabulary, chunk.stride);
+    TN_TRY(gradient_of_weight(device, chunk, gradients.weight, even, args.vocabulary));
+    TN_TRY(gradient_of_weight(device, chunk, gradients.weight, 0, even));
+    tn_row_block weight = {args.weight, args.vocabulary};
+    cuda_gemm_args dx = {
+        .out = gradients.x,
+        .out_type = chunk.dtype,
+        .out_stride = args.width,
+        .left = as_is(chunk.logits, chunk.stride),
+        .rows = args.rows,
+    };
+    if (dx.out)
+        TN_TRY(cuda_gemm_backward(device, dx, {&weight, 1, args.width}));
     if (!gradients.bias.data)
         return TN_OK;
     return cuda_sum_columns(

@@ -285,8 +285,8 @@ bool cuda_suits_narrow(const cuda_device *device, const tn_classifier_args *args
                        const tn_classifier_gradients *gradients)
 {
     return gradients && gradients->x && (gradients->weight.data || !gradients->bias.data) &&
-           device->activation_type == TN_BF16 && args->width <= WIDTH_LIMIT &&
-           args->smoothing == 0 && !gradients->row_weights &&
+           device->activation_type == TN_BF16 && args->weight.dtype == TN_BF16 &&
+           args->width <= WIDTH_LIMIT && args->smoothing == 0 && !gradients->row_weights &&
            can_pack({args->width},
                     {args->x, args->weight.data, gradients->x, gradients->weight.data});
 }

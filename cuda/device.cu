@@ -72,7 +72,8 @@ static void close_device(tn_device *base)
         cuda_close_graphs(device);
         cuda_close_staging(device);
         cuda_close_gemm(device);
-        (void)cudaFree(device->scratch);
+        (void)cudaFree(device->scratch.memory);
+        (void)cudaFree(device->dequantized.memory);
         (void)cudaStreamDestroy(device->stream);
     }
     delete device;
@@ -106,7 +107,8 @@ static size_t scratch_bytes(tn_device *base, const tn_workload *workload)
     most = tn_max(most, cuda_linear_scratch(device, workload));
     most = tn_max(most, cuda_attention_scratch(device, workload));
     most = tn_max(most, cuda_classifier_scratch(device, workload));
-    return tn_size_sum(most, DRIVER_ALLOWANCE);
+    return tn_size_sum(tn_size_sum(most, cuda_dequantized_bytes(device, workload)),
+                       DRIVER_ALLOWANCE);
 }
 
 /* The runtime works on the calling thread's current GPU, so every call first selects its own. */

@@ -14,14 +14,20 @@ struct cuda_gemm_state; /* gemm.cu */
 struct cuda_graphs;     /* graph.cu */
 struct cuda_staging;    /* memory.cu */
 
+/* Device memory that only grows. */
+struct cuda_buffer {
+    void *memory;
+    size_t size;
+};
+
 struct cuda_device : tn_device {
     void (*set_error)(const char *format, ...) TN_PRINTF(1);
     int index;
     int multiprocessors;
     size_t shared_limit; /* the most shared memory that a block may ask for */
     cudaStream_t stream; /* everything runs here, in order */
-    void *scratch;
-    size_t scratch_size;
+    cuda_buffer scratch;
+    cuda_buffer dequantized; /* weights.cu */
     cuda_gemm_state *gemm;
     cuda_graphs *graphs;
     cuda_staging *staging;
@@ -41,6 +47,9 @@ TN_CHECKED tn_status cuda_check(cuda_device *device, cudaError_t error, const ch
 /* TN_TRY, for a call to the CUDA runtime or to `launch`. */
 #define CUDA_TRY(device, ...) TN_TRY(cuda_check(device, (__VA_ARGS__), __func__))
 
+/* Growing a buffer loses what it held, and cannot be captured. */
+TN_CHECKED tn_status cuda_reserve(cuda_device *device, cuda_buffer *buffer, size_t bytes);
+
 /* Working memory, aligned to 256 bytes and holding garbage. There is one such buffer, so an
  * operation asks once, for all that it needs, and keeps nothing there for later. */
 TN_CHECKED tn_status cuda_scratch(cuda_device *device, size_t bytes, void **memory);
@@ -51,6 +60,8 @@ size_t cuda_norm_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_linear_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_attention_scratch(const cuda_device *, const tn_workload *);
 size_t cuda_classifier_scratch(const cuda_device *, const tn_workload *);
+/* And on the other buffer. */
+size_t cuda_dequantized_bytes(const cuda_device *, const tn_workload *);
 
 /* A bump allocator for the scratch buffer: `take` returns an offset, and `size` is the total. */
 struct scratch_layout {

@@ -1,5 +1,6 @@
 /* Token and position embeddings. */
 #include "items.cuh"
+#include "weights.cuh"
 
 template <typename T, int N>
 static __global__ void embed(tn_embedding_args args)
@@ -7,16 +8,12 @@ static __global__ void embed(tn_embedding_args args)
     cell at = this_cell<N>(args.width);
     if (at.row >= args.rows)
         return;
-    pack<N> y = load<N>((const T *)args.token_table.data +
-                        (size_t)args.tokens[at.row] * args.width + at.column);
+    pack<N> y =
+        load_weights<N>(args.token_table, (size_t)args.tokens[at.row] * args.width + at.column);
     y *= args.scale;
-    if (args.position_table.data) {
-        size_t offset = (size_t)args.positions[at.row] * args.width + at.column;
-        if (args.position_table.dtype == TN_F32)
-            y += load<N>((const float *)args.position_table.data + offset);
-        else
-            y += load<N>((const T *)args.position_table.data + offset);
-    }
+    if (args.position_table.data)
+        y += load_weights<N>(args.position_table,
+                             (size_t)args.positions[at.row] * args.width + at.column);
     drop(y, args.dropout, at);
     store((T *)args.y + at.row * args.width + at.column, y);
 }
@@ -24,8 +21,8 @@ static __global__ void embed(tn_embedding_args args)
 tn_status cuda_embedding(tn_device *base, const tn_embedding_args *args)
 {
     cuda_device *device = cuda_of(base);
-    bool packed =
-        can_pack({args->width}, {args->y, args->token_table.data, args->position_table.data});
+    bool packed = can_pack({args->width}, {args->y, address_to_pack(args->token_table),
+                                           address_to_pack(args->position_table)});
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(embed, device->activation_type, packed),
                                   args->rows * packs_in(args->width, packed), *args));
     return TN_OK;

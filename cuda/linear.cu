@@ -1,10 +1,21 @@
 /* The linear layer: a GEMM and at most one epilogue kernel, or a fused GEMV for decoding. */
 #include "activation.cuh"
-#include "gemm.cuh"
 #include "sums.cuh"
+#include "weights.cuh"
 
 /* Up to this many rows, as in decoding, the time goes to reading the weights and to launches. */
 constexpr size_t GEMV_MAX_ROWS = 4;
+
+/* Of z, or of y if that is z. */
+TN_PORTABLE size_t out_stride(const tn_linear_args &args)
+{
+    return args.y_stride ? args.y_stride : (args.gated ? 2 : 1) * args.outputs;
+}
+
+static cuda_weight weight_of(const tn_linear_args &args)
+{
+    return {args.weight, TN_ROW_BLOCKS, args.inputs};
+}
 
 /* From z to y, for the pack at `at`. `values` is the other half of a gated z. */
 template <typename T, int N>
@@ -37,29 +48,37 @@ static __global__ void epilogue(tn_linear_args args)
           output_of<T>(args, at, load<N>(z), values));
 }
 
+/* A row block, and the index in it of a row's first number. */
+struct row_start {
+    tn_matrix matrix;
+    size_t index;
+};
+
 template <typename T, int N>
-static __device__ __forceinline__ pack<1> warp_dot(const T *x, const T *weights, size_t count)
+static __device__ __forceinline__ pack<1> warp_dot(const T *x, row_start row, size_t count)
 {
-    float sum = 0;
+    float of_lane = with_type(row.matrix, [&](const auto *weights) {
+        float sum = 0;
 #pragma unroll 4
-    for (size_t first = threadIdx.x % WARP * N; first < count; first += WARP * N) {
-        pack<N> terms = load<N>(x + first) * load<N>(weights + first);
-        FOR_EACH (i, N)
-            sum += terms[i];
-    }
-    return {{warp_sum(sum)}};
+        for (size_t first = threadIdx.x % WARP * N; first < count; first += WARP * N) {
+            pack<N> terms = load<N>(x + first) * load_weights<N>(weights, row.index + first);
+            FOR_EACH (i, N)
+                sum += terms[i];
+        }
+        return sum;
+    });
+    return {{warp_sum(of_lane)}};
 }
 
 /* The loop is unrolled, since to index a kernel's arguments would copy them to the stack. */
-template <typename T>
-static __device__ __forceinline__ const T *weight_row(const tn_linear_args &args, size_t row)
+static __device__ __forceinline__ row_start weight_row(const tn_linear_args &args, size_t row)
 {
     FOR_EACH (i, TN_ROW_BLOCKS) {
         if (row < args.weight[i].rows)
-            return (const T *)args.weight[i].matrix.data + row * args.inputs;
+            return {args.weight[i].matrix, row * args.inputs};
         row -= args.weight[i].rows;
     }
-    return nullptr;
+    return {};
 }
 
 /* The whole layer in one launch, a warp for each number of y. Neighbouring warps take one column
@@ -72,15 +91,15 @@ static __global__ void gemv(tn_linear_args args)
     if (at.column >= args.outputs)
         return;
     const T *x = (const T *)args.x + at.row * args.inputs;
-    pack<1> z = warp_dot<T, N>(x, weight_row<T>(args, at.column), args.inputs), values = {};
+    pack<1> z = warp_dot<T, N>(x, weight_row(args, at.column), args.inputs), values = {};
     if (args.gated)
-        values = warp_dot<T, N>(x, weight_row<T>(args, args.outputs + at.column), args.inputs);
+        values = warp_dot<T, N>(x, weight_row(args, args.outputs + at.column), args.inputs);
     if (threadIdx.x % WARP > 0)
         return;
 
     pack<1> y = output_of<T>(args, at, z, values);
     if (args.float_output)
-        store((float *)args.y + at.row * args.outputs + at.column, y);
+        store((float *)args.y + at.row * out_stride(args) + at.column, y);
     else
         store((T *)args.y + at.row * args.outputs + at.column, y);
 }
@@ -120,27 +139,20 @@ static tn_status add_lora(cuda_device *device, const tn_linear_args &args, void 
     return TN_OK;
 }
 
-/* out = x weight^T + bias + addend. Each row block's GEMM fills its own columns. */
+/* out = x weight^T + bias + addend + LoRA's term */
 static tn_status forward_gemms(cuda_device *device, const tn_linear_args &args, void *out,
                                const float *bias, const void *addend)
 {
-    tn_dtype out_type = args.float_output ? TN_F32 : device->activation_type;
-    for (size_t i = 0, first = 0; first < tn_linear_columns(&args);
-         first += args.weight[i++].rows) {
-        cuda_gemm_args gemm = {
-            .out = advance(out, first, out_type),
-            .out_type = out_type,
-            .out_stride = tn_linear_columns(&args),
-            .left = as_is(args.x, args.inputs),
-            .right = transposed(args.weight[i].matrix.data, args.inputs),
-            .bias = bias ? bias + first : nullptr,
-            .addend = advance(addend, first, out_type),
-            .rows = args.rows,
-            .columns = args.weight[i].rows,
-            .depth = args.inputs,
-        };
-        TN_TRY(cuda_gemm(device, gemm));
-    }
+    cuda_gemm_args gemm = {
+        .out = out,
+        .out_type = args.float_output ? TN_F32 : device->activation_type,
+        .out_stride = out_stride(args),
+        .left = as_is(args.x, args.inputs),
+        .bias = bias,
+        .addend = addend,
+        .rows = args.rows,
+    };
+    TN_TRY(cuda_gemm_forward(device, gemm, weight_of(args)));
     return add_lora(device, args, out);
 }
 
@@ -170,7 +182,7 @@ tn_status cuda_linear(tn_device *base, const tn_linear_args *args)
     if (args->rows <= GEMV_MAX_ROWS && !keeps_z && args->lora.count == 0) {
         bool packed = can_pack({args->inputs}, {args->x});
         for (tn_row_block block : args->weight)
-            packed = packed && can_pack({}, {block.matrix.data});
+            packed = packed && can_pack({}, {address_to_pack(block.matrix)});
         CUDA_TRY(device, launch_items(device, KERNEL_FOR(gemv, device->activation_type, packed),
                                       args->rows * args->outputs * WARP, *args));
         return TN_OK;
@@ -252,27 +264,19 @@ static tn_status gradient_of_z(cuda_device *device, tn_linear_args args,
                              {partials, walk.grid.y, tn_linear_columns(&args), {gradients->bias}});
 }
 
-/* dx = dz weight, as a sum over the row blocks. */
+/* dx = dz weight */
 static tn_status gradient_of_x(cuda_device *device, const tn_linear_args &args, const void *dz,
                                tn_gradient dx)
 {
-    tn_dtype dtype = device->activation_type;
-    for (size_t i = 0, first = 0; first < tn_linear_columns(&args);
-         first += args.weight[i++].rows) {
-        cuda_gemm_args gemm = {
-            .out = dx.data,
-            .out_type = dtype,
-            .out_stride = args.inputs,
-            .left = as_is(advance(dz, first, dtype), tn_linear_columns(&args)),
-            .right = as_is(args.weight[i].matrix.data, args.inputs),
-            .addend = i > 0 ? dx.data : addend_of(dx),
-            .rows = args.rows,
-            .columns = args.inputs,
-            .depth = args.weight[i].rows,
-        };
-        TN_TRY(cuda_gemm(device, gemm));
-    }
-    return TN_OK;
+    cuda_gemm_args gemm = {
+        .out = dx.data,
+        .out_type = device->activation_type,
+        .out_stride = args.inputs,
+        .left = as_is(dz, tn_linear_columns(&args)),
+        .addend = addend_of(dx),
+        .rows = args.rows,
+    };
+    return cuda_gemm_backward(device, gemm, weight_of(args));
 }
 
 /* gradient = left^T right, a sum over the batch's rows. */

@@ -70,18 +70,23 @@ void cuda_release(tn_device *base, void *memory)
     (void)cudaFree(memory);
 }
 
+tn_status cuda_reserve(cuda_device *device, cuda_buffer *buffer, size_t bytes)
+{
+    if (bytes <= buffer->size)
+        return TN_OK;
+    if (cuda_is_capturing(device))
+        return cuda_fail(device, TN_ERROR_ARGUMENT, "repeated work has changed its sizes");
+    cuda_release(device, buffer->memory);
+    *buffer = {};
+    TN_TRY(cuda_allocate(device, bytes, &buffer->memory));
+    buffer->size = bytes;
+    return TN_OK;
+}
+
 tn_status cuda_scratch(cuda_device *device, size_t bytes, void **memory)
 {
-    if (bytes > device->scratch_size) {
-        if (cuda_is_capturing(device))
-            return cuda_fail(device, TN_ERROR_ARGUMENT, "repeated work has changed its sizes");
-        cuda_release(device, device->scratch);
-        device->scratch = nullptr;
-        device->scratch_size = 0;
-        TN_TRY(cuda_allocate(device, bytes, &device->scratch));
-        device->scratch_size = bytes;
-    }
-    *memory = device->scratch;
+    TN_TRY(cuda_reserve(device, &device->scratch, bytes));
+    *memory = device->scratch.memory;
     return TN_OK;
 }
 

@@ -59,6 +59,13 @@ __device__ __forceinline__ uint32_t round_to_bf16_pair(float first, float second
     return pair;
 }
 
+__device__ __forceinline__ float f16_to_float(uint16_t half)
+{
+    float number;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(half));
+    return number;
+}
+
 /* One store of 16 aligned bytes. Written in C++, some such stores come out as four. */
 __device__ __forceinline__ void store_16(void *to, const uint32_t (&words)[4])
 {

@@ -12,7 +12,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or those above: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 10
+#define TN_BACKEND_VERSION 11
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"

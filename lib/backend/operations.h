@@ -23,9 +23,10 @@
 #define TN_PORTABLE static inline
 #endif
 
-/* A matrix of weights. The CPU takes any type, forward and backward; another device takes its
- * weight_type. In either precision, forward rounds what multiplies a quantized type to 16-bit fixed
- * point. Backward widens such weights, and goes on as if they were fp32. */
+/* A matrix of weights. The CPU takes any type, forward and backward. In either precision, its
+ * forward rounds what multiplies a quantized type to 16-bit fixed point, and its backward widens
+ * such weights, and goes on as if they were fp32. Another device takes its weight_type, or a
+ * quantized type, which it may round to its weight_type. */
 typedef struct tn_matrix {
     const void *data;
     tn_dtype dtype;
@@ -185,6 +186,7 @@ typedef struct tn_linear_args {
     bool float_output; /* y is fp32; only where y is z (for logits) */
     bool has_z;        /* z is as an earlier call left it, and only y is computed; x is not read */
     size_t rows, inputs, outputs;
+    size_t y_stride; /* 0 if y is dense, as it is on the CPU and without float_output */
 } tn_linear_args;
 
 static inline size_t tn_linear_columns(const tn_linear_args *args)

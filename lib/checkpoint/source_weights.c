@@ -98,7 +98,7 @@ static tn_status copy_block(tn_source *source, const stored_block *from, tn_matr
     return TN_OK;
 }
 
-/* What the model will copy again is given in fp32, so that it is not rounded twice. */
+/* What the model will convert again is given in fp32, so that it is not rounded twice. */
 static tn_status load_parameter(tn_source *source, size_t index, tn_model *model)
 {
     tn_parameter *parameter = &model->parameters[index];
@@ -109,7 +109,8 @@ static tn_status load_parameter(tn_source *source, size_t index, tn_model *model
         stored_block from = block_at(source, index, i);
         if (!from.widened && !from.is_transposed)
             continue;
-        if (!may_stay)
+        bool stays_quantized = !parameter->trains && tn_dtype_is_quantized(from.block.matrix.dtype);
+        if (!may_stay && !stays_quantized)
             value.blocks[i].matrix.dtype = TN_F32;
         TN_TRY(copy_block(source, &from, &value.blocks[i].matrix));
     }

@@ -3,6 +3,10 @@
 
 #include "base/memory.h"
 
+enum {
+    GPU_LOGITS_MULTIPLE = 32 /* rows begin on a cache line, which the fastest GEMM kernels need */
+};
+
 static size_t capacity(const tn_sampler *sampler)
 {
     return sampler->runner->batch->sequence_capacity;
@@ -23,10 +27,11 @@ tn_status tn_sampler_create(tn_runner *runner, tn_sampler **result)
 {
     tn_device *device = runner->model->device;
     size_t vocabulary = runner->model->config.vocabulary;
+    size_t stride = device->is_host ? vocabulary : tn_round_up(vocabulary, GPU_LOGITS_MULTIPLE);
     TN_OWNED(tn_sampler) *sampler = NULL;
     TN_TRY(TN_ALLOC(sampler, 1));
-    *sampler = (tn_sampler){runner,
-                            {.vocabulary = vocabulary, .stride = vocabulary, .tokens = vocabulary}};
+    *sampler =
+        (tn_sampler){runner, {.vocabulary = vocabulary, .stride = stride, .tokens = vocabulary}};
     size_t rows = capacity(sampler), logits = tn_size_product(rows, sampler->args.stride);
     size_t bytes = block_bytes(sampler, 2 * rows);
     TN_TRY(TN_ALLOC(sampler->draws, tn_divide_up(bytes, sizeof(tn_draw))));

@@ -310,6 +310,7 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
         .rows = x->rows,
         .inputs = x->columns,
         .outputs = epilogue.gated ? columns / 2 : columns,
+        .y_stride = epilogue.logits_stride,
     };
     memcpy(args->weight, layer.weight->value.blocks, sizeof args->weight);
     args->y = epilogue.logits ? epilogue.logits

@@ -31,7 +31,8 @@ typedef struct tn_epilogue {
     tn_dropout dropout;
     tn_tensor *residual;
     bool float_output;
-    float *logits; /* with float_output: memory for y, in place of the tape's; or NULL */
+    float *logits;        /* with float_output: memory for y, in place of the tape's; or NULL */
+    size_t logits_stride; /* 0 if they are dense */
 } tn_epilogue;
 
 tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue epilogue);

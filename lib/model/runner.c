@@ -279,13 +279,6 @@ static tn_status infer(tn_runner *runner, tn_tensor **picked)
     return runner->tape->status;
 }
 
-/* Into `logits`, or if that is NULL into a new tensor. */
-static tn_tensor *apply_head(const tn_runner *runner, tn_tensor *picked, float *logits)
-{
-    return tn_linear(runner->tape, picked, runner->model->head,
-                     (tn_epilogue){.float_output = true, .logits = logits});
-}
-
 tn_status tn_run_scores(tn_runner *runner, float *losses, int32_t *best)
 {
     tn_tape *tape = runner->tape;
@@ -308,7 +301,8 @@ tn_status tn_run_logits(tn_runner *runner, float *logits)
     TN_TRY(infer(runner, &picked));
     if (!picked)
         return TN_OK;
-    tn_tensor *y = apply_head(runner, picked, NULL);
+    tn_tensor *y =
+        tn_linear(tape, picked, runner->model->head, (tn_epilogue){.float_output = true});
     TN_TAPE_CALL(tape, download, logits, y->data, y->rows * y->columns * sizeof *logits);
     TN_TRY(tape->status);
     return check_file(runner->model);
@@ -327,7 +321,9 @@ static tn_status forward_and_sample(void *state)
     tn_tensor *picked = forward_to_head(work->runner);
     if (!picked)
         return tape->status;
-    apply_head(work->runner, picked, work->logits);
+    size_t stride = work->sample.stride > work->sample.vocabulary ? work->sample.stride : 0;
+    tn_linear(tape, picked, work->runner->model->head,
+              (tn_epilogue){.float_output = true, .logits = work->logits, .logits_stride = stride});
     work->sample.rows = picked->rows;
     TN_TAPE_CALL(tape, sample, &work->sample);
     return tape->status;

@@ -14,6 +14,7 @@ enum {
     CHUNK = 1 << 18, /* elements converted or generated at a time */
     DRAWS_PER_TASK = 1 << 12,
     FEWEST_POSITIONS = 256,
+    BLOCK_ALIGNMENT = 256, /* of a row block, in bytes */
 };
 
 /* The type in which operations read a parameter that has been copied to the device. */
@@ -22,15 +23,39 @@ static tn_dtype working_type(const tn_device *device, const tn_parameter *parame
     return parameter->group == TN_GROUP_VECTOR ? TN_F32 : device->weight_type;
 }
 
-size_t tn_model_training_bytes(const tn_model *model, const tn_device *device)
+/* Likewise for row block i of a frozen parameter's value. A quantized one keeps its type, unless it
+ * must be joined to others: only a linear layer's weight can be in several blocks. */
+static tn_dtype frozen_type(const tn_device *device, const tn_parameter *parameter,
+                            const tn_value *value, size_t i)
+{
+    tn_dtype dtype = value->blocks[i].matrix.dtype;
+    bool can_stay = parameter->group == TN_GROUP_MATRIX ||
+                    (parameter->group != TN_GROUP_VECTOR && value->blocks[1].rows == 0);
+    return can_stay && tn_dtype_is_quantized(dtype) ? dtype : working_type(device, parameter);
+}
+
+static size_t frozen_bytes(const tn_device *device, const tn_parameter *parameter, tn_value value)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++)
+        bytes = tn_round_up(bytes, BLOCK_ALIGNMENT) +
+                tn_dtype_bytes(frozen_type(device, parameter, &value, i),
+                               value.blocks[i].rows * tn_parameter_row_size(parameter));
+    return bytes;
+}
+
+size_t tn_model_training_bytes(const tn_model *model, const tn_model *base, const tn_device *device)
 {
     size_t per_weight = 2 * sizeof(float) + (device->weight_type == TN_F32 ? 0 : sizeof(uint16_t));
     size_t bytes = tn_size_product(model->flat_size, per_weight);
     for (size_t i = 0; i < model->parameter_count && !device->is_host; i++) {
         const tn_parameter *parameter = &model->parameters[i];
-        if (!parameter->trains)
-            bytes = tn_size_sum(bytes, tn_dtype_bytes(working_type(device, parameter),
-                                                      tn_parameter_size(parameter)));
+        if (parameter->trains)
+            continue;
+        tn_value value = base && i < base->parameter_count
+                             ? base->parameters[i].value
+                             : tn_whole_value(parameter, (tn_matrix){0});
+        bytes = tn_size_sum(bytes, frozen_bytes(device, parameter, value));
     }
     return bytes;
 }
@@ -117,9 +142,9 @@ tn_status tn_model_place(tn_model *model, tn_device *device)
 static tn_status upload_as(tn_device *device, void *to, tn_dtype dtype, tn_matrix from,
                            size_t count)
 {
-    size_t size = tn_dtype_size(dtype);
     if (dtype == from.dtype)
-        return device->backend->upload(device, to, from.data, count * size);
+        return device->backend->upload(device, to, from.data, tn_dtype_bytes(dtype, count));
+    size_t size = tn_dtype_size(dtype);
     TN_FREED char *converted = NULL;
     TN_TRY(TN_ALLOC(converted, tn_min(count, CHUNK) * size));
     for (size_t done = 0; done < count; done += CHUNK) {
@@ -209,31 +234,47 @@ static bool can_use_in_place(const tn_device *device, const tn_parameter *parame
     return device->is_host;
 }
 
+/* Neighbouring row blocks that end up with one type become one, and so take one GEMM. */
+static tn_status copy_frozen(tn_device *device, tn_parameter *parameter, tn_value value)
+{
+    parameter->value = (tn_value){0};
+    device->backend->release(device, TN_TAKE(parameter->copy));
+    TN_TRY(device->backend->allocate(device, frozen_bytes(device, parameter, value),
+                                     &parameter->copy));
+    char *memory = parameter->copy;
+    tn_row_block *blocks = parameter->value.blocks;
+    for (size_t i = 0, made = 0, offset = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++) {
+        tn_dtype dtype = frozen_type(device, parameter, &value, i);
+        if (made == 0 || blocks[made - 1].matrix.dtype != dtype) {
+            offset = tn_round_up(offset, BLOCK_ALIGNMENT);
+            blocks[made++].matrix = (tn_matrix){memory + offset, dtype};
+        }
+        blocks[made - 1].rows += value.blocks[i].rows;
+        size_t count = value.blocks[i].rows * tn_parameter_row_size(parameter);
+        TN_TRY(upload_as(device, memory + offset, dtype, value.blocks[i].matrix, count));
+        offset += tn_dtype_bytes(dtype, count);
+    }
+    return TN_OK;
+}
+
+static tn_status set_frozen(tn_model *model, tn_parameter *parameter, tn_value value)
+{
+    tn_model_forget_packed(model, parameter);
+    if (!can_use_in_place(model->device, parameter, value))
+        return copy_frozen(model->device, parameter, value);
+    parameter->value = value;
+    return TN_OK;
+}
+
 tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value)
 {
-    tn_device *device = model->device;
-    tn_dtype dtype = working_type(device, parameter);
-    if (!parameter->trains) {
-        tn_model_forget_packed(model, parameter);
-        if (can_use_in_place(device, parameter, value)) {
-            parameter->value = value;
-            return TN_OK;
-        }
-        size_t bytes = tn_dtype_bytes(dtype, tn_parameter_size(parameter));
-        if (!parameter->copy)
-            TN_TRY(device->backend->allocate(device, bytes, &parameter->copy));
-        parameter->value = tn_whole_value(parameter, (tn_matrix){parameter->copy, dtype});
-    }
-    size_t done = 0;
+    if (!parameter->trains)
+        return set_frozen(model, parameter, value);
+    size_t offset = parameter->offset;
     for (size_t i = 0; i < TN_ROW_BLOCKS && value.blocks[i].rows > 0; i++) {
-        tn_matrix block = value.blocks[i].matrix;
         size_t count = value.blocks[i].rows * tn_parameter_row_size(parameter);
-        if (parameter->trains)
-            TN_TRY(set_flat(model, parameter->offset + done, block, count));
-        else
-            TN_TRY(upload_as(device, (char *)parameter->copy + tn_dtype_bytes(dtype, done), dtype,
-                             block, count));
-        done += count;
+        TN_TRY(set_flat(model, offset, value.blocks[i].matrix, count));
+        offset += count;
     }
     return TN_OK;
 }

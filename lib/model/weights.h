@@ -4,8 +4,10 @@
 
 #include "model/model.h"
 
-/* The device memory that the weights and their gradients take. Mapped files do not count. */
-size_t tn_model_training_bytes(const tn_model *model, const tn_device *device);
+/* The device memory that the weights and their gradients take. Mapped files do not count. `base`
+ * has the values that the frozen parameters will be given, or is NULL if none is quantized. */
+size_t tn_model_training_bytes(const tn_model *model, const tn_model *base,
+                               const tn_device *device);
 
 /* Once for a model. The device must outlive it. Every parameter must then be given a value. */
 tn_status tn_model_place(tn_model *model, tn_device *device) TN_CHECKED;
@@ -24,7 +26,8 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 void tn_model_use_unit_variance(tn_model *model);
 
 /* Sets one parameter from host memory. On the CPU a frozen parameter goes on reading that memory,
- * in the types that it has, so the memory must outlive the model. */
+ * in the types that it has, so the memory must outlive the model. On a GPU it is copied, and stays
+ * quantized if it is. */
 tn_status tn_model_set(tn_model *model, tn_parameter *parameter, tn_value value) TN_CHECKED;
 
 /* Fails if one of the files has changed since it was mapped. */

@@ -52,7 +52,7 @@ tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks 
         tn_optimizer_bytes(model, plan->recipe.optimizer, exchange.partition.owned);
     size_t scratch;
     TN_TRY(tn_optimizer_scratch(model, plan->recipe.optimizer, device, &scratch));
-    footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, device),
+    footprint->model_bytes = tn_size_sum(tn_model_training_bytes(model, plan->base, device),
                                          tn_size_sum(footprint->optimizer_bytes, scratch));
     tn_runner_options options = runner_options(plan, ranks->world);
     size_t batch_bytes;

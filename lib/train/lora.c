@@ -61,12 +61,18 @@ tn_status tn_plan_lora(tn_trainer *trainer)
     return TN_OK;
 }
 
+tn_status tn_open_base(tn_trainer *trainer)
+{
+    if (trainer->base)
+        return TN_OK;
+    return tn_source_open_to_run(trainer->folder.last, trainer->base_path, &trainer->base);
+}
+
 /* Only the leader saves, and the others may have no run folder. */
 tn_status tn_load_base(tn_trainer *trainer)
 {
     tn_learner *learner = trainer->learner;
-    if (!trainer->base)
-        TN_TRY(tn_source_open_to_run(trainer->folder.last, trainer->base_path, &trainer->base));
+    TN_TRY(tn_open_base(trainer));
     TN_TRY(tn_source_verify(trainer->base));
     TN_TRY(tn_model_initialize(learner->model, trainer->recipe.seed));
     TN_TRY(tn_source_load_weights(trainer->base, learner->model));

@@ -85,6 +85,8 @@ typedef struct tn_plan {
     bool is_lean;        /* it has the note of that name in lmpipe-run(5); the trainer sets this */
     double epoch_steps;  /* steps that take each example once */
     uint64_t steps;      /* 0 if the run ends by the clock */
+    /* LoRA's base as it is stored, if the device must hold a copy; the trainer sets this. */
+    const struct tn_model *base;
 } tn_plan;
 
 /* Makes the choices that `recipe` leaves open, from the data alone, and checks that all fit

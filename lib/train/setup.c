@@ -149,6 +149,10 @@ static tn_status open_device(tn_trainer *trainer)
     trainer->precision = trainer->device->precision;
     if (trainer->device->is_host)
         trainer->suggested_flops = 0;
+    if (trainer->plan.lora.rank > 0 && !trainer->device->is_host) {
+        TN_TRY(tn_open_base(trainer));
+        trainer->plan.base = tn_source_model(trainer->base);
+    }
     return tn_learner_footprint(&trainer->plan, trainer->device, &trainer->ranks,
                                 &trainer->footprint);
 }

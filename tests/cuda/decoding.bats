@@ -65,3 +65,48 @@ same_as_the_cpu() {
     same_as_the_cpu --regex '[a-m]{2,9}\.'
     same_as_the_cpu -t 0 --choice ing --choice ' land' --choice awn --choice 'f a'
 }
+
+@test "the rows of an odd vocabulary's logits are aligned for cuBLASLt" {
+    LMPIPE_CUDA_LOG=log continue_lines cuda -n 2 >/dev/null
+    vocabulary=$(ckpt-convert --info "$BATS_FILE_TMPDIR/llama/final.safetensors" |
+        awk '$1 == "vocabulary" { print $2 }')
+    ((vocabulary % 8 > 0))
+    grep "^gemm: M=8 N=$((vocabulary / 8 * 8)) K=32 NT bf16 to fp32" log
+    run ! grep 'not aligned' log
+}
+
+@test "a quantized model decodes the CPU's tokens, in one graph launch a step" {
+    MODEL=q4_0.gguf
+    ckpt-convert -q --dtype q4_0 "$BATS_FILE_TMPDIR/llama/final.safetensors" $MODEL >/dev/null
+    PROMPTS=2 same_as_the_cpu -n 6
+    same_as_the_cpu -n 6
+    [[ $(cost_of_four_steps --ignore-eot) == "4 0 4 $((4 * 5 * 4))" ]]
+}
+
+# The model takes 4 MB in bf16, and 3 MB less in q4_0.
+@test "quantized weights stay so in the GPU's memory, and QLoRA's plan counts them so" {
+    train -q -o run --arch llama --device cpu --threads 1 --layers 1 --heads 2 --width 256 \
+        --ffn 2304 --context 8 --batch 1 --steps 1 "$BATS_FILE_TMPDIR/data" >/dev/null
+    ckpt-convert -q --dtype q4_0 run/final.safetensors q4_0.safetensors >/dev/null
+    set -- sample -q --device cuda -n 1 -p a
+    EMULATED_CUDA_MEMORY=39000000 "$@" q4_0.safetensors
+    EMULATED_CUDA_MEMORY=39000000 fails 1 'out of memory' "$@" run/final.safetensors
+    planned() {
+        train --print-config --device cuda --lora 1 --init "$1" -o lora "$BATS_FILE_TMPDIR/data" |
+            awk '$2 == "memory:" { print $3 }'
+    }
+    near $(($(planned run/final.safetensors) - $(planned q4_0.safetensors))) 3 1
+}
+
+@test "the GPU's memory decides how many lines are decoded together" {
+    train -q -o run --device cpu --threads 1 --layers 1 --heads 2 --width 32 --context 1024 \
+        --batch 1 --steps 1 "$BATS_FILE_TMPDIR/data" >/dev/null
+    printf 'a\n%.0s' {1..70} >prompts
+    # A line takes 128 KiB of KV cache, and the device 35 MB for itself. Each batch is one download.
+    for memory_and_batches in 50000000:3 70000000:2 100000000:1; do
+        rm -f counts
+        EMULATED_CUDA_MEMORY=${memory_and_batches%:*} \
+            sample -q run/final.safetensors --device cuda --lines -n 1 <prompts >lines
+        (($(wc -l <lines) == 70 && $(counted downloads) == ${memory_and_batches#*:}))
+    done
+}

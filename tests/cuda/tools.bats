@@ -124,7 +124,7 @@ trains_as_the_cpu_does() {
     done
 }
 
-@test "quantized models, widened for the GPU, score as they do in the CPU's integers" {
+@test "quantized models score on the GPU as they do in the CPU's integers" {
     fit run cpu fp32 --arch llama --width 32 --ffn 64 --steps 40
     prose 100 >text
     loss() {
@@ -138,6 +138,17 @@ trains_as_the_cpu_does() {
         near "$(loss --device cuda --precision bf16)" "$expected" 0.02
     done
     (($(counted launches) > 0))
+}
+
+@test "QLoRA trains and resumes as on the CPU" {
+    fit base cpu fp32 --arch llama --width 32 --ffn 64
+    ckpt-convert -q --dtype q4_0 base/final.safetensors q4_0.gguf >/dev/null
+    fit cpu cpu fp32 --init q4_0.gguf --lora 3 --width 32 --ffn 64
+    fit bf16 cuda bf16 --init q4_0.gguf --lora 3 --width 32 --ffn 64
+    fit fp32 cuda fp32 --init q4_0.gguf --lora 3 --width 32 --ffn 64 --stop-after 2
+    train -q -o fp32 --resume --device cuda
+    same_run cpu fp32 0.001
+    same_run cpu bf16 0.03
 }
 
 @test "chat gives the CPU's replies, by --beam too, as its cache is kept and turns are dropped" {

@@ -101,6 +101,9 @@ static void set_parameter(fixture *f, oracle_parameter *source, storage how, voi
     if (!parameter->trains && parameter->group == TN_GROUP_MATRIX && f->model->device->is_host &&
         (parameter->value.blocks[0].matrix.data != memory[0] || parameter->gradient))
         tap_fail("%s is frozen, but was copied or has a gradient", parameter->name);
+    if (tn_dtype_is_quantized(value.blocks[0].matrix.dtype) &&
+        parameter->value.blocks[0].matrix.dtype != value.blocks[0].matrix.dtype)
+        tap_fail("%s is frozen and quantized, but was widened", parameter->name);
 }
 
 fixture fixture_create(const model_shape *shape, tn_device *device, storage how)

@@ -7,8 +7,9 @@ enum {
     SATURATED = OWN_FLAG << 2, /* biases of 40 and beyond, where the slope is 1 or 0 */
     ODD_ROWS = OWN_FLAG << 3,  /* of x: one of zeros, one with a NaN, one of tiny numbers */
     GATED = OWN_FLAG << 4,
-    MIXED = OWN_FLAG << 5,    /* with Q8_WEIGHTS: the row blocks are f16, q8_0 and fp32 */
+    MIXED = OWN_FLAG << 5,    /* with Q8_WEIGHTS: the row blocks have three types */
     ALL_ONES = OWN_FLAG << 6, /* sums count their terms, which shows a tail that split-K drops */
+    PADDED = OWN_FLAG << 7,   /* on a GPU, the logits have a stride */
     /* Each 64 numbers of a row or a column are zeros but for one 1 or -1. Rotated, they are all as
      * large as the largest, so in int8 every integer is 127 or -127, and nothing is rounded. */
     SPIKES = OWN_FLAG << 10,
@@ -38,6 +39,7 @@ static const linear_case cases[] = {
     CASE(QUICK | BIAS | SATURATED, TN_GELU_TANH, 1, 8, 8),
     CASE(QUICK | FORWARD | GATED, TN_SILU, 1, 32, 24),
     CASE(QUICK | FORWARD | BIAS | LOGITS, TN_IDENTITY, 2, 30, 259),
+    CASE(QUICK | FORWARD | BIAS | LOGITS | PADDED, TN_IDENTITY, 5, 16, 43),
     CASE(QUICK | FORWARD | F16_WEIGHTS | BIAS, TN_GELU_TANH, 1, 30, 17),
     CASE(QUICK | FORWARD | BF16_WEIGHTS | RESIDUAL, TN_IDENTITY, 17, 30, 17),
     CASE(QUICK | FORWARD | BF16_WEIGHTS, TN_IDENTITY, 5, 97, 5),
@@ -166,6 +168,10 @@ static const linear_case cases[] = {
     CASE(FORWARD | Q4_WEIGHTS | MIXED | GATED, TN_SILU, 7, 736, 50, {33, 40}),
     CASE(FORWARD | Q4_WEIGHTS | ODD_ROWS, TN_IDENTITY, 5, 160, 3),
     CASE(FROZEN_WEIGHT | Q4_WEIGHTS | GATED, TN_SILU, 65, 288, 50),
+    CASE(FROZEN_WEIGHT | Q4_WEIGHTS | BIAS | ADD_X, TN_IDENTITY, 5, 32, 16400), /* two slices */
+    CASE(FROZEN_WEIGHT | Q4_WEIGHTS | REPEAT, TN_IDENTITY, 9, 64, 24, {0}, 4, {{8, 16}}),
+    CASE(FORWARD | Q4_WEIGHTS | LOGITS | PADDED, TN_IDENTITY, 3, 64, 259),
+    CASE(FORWARD | Q8_WEIGHTS | LOGITS | PADDED | BIAS, TN_IDENTITY, 8, 64, 259),
 
     CASE(INT8 | QUICK | SPIKES, TN_IDENTITY, 64, 128, 128),
     CASE(INT8 | QUICK | BIAS | GATED | MISALIGNED, TN_SILU, 17, 130, 80),
@@ -241,7 +247,9 @@ static void allow_rounding(const trial *t, buffer *b)
 /* Fills in args->weight. A block that is not used is a buffer of no elements. */
 static void make_weight(trial *t, const linear_case *c, tn_linear_args *args, buffer **blocks)
 {
-    static const storage mixed[TN_ROW_BLOCKS] = {AS_F16, AS_MATRIX, AS_F32};
+    static const storage on_cpu[TN_ROW_BLOCKS] = {AS_F16, AS_MATRIX, AS_F32};
+    static const storage on_gpu[TN_ROW_BLOCKS] = {AS_Q4, AS_Q8, AS_ACTIVATION};
+    const storage *mixed = t->device->is_host ? on_cpu : on_gpu;
     size_t left = tn_linear_columns(args);
     for (size_t i = 0; i < TN_ROW_BLOCKS; i++) {
         size_t rows = i + 1 < TN_ROW_BLOCKS && c->block_rows[i] ? c->block_rows[i] : left;
@@ -268,7 +276,7 @@ static void join_blocks(double *weight, buffer *const *blocks)
 static void make_lora(trial *t, const linear_case *c, tn_linear_args *args, linear_tensors *values)
 {
     tn_lora_args *lora = &args->lora;
-    storage type = has(t, FORWARD) || !t->device->is_host ? AS_MATRIX : AS_ACTIVATION;
+    storage type = has(t, FORWARD) && !has(t, Q8_WEIGHTS) ? AS_MATRIX : AS_ACTIVATION;
     *lora = (tn_lora_args){.rank = c->rank, .scale = 1.5f};
     for (size_t i = 0; i < TN_ROW_BLOCKS && c->pairs[i].columns > 0; lora->count = ++i) {
         buffer *a = input(t, "a", type, c->rank * c->inputs, 1 / sqrt(c->inputs));
@@ -298,6 +306,24 @@ static void make_lora_gradients(trial *t, const tn_linear_args *args,
         expected->lora_a[i] = da->values;
         expected->lora_b[i] = db->values;
     }
+}
+
+/* Fills in args->y_stride. */
+static buffer *make_y(trial *t, tn_linear_args *args)
+{
+    args->y_stride = has(t, PADDED) && !t->device->is_host ? tn_round_up(args->outputs, 32) : 0;
+    buffer *y = output(t, "y", args->float_output ? AS_F32 : AS_ACTIVATION,
+                       args->rows * tn_max(args->outputs, args->y_stride));
+    if (!args->float_output)
+        allow_rounding(t, y);
+    return y;
+}
+
+/* Moves dense rows apart. What lies between them must stay the NaN that an output starts as. */
+static void pad_rows(double *values, size_t rows, size_t width, size_t stride)
+{
+    for (size_t i = rows * stride; i-- > 0;)
+        values[i] = i % stride < width ? values[i / stride * width + i % stride] : NAN;
 }
 
 /* From the z that was kept, and with no x, comes the same y to the bit. */
@@ -336,7 +362,7 @@ static void run(trial *t, const void *a_case)
                            .outputs = c->outputs};
     size_t columns = tn_linear_columns(&args);
     bool keeps_z = tn_linear_needs_z(&args) && !has(t, FORWARD);
-    buffer *y = output(t, "y", args.float_output ? AS_F32 : AS_ACTIVATION, c->rows * c->outputs);
+    buffer *y = make_y(t, &args);
     buffer *z = output(t, "z", AS_ACTIVATION, keeps_z ? c->rows * columns : 0);
     buffer *x = make_operand(t, "x", AS_ACTIVATION, c->rows * c->inputs, 1);
     add_odd_values(t, c, x);
@@ -345,8 +371,6 @@ static void run(trial *t, const void *a_case)
     TN_FREED double *weight = tap_allocate(columns * c->inputs, sizeof *weight);
     buffer *bias = make_bias(t, columns);
     buffer *residual = input(t, "residual", AS_ACTIVATION, has(t, RESIDUAL) ? y->count : 0, 1);
-    if (!args.float_output)
-        allow_rounding(t, y);
     allow_rounded_operands(t, z);
     dropout_pair dropout = make_dropout(t, c->rows);
     args.y = y->device;
@@ -366,6 +390,7 @@ static void run(trial *t, const void *a_case)
     join_blocks(weight, blocks);
     if (t->checking)
         reference_linear(&host, &values);
+    pad_rows(y->values, args.y_stride ? c->rows : 0, c->outputs, args.y_stride);
     judge(t);
     if (has(t, FORWARD))
         return;

@@ -13,7 +13,7 @@ static const operation *const operations[] = {
 
 static bool is_wanted(const test_plan *plan, const tn_device *device, unsigned flags)
 {
-    if (flags & (F16_WEIGHTS | BF16_WEIGHTS | Q8_WEIGHTS) && !device->is_host)
+    if (flags & (F16_WEIGHTS | BF16_WEIGHTS) && !device->is_host)
         return false;
     if (((flags & INT8) != 0) != (device->precision == TN_PRECISION_INT8))
         return false;

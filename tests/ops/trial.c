@@ -104,8 +104,10 @@ static buffer *new_buffer(trial *t, const char *name, storage type, size_t count
     b->rounds_to_bf16 = type != b->storage && t->device->precision == TN_PRECISION_BF16;
     if (type != AS_INTEGER)
         b->tolerance = b->storage == AS_BF16 ? ROUNDING_TOLERANCE : FP32_TOLERANCE;
-    if (type != AS_INTEGER && has(t, Q8_WEIGHTS))
+    if (type != AS_INTEGER && has(t, Q8_WEIGHTS) && t->device->is_host)
         b->tolerance = Q8_TOLERANCE;
+    else if (type != AS_INTEGER && has(t, Q8_WEIGHTS) && t->device->weight_type == TN_BF16)
+        b->tolerance = BF16_TOLERANCE; /* a GPU rounds the dequantized weights */
     b->front = GUARD_BYTES + (has(t, MISALIGNED) ? element_size(b->storage) : 0);
     b->bytes = is_quantized(b) ? tn_dtype_bytes((tn_dtype)b->storage, count)
                                : count * element_size(b->storage);

@@ -32,7 +32,7 @@ enum {
     ADD_ALL = ADD_X | ADD_WEIGHT | ADD_BIAS,
     /* In bf16, operands that the device keeps as fp32 are left for it to round. */
     UNROUNDED = 1 << 13,
-    Q8_WEIGHTS = 1 << 14, /* as F16_WEIGHTS; rows are whole blocks */
+    Q8_WEIGHTS = 1 << 14, /* on any device; rows are whole blocks */
     FROZEN_WEIGHT = 1 << 15,
     FROZEN_X = 1 << 16,
     FROZEN_ALL = FROZEN_X | FROZEN_WEIGHT | FROZEN_BIAS,

@@ -102,6 +102,15 @@ inline uint32_t round_to_bf16_pair(float first, float second)
     return tn_float_to_bf16(first) | uint32_t{tn_float_to_bf16(second)} << 16;
 }
 
+inline float f16_to_float(uint16_t half)
+{
+    int exponent = half >> 10 & 31, fraction = half & 1023;
+    float magnitude = ldexpf(exponent ? 1024 + fraction : 2 * fraction, exponent - 25);
+    if (exponent == 31)
+        magnitude = fraction ? NAN : INFINITY;
+    return half >> 15 ? -magnitude : magnitude;
+}
+
 inline void store_16(void *to, const uint32_t (&words)[4])
 {
     *static_cast<uint4 *>(to) = {words[0], words[1], words[2], words[3]};
