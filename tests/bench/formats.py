@@ -1,9 +1,10 @@
-"""Models run straight from GGUF files and Hugging Face folders.
+"""Quantized models' perplexity, and starting straight from GGUF files and Hugging Face folders.
 
-perplexity  SmolLM2-360M, quantized by llama.cpp and by us, in llama-perplexity and in ckpt-eval.
-            Both score the second half of each 512 tokens of WikiText-2's test set.
-start       The time to the first token, and the memory, of a model of Qwen3-0.6B's shape in bf16.
-            It has random weights and Qwen's vocabulary, and its files are in the page cache.
+q4     SmolLM2-360M, quantized by llama.cpp and by us, in llama-perplexity and in ckpt-eval.
+       Both score the second half of each 512 tokens of WikiText-2's test set.
+q8     GPT-2 124M on the same text, in fp32 and with q8_0.
+start  The time to the first token, and the memory, of a model of Qwen3-0.6B's shape in bf16.
+       It has random weights and Qwen's vocabulary, and its files are in the page cache.
 """
 
 import argparse
@@ -46,8 +47,8 @@ QWEN3_BLOCK = {
 }
 
 
-def smollm(options: argparse.Namespace) -> str:
-    return str(options.model or run("ckpt-fetch", "HuggingFaceTB/SmolLM2-360M").decode()[:-1])
+def source(name: str, options: argparse.Namespace) -> str:
+    return str(options.model or run("ckpt-fetch", name).decode()[:-1])
 
 
 def our_perplexity(path: str, options: argparse.Namespace) -> float:
@@ -66,10 +67,10 @@ def their_perplexity(path: str, options: argparse.Namespace) -> float:
     return float(re.findall(rf"\[{options.chunks}\]([0-9.]+)".encode(), report)[-1])
 
 
-def measure_perplexity(options: argparse.Namespace) -> bool:
+def measure_q4(options: argparse.Namespace) -> bool:
     text = contents(data("wikitext-2-raw/wiki.test.raw.gz")).decode()
     Path("text").write_text(text[: (options.chunks + 2) * CHUNK * 8])
-    run("ckpt-convert", smollm(options), "original.gguf")
+    run("ckpt-convert", source("HuggingFaceTB/SmolLM2-360M", options), "original.gguf")
     run("ckpt-convert", "--dtype", "q4_0", "original.gguf", "our-q4_0.gguf")
     for kind in ["Q4_K_M", "Q4_0"]:
         quantize = llama_cpp_folder() / "llama-quantize"
@@ -85,6 +86,21 @@ def measure_perplexity(options: argparse.Namespace) -> bool:
         )
     agrees = all(abs(ours[kind] / theirs[kind] - 1) < MOST_DIFFERENCE for kind in ours)
     return agrees and all(side["our-q4_0"] <= side["Q4_0"] for side in [ours, theirs])
+
+
+def measure_q8(options: argparse.Namespace) -> bool:
+    text, tokens = contents(data("wikitext-2-raw/wiki.test.raw.gz")), options.chunks * CHUNK
+    found = []
+    for dtype in ["f32", "q8_0"]:
+        run("ckpt-convert", "--dtype", dtype, source("openai-community/gpt2", options), dtype)
+        command = ["ckpt-eval", dtype, "--json", "--task", "loss", "--limit", tokens]
+        command += ["--device", "cpu", "--threads", options.threads]
+        command += ["--precision", "fp32" if dtype == "f32" else "auto"]
+        found.append(float(json.loads(run(*command, stdin=text))["perplexity"]))
+    exact, quantized = found
+    rise = quantized / exact - 1
+    print(f"{tokens} tokens: {exact:.3f} in fp32, {quantized:.3f} with q8_0: {rise:+.2%}")
+    return rise < MOST_DIFFERENCE
 
 
 def write_qwen3(folder: Path) -> int:
@@ -138,10 +154,12 @@ def measure_start(options: argparse.Namespace) -> bool:
 
 
 def main() -> None:
-    measures = {"perplexity": measure_perplexity, "start": measure_start}
+    measures = {"q4": measure_q4, "q8": measure_q8, "start": measure_start}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=measures)
-    parser.add_argument("--model", type=os.path.abspath, help="a folder, instead of SmolLM2-360M")
+    parser.add_argument(
+        "--model", type=os.path.abspath, help="a folder, instead of the usual model"
+    )
     parser.add_argument("--chunks", type=int, default=40, help="for the perplexity")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)

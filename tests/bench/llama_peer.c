@@ -1,13 +1,11 @@
 /* Times llama.cpp as llama-bench does: random tokens, no sampling, after a warm-up. It needs only
  * the library, so far less has to be compiled.
  *
- *     llama_peer MODEL THREADS FLASH                               takes one token, and ends
- *     llama_peer MODEL THREADS FLASH DECODE PROMPT LATER           prints three rates
- *     llama_peer MODEL THREADS FLASH batch STREAMS DECODE UNIFIED  prints one
+ *     llama_peer MODEL THREADS FLASH                                takes one token, and ends
+ *     llama_peer MODEL THREADS FLASH UNIFIED STREAMS PROMPT DECODE  prints rates, as sample --stats
  *
- * The rates, in tokens a second, are of DECODE tokens from an empty cache, of a prompt, and of
- * LATER tokens after it. In a batch each stream decodes from an empty cache, as in
- * llama-batched-bench, and UNIFIED says whether they have one cache between them. */
+ * Each stream prefills PROMPT tokens, which may be 0, and then decodes DECODE, as in
+ * llama-batched-bench. UNIFIED says whether the streams have one cache between them. */
 #include <ggml-cpu.h>
 #include <llama.h>
 #include <omp.h>
@@ -16,7 +14,8 @@
 #include <string.h>
 
 enum {
-    CONTEXT = 1024,
+    CONTEXT = 1024, /* for one token */
+    MOST_WARMUP = 512,
     LEAST_VOCABULARY = 49000,
 };
 
@@ -58,29 +57,22 @@ static double rate(struct llama_context *context, int steps, int tokens_a_step)
     return steps * tokens_a_step * streams / seconds;
 }
 
-static void print_rates(struct llama_context *context, int decode, int prompt, int later)
+static void print_rates(struct llama_context *context, int prompt, int decode)
 {
-    rate(context, 1, prompt);
+    if (prompt > 0)
+        rate(context, 1, prompt < MOST_WARMUP ? prompt : MOST_WARMUP);
     rate(context, 1, 1);
     llama_memory_clear(llama_get_memory(context), false);
-    printf("%f\n", rate(context, decode, 1));
-    llama_memory_clear(llama_get_memory(context), false);
-    printf("%f\n", rate(context, 1, prompt));
-    printf("%f\n", rate(context, later, 1));
-}
-
-static void print_batched_rate(struct llama_context *context, int decode)
-{
-    rate(context, 1, 1);
-    llama_memory_clear(llama_get_memory(context), false);
-    printf("%f\n", rate(context, decode, 1));
+    if (prompt > 0)
+        fprintf(stderr, "prompt_tokens_per_second\t%f\n", rate(context, 1, prompt));
+    fprintf(stderr, "tokens_per_second\t%f\n", rate(context, decode, 1));
 }
 
 int main(int argc, char **argv)
 {
-    bool is_batch = argc == 8 && strcmp(argv[4], "batch") == 0;
-    require(argc == 4 || argc == 7 || is_batch,
-            "usage: MODEL THREADS FLASH [DECODE PROMPT LATER | batch STREAMS DECODE UNIFIED]");
+    bool is_timed = argc == 8;
+    require(argc == 4 || is_timed, "usage: MODEL THREADS FLASH [UNIFIED STREAMS PROMPT DECODE]");
+    int prompt = is_timed ? atoi(argv[6]) : 0, decode = is_timed ? atoi(argv[7]) : 0;
     llama_log_set(say_nothing, NULL);
     llama_backend_init();
     struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
@@ -88,10 +80,12 @@ int main(int argc, char **argv)
 
     struct llama_context_params options = llama_context_default_params();
     options.n_ctx = CONTEXT;
-    if (is_batch) {
+    if (is_timed) {
+        options.kv_unified = atoi(argv[4]);
         options.n_seq_max = atoi(argv[5]);
-        options.n_ctx = options.n_seq_max * atoi(argv[6]);
-        options.kv_unified = atoi(argv[7]);
+        options.n_ctx = options.n_seq_max * (prompt + decode);
+        if (options.n_batch < options.n_seq_max * prompt)
+            options.n_batch = options.n_seq_max * prompt;
     }
     options.n_threads = options.n_threads_batch = atoi(argv[2]);
     options.flash_attn_type =
@@ -101,11 +95,9 @@ int main(int argc, char **argv)
     struct ggml_threadpool_params team = ggml_threadpool_params_default(options.n_threads);
     llama_attach_threadpool(context, ggml_threadpool_new(&team), NULL);
 
-    if (argc == 4)
-        rate(context, 1, 1);
-    else if (is_batch)
-        print_batched_rate(context, atoi(argv[6]));
+    if (is_timed)
+        print_rates(context, prompt, decode);
     else
-        print_rates(context, atoi(argv[4]), atoi(argv[5]), atoi(argv[6]));
+        rate(context, 1, 1);
     return 0;
 }

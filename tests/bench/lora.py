@@ -1,11 +1,13 @@
 """LoRA's speed and peak memory on the CPU, beside PEFT's fastest mode and its smallest.
 
 The models are random, in bf16, and of published shapes. Every token is a target. The two sides take
-turns, and a ratio is taken within a round.
+turns, and a ratio is taken within a round. Figures are named as in training.py. Lines that begin
+with # name PyTorch's modes, and the one that was chosen.
 """
 
 import argparse
 import csv
+import os
 import statistics
 import subprocess
 import sys
@@ -13,11 +15,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from training import THREADS, TUNED_ALLOCATOR, Speed, print_summary, run_measured
+import pytorch_modes
+from pytorch_modes import Speed, Timer
+from training import THREADS, print_summary, run_measured, side_by_side
 
 BATCH, CONTEXT, RANK = 4, 256, 16
 WARMUP_STEPS = 1
-PEER = (sys.executable, "-B", str(Path(__file__).with_name("lora_peer.py")))
+PEER = (sys.executable, str(Path(__file__).with_name("lora_peer.py")))
 
 
 def shape(family: str, *sizes: int) -> dict[str, Any]:
@@ -35,13 +39,18 @@ MODELS = {
 }
 
 
-def prepare(name: str, data: Path, folder: Path) -> None:
+def cached_model(name: str, data: Path, cache: Path) -> Path:
+    """A folder with the model and its shards."""
+    folder = cache / f"lora-{name}"
+    if (folder / "shards").exists():  # which come last
+        return folder
     subprocess.check_call([*PEER, "--make", name, folder / "model"])
     text = data / "tinyshakespeare" / "input.txt.gz"
     tokenizer = folder / "model" / "tokenizer.json"
     tokenizer.write_bytes(subprocess.check_output(["tok", "-q", "--train", "8192", text]))
     stream = subprocess.check_output(["tok", "-v", tokenizer, text])
     subprocess.check_output(["shard", "-q", "-o", folder / "shards"], input=stream)
+    return folder
 
 
 def run_ours(folder: str, base: str, steps: int, *flags: str) -> Speed:
@@ -53,54 +62,52 @@ def run_ours(folder: str, base: str, steps: int, *flags: str) -> Speed:
     return Speed(1000 * BATCH * CONTEXT / statistics.median(times[WARMUP_STEPS:]), memory)
 
 
-def run_peft(folder: str, steps: int, precision: str) -> Speed:
-    command = (*PEER, f"--steps={steps}", "model")
-    runs = [
-        run_measured(*command, f"--precision={mode}", folder=folder, settings=allocator)
-        for mode in {"fp32", precision}
-        for allocator in ({}, TUNED_ALLOCATOR)
-    ]
-    return Speed(max(float(rate) for rate, _ in runs), min(memory for _, memory in runs))
-
-
-def beside_peft(folder: str, steps: int) -> dict[str, float]:
-    """Without the instructions, bf16 costs PyTorch many times its fp32 time."""
-    precision = "bf16" if "bf16" in Path("/proc/cpuinfo").read_text() else "fp32"
-    theirs = run_peft(folder, steps, precision)
-    ours = run_ours(folder, "model", steps, f"--precision={precision}")
-    return {
-        "peft": theirs.tokens_per_second,
-        "ours": ours.tokens_per_second,
-        "ratio": ours.tokens_per_second / theirs.tokens_per_second,
-        "peft_mb": theirs.peak_mb,
-        "peak_mb": ours.peak_mb,
-        "memory_ratio": ours.peak_mb / theirs.peak_mb,
+def one_round(folder: str, peer: Timer | None, args: argparse.Namespace) -> dict[str, float]:
+    base, *flags = ["q8_0", "--recompute"] if args.qlora else ["model"]
+    theirs = peer(args.steps - WARMUP_STEPS) if peer else None
+    ours = {
+        name: run_ours(folder, base, args.steps, *flags, f"--precision={name}")
+        for name in args.precision
     }
+    size = sum(path.stat().st_size for path in Path(folder, "run").iterdir())
+    return side_by_side(ours, theirs) | {"run_folder_mb": size / 1e6}
 
 
-def quantized(folder: str, steps: int) -> dict[str, float]:
-    if not Path(folder, "q8_0").exists():
-        run_measured("ckpt-convert", "-q", "--dtype=q8_0", "model", "q8_0", folder=folder)
-    ours = run_ours(folder, "q8_0", steps, "--recompute")
-    return {"ours": ours.tokens_per_second, "peak_mb": ours.peak_mb}
+def compare(name: str, args: argparse.Namespace) -> None:
+    cached = cached_model(name, args.data, Path(args.cache))
+    command = [*PEER, str(cached / "model")]
+    modes = pytorch_modes.modes_to_try(args, pytorch_modes.has_bf16())
+    if args.prepare:
+        pytorch_modes.fill_compiler_cache(command, modes)
+        return
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        pytorch_modes.fastest(name, command, modes) as peer,
+    ):
+        for part in ["model", "shards"]:
+            Path(folder, part).symlink_to(cached / part)
+        if args.qlora:
+            run_measured("ckpt-convert", "-q", "--dtype=q8_0", "model", "q8_0", folder=folder)
+        timer = peer or pytorch_modes.another_peer(args.peer, cached / "model")
+        rounds = [one_round(folder, timer, args) for _ in range(args.rounds)]
+    print_summary(name, rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=4)
+    pytorch_modes.add_options(parser)
+    parser.add_argument("--cache", type=os.path.abspath, required=True, help="keeps the models")
+    parser.add_argument(
+        "--steps", type=int, default=3, help="of ours in a round; the first is not timed"
+    )
     parser.add_argument("--qlora", action="store_true", help="ours alone: q8_0, with --recompute")
     parser.add_argument("models", nargs="+", choices=MODELS)
     args = parser.parse_args()
-    one_round = quantized if args.qlora else beside_peft
+    args.alone |= args.qlora
+    args.precision = args.precision or ["bf16" if pytorch_modes.has_bf16() else "fp32", "int8"]
     print("model\tfigure\tmedian\tleast\tmost")
     for name in args.models:
-        with tempfile.TemporaryDirectory() as folder:
-            prepare(name, args.data, Path(folder))
-            rounds = [one_round(folder, args.steps) for _ in range(args.rounds)]
-            size = sum(path.stat().st_size for path in Path(folder, "run").iterdir())
-        print_summary(name, [figures | {"run_folder_mb": size / 1e6} for figures in rounds])
+        compare(name, args)
 
 
 if __name__ == "__main__":

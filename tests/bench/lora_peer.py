@@ -1,12 +1,11 @@
 """PEFT's side of lora.py: makes a random model of a published shape, or times LoRA steps on it."""
 
 import argparse
-import statistics
-import time
 
 import torch
 from lora import BATCH, CONTEXT, MODELS, RANK, WARMUP_STEPS
 from peft import LoraConfig, get_peft_model
+from pytorch_modes import serve
 from training import THREADS
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils.logging import disable_progress_bar
@@ -17,24 +16,27 @@ def make_model(name: str, folder: str) -> None:
     AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
 
 
-def tokens_per_second(folder: str, dtype: torch.dtype, steps: int) -> float:
-    """At the median step. The adapter has the base's type, which is PEFT's fastest way."""
+def time_steps(folder: str, dtype: torch.dtype, is_compiled: bool) -> None:
+    """The adapter has the base's type, which is PEFT's fastest way."""
     torch.set_num_threads(THREADS)
     base = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     config = LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
     model = get_peft_model(base, config, autocast_adapter_dtype=False).train()
+    if is_compiled:  # block by block, so that one compilation serves them all
+        for block in base.model.layers:
+            block.compile()
+        base.loss_function = torch.compile(base.loss_function)
     adapter = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(adapter, lr=1e-4, fused=True)
-    seconds = []
-    for _ in range(steps):
+
+    def step() -> None:
         ids = torch.randint(base.config.vocab_size, (BATCH, CONTEXT))
-        started = time.perf_counter()
         model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
         torch.nn.utils.clip_grad_norm_(adapter, 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        seconds.append(time.perf_counter() - started)
-    return BATCH * CONTEXT / statistics.median(seconds[WARMUP_STEPS:])
+
+    serve(step, BATCH * CONTEXT, WARMUP_STEPS)
 
 
 def main() -> None:
@@ -42,14 +44,14 @@ def main() -> None:
     parser.add_argument("folder")
     parser.add_argument("--make", choices=MODELS)
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
-    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
     disable_progress_bar()
     if args.make:
         make_model(args.make, args.folder)
     else:
         dtype = torch.bfloat16 if args.precision == "bf16" else torch.float32
-        print(tokens_per_second(args.folder, dtype, args.steps))
+        time_steps(args.folder, dtype, args.compile)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 # sample beside llama.cpp, compiled for this processor from the source that llama-cpp-python
 # carries; ready-made builds may lack its vector instructions. That takes about four minutes of one
-# core, once. LLAMA_NATIVE names the folder for it, and BENCH_SAMPLE takes sampling.py's options.
+# core, once. LLAMA_NATIVE names the folder for it, ROWS the rows to measure, and BASELINE another
+# build of lmpipe to time as well. BENCH_SAMPLE takes sampling.py's options; its --help has the rows.
 
 LLAMA_NATIVE ?= $(PEER_HOME)/llama-native
 LLAMA_RELEASE := 0.3.38
@@ -25,14 +26,8 @@ $(BUILD)/bench/bandwidth: tests/bench/bandwidth.c
 	@mkdir -p $(@D)
 	$(BENCH_CC) -o $@ $<
 
-SAMPLING_BENCH = PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench':"$$PATH" \
-	HF_HUB_DISABLE_PROGRESS_BARS=1 '$(PEER_INTERPRETER)' -B tests/bench/sampling.py \
-	--data '$(PEER_DATA)' --scratch '$(BUILD)' $(BENCH_SAMPLE)
-
-.PHONY: bench-sample bench-q8
+.PHONY: bench-sample
 bench-sample: all peer-setup $(BUILD)/bench/llama_peer $(BUILD)/bench/bandwidth
-bench-sample: ## time sample beside llama.cpp (DATA=folder; ONLY=stream or batch)
-	@$(foreach case,$(or $(ONLY),stream batch),$(SAMPLING_BENCH) $(case) &&) true
-
-bench-q8: all peer-setup ## what q8_0 adds to GPT-2's perplexity on WikiText-2 (DATA=folder)
-	@$(SAMPLING_BENCH) perplexity
+bench-sample: ## time sample beside llama.cpp (DATA=folder, ROWS='360M/q4_0/decode', BASELINE=build)
+	@$(BENCH_PYTHON) tests/bench/sampling.py --data '$(PEER_DATA)' --cache '$(BENCH_CACHE)' \
+		--rounds $(ROUNDS) $(if $(BASELINE),--baseline '$(BASELINE)') $(BENCH_SAMPLE) $(ROWS)

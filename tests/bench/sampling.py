@@ -1,251 +1,279 @@
-"""sample's speed beside llama.cpp's, and what q8_0 adds to a model's perplexity.
+"""sample's speed beside llama.cpp's, and beside another build's.
 
-  stream      one text from GPT-2 124M, in each type
-  batch       32 records at once from SmolLM2-360M at q8_0, and ten under one long system prompt
-  perplexity  of GPT-2 124M
+A row is MODEL/TYPE/JOB or MODEL/TYPE/JOB/PRECISION, such as 360M/q8_0/prompt/int8. The models are
+gpt2 (124M) and 360M (SmolLM2, Instruct), and the jobs are
 
-The two sides take turns, and medians are shown. For each figure llama.cpp is given the best of its
-modes: with flash attention or without, and at 16 bits f16 or bf16. It is timed after a warm-up and
-chooses no tokens. sample's rates are those of --stats in a new process, so they include mapping the
-weights and choosing each token. The first token's time is that of a whole process, as
-are the times under a system prompt.
+  decode   128 tokens from the start
+  prompt   a prompt of 512, and 64 tokens after it
+  long     a prompt of 4,096, and 64 tokens after it
+  streams  32 records of 12 words, and 32 tokens for each; llama.cpp's begin with an empty cache
+  start    a whole process that writes one token, and its memory
+  system   ours alone: whole processes that answer ten records, and one, under a prompt of 700
+
+A baseline is timed in 360M/q8_0/prompt/int8, and with q8_0 weights in 360M/q4_0/decode.
+
+The sides take turns, and a ratio is taken within a round; above 1, ours is the faster. In the first
+round llama.cpp runs in all its modes: with flash attention or without, f16 or bf16 at 16 bits, and
+one cache or one for each stream. For each figure it then keeps its best, which is named in a line
+that begins with #. It is timed after a warm-up and chooses no tokens. sample's rates are those of
+--stats in a new process, so they include mapping the weights and choosing each token.
 """
 
 import argparse
 import gzip
+import hashlib
 import itertools
-import json
 import os
-import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenizer import processor
 from tokenizers import Tokenizer
-
-DECODE, PROMPT, LATER = 128, 512, 64  # tokens
-RATES = {
-    "decode": f"{DECODE} tokens from the start",
-    "prompt": f"a prompt of {PROMPT}",
-    "later": f"{LATER} tokens after it",
-}
-# For each of our types, those of llama.cpp that it is held against.
-RIVALS = {"f16": ["f16", "bf16"], "bf16": ["f16", "bf16"], "q8_0": ["q8_0"]}
-CACHE_ROW_BYTES = 12 * 2 * 768 * 2  # layers, keys and values, width, f16
-STREAMS, STREAM_DECODE = 32, 32
-SYSTEM, RECORDS, ANSWERS = 700, 10, [8, 32]  # the answers are a label's tokens, and a sentence's
-MOST_RISE = 0.01
-MODELS = {
-    "stream": "openai-community/gpt2",
-    "batch": "HuggingFaceTB/SmolLM2-360M-Instruct",
-    "perplexity": "openai-community/gpt2",
-}
+from training import print_summary
 
 Figures = dict[str, float]
 
 
-def convert(source: Path, dtype: str, suffix: str) -> None:
-    subprocess.check_output(["ckpt-convert", "-q", "--dtype", dtype, source, f"{dtype}.{suffix}"])
+class Model(NamedTuple):
+    repository: str
+    cache_row_bytes: int  # layers, keys and values, their width, f16
 
 
-def bring_into_cache(path: str) -> None:
+class Job(NamedTuple):
+    streams: int
+    prompt: int
+    decode: int
+
+
+class Mode(NamedTuple):
+    """Of llama.cpp."""
+
+    dtype: str
+    flash: bool
+    unified: bool
+
+    def __str__(self) -> str:
+        return self.dtype + self.flash * ", flash attention" + self.unified * ", unified cache"
+
+
+MODELS = {
+    "gpt2": Model("openai-community/gpt2", 12 * 2 * 768 * 2),
+    "360M": Model("HuggingFaceTB/SmolLM2-360M-Instruct", 32 * 2 * 320 * 2),
+}
+JOBS = {
+    "decode": Job(1, 0, 128),
+    "prompt": Job(1, 512, 64),
+    "long": Job(1, 4096, 64),
+    "streams": Job(32, 0, 32),
+    "start": Job(1, 0, 1),
+    "system": Job(10, 700, 32),
+}
+USUAL_ROWS = [
+    *(f"gpt2/{dtype}/{job}" for dtype in ["bf16", "q8_0"] for job in ["decode", "prompt", "start"]),
+    *(f"360M/{dtype}/decode" for dtype in ["bf16", "q8_0", "q4_0"]),
+    *(f"360M/{dtype}/prompt/int8" for dtype in ["q8_0", "q4_0"]),
+    *(f"360M/{dtype}/streams" for dtype in ["q8_0", "q4_0"]),
+    "360M/q8_0/long",
+    "360M/q8_0/system",
+]
+RECORD_WORDS = 12
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    dtype: str
+    job: str
+    precision: str = "auto"
+
+
+# The rows that a baseline is timed in, and its nearest: release 0.1 has no int8 and no q4_0.
+BASELINE_ROWS = {
+    Row("360M", "q8_0", "prompt", "int8"): Row("360M", "q8_0", "prompt"),
+    Row("360M", "q4_0", "decode"): Row("360M", "q8_0", "decode"),
+}
+
+
+def parse_row(name: str) -> Row:
+    parts = name.split("/")
+    if len(parts) not in (3, 4) or parts[0] not in MODELS or parts[2] not in JOBS:
+        sys.exit(f"{name} is not a row; see --help")
+    return Row(*parts)
+
+
+def bring_into_cache(path: Path) -> None:
     with open(path, "rb") as file:
         while file.read(1 << 20):
             pass
 
 
-def measured(command: list[str]) -> tuple[str, Figures]:
-    """What it prints, and its lines of a name and a value on standard error, with its memory."""
-    timed = ["time", "-f", "kilobytes\t%M", *command]
-    done = subprocess.run(timed, capture_output=True, text=True, errors="replace")
+def measured(command: list[object], stdin: str = "") -> Figures:
+    """Its lines of a name and a value on standard error, with its time and its memory."""
+    timed = ["time", "-f", "kilobytes\t%M", *map(str, command)]
+    started = time.perf_counter()
+    done = subprocess.run(timed, input=stdin, capture_output=True, text=True, errors="replace")
+    seconds = time.perf_counter() - started
     if done.returncode:
         sys.exit(done.stderr)
     lines = (line.split("\t") for line in done.stderr.splitlines())
-    return done.stdout, {name: float(value) for name, value in lines}
+    return {name: float(value) for name, value in lines} | {"seconds": seconds}
 
 
-def seconds_of(command: list[str]) -> float:
-    started = time.perf_counter()
-    subprocess.check_output(command)
-    return time.perf_counter() - started
+def figures_of(job: str, raw: Figures) -> Figures:
+    """Those that the sides are compared on. More is better, but for milliseconds and memory."""
+    if job == "start":
+        return {"ms": 1e3 * raw["seconds"], "mb": raw["kilobytes"] * 1024 / 1e6}
+    prefill = {"prefill": raw["prompt_tokens_per_second"]} if JOBS[job].prompt else {}
+    return prefill | {"decode": raw["tokens_per_second"]}
 
 
-def ours(dtype: str, threads: int, prompt: str) -> Figures:
-    bring_into_cache(f"{dtype}.safetensors")
-    sample = ["sample", f"{dtype}.safetensors", "-q", "--device", "cpu", "--threads", str(threads)]
-    sample += ["--ignore-eot", "--seed", "1"]
-    first = seconds_of([*sample, "-p", "The", "-n", "1"])
-    _, short = measured([*sample, "--stats", "-p", "The", "-n", str(DECODE)])
-    _, long = measured([*sample, "--stats", "-p", prompt, "-n", str(LATER)])
-    if (short["tokens"], long["prompt_tokens"], long["tokens"]) != (DECODE, PROMPT, LATER):
-        sys.exit(f"sample did other work than llama.cpp: {short} {long}")
-    return {
-        "decode": short["tokens_per_second"],
-        "prompt": long["prompt_tokens_per_second"],
-        "later": long["tokens_per_second"],
-        "first": first,
-        "resident": 1024 * long["kilobytes"],
-    }
+def advantage(figure: str, one: float, other: float) -> float:
+    return other / one if figure.endswith(("ms", "mb")) else one / other
 
 
-def theirs(dtype: str, threads: int, flash: bool) -> Figures:
-    bring_into_cache(f"{dtype}.gguf")
-    peer = ["llama_peer", f"{dtype}.gguf", str(threads), str(int(flash))]
-    first = seconds_of(peer)
-    rates, usage = measured([*peer, str(DECODE), str(PROMPT), str(LATER)])
-    figures = dict(zip(RATES, map(float, rates.split()), strict=True))
-    return figures | {"first": first, "resident": 1024 * usage["kilobytes"]}
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.cache = Path(options.cache)
+        self.baseline_rows = BASELINE_ROWS if options.baseline else {}
+        self.baseline_programs = f"{options.baseline}/bin/"
+        self.cache.mkdir(parents=True, exist_ok=True)
+        corpus = options.data / "wikitext-2-raw/wiki.test.raw.gz"
+        self.text = gzip.decompress(corpus.read_bytes()).decode()
 
+    def source(self, model: str) -> Path:
+        repository = MODELS[model].repository
+        if self.options.models and (self.options.models / Path(repository).name).exists():
+            return Path(self.options.models, Path(repository).name)
+        return Path(subprocess.check_output(["ckpt-fetch", repository], text=True)[:-1])
 
-def medians(runs: list[Figures]) -> Figures:
-    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    def converted(self, model: str, dtype: str, suffix: str, programs: str = "") -> Path:
+        """Another build's `programs` make a file of their own, since they may not read ours."""
+        maker = "-" + hashlib.sha256(programs.encode()).hexdigest()[:8] if programs else ""
+        path = self.cache / f"{model}-{dtype}{maker}.{suffix}"
+        if not path.exists():
+            convert = [programs + "ckpt-convert", "-q", "--dtype", dtype]
+            subprocess.check_output([*convert, self.source(model), path])
+        bring_into_cache(path)
+        return path
 
+    def first_tokens(self, model: str, count: int) -> str:
+        tokenizer = Tokenizer.from_file(str(self.source(model) / "tokenizer.json"))
+        return str(tokenizer.decode(tokenizer.encode(self.text[: 20 * count]).ids[:count]))
 
-def report(dtype: str, own: Figures, modes: dict[str, Figures]) -> None:
-    print(f"{dtype}:")
-    for name, label in RATES.items():
-        best, mode = max((figures[name], mode) for mode, figures in modes.items())
-        print(
-            f"  {label}: {own[name]:.0f} tokens/s, llama.cpp {best:.0f} ({mode}): "
-            f"{own[name] / best:.2f}x"
-        )
-    first, resident = (min(mode[name] for mode in modes.values()) for name in ["first", "resident"])
-    weights, cache = os.path.getsize(f"{dtype}.safetensors"), (PROMPT + LATER) * CACHE_ROW_BYTES
-    print(f"  decoding reads {own['share']:.0%} of {own['bandwidth'] / 1e9:.1f} GB/s")
-    print(f"  first token: {1e3 * own['first']:.0f} ms, llama.cpp {1e3 * first:.0f}")
-    print(
-        f"  resident: {own['resident'] / 1e6:.0f} MB, which is the weights, the cache and "
-        f"{(own['resident'] - weights - cache) / 1e6:.0f} MB; llama.cpp {resident / 1e6:.0f}"
-    )
+    def records(self, count: int) -> str:
+        paragraphs = [line.split() for line in self.text.splitlines() if len(line) > 500]
+        return "".join(" ".join(words[:RECORD_WORDS]) + "\n" for words in paragraphs[-count:])
 
+    def run_sample(self, row: Row, programs: str = "") -> Figures:
+        job = JOBS[row.job]
+        model = self.converted(row.model, row.dtype, "safetensors", programs)
+        sample: list[object] = [programs + "sample", model, "-q", "--stats", "--device", "cpu"]
+        sample += ["--threads", self.options.threads, "--precision", row.precision]
+        tokens = job.decode + (job.streams > 1)  # a record's first token comes from its prefill
+        sample += ["--ignore-eot", "--seed", 1, "-n", tokens]
+        prompt = self.first_tokens(row.model, job.prompt) if job.prompt else "The"
+        if row.job == "system":
+            sample += ["--lines", "--chat", "--system", prompt]
+            one, many = (measured(sample, self.records(n))["seconds"] for n in [1, job.streams])
+            return {"one_ms": 1e3 * one, "all_ms": 1e3 * many}
+        if job.streams > 1:
+            raw = measured([*sample, "--lines"], self.records(job.streams))
+        else:
+            raw = measured([*sample, "-p", prompt])
+        # An earlier build's tokenizer may split the text a little differently.
+        is_prompt_right = not job.prompt or abs(raw["prompt_tokens"] / job.prompt - 1) < 0.02
+        if raw["tokens"] != job.streams * tokens or not is_prompt_right:
+            sys.exit(f"sample did other work than it was asked to: {raw}")
+        return figures_of(row.job, raw)
 
-def first_tokens(source: Path, text: str, count: int) -> str:
-    tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
-    return str(tokenizer.decode(tokenizer.encode(text[: 20 * count]).ids[:count]))
+    def llama_modes(self, row: Row) -> list[Mode]:
+        if self.options.alone or row.job == "system":
+            return []
+        dtypes = ["f16", "bf16"] if row.dtype in ["f16", "bf16"] else [row.dtype]
+        unified = [False, True] if JOBS[row.job].streams > 1 else [False]
+        return [Mode(*mode) for mode in itertools.product(dtypes, [False, True], unified)]
 
+    def run_llama(self, row: Row, mode: Mode) -> Figures:
+        model = self.converted(row.model, mode.dtype, "gguf")
+        peer = ["llama_peer", model, self.options.threads, int(mode.flash)]
+        work = [] if row.job == "start" else [int(mode.unified), *JOBS[row.job]]
+        return figures_of(row.job, measured([*peer, *work]))
 
-def measure_stream(source: Path, text: str, threads: int, rounds: int) -> None:
-    print(f"processor: {processor()}; threads {threads}; medians of {rounds}", flush=True)
-    prompt = first_tokens(source, text, PROMPT)
-    for dtype in RIVALS:
-        convert(source, dtype, "safetensors")
-        convert(source, dtype, "gguf")
-    own: dict[str, list[Figures]] = defaultdict(list)
-    peer: dict[tuple[str, bool], list[Figures]] = defaultdict(list)
-    for dtype in rounds * list(RIVALS):
-        peer[dtype, False].append(theirs(dtype, threads, False))
-        bandwidth = float(subprocess.check_output(["bandwidth", str(threads)]))
-        figures = ours(dtype, threads, prompt)
-        # A token reads every weight, and on average half of the cache that they all fill.
-        read = os.path.getsize(f"{dtype}.safetensors") + DECODE / 2 * CACHE_ROW_BYTES
-        share = figures["decode"] * read / bandwidth
-        own[dtype].append(figures | {"bandwidth": bandwidth, "share": share})
-        peer[dtype, True].append(theirs(dtype, threads, True))
-    for dtype, rivals in RIVALS.items():
-        modes = {
-            rival + (", flash" if flash else ""): medians(runs)
-            for (rival, flash), runs in peer.items()
-            if rival in rivals
+    def use_of_memory(self, row: Row, ours: Figures) -> Figures:
+        """A token reads every weight, and on average half of the cache that they all fill."""
+        weights = self.converted(row.model, row.dtype, "safetensors").stat().st_size
+        cache = JOBS[row.job].decode * MODELS[row.model].cache_row_bytes
+        bandwidth = float(subprocess.check_output(["bandwidth", str(self.options.threads)]))
+        return {
+            "bandwidth_gb": bandwidth / 1e9,
+            "of_bandwidth": ours["decode"] * (weights + cache / 2) / bandwidth,
         }
-        report(dtype, medians(own[dtype]), modes)
 
+    def one_round(self, row: Row, modes: list[Mode], best: dict[str, Mode]) -> Figures:
+        """The first round fills in `best`, the mode for each figure."""
+        llama = {mode: self.run_llama(row, mode) for mode in dict.fromkeys(best.values()) or modes}
+        ours = self.run_sample(row)
+        others = {}
+        if theirs_row := self.baseline_rows.get(row):
+            others["baseline"] = self.run_sample(theirs_row, self.baseline_programs)
+        if llama:
+            for name in ours.keys() - best.keys():
+                best[name] = max(llama, key=lambda mode: advantage(name, llama[mode][name], 1))
+            others["llama"] = {name: llama[best[name]][name] for name in ours}
+        figures = {}
+        for name, value in ours.items():
+            figures[name] = value
+            for side, theirs in others.items():
+                figures[f"{name}_{side}"] = theirs[name]
+                figures[f"{name}_{side}_ratio"] = advantage(name, value, theirs[name])
+        return figures | (self.use_of_memory(row, ours) if row.job == "decode" else {})
 
-def answer(records: list[str], threads: int, tokens: int, *flags: str) -> Figures:
-    Path("records").write_text("".join(record + "\n" for record in records))
-    sample = ["sample", "q8_0.safetensors", "-q", "--device", "cpu", "--threads", str(threads)]
-    sample += ["--lines", "-i", "records", "--ignore-eot", "--seed", "1", "-n", str(tokens)]
-    started = time.perf_counter()
-    _, figures = measured([*sample, "--stats", *flags])
-    if figures["tokens"] != len(records) * tokens:
-        sys.exit(f"sample did other work than it was asked to: {figures}")
-    return figures | {"seconds": time.perf_counter() - started}
+    def prepare(self, row: Row) -> None:
+        self.converted(row.model, row.dtype, "safetensors")
+        for dtype in {mode.dtype for mode in self.llama_modes(row)}:
+            self.converted(row.model, dtype, "gguf")
+        if theirs := self.baseline_rows.get(row):
+            self.converted(theirs.model, theirs.dtype, "safetensors", self.baseline_programs)
 
-
-def batch_round(records: list[str], system: str, threads: int) -> Figures:
-    figures = {}
-    bring_into_cache("q8_0.gguf")
-    for flash, unified in itertools.product([0, 1], repeat=2):
-        peer = ["q8_0.gguf", threads, flash, "batch", STREAMS, STREAM_DECODE, unified]
-        mode = "llama.cpp" + flash * ", flash" + unified * ", unified cache"
-        figures[mode] = float(subprocess.check_output(["llama_peer", *map(str, peer)]))
-    bring_into_cache("q8_0.safetensors")
-    for count in [1, STREAMS]:  # each record's first token comes from its prefill
-        rate = answer(records[:count], threads, STREAM_DECODE + 1)["tokens_per_second"]
-        figures[f"{count} streams"] = rate
-    for tokens, count in itertools.product(ANSWERS, [1, RECORDS]):
-        seconds = answer(records[:count], threads, tokens, "--chat", "--system", system)["seconds"]
-        figures[f"{count} x {tokens}"] = seconds
-    return figures
-
-
-def measure_batch(source: Path, text: str, threads: int, rounds: int) -> None:
-    print(f"processor: {processor()}; threads {threads}; medians of {rounds}", flush=True)
-    convert(source, "q8_0", "safetensors")
-    convert(source, "q8_0", "gguf")
-    paragraphs = [line.split() for line in text.splitlines() if len(line) > 500]
-    records = [" ".join(words[:12]) for words in paragraphs[-STREAMS:]]
-    system = first_tokens(source, text, SYSTEM)
-    found = medians([batch_round(records, system, threads) for _ in range(rounds)])
-    one, many = found["1 streams"], found[f"{STREAMS} streams"]
-    best, mode = max((rate, name) for name, rate in found.items() if name.startswith("llama.cpp"))
-    print(f"{STREAMS} records, {STREAM_DECODE} tokens each: {many:.0f} tokens/s")
-    print(f"  one record {one:.1f}: {many / one:.2f}x")
-    print(f"  {mode} {best:.0f}: {many / best:.2f}x")
-    print(f"{RECORDS} records of 12 words under a system prompt of {SYSTEM} tokens:")
-    for tokens in ANSWERS:
-        one, many = found[f"1 x {tokens}"], found[f"{RECORDS} x {tokens}"]
-        print(f"  answers of {tokens}: {many:.2f} s, one record {one:.2f} s: {many / one:.2f}x")
-
-
-def perplexity(dtype: str, precision: str, text: str, threads: int, tokens: int) -> float:
-    command = ["ckpt-eval", f"{dtype}.safetensors", "-q", "--json", "--task", "loss"]
-    command += ["--device", "cpu", "--precision", precision, "--threads", str(threads)]
-    output = subprocess.check_output([*command, "--limit", str(tokens)], input=text.encode())
-    return float(json.loads(output)["perplexity"])
-
-
-def measure_perplexity(source: Path, text: str, threads: int, tokens: int) -> None:
-    convert(source, "f32", "safetensors")
-    convert(source, "q8_0", "safetensors")
-    exact = perplexity("f32", "fp32", text, threads, tokens)
-    quantized = perplexity("q8_0", "auto", text, threads, tokens)
-    rise = quantized / exact - 1
-    print(
-        f"perplexity on the first {tokens} tokens of WikiText-2's test set: {exact:.3f} in fp32, "
-        f"{quantized:.3f} with q8_0: {rise:+.2%}"
-    )
-    if not rise < MOST_RISE:
-        sys.exit(f"that is not under {MOST_RISE:.0%}")
+    def measure(self, name: str, row: Row) -> None:
+        best: dict[str, Mode] = {}
+        modes = self.llama_modes(row)
+        print_summary(name, [self.one_round(row, modes, best) for _ in range(self.options.rounds)])
+        for figure, mode in sorted(best.items()):
+            print(f"# {name}: llama.cpp's {figure} is with {mode}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=MODELS)
-    parser.add_argument("--model", type=os.path.abspath, help="a folder that has the usual one")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--scratch", type=os.path.abspath, help="where to keep 1.3 GB meanwhile")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--tokens", type=int, default=20480, help="for the perplexity")
+    add = parser.add_argument
+    add("rows", nargs="*", default=USUAL_ROWS)
+    add("--data", type=Path, required=True)
+    add("--cache", required=True, help="keeps the converted models")
+    add("--models", type=Path, help="a folder that has models by name; others are fetched")
+    add("--baseline", type=os.path.abspath, help="another build's folder")
+    add("--alone", action="store_true", help="leave llama.cpp out")
+    add("--prepare", action="store_true", help="only convert the models")
+    add("--rounds", type=int, default=5)
+    add("--threads", type=int, default=2)
     options = parser.parse_args()
 
-    fetch = ["ckpt-fetch", MODELS[options.what]]
-    source = Path(options.model or subprocess.check_output(fetch, text=True).removesuffix("\n"))
-    text = gzip.decompress((options.data / "wikitext-2-raw/wiki.test.raw.gz").read_bytes()).decode()
-    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        os.chdir(folder)
-        if options.what == "stream":
-            measure_stream(source, text, options.threads, options.rounds)
-        elif options.what == "batch":
-            measure_batch(source, text, options.threads, options.rounds)
-        else:
-            measure_perplexity(source, text, options.threads, options.tokens)
+    bench = Bench(options)
+    rows = {name: parse_row(name) for name in options.rows}
+    for row in rows.values():
+        bench.prepare(row)
+    if options.prepare:
+        return
+    print(f"# {processor()}; {options.threads} threads; {options.rounds} rounds")
+    print("row\tfigure\tmedian\tleast\tmost", flush=True)
+    for name, row in rows.items():
+        bench.measure(name, row)
 
 
 if __name__ == "__main__":

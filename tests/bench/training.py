@@ -1,11 +1,14 @@
 """Training speed on the CPU beside PyTorch's best mode and the arithmetic peak, and peak memory.
 
 The two sides take turns, because a core's speed can change by half for seconds at a time.
-A ratio is taken within a round, and its median is shown.
+A ratio is taken within a round, and its median is shown. Our figures are named by precision:
+int8 is tokens a second, int8_mb peak memory, and int8_over_pytorch and int8_over_bf16 are ratios.
+Lines that begin with # name PyTorch's modes, and the one that was chosen.
 """
 
 import argparse
 import csv
+import itertools
 import os
 import statistics
 import subprocess
@@ -13,18 +16,14 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+
+import pytorch_modes
+from pytorch_modes import Speed, Timer
 
 THREADS = 2
 WARMUP_STEPS = 3
+PEER_STEPS = 5  # at least, in a round
 
-# PyTorch is run with and without these, which spare it page faults.
-TUNED_ALLOCATOR = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    "OMP_PROC_BIND": "true",
-}
 HELD_TO_AVX2 = {
     "LMPIPE_ISA": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -63,7 +62,7 @@ SHAPES = {
     "A": Shape("gpt2", 4, 4, 128, 64, 12, uses_gpt2_vocabulary=False, steps=100),
     "B": Shape("quadtrix", 4, 4, 64, 32, 16, uses_gpt2_vocabulary=True, steps=40),
     "C": Shape("gpt2", 6, 6, 384, 256, 8, uses_gpt2_vocabulary=False, steps=10),
-    "D": Shape("gpt2", 12, 12, 768, 64, 4, uses_gpt2_vocabulary=True, steps=10),
+    "D": Shape("gpt2", 12, 12, 768, 64, 4, uses_gpt2_vocabulary=True, steps=8),
 }
 
 
@@ -74,19 +73,10 @@ def make_shards(shape: Shape, data: Path, shards: Path) -> None:
     subprocess.check_output(["shard", "-q", "-o", str(shards)], input=stream)
 
 
-class Speed(NamedTuple):
-    tokens_per_second: float
-    peak_mb: float  # of the whole process
-
-
-def run_measured(
-    *command: str | Path, folder: str | None = None, settings: dict[str, str] | None = None
-) -> tuple[bytes, float]:
+def run_measured(*command: str | Path, folder: str | None = None) -> tuple[bytes, float]:
     """What the command prints, and its peak memory in MB."""
     with tempfile.TemporaryFile() as output:
-        child = subprocess.Popen(
-            command, cwd=folder, stdout=output, env=os.environ | (settings or {})
-        )
+        child = subprocess.Popen(command, cwd=folder, stdout=output)
         _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
             sys.exit(f"{command[0]} failed")
@@ -96,7 +86,7 @@ def run_measured(
 
 def run_ours(shape: Shape, folder: str, *flags: str) -> Speed:
     """At the median step."""
-    recipe = ["--optimizer=adamw", "--clip=1", "--dropout=0", "--eval-tokens=4096"]
+    recipe = ["--optimizer=adamw", "--clip=1", "--dropout=0", "--eval-every=0"]
     where = ["--device=cpu", f"--threads={THREADS}", "--force", "-q", "shards"]
     _, memory = run_measured("train", *shape.flags(), *recipe, *where, *flags, folder=folder)
     with open(Path(folder, "run", "log.tsv")) as log:
@@ -105,34 +95,32 @@ def run_ours(shape: Shape, folder: str, *flags: str) -> Speed:
     return Speed(shape.batch * shape.context / seconds, memory)
 
 
-def run_pytorch(name: str, precision: str) -> Speed:
-    """The speed of its fastest mode, and the memory of its smallest."""
-    program = Path(__file__).with_name("training_peer.py")
-    runs = [
-        run_measured(sys.executable, "-B", program, name, mode, settings=allocator)
-        for mode in {"fp32", precision}
-        for allocator in ({}, TUNED_ALLOCATOR)
-    ]
-    return Speed(max(float(rate) for rate, _ in runs), min(memory for _, memory in runs))
-
-
-def number_from(*command: str) -> float:
-    return float(subprocess.check_output(command))
-
-
-def one_round(name: str, folder: str, args: argparse.Namespace) -> dict[str, float]:
-    """Runs whose ratio is wanted follow each other as closely as they can."""
-    shape, precision = SHAPES[name], f"--precision={args.precision}"
+def side_by_side(ours: dict[str, Speed], theirs: Speed | None) -> dict[str, float]:
+    """Each of our precisions over PyTorch, and over the first of them."""
+    sides = ({"pytorch": theirs} if theirs else {}) | ours
+    marks = list(sides)[: 2 if theirs else 1]
     figures = {}
-    if args.peer:
-        figures["pytorch"] = number_from(args.peer, name)
-    else:
-        figures["pytorch"], figures["pytorch_mb"] = run_pytorch(name, args.precision)
-    ours, memory = run_ours(shape, folder, precision)
-    figures |= {"ours": ours, "peak_mb": memory, "ratio": ours / figures["pytorch"]}
-    peak = number_from("peak", str(THREADS), args.precision)
-    figures["of_peak"] = ours * shape.token_operations / peak
+    for name, (rate, peak_mb) in sides.items():
+        figures[name] = rate
+        for mark in itertools.takewhile(name.__ne__, marks):
+            figures[f"{name}_over_{mark}"] = rate / sides[mark].tokens_per_second
+        if peak_mb:
+            figures[f"{name}_mb"] = peak_mb
+    return figures
+
+
+def one_round(
+    shape: Shape, folder: str, peer: Timer | None, args: argparse.Namespace
+) -> dict[str, float]:
+    """Runs whose ratio is wanted follow each other as closely as they can."""
+    theirs = peer(PEER_STEPS) if peer else None
+    ours = {name: run_ours(shape, folder, f"--precision={name}") for name in args.precision}
+    figures = side_by_side(ours, theirs)
+    for name in ours.keys() & {"fp32", "bf16"}:
+        peak = float(subprocess.check_output(["peak", str(THREADS), name]))
+        figures[f"{name}_of_peak"] = ours[name].tokens_per_second * shape.token_operations / peak
     if args.costs:
+        precision = f"--precision={args.precision[0]}"
         with_dropout = run_ours(shape, folder, precision, "--dropout=0.1").tokens_per_second
         plain = run_ours(shape, folder, precision).tokens_per_second
         alone = run_ours(shape, folder, precision, "--threads=1").tokens_per_second
@@ -148,17 +136,24 @@ def print_summary(name: str, rounds: list[dict[str, float]]) -> None:
 
 
 def compare(name: str, args: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    command = [sys.executable, str(Path(__file__).with_name("training_peer.py")), name]
+    modes = pytorch_modes.modes_to_try(args, args.uses_bf16)
+    if args.prepare:
+        pytorch_modes.fill_compiler_cache(command, modes)
+        return
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        pytorch_modes.fastest(name, command, modes) as peer,
+    ):
         make_shards(SHAPES[name], args.data, Path(folder, "shards"))
-        rounds = [one_round(name, folder, args) for _ in range(args.rounds)]
+        timer = peer or pytorch_modes.another_peer(args.peer, name)
+        rounds = [one_round(SHAPES[name], folder, timer, args) for _ in range(args.rounds)]
     print_summary(name, rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--peer", help="a program that prints tokens a second for a shape's letter")
-    parser.add_argument("--rounds", type=int, default=5)
+    pytorch_modes.add_options(parser)
     parser.add_argument("--hold-to", choices=["fp32", "avx2"], help="both sides")
     parser.add_argument("--costs", action="store_true", help="also dropout 0.1, and one thread")
     parser.add_argument("shapes", nargs="+", choices=SHAPES)
@@ -167,9 +162,9 @@ def main() -> None:
         parser.error("another peer cannot be held to fp32")
     if args.hold_to == "avx2":
         os.environ.update(HELD_TO_AVX2)
-    # Without the instructions, bf16 gains us nothing and costs PyTorch many times its fp32 time.
-    has_bf16 = "bf16" in Path("/proc/cpuinfo").read_text()
-    args.precision = "bf16" if has_bf16 and not args.hold_to else "fp32"
+    args.uses_bf16 = pytorch_modes.has_bf16() and not args.hold_to
+    usual = ["bf16" if args.uses_bf16 else "fp32", *([] if args.hold_to else ["int8", "auto"])]
+    args.precision = args.precision or usual
     print("shape\tfigure\tmedian\tleast\tmost")
     for name in args.shapes:
         compare(name, args)
