@@ -119,6 +119,16 @@ static tn_status on_gpu(tn_device *base, Arguments... arguments)
     return function(base, arguments...);
 }
 
+/* A GPU keeps no packed weights, and no kernel's arguments may point to the host's place for them.
+ */
+template <auto function, typename Args, typename... Rest>
+static tn_status unpacked_on_gpu(tn_device *base, const Args *args, Rest... rest)
+{
+    Args unpacked = *args;
+    unpacked.packed = nullptr;
+    return on_gpu<function>(base, &unpacked, rest...);
+}
+
 const tn_backend tn_plugin_backend = {
     .version = TN_BACKEND_VERSION,
     .open = open_device,
@@ -135,12 +145,12 @@ const tn_backend tn_plugin_backend = {
     .embedding_backward = on_gpu<cuda_embedding_backward>,
     .norm = on_gpu<cuda_norm>,
     .norm_backward = on_gpu<cuda_norm_backward>,
-    .linear = on_gpu<cuda_linear>,
-    .linear_backward = on_gpu<cuda_linear_backward>,
+    .linear = unpacked_on_gpu<cuda_linear>,
+    .linear_backward = unpacked_on_gpu<cuda_linear_backward>,
     .rope = on_gpu<cuda_rope>,
     .attention = on_gpu<cuda_attention>,
     .attention_backward = on_gpu<cuda_attention_backward>,
-    .classifier = on_gpu<cuda_classifier>,
+    .classifier = unpacked_on_gpu<cuda_classifier>,
     .sample = on_gpu<cuda_sample>,
     .copy_rows = on_gpu<cuda_copy_rows>,
     .add = on_gpu<cuda_add>,
