@@ -98,6 +98,20 @@ static tn_status copy_block(tn_source *source, const stored_block *from, tn_matr
     return TN_OK;
 }
 
+static bool lies_in_files(const tn_source *source, const tn_value *value)
+{
+    bool is_found = true;
+    for (size_t i = 0; is_found && i < TN_ROW_BLOCKS && value->blocks[i].rows > 0; i++) {
+        is_found = false;
+        for (size_t j = 0; j < source->mapped_count; j++) {
+            const tn_mapping *file = source->mapped[j].mapping;
+            is_found |=
+                (uintptr_t)value->blocks[i].matrix.data - (uintptr_t)file->data < file->size;
+        }
+    }
+    return is_found;
+}
+
 /* What the model will convert again is given in fp32, so that it is not rounded twice. */
 static tn_status load_parameter(tn_source *source, size_t index, tn_model *model)
 {
@@ -116,6 +130,7 @@ static tn_status load_parameter(tn_source *source, size_t index, tn_model *model
     }
     TN_TRY(tn_model_set(model, parameter, value));
     if (may_stay) {
+        parameter->is_mapped = lies_in_files(source, &parameter->value);
         model->files = source->mapped;
         model->file_count = source->mapped_count;
     }

@@ -92,6 +92,14 @@ static void zero_heads(float *first, size_t stride, size_t rows, size_t floats)
         memset(first + row * stride, 0, floats * sizeof *first);
 }
 
+/* One head of some rows is a few cache lines of each, which the processor does not foresee. */
+static void prefetch_head(cpu_worker *worker, const query_tile *tile, const void *matrix,
+                          size_t offset, size_t stride)
+{
+    cpu_tile head = {0, tile->rows, offset, tile->args->head_size};
+    cpu_prefetch_later(&worker->prefetcher, cpu_tile_region(matrix, stride, head, false));
+}
+
 /* The online softmax. Over the keys so far, each query has
  *
  *     maximum = max s,    sum = sum exp(s - maximum),    y = sum dropout(exp(s - maximum)) v
@@ -170,6 +178,14 @@ static void forward_tile(cpu_worker *worker, const void *job, size_t index)
     query_tile tile = query_tile_at(args, sequence, head, query);
     size_t size = args->head_size, width = args->heads * size;
     float *y = (float *)args->y + tile.y, scale = args->scale;
+
+    if (!args->key_pages && tile.keys >= tile.rows)
+        prefetch_head(worker, &tile, args->v,
+                      key_offset(args, sequence, head, tile.keys - tile.rows), args->key_stride);
+    prefetch_head(worker, &tile, args->y, tile.y, width);
+    if (query + QUERY_TILE < (size_t)sequence.query_count)
+        prefetch_head(worker, &tile, args->q, tile.q + QUERY_TILE * args->query_stride,
+                      args->query_stride);
 
     softmax_state state = {0};
     for (size_t i = 0; i < tile.rows; i++)
@@ -289,6 +305,17 @@ static void backward_tile(cpu_worker *worker, const tn_attention_gradients *grad
     cpu_gemm(worker, &dq);
 }
 
+static void prefetch_queries(cpu_worker *worker, const tn_attention_gradients *gradients,
+                             const query_tile *tile)
+{
+    const tn_attention_args *args = tile->args;
+    size_t width = args->heads * args->head_size;
+    cpu_prefetch_clear(&worker->prefetcher);
+    prefetch_head(worker, tile, args->q, tile->q, args->query_stride);
+    prefetch_head(worker, tile, args->y, tile->y, width);
+    prefetch_head(worker, tile, gradients->y, tile->y, width);
+}
+
 /* A task is one sequence's KV head with the query heads that share it. It alone adds to their
  * gradients, so nothing is left to be summed across threads. */
 static void backward_group(cpu_worker *worker, const void *state, size_t index)
@@ -307,13 +334,20 @@ static void backward_group(cpu_worker *worker, const void *state, size_t index)
 
     for (size_t key = 0; key < key_count; key += KEY_TILE) {
         key_tile keys = pack_keys(worker, args, sequence, first_head, key);
+        query_tile waiting = {0}; /* runs while the next is prefetched */
         for (size_t head = first_head; head < first_head + group; head++) {
             for (size_t query = 0; query < query_count; query += QUERY_TILE) {
                 query_tile tile = query_tile_at(args, sequence, head, query);
-                if (key >= tile.first_key && key < tile.keys)
-                    backward_tile(worker, job->gradients, &tile, &keys);
+                if (key < tile.first_key || key >= tile.keys)
+                    continue;
+                prefetch_queries(worker, job->gradients, &tile);
+                if (waiting.rows > 0)
+                    backward_tile(worker, job->gradients, &waiting, &keys);
+                waiting = tile;
             }
         }
+        if (waiting.rows > 0)
+            backward_tile(worker, job->gradients, &waiting, &keys);
     }
 }
 

@@ -38,6 +38,7 @@ static tn_status open_device(const tn_device_options *options, tn_device **resul
     device->base =
         (tn_device){.backend = &tn_cpu_backend,
                     .precision = bf16 ? TN_PRECISION_BF16 : TN_PRECISION_FP32,
+                    .int8_width = isa->int8_width,
                     .activation_type = TN_F32,
                     .weight_type = TN_F32,
                     .cache_type = options->precision == TN_PRECISION_FP32 ? TN_F32 : TN_F16,

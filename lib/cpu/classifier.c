@@ -9,6 +9,7 @@
  * so the GEMMs take e as it is, and the factor goes on the far smaller x and dx. */
 #include "cpu/classifier_plan.h"
 #include "cpu/gemm.h"
+#include "cpu/int8.h"
 #include "cpu/operations.h"
 
 #include <float.h>
@@ -29,6 +30,7 @@ typedef struct chunk {
     const tn_classifier_args *args;
     const tn_classifier_gradients *gradients; /* or NULL */
     cpu_classifier_plan plan;
+    cpu_weight int8_weight; /* without blocks, unless the GEMMs run in int8 */
     size_t row, rows;
     cpu_view x, scaled_x; /* the chunk's rows, packed for the logits and for dweight */
     float *dx;            /* the chunk's rows of it, or NULL */
@@ -82,12 +84,15 @@ static size_t find(const float *values, size_t count, float wanted)
     return 0;
 }
 
-/* The weights from this token on. */
-static cpu_view weight_from(const cpu_device *cpu, const chunk *job, size_t token)
+/* The weights of the tile that begins at this token, as B. */
+static cpu_view weight_from(const cpu_device *cpu, const chunk *job, size_t token,
+                            cpu_layout layout)
 {
+    if (job->int8_weight.blocks)
+        return cpu_int8_section(job->int8_weight, job->plan.tile_tokens, token, layout);
     tn_matrix weight = job->args->weight;
     cpu_view all = {weight.data, CPU_K_MAJOR, job->args->width, weight.dtype};
-    return cpu_view_from(cpu, all, token, 0);
+    return (cpu_view){cpu_view_from(cpu, all, token, 0).data, layout, all.stride, all.dtype};
 }
 
 static void prefetch_floats(cpu_worker *worker, const float *start, size_t count, bool is_written)
@@ -96,12 +101,16 @@ static void prefetch_floats(cpu_worker *worker, const float *start, size_t count
                        cpu_tile_region(start, 0, (cpu_tile){0, 1, 0, count}, is_written));
 }
 
-static void prefetch_next_weights(cpu_worker *worker, const chunk *job, const logit_tile *at)
+static void prefetch_next_weights(cpu_worker *worker, const chunk *job, const logit_tile *at,
+                                  cpu_layout layout)
 {
-    size_t token = at->token + at->tokens;
-    cpu_operand next = {weight_from(worker->device, job, token),
-                        tn_min(job->plan.tile_tokens, job->args->vocabulary - token),
-                        job->args->width};
+    size_t token = at->token + at->tokens, width = job->args->width;
+    size_t tokens = tn_min(job->plan.tile_tokens, job->args->vocabulary - token);
+    if (tokens == 0)
+        return;
+    cpu_view view = weight_from(worker->device, job, token, layout);
+    cpu_operand next = layout == CPU_K_MAJOR ? (cpu_operand){view, tokens, width}
+                                             : (cpu_operand){view, width, tokens};
     cpu_prefetch_later(&worker->prefetcher, cpu_region_of(worker->device, &next));
 }
 
@@ -154,7 +163,7 @@ static void forward_tile(cpu_worker *worker, const chunk *job, const logit_tile 
         .c = is_in_place ? at->exponentials : worker->scratch,
         .stride = job->plan.stride,
         .a = cpu_view_from(cpu, job->x, at->local_row, 0),
-        .b = weight_from(cpu, job, at->token),
+        .b = weight_from(cpu, job, at->token, CPU_K_MAJOR),
         .m = at->rows,
         .n = at->tokens,
         .k = job->args->width,
@@ -162,7 +171,7 @@ static void forward_tile(cpu_worker *worker, const chunk *job, const logit_tile 
     size_t tile_floats = job->plan.block_rows * job->plan.cells;
     prefetch_floats(worker, is_in_place ? logits.c + tile_floats : at->exponentials, tile_floats,
                     true);
-    prefetch_next_weights(worker, job, at);
+    prefetch_next_weights(worker, job, at, CPU_K_MAJOR);
     cpu_gemm(worker, &logits);
     for (size_t first = 0; first < at->rows; first += BAND_ROWS) {
         cpu_scores band = {logits.c + first * logits.stride,
@@ -292,6 +301,27 @@ static tn_gradient tile_gradient(const chunk *job, const logit_tile *at, tn_grad
     return (tn_gradient){(float *)whole.data + at->token * width, whole.accumulate || job->row > 0};
 }
 
+/* Each row of a tile gets a scale of its own. With one for the whole vocabulary, the many small
+ * probabilities would round to 0, and what all embeddings have in common would no longer cancel. */
+static cpu_view exponentials_in_int8(cpu_worker *worker, const chunk *job, const logit_tile *at)
+{
+    const cpu_device *cpu = worker->device;
+    size_t stride = job->plan.cells * cpu->gemm_kernels->cell_depth;
+    cpu_operand band = {{worker->scratch, CPU_K_MAJOR, stride}, 0, at->tokens, .is_a = true};
+    cpu_view packed = cpu_int8_packed_form(&band);
+    packed.data = worker->scratch + BAND_ROWS * stride;
+    for (size_t first = 0; first < at->rows; first += BAND_ROWS) {
+        cpu_view kept = cpu_view_from(cpu, by_token(cpu, job, at), 0, first);
+        band.lines = tn_min(BAND_ROWS, at->rows - first);
+        for (size_t i = 0; i < band.lines; i++)
+            worker->kernels->widen(worker->scratch + i * stride,
+                                   (const float *)kept.data + i * job->plan.cells, kept.dtype,
+                                   at->tokens);
+        cpu_int8_pack_rows(cpu, band, cpu_view_from(cpu, packed, first, 0));
+    }
+    return packed;
+}
+
 static void add_to_dx(cpu_worker *worker, const chunk *job, const logit_tile *at)
 {
     const cpu_classifier_plan *plan = &job->plan;
@@ -303,12 +333,13 @@ static void add_to_dx(cpu_worker *worker, const chunk *job, const logit_tile *at
         .stride = width,
         .accumulate = !at->begins_span,
         .a = {at->exponentials, CPU_CELLS, plan->cells},
-        .b = weight_from(worker->device, job, at->token),
+        .b = weight_from(worker->device, job, at->token, CPU_MN_MAJOR),
         .m = at->rows,
         .n = width,
         .k = at->tokens,
     };
-    dx.b.layout = CPU_MN_MAJOR;
+    if (job->int8_weight.blocks)
+        dx.a = exponentials_in_int8(worker, job, at);
     cpu_gemm(worker, &dx);
 }
 
@@ -325,7 +356,7 @@ static void backward_tile(cpu_worker *worker, const chunk *job, const logit_tile
         subtract_targets(worker, job, at, i);
     prefetch_floats(worker, weight.data, at->tokens * width, true);
     prefetch_floats(worker, at->exponentials + tile_floats, tile_floats, false);
-    prefetch_next_weights(worker, job, at);
+    prefetch_next_weights(worker, job, at, CPU_MN_MAJOR);
 
     if (job->dx)
         add_to_dx(worker, job, at);
@@ -359,6 +390,14 @@ static void finish_dx(cpu_worker *worker, const void *state, size_t first, size_
         worker->kernels->scale(dx + i * width, dx + i * width, job->plan.factors[i], 0, width);
 }
 
+/* Only training through a frozen layer does. A loss that is only reported is worth its accuracy. */
+static bool runs_in_int8(const cpu_device *cpu, const chunk *job)
+{
+    const tn_classifier_args *args = job->args;
+    return job->gradients && !job->gradients->weight.data && args->packed &&
+           cpu_int8_takes(cpu, args->rows, args->width, args->vocabulary);
+}
+
 static tn_status run_chunk(cpu_device *cpu, chunk *job)
 {
     size_t tasks = tn_divide_up(job->rows, job->plan.block_rows) * job->plan.spans;
@@ -366,7 +405,9 @@ static tn_status run_chunk(cpu_device *cpu, chunk *job)
     size_t row_step = cpu_row_step(job->rows, width + 32 * job->plan.tiles);
     job->x = (cpu_view){(const float *)job->args->x + start, CPU_K_MAJOR, width};
     cpu_operand x = {job->x, job->rows, width, .is_a = true};
-    if (job->rows > CPU_GEMV_ROWS && !tn_dtype_is_quantized(job->args->weight.dtype))
+    if (job->int8_weight.blocks)
+        TN_TRY(cpu_int8_pack_shared(cpu, &x, CPU_PACKED_A, &job->x));
+    else if (job->rows > CPU_GEMV_ROWS && !tn_dtype_is_quantized(job->args->weight.dtype))
         TN_TRY(cpu_pack_shared(cpu, &x, CPU_PACKED_A, &job->x));
     if (job->gradients && job->gradients->x)
         job->dx = (float *)job->gradients->x + start;
@@ -397,6 +438,11 @@ tn_status cpu_classifier(tn_device *device, const tn_classifier_args *args,
     chunk job = {args, gradients};
     const cpu_classifier_plan *plan = &job.plan;
     TN_TRY(cpu_plan_classifier(cpu, args, gradients, &job.plan));
+    tn_row_block weight = {args->weight, args->vocabulary};
+    if (runs_in_int8(cpu, &job)) {
+        job.int8_weight = (cpu_weight){&weight, args->vocabulary, args->width, args->packed};
+        TN_TRY(cpu_int8_keep_sections(cpu, job.int8_weight, plan->tile_tokens));
+    }
     for (job.row = 0; job.row < args->rows; job.row += job.rows) {
         job.rows = tn_min(plan->chunk_rows, args->rows - job.row);
         TN_TRY(run_chunk(cpu, &job));

@@ -114,7 +114,53 @@ static void prefetch_tile(cpu_worker *worker, const tiling *job, cpu_tile tile, 
         job->hooks.prefetch(worker, job->hooks.state, next);
 }
 
-/* A wide tile goes a span of columns at a time, so that a span is still in cache when finished. */
+static void multiply_and_finish(cpu_worker *worker, const tiling *job, const cpu_gemm_args *part,
+                                cpu_tile tile)
+{
+    if (job->uses_blas)
+        cpu_blas_gemm(part);
+    else
+        cpu_gemm(worker, part);
+    if (job->hooks.finish)
+        job->hooks.finish(worker, job->hooks.state, tile);
+}
+
+/* Whether the tiles are whole columns, too many rows to stay in cache, of a B that a thread can
+ * hold. */
+static bool has_tall_tiles(const cpu_device *device, const tiling *job)
+{
+    const cpu_gemm_args *gemm = &job->gemm;
+    cpu_operand b = {gemm->b, job->columns, gemm->k};
+    return job->rows == gemm->m && gemm->m > 2 * CPU_BLOCK_M && job->columns < gemm->n &&
+           !job->uses_blas && !cpu_is_packed(gemm->b) && !cpu_is_integer(gemm->b) &&
+           cpu_packed_floats(device, &b) <= CPU_KEPT_FLOATS;
+}
+
+/* A tall tile goes a block of rows at a time, so that a block is still in cache when finished. */
+static void multiply_tall_tile(cpu_worker *worker, const void *state, size_t index)
+{
+    const tiling *job = state;
+    const cpu_device *device = worker->device;
+    cpu_tile block = tile_at(job, index);
+    cpu_operand b = {cpu_view_from(device, job->gemm.b, block.column, 0), block.columns,
+                     job->gemm.k};
+    cpu_view packed_b = cpu_pack(device, &b, worker->kept_b_cells);
+    for (; block.row < job->gemm.m; block.row += CPU_BLOCK_M) {
+        block.rows = tn_min(CPU_BLOCK_M, job->gemm.m - block.row);
+        cpu_prefetch_clear(&worker->prefetcher);
+        if (job->hooks.prefetch)
+            job->hooks.prefetch(worker, job->hooks.state, block);
+        if (block.row + 2 * CPU_BLOCK_M >= job->gemm.m && index + 1 < tile_count(job)) {
+            b.view = cpu_view_from(device, job->gemm.b, block.column + block.columns, 0);
+            cpu_prefetch_later(&worker->prefetcher, cpu_region_of(device, &b));
+        }
+        cpu_gemm_args part = gemm_of_tile(device, &job->gemm, block);
+        part.b = packed_b;
+        multiply_and_finish(worker, job, &part, block);
+    }
+}
+
+/* A wide tile likewise goes a span of columns at a time. */
 static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
 {
     const tiling *job = state;
@@ -135,12 +181,7 @@ static void multiply_tile(cpu_worker *worker, const void *state, size_t index)
     for (; span.column < end; span.column += SPAN_COLUMNS) {
         span.columns = tn_min(SPAN_COLUMNS, end - span.column);
         cpu_gemm_args part = gemm_of_tile(worker->device, &whole, span);
-        if (job->uses_blas)
-            cpu_blas_gemm(&part);
-        else
-            cpu_gemm(worker, &part);
-        if (hooks->finish)
-            hooks->finish(worker, hooks->state, span);
+        multiply_and_finish(worker, job, &part, span);
     }
 }
 
@@ -187,6 +228,7 @@ tn_status cpu_gemm_parallel(cpu_device *device, const cpu_gemm_args *gemm, const
         job.hooks = *hooks;
     if (!job.uses_blas)
         TN_TRY(pack_what_is_shared(device, &job));
-    cpu_run(device, multiply_tile, &job, tile_count(&job));
+    cpu_run(device, has_tall_tiles(device, &job) ? multiply_tall_tile : multiply_tile, &job,
+            tile_count(&job));
     return TN_OK;
 }

@@ -10,7 +10,7 @@ enum {
 };
 _Static_assert(CPU_INT8_SCRATCH + CPU_INT8_SLICE * WIDENED_BAND <= CPU_SCRATCH_FLOATS, "a piece");
 
-static cpu_view packed_form(const cpu_operand *operand)
+cpu_view cpu_int8_packed_form(const cpu_operand *operand)
 {
     cpu_int8_slicing slicing = cpu_int8_slicing_of(operand->depth);
     size_t cells = slicing.cells + 2 * slicing.slices;
@@ -22,7 +22,7 @@ static cpu_view packed_form(const cpu_operand *operand)
 static size_t packed_floats(const cpu_operand *operand)
 {
     return tn_size_product(tn_round_up(operand->lines, CPU_INT8_PANEL),
-                           packed_form(operand).stride);
+                           cpu_int8_packed_form(operand).stride);
 }
 
 tn_status cpu_int8_reserve(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
@@ -30,7 +30,7 @@ tn_status cpu_int8_reserve(cpu_device *device, const cpu_operand *operand, cpu_b
 {
     float *cells;
     TN_TRY(cpu_reserve(device, buffer, packed_floats(operand), &cells));
-    *packed = packed_form(operand);
+    *packed = cpu_int8_packed_form(operand);
     packed->data = cells;
     return TN_OK;
 }
@@ -75,11 +75,9 @@ static void pack_some_rows(cpu_worker *worker, const void *state, size_t first, 
 {
     const shared_packing *job = state;
     const cpu_device *device = worker->device;
-    for (size_t row = first; row < end; row++) {
-        cpu_view from = cpu_view_from(device, job->operand.view, row, 0);
-        cpu_int8_pack_rows(device, (cpu_operand){from, 1, job->operand.depth},
-                           cpu_view_from(device, job->packed, row, 0));
-    }
+    cpu_view from = cpu_view_from(device, job->operand.view, first, 0);
+    cpu_int8_pack_rows(device, (cpu_operand){from, end - first, job->operand.depth},
+                       cpu_view_from(device, job->packed, first, 0));
 }
 
 /* A tile of a weight, as dense floats. */
@@ -152,29 +150,73 @@ tn_status cpu_int8_pack_shared(cpu_device *device, const cpu_operand *operand, c
     return TN_OK;
 }
 
+/* Some rows of a weight as B, without data. */
+static cpu_operand operand_of(cpu_weight weight, size_t rows, cpu_layout layout)
+{
+    cpu_view view = {NULL, layout, weight.inputs};
+    return layout == CPU_K_MAJOR ? (cpu_operand){view, rows, weight.inputs}
+                                 : (cpu_operand){view, weight.inputs, rows};
+}
+
+static tn_packed_copy *copy_of(cpu_weight weight, cpu_layout layout)
+{
+    return layout == CPU_K_MAJOR ? &weight.kept->forward : &weight.kept->backward;
+}
+
+/* Backward means training, which will come back for it. */
+static bool is_worth_keeping(cpu_weight weight, cpu_layout layout)
+{
+    return layout == CPU_MN_MAJOR || weight.kept->backward.cells ||
+           weight.kept->forward.packings++ >= PACKINGS_NOT_KEPT;
+}
+
 tn_status cpu_int8_pack_weight(cpu_device *device, cpu_weight weight, cpu_layout layout,
                                cpu_view *packed)
 {
-    bool is_forward = layout == CPU_K_MAJOR;
-    cpu_operand operand = {{NULL, layout, weight.inputs},
-                           is_forward ? weight.rows : weight.inputs,
-                           is_forward ? weight.inputs : weight.rows};
+    cpu_operand operand = operand_of(weight, weight.rows, layout);
     if (weight.blocks->rows == weight.rows && weight.blocks->matrix.dtype == TN_F32)
         operand.view.data = weight.blocks->matrix.data;
-    tn_packed_copy *copy = !weight.kept ? &(tn_packed_copy){0}
-                           : is_forward ? &weight.kept->forward
-                                        : &weight.kept->backward;
-    *packed = packed_form(&operand);
-    packed->data = copy->cells;
+    *packed = cpu_int8_packed_form(&operand);
+    packed->data = weight.kept ? copy_of(weight, layout)->cells : NULL;
     if (packed->data)
         return TN_OK;
-    if (copy->packings++ < PACKINGS_NOT_KEPT) {
-        TN_TRY(cpu_int8_reserve(device, &operand, CPU_PACKED_B, packed));
+    if (weight.kept && is_worth_keeping(weight, layout)) {
+        void **cells = &copy_of(weight, layout)->cells;
+        TN_TRY(tn_alloc_block(tn_size_product(packed_floats(&operand), sizeof(float)), cells));
+        packed->data = *cells;
     } else {
-        size_t bytes = tn_size_product(packed_floats(&operand), sizeof(float));
-        TN_TRY(tn_alloc_block(bytes, &copy->cells));
-        packed->data = copy->cells;
+        TN_TRY(cpu_int8_reserve(device, &operand, CPU_PACKED_B, packed));
     }
     pack_on_all_threads(device, (shared_packing){operand, weight.blocks, *packed});
+    return TN_OK;
+}
+
+cpu_view cpu_int8_section(cpu_weight weight, size_t section, size_t row, cpu_layout layout)
+{
+    cpu_operand whole = operand_of(weight, section, layout);
+    cpu_operand operand = operand_of(weight, tn_min(section, weight.rows - row), layout);
+    cpu_view packed = cpu_int8_packed_form(&operand);
+    packed.data = (float *)copy_of(weight, layout)->cells + row / section * packed_floats(&whole);
+    return packed;
+}
+
+tn_status cpu_int8_keep_sections(cpu_device *device, cpu_weight weight, size_t section)
+{
+    for (cpu_layout layout = CPU_K_MAJOR; layout <= CPU_MN_MAJOR; layout++) {
+        void **cells = &copy_of(weight, layout)->cells;
+        if (*cells)
+            continue;
+        cpu_operand whole = operand_of(weight, section, layout);
+        size_t floats = tn_size_product(tn_divide_up(weight.rows, section), packed_floats(&whole));
+        TN_TRY(tn_alloc_block(tn_size_product(floats, sizeof(float)), cells));
+        for (size_t row = 0; row < weight.rows; row += section) {
+            tn_row_block block = {weight.blocks->matrix, tn_min(section, weight.rows - row)};
+            block.matrix.data = (const char *)block.matrix.data +
+                                tn_dtype_bytes(block.matrix.dtype, row * weight.inputs);
+            pack_on_all_threads(device,
+                                (shared_packing){operand_of(weight, block.rows, layout), &block,
+                                                 cpu_int8_section(weight, section, row, layout)});
+        }
+    }
     return TN_OK;
 }

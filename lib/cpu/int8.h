@@ -18,8 +18,11 @@ static inline bool cpu_int8_takes(const cpu_device *device, size_t rows, size_t 
            tn_min(inputs, outputs) >= CPU_INT8_NARROWEST;
 }
 
-/* Makes room for an operand in one of the device's buffers. A K-major A becomes rows, and any other
+/* An operand's view once it is packed, but for the data. A K-major A becomes rows, and any other
  * operand panels. */
+cpu_view cpu_int8_packed_form(const cpu_operand *operand);
+
+/* Makes room for an operand in one of the device's buffers. */
 tn_status cpu_int8_reserve(cpu_device *device, const cpu_operand *operand, cpu_buffer buffer,
                            cpu_view *packed) TN_CHECKED;
 
@@ -40,5 +43,12 @@ typedef struct cpu_weight {
  * unless it was kept from an earlier call; into CPU_PACKED_B, if it is not to be kept. */
 tn_status cpu_int8_pack_weight(cpu_device *device, cpu_weight weight, cpu_layout layout,
                                cpu_view *packed) TN_CHECKED;
+
+/* Packs and keeps, unless that is done, each `section` rows of a weight in one row block as a B of
+ * their own, in both layouts. */
+tn_status cpu_int8_keep_sections(cpu_device *device, cpu_weight weight, size_t section) TN_CHECKED;
+
+/* The section that begins at `row`. */
+cpu_view cpu_int8_section(cpu_weight weight, size_t section, size_t row, cpu_layout layout);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct cpu_isa {
     const cpu_gemm_kernels *bf16;      /* NULL without bf16 instructions */
     bool faster_than_blas;             /* our GEMM was measured faster on large tiles too */
     const cpu_quantized_kernels *vnni; /* NULL if those of `kernels` serve */
+    size_t int8_width;                 /* tn_device's, as measured */
 } cpu_isa;
 
 /* The one that LMPIPE_ISA names, or else the best that this processor has. */

@@ -11,6 +11,7 @@ typedef struct forward {
     size_t first;                 /* the column of z at which they begin */
     size_t column;                /* of y, where the running GEMM begins */
     cpu_view int8_x, int8_weight; /* without data, unless the layer runs in int8 */
+    cpu_view lora_a[TN_ROW_BLOCKS];
 } forward;
 
 static void adapt_tile(cpu_worker *worker, const void *state, cpu_tile tile)
@@ -29,11 +30,37 @@ static void epilogue_tile(cpu_worker *worker, const void *state, cpu_tile tile)
     worker->kernels->linear_epilogue(&job->sums, tile);
 }
 
+/* In int8 a tile of values is followed at once by its gates. */
+static void gate_tile(cpu_worker *worker, const void *state, cpu_tile tile)
+{
+    const forward *job = state;
+    cpu_gemm_args gates = {
+        .c = job->sums.sums + tile.row * job->sums.stride + tile.column,
+        .stride = job->sums.stride,
+        .a = cpu_view_from(worker->device, job->int8_x, tile.row, 0),
+        .b = cpu_view_from(worker->device, job->int8_weight, tile.column, 0),
+        .m = tile.rows,
+        .n = tile.columns,
+        .k = job->sums.args->inputs,
+    };
+    cpu_gemm(worker, &gates);
+    cpu_lora_up(worker, job->sums.args, tile, gates.c, gates.stride);
+    epilogue_tile(worker, job, tile);
+}
+
 static void prefetch_outputs(cpu_worker *worker, const void *state, cpu_tile tile)
 {
     const forward *job = state;
     const tn_linear_args *args = job->sums.args;
     tile.column += job->column;
+    if (args->gated && job->int8_weight.data) {
+        cpu_operand gates = {cpu_view_from(worker->device, job->int8_weight, tile.column, 0),
+                             tile.columns, args->inputs};
+        cpu_prefetch_later(&worker->prefetcher, cpu_region_of(worker->device, &gates));
+    } else if (args->gated) {
+        cpu_prefetch_later(&worker->prefetcher,
+                           cpu_tile_region(job->sums.sums, job->sums.stride, tile, false));
+    }
     cpu_prefetch_later(&worker->prefetcher,
                        cpu_tile_region(args->residual, args->outputs, tile, false));
     if (job->sums.sums != args->y)
@@ -92,32 +119,33 @@ static cpu_weight weight_of(const tn_linear_args *args)
     return (cpu_weight){args->weight, tn_linear_columns(args), args->inputs, args->packed};
 }
 
-tn_status cpu_linear_layer(cpu_device *cpu, const tn_linear_args *args, bool in_int8)
+/* Forward's prologue for some rows, in one pass over x: finds LoRA's u, and packs x in int8. */
+static void read_x(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
-    if (cpu_is_gemv(args))
-        return cpu_linear_gemv(cpu, args);
-    bool keeps_z = args->z && tn_linear_needs_z(args);
-    forward job = {{args, .sums = keeps_z ? args->z : args->y,
-                    .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
-    if (in_int8) {
-        cpu_operand x = {{args->x, CPU_K_MAJOR, args->inputs}, args->rows, args->inputs, true};
-        TN_TRY(cpu_int8_pack_weight(cpu, weight_of(args), CPU_K_MAJOR, &job.int8_weight));
-        TN_TRY(cpu_int8_pack_shared(cpu, &x, CPU_PACKED_A, &job.int8_x));
-    }
-    bool has_epilogue =
-        tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
-    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : adapt_tile, &job};
-    if (!args->gated)
-        return multiply_columns(cpu, &job, job.sums.sums, 0, &hooks);
+    const forward *job = state;
+    const tn_linear_args *args = job->sums.args;
+    cpu_view x = {(const float *)args->x + first * args->inputs, CPU_K_MAJOR, args->inputs};
+    if (job->int8_x.data)
+        cpu_int8_pack_rows(worker->device, (cpu_operand){x, end - first, args->inputs},
+                           cpu_view_from(worker->device, job->int8_x, first, 0));
+    if (args->lora.count > 0)
+        cpu_lora_down(worker, args, job->lora_a, first, end);
+}
 
-    /* All the gates first, so that each tile of values can be finished at once. */
-    TN_TRY(
-        multiply_columns(cpu, &job, job.sums.sums, 0, &(cpu_hooks){NULL, NULL, adapt_tile, &job}));
-    if (keeps_z)
-        job.sums.values = job.sums.sums + args->outputs;
-    else
-        TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
-    return multiply_columns(cpu, &job, job.sums.values, args->outputs, &hooks);
+static tn_status prepare_operands(cpu_device *cpu, forward *job)
+{
+    const tn_linear_args *args = job->sums.args;
+    if (runs_in_int8(cpu, args)) {
+        cpu_operand x = {{0}, args->rows, args->inputs, .is_a = true};
+        TN_TRY(cpu_int8_pack_weight(cpu, weight_of(args), CPU_K_MAJOR, &job->int8_weight));
+        TN_TRY(cpu_int8_reserve(cpu, &x, CPU_PACKED_A, &job->int8_x));
+    }
+    if (args->lora.count > 0)
+        TN_TRY(cpu_lora_begin_forward(cpu, args, job->lora_a));
+    if (job->int8_x.data || args->lora.count > 0)
+        cpu_run_ranges(cpu, read_x, job, args->rows,
+                       tn_round_up(cpu_row_step(args->rows, args->inputs), 8));
+    return TN_OK;
 }
 
 tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
@@ -128,9 +156,29 @@ tn_status cpu_linear(tn_device *device, const tn_linear_args *args)
                        cpu_row_step(args->rows, args->outputs));
         return TN_OK;
     }
-    if (args->lora.count > 0)
-        TN_TRY(cpu_lora_down(cpu, args));
-    return cpu_linear_layer(cpu, args, runs_in_int8(cpu, args));
+    bool keeps_z = args->z && tn_linear_needs_z(args);
+    forward job = {{args, .sums = keeps_z ? args->z : args->y,
+                    .stride = keeps_z ? tn_linear_columns(args) : args->outputs}};
+    TN_TRY(prepare_operands(cpu, &job));
+    if (cpu_is_gemv(args))
+        return cpu_linear_gemv(cpu, args);
+    bool has_epilogue =
+        tn_linear_needs_z(args) || args->bias || args->residual || args->dropout.rate != 0;
+    cpu_hooks hooks = {NULL, prefetch_outputs, has_epilogue ? epilogue_tile : adapt_tile, &job};
+    if (!args->gated)
+        return multiply_columns(cpu, &job, job.sums.sums, 0, &hooks);
+
+    /* In floats all the gates come first, since a tile of them may lie in several row blocks. */
+    if (job.int8_weight.data)
+        hooks.finish = gate_tile;
+    else
+        TN_TRY(multiply_columns(cpu, &job, job.sums.sums, 0,
+                                &(cpu_hooks){NULL, NULL, adapt_tile, &job}));
+    if (keeps_z)
+        job.sums.values = job.sums.sums + args->outputs;
+    else
+        TN_TRY(cpu_reserve(cpu, CPU_INTERMEDIATE, args->rows * args->outputs, &job.sums.values));
+    return multiply_columns(cpu, &job, job.sums.values, args->outputs, &hooks);
 }
 
 typedef struct backward {
@@ -139,8 +187,8 @@ typedef struct backward {
     float *dz;             /* NULL if it is dy */
     float *dbias_partials; /* [ranges, columns], or NULL */
     size_t step;
-    size_t operand_count;    /* 2, or 0 if the weight is frozen */
-    cpu_operand operands[2]; /* dz and x, for dweight, which sums over their rows */
+    size_t operand_count;    /* 2, or 0 if no GEMM in floats reads them */
+    cpu_operand operands[2]; /* dz and x, for dweight and LoRA, which sum over their rows */
     cpu_view packed[2];
     cpu_view int8_dz, int8_weight; /* for dx; without data, unless the layer runs in int8 */
     float *dx;
@@ -153,8 +201,7 @@ static cpu_operand rows_of(const cpu_device *device, cpu_operand whole, size_t f
 }
 
 /* Backward's prologue for some rows, in one pass over memory: takes dy back through dropout and the
- * activation, sums the rows of dz for dbias, packs dz and x for dweight, or in int8 dz for dx,
- * and finds LoRA's du. */
+ * activation, sums the rows of dz for dbias, packs the operands, and finds LoRA's du. */
 static void prepare_rows(cpu_worker *worker, const void *state, size_t first, size_t end)
 {
     const backward *job = state;
@@ -211,8 +258,7 @@ static void prefetch_rows(cpu_worker *worker, const void *state, cpu_tile tile)
     }
 }
 
-/* Finds memory for the packed operands of dweight. */
-static tn_status plan_dweight(cpu_device *cpu, backward *job)
+static tn_status reserve_operands(cpu_device *cpu, backward *job)
 {
     job->operand_count = 2;
     TN_TRY(cpu_reserve_packed(cpu, &job->operands[0], CPU_PACKED_DZ, &job->packed[0]));
@@ -300,15 +346,15 @@ tn_status cpu_linear_backward(tn_device *device, const tn_linear_args *args,
     job.operands[1] =
         (cpu_operand){{args->x, CPU_MN_MAJOR, args->inputs}, args->inputs, args->rows};
     bool in_int8 = runs_in_int8(cpu, args);
-    if (gradients->weight.data && !in_int8)
-        TN_TRY(plan_dweight(cpu, &job));
+    if ((gradients->weight.data && !in_int8) || args->lora.count > 0)
+        TN_TRY(reserve_operands(cpu, &job));
     if (gradients->x.data && in_int8)
         TN_TRY(plan_int8_dx(cpu, &job));
     job.lora = (cpu_lora_backward){args, dz};
     if (args->lora.count > 0)
         TN_TRY(cpu_lora_begin_backward(cpu, &job.lora));
     TN_TRY(dx_and_dbias(cpu, &job, gradients->x, gradients->bias));
-    TN_TRY(cpu_lora_gradients(cpu, &job.lora, gradients));
+    TN_TRY(cpu_lora_gradients(cpu, &job.lora, job.packed[0], job.packed[1], gradients));
     if (gradients->weight.data && in_int8)
         TN_TRY(pack_int8_for_dweight(cpu, &job));
     cpu_gemm_args dweight = {

@@ -6,19 +6,33 @@
 
 #include "cpu/operations.h"
 
-tn_status cpu_lora_down(cpu_device *device, const tn_linear_args *args)
+tn_status cpu_lora_begin_forward(cpu_device *device, const tn_linear_args *args,
+                                 cpu_view a[TN_ROW_BLOCKS])
 {
     const tn_lora_args *lora = &args->lora;
-    tn_linear_args down = {.y = lora->u,
-                           .x = args->x,
-                           .rows = args->rows,
-                           .inputs = args->inputs,
-                           .outputs = tn_lora_width(lora)};
-    for (size_t i = 0; i < lora->count; i++)
-        down.weight[i] = (tn_row_block){lora->pairs[i].a, lora->rank};
-    TN_TRY(cpu_linear_layer(device, &down, false));
-    device->isa->kernels->scale(lora->u, lora->u, lora->scale, 0, args->rows * down.outputs);
+    cpu_operand operand = {{NULL, CPU_K_MAJOR, args->inputs}, lora->rank, args->inputs};
+    size_t floats = args->rows > CPU_GEMV_ROWS ? cpu_packed_floats(device, &operand) : 0;
+    float *cells;
+    TN_TRY(cpu_reserve(device, CPU_LORA, lora->count * floats, &cells));
+    for (size_t i = 0; i < lora->count; i++) {
+        operand.view.data = lora->pairs[i].a.data;
+        operand.view.dtype = lora->pairs[i].a.dtype;
+        a[i] = floats ? cpu_pack(device, &operand, cells + i * floats) : operand.view;
+    }
     return TN_OK;
+}
+
+void cpu_lora_down(cpu_worker *worker, const tn_linear_args *args, const cpu_view a[TN_ROW_BLOCKS],
+                   size_t first, size_t end)
+{
+    const tn_lora_args *lora = &args->lora;
+    size_t width = tn_lora_width(lora);
+    float *u = (float *)lora->u + first * width;
+    cpu_view x = {(const float *)args->x + first * args->inputs, CPU_K_MAJOR, args->inputs};
+    for (size_t i = 0; i < lora->count; i++)
+        cpu_gemm(worker, &(cpu_gemm_args){u + i * lora->rank, width, false, x, a[i], end - first,
+                                          lora->rank, args->inputs});
+    worker->kernels->scale(u, u, lora->scale, 0, (end - first) * width);
 }
 
 void cpu_lora_up(cpu_worker *worker, const tn_linear_args *args, cpu_tile tile, float *sums,
@@ -133,19 +147,21 @@ static tn_status sum_over_rows(cpu_device *device, tn_gradient gradient, cpu_ope
     return gradient.data ? cpu_gemm_parallel(device, &gemm, NULL) : TN_OK;
 }
 
-tn_status cpu_lora_gradients(cpu_device *device, const cpu_lora_backward *job,
-                             const tn_linear_gradients *gradients)
+tn_status cpu_lora_gradients(cpu_device *device, const cpu_lora_backward *job, cpu_view packed_dz,
+                             cpu_view packed_x, const tn_linear_gradients *gradients)
 {
     const tn_linear_args *args = job->args;
     const tn_lora_args *lora = &args->lora;
     size_t rows = args->rows, rank = lora->rank, width = tn_lora_width(lora);
-    cpu_operand x = {{args->x, CPU_MN_MAJOR, args->inputs}, args->inputs, rows};
+    cpu_operand x = {packed_x, args->inputs, rows};
     for (size_t i = 0; i < lora->count; i++) {
         const tn_lora_pair *pair = &lora->pairs[i];
         cpu_operand u = {{(const float *)lora->u + i * rank, CPU_MN_MAJOR, width}, rank, rows};
         cpu_operand du = {{job->du + i * rank, CPU_MN_MAJOR, width}, rank, rows};
         cpu_operand dz = {
             {job->dz + pair->first, CPU_MN_MAJOR, tn_linear_columns(args)}, pair->columns, rows};
+        if (pair->first % CPU_PANEL_GRAIN == 0)
+            dz.view = cpu_view_from(device, packed_dz, pair->first, 0);
         TN_TRY(sum_over_rows(device, gradients->lora_b[i], dz, u));
         TN_TRY(sum_over_rows(device, gradients->lora_a[i], du, x));
     }

@@ -5,11 +5,13 @@
 
 #include "cpu/gemm.h"
 
-/* In linear.c: a layer's forward pass, once its u is known. */
-tn_status cpu_linear_layer(cpu_device *device, const tn_linear_args *args, bool in_int8) TN_CHECKED;
+/* Gives each pair's a as a GEMM's B, packed if there are enough rows to be worth it. */
+tn_status cpu_lora_begin_forward(cpu_device *device, const tn_linear_args *args,
+                                 cpu_view a[TN_ROW_BLOCKS]) TN_CHECKED;
 
-/* u = scale x a^T, for all pairs. */
-tn_status cpu_lora_down(cpu_device *device, const tn_linear_args *args) TN_CHECKED;
+/* These rows of u = scale x a^T, for all pairs. */
+void cpu_lora_down(cpu_worker *worker, const tn_linear_args *args, const cpu_view a[TN_ROW_BLOCKS],
+                   size_t first, size_t end);
 
 /* Adds u b^T to a tile of z, whose first number is at `sums`. */
 void cpu_lora_up(cpu_worker *worker, const tn_linear_args *args, cpu_tile tile, float *sums,
@@ -31,9 +33,10 @@ void cpu_lora_du(cpu_worker *worker, const cpu_lora_backward *job, size_t first,
 /* Adds du a to a tile of dx. */
 void cpu_lora_dx(cpu_worker *worker, const cpu_lora_backward *job, cpu_tile tile, float *dx);
 
-/* The gradients of a and b, once all of dz and du are known. */
-tn_status cpu_lora_gradients(cpu_device *device, const cpu_lora_backward *job,
-                             const tn_linear_gradients *gradients) TN_CHECKED;
+/* The gradients of a and b, once du is known, and dz and x are packed with their columns as lines.
+ */
+tn_status cpu_lora_gradients(cpu_device *device, const cpu_lora_backward *job, cpu_view packed_dz,
+                             cpu_view packed_x, const tn_linear_gradients *gradients) TN_CHECKED;
 
 /* A bound on the floats of CPU_LORA that all this takes. */
 size_t cpu_lora_floats(const tn_workload *workload);

@@ -2,6 +2,9 @@
  */
 #include "graph/layers.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static void *allocate_output(tn_tape *tape, tn_node *node, size_t rows, size_t columns)
 {
     return tn_tape_allocate(tape, &node->output, rows, columns, tape->device->activation_type);
@@ -48,6 +51,23 @@ static tn_matrix matrix_of(const tn_parameter *parameter)
 static tn_packed_weight *packed_of(const tn_tape *tape, tn_parameter *weight)
 {
     return weight->trains || tape->repacks ? NULL : &weight->packed;
+}
+
+/* Once training reads a packed copy, the weight's pages need not stay in memory beside it. They
+ * come back from the file if anything reads them. */
+static void give_up_pages(const tn_tape *tape, const tn_parameter *weight, tn_packed_weight before)
+{
+    if (!tape->recording || !weight->is_mapped ||
+        (weight->packed.forward.cells == before.forward.cells &&
+         weight->packed.backward.cells == before.backward.cells))
+        return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; i < TN_ROW_BLOCKS && weight->value.blocks[i].rows > 0; i++) {
+        tn_row_block block = weight->value.blocks[i];
+        size_t bytes = tn_dtype_bytes(block.matrix.dtype, block.rows * weight->columns);
+        size_t offset = (uintptr_t)block.matrix.data % page;
+        madvise((char *)block.matrix.data - offset, offset + bytes, MADV_DONTNEED); /* a hint */
+    }
 }
 
 /* The address of a column in the first row of a tensor's data or gradient. */
@@ -265,8 +285,10 @@ static void linear_backward(tn_tape *tape, tn_node *node)
     locate_z_and_u(tape, node);
     if (leads_to_gradient(node->parameters[0]))
         node->args.linear.x = tn_tensor_data(tape, node->inputs[0]);
+    tn_packed_weight before = node->parameters[0]->packed;
     if (tn_linear_wants_any(&gradients))
         TN_TAPE_CALL(tape, linear_backward, &node->args.linear, &gradients);
+    give_up_pages(tape, node->parameters[0], before);
     pass_to_residual(tape, node);
 }
 
@@ -325,7 +347,9 @@ tn_tensor *tn_linear(tn_tape *tape, tn_tensor *x, tn_layer layer, tn_epilogue ep
     node->saves_activations = true;
     locate_z_and_u(tape, node);
     node->recompute = args->z && !epilogue.residual ? recompute_activation : NULL;
+    tn_packed_weight before = layer.weight->packed;
     TN_TAPE_CALL(tape, linear, args);
+    give_up_pages(tape, layer.weight, before);
     return &node->output;
 }
 
@@ -430,7 +454,7 @@ static tn_classifier_args classifier_args(tn_tape *tape, tn_node *node, const tn
         .rows = x->rows,
         .width = x->columns,
         .vocabulary = layer.weight->rows,
-        .packed = packed_of(tape, layer.weight),
+        .packed = layer.weight->trains ? NULL : &layer.weight->packed,
     };
 }
 

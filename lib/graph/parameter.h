@@ -41,6 +41,7 @@ struct tn_parameter {
     bool trains;
     tn_value value; /* what operations read: one block, unless it is a linear layer's weight */
     void *copy;     /* device memory that it owns, if it is frozen and cannot stay in its file */
+    bool is_mapped; /* all of its value lies in read-only mappings of files */
     tn_lora_pairs lora;      /* of a linear layer's weight; usually none */
     tn_packed_weight packed; /* if it is frozen */
 

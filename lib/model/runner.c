@@ -83,11 +83,12 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     return TN_OK;
 }
 
-/* In int8 a frozen matrix is kept packed for forward and for backward, a byte a weight each. */
-static size_t packed_bytes(const tn_model *model)
+/* In int8 a frozen output layer is kept packed for forward and for backward, a byte per weight
+ * each. So are the blocks' frozen matrices, unless memory is to be saved. */
+static size_t packed_bytes(const tn_model *model, bool keeps_blocks)
 {
-    size_t weights = 0;
-    for (size_t i = 0; i < model->parameter_count; i++) {
+    size_t weights = model->head.weight->trains ? 0 : tn_parameter_size(model->head.weight);
+    for (size_t i = 0; keeps_blocks && i < model->parameter_count; i++) {
         const tn_parameter *parameter = &model->parameters[i];
         if (!parameter->trains && parameter->group == TN_GROUP_MATRIX)
             weights = tn_size_sum(weights, tn_parameter_size(parameter));
@@ -114,8 +115,8 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
         tn_size_sum(tn_size_sum(arena, tn_size_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
     *bytes = tn_size_sum(*bytes, tn_model_position_bytes(model, options->rows));
-    if (device->precision == TN_PRECISION_INT8 && !options->recompute)
-        *bytes = tn_size_sum(*bytes, packed_bytes(model));
+    if (device->precision == TN_PRECISION_INT8)
+        *bytes = tn_size_sum(*bytes, packed_bytes(model, !options->recompute));
     return TN_OK;
 }
 

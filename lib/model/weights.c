@@ -260,6 +260,7 @@ static tn_status copy_frozen(tn_device *device, tn_parameter *parameter, tn_valu
 static tn_status set_frozen(tn_model *model, tn_parameter *parameter, tn_value value)
 {
     tn_model_forget_packed(model, parameter);
+    parameter->is_mapped = false;
     if (!can_use_in_place(model->device, parameter, value))
         return copy_frozen(model->device, parameter, value);
     parameter->value = value;

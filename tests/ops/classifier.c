@@ -88,6 +88,11 @@ static const classifier_case cases[] = {
     CASE(FROZEN_WEIGHT | Q4_WEIGHTS, 30, 64, 259),
     CASE(FORWARD | Q8_WEIGHTS, 60, 2080, 5),
 
+    CASE(INT8 | QUICK | FROZEN_WEIGHT | BIAS | SOME_TARGETS, 9, 130, 280),
+    CASE(INT8 | FROZEN_WEIGHT | BF16_WEIGHTS | PERIODIC | REPEAT, 260, 128, 150),
+    CASE(INT8 | FROZEN_WEIGHT | Q8_WEIGHTS | SMOOTHED, 10, 672, 310),
+    CASE(INT8 | FROZEN_WEIGHT | NOT_A_NUMBER, 10, 128, 130),
+
     CASE(LARGE | PERIODIC | SOME_TARGETS, 48 * 1024, 768, 50257),
     CASE(LARGE | PERIODIC | FORWARD | BEST, 48 * 1024, 64, 50257),
     CASE(LARGE | PERIODIC | BIAS | ADD_ALL | SMOOTHED | REPEAT, 12288, 96, 50257),
@@ -102,7 +107,15 @@ typedef struct classifier_buffers {
 static tn_status work(void *state)
 {
     const call *c = state;
-    return c->backend->classifier(c->device, c->args, c->gradients);
+    tn_classifier_args args = *(const tn_classifier_args *)c->args;
+    tn_packed_weight packed = {0};
+    args.packed = &packed;
+    tn_status status = c->backend->classifier(c->device, &args, c->gradients);
+    if (c->device->is_host) {
+        c->backend->release(c->device, packed.forward.cells);
+        c->backend->release(c->device, packed.backward.cells);
+    }
+    return status;
 }
 
 /* Copies the first `period` elements over the rest. */
