@@ -143,6 +143,9 @@ static tn_status describe(const tn_trainer *trainer, const tn_setting *setting, 
 /* Takes the saved value of each setting that has none, and refuses a change to a fixed one. */
 static tn_status hold_to(tn_trainer *trainer, const tn_trainer *saved)
 {
+    if (trainer->request.precision == TN_PRECISION_AUTO &&
+        saved->request.precision == TN_PRECISION_INT8) /* which auto may have become */
+        trainer->request.precision = TN_PRECISION_INT8;
     TN_TRY(tn_fill_gaps(trainer, saved));
     for (const tn_setting *setting = NULL; (setting = tn_next_setting(setting, TN_UNCHANGEABLE));) {
         const tn_setting *theirs = tn_chosen_instead(saved, setting);
@@ -188,6 +191,7 @@ static tn_status inherit_unsaved_settings(tn_trainer *trainer)
         return TN_OK;
     TN_OWNED(tn_trainer) *config = NULL;
     TN_TRY(read_config(saved_config(&trainer->folder), &config));
+    trainer->source_count += config->source_count;
     return hold_to(trainer, config);
 }
 

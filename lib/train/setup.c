@@ -88,6 +88,36 @@ static tn_status choose_leanness(tn_trainer *trainer)
     return trainer->plan.is_lean ? tn_notes_add(&trainer->notes, KEY, "1") : TN_OK;
 }
 
+static tn_status open_device(tn_trainer *trainer)
+{
+    tn_device_request request = trainer->request;
+    TN_DEFAULT(request.threads, 0);
+    tn_ranks_share_host(&trainer->ranks, &request);
+    return trainer->device ? TN_OK : tn_device_open(&request, &trainer->device);
+}
+
+/* auto becomes int8 for the jobs that were measured to be faster so, and as good. A recipe from a
+ * preset, a file or an earlier run stays as it was. */
+static tn_status choose_precision(tn_trainer *trainer)
+{
+    enum {
+        LEAST_TOKENS = 256 /* in a batch, to earn back the packing of the weights */
+    };
+    const tn_plan *plan = &trainer->plan;
+    TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);
+    bool is_new = !trainer->is_resuming && trainer->source_count == 0;
+    bool is_measured = !plan->config.has_encoder && !trainer->data.is_preferences &&
+                       (plan->lora.rank > 0 || !plan->is_fine_tuning);
+    if (trainer->request.precision != TN_PRECISION_AUTO || !is_new || !is_measured ||
+        plan->batch * plan->recipe.context < LEAST_TOKENS)
+        return TN_OK;
+    TN_TRY(open_device(trainer));
+    tn_device *device = trainer->device;
+    if (device->int8_width > 0 && plan->config.width >= device->int8_width)
+        trainer->request.precision = device->precision = TN_PRECISION_INT8;
+    return TN_OK;
+}
+
 /* Afterwards the settings hold every choice that was made. */
 static tn_status make_plan(tn_trainer *trainer)
 {
@@ -118,7 +148,7 @@ static tn_status make_plan(tn_trainer *trainer)
                        trainer->folder.path, trainer->row.step, plan->steps);
     trainer->recipe = plan->recipe;
     trainer->request.name = trainer->request.name ? trainer->request.name : "auto";
-    TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);
+    TN_TRY(choose_precision(trainer));
     TN_TRY(tn_write_config(trainer, &trainer->config_text));
     TN_TRY(tn_note_settings(trainer));
     /* Only the block settings that were given are recorded, so that the others follow a new `arch`
@@ -139,12 +169,9 @@ static tn_status find_progress(tn_trainer *trainer)
     return tn_ranks_broadcast(&trainer->ranks, &trainer->is_finished, sizeof trainer->is_finished);
 }
 
-static tn_status open_device(tn_trainer *trainer)
+static tn_status plan_for_device(tn_trainer *trainer)
 {
-    tn_device_request request = trainer->request;
-    TN_DEFAULT(request.threads, 0);
-    tn_ranks_share_host(&trainer->ranks, &request);
-    TN_TRY(tn_device_open(&request, &trainer->device));
+    TN_TRY(open_device(trainer));
     trainer->device_description = trainer->device->description;
     trainer->precision = trainer->device->precision;
     if (trainer->device->is_host)
@@ -207,12 +234,12 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(tn_open_datasets(trainer));
     TN_TRY(make_plan(trainer));
     if (trainer->only_plans)
-        return open_device(trainer);
+        return plan_for_device(trainer);
     TN_TRY(tn_agree_on_run(trainer));
     TN_TRY(find_progress(trainer));
     if (trainer->is_finished)
         return recall_outcome(trainer);
-    TN_TRY(open_device(trainer));
+    TN_TRY(plan_for_device(trainer));
     TN_TRY(make_learner(trainer));
     TN_TRY(tn_learner_check_data(trainer->learner));
     TN_TRY(tn_tabulate_datasets(trainer));

@@ -15,10 +15,10 @@ load train
 }
 
 @test "the nanoGPT preset is that recipe's flags" {
-    diff <(train --print-config --preset nanogpt-cpu shards) \
+    diff <(train --print-config --preset nanogpt-cpu --precision bf16 shards) \
         <(train --print-config --arch gpt2 --layers 4 --heads 4 --width 128 --context 64 --batch 12 \
             --steps 2000 --optimizer adamw --lr 1e-3 --min-lr 1e-4 --warmup 100 --beta2 0.99 \
-            --weight-decay 0.1 --clip 1 --dropout 0 shards)
+            --weight-decay 0.1 --clip 1 --dropout 0 --precision bf16 shards)
 }
 
 @test "--print-config counts parameters, writes nothing, and is read back by -c" {
