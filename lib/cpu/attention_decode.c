@@ -19,6 +19,7 @@ enum {
 typedef struct decode_job {
     const tn_attention_args *args;
     const tn_sequence *sequences;
+    size_t count;   /* of those */
     size_t spans;   /* that each sequence has room for */
     float *results; /* [sequences, spans, result_floats] */
 } decode_job;
@@ -64,15 +65,16 @@ bool cpu_is_all_decoding(const tn_attention_args *args)
     return true;
 }
 
+/* The sequences take turns, so a prefix that they share is read from memory once. */
 static void attend_to_span(cpu_worker *worker, const void *state, size_t index)
 {
     const decode_job *job = state;
     const tn_attention_args *args = job->args;
-    tn_sequence sequence = within_window(args, job->sequences[index / job->spans]);
-    size_t key = index % job->spans * CPU_SPAN_KEYS;
+    tn_sequence sequence = within_window(args, job->sequences[index % job->count]);
+    size_t key = index / job->count * CPU_SPAN_KEYS;
     if (!cpu_is_decoding(args, sequence) || key >= (size_t)sequence.key_count)
         return;
-    span_result result = result_of(job, index / job->spans, index % job->spans);
+    span_result result = result_of(job, index % job->count, index / job->count);
     cpu_key_span span = {
         .y = result.y,
         .weights = worker->scratch,
@@ -148,10 +150,10 @@ tn_status cpu_attention_decode(cpu_device *device, const tn_attention_args *args
     size_t step = tn_min(tn_divide_up(PASS_FLOATS, each), args->sequence_count);
     TN_TRY(cpu_reserve(device, CPU_PARTIAL_SUMS, step * each, &job.results));
     for (size_t first = 0; first < args->sequence_count; first += step) {
-        size_t count = tn_min(step, args->sequence_count - first);
+        job.count = tn_min(step, args->sequence_count - first);
         job.sequences = args->sequences + first;
-        cpu_run(device, attend_to_span, &job, count * job.spans);
-        size_t heads = count * args->heads;
+        cpu_run(device, attend_to_span, &job, job.count * job.spans);
+        size_t heads = job.count * args->heads;
         cpu_run_ranges(device, add_spans, &job, heads,
                        cpu_row_step(heads, job.spans * args->head_size));
     }

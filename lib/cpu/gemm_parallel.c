@@ -58,7 +58,7 @@ static void choose_tiles(tiling *job)
 static void choose_int8_tiles(tiling *job)
 {
     const cpu_gemm_args *gemm = &job->gemm;
-    job->columns = CPU_BLOCK_N;
+    job->columns = gemm->m > CPU_PANEL_GRAIN ? CPU_BLOCK_N : CPU_BLOCK_N / 2;
     size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(gemm->n, job->columns));
     size_t rows = tn_min(tn_max(INT8_TILE_BYTES / gemm->k, CPU_BLOCK_M), INT8_TILE_ROWS);
     if (gemm->m > CPU_PANEL_GRAIN)

@@ -6,7 +6,7 @@
 enum {
     WIDENED_BAND = 64, /* lines of an MN-major weight that are widened at once */
     /* Touching new memory costs as much as a few packings, which is all that one prompt needs. */
-    PACKINGS_NOT_KEPT = 2,
+    PACKINGS_NOT_KEPT = 3,
 };
 _Static_assert(CPU_INT8_SCRATCH + CPU_INT8_SLICE * WIDENED_BAND <= CPU_SCRATCH_FLOATS, "a piece");
 
@@ -91,7 +91,10 @@ static void widen_tile(const cpu_worker *worker, const shared_packing *job, cpu_
         tn_dtype dtype = block->matrix.dtype;
         const char *from = (const char *)block->matrix.data +
                            tn_dtype_bytes(dtype, row * job->operand.view.stride + tile.column);
-        __builtin_prefetch(from + 8 * tn_dtype_bytes(dtype, job->operand.view.stride));
+        const char *ahead = from + CPU_INT8_PANEL * tn_dtype_bytes(dtype, job->operand.view.stride);
+        for (size_t at = 0, end = tn_dtype_bytes(dtype, tile.columns); at < end;
+             at += CPU_CACHE_LINE_BYTES)
+            __builtin_prefetch(ahead + at, 0, 2);
         if (tn_dtype_is_quantized(dtype))
             worker->device->quantized->types[dtype].widen(to, from, tile.columns);
         else

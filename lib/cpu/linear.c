@@ -107,9 +107,12 @@ static void activate_rows(cpu_worker *worker, const void *state, size_t first, s
     worker->kernels->linear_epilogue(&sums, (cpu_tile){first, end - first, 0, args.outputs});
 }
 
-/* A gated layer's values must begin a panel. */
+/* A small batch takes as long as reading the weight, which if quantized is no larger than a packed
+ * copy. A gated layer's values must begin a panel. */
 static bool runs_in_int8(const cpu_device *cpu, const tn_linear_args *args)
 {
+    if (tn_dtype_is_quantized(args->weight[0].matrix.dtype) && args->rows <= 2 * CPU_GEMV_ROWS)
+        return false;
     return cpu_int8_takes(cpu, args->rows, args->inputs, tn_linear_columns(args)) &&
            !args->float_output && (!args->gated || args->outputs % CPU_INT8_PANEL == 0);
 }

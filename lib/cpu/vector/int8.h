@@ -10,7 +10,6 @@
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
     VECTORS_IN_PANEL = PANEL / LANES,
-    RUN_CELLS = 4, /* between prefetches; divides a block's cells */
 };
 
 /* A few rows of A and c, and one slice. A's cell (i, k) is a[i * a_row_step + k * a_cell_step]. */
@@ -19,6 +18,7 @@ typedef struct strip {
     const float *a;
     size_t a_row_step, a_cell_step;
     size_t first, end, scale; /* the slice's cells, and the cell that is its scale */
+    size_t run;               /* cells between prefetches; divides a block's */
     bool accumulate;
     cpu_prefetcher *prefetcher;
 } strip;
@@ -52,7 +52,7 @@ INLINE void microkernel(const cpu_gemm_args *gemm, const strip *from, size_t col
     const float *a = from->a + from->first * from->a_cell_step;
     const float *b = panels + from->first * PANEL, *end = panels + from->end * PANEL;
     while (b != end) {
-        const float *pause = cpu_prefetch_next(from->prefetcher) ? b + RUN_CELLS * PANEL : end;
+        const float *pause = cpu_prefetch_next(from->prefetcher) ? b + from->run * PANEL : end;
         for (; b != pause; b += PANEL, a += from->a_cell_step) {
             integers cells[TILE_VECTORS];
             UNROLLED
@@ -112,6 +112,8 @@ static void macrokernel(const cpu_gemm_args *gemm, cpu_prefetcher *prefetcher)
     bool in_panels = gemm->a.layout == CPU_INT8_PANELS;
     strip from = {.a_row_step = in_panels ? 1 : gemm->a.stride,
                   .a_cell_step = in_panels ? PANEL : 1,
+                  .run =
+                      gemm->m <= 3 * TILE_ROWS ? 2 : 4, /* few strips must fetch all the next B */
                   .prefetcher = prefetcher};
     for (size_t slice = 0; slice < slicing.slices; slice++) {
         from.first = slice * slicing.slice_cells;
