@@ -15,14 +15,18 @@ static __global__ void embed(tn_embedding_args args)
         y += load_weights<N>(args.position_table,
                              (size_t)args.positions[at.row] * args.width + at.column);
     drop(y, args.dropout, at);
-    store((T *)args.y + at.row * args.width + at.column, y);
+    T *place = (T *)args.y + at.row * (args.stride ? args.stride : args.width) + at.column;
+    if (args.stride)
+        y += load<N>(place);
+    store(place, y);
 }
 
 tn_status cuda_embedding(tn_device *base, const tn_embedding_args *args)
 {
     cuda_device *device = cuda_of(base);
-    bool packed = can_pack({args->width}, {args->y, address_to_pack(args->token_table),
-                                           address_to_pack(args->position_table)});
+    bool packed =
+        can_pack({args->width, args->stride}, {args->y, address_to_pack(args->token_table),
+                                               address_to_pack(args->position_table)});
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(embed, device->activation_type, packed),
                                   args->rows * packs_in(args->width, packed), *args));
     return TN_OK;
@@ -44,7 +48,7 @@ struct scatter {
     const int32_t *ids, *order;
     float scale;
     tn_dropout dropout;
-    size_t rows, width, spans;
+    size_t rows, width, stride, spans;
 
     __device__ __forceinline__ int32_t id_at(size_t place) const
     {
@@ -79,7 +83,7 @@ static __global__ void add_spans(scatter args)
         pack<N> sums = {};
         for (; place < end && args.id_at(place) == id; place++) {
             size_t row = (size_t)args.order[place];
-            pack<N> d = load<N>((const T *)args.dy + row * args.width + column);
+            pack<N> d = load<N>((const T *)args.dy + row * args.stride + column);
             drop(d, args.dropout, {row, column});
             sums += d;
         }
@@ -125,7 +129,7 @@ static tn_status add_to_table(cuda_device *device, scatter args, tn_gradient gra
     if (!gradient.accumulate)
         TN_TRY(cuda_zero(device, gradient.data, table_rows * args.width * sizeof(float)));
     args.table = (float *)gradient.data;
-    bool packed = can_pack({args.width}, {args.table, args.dy});
+    bool packed = can_pack({args.width, args.stride}, {args.table, args.dy});
     size_t items = args.spans * packs_in(args.width, packed);
     CUDA_TRY(device, launch_items(device, KERNEL_FOR(add_spans, device->activation_type, packed),
                                   items, args));
@@ -150,6 +154,7 @@ tn_status cuda_embedding_backward(tn_device *base, const tn_embedding_args *args
         .dropout = args->dropout,
         .rows = args->rows,
         .width = args->width,
+        .stride = args->stride ? args->stride : args->width,
         .spans = tn_divide_up(args->rows, SPAN),
     };
     scatter by_position = by_token;

@@ -62,7 +62,10 @@ typedef struct tn_dropout {
 
 /*     y[r] = dropout(scale * token_table[tokens[r]] + position_table[positions[r]])
  *
- * Sinusoidal positions are a position table that wants no gradient. */
+ * Sinusoidal positions are a position table that wants no gradient.
+ *
+ * With a `stride`, the result is added to y instead, and the rows of y and of its gradient lie that
+ * many elements apart. There is then no position table and no dropout. */
 typedef struct tn_embedding_args {
     void *y;                  /* [rows, width] */
     const int32_t *tokens;    /* [rows] */
@@ -72,6 +75,7 @@ typedef struct tn_embedding_args {
     float scale;
     tn_dropout dropout;
     size_t rows, width, vocabulary, context;
+    size_t stride; /* or 0 */
 } tn_embedding_args;
 
 /* The orders bring together the rows that add to one table row, so that a single worker can sum

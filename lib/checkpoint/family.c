@@ -173,6 +173,8 @@ static tn_status refuse(const char *format, const model_family *nearest, const t
 {
     static const family_setting descriptions[] = {
         {"encoder", "an encoder and cross-attention, as encdec has"},
+        {"value-embeddings", "value embeddings, as speedrun has"},
+        {"ngrams", "n-gram embeddings, as speedrun has"},
         {"post-norm", "norms after the residual sums"},
         {"head-bias", "a bias in the head, as quadtrix has"},
         {"head-size", "heads that do not add up to the width"},

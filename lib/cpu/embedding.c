@@ -10,6 +10,25 @@ static void read_table(cpu_worker *worker, float *to, tn_matrix table, size_t in
         worker->kernels->widen(to, from, table.dtype, count);
 }
 
+/* to += scale * a row of the table */
+static void add_entry(cpu_worker *worker, float *to, tn_matrix table, int32_t id, float scale,
+                      size_t width)
+{
+    for (size_t i = 0; i < width; i += CPU_SCRATCH_FLOATS) {
+        size_t count = tn_min(width - i, CPU_SCRATCH_FLOATS);
+        read_table(worker, worker->scratch, table, (size_t)id * width + i, count);
+        worker->kernels->add_dropped(to + i, worker->scratch, scale, &(cpu_mask){0}, count);
+    }
+}
+
+static void add_to_rows(cpu_worker *worker, const void *job, size_t first, size_t end)
+{
+    const tn_embedding_args *args = job;
+    for (size_t row = first; row < end; row++)
+        add_entry(worker, (float *)args->y + row * args->stride, args->token_table,
+                  args->tokens[row], args->scale, args->width);
+}
+
 static void forward_rows(cpu_worker *worker, const void *job, size_t first, size_t end)
 {
     const tn_embedding_args *args = job;
@@ -18,12 +37,8 @@ static void forward_rows(cpu_worker *worker, const void *job, size_t first, size
         float *y = (float *)args->y + row * width;
         read_table(worker, y, args->token_table, (size_t)args->tokens[row] * width, width);
         worker->kernels->scale(y, y, args->scale, 0, width);
-        for (size_t i = 0; args->position_table.data && i < width; i += CPU_SCRATCH_FLOATS) {
-            size_t index = (size_t)args->positions[row] * width + i;
-            size_t count = tn_min(width - i, CPU_SCRATCH_FLOATS);
-            read_table(worker, worker->scratch, args->position_table, index, count);
-            worker->kernels->add(y + i, worker->scratch, count);
-        }
+        if (args->position_table.data)
+            add_entry(worker, y, args->position_table, args->positions[row], 1, width);
         cpu_mask mask = cpu_mask_of(&args->dropout, row, 0, 0);
         worker->kernels->drop(y, &mask, width);
     }
@@ -32,7 +47,8 @@ static void forward_rows(cpu_worker *worker, const void *job, size_t first, size
 tn_status cpu_embedding(tn_device *device, const tn_embedding_args *args)
 {
     size_t step = cpu_row_step(args->rows, args->width);
-    cpu_run_ranges(cpu_of(device), forward_rows, args, args->rows, step);
+    cpu_run_ranges(cpu_of(device), args->stride ? add_to_rows : forward_rows, args, args->rows,
+                   step);
     return TN_OK;
 }
 
@@ -60,11 +76,12 @@ static void scatter_rows(cpu_worker *worker, const void *state, size_t first, si
 {
     const scatter *job = state;
     size_t width = job->args->width, stop = next_entry(job, end);
+    size_t stride = job->args->stride ? job->args->stride : width;
     for (size_t index = next_entry(job, first); index < stop; index++) {
         size_t row = (size_t)job->order[index];
         float *entry = (float *)job->table.data + (size_t)job->ids[row] * width;
         cpu_mask mask = cpu_mask_of(&job->args->dropout, row, 0, 0);
-        worker->kernels->add_dropped(entry, job->dy + row * width, job->scale, &mask, width);
+        worker->kernels->add_dropped(entry, job->dy + row * stride, job->scale, &mask, width);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Building a ragged batch on the host, and uploading it. */
 #include "graph/batch.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -10,19 +11,20 @@ enum {
     ROW_ARRAYS = 9,
 };
 
-size_t tn_batch_bytes(size_t rows, size_t sequences)
+size_t tn_batch_bytes(size_t rows, size_t sequences, tn_ngrams ngrams)
 {
+    size_t arrays = ROW_ARRAYS + 2 * tn_ngrams_per_token(ngrams);
     return tn_size_sum(
         tn_size_sum(SCALAR_BYTES, tn_size_product(sequences, 2 * sizeof(tn_sequence))),
-        tn_size_product(rows, ROW_ARRAYS * sizeof(int32_t)));
+        tn_size_product(rows, arrays * sizeof(int32_t)));
 }
 
-static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count)
+static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count, tn_ngrams ngrams)
 {
     uint64_t *scalars = block;
     tn_sequence *sequences = (tn_sequence *)((char *)block + SCALAR_BYTES);
     int32_t *first = (int32_t *)(sequences + 2 * sequence_count);
-    return (tn_batch_arrays){
+    tn_batch_arrays arrays = {
         .dropout_key = scalars,
         .loss_scale = (float *)(scalars + 1),
         .sequences = sequences,
@@ -37,24 +39,29 @@ static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count)
         .picked_rows = first + 7 * rows,
         .picked_targets = first + 8 * rows,
     };
+    for (size_t i = 0; i < tn_ngrams_per_token(ngrams); i++) {
+        arrays.ngrams[i] = first + (ROW_ARRAYS + 2 * i) * rows;
+        arrays.ngram_orders[i] = arrays.ngrams[i] + rows;
+    }
+    return arrays;
 }
 
 tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool uses_cache,
-                          tn_batch **result)
+                          tn_ngrams ngrams, tn_batch **result)
 {
     if (rows > TN_BATCH_ROW_LIMIT || sequences > TN_BATCH_ROW_LIMIT)
         return tn_fail(TN_ERROR_ARGUMENT, "%zu tokens at once is past the limit of %d",
                        tn_max(rows, sequences), TN_BATCH_ROW_LIMIT);
     TN_OWNED(tn_batch) *batch = NULL;
     TN_TRY(TN_ALLOC(batch, 1));
-    *batch = (tn_batch){device, rows, sequences, uses_cache};
+    *batch = (tn_batch){device, rows, sequences, uses_cache, ngrams};
 
-    size_t words = tn_divide_up(tn_batch_bytes(rows, sequences), sizeof(uint64_t));
+    size_t words = tn_divide_up(tn_batch_bytes(rows, sequences, ngrams), sizeof(uint64_t));
     TN_TRY(TN_ALLOC(batch->sort_space, rows));
     TN_TRY(TN_ALLOC(batch->host.dropout_key, words));
     TN_TRY(TN_DEVICE_ALLOC(device, batch->on_device.dropout_key, words));
-    batch->host = lay_out(batch->host.dropout_key, rows, sequences);
-    batch->on_device = lay_out(batch->on_device.dropout_key, rows, sequences);
+    batch->host = lay_out(batch->host.dropout_key, rows, sequences, ngrams);
+    batch->on_device = lay_out(batch->on_device.dropout_key, rows, sequences, ngrams);
     *result = TN_TAKE(batch);
     return TN_OK;
 }
@@ -62,7 +69,7 @@ tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool
 tn_status tn_batch_allow_sources(tn_batch *batch)
 {
     return tn_batch_create(batch->device, batch->row_capacity, batch->sequence_capacity, false,
-                           &batch->sources);
+                           (tn_ngrams){0}, &batch->sources);
 }
 
 void tn_batch_free(tn_batch *batch)
@@ -96,6 +103,16 @@ bool tn_batch_has_room(const tn_batch *batch, size_t count)
            count <= batch->row_capacity - batch->rows;
 }
 
+/* The hash is part of the checkpoint's format: lmpipe-checkpoint(5) spells it out. */
+static void hash_ngrams(tn_batch *batch, size_t row, const uint32_t *token, size_t position)
+{
+    uint64_t hash = tn_split_mix(*token + 1);
+    for (size_t back = 1; back < batch->ngrams.longest; back++) {
+        hash = tn_split_mix(hash + (back <= position ? *(token - back) + 1 : 0));
+        batch->host.ngrams[back - 1][row] = (int32_t)(hash % batch->ngrams.rows);
+    }
+}
+
 static void add_row(tn_batch *batch, const tn_example *example, size_t index)
 {
     const tn_batch_arrays *arrays = &batch->host;
@@ -107,6 +124,7 @@ static void add_row(tn_batch *batch, const tn_example *example, size_t index)
     arrays->positions[row] = (int32_t)position;
     arrays->examples[row] = example->number;
     arrays->cache_rows[row] = (int32_t)(example->cache_start + position);
+    hash_ngrams(batch, row, &example->tokens[index], position);
     batch->target_count += target != TN_NO_TARGET;
     if (target != TN_NO_TARGET || (example->wants_logits && index + 1 == example->count)) {
         arrays->picked_rows[batch->picked_count] = (int32_t)row;
@@ -206,6 +224,8 @@ void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss
         *arrays->loss_scale = loss_scale;
         sort_rows(arrays->token_order, batch->sort_space, arrays->tokens, batch->rows);
         sort_rows(arrays->position_order, batch->sort_space, arrays->positions, batch->rows);
+        for (size_t i = 0; i < tn_ngrams_per_token(batch->ngrams); i++)
+            sort_rows(arrays->ngram_orders[i], batch->sort_space, arrays->ngrams[i], batch->rows);
     }
 }
 
@@ -213,7 +233,7 @@ tn_status tn_batch_upload(const tn_batch *batch)
 {
     for (; batch && batch->rows > 0; batch = batch->sources) {
         tn_device *device = batch->device;
-        size_t bytes = tn_batch_bytes(batch->row_capacity, batch->sequence_capacity);
+        size_t bytes = tn_batch_bytes(batch->row_capacity, batch->sequence_capacity, batch->ngrams);
         TN_TRY(device->backend->upload(device, batch->on_device.dropout_key,
                                        batch->host.dropout_key, bytes));
     }

@@ -6,11 +6,12 @@
 #include "graph/device.h"
 
 enum {
-    TN_BATCH_ROW_LIMIT = 1 << 26
+    TN_BATCH_ROW_LIMIT = 1 << 26,
+    TN_NGRAM_LIMIT = 8,
 };
 
 /* One sequence. Its queries see each other and, through a KV cache, the `first_position` tokens
- * before them. */
+ * before them. Those must also lie just before `tokens` in memory, if the batch has n-grams. */
 typedef struct tn_example {
     const uint32_t *tokens; /* [count] */
     const int32_t *targets; /* [count] what should follow each, or TN_NO_TARGET; or NULL for none */
@@ -26,6 +27,18 @@ typedef struct tn_example {
     size_t source_start, source_count;
 } tn_example;
 
+/* Hashed n-gram embeddings: each of a token's n-grams, from the bigram that ends with it up to the
+ * `longest`, names a row of one table. */
+typedef struct tn_ngrams {
+    size_t longest; /* 0 for none */
+    size_t rows;    /* of the table */
+} tn_ngrams;
+
+static inline size_t tn_ngrams_per_token(tn_ngrams ngrams)
+{
+    return ngrams.longest > 0 ? ngrams.longest - 1 : 0;
+}
+
 /* The host's copy and the device's have one layout. */
 typedef struct tn_batch_arrays {
     uint64_t *dropout_key; /* [1] and the start of the block */
@@ -34,15 +47,18 @@ typedef struct tn_batch_arrays {
     tn_sequence *cross_sequences; /* the same queries, with their sources' rows for keys */
     int32_t *tokens, *targets, *positions;
     uint32_t *examples;
-    int32_t *token_order, *position_order; /* for training */
-    int32_t *cache_rows;                   /* where each row's key and value are kept */
-    int32_t *picked_rows, *picked_targets; /* picked rows have a target or want logits */
+    int32_t *token_order, *position_order;     /* for training */
+    int32_t *cache_rows;                       /* where each row's key and value are kept */
+    int32_t *picked_rows, *picked_targets;     /* picked rows have a target or want logits */
+    int32_t *ngrams[TN_NGRAM_LIMIT - 1];       /* rows of their table: for bigrams, trigrams, ... */
+    int32_t *ngram_orders[TN_NGRAM_LIMIT - 1]; /* for training */
 } tn_batch_arrays;
 
 typedef struct tn_batch {
     tn_device *device;
     size_t row_capacity, sequence_capacity;
     bool uses_cache;
+    tn_ngrams ngrams;
     size_t rows, sequence_count, picked_count, target_count, max_queries, max_keys;
     tn_batch_arrays host, on_device;
     int32_t *sort_space;
@@ -51,10 +67,10 @@ typedef struct tn_batch {
 } tn_batch;
 
 /* The memory that a batch of this capacity takes on the device. */
-size_t tn_batch_bytes(size_t rows, size_t sequences);
+size_t tn_batch_bytes(size_t rows, size_t sequences, tn_ngrams ngrams);
 
 tn_status tn_batch_create(tn_device *device, size_t rows, size_t sequences, bool uses_cache,
-                          tn_batch **batch) TN_CHECKED;
+                          tn_ngrams ngrams, tn_batch **batch) TN_CHECKED;
 void tn_batch_free(tn_batch *batch);
 TN_OWNABLE(tn_batch);
 

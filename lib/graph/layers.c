@@ -129,6 +129,53 @@ tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
     return &node->output;
 }
 
+static void add_embedding_backward(tn_tape *tape, tn_node *node)
+{
+    const tn_embedding_args *args = &node->args.added_embedding.args;
+    tn_tensor *x = node->inputs[0];
+    tn_embedding_gradients gradients = {
+        .y = at_column(x->gradient, x, x->columns - args->width),
+        .token_order = node->args.added_embedding.order,
+        .token_table = tn_parameter_gradient(node->parameters[0]),
+    };
+    TN_TAPE_CALL(tape, embedding_backward, args, &gradients);
+}
+
+/* x's gradient is the sum's, so backward has only the table's to find. */
+static void add_embedding(tn_tape *tape, tn_tensor *x, tn_parameter *table, const int32_t *ids,
+                          const int32_t *order)
+{
+    tn_node *node = append_layer(tape, x, (tn_layer){table});
+    node->args.added_embedding.order = order;
+    node->args.added_embedding.args = (tn_embedding_args){
+        .y = at_column(x->data, x, x->columns - table->columns),
+        .tokens = ids,
+        .token_table = matrix_of(table),
+        .scale = 1,
+        .rows = x->rows,
+        .width = table->columns,
+        .vocabulary = table->rows,
+        .stride = x->columns,
+    };
+    if (tape->recording && table->trains) {
+        node->backward = add_embedding_backward;
+        x->wants_gradient = true;
+    }
+    TN_TAPE_CALL(tape, embedding, &node->args.added_embedding.args);
+}
+
+void tn_add_token_embedding(tn_tape *tape, tn_tensor *x, const tn_batch *batch, tn_parameter *table)
+{
+    add_embedding(tape, x, table, batch->on_device.tokens, batch->on_device.token_order);
+}
+
+void tn_add_ngram_embeddings(tn_tape *tape, tn_tensor *x, const tn_batch *batch,
+                             tn_parameter *table)
+{
+    for (size_t i = 0; i < tn_ngrams_per_token(batch->ngrams); i++)
+        add_embedding(tape, x, table, batch->on_device.ngrams[i], batch->on_device.ngram_orders[i]);
+}
+
 /* With no backward left between a norm and its input, it is the last to add to that gradient.
  * On a GPU it then sums the columns for the input's bias, which saves a pass and two launches. */
 static tn_gradient take_over_bias(const tn_tape *tape, const tn_node *norm)

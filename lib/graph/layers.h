@@ -9,6 +9,13 @@
 tn_tensor *tn_embed(tn_tape *tape, const tn_batch *batch, tn_parameter *tokens,
                     tn_parameter *positions, float scale, tn_dropout dropout);
 
+/* These add rows of a table to the last columns of x: each token's row, or one for each of the
+ * n-grams that end with it. They work in place, so nothing else may have used x. */
+void tn_add_token_embedding(tn_tape *tape, tn_tensor *x, const tn_batch *batch,
+                            tn_parameter *table);
+void tn_add_ngram_embeddings(tn_tape *tape, tn_tensor *x, const tn_batch *batch,
+                             tn_parameter *table);
+
 typedef struct tn_norm_options {
     tn_norm_kind kind;
     float epsilon, weight_offset;

@@ -44,6 +44,10 @@ struct tn_node {
     void *owner; /* the public tensor, if the node was made for one */
     union {
         tn_embedding_args embedding;
+        struct {
+            tn_embedding_args args;
+            const int32_t *order; /* the rows, sorted by their ids */
+        } added_embedding;
         tn_norm_args norm;
         tn_norm_args qk_norm[2];
         tn_linear_args linear;

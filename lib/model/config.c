@@ -4,7 +4,8 @@
 #include "base/size.h"
 #include "model/config_table.h"
 
-const char *const tn_architecture_names[] = {"gpt2", "quadtrix", "llama", "encdec", NULL};
+const char *const tn_architecture_names[] = {"gpt2",   "quadtrix", "llama",
+                                             "encdec", "speedrun", NULL};
 
 static const struct {
     tn_config config;
@@ -44,6 +45,13 @@ static const struct {
                     .post_norm = true,
                     .has_encoder = true},
                    {.glorot = true, .scales_residuals = true}},
+    [TN_SPEEDRUN] = {{.norm = TN_RMS_NORM,
+                      .activation = TN_SILU,
+                      .gated = true,
+                      .positions = TN_POSITIONS_ROPE,
+                      .value_embeddings = true,
+                      .ngrams = {.longest = 2}},
+                     {.scales_residuals = true}},
 };
 
 const char *const tn_norm_names[] = {"layer", "rms", NULL};
@@ -85,8 +93,9 @@ bool tn_config_agree(const tn_field *field, const tn_config *one, const tn_confi
 
 bool tn_config_stores(const tn_field *field, const tn_config *config)
 {
-    tn_config implied = {.gated = config->activation == TN_SILU,
-                         .attention_out_bias = config->linear_bias};
+    tn_config implied = tn_config_of(config->architecture);
+    implied.gated = config->activation == TN_SILU;
+    implied.attention_out_bias = config->linear_bias;
     return field - tn_config_fields < TN_STORED_CONFIG_FIELDS ||
            !tn_config_agree(field, config, &implied);
 }
@@ -196,6 +205,18 @@ static tn_status check_attention(const tn_config *config)
     return TN_OK;
 }
 
+static tn_status check_tables(const tn_config *config)
+{
+    if (config->ngrams.longest == 1)
+        return tn_fail(TN_ERROR_ARGUMENT, "ngrams is 1, but must be 0 or from 2 to %d",
+                       TN_NGRAM_LIMIT);
+    if (config->ngrams.longest > 0 && config->ngrams.rows == 0)
+        return tn_fail(TN_ERROR_ARGUMENT, "n-gram embeddings need ngram-rows of at least 1");
+    if (config->ngrams.longest > 0 && config->has_encoder)
+        return tn_fail(TN_ERROR_ARGUMENT, "a model with an encoder cannot have n-gram embeddings");
+    return TN_OK;
+}
+
 tn_status tn_config_complete(tn_config *config)
 {
     if (config->head_size == 0 && config->heads > 0) {
@@ -223,6 +244,7 @@ tn_status tn_config_complete(tn_config *config)
         return tn_fail(TN_ERROR_ARGUMENT,
                        "rotary positions need heads of an even size, and these have %zu channels",
                        config->head_size);
+    TN_TRY(check_tables(config));
     simplify_layer_patterns(config);
     return check_attention(config);
 }

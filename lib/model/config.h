@@ -4,6 +4,7 @@
 
 #include "backend/operations.h"
 #include "base/field.h"
+#include "graph/batch.h"
 
 enum {
     TN_LAYER_LIMIT = 1024,
@@ -18,6 +19,7 @@ typedef enum tn_architecture {
     TN_QUADTRIX,
     TN_LLAMA,
     TN_ENCDEC,
+    TN_SPEEDRUN,
 } tn_architecture;
 
 /* In the order of their enums; each ends with NULL. */
@@ -74,6 +76,8 @@ typedef struct tn_config {
     bool scaled_embeddings; /* a token's embedding is multiplied by sqrt(width) */
     bool post_norm;         /* norms follow the residual sums, and there is no final one */
     bool has_encoder;       /* of `layers` more blocks; the decoder's blocks attend to its output */
+    bool value_embeddings;  /* each block adds a token's row of its own table to the values */
+    tn_ngrams ngrams;       /* whose embeddings are added to the token's */
 } tn_config;
 
 /* Every member, by the name that a checkpoint gives it: the rows of model/config_table.h, and then

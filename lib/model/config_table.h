@@ -64,7 +64,13 @@
           window_from, 0, INT32_MAX) \
     BLOCK(COUNT, "global-every", "every Nth layer has full attention", global_every, 0, INT32_MAX) \
     BLOCK(COUNT, "window", "sliding-window attention over N tokens (0: none)", \
-          window, 0, INT32_MAX)
+          window, 0, INT32_MAX) \
+    BLOCK(COUNT, "ngram-rows", "rows in the table of n-grams (default: from the data)", \
+          ngrams.rows, 0, TN_VOCABULARY_LIMIT) \
+    BLOCK(COUNT, "ngrams", "hashed n-gram embeddings, from bigrams up to N (0: none)", \
+          ngrams.longest, 0, TN_NGRAM_LIMIT) \
+    BLOCK(FLAG, "value-embeddings", "add a token embedding to each layer's values", \
+          value_embeddings)
 /* clang-format on */
 
 #endif

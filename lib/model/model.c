@@ -10,7 +10,7 @@
 enum {
     LORA_PARAMETERS = 2 * 7, /* a pair each for q, k, v, attention_out, gate, up and mlp_out */
     BLOCK_PARAMETERS = 2 * sizeof(tn_block) / sizeof(tn_layer) + LORA_PARAMETERS, /* a bound */
-    OTHER_PARAMETERS = 9,
+    OTHER_PARAMETERS = 10,
     FLAT_ALIGNMENT = TN_ALIGNMENT / sizeof(uint16_t), /* elements */
 };
 
@@ -93,6 +93,13 @@ static tn_parameter token_table(const tn_config *config, tn_group group)
     return matrix(config->vocabulary, config->width, group, deviation);
 }
 
+/* A table whose rows are added to what the model has anyway starts at zero. */
+static tn_parameter *declare_added_table(tn_model *model, const char *prefix, const char *name,
+                                         size_t rows, size_t columns)
+{
+    return declare(model, prefix, name, "weight", matrix(rows, columns, TN_GROUP_EMBEDDING, 0));
+}
+
 static void declare_cross_attention(tn_model *model, const char *prefix, tn_block *block)
 {
     const tn_config *config = &model->config;
@@ -136,6 +143,9 @@ static void declare_block(tn_model *model, const char *prefix, tn_block *block, 
     block->attention_norm = declare_norm(model, prefix, "attention_norm");
     block->qkv = declare_linear(model, prefix, "qkv", block_matrix(config, qkv_width, width),
                                 config->qkv_bias);
+    if (config->value_embeddings)
+        block->value_table = declare_added_table(model, prefix, "values", config->vocabulary,
+                                                 tn_config_kv_width(config));
     if (config->qk_norm) {
         block->query_norm = declare_norm_weight(model, prefix, "query_norm", config->head_size);
         block->key_norm = declare_norm_weight(model, prefix, "key_norm", config->head_size);
@@ -203,6 +213,9 @@ static void declare_parameters(tn_model *model)
     const tn_config *config = &model->config;
     model->tokens = declare(model, "", "tokens", "weight", token_table(config, TN_GROUP_EMBEDDING));
     declare_positions(model);
+    if (config->ngrams.longest > 0)
+        model->ngrams =
+            declare_added_table(model, "", "ngrams", config->ngrams.rows, config->width);
     if (config->has_encoder)
         declare_encoder(model);
     model->final_norm = declare_stack(model, "", model->blocks, config->has_encoder);

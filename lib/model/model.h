@@ -18,6 +18,7 @@ typedef struct tn_block {
     tn_attention_settings attention;
     tn_layer attention_norm, qkv, attention_out;
     tn_parameter *query_norm, *key_norm;                   /* under qk_norm */
+    tn_parameter *value_table;                             /* under value_embeddings */
     tn_layer cross_norm, cross_query, cross_kv, cross_out; /* in a decoder that has an encoder */
     tn_layer mlp_norm, mlp_in, mlp_out;
     tn_layer attention_out_norm, cross_out_norm, mlp_out_norm; /* under sandwich_norm */
@@ -55,6 +56,7 @@ typedef struct tn_model {
 
     /* The same parameters, by role. */
     tn_parameter *tokens;
+    tn_parameter *ngrams;    /* or NULL */
     tn_parameter *positions; /* learned, the table of sinusoids, or NULL under RoPE */
     /* Sinusoids or RoPE's angles: frozen, and in no checkpoint. An unused one has no columns. They
      * have only the rows that tn_model_reach has asked for. */

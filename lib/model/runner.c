@@ -71,7 +71,7 @@ static tn_status plan_arena(tn_model *model, tn_device *device, const tn_runner_
     TN_TRY(tn_tape_create(device, &tape));
     TN_TRY(tn_tape_plan(tape));
     tn_batch sources = {.rows = options->rows};
-    tn_batch batch = {.rows = options->rows, .sources = &sources};
+    tn_batch batch = {.rows = options->rows, .ngrams = model->config.ngrams, .sources = &sources};
     tn_runner runner = {model, *options, &batch, tape};
     for (size_t untargeted = 0; untargeted < 2; untargeted++) {
         batch.picked_count = batch.rows - untargeted;
@@ -110,7 +110,7 @@ tn_status tn_runner_training_bytes(tn_model *model, tn_device *device,
     };
     size_t arena;
     TN_TRY(plan_arena(model, device, options, &arena));
-    size_t batch = tn_batch_bytes(options->rows, options->sequences);
+    size_t batch = tn_batch_bytes(options->rows, options->sequences, model->config.ngrams);
     *bytes =
         tn_size_sum(tn_size_sum(arena, tn_size_product(batch, model->config.has_encoder ? 2 : 1)),
                     device->backend->scratch_bytes(device, &workload));
@@ -128,7 +128,7 @@ tn_status tn_runner_create(tn_model *model, const tn_runner_options *options, tn
     TN_TRY(TN_ALLOC(runner, 1));
     *runner = (tn_runner){model, *options, .serial = runners_made++};
     TN_TRY(tn_batch_create(device, options->rows, options->sequences, options->cache != NULL,
-                           &runner->batch));
+                           model->config.ngrams, &runner->batch));
     if (model->config.has_encoder)
         TN_TRY(tn_batch_allow_sources(runner->batch));
     TN_TRY(tn_tape_create(device, &runner->tape));

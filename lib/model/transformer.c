@@ -79,9 +79,9 @@ static tn_tensor *attend(tn_forward *forward, tn_tensor *queries, tn_tensor *key
  *
  *     [ queries: heads * head_size | keys: kv_heads * head_size | values: kv_heads * head_size ]
  *
- * With fewer KV heads than heads, that is grouped-query attention (GQA). QK-norm and then RoPE
- * apply to the queries and the keys. With a KV cache, the new keys and values join those of earlier
- * tokens, and attention reads them all from there. */
+ * With fewer KV heads than heads, that is grouped-query attention (GQA). Value embeddings are added
+ * to the values. QK-norm and then RoPE apply to the queries and the keys. With a KV cache, the new
+ * keys and values join those of earlier tokens, and attention reads them all from there. */
 static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_block *block,
                                  tn_tensor *kv_cache)
 {
@@ -90,6 +90,8 @@ static tn_tensor *self_attention(tn_forward *forward, tn_tensor *x, const tn_blo
     tn_tape *tape = forward->tape;
 
     tn_tensor *qkv = tn_linear(tape, x, block->qkv, (tn_epilogue){0});
+    if (block->value_table)
+        tn_add_token_embedding(tape, qkv, forward->batch, block->value_table);
     if (config->qk_norm)
         qkv = tn_qk_norm(tape, qkv, block->query_norm, block->key_norm, norm_options(forward),
                          config->heads);
@@ -218,6 +220,8 @@ static tn_tensor *run_stack(tn_forward *forward, tn_parameter *tokens, const tn_
     float scale = config->scaled_embeddings ? sqrtf((float)config->width) : 1;
     tn_tensor *x = tn_embed(tape, forward->batch, tokens, forward->model->positions, scale,
                             next_dropout(forward, config->embedding_dropout));
+    if (forward->model->ngrams)
+        tn_add_ngram_embeddings(tape, x, forward->batch, forward->model->ngrams);
     for (size_t i = 0; i < config->layers; i++) {
         tn_tensor *kv_cache = forward->cache ? &forward->cache->layers[i] : NULL;
         bool is_last = i + 1 == config->layers;

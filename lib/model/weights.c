@@ -176,7 +176,7 @@ void tn_model_use_unit_variance(tn_model *model)
             terms *= 2 * config->layers;
         if (parameter->group == TN_GROUP_EMBEDDING && !config->tied && !config->scaled_embeddings)
             terms = 1;
-        if (parameter->group != TN_GROUP_VECTOR)
+        if (parameter->initial_deviation > 0)
             parameter->initial_deviation = 1 / sqrtf((float)terms);
     }
 }

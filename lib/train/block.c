@@ -108,6 +108,7 @@ static tn_status refuse_idle_settings(const tn_recipe *recipe, const tn_config *
         {"position-base", "positions", " rotary or sinusoidal",
          config->positions != TN_POSITIONS_LEARNED},
         {"@(window-*|global-every)", "window", "", config->window > 0},
+        {"ngram-rows", "ngrams", "", config->ngrams.longest > 0},
         {"rope-llama3-*", "rope-llama3-factor", "", config->rope_scaling.llama3.factor > 0},
     };
     for (const tn_field *field = tn_config_fields; field->name; field++) {

@@ -32,6 +32,7 @@ static tn_status plan_new_model(tn_plan *plan, const tn_data *data)
     config->kv_heads = TN_IS_CHOSEN(recipe->kv_heads) ? recipe->kv_heads : 0;
     config->ffn = TN_IS_CHOSEN(recipe->ffn) ? recipe->ffn : 0;
     config->tied = recipe->tied;
+    defaults_for_ngrams(recipe, data, config);
     TN_TRY(tn_complete_block(recipe, config));
     recipe->kv_heads = config->kv_heads;
     recipe->ffn = config->ffn;

@@ -26,6 +26,7 @@ static tn_config config_of(const model_shape *shape)
     config.kv_heads = shape->kv_heads;
     config.head_size = shape->head_size;
     config.tied = shape->tied;
+    config.ngrams = shape->ngrams;
     if (shape->sinusoidal)
         config.positions = TN_POSITIONS_SINUSOIDAL;
     if (shape->geglu)

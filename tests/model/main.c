@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes the first five
+/* Vocabulary, context, layers, width, ffn, heads, KV heads, head size. --quick takes the first six
  * shapes, and the first five tests. */
 static const model_shape shapes[] = {
     {"gpt2", TN_GPT2, 64, CONTEXT, 2, 32, 48, 1, 1, 32, .tied = true},
@@ -13,6 +13,7 @@ static const model_shape shapes[] = {
     {"encdec", TN_ENCDEC, 37, CONTEXT, 2, 24, 8, 2, 2, 8, .sinusoidal = true},
     {"gemma", TN_LLAMA, 37, CONTEXT, 2, 32, 24, 2, 1, 24, .tied = true, .geglu = true,
      .gemma = true},
+    {"speedrun", TN_SPEEDRUN, 37, CONTEXT, 2, 32, 24, 4, 2, 8, .ngrams = {4, 23}},
     {"encdec, tied, grouped", TN_ENCDEC, 37, CONTEXT, 1, 14, 10, 2, 1, 7, true, true},
     {"gpt2, untied", TN_GPT2, 37, CONTEXT, 1, 21, 30, 3, 3, 7},
     {"quadtrix, tied, sinusoidal", TN_QUADTRIX, 37, CONTEXT, 1, 16, 30, 2, 2, 8, true, true},
@@ -72,7 +73,7 @@ static void run_tests(const test_plan *plan)
     if (plan->precision == TN_PRECISION_INT8) /* which leaves such narrow layers as they are */
         return;
     TN_OWNED(tn_device) *device = open_device(plan, 2);
-    for (size_t i = 0; i < (plan->quick ? 5 : TN_COUNT(shapes)); i++) {
+    for (size_t i = 0; i < (plan->quick ? 6 : TN_COUNT(shapes)); i++) {
         for (size_t j = 0; j < (plan->quick ? 5 : TN_COUNT(tests)); j++) {
             char name[200];
             snprintf(name, sizeof name, "%s %s: %s", plan->label, shapes[i].name, tests[j].name);

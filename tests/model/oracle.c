@@ -15,6 +15,7 @@ typedef struct design {
     tn_activation activation;
     bool rope, biases, qkv_bias, head_bias, embedding_dropout;
     bool of_2017; /* an encoder, norms last, scaled embeddings, no dropout inside attention */
+    bool value_embeddings; /* and no dropout inside attention */
 } design;
 
 static const design designs[] = {
@@ -24,6 +25,7 @@ static const design designs[] = {
     [TN_LLAMA] = {TN_RMS_NORM, TN_SILU, .rope = true},
     [TN_ENCDEC] = {TN_LAYER_NORM, TN_RELU, .biases = true, .qkv_bias = true,
                    .embedding_dropout = true, .of_2017 = true},
+    [TN_SPEEDRUN] = {TN_RMS_NORM, TN_SILU, .rope = true, .value_embeddings = true},
 };
 
 /* The layers outside the blocks are in block -1. The encoder's blocks are numbered from here. */
@@ -92,6 +94,9 @@ static void declare_block(oracle *model, int block)
                    d->qkv_bias || shape->nope);
     declare_linear(model, block, "attention_out", shape->heads * shape->head_size, width,
                    d->biases || shape->nope);
+    if (d->value_embeddings)
+        declare(model, block, "values", "weight",
+                shape->vocabulary * shape->kv_heads * shape->head_size, 0, 0.5);
     if (shape->gemma) {
         declare(model, block, "query_norm", "weight", shape->head_size, 0, 0.2);
         declare(model, block, "key_norm", "weight", shape->head_size, 0, 0.2);
@@ -146,6 +151,8 @@ oracle oracle_create(const model_shape *shape)
     size_t table_size = shape->vocabulary * shape->width;
     double deviation = d->of_2017 || shape->gemma ? 1 / sqrt(shape->width) : 0.3;
     declare(&model, -1, "tokens", "weight", table_size, 0, deviation);
+    if (shape->ngrams.longest > 0)
+        declare(&model, -1, "ngrams", "weight", shape->ngrams.rows * shape->width, 0, 0.3);
     if (d->of_2017 && !shape->tied)
         declare(&model, -1, "encoder.tokens", "weight", table_size, 0, deviation);
     for (size_t block = 0; block < shape->layers && d->of_2017; block++)
@@ -177,6 +184,7 @@ typedef struct pass {
     const model_shape *shape;
     const design *design;
     size_t rows;
+    const uint32_t *tokens;
     const int32_t *positions;
     tn_dropout dropout;
     double *encoded; /* [source_rows, width], once the encoder has run */
@@ -193,6 +201,28 @@ static tn_dropout next_site(pass *p)
 static double *new_rows(const pass *p, size_t columns)
 {
     return tap_allocate(p->rows * columns, sizeof(double));
+}
+
+/* As lmpipe-checkpoint(5) gives it. */
+static size_t ngram_row(const pass *p, size_t position, size_t n)
+{
+    uint64_t x = 0;
+    for (size_t back = 0; back < n; back++) {
+        x += back <= position ? p->tokens[position - back] + 1 : 0;
+        x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+        x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+        x ^= x >> 31;
+    }
+    return x % p->shape->ngrams.rows;
+}
+
+static void add_ngrams(const pass *p, double *x)
+{
+    size_t width = p->shape->width;
+    const double *table = find(p->model, -1, "ngrams", "weight");
+    for (size_t r = 0; r < p->rows; r++)
+        for (size_t n = 2; n <= p->shape->ngrams.longest; n++)
+            reference_add(x + r * width, table + ngram_row(p, r, n) * width, width);
 }
 
 static double *embed(pass *p, const char *table, const uint32_t *tokens)
@@ -260,7 +290,7 @@ static double *attend(pass *p, int block, const char *out_layer, attention_tenso
     args.head_size = shape->head_size;
     args.scale = tn_attention_scale(shape->gemma ? 50 : shape->head_size);
     args.dropout = next_site(p);
-    if (p->design->of_2017)
+    if (p->design->of_2017 || p->design->value_embeddings)
         args.dropout.rate = 0;
     TN_FREED double *y = values.y = new_rows(p, q_width);
     reference_attention(&args, &values);
@@ -276,6 +306,9 @@ static double *self_attention(pass *p, int block, double *x)
     TN_FREED double *q =
         project(p, block, "qkv", x, (tn_linear_args){.inputs = shape->width, .outputs = stride});
     double *k = q + q_width, *v = k + kv_width;
+    const double *table = find(p->model, block, "values", "weight");
+    for (size_t r = 0; table && r < p->rows; r++)
+        reference_add(v + r * stride, table + p->tokens[r] * kv_width, kv_width);
 
     if (shape->gemma) {
         normalize_heads(p, find(p->model, block, "query_norm", "weight"), q, shape->heads, stride);
@@ -343,7 +376,9 @@ static double *sublayer(pass *p, int block, const char *norm, double *(*f)(pass 
 
 static double *run_stack(pass *p, int first_block, const char *table, const uint32_t *tokens)
 {
+    p->tokens = tokens;
     TN_FREED double *x = embed(p, table, tokens);
+    add_ngrams(p, x);
     for (int block = first_block; block < first_block + (int)p->shape->layers; block++) {
         x = sublayer(p, block, "attention_norm", self_attention, x);
         if (p->encoded)

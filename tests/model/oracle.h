@@ -20,6 +20,7 @@ typedef struct model_shape {
      * RoPE base of 50 with no scaling. */
     bool gemma;
     bool nope; /* layer 1 has no RoPE, and attention but not the MLP has biases */
+    tn_ngrams ngrams;
 } model_shape;
 
 typedef struct oracle_parameter {

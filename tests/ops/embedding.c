@@ -12,7 +12,7 @@ enum {
 
 typedef struct embedding_case {
     case_head head;
-    size_t rows, width, vocabulary, context;
+    size_t rows, width, vocabulary, context, stride;
 } embedding_case;
 
 static const embedding_case cases[] = {
@@ -36,6 +36,10 @@ static const embedding_case cases[] = {
     CASE(NO_POSITIONS, 300, 30, 1, 300),
     CASE(0, 300, 1100, 3, 2),
     CASE(0, 17, 3, 70001, 17),
+    CASE(QUICK | NO_POSITIONS | REPEAT, 17, 32, 11, 4, 96),
+    CASE(QUICK | NO_POSITIONS | SCALED | ADD_TOKENS, 17, 8, 259, 4, 27),
+    CASE(QUICK | NO_POSITIONS | FORWARD | Q8_WEIGHTS, 3, 64, 19, 8, 64),
+    CASE(NO_POSITIONS | MISALIGNED, 300, 30, 5, 4, 90),
     CASE(LARGE | DROPOUT | ADD_TOKENS, 8192, 768, 50257, 1024),
     CASE(LARGE, 70000, 96, 65, 256),
 };
@@ -72,7 +76,8 @@ static void run(trial *t, const void *a_case)
 {
     const embedding_case *c = a_case;
     size_t position_count = has(t, NO_POSITIONS) ? 0 : c->context * c->width;
-    buffer *y = output(t, "y", AS_ACTIVATION, c->rows * c->width);
+    buffer *y = c->stride ? updated(t, "y", AS_ACTIVATION, c->rows * c->stride, 1)
+                          : output(t, "y", AS_ACTIVATION, c->rows * c->width);
     buffer *tokens = indices(t, "tokens", c->rows, c->vocabulary);
     buffer *positions = indices(t, "positions", c->rows, c->context);
     buffer *token_table = input(t, "token table", AS_MATRIX, c->vocabulary * c->width, 1);
@@ -92,6 +97,7 @@ static void run(trial *t, const void *a_case)
         .width = c->width,
         .vocabulary = c->vocabulary,
         .context = c->context,
+        .stride = c->stride,
     };
     tn_embedding_args host = args;
     host.tokens = tokens->integers;

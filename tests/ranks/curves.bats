@@ -37,6 +37,12 @@ resumes_with_any() {
     follows_one --arch gpt2 shards
 }
 
+@test "a decoder with value and n-gram embeddings" {
+    job 0 alone --steps 20 --arch speedrun shards
+    job 3 shared --steps 20 --arch speedrun shards
+    same_curve alone shared
+}
+
 @test "a decoder with a head of its own, in uneven parts, under SGD" {
     follows_one --arch quadtrix --accumulate 5 --optimizer sgd --lr 0.5 shards
 }

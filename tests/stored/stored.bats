@@ -91,3 +91,7 @@ resumes_along_curve() {
     grep -aq second_moment.tokens.weight run/last.safetensors
     run ! grep -aq second_moment.blocks.0.qkv.weight run/last.safetensors
 }
+
+@test "a speedrun model finds its n-grams' rows, and computes what it did" {
+    near "$(loss "$BATS_TEST_DIRNAME/2/speedrun/model.safetensors" text)" 1.091604 1e-4
+}

@@ -77,7 +77,7 @@ TEST(training_orders_rows_by_token_and_then_by_row)
     const int32_t expected[] = {4, 1, 3, 6, 2, 0, 5};
     TN_OWNED(tn_device) *device = open_cpu();
     TN_OWNED(tn_batch) *batch = NULL;
-    assert_ok(tn_batch_create(device, 7, 1, false, &batch));
+    assert_ok(tn_batch_create(device, 7, 1, false, (tn_ngrams){0}, &batch));
     assert_ok(tn_batch_add(batch, &(tn_example){ids, .count = 7}));
     tn_batch_prepare_training(batch, 0, 1);
     assert_memory_equal(batch->host.token_order, expected, sizeof expected);

@@ -47,7 +47,7 @@ static const option_spec options[] = {
 
     {OPTION("arch", "NAME"),
      .heading = "Block (--arch sets the defaults; --no-NAME turns a switch off)",
-     .help = "llama, gpt2, quadtrix, encdec, mistral, qwen2, qwen3, smollm3 or gemma3"},
+     .help = "llama, speedrun, gpt2, quadtrix, encdec, or a family such as qwen3"},
     TN_CONFIG_TABLE(TN_SKIP_ROW, BLOCK)
 
     {OPTION("lora", "RANK"), .heading = "LoRA",
