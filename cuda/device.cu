@@ -152,6 +152,7 @@ const tn_backend tn_plugin_backend = {
     .attention_backward = on_gpu<cuda_attention_backward>,
     .classifier = unpacked_on_gpu<cuda_classifier>,
     .sample = on_gpu<cuda_sample>,
+    .dpo = on_gpu<cuda_dpo>,
     .copy_rows = on_gpu<cuda_copy_rows>,
     .add = on_gpu<cuda_add>,
     .sum_squares = on_gpu<cuda_sum_squares>,

@@ -116,6 +116,7 @@ tn_status cuda_attention_backward(tn_device *, const tn_attention_args *,
                                   const tn_attention_gradients *);
 tn_status cuda_classifier(tn_device *, const tn_classifier_args *, const tn_classifier_gradients *);
 tn_status cuda_sample(tn_device *, const tn_sample_args *);
+tn_status cuda_dpo(tn_device *, const tn_dpo_args *);
 tn_status cuda_copy_rows(tn_device *, const tn_copy_rows_args *);
 tn_status cuda_add(tn_device *, void *to, const void *from, size_t count);
 tn_status cuda_sum_squares(tn_device *, double *total, const float *values, size_t count);

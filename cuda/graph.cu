@@ -6,7 +6,7 @@
 #include "device.cuh"
 #include "log.cuh"
 
-constexpr int GRAPH_LIMIT = 32;
+constexpr int GRAPH_LIMIT = 128;
 
 struct graph_entry {
     uint64_t key;

@@ -12,7 +12,7 @@
 #include <tensor/status.h>
 
 /* Raise this with any change to this file or those above: a stale plug-in is then refused. */
-#define TN_BACKEND_VERSION 11
+#define TN_BACKEND_VERSION 12
 
 /* The name under which a plug-in exports its `const tn_backend`. */
 #define TN_BACKEND_SYMBOL "tn_plugin_backend"
@@ -94,6 +94,7 @@ struct tn_backend {
     tn_status (*classifier)(tn_device *, const tn_classifier_args *,
                             const tn_classifier_gradients *);
     tn_status (*sample)(tn_device *, const tn_sample_args *);
+    tn_status (*dpo)(tn_device *, const tn_dpo_args *);
     tn_status (*copy_rows)(tn_device *, const tn_copy_rows_args *);
     /* to += from, on `count` activations. */
     tn_status (*add)(tn_device *, void *to, const void *from, size_t count);

@@ -333,6 +333,43 @@ typedef struct tn_classifier_gradients {
     const float *row_weights; /* [rows] of either sign; or NULL for ones */
 } tn_classifier_gradients;
 
+/* Where a preference pair's targets lie: the chosen reply's from `start`, and then the rejected
+ * one's from `middle`. A pair with no targets is skipped. */
+typedef struct tn_preference {
+    int32_t start, middle, end;
+    float reference; /* the ratio under the reference model */
+} tn_preference;
+
+typedef struct tn_dpo_sums {
+    double pairs, wins, loss, margin;
+} tn_dpo_sums;
+
+/* DPO's loss, from the targets' cross-entropies. For each pair:
+ *
+ *     ratio  = sum(rejected) - sum(chosen), rounded to fp32
+ *     margin = beta * (ratio - reference),    loss = -log sigmoid(margin)
+ *
+ * Each cross-entropy is replaced by the loss's derivative with respect to it, which is
+ * beta * sigmoid(-margin) in the chosen reply, and minus that in the rejected one. */
+typedef struct tn_dpo_args {
+    float *values;              /* in place; those of no pair are left alone */
+    tn_dpo_sums *sums;          /* [1] added to */
+    const tn_preference *pairs; /* [count] */
+    double beta;
+    size_t count;
+} tn_dpo_args;
+
+/* Adds a pair to the sums, and returns its chosen reply's derivative. */
+TN_PORTABLE float tn_dpo_tally(tn_dpo_sums *sums, double beta, double ratio, float reference)
+{
+    double margin = beta * (ratio - reference);
+    sums->pairs++;
+    sums->wins += margin > 0;
+    sums->loss += fmax(-margin, 0.0) + log1p(exp(-fabs(margin)));
+    sums->margin += margin;
+    return (float)(beta / (1 + exp(margin)));
+}
+
 /*     to[to_rows[r]] = from[from_rows[r]]
  *
  * where a list that is NULL stands for 0, 1, 2, ... The two may be one buffer, if no row is both

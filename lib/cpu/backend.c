@@ -142,6 +142,7 @@ const tn_backend tn_cpu_backend = {
     .attention_backward = cpu_attention_backward,
     .classifier = cpu_classifier,
     .sample = cpu_sample,
+    .dpo = cpu_dpo,
     .copy_rows = cpu_copy_rows,
     .add = cpu_add,
     .sum_squares = cpu_sum_squares,

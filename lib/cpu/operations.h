@@ -18,6 +18,7 @@ tn_status cpu_attention_backward(tn_device *, const tn_attention_args *,
                                  const tn_attention_gradients *);
 tn_status cpu_classifier(tn_device *, const tn_classifier_args *, const tn_classifier_gradients *);
 tn_status cpu_sample(tn_device *, const tn_sample_args *);
+tn_status cpu_dpo(tn_device *, const tn_dpo_args *);
 tn_status cpu_copy_rows(tn_device *, const tn_copy_rows_args *);
 tn_status cpu_add(tn_device *, void *to, const void *from, size_t count);
 tn_status cpu_zero(tn_device *, void *memory, size_t bytes);

@@ -7,13 +7,21 @@
 #include <string.h>
 
 enum {
-    SCALAR_BYTES = 16, /* the dropout key and the loss scale */
+    SCALAR_BYTES = 16,  /* the dropout key and the loss scale */
+    PADDING_GRAIN = 64, /* the rows in a tile of attention on a GPU */
     ROW_ARRAYS = 9,
 };
+
+/* Padding adds less than a quarter to the rows, or less than one sequence's worth. */
+static size_t with_fillers(size_t sequences)
+{
+    return tn_size_sum(sequences, sequences / 4 + 1);
+}
 
 size_t tn_batch_bytes(size_t rows, size_t sequences, tn_ngrams ngrams)
 {
     size_t arrays = ROW_ARRAYS + 2 * tn_ngrams_per_token(ngrams);
+    sequences = with_fillers(sequences);
     return tn_size_sum(
         tn_size_sum(SCALAR_BYTES, tn_size_product(sequences, 2 * sizeof(tn_sequence))),
         tn_size_product(rows, arrays * sizeof(int32_t)));
@@ -22,6 +30,7 @@ size_t tn_batch_bytes(size_t rows, size_t sequences, tn_ngrams ngrams)
 static tn_batch_arrays lay_out(void *block, size_t rows, size_t sequence_count, tn_ngrams ngrams)
 {
     uint64_t *scalars = block;
+    sequence_count = with_fillers(sequence_count);
     tn_sequence *sequences = (tn_sequence *)((char *)block + SCALAR_BYTES);
     int32_t *first = (int32_t *)(sequences + 2 * sequence_count);
     tn_batch_arrays arrays = {
@@ -94,6 +103,7 @@ void tn_batch_clear(tn_batch *batch)
         batch->max_queries = 0;
         batch->max_keys = 0;
         batch->max_source = 0;
+        batch->is_staged = false;
     }
 }
 
@@ -194,6 +204,62 @@ tn_status tn_batch_pad_decoding(tn_batch *batch, size_t count, size_t cache_row)
         batch->host.sequences[i].key_count = batch->host.cross_sequences[i].key_count = 0;
     }
     return TN_OK;
+}
+
+static size_t power_of_two_from(size_t least)
+{
+    size_t power = 1;
+    while (power < least)
+        power *= 2;
+    return power;
+}
+
+/* Adds sequences up to `count`, some of them empty, whose rows have no target. */
+static void add_fillers(tn_batch *batch, size_t count)
+{
+    size_t grain = tn_max(power_of_two_from(batch->rows) / 8, PADDING_GRAIN);
+    size_t rows = tn_min(tn_round_up(batch->rows, grain), batch->row_capacity);
+    size_t longest = power_of_two_from(tn_max(batch->max_queries, PADDING_GRAIN));
+    while (batch->sequence_count < count) {
+        int32_t start = (int32_t)batch->rows, length = (int32_t)tn_min(rows - batch->rows, longest);
+        batch->host.sequences[batch->sequence_count++] =
+            (tn_sequence){start, length, start, length};
+        for (int32_t i = 0; i < length; i++)
+            add_row(batch, &(tn_example){&(uint32_t){0}, .count = 1}, 0);
+    }
+    batch->max_queries = batch->max_keys = longest;
+}
+
+/* Picks rows that have no target, up to a number of quarters of the batch. */
+static void pick_fillers(tn_batch *batch, bool keeps_picks)
+{
+    const tn_batch_arrays *arrays = &batch->host;
+    size_t count = tn_round_up(batch->picked_count, tn_divide_up(batch->rows, 4));
+    if (count >= batch->rows && !keeps_picks)
+        batch->picked_count = batch->rows;
+    for (size_t row = 0; batch->picked_count < tn_min(count, batch->rows - 1); row++) {
+        if (arrays->targets[row] == TN_NO_TARGET) {
+            arrays->picked_rows[batch->picked_count] = (int32_t)row;
+            arrays->picked_targets[batch->picked_count++] = TN_NO_TARGET;
+        }
+    }
+}
+
+void tn_batch_pad_training(tn_batch *batch, bool keeps_picks)
+{
+    size_t first = batch->sequence_count;
+    size_t count = with_fillers(tn_min(power_of_two_from(first), batch->sequence_capacity));
+    add_fillers(batch, count);
+    pick_fillers(batch, keeps_picks);
+    if (!batch->sources)
+        return;
+    add_fillers(batch->sources, count);
+    batch->max_source = batch->sources->max_keys;
+    for (size_t i = first; i < count; i++) {
+        tn_sequence queries = batch->host.sequences[i], keys = batch->sources->host.sequences[i];
+        batch->host.cross_sequences[i] =
+            (tn_sequence){queries.query_start, queries.query_count, keys.key_start, keys.key_count};
+    }
 }
 
 /* Puts the row numbers in order of their keys: a radix sort, which keeps equal keys in order. */

@@ -64,6 +64,7 @@ typedef struct tn_batch {
     int32_t *sort_space;
     struct tn_batch *sources; /* what an encoder reads; or NULL */
     size_t max_source;
+    bool is_staged; /* see tn_runner_stage; clearing resets it */
 } tn_batch;
 
 /* The memory that a batch of this capacity takes on the device. */
@@ -86,6 +87,12 @@ tn_status tn_batch_add(tn_batch *batch, const tn_example *example) TN_CHECKED;
 /* Fills a decode batch up to `count` sequences, with ones whose token attends to nothing and is
  * stored in `cache_row`. */
 tn_status tn_batch_pad_decoding(tn_batch *batch, size_t count, size_t cache_row) TN_CHECKED;
+
+/* Rounds a finished batch up to one of a few shapes, with rows that have no target and so add
+ * nothing to any gradient. The rows come to one of four sizes in each doubling, and the bounds on
+ * sequences to one. If that would pick every row, none is moved, unless `keeps_picks`: then the
+ * targets still come first, in their order. */
+void tn_batch_pad_training(tn_batch *batch, bool keeps_picks);
 
 /* Adds what only the backward pass reads. */
 void tn_batch_prepare_training(tn_batch *batch, uint64_t dropout_key, float loss_scale);

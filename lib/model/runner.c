@@ -12,22 +12,17 @@
 typedef struct gradient_work {
     const tn_runner *runner;
     bool is_first;
-    tn_weigher weigher;
+    tn_dpo_args dpo;
 } gradient_work;
 
 /* The classifier finds its gradients along with its losses, so here it first runs for the losses
  * alone. Returns the weights, which take their place on the device. */
-static const float *weigh_targets(const tn_runner *runner, const tn_tensor *picked,
-                                  tn_weigher weigher)
+static const float *weigh_targets(const tn_runner *runner, const tn_tensor *picked, tn_dpo_args dpo)
 {
     tn_tape *tape = runner->tape;
-    float *values = (float *)tn_classify(tape, picked, runner->model->head, runner->batch).losses;
-    size_t bytes = picked->rows * sizeof *values;
-    TN_TAPE_CALL(tape, download, weigher.values, values, bytes);
-    if (tape->status == TN_OK && weigher.weigh)
-        weigher.weigh(weigher.state, weigher.values);
-    TN_TAPE_CALL(tape, upload, values, weigher.values, bytes);
-    return values;
+    dpo.values = (float *)tn_classify(tape, picked, runner->model->head, runner->batch).losses;
+    TN_TAPE_CALL(tape, dpo, &dpo);
+    return dpo.values;
 }
 
 static tn_status forward_and_backward(void *state)
@@ -54,8 +49,7 @@ static tn_status forward_and_backward(void *state)
                           .classifies_all_rows = runner->options.classifies_all_rows,
                           .saves_less = runner->options.saves_less};
     tn_tensor *x = tn_decoder(&forward);
-    const float *weights =
-        runner->options.weighs_targets ? weigh_targets(runner, x, work->weigher) : NULL;
+    const float *weights = runner->options.is_dpo ? weigh_targets(runner, x, work->dpo) : NULL;
     tn_classify_and_differentiate(tape, x, model->head, runner->batch, runner->options.smoothing,
                                   weights, runner->loss_total);
     return tn_tape_backward(tape);
@@ -235,18 +229,33 @@ static tn_status zero_gradients(const tn_runner *runner)
     return device->backend->zero(device, model->gradients, model->flat_size * sizeof(float));
 }
 
+tn_status tn_runner_stage(tn_runner *runner, uint64_t dropout_key, float loss_scale)
+{
+    tn_batch *batch = runner->batch;
+    if (batch->rows > 0) {
+        TN_TRY(check_and_prepare(runner));
+        if (runner->options.is_ragged && !batch->device->is_host)
+            tn_batch_pad_training(batch, runner->options.is_dpo);
+        tn_batch_prepare_training(batch, dropout_key, loss_scale);
+        TN_TRY(tn_batch_upload(batch));
+    }
+    batch->is_staged = true;
+    return TN_OK;
+}
+
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch micro_batch)
 {
     if (!runner->loss_total)
         return tn_fail(TN_ERROR_ARGUMENT, "gradients need a trainable parameter, and no KV cache");
+    if (!runner->batch->is_staged)
+        TN_TRY(tn_runner_stage(runner, micro_batch.dropout_key, micro_batch.loss_scale));
+    runner->batch->is_staged = false;
     if (runner->batch->rows == 0)
         return micro_batch.is_first ? zero_gradients(runner) : TN_OK;
     tn_device *device = runner->model->device;
-    tn_batch_prepare_training(runner->batch, micro_batch.dropout_key, micro_batch.loss_scale);
-    TN_TRY(check_and_upload(runner));
     runner->tape->watcher = micro_batch.watcher;
-    gradient_work work = {runner, micro_batch.is_first, micro_batch.weigher};
-    if (micro_batch.watcher.notify || work.weigher.weigh) /* a replay would not call them */
+    gradient_work work = {runner, micro_batch.is_first, micro_batch.dpo};
+    if (micro_batch.watcher.notify) /* a replay would not call it */
         return forward_and_backward(&work);
     return device->backend->repeat(device, replay_key(runner, micro_batch.is_first),
                                    forward_and_backward, &work);

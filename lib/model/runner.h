@@ -14,7 +14,8 @@ typedef struct tn_runner_options {
     bool recompute;
     bool classifies_all_rows; /* even those with no target: more work, and other rounding */
     bool saves_less;          /* for backward, at a small cost in time: see tn_tape_shrink */
-    bool weighs_targets;      /* each micro-batch has a weigher */
+    bool is_dpo;              /* the loss is DPO's, on each micro-batch's pairs */
+    bool is_ragged;           /* batches differ in shape, so on a GPU they are padded */
 } tn_runner_options;
 
 typedef struct tn_runner {
@@ -37,25 +38,21 @@ tn_status tn_runner_create(tn_model *model, const tn_runner_options *options,
 void tn_runner_free(tn_runner *runner);
 TN_OWNABLE(tn_runner);
 
-/* For a loss that is a function of the targets' cross-entropies. Between the forward and the
- * backward pass, `weigh` is given those, and replaces each by the loss's derivative with respect to
- * it. */
-typedef struct tn_weigher {
-    void (*weigh)(void *state, float *values);
-    void *state;
-    float *values; /* [the batch's targets] of which there must be some */
-} tn_weigher;
-
 /* Gradient accumulation takes an optimizer step's batch in several of these. */
 typedef struct tn_micro_batch {
     uint64_t dropout_key; /* the same throughout the step */
     float loss_scale;     /* one over the number of targets in the whole step */
     bool is_first;        /* gradients and the loss are overwritten, instead of being added to */
     tn_watcher watcher;   /* may be left 0 */
-    tn_weigher weigher;
+    tn_dpo_args dpo;      /* the same in each one; `values` is not read */
 } tn_micro_batch;
 
-/* Forward and backward, into model->gradients. Only a weigher waits for the device.
+/* The host's part of tn_run_gradients: checks, pads, sorts and uploads the batch. It may be done
+ * beforehand, while the device is still busy; the micro-batch's own key and scale are then not
+ * read. Nothing can be added to the batch afterwards. */
+tn_status tn_runner_stage(tn_runner *runner, uint64_t dropout_key, float loss_scale) TN_CHECKED;
+
+/* Forward and backward, into model->gradients. It does not wait for the device.
  * An empty micro-batch adds nothing, but zeroes them if it is the first. */
 tn_status tn_run_gradients(tn_runner *runner, tn_micro_batch micro_batch) TN_CHECKED;
 

@@ -1,12 +1,10 @@
-/* Direct preference optimization (Rafailov and others, 2023). For one pair:
+/* Direct preference optimization (Rafailov and others, 2023). A pair's ratio is
  *
- *     ratio  = log p(chosen) - log p(rejected)
- *     margin = beta * (ratio - the reference model's ratio)
- *     loss   = -log sigmoid(margin)
+ *     log p(chosen) - log p(rejected)
  *
- * Each log p is minus the sum of a reply's cross-entropies. So the gradient is that of the usual
- * loss, with a weight of beta * sigmoid(-margin) on each chosen token, and minus that on each
- * rejected one. A tie has a margin of 0 and no gradient, so it is never run. */
+ * and each log p is minus the sum of a reply's cross-entropies. So the gradient is that of the
+ * usual loss with a weight on each token, which the backend's `dpo` finds. A tie has a margin of 0
+ * and no gradient, so it is never run. */
 #include "train/dpo.h"
 
 #include "base/memory.h"
@@ -49,8 +47,14 @@ tn_status tn_dpo_create(const tn_recipe *recipe, const tn_data *data, tn_runner 
         dpo->references[i] = NAN;
     for (size_t side = 0; side < SIDES; side++)
         TN_TRY(tn_loader_open(&dpo->sides[side], data, recipe->context, recipe->seed));
-    TN_TRY(TN_ALLOC(dpo->held, runner->options.sequences / SIDES));
-    TN_TRY(TN_ALLOC(dpo->values, runner->options.rows));
+    size_t capacity = runner->options.sequences / SIDES;
+    TN_TRY(TN_ALLOC(dpo->held, capacity));
+    TN_TRY(TN_ALLOC(dpo->held_indices, capacity));
+    TN_TRY(TN_ALLOC(dpo->losses, runner->options.rows));
+    TN_TRY(TN_DEVICE_ALLOC(runner->model->device, dpo->on_device.sums, 1));
+    tn_preference *pairs;
+    TN_TRY(TN_DEVICE_ALLOC(runner->model->device, pairs, capacity));
+    dpo->on_device = (tn_dpo_args){NULL, dpo->on_device.sums, pairs, dpo->beta, capacity};
     *result = TN_TAKE(dpo);
     return TN_OK;
 }
@@ -63,7 +67,11 @@ void tn_dpo_free(tn_dpo *dpo)
         tn_loader_release(&dpo->sides[side]);
     free(dpo->references);
     free(dpo->held);
-    free(dpo->values);
+    free(dpo->held_indices);
+    free(dpo->losses);
+    tn_device *device = dpo->runner->model->device;
+    device->backend->release(device, dpo->on_device.sums);
+    device->backend->release(device, (void *)dpo->on_device.pairs);
     free(dpo);
 }
 
@@ -109,30 +117,28 @@ static bool is_tie(const tn_loaded sides[SIDES])
 
 static tn_status hold(tn_dpo *dpo, uint64_t index, uint32_t number, tn_loaded sides[SIDES])
 {
+    tn_batch *batch = dpo->runner->batch;
+    int32_t edges[SIDES + 1] = {(int32_t)batch->picked_count};
     for (uint32_t side = 0; side < SIDES; side++) {
         sides[side].example.number = SIDES * number + side;
-        TN_TRY(tn_batch_add(dpo->runner->batch, &sides[side].example));
+        TN_TRY(tn_batch_add(batch, &sides[side].example));
+        edges[side + 1] = (int32_t)batch->picked_count;
     }
-    dpo->held[dpo->held_count++] =
-        (tn_dpo_pair){index, {sides[CHOSEN].target_count, sides[REJECTED].target_count}};
+    dpo->held[dpo->held_count] = (tn_preference){edges[0], edges[1], edges[2]};
+    dpo->held_indices[dpo->held_count++] = index;
     return TN_OK;
 }
 
-/* Adds a pair to the totals, and returns its margin. */
-static double tally(tn_dpo *dpo, uint64_t index, double ratio)
+tn_status tn_dpo_begin(tn_dpo *dpo)
 {
-    double margin = ratio == TN_DPO_TIE ? 0 : dpo->beta * (ratio - dpo->references[index]);
-    dpo->totals.pairs++;
-    dpo->totals.ties += ratio == TN_DPO_TIE;
-    dpo->totals.wins += margin > 0;
-    dpo->totals.loss += fmax(-margin, 0) + log1p(exp(-fabs(margin)));
-    dpo->totals.margin += margin;
-    return margin;
+    tn_device *device = dpo->runner->model->device;
+    return device->backend->zero(device, dpo->on_device.sums, sizeof(tn_dpo_sums));
 }
 
 void tn_dpo_clear(tn_dpo *dpo)
 {
     tn_batch_clear(dpo->runner->batch);
+    memset(dpo->held, 0, dpo->held_count * sizeof *dpo->held);
     dpo->held_count = 0;
 }
 
@@ -148,52 +154,34 @@ tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number, bool *is_adde
     tn_loaded sides[SIDES];
     TN_TRY(read_pair(dpo, index, sides));
     *is_added = is_tie(sides) || has_room(dpo, sides);
-    if (!is_tie(sides))
-        return *is_added ? hold(dpo, index, number, sides) : TN_OK;
-    tally(dpo, index, TN_DPO_TIE);
-    return TN_OK;
+    return *is_added && !is_tie(sides) ? hold(dpo, index, number, sides) : TN_OK;
 }
 
-static size_t target_count(const tn_dpo_pair *pair)
+tn_status tn_dpo_upload(const tn_dpo *dpo)
 {
-    return pair->targets[CHOSEN] + pair->targets[REJECTED];
+    tn_device *device = dpo->runner->model->device;
+    for (size_t i = 0; i < dpo->held_count; i++)
+        dpo->held[i].reference = dpo->references[dpo->held_indices[i]];
+    return device->backend->upload(device, (void *)dpo->on_device.pairs, dpo->held,
+                                   dpo->on_device.count * sizeof *dpo->held);
 }
 
-/* Rounded as the references are, so that an unchanged model has a margin of exactly 0. */
-static float ratio_of(const tn_dpo_pair *pair, const float *losses)
+/* Rounded as in training, so that an unchanged model has a margin of exactly 0. */
+static float ratio_of(tn_preference pair, const float *losses)
 {
     double ratio = 0;
-    for (size_t i = 0; i < target_count(pair); i++)
-        ratio += i < pair->targets[CHOSEN] ? -losses[i] : losses[i];
+    for (int32_t i = pair.start; i < pair.end; i++)
+        ratio += i < pair.middle ? -losses[i] : losses[i];
     return (float)ratio;
-}
-
-static void weigh_targets(void *state, float *values)
-{
-    tn_dpo *dpo = state;
-    for (const tn_dpo_pair *pair = dpo->held; pair < dpo->held + dpo->held_count; pair++) {
-        double margin = tally(dpo, pair->index, ratio_of(pair, values));
-        float weight = (float)(dpo->beta / (1 + exp(margin)));
-        for (size_t i = 0; i < target_count(pair); i++)
-            *values++ = i < pair->targets[CHOSEN] ? weight : -weight;
-    }
-}
-
-tn_weigher tn_dpo_weigher(tn_dpo *dpo)
-{
-    return (tn_weigher){weigh_targets, dpo, dpo->values};
 }
 
 /* Here a held pair's index is its place among the ratios. */
 static tn_status score_held(tn_dpo *dpo, double *ratios)
 {
-    const float *losses = dpo->values;
     if (dpo->held_count > 0)
-        TN_TRY(tn_run_scores(dpo->runner, dpo->values, NULL));
-    for (const tn_dpo_pair *pair = dpo->held; pair < dpo->held + dpo->held_count; pair++) {
-        ratios[pair->index] = ratio_of(pair, losses);
-        losses += target_count(pair);
-    }
+        TN_TRY(tn_run_scores(dpo->runner, dpo->losses, NULL));
+    for (size_t i = 0; i < dpo->held_count; i++)
+        ratios[dpo->held_indices[i]] = ratio_of(dpo->held[i], dpo->losses);
     tn_dpo_clear(dpo);
     return TN_OK;
 }
@@ -218,16 +206,24 @@ tn_status tn_dpo_score(tn_dpo *dpo, tn_world world, tn_dpo_scoring *scoring)
     return score_held(dpo, scoring->ratios);
 }
 
-tn_status tn_dpo_average(const tn_dpo *dpo, tn_ranks *ranks, tn_log_row *row)
+/* Those of the `pairs` that are in no process's sums are ties. */
+static tn_status average(tn_dpo_sums own, tn_ranks *ranks, size_t pairs, tn_log_row *row)
 {
-    tn_dpo_totals all = dpo->totals;
-    double sums[] = {all.pairs, all.ties, all.wins, all.loss, all.margin};
+    double sums[] = {own.pairs, own.wins, own.loss, own.margin};
     TN_TRY(tn_ranks_sum(ranks, sums, TN_COUNT(sums)));
-    all = (tn_dpo_totals){sums[0], sums[1], sums[2], sums[3], sums[4]};
-    row->loss = all.loss / all.pairs;
-    row->margin = all.margin / all.pairs;
-    row->accuracy = all.pairs > all.ties ? all.wins / (all.pairs - all.ties) : NAN;
+    tn_dpo_sums all = {sums[0], sums[1], sums[2], sums[3]};
+    row->loss = (all.loss + ((double)pairs - all.pairs) * M_LN2) / (double)pairs;
+    row->margin = all.margin / (double)pairs;
+    row->accuracy = all.pairs > 0 ? all.wins / all.pairs : NAN;
     return TN_OK;
+}
+
+tn_status tn_dpo_end(const tn_dpo *dpo, tn_ranks *ranks, size_t pairs, tn_log_row *row)
+{
+    tn_device *device = dpo->runner->model->device;
+    tn_dpo_sums sums;
+    TN_TRY(device->backend->download(device, &sums, dpo->on_device.sums, sizeof sums));
+    return average(sums, ranks, pairs, row);
 }
 
 tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, size_t dataset, tn_dpo_scoring scoring,
@@ -251,11 +247,12 @@ tn_status tn_dpo_validate(tn_dpo *dpo, tn_ranks *ranks, size_t dataset, tn_dpo_s
     if (stops > 0)
         return TN_OK;
 
-    dpo->totals = (tn_dpo_totals){0};
+    tn_dpo_sums sums = {0};
     for (size_t i = (size_t)ranks->world.rank; i < scoring.count; i += (size_t)ranks->world.size)
-        tally(dpo, indices[i], ratios[i]);
+        if (ratios[i] != TN_DPO_TIE)
+            tn_dpo_tally(&sums, dpo->beta, ratios[i], dpo->references[indices[i]]);
     tn_log_row means;
-    TN_TRY(tn_dpo_average(dpo, ranks, &means));
+    TN_TRY(average(sums, ranks, scoring.count, &means));
     row->val_loss = isnan(means.loss) ? INFINITY : means.loss; /* a NaN would say "not measured" */
     row->val_margin = means.margin;
     row->val_accuracy = means.accuracy;

@@ -11,18 +11,8 @@
 #include <float.h>
 
 #define TN_DPO_REFERENCES "dpo.references" /* their name in last.safetensors */
-#define TN_DPO_TIE FLT_MAX                 /* stands for the ratio of a tie */
-
-/* Sums over pairs. A tie is a pair whose two sides are the same within the context. */
-typedef struct tn_dpo_totals {
-    double pairs, ties, wins, loss, margin;
-} tn_dpo_totals;
-
-/* A pair in the runner's batch. */
-typedef struct tn_dpo_pair {
-    uint64_t index;
-    size_t targets[2]; /* how many the chosen side has, and the rejected */
-} tn_dpo_pair;
+/* Stands for the ratio of a tie: a pair whose two sides are the same within the context. */
+#define TN_DPO_TIE FLT_MAX
 
 /* Pairs have one index: first the training pairs, and then those that a validation reads,
  * dataset by dataset. */
@@ -36,10 +26,12 @@ typedef struct tn_dpo {
     float *references;
 
     tn_loader sides[2];
-    tn_dpo_pair *held; /* [held_count] */
+    /* The pairs in the runner's batch. Those past held_count are empty. */
+    tn_preference *held;
+    uint64_t *held_indices;
     size_t held_count;
-    float *values; /* for each target in the batch: its loss, and then its weight */
-    tn_dpo_totals totals;
+    float *losses;         /* of each target in a batch that is scored */
+    tn_dpo_args on_device; /* for the runner: a copy of `held`, and the step's sums */
 } tn_dpo;
 
 /* The arguments must outlive it. The runner needs room for a pair at least. */
@@ -48,15 +40,16 @@ tn_status tn_dpo_create(const tn_recipe *recipe, const tn_data *data, tn_runner 
 void tn_dpo_free(tn_dpo *dpo);
 TN_OWNABLE(tn_dpo);
 
-/* Training: clear the runner's batch, add pairs, and take its gradients with the weigher, which
- * also adds to the totals. `number` is the pair's place in the step's batch. A pair is not added if
- * others have left no room for it. */
+/* A training step begins once. For each micro-batch: clear the runner's batch, add pairs, upload
+ * them, and take the gradients. `number` is the pair's place in the step's batch. A pair is not
+ * added if others have left no room for it. */
+tn_status tn_dpo_begin(tn_dpo *dpo) TN_CHECKED;
 void tn_dpo_clear(tn_dpo *dpo);
 tn_status tn_dpo_add(tn_dpo *dpo, uint64_t index, uint32_t number, bool *is_added) TN_CHECKED;
-tn_weigher tn_dpo_weigher(tn_dpo *dpo);
+tn_status tn_dpo_upload(const tn_dpo *dpo) TN_CHECKED;
 
-/* Fills in the row's loss, margin and accuracy, from the totals of all processes. */
-tn_status tn_dpo_average(const tn_dpo *dpo, tn_ranks *ranks, tn_log_row *row) TN_CHECKED;
+/* Fills in the row's loss, margin and accuracy, over the step's `pairs` in all processes. */
+tn_status tn_dpo_end(const tn_dpo *dpo, tn_ranks *ranks, size_t pairs, tn_log_row *row) TN_CHECKED;
 
 /* Scores this process's share of some pairs, as the model now stands: ratios[i] becomes
  * log p(chosen) - log p(rejected) for indices[i], or TN_DPO_TIE. The others' are left alone.

@@ -35,7 +35,7 @@ static tn_runner_options runner_options(const tn_plan *plan, tn_world world)
                                .recompute = plan->recipe.recompute,
                                .classifies_all_rows = !plan->is_lean && !is_dpo,
                                .saves_less = plan->is_lean && plan->is_fine_tuning,
-                               .weighs_targets = is_dpo};
+                               .is_dpo = is_dpo};
 }
 
 tn_status tn_learner_footprint(const tn_plan *plan, tn_device *device, tn_ranks *ranks,
@@ -96,6 +96,11 @@ tn_status tn_learner_check_memory(const tn_plan *plan, tn_device *device, tn_wor
                    tn_error_message());
 }
 
+static bool is_all_targets(const tn_data *data)
+{
+    return !data->is_chat && !data->is_pairs && !data->adds_bos;
+}
+
 tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device *device,
                             tn_ranks *ranks, tn_learner **result)
 {
@@ -105,6 +110,7 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     learner->data = data;
     learner->ranks = ranks;
     tn_runner_options options = runner_options(plan, ranks->world);
+    options.is_ragged = !is_all_targets(data);
     TN_TRY(tn_model_create(&plan->config, &learner->model));
     TN_TRY(tn_model_adapt(learner->model, &plan->lora));
     if (plan->recipe.weight_init == TN_INIT_UNIT)
@@ -162,14 +168,14 @@ tn_status tn_learner_check_data(tn_learner *learner)
 static tn_status count_targets(tn_learner *learner, tn_example_range examples, size_t *targets)
 {
     const tn_data *data = learner->data;
-    bool all_are_targets = !data->is_chat && !data->is_pairs && !data->adds_bos;
+    bool all_are_targets = is_all_targets(data);
     *targets = all_are_targets ? examples.count * learner->plan->recipe.context : 0;
     for (size_t i = 0; !all_are_targets && i < examples.count; i++) {
         tn_loaded loaded;
         TN_TRY(tn_loader_read(&learner->loader, examples.first + i, &loaded));
         *targets += loaded.target_count;
         if (!data->adds_bos && examples.first + i < learner->loader.epoch_size)
-            tn_count_truncation(&learner->truncation, &loaded);
+            tn_count_truncation(&learner->feed.truncation, &loaded);
     }
     return TN_OK;
 }
@@ -191,17 +197,50 @@ static tn_status add_example(tn_learner *learner, tn_example_range examples, siz
     return *is_added ? tn_batch_add(batch, &loaded.example) : TN_OK;
 }
 
-/* Loads the step's examples from `*next` up to `end`, or as many as fit, which is at least one. */
-static tn_status load_micro_batch(tn_learner *learner, tn_example_range examples, size_t *next,
-                                  size_t end)
+/* Loads and stages the feed's next slice, or as much of it as fits, which is at least one example.
+ * A process that gets no example has one empty micro-batch, which zeroes its gradient. */
+static tn_status load_micro_batch(tn_learner *learner)
 {
+    const tn_plan *plan = learner->plan;
+    tn_feed *feed = &learner->feed;
+    size_t slices =
+        tn_max(tn_min(accumulation_steps(plan, learner->ranks->world), feed->own.count), 1);
+    tn_range slice = slice_of(feed->own, tn_min(feed->micro_batches++, slices - 1), slices);
     if (learner->dpo)
         tn_dpo_clear(learner->dpo);
     else
         tn_batch_clear(learner->runner->batch);
-    for (bool is_added = true; is_added && *next < end; *next += is_added)
-        TN_TRY(add_example(learner, examples, *next, &is_added));
-    return TN_OK;
+    size_t end = slice.start + slice.count;
+    for (bool is_added = true; is_added && feed->next < end; feed->next += is_added)
+        TN_TRY(add_example(learner, feed->examples, feed->next, &is_added));
+    feed->tokens += learner->runner->batch->rows;
+    if (learner->dpo)
+        TN_TRY(tn_dpo_upload(learner->dpo));
+    uint64_t dropout_key =
+        tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), learner->step);
+    return tn_runner_stage(learner->runner, dropout_key, (float)feed->loss_scale);
+}
+
+/* Begins the next step's feed, with its first micro-batch. */
+static tn_status begin_feed(tn_learner *learner)
+{
+    tn_world world = learner->ranks->world;
+    tn_example_range examples = next_batch(learner);
+    tn_range own = slice_of((tn_range){0, examples.count}, (size_t)world.rank, (size_t)world.size);
+    learner->feed = (tn_feed){examples, own, own.start, .truncation = learner->truncation};
+    size_t targets = examples.count;
+    if (!learner->dpo)
+        TN_TRY(count_targets(learner, examples, &targets));
+    learner->feed.loss_scale = 1 / (double)tn_max(targets, 1);
+    return load_micro_batch(learner);
+}
+
+/* Does that while a GPU still works on the last step. After a failure, or a validation that takes
+ * the runner's batch, nothing is left staged, and the step begins its feed again. */
+static void prefetch(tn_learner *learner)
+{
+    if (!learner->model->device->is_host && begin_feed(learner) != TN_OK)
+        tn_batch_clear(learner->runner->batch);
 }
 
 /* What a process adds to a step, and then the sums over all of them. */
@@ -220,49 +259,39 @@ static tn_status agree_to_send(tn_ranks *ranks, bool *is_stopped)
     return TN_OK;
 }
 
-/* Leaves the gradient of the next batch's mean loss in the owned ranges, unless it is stopped.
- * `loss_scale` becomes one over the batch's number of targets, or of pairs in DPO. */
-static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, double *loss_scale,
-                               step_totals *totals, bool *is_stopped)
+/* Leaves the gradient of the next batch's mean loss in the owned ranges, unless it is stopped. */
+static tn_status find_gradient(tn_learner *learner, tn_stop_check stop, bool *is_stopped)
 {
-    const tn_plan *plan = learner->plan;
-    tn_world world = learner->ranks->world;
-    tn_example_range examples = next_batch(learner);
-    size_t targets = examples.count;
+    const tn_feed *feed = &learner->feed;
+    if (!learner->runner->batch->is_staged || feed->micro_batches != 1)
+        TN_TRY(begin_feed(learner));
+    learner->truncation = feed->truncation;
     if (learner->dpo)
-        learner->dpo->totals = (tn_dpo_totals){0};
-    else
-        TN_TRY(count_targets(learner, examples, &targets));
-    *loss_scale = 1 / (double)tn_max(targets, 1);
-    uint64_t dropout_key =
-        tn_random(tn_random(plan->recipe.seed, TN_RANDOM_DROPOUT), learner->step);
-
-    tn_range own = slice_of((tn_range){0, examples.count}, (size_t)world.rank, (size_t)world.size);
-    /* A process that gets no example runs one empty micro-batch, which zeroes its gradient. */
-    size_t slices = tn_max(tn_min(accumulation_steps(plan, world), own.count), 1);
-    size_t end = own.start + own.count;
-    for (size_t i = 0, next = own.start; i == 0 || next < end; i++) {
-        tn_range slice = slice_of(own, tn_min(i, slices - 1), slices);
-        tn_micro_batch micro_batch = {dropout_key, (float)*loss_scale, i == 0};
+        TN_TRY(tn_dpo_begin(learner->dpo));
+    for (;;) {
+        tn_micro_batch micro_batch = {.is_first = feed->micro_batches == 1};
         if (learner->dpo)
-            micro_batch.weigher = tn_dpo_weigher(learner->dpo);
-        TN_TRY(load_micro_batch(learner, examples, &next, slice.start + slice.count));
-        *is_stopped = i > 0 && stop.is_asked(stop.state);
-        if (*is_stopped || next == end) {
+            micro_batch.dpo = learner->dpo->on_device;
+        bool is_last = feed->next == feed->own.start + feed->own.count;
+        *is_stopped = !micro_batch.is_first && stop.is_asked(stop.state);
+        if (*is_stopped || is_last) {
             TN_TRY(agree_to_send(learner->ranks, is_stopped));
             micro_batch.watcher = tn_exchange_watcher(&learner->exchange);
         }
         if (*is_stopped)
             return TN_OK;
-        totals->tokens += (double)learner->runner->batch->rows;
         TN_TRY(tn_run_gradients(learner->runner, micro_batch));
+        if (is_last)
+            return tn_exchange_sum(&learner->exchange);
+        TN_TRY(load_micro_batch(learner));
     }
-    return tn_exchange_sum(&learner->exchange);
 }
 
+/* This is where a step waits for the device. */
 static tn_status fetch_totals(tn_learner *learner, step_totals *totals)
 {
     tn_device *device = learner->model->device;
+    prefetch(learner);
     TN_TRY(tn_runner_loss(learner->runner, &totals->loss));
     return device->backend->download(device, &totals->squared_norm, learner->optimizer.squared_norm,
                                      sizeof totals->squared_norm);
@@ -307,15 +336,15 @@ tn_status tn_learner_check_finite(tn_learner *learner, const char *what, double 
 tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check stop, tn_log_row *row)
 {
     double started = tn_seconds();
-    double loss_scale;
-    step_totals totals = {0};
     bool is_stopped = false;
-    TN_TRY(find_gradient(learner, stop, &loss_scale, &totals, &is_stopped));
+    TN_TRY(find_gradient(learner, stop, &is_stopped));
     TN_TRY(tn_background_wait(&learner->saving));
     if (is_stopped)
         return TN_OK;
     /* Of a frozen base. What has been learnt so far can still be saved. */
     TN_TRY(tn_check_mapped_files(learner->model->files, learner->model->file_count));
+    tn_feed fed = learner->feed;
+    step_totals totals = {(double)fed.tokens};
     learner->is_unsound = true;
     learner->step++;
     double lr_scale = tn_lr_scale(learner->plan, learner->step, seconds);
@@ -324,12 +353,12 @@ tn_status tn_learner_step(tn_learner *learner, double seconds, tn_stop_check sto
     learner->tokens += (uint64_t)totals.tokens;
 
     *row = tn_blank_row(learner->step, learner->tokens);
-    row->loss = totals.loss * loss_scale;
+    row->loss = totals.loss * fed.loss_scale;
     row->grad_norm = sqrt(totals.squared_norm);
     row->lr = lr_scale * learner->plan->recipe.lr;
     row->step_ms = 1000 * (tn_seconds() - started);
     if (learner->dpo)
-        TN_TRY(tn_dpo_average(learner->dpo, learner->ranks, row));
+        TN_TRY(tn_dpo_end(learner->dpo, learner->ranks, fed.examples.count, row));
     TN_TRY(tn_learner_check_finite(learner, "the loss is", row->loss));
     return tn_learner_check_finite(learner, "the gradient is", row->grad_norm);
 }

@@ -12,6 +12,16 @@
 #include "train/log.h"
 #include "train/optimizer.h"
 
+/* How far a process has come in loading one step's batch. */
+typedef struct tn_feed {
+    tn_example_range examples;
+    tn_range own;                   /* this process's share of them */
+    size_t next;                    /* the first of those that no micro-batch has taken */
+    size_t micro_batches, tokens;   /* loaded so far */
+    double loss_scale;              /* one over the batch's targets, or over its pairs in DPO */
+    tn_truncation_count truncation; /* the learner's, with this batch counted */
+} tn_feed;
+
 typedef struct tn_learner {
     const tn_plan *plan;
     const tn_data *data;
@@ -22,6 +32,7 @@ typedef struct tn_learner {
     tn_exchange exchange;
     tn_optimizer optimizer;
     tn_loader loader;
+    tn_feed feed;
     tn_dpo *dpo; /* NULL unless the data is preferences */
     /* A save may be reading the model, the moments and the counts below. A step leaves them alone
      * until it has its gradient and has waited for this. */

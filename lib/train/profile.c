@@ -20,6 +20,7 @@
     ONE(X, attention, tn_attention_args)                                                           \
     TWO(X, attention_backward, tn_attention_args, tn_attention_gradients)                          \
     TWO(X, classifier, tn_classifier_args, tn_classifier_gradients)                                \
+    ONE(X, dpo, tn_dpo_args)                                                                       \
     ONE(X, copy_rows, tn_copy_rows_args)                                                           \
     ONE(X, update, tn_update_args)                                                                 \
     ONE(X, muon, tn_muon_args)                                                                     \

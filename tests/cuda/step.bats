@@ -44,3 +44,38 @@ launches() {
     fit 1 "$@" --layers 3 -o recomputed --recompute
     cmp plain/final.safetensors recomputed/final.safetensors
 }
+
+# replays SHAPES OPTION...: 12 steps follow the CPU's, and all but the first of each shape are three
+# graphs. A validation after each step, which displaces the prefetched batch, changes no bit.
+replays() {
+    local shapes=$1
+    set -- -q --force --threads 1 --precision fp32 --steps 12 --accumulate 1 --lr 0.01 "${@:2}"
+    train "$@" --device cpu --eval-every 0 -o cpu
+    train "$@" --device cuda --eval-every 0 -o gpu
+    echo "$(counted graph_launches) graph launches"
+    (($(counted graph_launches) >= 2 * 11 + 12 - shapes))
+    paste <(cut -f 2,6,7 cpu/log.tsv) <(cut -f 2,6,7 gpu/log.tsv) | tee /dev/stderr | awk '
+        NR > 1 { wrong += $1 != $4 || !(($2 - $5) ^ 2 + ($3 - $6) ^ 2 < 1e-6) }
+        END { exit wrong || NR != 13 }'
+    train "$@" --device cuda --eval-every 1 --eval-tokens 20 -o validated
+    cmp <(cut -f 2,6,7 gpu/log.tsv) <(grep -v '^0' validated/log.tsv | cut -f 2,6,7)
+}
+
+@test "conversations of any length are padded to a few shapes, and replayed" {
+    prose 1500 | fold -w 90 | awk '{ n = NR * 7 % 40 + 5
+        printf "{\"messages\":[{\"role\":\"user\",\"content\":\"%s\"},", substr($0, 1, n)
+        printf "{\"role\":\"assistant\",\"content\":\"%s.\"}]}\n", substr($0, n, NR * 5 % 23) }' |
+        tok --chat | shard -q -o chats
+    replays 6 --layers 1 --heads 2 --width 16 --ffn 24 --context 128 --batch 3 chats
+}
+
+@test "so are pairs" {
+    prose 600 | tr ' ' '\n' | head -n 100 >words
+    tok --pairs words <(tac words) | shard -q -o pairs
+    replays 4 --layers 1 --heads 2 --width 16 --ffn 24 --batch-tokens 100 pairs
+}
+
+@test "so are DPO's preferences" {
+    make_dpo_files
+    replays 3 --init base --batch 4 liked
+}

@@ -67,7 +67,7 @@ trains_as_the_cpu_does() {
     cmp <("${greedy[@]}" --device cpu) <("${greedy[@]}" --device cuda)
 }
 
-@test "encdec trains as on the CPU, though every batch has another shape" {
+@test "encdec trains as on the CPU, though its batches are padded" {
     export DATA_SET=pairs
     fit cpu cpu fp32
     EMULATED_CUDA_ORDER=shuffle fit fp32 cuda fp32

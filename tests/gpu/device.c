@@ -64,9 +64,9 @@ static void a_recording_survives_the_growth_of_working_memory(counter *c)
 static void each_of_very_many_keys_keeps_its_own_work(counter *c)
 {
     for (int round = 0; round < 2; round++)
-        for (c->count = 1; c->count <= 40; c->count++)
+        for (c->count = 1; c->count <= 140; c->count++)
             repeat(c, c->count, 3);
-    expect_total(c, 2 * 3 * (40 * 41 / 2.0));
+    expect_total(c, 2 * 3 * (140 * 141 / 2.0));
 }
 
 static void a_failure_while_recording_is_reported_and_takes_effect_once(counter *c)

@@ -62,6 +62,7 @@ void gradients_match_finite_differences(fixture *f);
 void recomputed_gradients_match_finite_differences(fixture *f);
 void saving_less_keeps_the_gradients(fixture *f);
 void accumulating_equals_batching(fixture *f);
+void padding_changes_no_gradient(fixture *f);
 void no_targets_give_no_gradient(fixture *f);
 void changing_shapes_leave_no_trace(fixture *f);
 void scores_match_the_oracle(fixture *f);

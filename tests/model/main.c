@@ -63,6 +63,7 @@ static const struct {
      .needs_head = true},
     {"saving less keeps the gradients", saving_less_keeps_the_gradients},
     {"accumulating equals batching", accumulating_equals_batching},
+    {"padding changes no gradient", padding_changes_no_gradient},
     {"no targets give no gradient", no_targets_give_no_gradient},
     {"scores match the oracle", scores_match_the_oracle},
     {"rows see only their own past", rows_see_only_their_own_past, {"*"}},

@@ -176,6 +176,27 @@ void accumulating_equals_batching(fixture *f)
     expect_same_results(f, accumulated, batched, f->tolerance);
 }
 
+/* Only a GPU pads. In the first batch that picks every row, and in the second only some. */
+void padding_changes_no_gradient(fixture *f)
+{
+    f->oracle.dropout = 0.2f;
+    f->oracle.smoothing = 0.1f;
+    TN_OWNED(tn_runner) *runner = make_runner(f, NULL);
+    text texts[][2] = {{make_text(f, 0, 32, 32), make_text(f, 1, 27, 27)},
+                       {make_text(f, 2, 9, 2), make_text(f, 3, 14, 5)}};
+    for (size_t i = 0; i < TN_COUNT(texts); i++) {
+        runner->options.is_ragged = false;
+        run_micro_batch(f, runner, texts[i], 2, 7, true);
+        TN_FREED float *expected = fetch_results(f, runner);
+        runner->options.is_ragged = true;
+        run_micro_batch(f, runner, texts[i], 2, 7, true);
+        TN_FREED float *padded = fetch_results(f, runner);
+        if ((runner->batch->rows == 64) == f->model->device->is_host)
+            tap_fail("the batch has %zu rows", runner->batch->rows);
+        expect_same_results(f, padded, expected, f->tolerance);
+    }
+}
+
 void no_targets_give_no_gradient(fixture *f)
 {
     TN_OWNED(tn_runner) *runner = make_runner(f, NULL);

@@ -8,7 +8,7 @@ static const operation *const operations[] = {
     &memory_operation,     &add_operation,    &copy_rows_operation,   &embedding_operation,
     &norm_operation,       &linear_operation, &rope_operation,        &attention_operation,
     &classifier_operation, &sample_operation, &sum_squares_operation, &update_operation,
-    &muon_operation,
+    &muon_operation,       &dpo_operation,
 };
 
 static bool is_wanted(const test_plan *plan, const tn_device *device, unsigned flags)

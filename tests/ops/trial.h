@@ -131,7 +131,8 @@ typedef struct operation {
 
 extern const operation memory_operation, embedding_operation, norm_operation, linear_operation,
     rope_operation, attention_operation, classifier_operation, sample_operation,
-    copy_rows_operation, add_operation, sum_squares_operation, update_operation, muon_operation;
+    copy_rows_operation, add_operation, sum_squares_operation, update_operation, dpo_operation,
+    muon_operation;
 
 /* Runs a case and returns the digest of its results. Faults are reported through tap_fail. */
 uint64_t trial_run(tn_device *device, const operation *op, const case_head *head, bool checking);

@@ -67,6 +67,9 @@ int32_t reference_sample(const tn_sample_args *args, const tn_draw *draw, const 
 void reference_copy_rows(const tn_copy_rows_args *args, double *to, const double *from);
 void reference_add(double *to, const double *from, size_t count);
 
+/* One pair. `sums` are the members of tn_dpo_sums. */
+void reference_dpo(tn_preference pair, double beta, double *values, double *sums);
+
 typedef struct update_tensors {
     double *weights, *first, *second, *gradient;
     tn_step_scalars step;
