@@ -6,6 +6,8 @@
 enum {
     SPAN_COLUMNS = 4 * CPU_BLOCK_N,
     ROW_GRAIN = 16, /* more than CPU_GEMV_ROWS, and even, so that no cell is split */
+    BLOCKED_TILE_ROWS = 256,
+    CACHED_WEIGHTS = 3 << 18,
     INT8_TILE_ROWS = 192,
     INT8_TILE_BYTES = 256 << 10, /* of A */
 };
@@ -27,6 +29,15 @@ static size_t piece_length(size_t length, size_t pieces, size_t grain, size_t lo
     return tn_divide_up(length, longer) >= pieces ? longer : tn_max(grain, longer - grain);
 }
 
+/* Each band of rows reads all of B, which is slow if that is a weight too large for the L2 cache.
+ * An fp32 weight may be training, where bands pay for that by packing for its gradient. */
+static bool outgrows_bands(const cpu_gemm_args *gemm)
+{
+    return gemm->m >= tn_max(gemm->n, 2 * BLOCKED_TILE_ROWS) &&
+           gemm->n * gemm->k > CACHED_WEIGHTS && gemm->a.layout == CPU_K_MAJOR &&
+           gemm->b.dtype != TN_F32 && !cpu_is_integer(gemm->b);
+}
+
 /* The longer of M and N is split first. If that gives enough tiles, each piece of the larger
  * operand belongs to one tile, which packs it straight into its own cache; only the smaller is
  * shared. */
@@ -40,7 +51,10 @@ static void choose_tiles(tiling *job)
     size_t column_grain = (gemm->a.layout == CPU_PANELS ? 2 : 1) * CPU_PANEL_GRAIN;
     if (rows * columns * gemm->k <= 8 * CPU_TASK_FLOATS)
         return;
-    if (rows >= columns) {
+    if (outgrows_bands(gemm)) {
+        job->rows = piece_length(rows, 4, row_grain, BLOCKED_TILE_ROWS);
+        job->columns = piece_length(columns, 4, column_grain, CPU_BLOCK_N);
+    } else if (rows >= columns) {
         job->rows = piece_length(rows, CPU_TASKS, row_grain, CPU_BLOCK_M);
         size_t pieces = tn_divide_up(CPU_TASKS, tn_divide_up(rows, job->rows));
         if (pieces > 1)
