@@ -322,7 +322,7 @@ typedef struct tn_classifier_args {
     const int32_t *targets; /* [rows] */
     float smoothing;
     size_t rows, width, vocabulary;
-    tn_packed_weight *packed; /* or NULL */
+    tn_packed_weight *packed; /* or NULL, which here rules out int8 */
 } tn_classifier_args;
 
 /* The gradients of scale * sum(row_weights * losses). */
