@@ -167,7 +167,7 @@ class Transformer(nn.Module):
         if config.tied:
             self.head.weight = self.tokens.weight
 
-    def initialize(self, seed: int, unit: bool = False) -> None:
+    def initialize(self, seed: int, scheme: str = "classic") -> None:
         """Draws the starting weights that train(1) draws for this seed."""
         config = self.config
         key = randomness.bits(seed, randomness.WEIGHTS)
@@ -178,8 +178,10 @@ class Transformer(nn.Module):
             deviation = 0.02
             if name.endswith("_out.weight") and config.arch != "quadtrix":
                 deviation /= math.sqrt(2 * config.layers)  # each block adds twice to the stream
-            if unit:
+            if scheme != "classic":
                 deviation = unit_deviation(config, name, parameter.shape[1])
+            if scheme == "zero" and (name.endswith("_out.weight") or name == "head.weight"):
+                deviation = 0
             values = randomness.normals(randomness.bits(key, number), parameter.numel())
             parameter.detach().copy_(deviation * torch.from_numpy(values).view_as(parameter))
 

@@ -83,7 +83,7 @@ def parse(arguments: list[str]) -> Settings:
         add(f"--{name}", type=Path)
     add("--arch", choices=list(ARCHITECTURES), default="llama")
     add("--tie", action=argparse.BooleanOptionalAction)
-    add("--weight-init", choices=["classic", "unit"], default="classic")
+    add("--weight-init", choices=["classic", "unit", "zero"], default="classic")
     add("--optimizer", choices=OPTIMIZERS, default="adamw")
     add("--schedule", choices=SCHEDULES, default="cosine")
     for name in ["kv-heads", "ffn", "batch-tokens"]:
@@ -133,7 +133,7 @@ def starting_model(settings: Settings, shards: Shards) -> Transformer:
     shape = {name: getattr(settings, name) for name in names}
     config = configure(vocabulary=shards.vocabulary, tied=settings.tie, **shape)
     model = Transformer(config, settings.dropout)
-    model.initialize(settings.seed, unit=settings.weight_init == "unit")
+    model.initialize(settings.seed, settings.weight_init)
     return model
 
 

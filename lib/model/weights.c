@@ -181,6 +181,17 @@ void tn_model_use_unit_variance(tn_model *model)
     }
 }
 
+/* A sandwich norm would magnify the first step of a zero matrix, and a tied head is the embedding.
+ */
+void tn_model_zero_outputs(tn_model *model)
+{
+    for (size_t i = 0; i < model->parameter_count; i++)
+        if (strstr(model->parameters[i].name, "_out.") && !model->config.sandwich_norm)
+            model->parameters[i].initial_deviation = 0;
+    if (!model->config.tied)
+        model->head.weight->initial_deviation = 0;
+}
+
 /* A chunk of a parameter's initial values, drawn on all threads. */
 typedef struct drawing {
     const tn_parameter *parameter;

@@ -24,6 +24,8 @@ tn_status tn_model_initialize(tn_model *model, uint64_t seed) TN_CHECKED;
 /* Before tn_model_initialize: replaces the architecture's deviations by ones that give outputs a
  * variance of 1. */
 void tn_model_use_unit_variance(tn_model *model);
+/* Likewise: each sublayer's output projection, and the head, are to start at zero. */
+void tn_model_zero_outputs(tn_model *model);
 
 /* Sets one parameter from host memory. On the CPU a frozen parameter goes on reading that memory,
  * in the types that it has, so the memory must outlive the model. On a GPU it is copied, and stays

@@ -215,6 +215,13 @@ static forecast choose_length(tn_plan *plan, const tn_data *data, bool is_fine_t
     return run;
 }
 
+/* Zero weights bring a higher Muon rate, which decays from the first step. Unit weights keep the
+ * rates that presets were tuned with. */
+static bool starts_fast(const tn_recipe *recipe)
+{
+    return recipe->optimizer == TN_MUON && recipe->weight_init == TN_INIT_ZERO;
+}
+
 /* Muon does best from weights of unit variance, and then needs no warmup. A post-norm model, or one
  * that has been trained already, gets the usual cautious recipe. */
 static void choose_method(tn_recipe *recipe, forecast run, bool is_fine_tuning)
@@ -223,15 +230,15 @@ static void choose_method(tn_recipe *recipe, forecast run, bool is_fine_tuning)
     TN_DEFAULT(recipe->optimizer, is_new_decoder ? TN_MUON : TN_ADAMW);
     bool is_muon = recipe->optimizer == TN_MUON;
     if (!is_fine_tuning)
-        TN_DEFAULT(recipe->weight_init, is_muon && is_new_decoder ? TN_INIT_UNIT : TN_INIT_CLASSIC);
+        TN_DEFAULT(recipe->weight_init, is_muon && is_new_decoder ? TN_INIT_ZERO : TN_INIT_CLASSIC);
     TN_DEFAULT(recipe->schedule, is_muon ? TN_SCHEDULE_WSD : TN_SCHEDULE_COSINE);
     if (recipe->schedule == TN_SCHEDULE_WSD)
-        TN_DEFAULT(recipe->cooldown, 0.7);
-    bool starts_at_once = is_muon && recipe->weight_init == TN_INIT_UNIT &&
-                          recipe->schedule != TN_SCHEDULE_INVERSE_SQRT;
+        TN_DEFAULT(recipe->cooldown, starts_fast(recipe) ? 1 : 0.7);
+    bool starts_at_once =
+        is_muon && tn_has_unit_variance(recipe) && recipe->schedule != TN_SCHEDULE_INVERSE_SQRT;
     TN_DEFAULT(recipe->warmup, starts_at_once ? 0 : (uint64_t)fmin(run.steps / 20, 2000));
     TN_DEFAULT(recipe->momentum, 0.9);
-    TN_DEFAULT(recipe->beta1, 0.9);
+    TN_DEFAULT(recipe->beta1, starts_fast(recipe) ? 0.8 : 0.9);
     TN_DEFAULT(recipe->beta2, 0.99);
     TN_DEFAULT(recipe->clip, 1);
 }
@@ -241,7 +248,7 @@ static double usual_rate(const tn_recipe *recipe)
 {
     if (recipe->optimizer == TN_SGD)
         return 0.1;
-    double scale = recipe->weight_init == TN_INIT_UNIT ? 2 : 1;
+    double scale = tn_has_unit_variance(recipe) ? 2 : 1;
     return round_to_digits(scale * fmin(0.4 / (double)recipe->width, 0.01), 1);
 }
 
@@ -256,13 +263,13 @@ static void choose_rates(tn_recipe *recipe, bool is_fine_tuning)
     if (TN_IS_CHOSEN(recipe->dpo_beta))
         rate = round_to_digits(rate / 10, 1);
     TN_DEFAULT(recipe->lr, TN_IS_CHOSEN(recipe->min_lr) ? fmax(rate, recipe->min_lr) : rate);
-    bool has_unit_tables = recipe->weight_init == TN_INIT_UNIT && !recipe->tied &&
+    bool has_unit_tables = tn_has_unit_variance(recipe) && !recipe->tied &&
                            recipe->architecture != TN_ENCDEC && recipe->optimizer != TN_SGD;
     TN_DEFAULT(recipe->embed_lr,
                has_unit_tables ? in_proportion(UNIT_TABLE_RATE, recipe->lr / usual) : recipe->lr);
+    double muon_rate = MUON_RATE * (is_lora ? 0.1 : starts_fast(recipe) ? 1.5 : 1);
     if (recipe->optimizer == TN_MUON)
-        TN_DEFAULT(recipe->muon_lr,
-                   in_proportion(is_lora ? MUON_RATE / 10 : MUON_RATE, recipe->lr / usual));
+        TN_DEFAULT(recipe->muon_lr, in_proportion(muon_rate, recipe->lr / usual));
     bool has_floor =
         recipe->schedule != TN_SCHEDULE_INVERSE_SQRT && recipe->schedule != TN_SCHEDULE_WSD;
     TN_DEFAULT(recipe->min_lr,

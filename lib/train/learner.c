@@ -113,8 +113,10 @@ tn_status tn_learner_create(const tn_plan *plan, const tn_data *data, tn_device 
     options.is_ragged = !is_all_targets(data);
     TN_TRY(tn_model_create(&plan->config, &learner->model));
     TN_TRY(tn_model_adapt(learner->model, &plan->lora));
-    if (plan->recipe.weight_init == TN_INIT_UNIT)
+    if (tn_has_unit_variance(&plan->recipe))
         tn_model_use_unit_variance(learner->model);
+    if (plan->recipe.weight_init == TN_INIT_ZERO)
+        tn_model_zero_outputs(learner->model);
     TN_TRY(tn_model_place(learner->model, device));
     TN_TRY(tn_runner_create(learner->model, &options, &learner->runner));
     TN_TRY(tn_exchange_open(&learner->exchange, ranks, learner->model, &plan->recipe));

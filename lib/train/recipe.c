@@ -13,7 +13,7 @@
 const char *const tn_schedule_names[] = {"constant", "cosine",       "linear",
                                          "wsd",      "inverse-sqrt", NULL};
 const char *const tn_optimizer_names[] = {"adamw", "adam", "sgd", "muon", NULL};
-const char *const tn_weight_init_names[] = {"classic", "unit", NULL};
+const char *const tn_weight_init_names[] = {"classic", "unit", "zero", NULL};
 
 static tn_status plan_new_model(tn_plan *plan, const tn_data *data)
 {

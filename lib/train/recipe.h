@@ -17,6 +17,7 @@ typedef enum tn_schedule {
 typedef enum tn_weight_init {
     TN_INIT_CLASSIC,
     TN_INIT_UNIT,
+    TN_INIT_ZERO, /* the same, but output projections start at zero */
 } tn_weight_init;
 
 /* In the order of their enums; each ends with NULL. */
@@ -93,6 +94,11 @@ typedef struct tn_plan {
  * together. `base` is the model to go on from, or NULL for a new one. */
 tn_status tn_plan_make(const tn_recipe *recipe, const tn_data *data, const tn_config *base,
                        tn_plan *plan) TN_CHECKED;
+
+static inline bool tn_has_unit_variance(const tn_recipe *recipe)
+{
+    return recipe->weight_init == TN_INIT_UNIT || recipe->weight_init == TN_INIT_ZERO;
+}
 
 /* The fewest micro-batches that a step takes. */
 static inline size_t tn_least_micro_batches(const tn_recipe *recipe)

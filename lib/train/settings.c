@@ -25,7 +25,8 @@ static const char *const preset_names[] = {
 static const char *const presets[] = {
     "arch = llama\n layers = 2\n heads = 2\n width = 64\n ffn = 192\n context = 64\n dropout = 0\n"
     "batch = 12\n steps = 600\n optimizer = muon\n lr = 6e-3\n embed-lr = 0.1\n muon-lr = 0.025\n"
-    "beta1 = 0.8\n beta2 = 0.95\n weight-decay = 0.05\n eval-every = 600\n save-every = 600\n",
+    "beta1 = 0.8\n beta2 = 0.95\n weight-decay = 0.05\n eval-every = 600\n save-every = 600\n"
+    "weight-init = unit\n",
 
     "arch = gpt2\n layers = 4\n heads = 4\n width = 128\n context = 64\n dropout = 0\n"
     "batch = 12\n steps = 2000\n optimizer = adamw\n schedule = cosine\n lr = 1e-3\n"

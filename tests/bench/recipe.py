@@ -1,9 +1,9 @@
 """How much sooner train reaches the validation loss of another build's `train --time 120`.
 
 A schedule is fitted to its run's length, so a loss cannot be read off a longer run's curve. Each
-recipe is run afresh for the baseline's time divided by a speed-up, from the greatest down, until one
-run is as good as the baseline. So the result is a lower bound. Every run's best checkpoint is scored
-on the whole validation part, in fp32, by this build's ckpt-eval.
+recipe is run afresh for the baseline's time divided by a speed-up, from the greatest down, until
+one run is as good as the baseline. So the result is a lower bound. Every run's best checkpoint is
+scored on the whole validation part, in fp32, by this build's ckpt-eval.
 """
 
 import argparse

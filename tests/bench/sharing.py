@@ -27,6 +27,7 @@ PREPARE = f"""
     tok -q --train 2048 ../text >vocabulary.json
     cp "$({TRAIN})" quick
     random="train -q --force --device cpu --steps 1 --batch 1 --eval-every 0 --eval-tokens 256"
+    random="$random --weight-init unit"
     cp "$($random --layers 1 --width 32 --context 256 shards)" tiny
     cp "$($random --layers 4 --width 128 --context 256 shards)" small
     cp "$($random --layers 6 --width 384 --context 256 shards)" medium

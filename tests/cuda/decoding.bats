@@ -86,7 +86,7 @@ same_as_the_cpu() {
 # The model takes 4 MB in bf16, and 3 MB less in q4_0.
 @test "quantized weights stay so in the GPU's memory, and QLoRA's plan counts them so" {
     train -q -o run --arch llama --device cpu --threads 1 --layers 1 --heads 2 --width 256 \
-        --ffn 2304 --context 8 --batch 1 --steps 1 "$BATS_FILE_TMPDIR/data" >/dev/null
+        --ffn 2304 --context 8 --batch 1 --steps 1 --weight-init unit "$BATS_FILE_TMPDIR/data" >/dev/null
     ckpt-convert -q --dtype q4_0 run/final.safetensors q4_0.safetensors >/dev/null
     set -- sample -q --device cuda -n 1 -p a
     EMULATED_CUDA_MEMORY=39000000 "$@" q4_0.safetensors
@@ -100,7 +100,7 @@ same_as_the_cpu() {
 
 @test "the GPU's memory decides how many lines are decoded together" {
     train -q -o run --device cpu --threads 1 --layers 1 --heads 2 --width 32 --context 1024 \
-        --batch 1 --steps 1 "$BATS_FILE_TMPDIR/data" >/dev/null
+        --batch 1 --steps 1 --weight-init unit "$BATS_FILE_TMPDIR/data" >/dev/null
     printf 'a\n%.0s' {1..70} >prompts
     # A line takes 128 KiB of KV cache, and the device 35 MB for itself. Each batch is one download.
     for memory_and_batches in 50000000:3 70000000:2 100000000:1; do

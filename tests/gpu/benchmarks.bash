@@ -95,7 +95,7 @@ stage_benchmark-model() {
     cd "$work/benchmark"
     # shellcheck disable=SC2086 # a shape is several options
     train -q -o decoding --force --arch llama ${shapes[decoding]} --tie --device cpu --optimizer sgd \
-        --lr 1e-6 --batch 1 --steps 1 --eval-every 0 shards
+        --lr 1e-6 --batch 1 --steps 1 --weight-init unit --eval-every 0 shards
     ckpt-convert -q --dtype bf16 decoding/final.safetensors decoding.safetensors
     rm -r decoding
 }

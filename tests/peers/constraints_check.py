@@ -67,6 +67,7 @@ def prepare(vocabulary):
     stream = run("tok", "-v", folder / "tokenizer.json", stdin=text)
     run("shard", "-o", folder / "shards", stdin=stream)
     size = "--layers 1 --heads 1 --width 8 --context 64 --steps 1 --lr 1e-9 --threads 1"
+    size += " --weight-init unit"
     run("train", "-o", folder / "run", *size.split(), folder / "shards")
     return folder
 

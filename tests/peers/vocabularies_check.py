@@ -144,6 +144,7 @@ def model_with(vocab, name):
     stream = run("tok", "-v", vocab, stdin=languages()[:3000].encode())
     run("shard", "-o", f"{name}-shards", "--val", 0, stdin=stream)
     shape = "--arch llama --layers 1 --width 32 --heads 1 --context 32 --batch 1 --steps 1"
+    shape += " --weight-init unit"
     run("train", *shape.split(), "--threads", 1, "-o", f"{name}-run", f"{name}-shards")
     run("ckpt-convert", f"{name}-run/final.safetensors", f"{name}.gguf")
     return f"{name}-run/final.safetensors", f"{name}.gguf"

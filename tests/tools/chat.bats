@@ -156,7 +156,8 @@ get_up() {
 # tune VOCABULARY: a base model, then the same taught to answer ? with yes, and ! with nay.
 tune() {
     prose 3000 | tok -v "$1" | shard -q -o text
-    train -q -o base --layers 1 --width 32 --context 40 --batch 4 --steps 60 --lr 0.01 --threads 1 text
+    train -q -o base --layers 1 --width 32 --context 40 --batch 4 --steps 60 --lr 0.01 --threads 1 \
+        --weight-init unit text
     printf '{"instruction": "%s?", "output": "yes"}\n{"instruction": "%s!", "output": "nay"}\n' \
         {100..199} >data
     tok --chat -v base/final.safetensors <data | shard -q -o chats

@@ -3,7 +3,8 @@
 
 load train
 
-WIDE=(-q --device cpu --layers 1 --width 128 --heads 2 --context 32 --batch 8 --eval-tokens 64)
+WIDE=(-q --device cpu --layers 1 --width 128 --heads 2 --context 32 --batch 8 --eval-tokens 64
+    --weight-init unit) # so that every matrix counts from the first step
 
 @test "a run in int8 is near one in fp32, and repeats on other threads and across a resume" {
     train "${WIDE[@]}" --steps 4 --precision fp32 --threads 1 -o exact shards

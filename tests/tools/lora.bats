@@ -66,7 +66,7 @@ pairs() {
 
 @test "gpt2 and quadtrix have GPT-2's names, and targets choose among them" {
     for arch in gpt2 quadtrix; do
-        tiny --arch $arch --steps 1 -o $arch shards
+        tiny --arch $arch --steps 1 --weight-init unit -o $arch shards
         train "${TUNE[@]}" --init $arch/final.safetensors --lora-targets c_attn,mlp.c_proj --force shards
         [[ $(pairs run/best.safetensors) == "0.attn.c_attn 0.mlp.c_proj" ]]
         ckpt-convert -q run/best.safetensors merged
@@ -157,7 +157,7 @@ pairs() {
 }
 
 @test "in bf16, where saved activations are rounded, --recompute gives the same bytes too" {
-    tiny --layers 3 --arch gpt2 --steps 1 -o deep shards
+    tiny --layers 3 --arch gpt2 --steps 1 --weight-init unit -o deep shards
     for method in --lora=2 --lr=0.01; do
         options=(-q --init deep/final.safetensors "$method" --precision bf16 --steps 3 --force)
         train "${options[@]}" -o plain shards

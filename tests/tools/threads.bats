@@ -41,10 +41,10 @@ load train
     [[ ! $SANITIZE ]] || skip 'the sanitizers need all the address space'
     prose 400000 >text
     tok --threads 1 text >expected
-    tiny --steps 2 --threads 1 -o one shards
+    tiny --steps 2 --weight-init unit --threads 1 -o one shards
     ulimit -v 200000
     tok --threads 32 text | cmp - expected
-    tiny --steps 2 --threads 1024 -o many shards
+    tiny --steps 2 --weight-init unit --threads 1024 -o many shards
     same_run one many
 }
 

@@ -123,8 +123,8 @@ load train
     rates() {
         setting '(optimizer|lr|embed-lr|muon-lr)' --width 80 "$@" shards | xargs
     }
-    [[ $(rates) == 'muon 0.01 0.1 0.02' ]]
-    [[ $(rates --lr 0.005) == 'muon 0.005 0.05 0.01' ]]
+    [[ $(rates) == 'muon 0.01 0.1 0.03' ]]
+    [[ $(rates --lr 0.005) == 'muon 0.005 0.05 0.015' ]]
     [[ $(rates --lr 0 --tie) == 'muon 0 0 0' ]]
     [[ $(rates --optimizer adamw) == 'adamw 0.005 0.005' ]]
     tiny --width 80 --steps 1 -o base shards
@@ -141,4 +141,15 @@ load train
         train -q -o "run$width" --width $width --layers 1 --context 8 --batch 1 --steps 1 --eval-every 0 \
             --eval-tokens 8 shards
     done
+}
+
+@test "a new decoder starts from zero output projections, and unit weights keep their own rates" {
+    recipe() {
+        setting '(weight-init|muon-lr|cooldown|beta1)' "$@" shards | xargs
+    }
+    [[ $(recipe) == 'zero 0.03 1 0.8' ]]
+    [[ $(recipe --weight-init unit) == 'unit 0.02 0.7 0.9' ]]
+    [[ $(recipe --preset quick) == 'unit 0.025 0.7 0.8' ]]
+    tiny --steps 1 shards
+    near "$(column loss run)" 5.556828 1e-5 # ln 259: every logit is 0
 }

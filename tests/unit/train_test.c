@@ -203,8 +203,10 @@ TEST(each_group_has_its_rate_and_decay_and_only_the_ranges_change)
 
 TEST(unit_weights_have_the_variance_that_their_inputs_call_for)
 {
+    tn_recipe recipe = open_recipe();
+    recipe.weight_init = TN_INIT_UNIT;
     TN_SCOPED(fixture) tiny = {0};
-    fixture_open(&tiny, open_recipe());
+    fixture_open(&tiny, recipe);
     const tn_model *model = tiny.learner->model;
     const struct {
         const tn_parameter *parameter;

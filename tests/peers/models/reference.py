@@ -121,7 +121,7 @@ def the_default_recipe_gives_nearly_the_references_losses():
     make_shards(shakespeare(20000))
     run("train", *FP32, "--threads", 1, "--steps", 20, "shards")
     settings = train.parse(["-c", "run/config", "-o", "theirs"])
-    assert (settings.optimizer, settings.weight_init, settings.schedule) == ("muon", "unit", "wsd")
+    assert (settings.optimizer, settings.weight_init, settings.schedule) == ("muon", "zero", "wsd")
     with contextlib.redirect_stderr(io.StringIO()):
         train.run(settings)
     assert_close(column("run", "lr"), column("theirs", "lr"), 1e-8, "lr")
