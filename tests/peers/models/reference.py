@@ -101,6 +101,7 @@ def muon_moves_each_parameter_as_torchs_does():
     for arch in ["llama", "quadtrix"]:
         options = f"--arch {arch} --optimizer muon --muon-lr 0.004 --lr 0.001 --weight-decay 3"
         options += " --embed-lr 0.002 --momentum 0.8 --clip 0.5 --steps 4 --warmup 2"
+        options += " --weight-init unit"
         run("train", "--force", *FP32, *SMALL_RUN.split(), *options.split(), "shards")
         settings = train.parse(["-c", "run/config", "-o", "theirs", "--force"])
         start = train.starting_model(settings, Shards(Path("shards"))).state_dict()
