@@ -267,7 +267,7 @@ static const tn_setting settings[] = {
 
     {TEXT("device", request.name), .marks = LOCAL},
     {TN_CHOICE_FIELD("precision", tn_trainer, request.precision, tn_precision_names),
-     .marks = FIXED},
+     .marks = FIXED & ~TN_SAME_IN_ALL}, /* processes compare their devices' precisions instead */
     {TN_COUNT_FIELD("threads", tn_trainer, request.threads, 1, TN_THREAD_LIMIT), .marks = LOCAL},
 
     {PROPERTY("best-path", TEXT, folder.best)},

@@ -96,20 +96,32 @@ static tn_status open_device(tn_trainer *trainer)
     return trainer->device ? TN_OK : tn_device_open(&request, &trainer->device);
 }
 
+static bool is_quantized(const tn_model *model)
+{
+    for (size_t i = 0; i < model->parameter_count; i++)
+        if (tn_dtype_is_quantized(model->parameters[i].value.blocks[0].matrix.dtype))
+            return true;
+    return false;
+}
+
 /* auto becomes int8 for the jobs that were measured to be faster so, and as good. A recipe from a
- * preset, a file or an earlier run stays as it was. */
+ * preset, a file or an earlier run stays as it was. So does QLoRA, which is chosen to save memory:
+ * the packed copies of its base would be larger than the base. */
 static tn_status choose_precision(tn_trainer *trainer)
 {
     enum {
-        LEAST_TOKENS = 256 /* in a batch, to earn back the packing of the weights */
+        LEAST_TOKENS = 256 /* in a micro-batch, to earn back the packing of the weights */
     };
     const tn_plan *plan = &trainer->plan;
     TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);
     bool is_new = !trainer->is_resuming && trainer->source_count == 0;
     bool is_measured = !plan->config.has_encoder && !trainer->data.is_preferences &&
                        (plan->lora.rank > 0 || !plan->is_fine_tuning);
-    if (trainer->request.precision != TN_PRECISION_AUTO || !is_new || !is_measured ||
-        plan->batch * plan->recipe.context < LEAST_TOKENS)
+    bool is_qlora = trainer->base && is_quantized(tn_source_model(trainer->base));
+    size_t micro_batches =
+        tn_max(tn_least_micro_batches(&plan->recipe), (size_t)trainer->ranks.world.size);
+    if (trainer->request.precision != TN_PRECISION_AUTO || !is_new || !is_measured || is_qlora ||
+        tn_plan_rows(plan, micro_batches) < LEAST_TOKENS)
         return TN_OK;
     TN_TRY(open_device(trainer));
     tn_device *device = trainer->device;

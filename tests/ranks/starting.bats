@@ -89,3 +89,10 @@ state() {
     mpirun -n 1 "${command[@]}" -o first : -n 1 "${command[@]}" -o second --seed 2
     [[ -e first/final.safetensors && -e second/final.safetensors ]]
 }
+
+@test "processors on which auto means different precisions are told to choose one" {
+    grep -qwE 'avx512_vnni|avx_vnni' /proc/cpuinfo || skip 'this processor has no VNNI'
+    set -- train "${JOB[@]}" --precision auto --width 128 --batch 32 --steps 1 shards
+    refused 1 "process 1 on .*: its precision is fp32, but process 0's is int8; give --precision" \
+        -n 1 "$@" : -n 1 env LMPIPE_ISA=avx2 "$@"
+}

@@ -44,6 +44,7 @@ WIDE=(-q --device cpu --layers 1 --width 128 --heads 2 --context 32 --batch 8 --
     [[ $(setting precision "${WIDE[@]}" shards) == int8 ]]
     [[ $(setting precision "${WIDE[@]}" --width 96 shards) == auto ]]
     [[ $(setting precision "${WIDE[@]}" --batch 7 shards) == auto ]]
+    [[ $(setting precision "${WIDE[@]}" --accumulate 2 shards) == auto ]]
     [[ $(setting precision --device cpu --preset nanogpt-cpu shards) == auto ]]
     echo 'precision = auto' >file
     train "${WIDE[@]}" -c file --steps 2 --threads 1 -o whole shards
@@ -53,4 +54,6 @@ WIDE=(-q --device cpu --layers 1 --width 128 --heads 2 --context 32 --batch 8 --
     same_run whole run
     [[ $(setting precision --device cpu --init run/final.safetensors --batch 8 -o new shards) == auto ]]
     [[ $(setting precision --device cpu --init run/final.safetensors --batch 8 -o new --lora 4 shards) == int8 ]]
+    ckpt-convert -q --dtype q4_0 run/final.safetensors q4_0
+    [[ $(setting precision --device cpu --init q4_0 --batch 8 -o new --lora 4 shards) == auto ]]
 }
