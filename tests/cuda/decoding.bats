@@ -5,7 +5,7 @@ load emulated
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     prose 4000 | tok | shard -q --val 0 -o data >/dev/null
-    for arch in gpt2 llama; do
+    for arch in gpt2 llama speedrun; do
         train -q -o $arch --arch $arch --device cpu --precision fp32 --threads 1 --layers 1 \
             --heads 2 --width 32 --ffn 32 --context 24 --batch 4 --steps 40 --warmup 0 --lr 0.01 \
             data >/dev/null
@@ -59,6 +59,11 @@ same_as_the_cpu() {
 @test "a seed gives the CPU's tokens and log-probabilities, with penalties, past the context" {
     EMULATED_CUDA_ORDER=shuffle same_as_the_cpu -n 22 -t 1.2 --top-k 9 --top-p 0.9 --min-p 0.02 \
         --repeat-penalty 1.3
+}
+
+@test "n-gram and value embeddings give the CPU's tokens in a padded batch" {
+    MODEL=$BATS_FILE_TMPDIR/speedrun/final.safetensors PROMPTS=3 same_as_the_cpu -n 8 --ignore-eot
+    (($(counted graph_launches) >= 6))
 }
 
 @test "constraints give the CPU's tokens, as the batch shrinks" {

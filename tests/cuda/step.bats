@@ -61,12 +61,14 @@ replays() {
     cmp <(cut -f 2,6,7 gpu/log.tsv) <(grep -v '^0' validated/log.tsv | cut -f 2,6,7)
 }
 
+# speedrun is llama with tables of values and n-grams, in which the padding has rows too.
 @test "conversations of any length are padded to a few shapes, and replayed" {
     prose 1500 | fold -w 90 | awk '{ n = NR * 7 % 40 + 5
         printf "{\"messages\":[{\"role\":\"user\",\"content\":\"%s\"},", substr($0, 1, n)
         printf "{\"role\":\"assistant\",\"content\":\"%s.\"}]}\n", substr($0, n, NR * 5 % 23) }' |
         tok --chat | shard -q -o chats
-    replays 6 --layers 1 --heads 2 --width 16 --ffn 24 --context 128 --batch 3 chats
+    replays 6 --arch speedrun --ngrams 3 --layers 1 --heads 2 --width 16 --ffn 24 --context 128 \
+        --batch 3 chats
 }
 
 @test "so are pairs" {

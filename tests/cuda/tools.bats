@@ -55,6 +55,26 @@ trains_as_the_cpu_does() {
     trains_as_the_cpu_does --arch llama --kv-heads 1
 }
 
+@test "speedrun trains as on the CPU" {
+    set -- --arch speedrun --kv-heads 1 --ngrams 3 --ngram-rows 37
+    fit cpu cpu fp32 "$@"
+    EMULATED_CUDA_ORDER=shuffle fit fp32 cuda fp32 "$@"
+    EMULATED_CUDA_ORDER=reverse fit bf16 cuda bf16 "$@"
+    same_run cpu fp32 0.0002
+    same_run cpu bf16 0.03
+    (($(counted graph_launches) >= 2 * 4 * 4))
+}
+
+# The CPU would round a model of this width to 8 bits.
+@test "int8 is bf16 on a GPU, and train says so" {
+    set -- --device cuda --threads 1 --layers 1 --heads 2 --width 128 --ffn 128 --context 4 --batch 1 \
+        --steps 2 --optimizer adamw --weight-init unit --eval-every 0 "$BATS_FILE_TMPDIR/data"
+    train -q -o bf16 --precision bf16 "$@"
+    run -0 train -o int8 --precision int8 "$@"
+    [[ $output =~ device:\ cuda:0\ .*\),\ bf16, ]]
+    cmp bf16/final.safetensors int8/final.safetensors
+}
+
 @test "a LoRA adapter trains as on the CPU, and samples the same" {
     fit base cpu fp32 --arch llama --kv-heads 1
     for where in 'cpu fp32' 'cuda fp32' 'cuda bf16'; do
