@@ -58,7 +58,9 @@ add_earlier_results() {
     cp -r corpus library
     tok -v gpt2 input.txt | shard -q -o pieces | xargs shard -q --to llmc -o fineweb10B
     train -q --layers 1 --width 32 --context 64 --steps 12 --save-every 6 --keep 2 shards
-    tok --chat chats.jsonl | train -q -o tuned --init run/best.safetensors --steps 1 -
+    tok --chat chats.jsonl | shard -q -o chats
+    train -q -o tuned --init run/best.safetensors --steps 1 chats
+    cp gpt2/tokenizer.json .
     cp tuned/best.safetensors model.safetensors
     ckpt-convert -q model.safetensors model.gguf
     ckpt-convert -q --to hf model.safetensors model
@@ -75,8 +77,13 @@ from_manual() {
         /^\.Dl / { print substr($0, 5) >file }'
 }
 
+# A tool's page also opens with an example.
 examples_of() {
-    sed -sn '/^\.Sh EXAMPLES/,/^\.Sh /p' "$@" | from_manual
+    local page
+    for page; do
+        [[ $page != *.1 ]] || sed -n '/^\.Sh DESCRIPTION/,/^\.\(S[sh]\|Bl\) /p' "$page"
+        sed -n '/^\.Sh EXAMPLES/,/^\.Sh /p' "$page"
+    done | from_manual
 }
 
 from_markdown() {
@@ -181,6 +188,6 @@ as_program() {
     done < <(grep -hE '^\.(It |Pq )?Pa ' man/lmpipe-{internals,testing}.7 | grep -oE '[^ ]*[/.][^ ]+' |
         grep -vxE '\.(It|Pq|Pa)')
     while read -r _ name _; do
-        grep -rqw "$name" lib
+        grep -rqw "$name" lib cuda
     done < <(grep -E '^\.(Fn|Vt|Va|Dv) (tn_|TN_|[a-z]+_)' man/lmpipe-internals.7)
 }
