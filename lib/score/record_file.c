@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "data/filter.h"
+#include "data/records.h"
 #include "score/exact.h"
 #include "score/layouts.h"
 
@@ -128,8 +129,7 @@ static tn_status compare_fields(tn_scorer *scorer, const tn_json *fields, bool *
     const tn_json *values[2];
     for (size_t i = 0; i < TN_COUNT(values); i++) {
         const char *name = scorer->file.compared[i];
-        if (!json_has(fields, name))
-            return tn_fail(TN_ERROR_DATA, "there is no \"%s\"", name);
+        TN_TRY(tn_record_expect(fields, name));
         values[i] = json_at(fields, name);
     }
     if (values[0] && values[1])

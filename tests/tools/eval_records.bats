@@ -133,7 +133,7 @@ added() {
 @test "exact counts a null as wrong, and refuses a field that is missing" {
     fails 0 'wrong because a field is null: 1' exact <<<'{"a":null,"b":null}' >summary
     grep -x $'accuracy\t0.000000' summary
-    fails 1 'stdin:1: there is no "b"' exact <<<'{"a":1}'
+    fails 1 'stdin:1: there is no "b"; the record has "a"$' exact <<<'{"a":1}'
     fails 1 'there is no column "b"' exact --records csv <<<$'a,c\n1,2'
     fails 1 'stdin: has no example' exact </dev/null
 }
