@@ -93,6 +93,30 @@ EXPECTED='4 400 2 2.5 2.75 2.5 2 1.5 2000 50'
     [[ $(train-plot plain changed | wc -L) -le 80 ]]
 }
 
+@test "runs with different vocabularies get a warning, even if the sizes are equal" {
+    prose 3000 >text
+    for word in ab cd; do
+        printf %s $word$word | tok -q --train 260 >$word.json
+        tok -v $word.json text | shard -q -o $word.shards
+        train -q --threads 1 --layers 1 --width 16 --context 8 --batch 2 --steps 1 -o $word $word.shards
+    done
+    fails 0 'warning: ab and cd have different vocabularies .260 and 260 tokens' train-plot --table ab/log.tsv ab cd cd
+    train-plot --table ab ab cd/log.tsv 2>said
+    [[ ! -s said ]]
+}
+
+@test "each block of a wrapped table names the runs on a terminal, and only the last in a pipe" {
+    command -v script >/dev/null || skip "script(1) is not installed"
+    write_run a
+    paste a/log.tsv <(printf '%s\n' val_loss:a-source-with-a-long-name 4 3 2 1) >first
+    cp first second
+    script -qec 'stty cols 80 rows 24 && train-plot first second' /dev/null </dev/null | tr -d '\r' >screen
+    [[ $(grep -c '^a .*  first$' screen) == 2 && $(grep -c '^b .*  second$' screen) == 2 ]]
+    [[ $(wc -L <screen) -le 80 ]]
+    train-plot first second >piped
+    [[ $(grep -c '^a ' piped) == 2 && $(grep -c '^a .*  first$' piped) == 1 ]]
+}
+
 @test "columns that train-plot does not know are passed over" {
     write_run a
     sed -i '1s/$/\ta, b\tc"d/; 1!s/$/\t9\t/' a/log.tsv

@@ -106,7 +106,8 @@ static tn_status fit_to_terminal(figure *page, tn_buffer *table_text)
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
         window = (struct winsize){.ws_row = 24, .ws_col = 80};
     page->text_width = tn_min(tn_max(window.ws_col, 60), 200) - 1;
-    TN_TRY(write_aligned_table(&page->numbers, page->text_width + 1, table_text));
+    TN_TRY(write_aligned_table(&page->numbers, page->text_width + 1, isatty(STDOUT_FILENO),
+                               table_text));
     size_t lines = 1;
     for (size_t i = 0; i < table_text->size; i++)
         lines += table_text->data[i] == '\n';
@@ -136,6 +137,24 @@ static tn_status draw(figure *page, const char *output)
     return print("%s\n", output);
 }
 
+/* A run with no checkpoint has no say. */
+static void warn_of_vocabularies(const history *runs, size_t count)
+{
+    const history *first = NULL;
+    for (const history *run = runs; run < runs + count; run++) {
+        if (run->settings.vocab_size == 0)
+            continue;
+        if (!first)
+            first = run;
+        if (run->settings.vocab_hash != first->settings.vocab_hash) {
+            warn("%s and %s have different vocabularies (%zu and %zu tokens), so their losses per "
+                 "token are not comparable; compare ckpt-eval's bits per byte",
+                 first->name, run->name, first->settings.vocab_size, run->settings.vocab_size);
+            return;
+        }
+    }
+}
+
 static tn_status read_and_show(settings *chosen, char **names, source_list *sources, history *runs)
 {
     figure *page = &chosen->page;
@@ -148,6 +167,7 @@ static tn_status read_and_show(settings *chosen, char **names, source_list *sour
     progress_erase();
     if (sources->overflowed)
         warn("only the first %d sources' validation losses are shown", SOURCE_LIMIT);
+    warn_of_vocabularies(runs, page->run_count);
     page->runs = runs;
     make_table(runs, page->run_count, sources, &page->numbers);
     place_charts(chosen, sources->count);

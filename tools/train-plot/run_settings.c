@@ -1,6 +1,7 @@
 /* Reading a run's config and the header of its best checkpoint. */
 #include "train-plot/run_settings.h"
 
+#include "base/hash.h"
 #include "base/input.h"
 #include "base/memory.h"
 #include "checkpoint/convert.h"
@@ -76,6 +77,11 @@ static tn_status read_model(const char *path, run_settings *settings)
     TN_TRY(tn_source_open_to_run(path, NULL, &source));
     const tn_model *model = tn_source_adapted_model(source);
     settings->parameters = model->weight_count;
+    const tn_vocab *vocab = tn_source_vocab(source);
+    settings->vocab_size = tn_vocab_size(vocab);
+    for (uint32_t id = 0; id < settings->vocab_size; id++)
+        settings->vocab_hash =
+            hash_mix(settings->vocab_hash ^ hash_span(tn_vocab_piece(vocab, id)));
     for (const tn_field *field = tn_config_fields; field->name; field++) {
         TN_SCOPED(tn_buffer) value = {0};
         TN_TRY(tn_field_print(field, &model->config, &value));

@@ -7,7 +7,8 @@
 /* Starts as {0}. Each buffer holds a key and its value, then the next, each ending with a NUL. */
 typedef struct run_settings {
     tn_buffer config, model;
-    size_t parameters; /* 0 if there is no checkpoint */
+    size_t parameters, vocab_size; /* 0 if there is no checkpoint */
+    uint64_t vocab_hash;           /* of its tokens' bytes, in the order of their ids */
 } run_settings;
 
 /* A file that is absent is passed over, and one that cannot be read gets a warning. */

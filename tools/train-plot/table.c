@@ -180,8 +180,10 @@ static tn_status append_text(tn_buffer *to, const char *text)
     return append_escaped(to, tn_span_of(text), ESCAPE_SEPARATORS | ESCAPE_UNPRINTABLE);
 }
 
-/* Names come last, where their width on the screen does not matter. */
-static tn_status write_block(const table *shown, size_t first, size_t end, tn_buffer *to)
+/* Names come last, where their width on the screen does not matter. The last block has them whole.
+ */
+static tn_status write_block(const table *shown, size_t first, size_t end, bool repeats_names,
+                             tn_buffer *to)
 {
     for (size_t row = 0; row <= shown->run_count; row++) {
         TN_TRY(
@@ -192,26 +194,29 @@ static tn_status write_block(const table *shown, size_t first, size_t end, tn_bu
             TN_TRY(tn_buffer_print(to, "%*s", (int)padding, ""));
             TN_TRY(append_text(to, next.text));
         }
-        if (end == shown->column_count) {
+        if (end == shown->column_count || repeats_names) {
+            const char *name = row > 0 ? shown->runs[row - 1].name : "run";
+            cell shortened = cell_of(name);
             TN_TRY(tn_buffer_print(to, "  "));
-            TN_TRY(append_text(to, row > 0 ? shown->runs[row - 1].name : "run"));
+            TN_TRY(append_text(to, end == shown->column_count ? name : shortened.text));
         }
         TN_TRY(tn_buffer_print(to, "\n"));
     }
     return TN_OK;
 }
 
-tn_status write_aligned_table(const table *shown, size_t width, tn_buffer *to)
+tn_status write_aligned_table(const table *shown, size_t width, bool repeats_names, tn_buffer *to)
 {
     size_t names = strlen("run");
     for (size_t i = 0; i < shown->run_count; i++)
         names = tn_max(names, strlen(shown->runs[i].name));
     size_t room_beside_names = width - tn_min(width, names + 3);
+    size_t repeated = repeats_names ? 2 + tn_min(names, sizeof(cell) - 1) : 0;
     for (size_t first = 0, end; first < shown->column_count; first = end) {
-        end = block_end(shown, first, width - 1, 1);
+        end = block_end(shown, first, width - tn_min(width, 1 + repeated), 1);
         if (end == shown->column_count)
             end = block_end(shown, first, room_beside_names, 1);
-        TN_TRY(write_block(shown, first, end, to));
+        TN_TRY(write_block(shown, first, end, repeats_names, to));
     }
     return tn_buffer_print(to, "%s\n", TABLE_CAPTION);
 }

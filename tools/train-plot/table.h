@@ -49,8 +49,9 @@ static inline char run_letter(size_t index)
     return (char)('a' + index % 26);
 }
 
-/* For people, in a terminal of that width. */
-tn_status write_aligned_table(const table *shown, size_t width, tn_buffer *to) TN_CHECKED;
+/* For people, in a terminal of that width. The runs' names are in the last block, or in each. */
+tn_status write_aligned_table(const table *shown, size_t width, bool repeats_names,
+                              tn_buffer *to) TN_CHECKED;
 
 /* To stdout, with tabs and all the digits, for programs. */
 tn_status print_tabbed_table(const table *shown) TN_CHECKED;
