@@ -156,8 +156,12 @@ static void show_progress(const job_queue *queue)
         progress_update(tokens, "%.0f tokens", tokens);
         return;
     }
-    if (!settings->stream && queue->written > 0)
-        progress_set_total(tokens * expected_prompts(queue->prompts) / (double)queue->written);
+    /* The tokens are also those of jobs that wait to be written, and of running ones, which are
+     * taken to be half done. */
+    double ended = (double)(queue->begun - queue->running);
+    if (!settings->stream && ended > 0)
+        progress_set_total(tokens * expected_prompts(queue->prompts) /
+                           (ended + (double)queue->running / 2));
     progress_update(tokens, "%" PRIu64 " done", queue->written);
 }
 
