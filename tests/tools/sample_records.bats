@@ -150,6 +150,23 @@ converse() {
     fails 2 'cannot hold both' greedy --lines --choices - <<<a
 }
 
+@test "a lone choice gets a warning" {
+    fails 0 'warning: there is only one choice.*--choices' greedy --lines --choice six,two <<<$'a\nb' >out
+    [[ $(<out) == $'six,two\nsix,two' ]]
+    [[ $(greedy -q -p a --choice six --choice two 2>&1) =~ ^(six|two)$ ]]
+}
+
+@test "a schema's first unknown keyword gets a warning, as text, and annotations get none" {
+    echo '{"type": "object", "propertes": {}, "requried": [], "additionalProperties": false}' >schema.json
+    fails 0 'warning: the schema has "propertes", which is not' greedy -q --lines --schema schema.json <<<$'a\nb' >out
+    [[ $(<out) == $'{}\n{}' ]]
+    printf '%s' '{"anyOf": [{"const": 1, "%s\u001b\n": 0}]}' >schema.json
+    fails 0 'has "%s\\u001B\\n", which' greedy -q -p a --schema schema.json
+    # shellcheck disable=SC2016
+    echo '{"$schema": "", "$comment": "", "title": "", "x-a": 0, "default": {"b": 0}, "const": 1}' >schema.json
+    [[ $(greedy -q -p a --schema schema.json 2>&1) == 1 ]]
+}
+
 @test "a pattern holds at any temperature, and a record that was cut off has null" {
     yes one | head -n 20 | sample "$model" --lines -t 9 --threads 1 --regex '[0-9]{2}(é|-)' >out
     [[ $(grep -cxE '[0-9]{2}(é|-)' out) == 20 ]]

@@ -170,7 +170,11 @@ tn_status read_settings(int argc, char **argv, sample_settings *settings)
     if (!has_many_prompts(settings))
         TN_TRY(tn_set(model->engine, "parallel", "1"));
     TN_TRY(open_engine(model));
-    return try_request(settings);
+    TN_TRY(try_request(settings));
+    if (tn_get_number(model->engine, "choice") == 1)
+        warn("there is only one choice, so every output is that text; repeat --choice for each, or "
+             "give --choices a file with one on each line");
+    return TN_OK;
 }
 
 void sample_settings_release(sample_settings *settings)

@@ -11,7 +11,7 @@ enum {
     TARGET_LIMIT = 4096,
 };
 
-/* Any other keyword is an annotation, as the specification says. */
+/* Any other keyword is ignored, as the specification says. */
 static const char implemented[] =
     " $ref allOf anyOf oneOf type enum const minimum maximum exclusiveMinimum exclusiveMaximum"
     " minLength maxLength pattern items prefixItems additionalItems minItems maxItems properties"
@@ -20,6 +20,12 @@ static const char unimplemented[] =
     " not if multipleOf divisibleBy uniqueItems contains unevaluatedItems minProperties"
     " maxProperties patternProperties propertyNames unevaluatedProperties dependencies"
     " dependentRequired dependentSchemas $dynamicRef $recursiveRef extends disallow ";
+/* Of those, these are no slip of the pen: the drafts' own, and OpenAPI's annotations. */
+static const char known_to_be_ignored[] =
+    " $schema $id id $comment $defs definitions $anchor $dynamicAnchor $recursiveAnchor $vocabulary"
+    " title description default examples format deprecated readOnly writeOnly contentEncoding"
+    " contentMediaType contentSchema then else minContains maxContains"
+    " example discriminator externalDocs xml ";
 
 static bool is_listed(const char *list, const char *word)
 {
@@ -38,6 +44,20 @@ static bool is_vacuous(const char *keyword, const tn_json *value)
     return strcmp(keyword, "uniqueItems") == 0 && json_is_false(value);
 }
 
+/* As many whole characters as a message has room for. */
+static tn_span start_of(const char *keyword)
+{
+    tn_span start = {keyword, strnlen(keyword, 64)};
+    start.size = utf8_valid_size(start);
+    return start;
+}
+
+static bool is_unknown(const char *keyword)
+{
+    return !is_listed(implemented, keyword) && !is_listed(unimplemented, keyword) &&
+           !is_listed(known_to_be_ignored, keyword) && strncmp(keyword, "x-", 2) != 0;
+}
+
 /* Counts those that constrain. */
 static tn_status check_keywords(schema_compiler *c, const tn_json *schema, size_t *count)
 {
@@ -49,6 +69,8 @@ static tn_status check_keywords(schema_compiler *c, const tn_json *schema, size_
         if (is_listed(unimplemented, member.key) && !is_vacuous(member.key, member.value))
             return tn_fail(TN_ERROR_ARGUMENT, "the keyword \"%s\" is not supported", member.key);
         *count += is_listed(implemented, member.key);
+        if (c->first_unknown.size == 0 && is_unknown(member.key))
+            TN_TRY(tn_json_quote(&c->first_unknown, start_of(member.key)));
     }
     return TN_OK;
 }
@@ -274,6 +296,7 @@ static void schema_compiler_release(schema_compiler *c)
 {
     tn_json_free(c->document);
     free(c->targets);
+    tn_buffer_release(&c->first_unknown);
 }
 
 tn_status tn_compile_schema(tn_grammar *grammar, tn_span schema)
@@ -297,5 +320,8 @@ tn_status tn_compile_schema(tn_grammar *grammar, tn_span schema)
     TN_TRY(compile_plain(&c, NULL, &any_value));
     tn_rule_define(grammar, c.any_value, any_value);
     TN_TRY(compile_target(&c, c.document, &grammar->root));
+    if (grammar->status == TN_OK && c.first_unknown.size > 0)
+        tn_warn("the schema has %s, which is not a JSON Schema keyword and is ignored",
+                c.first_unknown.data);
     return grammar->status;
 }

@@ -17,7 +17,8 @@ typedef struct schema_compiler {
     size_t target_count, target_capacity;
     size_t depth, value_depth; /* in subschemas, and in arrays and objects */
     size_t work;
-    bool has_place; /* the error message says where in the schema it arose */
+    tn_buffer first_unknown; /* keyword, quoted */
+    bool has_place;          /* the error message says where in the schema it arose */
 } schema_compiler;
 
 /* The schema of an item or of a member's value. `name` is for messages. */
