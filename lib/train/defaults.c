@@ -130,15 +130,15 @@ void defaults_for_shape(tn_recipe *recipe, const tn_data *data)
 
 /* An n-gram of bytes must be longer than one of subwords to say as much. A table with more rows
  * would memorize the data. */
-void defaults_for_ngrams(tn_recipe *recipe, const tn_data *data, tn_config *config)
+void defaults_for_ngrams(const tn_recipe *recipe, const tn_data *data, tn_config *config)
 {
-    tn_ngrams *chosen = &recipe->block.ngrams;
+    tn_ngrams chosen = recipe->block.ngrams;
     if (config->ngrams.longest == 0)
         return;
-    TN_DEFAULT(chosen->longest, config->vocabulary < 512 ? 4 : 2);
+    TN_DEFAULT(chosen.longest, config->vocabulary < 512 ? 4 : 2);
     double rows = clamp((double)data->tokens / 128, 256, 1 << 16);
-    TN_DEFAULT(chosen->rows, (size_t)exp2(round(log2(rows))));
-    config->ngrams = *chosen;
+    TN_DEFAULT(chosen.rows, (size_t)exp2(round(log2(rows))));
+    config->ngrams = chosen;
 }
 
 /* Conversations get room for the longest, and pairs for longer ones yet to be translated. Text gets

@@ -10,7 +10,7 @@
 void defaults_for_shape(tn_recipe *recipe, const tn_data *data);
 
 /* If the configuration has n-gram embeddings, gives it and the recipe their sizes. */
-void defaults_for_ngrams(tn_recipe *recipe, const tn_data *data, tn_config *config);
+void defaults_for_ngrams(const tn_recipe *recipe, const tn_data *data, tn_config *config);
 
 /* `base` is the model being fine-tuned, or NULL. The width must have been chosen. */
 void defaults_for_batch(tn_recipe *recipe, const tn_data *data, const tn_config *base);

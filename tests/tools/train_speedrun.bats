@@ -13,6 +13,8 @@ loss() {
     tiny "${options[@]}" --threads 2 --stop-after 3 -o again shards
     train -q -o again --resume
     same_run run again
+    train -q -c run/config -o repeated
+    same_run run repeated
     tiny "${options[@]}" --recompute -o recomputed shards
     diff <(column loss run) <(column loss recomputed)
 }
@@ -28,13 +30,28 @@ loss() {
     near "$(loss without/final.safetensors pattern)" "$(column val_loss without | tail -1)" 0.01
 }
 
+# ngrams ARGUMENT...: the rows and the longest n-gram of the model that train would make.
+ngrams() {
+    train --print-config "$@" | sed -nE 's/^# block:.* ngram-rows ([0-9]+), ngrams ([0-9]).*/\1 \2/p'
+}
+
+@test "a config records only the n-gram settings that were given" {
+    tiny --arch speedrun --steps 1 shards
+    [[ $(ngrams -c run/config) == '256 4' ]]
+    train -q -c run/config --arch llama -o llama
+    tiny --arch llama --steps 1 -o plain shards
+    same_run llama plain
+    train -q -c run/config --ngrams 0 -o without
+    [[ $(grep ngram without/config) == 'ngrams = 0' ]]
+}
+
 @test "the n-grams are sized from the data" {
-    [[ $(setting 'ngram(s|-rows)' --arch speedrun shards | xargs) == '256 4' ]]
+    [[ $(ngrams --arch speedrun shards) == '256 4' ]]
     seq 50000 | tok | shard -q --val 0 -o numbers # 288,894 tokens
-    [[ $(setting ngram-rows --arch speedrun numbers) == 2048 ]]
+    [[ $(ngrams --arch speedrun numbers) == '2048 4' ]]
     seq 5000 | tok --train 600 >vocabulary.json
     seq 5000 | tok -v vocabulary.json | shard -q -o subwords
-    [[ $(setting ngrams --arch speedrun subwords) == 2 ]]
+    [[ $(ngrams --arch speedrun subwords) == *' 2' ]]
     [[ $(setting 'ngram(s|-rows)' --ngrams 3 --ngram-rows 77 shards | xargs) == '77 3' ]]
     fails 2 'ngrams is 1, but must be 0 or from 2 to 8' tiny --ngrams 1 shards
     fails 2 'need ngram-rows of at least 1' tiny --ngrams 2 --ngram-rows 0 shards
