@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 locale_t tn_use_c_locale(void)
 {
@@ -57,7 +58,7 @@ static tn_status parse_choice(const char *const *choices, const char *text, int 
 {
     TN_SCOPED(tn_buffer) list = {0};
     for (int i = 0; choices[i]; i++) {
-        if (strcmp(choices[i], text) == 0) {
+        if (strcasecmp(choices[i], text) == 0) {
             *member = i;
             return TN_OK;
         }

@@ -64,6 +64,8 @@ edit_config() {
         ckpt-convert $dtype again
         cmp $dtype again
     done
+    ckpt-convert --dtype Q8_0 llama.st capitals
+    cmp q8_0 capitals
     ckpt-convert --info q8_0 >described
     grep -qx $'tensor\tblocks.1.qkv.weight\tq8_0\t64x32' described
     grep -qx $'tensor\tblocks.1.mlp_out.weight\tf16\t32x48' described
