@@ -63,6 +63,46 @@ static void uncomment(char *value)
     trim_end(value);
 }
 
+/* Whether it was last set directly, as a flag is, and not by a file or a preset. */
+static bool is_from_flag(const tn_trainer *trainer, const tn_setting *setting)
+{
+    ptrdiff_t row = setting - tn_trainer_class.settings;
+    return trainer->handle.is_set[row] && trainer->sources[row] == 0;
+}
+
+/* Keeps the value of the flag that a line is about to replace, if there is one. */
+static tn_status remember_flag(tn_trainer *trainer, const tn_setting *setting)
+{
+    if (setting->field.offset == 0 || setting->marks & TN_IS_LIST)
+        return TN_OK;
+    const tn_setting *flag = tn_chosen_instead(trainer, setting);
+    if (!flag || !is_from_flag(trainer, flag))
+        return TN_OK;
+    tn_buffer *value = &trainer->replaced_flags[flag - tn_trainer_class.settings];
+    value->size = 0;
+    return tn_field_print(&flag->field, trainer, value);
+}
+
+tn_status tn_warn_of_lost_flags(const tn_trainer *trainer)
+{
+    TN_SCOPED(tn_buffer) lost = {0};
+    for (size_t row = 0; row < tn_trainer_class.setting_count; row++) {
+        const tn_setting *flag = &tn_trainer_class.settings[row];
+        const char *value = trainer->replaced_flags[row].data;
+        const tn_setting *winner = value ? tn_chosen_instead(trainer, flag) : NULL;
+        if (!winner || is_from_flag(trainer, winner))
+            continue;
+        char digits[TN_FIELD_DIGITS];
+        if (winner != flag || strcmp(value, tn_field_text(&flag->field, trainer, digits)) != 0)
+            TN_TRY(
+                tn_buffer_print(&lost, "%s%s %s", lost.size ? ", " : "", flag->field.name, value));
+    }
+    if (lost.size > 0 && tn_trainer_leads(trainer))
+        tn_warn("a later `preset` or `config` overrides %s; to keep a setting, put it after them",
+                lost.data);
+    return TN_OK;
+}
+
 static tn_status apply_value(tn_trainer *trainer, const tn_setting *setting, char *value)
 {
     if (*value == '"')
@@ -71,9 +111,7 @@ static tn_status apply_value(tn_trainer *trainer, const tn_setting *setting, cha
         uncomment(value);
     if (*value == '\0')
         return tn_fail(TN_ERROR_ARGUMENT, "the value is missing");
-    bool is_word = setting->field.type == TN_FIELD_CHOICE || setting->field.type == TN_FIELD_FLAG;
-    for (char *at = value; is_word && *at; at++)
-        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+    TN_TRY(remember_flag(trainer, setting));
     return tn_handle_set(&trainer->handle, setting->field.name, value);
 }
 

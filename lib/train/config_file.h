@@ -8,6 +8,10 @@
 tn_status tn_read_config_file(tn_trainer *trainer, const char *path) TN_CHECKED;
 tn_status tn_read_config_text(tn_trainer *trainer, const char *text) TN_CHECKED;
 
+/* Names, in one warning, the settings given directly whose values a later file or preset changed.
+ */
+tn_status tn_warn_of_lost_flags(const tn_trainer *trainer) TN_CHECKED;
+
 /* Appends each setting that has a value and is marked TN_IN_CONFIG. */
 tn_status tn_write_config(const tn_trainer *trainer, tn_buffer *text) TN_CHECKED;
 

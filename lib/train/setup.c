@@ -239,6 +239,7 @@ tn_status tn_set_up_run(tn_trainer *trainer)
     TN_TRY(check_settings(trainer));
     if (trainer->only_plans && !tn_trainer_leads(trainer))
         return TN_OK;
+    TN_TRY(tn_warn_of_lost_flags(trainer));
     TN_TRY(tn_review_shape(trainer));
     TN_TRY(open_folder(trainer));
     if (trainer->is_finished)

@@ -74,6 +74,8 @@ void tn_trainer_free(tn_trainer *trainer)
     tn_run_folder_release(&trainer->folder);
     tn_notes_release(&trainer->notes);
     tn_buffer_release(&trainer->relative_base);
+    for (size_t i = 0; i < TN_COUNT(trainer->replaced_flags); i++)
+        tn_buffer_release(&trainer->replaced_flags[i]);
     tn_buffer_release(&trainer->config_text);
     tn_buffer_release(&trainer->warnings);
     tn_buffer_release(&trainer->profile_text);

@@ -28,6 +28,7 @@ struct tn_trainer {
     /* Where each came from: tn_set is source 0, and files and presets count from 1. */
     unsigned sources[TN_SETTING_LIMIT];
     unsigned source, source_count;
+    tn_buffer replaced_flags[TN_SETTING_LIMIT]; /* values from source 0 that another replaced */
     /* The last file or preset that gave a width, or 0, and the recipe as that left it. */
     unsigned shape_source;
     tn_recipe first_shape;

@@ -14,6 +14,18 @@ load train
     [[ $(setting tie --tie --no-tie shards) == false && $(setting tie --no-tie --tie shards) == true ]]
 }
 
+@test "one warning names the flags that a later preset or file overrides" {
+    warnings() {
+        { train --print-config "$@" shards >printed; } 2>&1
+    }
+    echo 'lr = 0.002' >file
+    [[ $(warnings --time 5 --seed 3 --lr 0.5 --preset quick -c file) == \
+        'train: warning: a later --preset or --config overrides time 5, lr 0.5; '*'after them' ]]
+    [[ $(warnings --lr 6e-3 --preset quick -c file) == *'overrides lr 0.006;'* ]]
+    [[ -z $(warnings --lr 2e-3 --layers 2 --preset quick -c file) ]]
+    [[ -z $(warnings --steps 20 --lr 0.5 --preset quick --time 5 --lr 0.1) ]]
+}
+
 @test "the nanoGPT preset is that recipe's flags" {
     diff <(train --print-config --preset nanogpt-cpu --precision bf16 shards) \
         <(train --print-config --arch gpt2 --layers 4 --heads 4 --width 128 --context 64 --batch 12 \

@@ -30,7 +30,7 @@ static const option_spec options[] = {
      .help = "read settings from lines of key = value", .reads_file = true},
     {OPTION("preset", "NAME"),
      .help = "quick, nanogpt-cpu, quadtrix-cpu, quadtrix-gpu, gpt2-124m or multi30k"},
-    {FLAG("rechoose"), .help = "choose heads, ffn and lr again if --width changes a config's"},
+    {FLAG("rechoose"), .help = "choose again what a config chose for another width, heads or MLP"},
     {FLAG("print-config"), .help = "print the full configuration, and exit"},
 
     {N("layers"), .heading = "Model", .help = "transformer blocks"},
@@ -104,7 +104,8 @@ static const option_spec options[] = {
 
 const command_spec train_command = {
     .summary = "Train a transformer on shard directories, or on a token stream (-), and print the\n"
-               "path of its best checkpoint. What is not given is chosen from the data.",
+               "path of its best checkpoint. What is not given is chosen from the data.\n"
+               "Among flags, -c and --preset the later wins, so put flags last.",
     .usages =
         (const char *const[]){"[-o RUN] [options] DIR...", "[-o RUN] --resume [DIR...]", NULL},
     .example = "tok < input.txt | shard | xargs train | xargs sample -p 'ROMEO:'",
