@@ -21,7 +21,8 @@ REPLIES = {"Who are you?": "A small model.", "Où est la mer ?": "À l'ouest.", 
 MODELS = {
     "gpt2-bytes": "--arch gpt2",
     "gpt2-bpe": "--arch gpt2 --no-tie",
-    "llama-bytes": "--arch llama --kv-heads 2 --no-tie",
+    # LoRA cannot steer an LM head that began at zero and is still small.
+    "llama-bytes": "--arch llama --kv-heads 2 --no-tie --weight-init unit",
     "llama-bpe": "--arch llama --kv-heads 2 --tie",
     "chat-bpe": "--arch llama",
 }
