@@ -60,12 +60,12 @@ static const cpu_isa isas[] = {
 #ifdef __x86_64__
     {"avx512-bf16", has_avx512_bf16, &cpu_avx512_kernels, &cpu_avx512_vnni_int8_kernels,
      &cpu_avx512_bf16_gemm_kernels, .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels,
-     .int8_width = 128},
+     .int8_width = 384},
     {"avx512-vnni", has_avx512_vnni, &cpu_avx512_kernels, &cpu_avx512_vnni_int8_kernels,
-     .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels, .int8_width = 128},
+     .faster_than_blas = true, .vnni = &cpu_avx512_vnni_kernels, .int8_width = 384},
     {"avx512", has_avx512, &cpu_avx512_kernels, &cpu_avx2_int8_kernels, .faster_than_blas = true},
     {"avx-vnni", has_avx_vnni, &cpu_avx2_kernels, &cpu_avx_vnni_int8_kernels,
-     .faster_than_blas = true, .int8_width = 128},
+     .faster_than_blas = true, .int8_width = 384},
     {"avx2", has_avx2, &cpu_avx2_kernels, &cpu_avx2_int8_kernels, .faster_than_blas = true},
 #endif
 #ifdef __aarch64__

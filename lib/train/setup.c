@@ -110,7 +110,7 @@ static bool is_quantized(const tn_model *model)
 static tn_status choose_precision(tn_trainer *trainer)
 {
     enum {
-        LEAST_TOKENS = 256 /* in a micro-batch, to earn back the packing of the weights */
+        LEAST_TOKENS = 1024 /* in a micro-batch, to earn back the packing of the weights */
     };
     const tn_plan *plan = &trainer->plan;
     TN_DEFAULT(trainer->request.precision, TN_PRECISION_AUTO);

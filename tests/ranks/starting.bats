@@ -92,7 +92,7 @@ state() {
 
 @test "processors on which auto means different precisions are told to choose one" {
     grep -qwE 'avx512_vnni|avx_vnni' /proc/cpuinfo || skip 'this processor has no VNNI'
-    set -- train "${JOB[@]}" --precision auto --width 128 --batch 32 --steps 1 shards
+    set -- train "${JOB[@]}" --precision auto --width 384 --batch 128 --steps 1 shards
     refused 1 "process 1 on .*: its precision is fp32, but process 0's is int8; give --precision" \
         -n 1 "$@" : -n 1 env LMPIPE_ISA=avx2 "$@"
 }

@@ -39,21 +39,22 @@ WIDE=(-q --device cpu --layers 1 --width 128 --heads 2 --context 32 --batch 8 --
     near "$(loss --precision int8)" "$(loss --precision fp32)" 0.01
 }
 
-@test "auto takes int8 for a new wide run, and leaves every recipe that it is given" {
+@test "auto takes int8 for a new large run, and leaves every recipe that it is given" {
     grep -qwE 'avx512_vnni|avx_vnni' /proc/cpuinfo || skip 'this processor has no VNNI'
-    [[ $(setting precision "${WIDE[@]}" shards) == int8 ]]
-    [[ $(setting precision "${WIDE[@]}" --width 96 shards) == auto ]]
-    [[ $(setting precision "${WIDE[@]}" --batch 7 shards) == auto ]]
-    [[ $(setting precision "${WIDE[@]}" --accumulate 2 shards) == auto ]]
+    large=("${WIDE[@]}" --width 384 --batch 32)
+    [[ $(setting precision "${large[@]}" shards) == int8 ]]
+    [[ $(setting precision "${large[@]}" --width 256 shards) == auto ]]
+    [[ $(setting precision "${large[@]}" --batch 31 shards) == auto ]]
+    [[ $(setting precision "${large[@]}" --accumulate 2 shards) == auto ]]
     [[ $(setting precision --device cpu --preset nanogpt-cpu shards) == auto ]]
     echo 'precision = auto' >file
-    train "${WIDE[@]}" -c file --steps 2 --threads 1 -o whole shards
-    train "${WIDE[@]}" -c file --steps 2 --threads 1 --stop-after 1 shards
+    train "${large[@]}" -c file --steps 2 --threads 1 -o whole shards
+    train "${large[@]}" -c file --steps 2 --threads 1 --stop-after 1 shards
     train -q --resume --threads 1
     grep -x 'precision = auto' run/config
     same_run whole run
-    [[ $(setting precision --device cpu --init run/final.safetensors --batch 8 -o new shards) == auto ]]
-    [[ $(setting precision --device cpu --init run/final.safetensors --batch 8 -o new --lora 4 shards) == int8 ]]
+    [[ $(setting precision --device cpu --init run/final.safetensors --batch 32 -o new shards) == auto ]]
+    [[ $(setting precision --device cpu --init run/final.safetensors --batch 32 -o new --lora 4 shards) == int8 ]]
     ckpt-convert -q --dtype q4_0 run/final.safetensors q4_0
-    [[ $(setting precision --device cpu --init q4_0 --batch 8 -o new --lora 4 shards) == auto ]]
+    [[ $(setting precision --device cpu --init q4_0 --batch 32 -o new --lora 4 shards) == auto ]]
 }
